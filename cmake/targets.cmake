@@ -1,0 +1,18 @@
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(fmt REQUIRED)
+
+# What every target of the project compiles with.
+add_library(longreach_settings INTERFACE)
+target_include_directories(longreach_settings INTERFACE ${PROJECT_SOURCE_DIR})
+target_link_libraries(longreach_settings INTERFACE Threads::Threads fmt::fmt)
+# Contraction is off so that a result never depends on which loop the compiler chose to fuse.
+target_compile_options(longreach_settings INTERFACE
+  -Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off
+  $<$<BOOL:${LONGREACH_WERROR}>:-Werror>)
+
+# longreach_library(NAME SOURCES...) makes the static library longreach_NAME.
+function(longreach_library name)
+  add_library(longreach_${name} STATIC ${ARGN})
+  target_link_libraries(longreach_${name} PUBLIC longreach_settings)
+endfunction()

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "engine/engine.h"
+
+namespace longreach {
+
+// One sequence of tokens, and their keys and values. The engine must outlive it.
+class Context {
+ public:
+  explicit Context(Engine& engine);
+  // A copy shares the full pages of the original and then grows by itself.
+  Context(const Context& other);
+  Context& operator=(const Context&) = delete;
+  ~Context();
+
+  std::int64_t size() const;
+
+  // Reads text whose logits nobody needs. Each whole page follows the ingest rule of its position; a part of
+  // a page is computed as extend() would.
+  void ingest(std::span<const Token> tokens, const Observer& observer = {});
+
+  // Appends at least one token, retrieving far blocks for each, and returns the logits that follow the last.
+  // They are valid until the engine is next used. Throws std::runtime_error if they are not finite.
+  std::span<const float> extend(std::span<const Token> tokens, const Observer& observer = {});
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace longreach

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "engine/model.h"
+#include "engine/observer.h"
+#include "engine/options.h"
+
+namespace longreach {
+
+// How full the tiers are, against what the plan gave them.
+struct TierUse {
+  std::int64_t ram_bytes = 0;
+  std::int64_t ram_capacity = 0;
+  std::int64_t disk_bytes = 0;
+  std::int64_t disk_capacity = 0;  // 0 when everything fits in RAM.
+  std::int64_t disk_read_bytes = 0;
+};
+
+// A model on a device, with the tiers that hold its contexts. One thread at a time may use an engine and
+// the objects made from it, and the Model must outlive them all.
+class Engine {
+ public:
+  // Plans memory and disk for contexts of `tokens` tokens in all, and only then fetches and loads the
+  // weights. Throws std::invalid_argument for options that make no sense, and std::runtime_error for a plan
+  // that does not fit or a model that cannot be loaded.
+  Engine(const Model& model, const EngineOptions& options, std::int64_t tokens,
+         const Observer& observer = {});
+  ~Engine();
+
+  // The device, threads and weight format that were chosen, such as "cpu (avx2, 2 threads), int8 weights".
+  std::string describe() const;
+  TierUse tier_use() const;
+
+  struct Parts;
+  Parts& parts() const { return *parts_; }
+
+ private:
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace longreach

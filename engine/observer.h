@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string_view>
+
+namespace longreach {
+
+enum class Stage {
+  kDownload,  // Bytes of the file that `subject` names.
+  kLoad,      // Bytes of weights.
+  kIngest,    // Tokens of the context.
+  kAnswer,    // Tokens of the question, of the passages, then of the answer; `total` is 0.
+};
+
+struct Progress {
+  Stage stage = Stage::kIngest;
+  std::string_view subject;
+  std::int64_t done = 0;
+  std::int64_t total = 0;
+};
+
+// How long work reports to its caller, on the caller's thread. To cancel, throw from `progress`: it is called
+// at least once a page or token, the exception passes through, and the objects involved stay usable.
+struct Observer {
+  std::function<void(const Progress&)> progress = [](const Progress&) {};
+  std::function<void(std::string_view)> warn = [](std::string_view) {};
+};
+
+}  // namespace longreach

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+namespace longreach {
+
+enum class AttentionMode { kSparse, kDense };
+enum class WeightFormat { kAuto, kOriginal, kInt8 };
+
+// Lengths are in tokens. One that is not set follows from the model.
+struct AttentionOptions {
+  AttentionMode mode = AttentionMode::kSparse;
+  std::optional<std::int64_t> sinks;   // A multiple of 32.
+  std::optional<std::int64_t> window;  // A multiple of 256.
+  std::optional<std::int64_t> budget;  // A multiple of 32.
+  std::optional<std::int64_t> dense_until;
+  std::optional<std::int64_t> trained_length;
+};
+
+struct EngineOptions {
+  std::string instruction_set = "auto";
+  std::optional<int> threads;  // By default, the cores that this process may use.
+  WeightFormat weights = WeightFormat::kAuto;
+  std::optional<std::int64_t> ram_bytes;   // A cap on the whole process. By default, a share of what is free.
+  std::optional<std::int64_t> disk_bytes;  // A cap on the store. By default, a share of what is free.
+  std::filesystem::path store;             // The folder for what overflows RAM.
+  AttentionOptions attention;
+};
+
+struct SamplingOptions {
+  std::int64_t max_tokens = 256;
+  float temperature = 0;  // 0 is greedy.
+  float top_p = 1;
+  std::int64_t top_k = 0;  // 0 is no limit.
+  std::uint64_t seed = 0;
+};
+
+}  // namespace longreach

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/engine.h"
+
+namespace longreach {
+
+// UTF-8 text with "\n" line ends.
+struct Document {
+  std::string name;
+  std::string text;
+};
+
+// A passage that was read again for an answer.
+struct Source {
+  std::string file;
+  std::int64_t line = 0;  // Of the passage's first character, from 1.
+  std::int64_t last_line = 0;
+  std::string text;
+};
+
+struct Answer {
+  std::string text;
+  std::vector<Source> sources;  // In document order. Empty if nothing was reread.
+  std::int64_t context_tokens = 0;
+  std::int64_t generated_tokens = 0;
+  bool complete = false;  // False if the token limit ended it.
+};
+
+struct ReaderOptions {
+  std::optional<std::string> system;
+  // Tokens of the text to read again before an answer; 0 is none. By default it rereads whenever attention
+  // prunes.
+  std::optional<std::int64_t> reread;
+  SamplingOptions sampling;
+};
+
+// Documents as the start of a prompt. It needs no weights, so its length can go into an Engine's plan. The
+// model must outlive it.
+class Corpus {
+ public:
+  Corpus(const Model& model, std::vector<Document> documents, ReaderOptions options);
+  ~Corpus();
+
+  // The tokens that a Reader ingests.
+  std::int64_t tokens() const;
+  // What an Engine must be planned for, to ingest the documents and answer this question.
+  std::int64_t tokens_needed(std::string_view question) const;
+
+  struct Parts;
+  const Parts& parts() const { return *parts_; }
+
+ private:
+  std::unique_ptr<Parts> parts_;
+};
+
+// Answers questions on a corpus, which it reads once. Questions do not see each other. With no documents, a
+// question is a plain prompt.
+class Reader {
+ public:
+  // Ingests the corpus. It and the engine must outlive the reader.
+  Reader(Engine& engine, const Corpus& corpus, const Observer& observer = {});
+  ~Reader();
+
+  // `on_text` gets the answer as it is made, in pieces of valid UTF-8.
+  Answer ask(std::string_view question, const std::function<void(std::string_view)>& on_text,
+             const Observer& observer = {});
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace longreach

@@ -1,0 +1,1 @@
+longreach_library(kernels buffer.cpp)

@@ -1,0 +1,120 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "kernels/attention.h"
+#include "kernels/buffer.h"
+#include "kernels/tensor.h"
+
+namespace longreach::kernels {
+
+// Work on one stream runs in order. Streams are ordered against each other only by events.
+enum class Stream { kCompute, kCopy };
+
+// A point in a stream.
+class Event {
+ public:
+  virtual ~Event() = default;
+  // Blocks until all the work before this point is done. Any thread may call it.
+  virtual void synchronize() const = 0;
+};
+
+// Either end may be device or host memory. Host memory must stay untouched until the copy is done.
+struct Copy {
+  std::byte* to = nullptr;
+  const std::byte* from = nullptr;
+  std::size_t size = 0;
+};
+
+enum class Write { kOverwrite, kAdd };
+
+// The largest operands of a run, from which a device bounds its own scratch memory.
+struct WorkLimits {
+  std::int64_t rows = 0;
+  std::int64_t inputs = 0;
+};
+
+// A processor, its memory and its operations.
+//
+// Operations are queued on the compute stream and may return before they have run. Views and pointers name
+// device memory; lists marked "host" are read before the call returns. One thread drives a device. On the
+// CPU, a row's result depends on neither the other rows of its call nor the number of threads.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual std::string name() const = 0;
+
+  // Memory and ordering.
+
+  virtual Buffer allocate(std::size_t size) = 0;
+  // Host memory that copies can reach at full speed: pinned, beside a GPU.
+  virtual Buffer allocate_host(std::size_t size) = 0;
+  // Whether operations can read host memory in place, which makes the device and host tiers one.
+  virtual bool shares_host_memory() const = 0;
+  // The most that the device allocates for itself while it runs operations within `limits`.
+  virtual std::int64_t scratch_bytes(const WorkLimits& limits) const = 0;
+
+  virtual void copy(std::span<const Copy> copies, Stream stream) = 0;
+  virtual std::unique_ptr<Event> record(Stream stream) = 0;
+  // Later work on `stream` waits for `event`; the caller does not.
+  virtual void wait(Stream stream, const Event& event) = 0;
+
+  // Weights.
+
+  virtual std::int64_t packed_bytes(const Weights& weights) const = 0;
+  // Converts rows (host) to the type of `weights` and lays them out. Rows may come in any order.
+  virtual void pack(const StoredRows& rows, const Weights& weights) = 0;
+
+  // The decoder's operations.
+
+  // out[r] = table[tokens[r]], with `tokens` on the host.
+  virtual void embed(const Weights& table, std::span<const std::int32_t> tokens, Matrix out) = 0;
+  virtual void rms_norm(ConstMatrix in, const float* gain, float epsilon, Matrix out) = 0;
+  // out = in * transpose(weights), or out += the same.
+  virtual void matmul(ConstMatrix in, const Weights& weights, Matrix out, Write write) = 0;
+  // gate = silu(gate) * up
+  virtual void silu_gate(Matrix gate, ConstMatrix up) = 0;
+
+  // Building a page. `blocks` and `sketches` are one layer of it (blocks.h).
+
+  // Rotates keys by their offset in the page and stores them, with the values, from `offset` on.
+  virtual void store_kv(ConstMatrix keys, ConstMatrix values, const HeadShape& heads, const Rope& rope,
+                        std::int64_t offset, std::byte* blocks) = 0;
+  virtual void sketch(const std::byte* blocks, const HeadShape& heads, std::byte* sketches) = 0;
+
+  // Selecting.
+
+  // scores[query head * queries + query][block] = the best estimated logit among the block's keys, for the
+  // blocks of `sketches`. Columns are the context's block indices.
+  virtual void score_blocks(const Queries& queries, const SketchRun& sketches, Matrix scores) = 0;
+  // Takes the softmax of each row of `scores`, which it overwrites, and sums the rows of each KV head.
+  // chosen[KV head] = the columns with the highest sums, in rising order. Ties go to the lower column.
+  virtual void select_blocks(Matrix scores, MatrixView<std::int32_t> chosen) = 0;
+
+  // Attending.
+
+  // Makes `state` the result over no keys.
+  virtual void reset(const PartialAttention& state) = 0;
+  // Merges into `state` the attention of each query to the listed keys that are not after it.
+  virtual void attend(const Queries& queries, BlockLists blocks, const PartialAttention& state) = 0;
+  // out = values / total
+  virtual void normalize(const PartialAttention& state, Matrix out) = 0;
+  // heat[KV head][entry] = the square of the probability that a listed block has under the complete
+  // `state`, summed over the queries and the heads of the group.
+  virtual void measure_heat(const Queries& queries, BlockLists blocks, const PartialAttention& state,
+                            Matrix heat) = 0;
+};
+
+// Copies `size` bytes after all the work queued so far, and waits for them.
+inline void copy_now(Device& device, void* to, const void* from, std::size_t size) {
+  const Copy copy{static_cast<std::byte*>(to), static_cast<const std::byte*>(from), size};
+  device.copy({&copy, 1}, Stream::kCompute);
+  device.record(Stream::kCompute)->synchronize();
+}
+
+}  // namespace longreach::kernels

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <type_traits>
+
+namespace longreach::kernels {
+
+enum class DType { kF32, kF16, kBF16, kInt8 };
+
+constexpr std::int64_t size_of(DType type) { return type == DType::kF32 ? 4 : type == DType::kInt8 ? 1 : 2; }
+
+constexpr std::int64_t ceil_div(std::int64_t value, std::int64_t step) { return (value + step - 1) / step; }
+constexpr std::int64_t round_up(std::int64_t value, std::int64_t step) {
+  return ceil_div(value, step) * step;
+}
+
+// A view of rows that lie `stride` elements apart. It owns nothing.
+template <class T>
+struct MatrixView {
+  T* data = nullptr;
+  std::int64_t rows = 0;
+  std::int64_t cols = 0;
+  std::int64_t stride = cols;
+
+  T* row(std::int64_t index) const { return data + index * stride; }
+  MatrixView slice_rows(std::int64_t first, std::int64_t count) const {
+    return {row(first), count, cols, stride};
+  }
+  MatrixView slice_cols(std::int64_t first, std::int64_t count) const {
+    return {data + first, rows, count, stride};
+  }
+  operator MatrixView<const T>() const requires(!std::is_const_v<T>) { return {data, rows, cols, stride}; }
+};
+
+using Matrix = MatrixView<float>;
+using ConstMatrix = MatrixView<const float>;
+
+// The heads of one attention layer. Query head `h` reads KV head `h / group()`.
+struct HeadShape {
+  std::int64_t query_heads = 0;
+  std::int64_t kv_heads = 0;
+  std::int64_t dim = 0;  // A multiple of kHeadDimStep, at most kMaxHeadDim.
+
+  std::int64_t group() const { return query_heads / kv_heads; }
+  std::int64_t query_width() const { return query_heads * dim; }
+  std::int64_t kv_width() const { return kv_heads * dim; }
+};
+
+inline constexpr std::int64_t kHeadDimStep = 16;
+inline constexpr std::int64_t kMaxHeadDim = 256;
+
+// A weight matrix of `outputs` rows and `inputs` columns, in a layout that its device chose.
+struct Weights {
+  DType type = DType::kF32;
+  std::int64_t outputs = 0;
+  std::int64_t inputs = 0;
+  std::byte* data = nullptr;
+};
+
+// Whole rows of a weight matrix in host memory, as a checkpoint holds them. Never int8.
+struct StoredRows {
+  DType type = DType::kF32;
+  std::int64_t first = 0;
+  std::int64_t count = 0;
+  const std::byte* data = nullptr;
+};
+
+}  // namespace longreach::kernels

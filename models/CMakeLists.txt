@@ -1,0 +1,8 @@
+find_package(nlohmann_json REQUIRED)
+
+longreach_library(models error.cpp)
+target_link_libraries(longreach_models PUBLIC longreach_kernels PRIVATE nlohmann_json::nlohmann_json)
+
+add_subdirectory(checkpoint)
+add_subdirectory(text)
+add_subdirectory(text/jinja)

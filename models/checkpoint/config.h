@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kernels/tensor.h"
+#include "models/text/segment.h"
+
+namespace longreach::models {
+
+// The checkpoint's names for the tensors of one layer.
+struct LayerTensors {
+  std::string attention_norm, query, key, value, output, mlp_norm, gate, up, down;
+};
+
+// Each layer is described by itself, since families mix kinds of layer.
+struct LayerConfig {
+  kernels::HeadShape heads;
+  std::int64_t mlp_width = 0;
+  // Radians per position for each pair of channels (i, i + head_dim / 2), scaling applied.
+  std::vector<double> rope_frequencies;
+  LayerTensors tensors;
+};
+
+// All that the decoder needs to know of a model, whatever its family.
+struct DecoderConfig {
+  std::int64_t vocabulary = 0;
+  std::int64_t width = 0;
+  std::int64_t trained_length = 0;
+  float norm_epsilon = 0;
+  // What the config says the weights are stored as; the tensors themselves have the last word.
+  std::optional<kernels::DType> stored_type;
+  std::vector<LayerConfig> layers;
+  std::string embedding_tensor;
+  std::string final_norm_tensor;
+  std::string head_tensor;  // Equals embedding_tensor when the two are tied.
+  std::vector<Token> stop_tokens;
+};
+
+// Reads config.json and, if there is one, generation_config.json. Throws ModelError for a family, or a
+// key that changes the arithmetic, that the decoder does not implement.
+DecoderConfig read_config(const std::filesystem::path& config,
+                          const std::optional<std::filesystem::path>& generation_config);
+
+}  // namespace longreach::models

@@ -1,0 +1,7 @@
+#include "models/error.h"
+
+namespace longreach::models {
+
+ModelError::~ModelError() = default;
+
+}  // namespace longreach::models

@@ -1,0 +1,3 @@
+add_subdirectory(checkpoint)
+add_subdirectory(text)
+add_subdirectory(text/jinja)
