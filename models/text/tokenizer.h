@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "models/text/segment.h"
+
+namespace longreach::models {
+
+struct Encoding {
+  std::vector<Token> tokens;
+  // The byte at which each token starts in the joined segments, as they were given. Never falls.
+  std::vector<std::int64_t> offsets;
+};
+
+// The byte-level BPE tokenizer that a tokenizer.json describes. It is immutable, so any number of threads
+// may use one at once. Invalid UTF-8 in a text is read as U+FFFD.
+class Tokenizer {
+ public:
+  // Throws ModelError if the file is damaged, or asks for something that is not implemented.
+  explicit Tokenizer(const std::filesystem::path& tokenizer_json);
+  Tokenizer(Tokenizer&&) noexcept;
+  Tokenizer& operator=(Tokenizer&&) noexcept;
+  ~Tokenizer();
+
+  // Encodes what a user wrote: the result holds no control token, and nothing is added to it.
+  std::vector<Token> encode(std::string_view text) const;
+
+  // Control tokens are recognised only inside a markup segment. All the text between two of them is
+  // encoded as one, wherever its segments meet.
+  Encoding encode(std::span<const Segment> segments) const;
+
+  // The bytes that a token stands for, which live as long as the tokenizer. Embedding tables are padded,
+  // so a model may give an id beyond the vocabulary: that stands for nothing.
+  std::string_view bytes(Token token) const;
+
+  bool is_control(Token token) const;
+
+  // The token that stands for exactly these bytes.
+  std::optional<Token> find(std::string_view exact_token_text) const;
+
+  // One more than the highest id.
+  std::int64_t size() const;
+
+ private:
+  struct Pipeline;
+  std::unique_ptr<const Pipeline> pipeline_;
+};
+
+}  // namespace longreach::models
