@@ -1,0 +1,53 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "models/text/segment.h"
+
+namespace longreach::models {
+
+struct Message {
+  std::string role;
+  std::string content;
+};
+
+// The files in which a checkpoint may keep its chat template and special tokens.
+struct TemplateFiles {
+  std::optional<std::filesystem::path> tokenizer_config;    // tokenizer_config.json
+  std::optional<std::filesystem::path> template_jinja;      // chat_template.jinja
+  std::optional<std::filesystem::path> template_json;       // chat_template.json
+  std::optional<std::filesystem::path> special_tokens_map;  // special_tokens_map.json
+};
+
+// A checkpoint's own way of laying out a conversation. It is immutable, so any number of threads may use
+// one at once.
+class ChatTemplate {
+ public:
+  // Throws ModelError if a file is damaged, or the template does not parse.
+  explicit ChatTemplate(const TemplateFiles& files);
+  ChatTemplate(ChatTemplate&&) noexcept;
+  ChatTemplate& operator=(ChatTemplate&&) noexcept;
+  ~ChatTemplate();
+
+  // False for a checkpoint without a template, such as a base model.
+  bool present() const;
+
+  // What the template wrote is markup. What came from a message is not, whatever the template did to it,
+  // except for the roles system, user, assistant and tool. Segments alternate in kind, and none is empty.
+  // Throws ModelError if there is no template, or if it fails or refuses these messages.
+  std::vector<Segment> render(std::span<const Message> messages, bool add_generation_prompt) const;
+
+  std::optional<std::string> bos_token() const;
+  std::optional<std::string> eos_token() const;
+
+ private:
+  struct Contents;
+  std::unique_ptr<const Contents> contents_;
+};
+
+}  // namespace longreach::models
