@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kernels/tensor.h"
+#include "models/checkpoint/files.h"
+#include "models/input_file.h"
+
+namespace longreach::models {
+
+struct TensorInfo {
+  std::string name;
+  kernels::DType type = kernels::DType::kF32;
+  std::vector<std::int64_t> shape;
+  std::size_t shard = 0;
+  std::int64_t offset = 0;  // From the start of the shard's file.
+  std::int64_t bytes = 0;
+};
+
+// The tensors of a checkpoint: model.safetensors, or else an index and its shards. It keeps the files open,
+// needs the ModelFiles only while it is constructed, and may be read from any number of threads.
+class TensorFiles {
+ public:
+  // Checks every header and every file's length, so that a cut-off checkpoint fails before any long work.
+  TensorFiles(ModelFiles& files, const DownloadProgress& progress);
+
+  bool contains(std::string_view name) const { return tensors_.contains(name); }
+  // In alphabetical order.
+  std::vector<std::string> names() const;
+
+  // Throws ModelError unless the tensor is there, has this shape, and is bf16, f16 or f32.
+  const TensorInfo& require(std::string_view name, std::span<const std::int64_t> shape) const;
+
+  // Copies a stretch of a tensor's bytes; std::out_of_range if it has no such stretch. The files are never
+  // mapped, since mapped pages count against the RAM cap.
+  void read(const TensorInfo& tensor, std::int64_t byte_offset, std::span<std::byte> out) const;
+
+ private:
+  struct Entry {
+    TensorInfo info;
+    // Such a tensor is refused only when it is required: checkpoints carry integer buffers that nothing uses.
+    std::string unsupported_type;
+  };
+
+  void add_shards(ModelFiles& files, const DownloadProgress& progress);
+  std::vector<Entry> open_shard(const std::filesystem::path& path);
+
+  std::vector<InputFile> shards_;
+  std::map<std::string, Entry, std::less<>> tensors_;
+};
+
+}  // namespace longreach::models
