@@ -20,6 +20,9 @@ struct Encoding {
 
 // The byte-level BPE tokenizer that a tokenizer.json describes. It is immutable, so any number of threads
 // may use one at once. Invalid UTF-8 in a text is read as U+FFFD.
+//
+// A control token is an added token marked special. A tag is one that is not marked but stands in brackets,
+// such as <think>: it is encoded as a control token is, and decoded as text.
 class Tokenizer {
  public:
   // Throws ModelError if the file is damaged, or asks for something that is not implemented.
@@ -28,7 +31,7 @@ class Tokenizer {
   Tokenizer& operator=(Tokenizer&&) noexcept;
   ~Tokenizer();
 
-  // Encodes what a user wrote: the result holds no control token, and nothing is added to it.
+  // Encodes what a user wrote: the result holds no control token or tag, and nothing is added to it.
   std::vector<Token> encode(std::string_view text) const;
 
   // Control tokens are recognised only inside a markup segment. All the text between two of them is

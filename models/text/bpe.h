@@ -1,0 +1,60 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "models/text/vocabulary.h"
+
+namespace longreach::models {
+
+struct Merge {
+  Token left, right, result;
+};
+
+// Byte-pair encoding. It makes only tokens of TokenKind::kText, and leaves out a byte that has no token, as
+// transformers does. It borrows the vocabulary and is immutable, so threads may share it.
+class Bpe {
+ public:
+  struct Piece {
+    Token token;
+    std::uint32_t offset;  // In the word.
+  };
+
+  // Buffers that one thread reuses from word to word.
+  class Workspace {
+    friend Bpe;
+    struct Link {
+      Token token;
+      std::uint32_t previous, next;
+    };
+    std::vector<Link> links_;           // The word's tokens, each at the offset of its first byte.
+    std::vector<std::uint64_t> queue_;  // A heap of pairs that may merge: the rank, then the offset.
+    std::vector<Piece> pieces_;
+  };
+
+  // The earlier merge wins. With `whole_words`, a word that is in the vocabulary is taken without merging.
+  Bpe(const Vocabulary& vocabulary, std::vector<Merge> merges, bool whole_words);
+
+  // Takes O(n log n) for n bytes. The result lasts until the workspace is used again.
+  std::span<const Piece> encode(std::string_view word, Workspace& workspace) const;
+
+ private:
+  static constexpr Token kNoToken = -1;
+  static constexpr std::uint32_t kNone = UINT32_MAX;
+
+  Token text_piece(std::string_view bytes) const;
+  std::size_t slot_of(Token left, Token right) const;
+  void link_bytes(std::string_view word, Workspace& workspace) const;
+  void merge_links(Workspace& workspace) const;
+
+  const Vocabulary& vocabulary_;
+  std::vector<Merge> merges_;
+  std::vector<std::uint32_t> ranks_;  // Indices into merges_, found by their pair with linear probing.
+  std::array<Token, 256> byte_tokens_{};
+  bool whole_words_;
+};
+
+}  // namespace longreach::models

@@ -1,0 +1,116 @@
+#include "models/text/normalizer.h"
+
+#include <algorithm>
+#include <array>
+
+#include <utf8proc.h>
+
+#include "models/text/utf8.h"
+
+namespace longreach::models {
+namespace {
+
+using Code = utf8proc_int32_t;
+
+int combining_class(Code code) { return utf8proc_get_property(code)->combining_class; }
+
+// Whether a decomposed character may move before, or compose with, the one that it follows.
+bool joins_previous(Code code) {
+  const utf8proc_category_t category = utf8proc_category(code);
+  const bool hangul_vowel = code >= 0x1161 && code <= 0x1175;
+  const bool hangul_final = code >= 0x11A8 && code <= 0x11C2;
+  return category == UTF8PROC_CATEGORY_MN || category == UTF8PROC_CATEGORY_MC || hangul_vowel || hangul_final;
+}
+
+// Normalises a cluster at a time: a character and those that join it. utf8proc_map would lose the offsets,
+// and it sorts a run of marks in quadratic time.
+class ClusterNormalizer {
+ public:
+  explicit ClusterNormalizer(NormalForm form)
+      : options_(static_cast<utf8proc_option_t>(UTF8PROC_STABLE | (form.compatibility ? UTF8PROC_COMPAT : 0) |
+                                                (form.composed ? UTF8PROC_COMPOSE : UTF8PROC_DECOMPOSE))) {}
+
+  // Appends the normal form of the first cluster of `source`, and returns that cluster's size.
+  std::size_t append(std::string_view source, std::string& out) {
+    const std::size_t size = decompose(source);
+    order_marks();
+    codes_.resize(utf8proc_normalize_utf32(codes_.data(), std::ssize(codes_), options_));
+    for (const Code code : codes_) {
+      std::array<utf8proc_uint8_t, 4> bytes{};
+      out.append(bytes.begin(), bytes.begin() + utf8proc_encode_char(code, bytes.data()));
+    }
+    return size;
+  }
+
+ private:
+  std::size_t decompose(std::string_view source) {
+    codes_.clear();
+    std::size_t size = 0;
+    while (size < source.size()) {
+      const utf8::Character character = utf8::first(source.substr(size));
+      std::array<Code, 18>
+          parts{};  // U+FDFA has the longest decomposition, and Unicode will allow no longer.
+      const auto count = utf8proc_decompose_char(static_cast<Code>(character.code), parts.data(),
+                                                 std::ssize(parts), options_, nullptr);
+      if (size > 0 && !joins_previous(parts[0])) break;
+      codes_.insert(codes_.end(), parts.begin(), parts.begin() + count);
+      size += character.size;
+    }
+    return size;
+  }
+
+  void order_marks() {
+    for (auto run = codes_.begin(); run != codes_.end();) {
+      const auto end = std::find_if(run + 1, codes_.end(), [](Code c) { return combining_class(c) == 0; });
+      if (end - run > 1) {
+        std::stable_sort(run, end, [](Code a, Code b) { return combining_class(a) < combining_class(b); });
+      }
+      run = end;
+    }
+  }
+
+  utf8proc_option_t options_;
+  std::vector<Code> codes_;
+};
+
+std::size_t append_repaired(std::string_view source, std::string& out) {
+  const utf8::Character character = utf8::first(source);
+  out += character.status == utf8::Status::kValid ? source.substr(0, character.size) : utf8::kReplacement;
+  return character.size;
+}
+
+// The size of the leading ASCII, less a last character that a mark might join.
+std::size_t settled_prefix(std::string_view text) {
+  std::size_t size = 0;
+  while (size < text.size() && (text[size] & 0x80) == 0) ++size;
+  return size == 0 || size == text.size() ? size : size - 1;
+}
+
+}  // namespace
+
+NormalizedText::NormalizedText(std::string_view source, std::optional<NormalForm> form) {
+  ClusterNormalizer clusters(form.value_or(NormalForm{}));
+  text_.reserve(source.size());
+  for (std::size_t at = 0; at < source.size();) {
+    const std::string_view rest = source.substr(at);
+    std::size_t size = settled_prefix(rest);
+    if (size > 0) {
+      text_ += rest.substr(0, size);
+    } else {
+      const std::size_t begin = text_.size();
+      size = form ? clusters.append(rest, text_) : append_repaired(rest, text_);
+      if (text().substr(begin) != rest.substr(0, size))
+        edits_.push_back({begin, text_.size(), at, at + size});
+    }
+    at += size;
+  }
+}
+
+std::size_t NormalizedText::source_offset(std::size_t offset) const {
+  const auto next = std::ranges::upper_bound(edits_, offset, {}, &Edit::begin);
+  if (next == edits_.begin()) return offset;
+  const Edit& edit = *std::prev(next);
+  return offset < edit.end ? edit.source_begin : edit.source_end + (offset - edit.end);
+}
+
+}  // namespace longreach::models

@@ -1,0 +1,29 @@
+#include "models/text/text_stream.h"
+
+#include "models/text/utf8.h"
+
+namespace longreach::models {
+
+std::string TextStream::push(Token token) {
+  if (tokenizer_->is_control(token)) return {};
+  held_ += tokenizer_->bytes(token);
+
+  std::string text;
+  std::string_view rest = held_;
+  while (!rest.empty()) {
+    const utf8::Character character = utf8::first(rest);
+    if (character.status == utf8::Status::kUnfinished) break;
+    text += character.status == utf8::Status::kValid ? rest.substr(0, character.size) : utf8::kReplacement;
+    rest.remove_prefix(character.size);
+  }
+  held_.erase(0, held_.size() - rest.size());
+  return text;
+}
+
+std::string TextStream::finish() {
+  if (held_.empty()) return {};
+  held_.clear();
+  return std::string(utf8::kReplacement);
+}
+
+}  // namespace longreach::models

@@ -1,0 +1,115 @@
+#include "models/text/vocabulary.h"
+
+#include <array>
+#include <limits>
+#include <utility>
+
+#include "models/text/tokenizer_errors.h"
+#include "models/text/utf8.h"
+
+namespace longreach::models {
+namespace {
+
+using tokenizer_errors::damaged;
+using tokenizer_errors::excerpt;
+
+// Far beyond any model's vocabulary. It keeps one damaged id from claiming gigabytes.
+constexpr std::int64_t kIdLimit = 1 << 21;
+
+// The printable characters of Latin-1 stand for themselves. The other 68 bytes follow in order from U+0100.
+constexpr auto kByteOfCharacter = [] {
+  std::array<std::int16_t, 256 + 68> table{};
+  table.fill(-1);
+  std::size_t next = 256;
+  for (std::int16_t byte = 0; byte < 256; ++byte) {
+    const bool printable = (byte > 0x20 && byte < 0x7F) || (byte > 0xA0 && byte != 0xAD);
+    table[printable ? byte : next++] = byte;
+  }
+  return table;
+}();
+
+Token checked_id(std::int64_t id, std::string_view text) {
+  if (id < 0 || id >= kIdLimit) throw damaged(fmt::format("the token {} has the id {}", excerpt(text), id));
+  return static_cast<Token>(id);
+}
+
+}  // namespace
+
+std::optional<std::string> spelled_bytes(std::string_view spelling) {
+  std::string bytes;
+  while (!spelling.empty()) {
+    const utf8::Character character = utf8::first(spelling);
+    if (character.code >= kByteOfCharacter.size() || kByteOfCharacter[character.code] < 0)
+      return std::nullopt;
+    bytes += static_cast<char>(kByteOfCharacter[character.code]);
+    spelling.remove_prefix(character.size);
+  }
+  return bytes;
+}
+
+void Vocabulary::add_piece(std::int64_t id, std::string_view spelling) {
+  const Token token = checked_id(id, spelling);
+  if (!bytes(token).empty()) throw damaged(fmt::format("two tokens have the id {}", id));
+  const std::optional<std::string> piece = spelled_bytes(spelling);
+  // Some files list their added tokens here too, as plain text. No word can become one of those.
+  if (!piece) return store(token, spelling);
+
+  if (2 * ++pieces_ > index_.size()) grow_index();
+  Token& slot = index_[slot_of(*piece)];
+  if (slot != kFree) throw damaged(fmt::format("the token {} is listed twice", excerpt(spelling)));
+  store(token, *piece);
+  slot = token;
+}
+
+void Vocabulary::add_token(std::int64_t id, std::string_view text, TokenKind kind) {
+  const Token token = checked_id(id, text);
+  if (text.empty()) throw damaged(fmt::format("the added token {} is empty", id));
+
+  // transformers renumbers a token whose id is not this one, and the model may have learnt either.
+  const std::optional<std::string> piece = spelled_bytes(text);
+  const std::optional<Token> listed = piece ? find_piece(*piece) : std::nullopt;
+  const std::int64_t expected = listed.value_or(bytes(token) == text ? token : size());
+  if (id != expected) {
+    throw damaged(
+        fmt::format("the added token {} should have the id {}, not {}", excerpt(text), expected, id));
+  }
+  if (id == size()) store(token, text);
+  entries_[token].kind = kind;
+}
+
+std::optional<Token> Vocabulary::find_piece(std::string_view piece) const {
+  const Token token = index_[slot_of(piece)];
+  return token == kFree ? std::nullopt : std::optional(token);
+}
+
+std::string_view Vocabulary::bytes(Token token) const {
+  const Entry found = entry(token);
+  return std::string_view(bytes_).substr(found.begin, found.size);
+}
+
+TokenKind Vocabulary::kind(Token token) const { return entry(token).kind; }
+
+void Vocabulary::store(Token token, std::string_view text) {
+  if (bytes_.size() + text.size() > std::numeric_limits<std::uint32_t>::max()) {
+    throw damaged("its tokens come to more than 4 GiB");
+  }
+  if (token >= size()) entries_.resize(token + 1);
+  entries_[token] = {static_cast<std::uint32_t>(bytes_.size()), static_cast<std::uint32_t>(text.size())};
+  bytes_ += text;
+}
+
+// The slot that holds a piece, or the free one where it belongs.
+std::size_t Vocabulary::slot_of(std::string_view piece) const {
+  const std::size_t mask = index_.size() - 1;
+  std::size_t slot = std::hash<std::string_view>()(piece) & mask;
+  while (index_[slot] != kFree && bytes(index_[slot]) != piece) slot = (slot + 1) & mask;
+  return slot;
+}
+
+void Vocabulary::grow_index() {
+  for (const Token token : std::exchange(index_, std::vector<Token>(2 * index_.size(), kFree))) {
+    if (token != kFree) index_[slot_of(bytes(token))] = token;
+  }
+}
+
+}  // namespace longreach::models
