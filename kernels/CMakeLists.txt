@@ -1,1 +1,24 @@
-longreach_library(kernels buffer.cpp)
+longreach_library(kernels
+  attention.cpp buffer.cpp checks.cpp devices.cpp thread_pool.cpp
+  reference/attention.cpp reference/device.cpp reference/elementwise.cpp reference/select.cpp
+  reference/sketch.cpp reference/weights.cpp)
+# Packing has no vector twin, and the time to load a model is mostly this.
+set_source_files_properties(reference/weights.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+
+# longreach_cpu_kernels(NAME HEADER) compiles cpu/ over the instruction set that HEADER describes.
+function(longreach_cpu_kernels name header)
+  set(sources attention.cpp device.cpp elementwise.cpp matmul.cpp sketch.cpp)
+  list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/kernels/cpu/)
+  add_library(${name} OBJECT ${sources})
+  target_link_libraries(${name} PRIVATE longreach_settings)
+  target_compile_definitions(${name} PRIVATE LONGREACH_ISA_HEADER="${header}")
+  # Vectors never cross between functions of different instruction sets, which is what -Wpsabi warns of.
+  target_compile_options(${name} PRIVATE -Wno-psabi)
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  foreach(isa avx2 avx512)
+    longreach_cpu_kernels(longreach_${isa} kernels/cpu/${isa}.h)
+    target_sources(longreach_kernels PRIVATE $<TARGET_OBJECTS:longreach_${isa}>)
+  endforeach()
+endif()

@@ -1,0 +1,166 @@
+#include "kernels/checks.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "kernels/reference/device.h"
+
+namespace longreach::kernels {
+namespace {
+
+using Results = std::vector<float>;
+
+// Grouped and not; the smallest head, one that is no power of two, and the largest.
+constexpr HeadShape kHeadShapes[] = {{6, 2, 64}, {2, 2, 16}, {7, 1, 80}, {1, 1, 256}};
+
+template <class T>
+void append(Results& results, const std::vector<T>& more) {
+  results.insert(results.end(), more.begin(), more.end());
+}
+
+Results embed(Workbench& bench) {
+  Results results;
+  const std::int32_t tokens[] = {0, 69, 33, 33};
+  for (const DType type : {DType::kF32, DType::kF16, DType::kBF16, DType::kInt8}) {
+    const Matrix out = bench.random(4, 37);
+    bench.device().embed(bench.pack(type, bench.draw(70 * out.cols), out.cols), tokens, out);
+    append(results, bench.download(out));
+  }
+  return results;
+}
+
+Results rms_norm(Workbench& bench) {
+  const Matrix out = bench.random(70, 581);
+  const Matrix in = bench.random(out.rows, out.cols);
+  bench.device().rms_norm(in, bench.random(1, out.cols).data, 0.01F, out);
+  return bench.download(out);
+}
+
+Results silu_gate(Workbench& bench) {
+  std::vector<float> values = bench.draw(70 * 2 * 261);
+  values[0] = -200;  // Past the range of exp.
+  for (float& value : values) value *= 4;
+  const Matrix both = bench.upload(values, 2 * 261);
+  bench.device().silu_gate(both.slice_cols(0, 261), both.slice_cols(261, 261));
+  return bench.download(both.slice_cols(0, 261));
+}
+
+template <DType Type>
+Results matmul(Workbench& bench) {
+  Results results;
+  for (const auto& [outputs, inputs] : {std::pair{64, 128}, {75, 203}, {3, 5}}) {
+    const Weights weights = bench.pack(Type, bench.draw(outputs * inputs), inputs);
+    for (const std::int64_t rows : {1, 2, 7, 8, 13, 35}) {
+      // The margins show a write that strays.
+      const Matrix out = bench.random(rows + 1, outputs + 40);
+      bench.device().matmul(bench.random(rows, inputs + 3).slice_cols(1, inputs), weights,
+                            out.slice_rows(0, rows).slice_cols(1, outputs),
+                            rows % 2 == 0 ? Write::kAdd : Write::kOverwrite);
+      append(results, bench.download(out));
+    }
+  }
+  return results;
+}
+
+// Calls visit(queries, blocks, state) after each of several kinds of attention.
+template <class Visit>
+void for_each_attention(Workbench& bench, const Visit& visit) {
+  constexpr std::int64_t kTokens = kPageTokens + 75;
+  for (const HeadShape& heads : kHeadShapes) {
+    const Workbench::Pages pages = bench.pages(heads, kTokens);
+    for (const std::int64_t rows : {1, 5, 50}) {
+      Queries queries{bench.random(rows, heads.query_width()), heads, pages.rope, kTokens - rows};
+      const PartialAttention state = bench.state(queries);
+      bench.device().attend(queries, pages.lists().slice_cols(6, pages.lists().cols - 6), state);
+      queries.fold = 300;
+      const BlockLists far = pages.lists().slice_cols(1, 3);
+      bench.device().attend(queries, far, state);
+      visit(queries, far, state);
+    }
+  }
+}
+
+Results attend(Workbench& bench) {
+  Results results;
+  for_each_attention(bench, [&](const Queries& queries, BlockLists, const PartialAttention& state) {
+    const Matrix out = bench.random(queries.rows.rows, queries.rows.cols);
+    bench.device().normalize(state, out);
+    append(results, bench.download(out));
+  });
+  return results;
+}
+
+Results measure_heat(Workbench& bench) {
+  Results results;
+  for_each_attention(bench, [&](const Queries& queries, BlockLists blocks, const PartialAttention& state) {
+    const Matrix heat = bench.random(blocks.rows, blocks.cols);
+    bench.device().measure_heat(queries, blocks, state, heat);
+    append(results, bench.download(heat));
+  });
+  return results;
+}
+
+Results score_blocks(Workbench& bench) {
+  Results results;
+  for (const HeadShape& heads : kHeadShapes) {
+    const Workbench::Pages pages = bench.pages(heads, 2 * kPageTokens);
+    for (const std::int64_t rows : {1, 7}) {
+      Queries queries{bench.random(rows, heads.query_width()), heads, pages.rope, 2 * kPageTokens + 9, 3};
+      append(results, bench.download(bench.scores(pages, queries)));
+      queries.fold = 300;
+      append(results, bench.download(bench.scores(pages, queries)));
+    }
+  }
+  return results;
+}
+
+Results select_blocks(Workbench& bench) {
+  Results results;
+  for (const auto& [blocks, count] : {std::pair{203, 32}, {5, 5}, {33, 1}}) {
+    const MatrixView<std::int32_t> chosen{reinterpret_cast<std::int32_t*>(bench.allocate(3 * count * 4)), 3,
+                                          count};
+    bench.device().select_blocks(bench.random(3 * 6, blocks + 1).slice_cols(1, blocks), chosen);
+    append(results, bench.download(chosen));
+  }
+  return results;
+}
+
+// Float32 sums differ by their order. With bfloat16 and int8 weights, activations may be rounded to 8 and 15
+// significant bits; the scan rounds its queries to 7.
+constexpr Check kChecks[] = {
+    {"embed", embed, 1e-6},
+    {"rms_norm", rms_norm, 1e-5},
+    {"silu_gate", silu_gate, 1e-6},
+    {"matmul_f32", matmul<DType::kF32>, 1e-5},
+    {"matmul_f16", matmul<DType::kF16>, 1e-5},
+    {"matmul_bf16", matmul<DType::kBF16>, 4e-3},
+    {"matmul_int8", matmul<DType::kInt8>, 1e-4},
+    {"attend", attend, 2e-5},
+    {"measure_heat", measure_heat, 2e-5},
+    {"score_blocks", score_blocks, 2e-2},
+    {"select_blocks", select_blocks, 1e-6},
+};
+
+}  // namespace
+
+std::span<const Check> all_checks() { return kChecks; }
+
+double check_error(const Check& check, Device& device) {
+  const auto run_on = [&](Device& runner) {
+    Workbench bench(runner, 1);
+    return check.run(bench);
+  };
+  reference::ReferenceDevice reference(1);
+  const Results expected = run_on(reference);
+  const Results actual = run_on(device);
+  float largest = 0;
+  float difference = 0;
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    if (std::isnan(actual[i] - expected[i])) return std::numeric_limits<double>::infinity();
+    largest = std::max(largest, std::abs(expected[i]));
+    difference = std::max(difference, std::abs(actual[i] - expected[i]));
+  }
+  return difference / (largest * check.tolerance);
+}
+
+}  // namespace longreach::kernels

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "kernels/workbench.h"
+
+namespace longreach::kernels {
+
+// Runs one kernel on shapes that reach its every edge, and returns all that it computed.
+struct Check {
+  std::string_view kernel;
+  std::vector<float> (*run)(Workbench&);
+  double tolerance;  // Of the difference from the reference, as a share of the largest result.
+};
+
+std::span<const Check> all_checks();
+
+// The largest difference between `device` and the reference, as a share of what `check` tolerates. A result
+// that is not a number counts as infinitely wrong.
+double check_error(const Check& check, Device& device);
+
+}  // namespace longreach::kernels

@@ -1,0 +1,66 @@
+#pragma once
+
+#include "kernels/cpu/open.h"
+#include "kernels/cpu/simd.h"
+#include "kernels/reference/device.h"
+
+LONGREACH_BEGIN_ISA
+
+// A panel of weights, and a tile of sums, is two vectors wide.
+inline constexpr int kTileVectors = 2;
+inline constexpr std::int64_t kPanelWidth = kTileVectors * kLanes;
+
+// Memory that an operation uses while it runs. It grows to the largest request, and keeps no contents.
+class Scratch {
+ public:
+  template <class T>
+  T* get(std::int64_t count) {
+    if (buffer_.size() < count * sizeof(T)) {
+      buffer_ = {};
+      buffer_ = map_host_memory(count * sizeof(T));
+    }
+    return buffer_.as<T>();
+  }
+
+ private:
+  Buffer buffer_;
+};
+
+// The reference device, with vector kernels for the operations that take the time.
+class CpuDevice final : public reference::ReferenceDevice {
+ public:
+  explicit CpuDevice(const CpuSettings& settings)
+      : ReferenceDevice(settings.threads), bfloat_dot_(settings.bfloat_dot) {}
+
+  std::string name() const override;
+  std::int64_t scratch_bytes(const WorkLimits& limits) const override;
+
+  void rms_norm(ConstMatrix in, const float* gain, float epsilon, Matrix out) override;
+  void matmul(ConstMatrix in, const Weights& weights, Matrix out, Write write) override;
+  void silu_gate(Matrix gate, ConstMatrix up) override;
+  void store_kv(ConstMatrix keys, ConstMatrix values, const HeadShape& heads, const Rope& rope,
+                std::int64_t offset, std::byte* blocks) override;
+  void sketch(const std::byte* blocks, const HeadShape& heads, std::byte* sketches) override;
+  void score_blocks(const Queries& queries, const SketchRun& sketches, Matrix scores) override;
+  void attend(const Queries& queries, BlockLists blocks, const PartialAttention& state) override;
+  void measure_heat(const Queries& queries, BlockLists blocks, const PartialAttention& state,
+                    Matrix heat) override;
+
+ private:
+  reference::WeightLayout layout(const Weights& weights) const override;
+  void softmax(std::span<float> row) const override;
+
+  template <class Format>
+  void multiply(ConstMatrix in, const Weights& weights, Matrix out, Write write);
+  void attend_by_tiles(const Queries& queries, BlockLists blocks, const PartialAttention& state);
+
+  std::int64_t matmul_scratch_bytes(const WorkLimits& limits) const;
+  static std::int64_t attention_scratch_bytes();
+
+  bool bfloat_dot_;
+  Scratch inputs_;
+  Scratch panels_;
+  Scratch tiles_;
+};
+
+LONGREACH_END_ISA

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "kernels/device.h"
+#include "kernels/reference/weight_layout.h"
+#include "kernels/thread_pool.h"
+
+namespace longreach::kernels::reference {
+
+// Every operation in plain loops, on any processor. It defines the results that faster devices are checked
+// against. Work is done before a call returns, so its streams and events are trivial.
+class ReferenceDevice : public Device {
+ public:
+  explicit ReferenceDevice(int threads) : pool_(threads) {}
+
+  std::string name() const override { return describe("reference"); }
+
+  Buffer allocate(std::size_t size) final { return map_host_memory(size); }
+  Buffer allocate_host(std::size_t size) final { return map_host_memory(size); }
+  bool shares_host_memory() const final { return true; }
+  std::int64_t scratch_bytes(const WorkLimits& limits) const override;
+
+  void copy(std::span<const Copy> copies, Stream stream) final;
+  std::unique_ptr<Event> record(Stream stream) final;
+  void wait(Stream /*stream*/, const Event& event) final { event.synchronize(); }
+
+  std::int64_t packed_bytes(const Weights& weights) const final { return layout(weights).bytes(); }
+  void pack(const StoredRows& rows, const Weights& weights) final;
+
+  void embed(const Weights& table, std::span<const std::int32_t> tokens, Matrix out) final;
+  void rms_norm(ConstMatrix in, const float* gain, float epsilon, Matrix out) override;
+  void matmul(ConstMatrix in, const Weights& weights, Matrix out, Write write) override;
+  void silu_gate(Matrix gate, ConstMatrix up) override;
+
+  void store_kv(ConstMatrix keys, ConstMatrix values, const HeadShape& heads, const Rope& rope,
+                std::int64_t offset, std::byte* blocks) override;
+  void sketch(const std::byte* blocks, const HeadShape& heads, std::byte* sketches) override;
+
+  void score_blocks(const Queries& queries, const SketchRun& sketches, Matrix scores) override;
+  void select_blocks(Matrix scores, MatrixView<std::int32_t> chosen) final;
+
+  void reset(const PartialAttention& state) final;
+  void attend(const Queries& queries, BlockLists blocks, const PartialAttention& state) override;
+  void normalize(const PartialAttention& state, Matrix out) final;
+  void measure_heat(const Queries& queries, BlockLists blocks, const PartialAttention& state,
+                    Matrix heat) override;
+
+ protected:
+  virtual WeightLayout layout(const Weights& weights) const { return {weights, 1, 1}; }
+  virtual void softmax(std::span<float> row) const;
+
+  std::string describe(const char* instruction_set) const;
+
+  ThreadPool pool_;
+};
+
+}  // namespace longreach::kernels::reference

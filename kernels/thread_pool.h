@@ -1,0 +1,61 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <thread>
+#include <vector>
+
+#include "kernels/tensor.h"
+
+namespace longreach::kernels {
+
+// Runs the tasks of one loop at a time on the caller's thread and `threads - 1` others. A loop ends when its
+// tasks do, so a worker that the system has put aside holds nobody up. Tasks must not throw.
+class ThreadPool {
+ public:
+  explicit ThreadPool(int threads);
+  ~ThreadPool();
+
+  int threads() const { return static_cast<int>(workers_.size()) + 1; }
+
+  // Calls body(task, thread) for each task below `count`.
+  template <class Body>
+  void for_each(std::int64_t count, const Body& body) {
+    run({[](const void* self, std::int64_t task, int thread) {
+           (*static_cast<const Body*>(self))(task, thread);
+         },
+         &body, static_cast<std::int32_t>(count)});
+  }
+
+  // Calls body(begin, end, thread) on a few ranges a thread, none but the last shorter than `grain`.
+  template <class Body>
+  void for_ranges(std::int64_t count, std::int64_t grain, const Body& body) {
+    const std::int64_t step = std::max(grain, ceil_div(count, std::int64_t{kRangesPerThread} * threads()));
+    for_each(ceil_div(count, step), [&](std::int64_t task, int thread) {
+      body(task * step, std::min(count, (task + 1) * step), thread);
+    });
+  }
+
+ private:
+  // Enough to even out a late start, and few enough that each range is a long stream of memory.
+  static constexpr int kRangesPerThread = 4;
+
+  struct Loop {
+    void (*call)(const void* body, std::int64_t task, int thread);
+    const void* body;
+    std::int32_t count;
+  };
+
+  void run(const Loop& loop);
+  void take_tasks(int thread);
+  void work(int thread);
+  void stop();
+
+  Loop loop_{};
+  alignas(64) std::atomic<std::int32_t> unclaimed_{0};  // Negative once the pool is stopping.
+  alignas(64) std::atomic<std::int32_t> unfinished_{0};
+  std::vector<std::jthread> workers_;
+};
+
+}  // namespace longreach::kernels

@@ -1,0 +1,128 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <random>
+#include <span>
+#include <vector>
+
+#include "kernels/device.h"
+#include "kernels/half.h"
+
+namespace longreach::kernels {
+
+// Seeded operands on a device, for checking its kernels. The same calls with the same seed give the same
+// values on every device. The workbench owns all the memory that it hands out.
+class Workbench {
+ public:
+  // The keys and values of some pages, and the blocks that a device made of them.
+  struct Pages {
+    HeadShape heads;
+    Rope rope;
+    Matrix keys;
+    Matrix values;
+    std::vector<std::byte*> blocks;
+    std::vector<BlockRef> refs;
+
+    BlockLists lists() const { return {refs.data(), heads.kv_heads, std::ssize(refs) / heads.kv_heads}; }
+  };
+
+  Workbench(Device& device, std::uint32_t seed) : device_(device), generator_(seed) {}
+
+  Device& device() const { return device_; }
+
+  std::byte* allocate(std::int64_t size) { return buffers_.emplace_back(device_.allocate(size)).data(); }
+
+  std::vector<float> draw(std::int64_t count) {
+    std::normal_distribution<float> normal;
+    std::vector<float> values(count);
+    for (float& value : values) value = normal(generator_);
+    return values;
+  }
+
+  Matrix upload(std::span<const float> values, std::int64_t cols) {
+    std::byte* data = allocate(std::ssize(values) * 4);
+    copy_now(device_, data, values.data(), values.size_bytes());
+    return {reinterpret_cast<float*>(data), std::ssize(values) / cols, cols};
+  }
+
+  Matrix random(std::int64_t rows, std::int64_t cols) { return upload(draw(rows * cols), cols); }
+
+  template <class T>
+  std::vector<T> download(MatrixView<T> matrix) {
+    std::vector<T> values(matrix.rows * matrix.cols);
+    for (std::int64_t r = 0; r < matrix.rows; ++r) {
+      copy_now(device_, &values[r * matrix.cols], matrix.row(r), matrix.cols * sizeof(T));
+    }
+    return values;
+  }
+
+  Weights pack(DType type, std::span<const float> values, std::int64_t inputs) {
+    Weights weights{type, std::ssize(values) / inputs, inputs};
+    weights.data = allocate(device_.packed_bytes(weights));
+    device_.pack({DType::kF32, 0, weights.outputs, reinterpret_cast<const std::byte*>(values.data())},
+                 weights);
+    return weights;
+  }
+
+  // Past the last token, blocks hold NaN, as stale memory may.
+  Pages pages(const HeadShape& heads, std::int64_t tokens) {
+    std::vector<double> frequencies(heads.dim / 2);
+    for (std::size_t i = 0; i < frequencies.size(); ++i) frequencies[i] = std::pow(1e4, -2.0 * i / heads.dim);
+    const std::int64_t count = ceil_div(tokens, kPageTokens);
+    const Matrix table = upload(rope_table(frequencies, count + 1), heads.dim);
+    Pages made{heads,
+               {table.slice_rows(0, kPageTokens), table.slice_rows(kPageTokens, count + 1)},
+               random(tokens, heads.kv_width()),
+               random(tokens, heads.kv_width())};
+    const std::vector<std::byte> stale(heads.kv_heads * kPageBlocks * block_bytes(heads.dim),
+                                       std::byte{0xFF});
+    for (std::int64_t first = 0; first < tokens; first += kPageTokens) {
+      std::byte* blocks = made.blocks.emplace_back(allocate(std::ssize(stale)));
+      copy_now(device_, blocks, stale.data(), stale.size());
+      const std::int64_t rows = std::min(kPageTokens, tokens - first);
+      device_.store_kv(made.keys.slice_rows(first, rows), made.values.slice_rows(first, rows), heads,
+                       made.rope, 0, blocks);
+    }
+    for (std::int64_t head = 0; head < heads.kv_heads; ++head) {
+      for (std::int64_t block = 0; block * kBlockTokens < tokens; ++block) {
+        const std::int64_t slot = head * kPageBlocks + block % kPageBlocks;
+        made.refs.push_back({made.blocks[block / kPageBlocks] + slot * block_bytes(heads.dim), block});
+      }
+    }
+    return made;
+  }
+
+  // The estimated logits of all the blocks of `pages`, which must be full.
+  Matrix scores(const Pages& pages, const Queries& queries) {
+    std::vector<const std::byte*> sketches;
+    for (const std::byte* blocks : pages.blocks) {
+      std::byte* sketch = allocate(pages.heads.kv_heads * sketch_bytes(pages.heads.dim));
+      device_.sketch(blocks, pages.heads, sketch);
+      sketches.push_back(sketch);
+    }
+    const Matrix out =
+        random(pages.heads.query_heads * queries.rows.rows, std::ssize(sketches) * kPageBlocks);
+    device_.score_blocks(queries, {sketches, 0}, out);
+    return out;
+  }
+
+  // The attention of `queries` to no keys.
+  PartialAttention state(const Queries& queries) {
+    const auto matrix = [&](std::int64_t cols) {
+      return Matrix{reinterpret_cast<float*>(allocate(queries.rows.rows * cols * 4)), queries.rows.rows,
+                    cols};
+    };
+    const PartialAttention made{matrix(queries.heads.query_width()), matrix(queries.heads.query_heads),
+                                matrix(queries.heads.query_heads)};
+    device_.reset(made);
+    return made;
+  }
+
+ private:
+  Device& device_;
+  std::mt19937 generator_;
+  std::vector<Buffer> buffers_;
+};
+
+}  // namespace longreach::kernels
