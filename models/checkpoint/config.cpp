@@ -1,0 +1,74 @@
+#include "models/checkpoint/config.h"
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+#include "models/checkpoint/family.h"
+
+namespace longreach::models {
+namespace {
+
+struct Family {
+  std::string_view model_type;
+  std::string_view architecture;
+  DecoderConfig (*read)(const ConfigKeys&);
+};
+
+constexpr std::array kFamilies = {Family{"llama", "LlamaForCausalLM", read_llama}};
+
+// Either key may be absent, but neither may disagree: a classifier has the model_type of its family.
+const Family& find_family(const ConfigKeys& keys) {
+  const std::string type = keys.text("model_type", "");
+  const std::vector<std::string> architectures = keys.texts("architectures");
+  std::string supported;
+  for (const Family& family : kFamilies) {
+    const bool listed = std::ranges::count(architectures, family.architecture) > 0;
+    if (type == family.model_type ? listed || architectures.empty() : listed && type.empty()) return family;
+    if (!supported.empty()) supported += ", ";
+    supported.append(family.architecture).append(" (").append(family.model_type).append(")");
+  }
+  const bool type_is_known = std::ranges::count(kFamilies, type, &Family::model_type) > 0;
+  keys.refuse(type_is_known || (type.empty() && !architectures.empty()) ? "architectures" : "model_type",
+              "this architecture is not supported.\nChoose a model that is one of: " + supported + ".");
+}
+
+std::optional<kernels::DType> read_stored_type(const ConfigKeys& keys) {
+  const std::string name = keys.text("dtype", keys.text("torch_dtype", ""));
+  if (name == "bfloat16") return kernels::DType::kBF16;
+  if (name == "float16") return kernels::DType::kF16;
+  if (name == "float32") return kernels::DType::kF32;
+  return std::nullopt;
+}
+
+void add_stop_tokens(const ConfigKeys& keys, std::int64_t vocabulary, std::vector<Token>& tokens) {
+  for (const std::int64_t id : keys.indices("eos_token_id", vocabulary)) {
+    if (std::ranges::count(tokens, id) == 0) tokens.push_back(static_cast<Token>(id));
+  }
+}
+
+}  // namespace
+
+DecoderConfig read_config(const std::filesystem::path& config,
+                          const std::optional<std::filesystem::path>& generation_config) {
+  const ConfigKeys keys(config);
+  const Family& family = find_family(keys);
+  // MLX writes the second spelling.
+  for (const char* key : {"quantization_config", "quantization"}) {
+    if (keys.has(key)) {
+      keys.refuse(key, "quantised checkpoints are not supported.\nUse the original bf16, f16 or f32 model.");
+    }
+  }
+  if (!keys.flag("is_causal", true)) keys.refuse("is_causal", "only causal attention is supported");
+
+  DecoderConfig decoder = family.read(keys);
+  decoder.stored_type = read_stored_type(keys);
+
+  std::vector<Token> stops;
+  add_stop_tokens(keys, decoder.vocabulary, stops);
+  if (generation_config) add_stop_tokens(ConfigKeys(*generation_config), decoder.vocabulary, stops);
+  if (!stops.empty() || keys.is_null("eos_token_id")) decoder.stop_tokens = std::move(stops);
+  return decoder;
+}
+
+}  // namespace longreach::models

@@ -1,0 +1,257 @@
+#include "models/checkpoint/hub_client.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <thread>
+#include <utility>
+
+#include "models/printable.h"
+
+namespace longreach::models {
+namespace {
+
+using Failure = HttpResponse::Failure;
+
+constexpr int kMaxRedirects = 10;
+constexpr std::int64_t kMaxFileBytes = std::int64_t{1} << 60;
+// The hub puts these on its redirect, since the storage that it redirects to does not know them.
+constexpr std::array kFileHeaders = {"x-repo-commit", "x-linked-etag", "x-linked-size"};
+
+bool is_name_character(char c) {
+  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '-' || c == '_' ||
+         c == '.';
+}
+
+bool is_name_part(std::string_view part) {
+  return !part.empty() && part.size() <= 96 && std::ranges::all_of(part, is_name_character) &&
+         part.front() != '.' && part.front() != '-' && part.back() != '-' &&
+         part.find("--") == std::string_view::npos && part.find("..") == std::string_view::npos;
+}
+
+std::string escape_path(std::string_view path) {
+  std::string escaped;
+  for (const char c : path) {
+    const bool plain = is_name_character(c) || c == '/';
+    escaped += plain ? std::string(1, c) : fmt::format("%{:02X}", static_cast<unsigned char>(c));
+  }
+  return escaped;
+}
+
+// "scheme://host:port/". With its slash, it is a prefix of no URL on any other host.
+std::string origin_of(const std::string& endpoint) {
+  return endpoint.substr(0, endpoint.find('/', endpoint.find("//") + 2)) + "/";
+}
+
+bool describes_file(const HttpResponse& response) {
+  return std::ranges::all_of(kFileHeaders, [&](const char* name) { return response.headers.contains(name); });
+}
+
+bool may_pass(const HttpResponse& response) {
+  if (response.failure != Failure::kNone) return response.failure != Failure::kCertificate;
+  return response.status == 408 || response.status == 429 || response.status >= 500;
+}
+
+void pause_after(int failures, const Tick& tick) {
+  const auto pause = std::chrono::milliseconds(250 << (failures - 1));
+  for (const auto end = std::chrono::steady_clock::now() + pause; std::chrono::steady_clock::now() < end;) {
+    std::this_thread::sleep_for(kTickInterval);
+    tick();
+  }
+}
+
+}  // namespace
+
+bool is_hub_name(std::string_view name) {
+  const std::size_t slash = name.find('/');
+  return is_name_part(name.substr(0, slash)) &&
+         (slash == std::string_view::npos || is_name_part(name.substr(slash + 1)));
+}
+
+HubClient::HubClient(std::string model, HubSettings settings)
+    : model_(std::move(model)), settings_(std::move(settings)), http_(settings_.certificates) {}
+
+HttpRequest HubClient::request_for(const std::string& revision, const std::string& file,
+                                   Patience patience) const {
+  if (settings_.offline) {
+    throw HubError(
+        fmt::format("{} of {} is not in {}, and HF_HUB_OFFLINE is set.\nUnset it to download the model, or "
+                    "give a folder.",
+                    file, model_, settings_.cache.string()));
+  }
+  if (!settings_.endpoint.starts_with("https://") && !settings_.endpoint.starts_with("http://")) {
+    throw HubError(fmt::format("HF_ENDPOINT is \"{}\"; expected a URL that starts with https:// or http://",
+                               printable(settings_.endpoint)));
+  }
+  return {.url = fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, model_, revision, escape_path(file)),
+          .connect_timeout = patience.connect_timeout};
+}
+
+// The last response, with the file's headers from the first response that had each.
+HttpResponse HubClient::follow(HttpRequest request, const Tick& tick) {
+  request.silence_timeout = request.body ? settings_.download_timeout : settings_.lookup_timeout;
+  HttpResponse previous;
+  for (int hop = 0; hop <= kMaxRedirects; ++hop) {
+    request.token = request.url.starts_with(origin_of(settings_.endpoint)) ? settings_.token : "";
+    HttpResponse response = http_.send(request, tick);
+    for (const char* name : kFileHeaders) {
+      if (previous.headers.contains(name)) response.headers[name] = previous.header(name);
+    }
+    if (response.redirect.empty() || (!request.body && describes_file(response))) return response;
+    request.url = response.redirect;
+    previous = std::move(response);
+  }
+  throw HubError(fmt::format("{} redirects more than {} times.\nCheck HF_ENDPOINT and any proxy.",
+                             settings_.endpoint, kMaxRedirects));
+}
+
+HttpResponse HubClient::head(const std::string& revision, const std::string& file, Patience patience,
+                             const Tick& tick) {
+  for (int attempt = 1;; ++attempt) {
+    HttpResponse response = follow(request_for(revision, file, patience), tick);
+    // A timeout has tried the user's patience already.
+    if (!may_pass(response) || response.failure == Failure::kTimeout || attempt == patience.attempts) {
+      return response;
+    }
+    pause_after(attempt, tick);
+  }
+}
+
+std::optional<RemoteFile> HubClient::look_up(const std::string& revision, const std::string& file,
+                                             Patience patience, const Tick& tick) {
+  const auto found = [](const HttpResponse& answer) {
+    return answer.succeeded() || !answer.redirect.empty();
+  };
+  const HttpResponse response = head(revision, file, patience, tick);
+  if (found(response)) return describe(file, response);
+  if (response.status == 404) {
+    const std::string code = response.header("x-error-code");
+    if (code == "EntryNotFound") return std::nullopt;
+    // A mirror may not say what is missing. It is the file, if the same revision has a config.
+    if (code.empty() && file != "config.json" && found(head(revision, "config.json", patience, tick))) {
+      return std::nullopt;
+    }
+    if (revision != "main" && code != "RepoNotFound") {
+      throw HubError(
+          fmt::format("{} no longer has commit {:.8} of {}, which is only partly cached.\nDelete the model's "
+                      "folder in {}.",
+                      settings_.endpoint, revision, model_, settings_.cache.string()));
+    }
+  }
+  fail(file, response);
+}
+
+RemoteFile HubClient::describe(const std::string& file, const HttpResponse& response) const {
+  const auto linked = [&](const char* name, const char* plain) {
+    return response.header(response.headers.contains(name) ? name : plain);
+  };
+  const auto check = [&](bool valid, std::string_view what, std::string_view value) {
+    if (valid) return;
+    throw HubError(fmt::format("{} gave {} the invalid {} \"{}\".\nCheck HF_ENDPOINT and any proxy.",
+                               settings_.endpoint, file, what, printable(value, 70)));
+  };
+
+  RemoteFile remote{response.header("x-repo-commit"), {linked("x-linked-etag", "etag"), -1}};
+  check(is_hash(remote.commit, kSha1Digits), "commit", remote.commit);
+
+  std::string& etag = remote.blob.etag;
+  if (etag.starts_with("W/")) etag.erase(0, 2);
+  std::erase(etag, '"');
+  check(is_hash(etag, kSha1Digits) || is_hash(etag, kSha256Digits), "checksum", etag);
+
+  const std::string size = linked("x-linked-size", "content-length");
+  const char* end = size.data() + size.size();
+  const bool whole = std::from_chars(size.data(), end, remote.blob.size).ptr == end;
+  check(whole && remote.blob.size >= 0 && remote.blob.size <= kMaxFileBytes, "size", size);
+  return remote;
+}
+
+void HubClient::download(const std::string& file, const RemoteFile& remote, PartialBlob& partial,
+                         const Tick& tick) {
+  const auto damaged = [&](std::string_view fault) {
+    return HubError(fmt::format("the download of {} from {} {}.\nTry again; if it recurs, check any proxy.",
+                                file, settings_.endpoint, fault));
+  };
+  bool first_piece = true;
+  HttpRequest request = request_for(remote.commit, file, kPatient);
+  request.body = [&](const HttpResponse& response, std::string_view bytes) {
+    // A server that ignores Range sends the whole file.
+    if (std::exchange(first_piece, false) && response.status != 206) partial.clear();
+    if (std::ssize(bytes) > remote.blob.size - partial.size()) {
+      partial.clear();
+      throw damaged(fmt::format("is longer than the {} bytes announced", remote.blob.size));
+    }
+    partial.append(bytes);
+  };
+
+  bool retried_whole = false;
+  std::int64_t furthest = partial.size();
+  for (int failures = 0;;) {
+    if (partial.size() == remote.blob.size) {
+      if (partial.finish(tick)) return;
+      // The fault may lie in the part that an earlier run left, so the file gets one fresh start.
+      if (std::exchange(retried_whole, true)) throw damaged("does not match its checksum");
+      furthest = 0;
+    }
+    first_piece = true;
+    request.first_byte = partial.size();
+    const HttpResponse response = follow(request, tick);
+    if (partial.size() == remote.blob.size) continue;
+
+    if (response.status == 416) {
+      partial.clear();
+    } else if (!response.succeeded() && !may_pass(response)) {
+      fail(file, response);
+    }
+    // A connection that breaks but gets further each time is worth any number of attempts.
+    failures = partial.size() > furthest ? 1 : failures + 1;
+    furthest = std::max(furthest, partial.size());
+    if (failures == kPatient.attempts) {
+      if (response.succeeded()) throw damaged("is cut off");
+      fail(file, response);
+    }
+    pause_after(failures, tick);
+  }
+}
+
+void HubClient::fail(const std::string& file, const HttpResponse& response) const {
+  const std::string& hub = settings_.endpoint;
+  if (response.failure == Failure::kCertificate) {
+    throw HubError(
+        fmt::format("cannot verify the certificate of {}: {}.\nInstall ca-certificates, or set SSL_CERT_FILE "
+                    "to your own bundle.",
+                    hub, response.reason));
+  }
+  if (response.failure != Failure::kNone) {
+    throw HubError(fmt::format(
+        "cannot fetch {} of {} from {}: {}.\nCheck the network and run again, or give a model's folder.",
+        file, model_, hub, response.reason));
+  }
+  if (response.header("x-error-code") == "GatedRepo") {
+    throw HubError(fmt::format(
+        "{0} is gated.\nAccept its terms at {1}/{0}, and set HF_TOKEN to a token of that account.", model_,
+        hub));
+  }
+  if (response.status == 401 && !settings_.token.empty()) {
+    throw HubError(fmt::format(
+        "{0} does not accept the token.\nSet HF_TOKEN to a valid one from {0}/settings/tokens.", hub));
+  }
+  // The hub does not tell a model that is private from one that does not exist.
+  if (response.status == 401 || response.status == 403 || response.status == 404) {
+    if (file == "config.json") {
+      throw HubError(fmt::format(
+          "{} is neither a folder nor a model on {}.\nCheck the spelling; for a private model, set HF_TOKEN.",
+          model_, hub));
+    }
+    throw HubError(
+        fmt::format("{} refuses {} of {} (HTTP {}).\nSet HF_TOKEN to a token that may read the model.", hub,
+                    file, model_, response.status));
+  }
+  const std::string message = printable(response.header("x-error-message"));
+  throw HubError(fmt::format("{} answered HTTP {} for {} of {}{}{}.\nTry again later.", hub, response.status,
+                             file, model_, message.empty() ? "" : ": ", message));
+}
+
+}  // namespace longreach::models
