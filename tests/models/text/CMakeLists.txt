@@ -1,0 +1,1 @@
+longreach_test(tokenizer SOURCES tokenizer_test.cpp vocabulary_test.cpp LIBRARIES longreach_models)
