@@ -1,0 +1,45 @@
+#include "storage/segments.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace longreach::storage {
+
+const File& Extent::file() const {
+  return owner_->files_[owner_.get_deleter().index / owner_->extents_per_file_];
+}
+
+std::int64_t Extent::offset() const {
+  return owner_.get_deleter().index % owner_->extents_per_file_ * owner_->sizes_.extent_bytes;
+}
+
+void Extent::Release::operator()(Segments* segments) const { segments->free_.push_back(index); }
+
+Segments::Segments(const Folder& folder, Sizes sizes)
+    : folder_(folder),
+      sizes_(sizes),
+      extents_per_file_(std::max<std::int64_t>(1, sizes.segment_bytes / sizes.extent_bytes)) {}
+
+Extent Segments::allocate() {
+  if (free_.empty()) grow();
+  Extent extent;
+  extent.owner_ = {this, {free_.back()}};
+  free_.pop_back();
+  return extent;
+}
+
+void Segments::grow() {
+  if (made_ >= sizes_.cap_bytes / sizes_.extent_bytes) {
+    throw StoreError(
+        fmt::format("the store in {} has reached its cap of {:.1f} MiB\nRaise --disk, with --store on a disk "
+                    "that has room.",
+                    folder_.path().string(), static_cast<double>(sizes_.cap_bytes) / (1 << 20)));
+  }
+  if (made_ == std::ssize(files_) * extents_per_file_) files_.emplace_back(folder_);
+  // Extents come back in destructors, which must not allocate.
+  if (free_.capacity() <= static_cast<std::size_t>(made_)) free_.reserve(2 * made_ + 1);
+  free_.push_back(made_++);
+}
+
+}  // namespace longreach::storage
