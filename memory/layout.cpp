@@ -1,0 +1,69 @@
+#include "memory/layout.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "kernels/blocks.h"
+#include "memory/page_format.h"
+
+namespace longreach::memory {
+
+using kernels::kPageBlocks;
+
+std::int64_t PageLayout::block_count() const {
+  std::int64_t count = 0;
+  for (const LayerLayout& layer : layers) count += layer.kv_heads * kPageBlocks;
+  return count;
+}
+
+std::int64_t PageLayout::blocks_bytes() const { return blocks_offset(std::ssize(layers)); }
+std::int64_t PageLayout::sketches_bytes() const { return sketches_offset(std::ssize(layers)); }
+
+std::int64_t PageLayout::blocks_offset(std::int64_t layer) const {
+  std::int64_t offset = 0;
+  for (std::int64_t i = 0; i < layer; ++i) offset += layers[i].kv_heads * kPageBlocks * layers[i].block_bytes;
+  return offset;
+}
+
+std::int64_t PageLayout::sketches_offset(std::int64_t layer) const {
+  std::int64_t offset = 0;
+  for (std::int64_t i = 0; i < layer; ++i) offset += layers[i].kv_heads * layers[i].sketch_bytes;
+  return offset;
+}
+
+std::int64_t page_disk_bytes(const PageLayout& layout) { return PageFormat(layout).bytes; }
+std::int64_t block_slot_bytes(const PageLayout& layout) { return PageFormat(layout).block_slot_bytes; }
+std::int64_t sketch_slot_bytes(const PageLayout& layout) { return PageFormat(layout).sketch_slot_bytes; }
+
+PageFormat::PageFormat(const PageLayout& layout) {
+  if (layout.layers.empty()) throw std::invalid_argument("a page needs at least one layer");
+  for (const LayerLayout& given : layout.layers) {
+    if (std::min({given.kv_heads, given.block_bytes, given.sketch_bytes}) <= 0) {
+      throw std::invalid_argument("a layer's KV heads, block size and sketch size must be positive");
+    }
+    const LayerFormat layer{.index = std::ssize(layers),
+                            .first_item = items,
+                            .offset = bytes,
+                            .blocks = given.kv_heads * kPageBlocks,
+                            .block_bytes = given.block_bytes,
+                            .sketches_bytes = given.kv_heads * given.sketch_bytes};
+    layers.push_back(layer);
+    items += layer.items();
+    bytes = layer.item_offset(layer.items());
+    block_slot_bytes = std::max(block_slot_bytes, layer.stored_bytes(kFirstBlockItem));
+    sketch_slot_bytes = std::max(sketch_slot_bytes, layer.stored_bytes(kRecordItem));
+  }
+}
+
+void PageFormat::seal(std::byte* page, std::uint64_t first_key) const {
+  for (const LayerFormat& layer : layers) {
+    std::byte* record = page + layer.item_offset(kRecordItem);
+    // Backwards, since the record's own checksum covers those of the blocks.
+    for (std::int64_t item = layer.items() - 1; item >= 0; --item) {
+      storage::store_checksum(std::span(page + layer.item_offset(item), layer.checked_bytes(item)),
+                              first_key + layer.first_item + item, record + layer.checksum_offset(item));
+    }
+  }
+}
+
+}  // namespace longreach::memory

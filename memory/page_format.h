@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "kernels/tensor.h"
+#include "memory/layout.h"
+#include "storage/checksum.h"
+#include "storage/file.h"
+
+namespace longreach::memory {
+
+// An item is what one slot holds. Those of a layer are its sketch record, which is item 0, and then its
+// blocks as [KV head][block]. They lie in that order on disk, each padded to whole sectors.
+//
+// The record is the checksums of the blocks, the sketches, and then the checksum of both.
+inline constexpr std::int64_t kRecordItem = 0;
+inline constexpr std::int64_t kFirstBlockItem = 1;
+
+struct LayerFormat {
+  std::int64_t index = 0;
+  std::int64_t first_item = 0;  // Among the items of the page.
+  std::int64_t offset = 0;      // In the stored page.
+  std::int64_t blocks = 0;
+  std::int64_t block_bytes = 0;
+  std::int64_t sketches_bytes = 0;
+
+  std::int64_t items() const { return kFirstBlockItem + blocks; }
+
+  // Offsets in the record.
+  std::int64_t sketches_offset() const { return blocks * storage::kChecksumBytes; }
+  std::int64_t checksum_offset(std::int64_t item) const {
+    return item == kRecordItem ? checked_bytes(item) : (item - kFirstBlockItem) * storage::kChecksumBytes;
+  }
+
+  // The bytes that an item's checksum covers, and those that the item takes in a slot and on disk.
+  std::int64_t checked_bytes(std::int64_t item) const {
+    return item == kRecordItem ? sketches_offset() + sketches_bytes : block_bytes;
+  }
+  std::int64_t stored_bytes(std::int64_t item) const {
+    const std::int64_t trailer = item == kRecordItem ? storage::kChecksumBytes : 0;
+    return kernels::round_up(checked_bytes(item) + trailer, storage::kSectorBytes);
+  }
+
+  // In the stored page.
+  std::int64_t item_offset(std::int64_t item) const {
+    if (item == kRecordItem) return offset;
+    return offset + stored_bytes(kRecordItem) + (item - kFirstBlockItem) * stored_bytes(item);
+  }
+};
+
+struct PageFormat {
+  // Throws std::invalid_argument unless there are layers, and all their sizes are positive.
+  explicit PageFormat(const PageLayout& layout);
+
+  // Fills in the checksums of a stored page, whose items have consecutive keys.
+  void seal(std::byte* page, std::uint64_t first_key) const;
+
+  std::vector<LayerFormat> layers;
+  std::int64_t items = 0;
+  std::int64_t bytes = 0;
+  std::int64_t block_slot_bytes = 0;
+  std::int64_t sketch_slot_bytes = 0;
+};
+
+}  // namespace longreach::memory

@@ -1,0 +1,55 @@
+#include "memory/page_writer.h"
+
+#include <system_error>
+#include <utility>
+
+namespace longreach::memory {
+
+PageWriter::PageWriter(kernels::Device& device, const storage::Folder& folder, std::int64_t page_bytes)
+    : folder_(folder), page_bytes_(page_bytes) {
+  for (Staging& staging : staging_) staging.buffer = device.allocate_host(page_bytes);
+}
+
+std::byte* PageWriter::stage() {
+  poll();
+  if (queue_.size() == kBuffers) retire_oldest();
+  report();
+  return staging_[pushed_ % kBuffers].buffer.data();
+}
+
+// A page may go while its write is queued. Writes keep their order, so the next owner of its extent wins.
+void PageWriter::write(const std::shared_ptr<StoredPage>& page) {
+  Staging& staging = staging_[pushed_++ % kBuffers];
+  staging.page = page;
+  page->staged = staging.buffer.data();
+  queue_.push({&page->extent.file(), page->extent.offset(), staging.buffer.bytes().first(page_bytes_)});
+}
+
+void PageWriter::flush() {
+  while (queue_.size() > 0) retire_oldest();
+  report();
+}
+
+void PageWriter::poll() {
+  while (queue_.ready()) retire_oldest();
+}
+
+void PageWriter::check(const StoredPage& page) const {
+  if (page.write_errno != 0) throw folder_.write_error({page.write_errno, std::generic_category()});
+}
+
+void PageWriter::retire_oldest() {
+  Staging& staging = staging_[(pushed_ - queue_.size()) % kBuffers];
+  const std::error_code error = queue_.pop();
+  if (const std::shared_ptr<StoredPage> page = std::exchange(staging.page, {}).lock()) {
+    page->staged = nullptr;
+    page->write_errno = error.value();
+    if (error && unreported_.expired()) unreported_ = page;
+  }
+}
+
+void PageWriter::report() {
+  if (const std::shared_ptr<StoredPage> page = std::exchange(unreported_, {}).lock()) check(*page);
+}
+
+}  // namespace longreach::memory

@@ -1,0 +1,113 @@
+#include "memory/slot_pool.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+#include <stdexcept>
+
+namespace longreach::memory {
+namespace {
+
+// Hundreds of gigabytes take only hundreds of mappings, and no one request is huge.
+constexpr std::int64_t kSlabBytes = std::int64_t{1} << 30;
+
+// Each eviction of the least recent key costs a cycle one hit, so this trades a sixteenth more misses for
+// taking over an idle context's slots within some tens of cycles.
+constexpr std::int64_t kDrainPeriod = 16;
+
+// Half empty, so that most chains have one link.
+std::size_t bucket_count(std::int64_t slots) { return std::bit_ceil<std::size_t>(2 * slots + 2); }
+
+}  // namespace
+
+SlotPool::SlotPool(kernels::Device& device, std::int64_t slots, std::int64_t slot_bytes, Eviction eviction)
+    : capacity_(slots),
+      slot_bytes_(slot_bytes),
+      slab_slots_(std::max<std::int64_t>(1, kSlabBytes / slot_bytes)),
+      eviction_(eviction) {
+  constexpr Slot kMost = std::numeric_limits<Slot>::max();
+  if (slots < 0 || slots > kMost) {
+    throw std::invalid_argument(fmt::format("a pool holds 0 to {} slots, not {}", kMost, slots));
+  }
+  for (std::int64_t first = 0; first < slots; first += slab_slots_) {
+    slabs_.push_back(device.allocate_host(std::min(slab_slots_, slots - first) * slot_bytes));
+  }
+  entries_.reserve(slots);
+  buckets_.assign(bucket_count(slots), kNoSlot);
+  bucket_shift_ = std::countl_zero(buckets_.size()) + 1;
+}
+
+std::int64_t SlotPool::ram_bytes(std::int64_t slots, std::int64_t slot_bytes) {
+  return slots * slot_bytes +
+         static_cast<std::int64_t>(slots * sizeof(Entry) + bucket_count(slots) * sizeof(Slot));
+}
+
+Slot SlotPool::claim(Key key) {
+  if (used_ == capacity_) evict();
+  const Slot slot = take_free();
+  Entry& entry = entries_[slot];
+  entry.key = key;
+  entry.chain = std::exchange(buckets_[bucket(key)], slot);
+  entry.pins = 1;
+  entry.state = State::kFilling;
+  ++used_;
+  ++pinned_;
+  return slot;
+}
+
+void SlotPool::fail(Slot slot, std::exception_ptr error) {
+  entries_[slot].error = std::move(error);
+  forget(slot);
+}
+
+void SlotPool::erase(Key key) {
+  const Slot slot = find(key);
+  if (slot == kNoSlot) return;
+  pin(slot);
+  forget(slot);
+  unpin(slot);
+}
+
+void SlotPool::unpin(Slot slot) {
+  Entry& entry = entries_[slot];
+  if (--entry.pins > 0) return;
+  --pinned_;
+  if (entry.state != State::kReady) return release(slot);
+  entry.older = newest_;
+  entry.newer = kNoSlot;
+  (newest_ == kNoSlot ? oldest_ : entries_[newest_].newer) = slot;
+  newest_ = slot;
+}
+
+void SlotPool::forget(Slot slot) {
+  Entry& entry = entries_[slot];
+  if (std::exchange(entry.state, State::kForgotten) == State::kForgotten) return;
+  Slot* link = &buckets_[bucket(entry.key)];
+  while (*link != slot) link = &entries_[*link].chain;
+  *link = entry.chain;
+}
+
+void SlotPool::release(Slot slot) {
+  forget(slot);
+  entries_[slot].error = nullptr;
+  entries_[slot].chain = std::exchange(free_, slot);
+  --used_;
+}
+
+void SlotPool::evict() {
+  const bool take_newest = eviction_ == Eviction::kCyclic && ++evictions_ % kDrainPeriod != 0;
+  const Slot victim = take_newest ? newest_ : oldest_;
+  unlink(victim);
+  release(victim);
+}
+
+Slot SlotPool::take_free() {
+  if (free_ != kNoSlot) return std::exchange(free_, entries_[free_].chain);
+  const auto slot = static_cast<Slot>(entries_.size());
+  entries_.push_back({.data = slabs_[slot / slab_slots_].data() + slot % slab_slots_ * slot_bytes_});
+  return slot;
+}
+
+}  // namespace longreach::memory
