@@ -1,0 +1,20 @@
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(spdlog REQUIRED)
+pkg_check_modules(TOOLS_TEXT REQUIRED IMPORTED_TARGET libutf8proc uchardet)
+
+longreach_library(tools
+  ask.cpp bench.cpp command_line.cpp console.cpp encoding.cpp file_format.cpp input.cpp json.cpp
+  option_values.cpp process.cpp progress.cpp quantity.cpp questions.cpp selftest.cpp sources.cpp tokenize.cpp
+  unicode.cpp)
+target_link_libraries(longreach_tools
+  PUBLIC longreach_engine
+  PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json spdlog::spdlog PkgConfig::TOOLS_TEXT)
+# Optimising CLI11 would take longer than every run of it together.
+set_source_files_properties(command_line.cpp PROPERTIES
+  COMPILE_OPTIONS -O0
+  COMPILE_DEFINITIONS LONGREACH_VERSION="${PROJECT_VERSION}")
+
+add_executable(longreach main.cpp)
+target_link_libraries(longreach PRIVATE longreach_tools)
+set_target_properties(longreach PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

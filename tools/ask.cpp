@@ -1,0 +1,146 @@
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "tools/commands.h"
+#include "tools/input.h"
+#include "tools/json.h"
+#include "tools/process.h"
+#include "tools/progress.h"
+#include "tools/questions.h"
+#include "tools/sources.h"
+#include "tools/stopwatch.h"
+#include "tools/unicode.h"
+
+namespace longreach::tools {
+namespace {
+
+constexpr int kWidestSource = 160;
+
+std::vector<std::string> gather_questions(const AskCommand& command, InputReader& input) {
+  std::vector<std::string> questions = command.questions;
+  if (command.questions_file) {
+    for (std::string& question : parse_questions(input.read(*command.questions_file))) {
+      questions.push_back(std::move(question));
+    }
+  }
+  if (questions.empty())
+    throw std::invalid_argument("there is no question. Add -q \"QUESTION\" or --questions FILE.");
+  return questions;
+}
+
+std::int64_t tokens_needed(const Corpus& corpus, const std::vector<std::string>& questions) {
+  std::int64_t most = 0;
+  for (const std::string& question : questions) most = std::max(most, corpus.tokens_needed(question));
+  return most;
+}
+
+Json to_json(const std::vector<Source>& sources) {
+  std::vector<Json> items;
+  items.reserve(sources.size());
+  for (const Source& source : sources) {
+    items.push_back(Json::object({{"file", source.file},
+                                  {"line", source.line},
+                                  {"last_line", source.last_line},
+                                  {"page", nullptr},
+                                  {"text", source.text}}));
+  }
+  return Json::array(items);
+}
+
+// Puts questions to a reader, and prints what comes back.
+struct Interview {
+  const Engine& engine;
+  Reader& reader;
+  const Observer& observer;
+  Console& console;
+  double ingest_seconds;
+
+  Answer ask(const std::string& question, const std::function<void(std::string_view)>& on_text) const {
+    console.set_status("Answering...");
+    Answer answer = reader.ask(question, on_text, observer);
+    console.clear_status();
+    return answer;
+  }
+
+  Answer answer_as_text(const std::string& question) const {
+    bool line_open = false;
+    Answer answer = ask(question, [&](std::string_view piece) {
+      console.clear_status();
+      print(printable(piece));
+      if (!piece.empty()) line_open = !piece.ends_with('\n');
+    });
+    if (line_open || answer.text.empty()) print("\n");
+    if (!answer.sources.empty()) {
+      const int width = terminal_width(STDOUT_FILENO);
+      print("\n");
+      print(describe_sources(question, answer, width > 0 ? std::min(width, kWidestSource) : kWidestSource));
+    }
+    return answer;
+  }
+
+  Answer answer_as_json(const std::string& question) const {
+    const std::int64_t read_before = engine.tier_use().disk_read_bytes;
+    const Stopwatch answering;
+    Answer answer = ask(question, [](std::string_view) {});
+    const TierUse tiers = engine.tier_use();
+    print(Json::object({{"question", question},
+                        {"answer", answer.text},
+                        {"complete", answer.complete},
+                        {"sources", to_json(answer.sources)},
+                        {"context_tokens", answer.context_tokens},
+                        {"cached_tokens", std::int64_t{0}},
+                        {"generated_tokens", answer.generated_tokens},
+                        {"ingest_seconds", ingest_seconds},
+                        {"answer_seconds", answering.seconds()},
+                        {"disk_bytes", tiers.disk_bytes},
+                        {"disk_read_bytes", tiers.disk_read_bytes - read_before},
+                        {"peak_rss_bytes", peak_resident_bytes()}})
+              .line());
+    return answer;
+  }
+};
+
+}  // namespace
+
+void run(const AskCommand& command, Console& console) {
+  InputReader input(console, command.engine.ram_bytes);
+  const std::vector<std::string> questions = gather_questions(command, input);
+  std::vector<Document> documents;
+  documents.reserve(command.files.size());
+  for (const std::string& file : command.files) documents.push_back(input.read(file));
+
+  ProgressMeter meter(console);
+  const Model model(command.model, meter.observer());
+  if (documents.empty() && input.stdin_left_unread()) {
+    console.warn("standard input is not read. To ask about it, give '-' as the file.");
+  }
+  console.set_status("Tokenizing...");
+  const Corpus corpus(model, std::move(documents), command.reader);
+  Engine engine(model, command.engine, tokens_needed(corpus, questions), meter.observer());
+  console.debug(fmt::format("{} on {}", command.model, engine.describe()));
+
+  announce_ingest(console, corpus.tokens(), engine, command.engine.store);
+  const Observer observer = meter.observer(&engine);
+  const Stopwatch ingesting;
+  Reader reader(engine, corpus, observer);
+  const Interview interview{engine, reader, observer, console, ingesting.seconds()};
+  console.debug(fmt::format("read {} tokens in {:.1f} s", corpus.tokens(), interview.ingest_seconds));
+  console.clear_status();
+
+  for (const std::string& question : questions) {
+    if (!command.json && questions.size() > 1) {
+      print(fmt::format("{}## {}\n", &question == &questions.front() ? "" : "\n", printable(question)));
+    }
+    const Answer answer =
+        command.json ? interview.answer_as_json(question) : interview.answer_as_text(question);
+    if (!answer.complete) {
+      console.note(fmt::format("The answer was cut at {} tokens. Raise --max-tokens for more.",
+                               command.reader.sampling.max_tokens));
+    }
+  }
+}
+
+}  // namespace longreach::tools

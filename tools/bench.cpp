@@ -1,0 +1,174 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <set>
+#include <stdexcept>
+
+#include "engine/context.h"
+#include "tools/commands.h"
+#include "tools/input.h"
+#include "tools/json.h"
+#include "tools/process.h"
+#include "tools/progress.h"
+#include "tools/quantity.h"
+#include "tools/stopwatch.h"
+#include "tools/unicode.h"
+
+namespace longreach::tools {
+namespace {
+
+constexpr const char* kLicences = "/usr/share/common-licenses";
+// A copy of a context repeats the part of a page at its end.
+constexpr std::int64_t kCopiedTokens = 256;
+
+struct Test {
+  bool prefill;
+  std::int64_t tokens;
+
+  std::string name() const { return fmt::format("{}{}", prefill ? "pp" : "tg", tokens); }
+};
+
+// In tokens a second.
+struct Speed {
+  double mean;
+  double spread;  // The sample's standard deviation.
+};
+
+std::vector<Test> list_tests(const BenchCommand& command) {
+  std::vector<Test> tests;
+  for (const std::int64_t tokens : command.prefill) {
+    if (tokens > 0) tests.push_back({true, tokens});
+  }
+  for (const std::int64_t tokens : command.decode) {
+    if (tokens > 0) tests.push_back({false, tokens});
+  }
+  if (tests.empty()) throw std::invalid_argument("there is nothing to time. Give -p or -n a count above 0.");
+  return tests;
+}
+
+std::string read_licences(InputReader& input) {
+  std::set<std::filesystem::path> files;
+  std::error_code missing;
+  for (const auto& entry : std::filesystem::directory_iterator(kLicences, missing)) {
+    if (entry.is_regular_file() && !entry.is_symlink()) files.insert(entry.path());
+  }
+  if (files.empty()) {
+    throw std::runtime_error(fmt::format("there is no text in {}. Give one with --text FILE.", kLicences));
+  }
+  std::string text;
+  for (const std::filesystem::path& file : files) text += input.read(file).text;
+  return text;
+}
+
+void repeat_to(std::int64_t length, std::vector<Token>& tokens, Console& console) {
+  const std::int64_t period = std::ssize(tokens);
+  if (period >= length) return;
+  console.note(fmt::format("The text has {} tokens, so it is repeated to reach {}.", format_count(period),
+                           format_count(length)));
+  tokens.resize(length);
+  for (std::int64_t i = period; i < length; ++i) tokens[i] = tokens[i - period];
+}
+
+double time_once(const Test& test, const Context& base, std::span<const Token> text) {
+  const Observer interruptible{.progress = [](const Progress&) { check_interrupt(); }};
+  const std::span<const Token> next = text.subspan(base.size(), test.tokens);
+  Context context(base);
+  const Stopwatch stopwatch;
+  if (test.prefill) {
+    context.ingest(next, interruptible);
+  } else {
+    for (const Token& token : next) context.extend({&token, 1}, interruptible);
+  }
+  return static_cast<double>(test.tokens) / stopwatch.seconds();
+}
+
+Speed measure(const Test& test, const Context& base, std::span<const Token> text, std::int64_t repetitions) {
+  time_once(test, base, text);  // The warm-up.
+  std::vector<double> rates(repetitions);
+  for (double& rate : rates) rate = time_once(test, base, text);
+  const auto count = static_cast<double>(repetitions);
+  const double mean = std::accumulate(rates.begin(), rates.end(), 0.0) / count;
+  double squares = 0;
+  for (const double rate : rates) squares += (rate - mean) * (rate - mean);
+  return {mean, repetitions > 1 ? std::sqrt(squares / (count - 1)) : 0};
+}
+
+// Prints each result as it comes: a row of a Markdown table, or a line of JSON.
+class Report {
+ public:
+  Report(const BenchCommand& command, const Engine& engine)
+      : model_(printable_line(command.model)), backend_(engine.describe()), json_(command.json) {
+    if (json_) return;
+    print_row("model", "backend", "test", "t/s");
+    print_row(std::string(model_width(), '-'), std::string(backend_.size(), '-'), rule(kTestWidth),
+              rule(kSpeedWidth));
+  }
+
+  void add(const Test& test, std::int64_t depth, const Speed& speed) const {
+    if (json_) {
+      print(Json::object({{"test", test.name()},
+                          {"depth", depth},
+                          {"tokens_per_second", speed.mean},
+                          {"spread", speed.spread},
+                          {"model", model_},
+                          {"backend", backend_}})
+                .line());
+    } else {
+      print_row(model_, backend_, depth > 0 ? fmt::format("{} @ d{}", test.name(), depth) : test.name(),
+                fmt::format("{:.2f} ± {:.2f}", speed.mean, speed.spread));
+    }
+  }
+
+ private:
+  static constexpr int kTestWidth = 16;
+  static constexpr int kSpeedWidth = 17;
+
+  static std::string rule(int width) { return std::string(width - 1, '-') + ':'; }
+  int model_width() const { return std::max(columns(model_), columns("model")); }
+
+  void print_row(std::string_view model, std::string_view backend, std::string_view test,
+                 std::string_view speed) const {
+    print(fmt::format("| {:<{}} | {:<{}} | {:>{}} | {:>{}} |\n", model, model_width(), backend,
+                      backend_.size(), test, kTestWidth, speed, kSpeedWidth));
+  }
+
+  std::string model_;
+  std::string backend_;
+  bool json_;
+};
+
+}  // namespace
+
+void run(const BenchCommand& command, Console& console) {
+  const std::vector<Test> tests = list_tests(command);
+  const std::set<std::int64_t> depths(command.depths.begin(), command.depths.end());
+  const std::int64_t deepest = *depths.rbegin();
+  std::int64_t length = 0;
+  for (const Test& test : tests) length = std::max(length, deepest + test.tokens);
+
+  InputReader input(console, command.engine.ram_bytes);
+  const std::string text = command.text_file ? input.read(*command.text_file).text : read_licences(input);
+  ProgressMeter meter(console);
+  const Model model(command.model, meter.observer());
+  std::vector<Token> tokens = model.tokenize(text);
+  Engine engine(model, command.engine, length + kCopiedTokens, meter.observer());
+  repeat_to(length, tokens, console);
+  if (deepest > 0) announce_ingest(console, deepest, engine, command.engine.store);
+
+  console.clear_status();
+  const Report report(command, engine);
+  Context base(engine);
+  for (const std::int64_t depth : depths) {
+    if (depth > 0) base.ingest(std::span(tokens).first(depth).subspan(base.size()), meter.observer(&engine));
+    for (const Test& test : tests) {
+      console.set_status(fmt::format("Timing {} at depth {}...", test.name(), format_count(depth)));
+      const Speed speed = measure(test, base, tokens, command.repetitions);
+      console.clear_status();
+      report.add(test, depth, speed);
+    }
+  }
+}
+
+}  // namespace longreach::tools

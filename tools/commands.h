@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/options.h"
+#include "engine/reader.h"
+#include "tools/console.h"
+
+namespace longreach::tools {
+
+constexpr const char* kDefaultModel = "HuggingFaceTB/SmolLM2-360M-Instruct";
+
+struct AskCommand {
+  std::vector<std::string> files;
+  std::vector<std::string> questions;
+  std::optional<std::string> questions_file;
+  std::string model = kDefaultModel;
+  EngineOptions engine;
+  ReaderOptions reader;
+  bool json = false;
+};
+
+struct TokenizeCommand {
+  std::string file;
+  std::string model = kDefaultModel;
+  bool ids = false;
+  bool json = false;
+};
+
+struct BenchCommand {
+  std::vector<std::int64_t> prefill = {512};
+  std::vector<std::int64_t> decode = {64};
+  std::vector<std::int64_t> depths = {0};
+  std::int64_t repetitions = 3;
+  std::optional<std::string> text_file;
+  std::string model = kDefaultModel;
+  EngineOptions engine;
+  bool json = false;
+};
+
+struct SelftestCommand {
+  bool json = false;
+};
+
+// Each writes its results to standard output. Wrong usage is std::invalid_argument, and any other
+// std::exception is a failure.
+void run(const AskCommand& command, Console& console);
+void run(const TokenizeCommand& command, Console& console);
+void run(const BenchCommand& command, Console& console);
+void run(const SelftestCommand& command, Console& console);
+
+}  // namespace longreach::tools

@@ -1,0 +1,60 @@
+#include "tools/file_format.h"
+
+#include <fmt/core.h>
+
+#include <stdexcept>
+
+#include "tools/unicode.h"
+
+namespace longreach::tools {
+namespace {
+
+using namespace std::string_view_literals;
+
+struct Format {
+  std::string_view signature;
+  std::string_view kind;
+  std::string_view remedy;
+  std::size_t offset = 0;
+};
+
+constexpr std::string_view kRecognise =
+    "Only text is read: extract its words first, for example with tesseract.";
+constexpr std::string_view kUnpack = "Unpack it, and give the text files that it holds.";
+constexpr std::string_view kSaveAsText = "Save or export it as plain text.";
+
+constexpr Format kFormats[] = {
+    {"%PDF-", "a PDF", "Extract its text first, for example with pdftotext."},
+    {"\x89PNG\r\n", "a PNG image", kRecognise},
+    {"\xFF\xD8\xFF", "a JPEG image", kRecognise},
+    {"GIF87a", "a GIF image", kRecognise},
+    {"GIF89a", "a GIF image", kRecognise},
+    {"WEBPVP8", "a WebP image", kRecognise, 8},
+    {"II*\0"sv, "a TIFF image", kRecognise},
+    {"MM\0*"sv, "a TIFF image", kRecognise},
+    {"PK\x03\x04", "a zip archive, or a document such as .docx or .epub",
+     "Unpack it, or convert it to plain text, for example with pandoc."},
+    {"\x1F\x8B", "a gzip archive", kUnpack},
+    {"1AY&SY", "a bzip2 archive", kUnpack, 4},
+    {"\xFD\x37zXZ", "an xz archive", kUnpack},
+    {"\x28\xB5\x2F\xFD", "a Zstandard archive", kUnpack},
+    {"7z\xBC\xAF", "a 7-Zip archive", kUnpack},
+    {"Rar!\x1A", "a RAR archive", kUnpack},
+    {"\0ustar"sv, "a tar archive", kUnpack, 256},
+    {"\xD0\xCF\x11\xE0", "a Microsoft Office document", kSaveAsText},
+    {"{\\rtf1", "an RTF document", kSaveAsText},
+    {"\177ELF", "a compiled program", "Give its source or its documentation."},
+};
+
+}  // namespace
+
+void refuse_binary_format(std::string_view name, std::string_view head) {
+  for (const Format& format : kFormats) {
+    if (head.size() > format.offset && head.substr(format.offset).starts_with(format.signature)) {
+      throw std::runtime_error(
+          fmt::format("{} is {}, not plain text. {}", printable_line(name), format.kind, format.remedy));
+    }
+  }
+}
+
+}  // namespace longreach::tools

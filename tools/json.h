@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace longreach::tools {
+
+// A JSON value, already written out, which spares each command the compile time of a JSON library. It is
+// printable ASCII, whatever went in: invalid UTF-8 becomes U+FFFD, and a number that is not finite, null.
+class Json {
+ public:
+  Json(std::nullptr_t);
+  Json(bool value);
+  Json(std::int64_t value);
+  Json(double value);
+  Json(const std::string& value);
+  Json(const char*) = delete;  // It would become a bool.
+
+  static Json array(std::span<const Json> items);
+  static Json array(std::span<const std::int32_t> numbers);
+  static Json object(std::initializer_list<std::pair<std::string, Json>> members);
+
+  std::string line() const { return text_ + '\n'; }
+
+ private:
+  Json() = default;
+
+  std::string text_;
+};
+
+}  // namespace longreach::tools

@@ -1,0 +1,38 @@
+#include <new>
+#include <stdexcept>
+
+#include "tools/command_line.h"
+#include "tools/process.h"
+
+namespace {
+
+constexpr int kFailedStatus = 1;
+constexpr int kUsageStatus = 2;
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  using namespace longreach::tools;
+  prepare_process();
+  Console console;
+  try {
+    if (const auto command = parse_command_line({argv + 1, argv + argc}, console)) {
+      std::visit([&](const auto& options) { run(options, console); }, *command);
+    }
+    return 0;
+  } catch (const Interrupted&) {
+    console.note("\nInterrupted.");
+    return kInterruptedStatus;
+  } catch (const OutputClosed&) {
+    return kFailedStatus;
+  } catch (const std::invalid_argument& error) {
+    console.error(error.what());
+    return kUsageStatus;
+  } catch (const std::bad_alloc&) {
+    console.error("out of memory. Lower --ram, or choose a smaller model.");
+    return kFailedStatus;
+  } catch (const std::exception& error) {
+    console.error(error.what());
+    return kFailedStatus;
+  }
+}

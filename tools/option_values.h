@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <initializer_list>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace longreach::tools {
+
+// These check the value of one option. They throw std::invalid_argument with what they expected, and leave it
+// to the caller to name the option.
+
+constexpr std::int64_t kMaxTokens = std::int64_t{1} << 30;
+
+std::int64_t count_between(const std::string& text, std::int64_t least, std::int64_t most = kMaxTokens);
+// Token counts, separated by commas.
+std::vector<std::int64_t> count_list(const std::string& text);
+float real_between(const std::string& text, double least, double most);
+std::int64_t size_cap(const std::string& text);
+const std::string& not_empty(const std::string& text);
+const std::string& utf8_text(const std::string& text);
+std::string question_text(const std::string& text);
+void check_device(const std::string& text);
+
+template <typename Value>
+Value one_of(const std::string& text, std::initializer_list<std::pair<std::string_view, Value>> choices) {
+  std::string names;
+  for (const auto& [name, value] : choices) {
+    if (name == text) return value;
+    names.append(names.empty() ? "" : " or ").append(name);
+  }
+  throw std::invalid_argument("expected " + names + ", found '" + text + "'");
+}
+
+// $XDG_CACHE_HOME/longreach, or else ~/.cache/longreach.
+std::filesystem::path default_store();
+
+}  // namespace longreach::tools

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <string_view>
+
+namespace longreach::tools {
+
+// The user pressed Ctrl-C, or the process got SIGTERM.
+struct Interrupted : std::exception {};
+// Whoever read standard output has gone, as `head` does.
+struct OutputClosed : std::exception {};
+
+// Call once, before any file is opened or thread started. From then on a first SIGINT or SIGTERM makes
+// check_interrupt() throw, and a second ends the process at once.
+void prepare_process();
+constexpr int kInterruptedStatus = 130;
+
+void check_interrupt();
+
+// Waits for poll() `events` on a descriptor, and throws Interrupted sooner than wait for ever.
+void wait_for(int descriptor, short events);
+
+// Writes to standard output, unbuffered. Throws OutputClosed, Interrupted or std::runtime_error.
+void print(std::string_view text);
+
+// The columns of the terminal that a descriptor leads to, or 0 if it leads elsewhere.
+int terminal_width(int descriptor);
+
+std::int64_t peak_resident_bytes();
+
+}  // namespace longreach::tools

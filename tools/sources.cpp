@@ -1,0 +1,98 @@
+#include "tools/sources.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <map>
+#include <set>
+#include <sstream>
+#include <vector>
+
+#include "tools/unicode.h"
+
+namespace longreach::tools {
+namespace {
+
+constexpr std::string_view kIndent = "    ";
+constexpr std::string_view kEllipsis = "...";
+
+using Weights = std::map<std::string, int>;
+
+std::vector<std::string> split_words(std::string_view text) {
+  std::vector<std::string> words;
+  std::istringstream stream{std::string(text)};
+  for (std::string word; stream >> word;) words.push_back(printable_line(word));
+  return words;
+}
+
+std::string key_of(std::string_view word) {
+  std::string key;
+  for (const unsigned char c : word) {
+    if (std::ispunct(c) == 0) key += static_cast<char>(std::tolower(c));
+  }
+  return key;
+}
+
+// Length stands in for rarity. What the answer adds to the question is what a reader wants to check.
+Weights weigh_words(std::string_view question, std::string_view answer) {
+  Weights weights;
+  for (const auto& [text, factor] : {std::pair(question, 1), std::pair(answer, 2)}) {
+    for (const std::string& word : split_words(text)) {
+      const std::string key = key_of(word);
+      const bool numeric = key.find_first_of("0123456789") != std::string::npos;
+      if (numeric || key.size() > 3)
+        weights.emplace(key, factor * (numeric ? 10 : static_cast<int>(key.size())));
+    }
+  }
+  return weights;
+}
+
+// The score of the words from `first` on that fit in `width` columns, each counted once.
+int score(const std::vector<std::string>& words, std::size_t first, const Weights& weights, int width) {
+  std::set<std::string> seen;
+  int total = 0;
+  for (std::size_t i = first; i < words.size(); ++i) {
+    width -= columns(words[i]) + 1;
+    if (width < 0) break;
+    const auto found = weights.find(key_of(words[i]));
+    if (found != weights.end() && seen.insert(found->first).second) total += found->second;
+  }
+  return total;
+}
+
+std::string excerpt(std::string_view passage, const Weights& weights, int width) {
+  const std::vector<std::string> words = split_words(passage);
+  std::vector<int> scores;
+  int rest = -1;
+  for (const std::string& word : words) rest += columns(word) + 1;
+  // No later start is tried once the rest fits.
+  for (std::size_t first = 0; first < words.size(); ++first) {
+    scores.push_back(score(words, first, weights, width - 2 * columns(kEllipsis)));
+    if (rest + (first > 0 ? columns(kEllipsis) : 0) <= width) break;
+    rest -= columns(words[first]) + 1;
+  }
+  // The middle of a run of equal scores has context on both sides.
+  const auto best = std::max_element(scores.begin(), scores.end());
+  const auto worse = std::find_if(best, scores.end(), [&](int value) { return value < *best; });
+  const std::size_t first = best == scores.begin() ? 0 : (best - scores.begin()) + (worse - best) / 2;
+
+  std::string line(first > 0 ? kEllipsis : "");
+  for (std::size_t i = first; i < words.size(); ++i) line.append(i > first ? " " : "").append(words[i]);
+  return fit(line, width);
+}
+
+}  // namespace
+
+std::string describe_sources(std::string_view question, const Answer& answer, int width) {
+  const Weights weights = weigh_words(question, answer.text);
+  std::string text = "Sources:\n";
+  for (const Source& source : answer.sources) {
+    text += fmt::format("  {}:{}", printable_line(source.file), source.line);
+    if (source.last_line > source.line) text += fmt::format("-{}", source.last_line);
+    text += fmt::format("\n{}{}\n", kIndent, excerpt(source.text, weights, width - columns(kIndent)));
+  }
+  return text;
+}
+
+}  // namespace longreach::tools
