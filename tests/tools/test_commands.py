@@ -1,0 +1,69 @@
+"""Help, `tokenize`, `bench` and `selftest`."""
+
+import json
+import os
+import re
+
+import pytest
+
+
+def test_version_and_help(longreach):
+    assert re.fullmatch(r"longreach \d+\.\d+\.\d+\n", longreach.run("--version").stdout)
+    overview = longreach.run("--help").stdout
+    for command in ("ask", "tokenize", "bench", "selftest"):
+        assert command in overview
+        assert f"Usage: longreach {command}" in longreach.run(command, "--help").stdout
+
+
+def test_tokenize(longreach, model):
+    tokenize = ["tokenize", "-", "-m", model]
+    assert longreach.run(*tokenize, input="Hello world").stdout == "2\n"
+    assert json.loads(longreach.run(*tokenize, "--ids", input="Hello world").stdout) == [19556, 905]
+    assert longreach.json(*tokenize, input="Hello world") == [{"file": "stdin", "tokens": 2}]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"])
+def test_how_a_file_was_saved_changes_no_token(longreach, model, tmp_path, encoding):
+    text = "The café’s “special” costs €5.\n\nIt is the same each day.\n"
+    saved = tmp_path / "saved.txt"
+    saved.write_text(text, encoding=encoding, newline="\r\n")
+    tokenize = ["tokenize", "-m", model, "--ids"]
+    assert longreach.run(*tokenize, saved).stdout == longreach.run(*tokenize, "-", input=text).stdout
+
+
+def test_a_named_pipe_is_a_file(longreach, model, tmp_path):
+    pipe = tmp_path / "pipe"
+    os.mkfifo(pipe)
+    process = longreach.start("tokenize", "-m", model, pipe)
+    pipe.write_text("Hello world")
+    assert process.communicate(timeout=60)[0] == "2\n"
+
+
+def test_bench_prints_a_table(longreach, model, diary):
+    result = longreach.run(
+        "bench", "-m", model, "-p", "8", "-n", "2", "-d", "0,40", "-r", "2", "--text", diary(1)
+    )
+    header, _, *rows = (
+        [cell.strip() for cell in line.split("|")[1:-1]] for line in result.stdout.splitlines()
+    )
+    assert header[-2:] == ["test", "t/s"]
+    assert [row[-2] for row in rows] == ["pp8", "tg2", "pp8 @ d40", "tg2 @ d40"]
+    assert all(re.fullmatch(r"\d+\.\d\d ± \d+\.\d\d", row[-1]) for row in rows)
+    assert "repeated" in result.stderr
+
+
+def test_bench_prints_json(longreach, model):
+    records = longreach.json("bench", "-m", model, "-p", "0", "-n", "2", "-d", "0.25K,0", "-r", "1")
+    assert [(r["test"], r["depth"], r["spread"]) for r in records] == [("tg2", 0, 0), ("tg2", 256, 0)]
+    assert all(record["tokens_per_second"] > 0 for record in records)
+
+
+def test_selftest(longreach):
+    checks = longreach.json("selftest")
+    assert checks
+    assert all(check["passed"] and 0 <= check["error"] <= 1 for check in checks)
+    rows = longreach.run("selftest").stdout.splitlines()[1:]
+    for check, row in zip(checks, rows, strict=True):
+        assert row.startswith(check["device"])
+        assert check["kernel"] in row
+        assert row.endswith(" ok")
