@@ -1,0 +1,201 @@
+#include "models/text/chat_template.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <fstream>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <string_view>
+#include <utility>
+
+#include "models/error.h"
+#include "models/text/jinja/error.h"
+#include "models/text/jinja/interpreter.h"
+
+namespace longreach::models {
+namespace {
+
+namespace fs = std::filesystem;
+using jinja::Value;
+using nlohmann::json;
+using SpecialTokens = std::map<std::string, std::string>;
+
+[[noreturn]] void damaged(const fs::path& file, std::string_view cause) {
+  throw ModelError(
+      fmt::format("{}: {}.\nRepair the file, or download the model again.", file.string(), cause));
+}
+
+// A cause may quote a template or a message, which can be of any length and hold terminal codes.
+std::string one_line(std::string_view cause) {
+  constexpr std::size_t kMaxBytes = 240;
+  std::size_t size = std::min(cause.size(), kMaxBytes);
+  while (size > 0 && size < cause.size() && (cause[size] & 0xC0) == 0x80) --size;
+  std::string line(cause.substr(0, size));
+  std::ranges::replace_if(
+      line, [](unsigned char byte) { return byte < ' '; }, ' ');
+  if (size < cause.size()) return line + "...";
+  return line.ends_with('.') || line.ends_with('!') ? line : line + '.';
+}
+
+[[noreturn]] void unusable(const fs::path& file, const jinja::Error& error) {
+  throw ModelError(
+      fmt::format("{}: cannot use the chat template: {}\nPut a corrected or simpler chat_template.jinja in "
+                  "the model's folder.",
+                  file.string(), one_line(error.what())));
+}
+
+std::string read_file(const fs::path& file) {
+  std::error_code error;
+  const std::uintmax_t size = fs::file_size(file, error);
+  if (error) damaged(file, error.message());
+  // The largest configurations list some thousands of added tokens, in a few MiB.
+  if (size > 64 << 20) damaged(file, "larger than 64 MiB");
+  std::string bytes(size, '\0');
+  if (!std::ifstream(file, std::ios::binary).read(bytes.data(), std::ssize(bytes)))
+    damaged(file, "cannot be read");
+  return bytes;
+}
+
+json read_object(const std::optional<fs::path>& file) {
+  if (!file) return json::object();
+  json object = json::parse(read_file(*file), nullptr, /*allow_exceptions=*/false);
+  if (!object.is_object()) damaged(*file, "not a JSON object");
+  return object;
+}
+
+const std::string* string_at(const json& object, const char* key) {
+  const auto found = object.find(key);
+  return found != object.end() ? found->get_ptr<const std::string*>() : nullptr;
+}
+
+std::optional<std::string> template_in(const json& object, const fs::path& file) {
+  const auto found = object.find("chat_template");
+  if (found == object.end() || found->is_null()) return std::nullopt;
+  if (found->is_string()) return found->get<std::string>();
+  if (const std::string* source = string_at(*found, "default")) return *source;
+  for (const json& named : *found) {
+    const std::string* name = string_at(named, "name");
+    const std::string* source = string_at(named, "template");
+    if (name != nullptr && *name == "default" && source != nullptr) return *source;
+  }
+  damaged(file, "chat_template is neither a string nor a list with a template named \"default\"");
+}
+
+// Keeps the tokens that are already there. Keys such as add_bos_token hold no token, and are passed over.
+void add_tokens(const json& object, SpecialTokens& tokens) {
+  for (auto entry = object.begin(); entry != object.end(); ++entry) {
+    if (!entry.key().ends_with("_token")) continue;
+    const std::string* text =
+        entry->is_string() ? entry->get_ptr<const std::string*>() : string_at(*entry, "content");
+    if (text != nullptr) tokens.emplace(entry.key(), *text);
+  }
+}
+
+SpecialTokens special_tokens(const json& config, const json& legacy_map) {
+  // As in transformers, special_tokens_map.json wins only over a configuration of its own age.
+  SpecialTokens tokens;
+  if (!config.contains("added_tokens_decoder")) add_tokens(legacy_map, tokens);
+  add_tokens(config, tokens);
+  if (const auto extra = config.find("extra_special_tokens"); extra != config.end() && extra->is_object()) {
+    add_tokens(*extra, tokens);
+  }
+  add_tokens(legacy_map, tokens);
+  return tokens;
+}
+
+std::optional<std::string> token_named(const SpecialTokens& tokens, const std::string& name) {
+  const auto found = tokens.find(name);
+  return found != tokens.end() ? std::optional(found->second) : std::nullopt;
+}
+
+Value to_value(std::span<const Message> messages) {
+  const std::array keys = {Value::markup("role"), Value::markup("content")};
+  jinja::Collection list;
+  for (const auto& [role, content] : messages) {
+    // Some templates build a control token around the role, as in '<|' + role + '|>'.
+    const bool standard = role == "system" || role == "user" || role == "assistant" || role == "tool";
+    const std::array items = {Value(jinja::Text(role, standard)), Value(jinja::Text(content, false))};
+    list.push({jinja::Kind::kDict, jinja::Collection(keys, items)});
+  }
+  return {jinja::Kind::kList, std::move(list)};
+}
+
+}  // namespace
+
+struct ChatTemplate::Contents {
+  SpecialTokens tokens;
+  fs::path file;
+  std::optional<jinja::Block> program;
+};
+
+ChatTemplate::ChatTemplate(const TemplateFiles& files) {
+  const json config = read_object(files.tokenizer_config);
+  auto contents = std::make_unique<Contents>();
+  contents->tokens = special_tokens(config, read_object(files.special_tokens_map));
+
+  std::optional<std::string> source;
+  if (files.template_jinja) {
+    contents->file = *files.template_jinja;
+    source = read_file(contents->file);
+  }
+  if (!source && files.tokenizer_config) {
+    contents->file = *files.tokenizer_config;
+    source = template_in(config, contents->file);
+  }
+  if (!source && files.template_json) {
+    contents->file = *files.template_json;
+    source = template_in(read_object(contents->file), contents->file);
+  }
+  try {
+    if (source) contents->program = jinja::parse(*source);
+    if (contents->program && contents->program->empty()) throw jinja::Error("it is empty");
+  } catch (const jinja::Error& error) {
+    unusable(contents->file, error);
+  }
+  contents_ = std::move(contents);
+}
+
+ChatTemplate::ChatTemplate(ChatTemplate&&) noexcept = default;
+ChatTemplate& ChatTemplate::operator=(ChatTemplate&&) noexcept = default;
+ChatTemplate::~ChatTemplate() = default;
+
+bool ChatTemplate::present() const { return contents_->program.has_value(); }
+
+std::vector<Segment> ChatTemplate::render(std::span<const Message> messages,
+                                          bool add_generation_prompt) const {
+  const std::optional<jinja::Block>& program = contents_->program;
+  if (!program) {
+    throw ModelError(
+        "This model has no chat template, so it is probably a base model.\n"
+        "Use its instruct or chat version, or put a chat_template.jinja in its folder.");
+  }
+  std::vector<Value> names = {Value::markup("messages"), Value::markup("add_generation_prompt"),
+                              Value::markup("tools"), Value::markup("documents")};
+  std::vector<Value> values = {to_value(messages), Value::boolean(add_generation_prompt), Value::none(),
+                               Value::none()};
+  for (const auto& [name, text] : contents_->tokens) {
+    names.push_back(Value::markup(name));
+    values.push_back(Value::markup(text));
+  }
+  try {
+    return jinja::render(*program, jinja::Collection(names, values));
+  } catch (const jinja::Refusal& refusal) {
+    throw ModelError(
+        fmt::format("The model's chat template refuses these messages: {}\nChange their roles or their "
+                    "order, or use another model.",
+                    one_line(refusal.what())));
+  } catch (const jinja::Error& error) {
+    unusable(contents_->file, error);
+  }
+}
+
+std::optional<std::string> ChatTemplate::bos_token() const {
+  return token_named(contents_->tokens, "bos_token");
+}
+std::optional<std::string> ChatTemplate::eos_token() const {
+  return token_named(contents_->tokens, "eos_token");
+}
+
+}  // namespace longreach::models
