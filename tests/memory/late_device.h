@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstring>
+#include <functional>
+#include <utility>
+#include <vector>
+
+#include "kernels/device.h"
+
+namespace longreach::test {
+
+// A device with no arithmetic, whose work runs only once an event is waited for. A missing wait therefore
+// gives wrong bytes, which the CPU would hide.
+class LateDevice final : public kernels::Device {
+ public:
+  void enqueue(std::function<void()> work) { queued_.push_back(std::move(work)); }
+
+  std::string name() const override { return "late"; }
+  kernels::Buffer allocate(std::size_t size) override { return kernels::map_host_memory(size); }
+  kernels::Buffer allocate_host(std::size_t size) override { return kernels::map_host_memory(size); }
+  bool shares_host_memory() const override { return true; }
+  std::int64_t scratch_bytes(const kernels::WorkLimits&) const override { return 0; }
+
+  void copy(std::span<const kernels::Copy> copies, kernels::Stream) override {
+    enqueue([list = std::vector(copies.begin(), copies.end())] {
+      for (const kernels::Copy& one : list) std::memcpy(one.to, one.from, one.size);
+    });
+  }
+  std::unique_ptr<kernels::Event> record(kernels::Stream) override {
+    return std::make_unique<Point>(queued_);
+  }
+  void wait(kernels::Stream, const kernels::Event&) override {}
+
+ private:
+  using Work = std::vector<std::function<void()>>;
+  using ConstMatrix = kernels::ConstMatrix;
+  using Matrix = kernels::Matrix;
+  using Partial = kernels::PartialAttention;
+  using Queries = kernels::Queries;
+  using Weights = kernels::Weights;
+
+  class Point : public kernels::Event {
+   public:
+    explicit Point(Work& queued) : queued_(queued) {}
+    void synchronize() const override {
+      for (const auto& work : std::exchange(queued_, {})) work();
+    }
+
+   private:
+    Work& queued_;
+  };
+
+  std::int64_t packed_bytes(const Weights&) const override { return 0; }
+  void pack(const kernels::StoredRows&, const Weights&) override {}
+  void embed(const Weights&, std::span<const std::int32_t>, Matrix) override {}
+  void rms_norm(ConstMatrix, const float*, float, Matrix) override {}
+  void matmul(ConstMatrix, const Weights&, Matrix, kernels::Write) override {}
+  void silu_gate(Matrix, ConstMatrix) override {}
+  void store_kv(ConstMatrix, ConstMatrix, const kernels::HeadShape&, const kernels::Rope&, std::int64_t,
+                std::byte*) override {}
+  void sketch(const std::byte*, const kernels::HeadShape&, std::byte*) override {}
+  void score_blocks(const Queries&, const kernels::SketchRun&, Matrix) override {}
+  void select_blocks(Matrix, kernels::MatrixView<std::int32_t>) override {}
+  void reset(const Partial&) override {}
+  void attend(const Queries&, kernels::BlockLists, const Partial&) override {}
+  void normalize(const Partial&, Matrix) override {}
+  void measure_heat(const Queries&, kernels::BlockLists, const Partial&, Matrix) override {}
+
+  Work queued_;
+};
+
+}  // namespace longreach::test
