@@ -1,0 +1,208 @@
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "kernels/checks.h"
+#include "kernels/cpu/open.h"
+#include "kernels/devices.h"
+#include "kernels/reference/device.h"
+
+namespace longreach::kernels {
+
+namespace emulated_avx512 {
+std::unique_ptr<Device> open(const CpuSettings& settings);
+}
+
+namespace {
+
+using testing::Each;
+using testing::ElementsAre;
+using testing::FloatNear;
+using testing::Pointwise;
+
+std::vector<std::string> device_names() {
+  std::vector<std::string> names = usable_instruction_sets();
+#if defined(__x86_64__)
+  names.insert(names.end(), {"emulated-avx512", "emulated-avx512-bf16"});
+#endif
+  return names;
+}
+
+class EveryDevice : public testing::TestWithParam<std::string> {
+ protected:
+  static std::unique_ptr<Device> open(int threads) {
+#if defined(__x86_64__)
+    if (GetParam().starts_with("emulated"))
+      return emulated_avx512::open({threads, GetParam().ends_with("bf16")});
+#endif
+    return open_cpu(GetParam(), threads);
+  }
+
+  std::unique_ptr<Device> device_ = open(3);
+  Workbench bench_{*device_, 7};
+};
+
+TEST_P(EveryDevice, AgreesWithTheReference) {
+  for (const Check& check : all_checks()) EXPECT_LE(check_error(check, *device_), 1) << check.kernel;
+}
+
+TEST_P(EveryDevice, GivesTheSameBitsOnAnyNumberOfThreads) {
+  const std::unique_ptr<Device> single = open(1);
+  for (const Check& check : all_checks()) {
+    Workbench many(*device_, 2);
+    Workbench one(*single, 2);
+    EXPECT_TRUE(check.run(many) == check.run(one)) << check.kernel;
+  }
+}
+
+TEST_P(EveryDevice, MultipliesARowAlikeInAnyBatch) {
+  for (const DType type : {DType::kF32, DType::kF16, DType::kBF16, DType::kInt8}) {
+    const Weights weights = bench_.pack(type, bench_.draw(50 * 100), 100);
+    const Matrix in = bench_.random(29, 100);
+    const Matrix together = bench_.random(29, 50);
+    const Matrix alone = bench_.random(29, 50);
+    device_->matmul(in, weights, together, Write::kOverwrite);
+    for (int r = 0; r < 29; ++r)
+      device_->matmul(in.slice_rows(r, 1), weights, alone.slice_rows(r, 1), Write::kOverwrite);
+    EXPECT_EQ(bench_.download(together), bench_.download(alone));
+  }
+}
+
+TEST_P(EveryDevice, Int8SumsDoNotOverflowOnTheWorstInput) {
+  constexpr std::int64_t kInputs = 30000;
+  const Weights weights = bench_.pack(DType::kInt8, std::vector<float>(2 * kInputs, 1), kInputs);
+  for (const std::int64_t rows : {1, 9}) {
+    const Matrix out = bench_.random(rows, 2);
+    device_->matmul(bench_.upload(std::vector<float>(rows * kInputs, -2), kInputs), weights, out,
+                    Write::kOverwrite);
+    EXPECT_THAT(bench_.download(out), Each(FloatNear(-2 * kInputs, 0.002 * kInputs)));
+  }
+}
+
+TEST_P(EveryDevice, Int8KeepsSmallChannelsBesideAHugeOne) {
+  std::vector<float> row(64, 1);
+  row[5] = 2000;
+  std::vector<float> values(64, 1);
+  values[5] = 0;
+  const Matrix out = bench_.random(1, 1);
+  device_->matmul(bench_.upload(row, 64), bench_.pack(DType::kInt8, values, 64), out, Write::kOverwrite);
+  EXPECT_NEAR(bench_.download(out)[0], 63, 2);
+}
+
+TEST_P(EveryDevice, ANanReachesTheProduct) {
+  for (const DType type : {DType::kF32, DType::kBF16, DType::kInt8}) {
+    std::vector<float> row = bench_.draw(40);
+    row[3] = NAN;
+    const Matrix out = bench_.random(1, 1);
+    device_->matmul(bench_.upload(row, 40), bench_.pack(type, bench_.draw(40), 40), out, Write::kOverwrite);
+    EXPECT_TRUE(std::isnan(bench_.download(out)[0]));
+    device_->matmul(bench_.random(1, 40), bench_.pack(type, row, 40), out, Write::kOverwrite);
+    EXPECT_TRUE(std::isnan(bench_.download(out)[0]));
+  }
+}
+
+TEST_P(EveryDevice, AttendsARowAlikeInAnyBatchAndAnyCutOfTheList) {
+  const HeadShape heads{3, 1, 32};
+  const Workbench::Pages pages = bench_.pages(heads, 2 * kPageTokens + 70);
+  const Queries all{bench_.random(70, heads.query_width()), heads, pages.rope, 2 * kPageTokens};
+  const PartialAttention together = bench_.state(all);
+  device_->attend(all, pages.lists(), together);
+  for (const std::int64_t row : {0, 31, 32, 69}) {
+    const Queries one{all.rows.slice_rows(row, 1), heads, pages.rope, all.position(row)};
+    const PartialAttention alone = bench_.state(one);
+    const std::int64_t blocks = one.first_position / kBlockTokens + 1;
+    device_->attend(one, pages.lists().slice_cols(0, kTileBlocks), alone);
+    device_->attend(one, pages.lists().slice_cols(kTileBlocks, blocks - kTileBlocks), alone);
+    EXPECT_EQ(bench_.download(alone.values), bench_.download(together.values.slice_rows(row, 1)));
+    EXPECT_EQ(bench_.download(alone.total), bench_.download(together.total.slice_rows(row, 1)));
+  }
+}
+
+TEST_P(EveryDevice, ALogitBeyondFloat16PicksItsValue) {
+  const HeadShape heads{1, 1, 16};
+  const Workbench::Pages pages = bench_.pages(heads, 40);
+  const Matrix large = bench_.upload(std::vector<float>(16, 300), 16);
+  const Matrix value = bench_.upload(std::vector<float>(16, 0.5), 16);
+  device_->store_kv(large, value, heads, pages.rope, 39, pages.blocks[0]);
+  const Queries query{large, heads, pages.rope, 39};
+  const PartialAttention state = bench_.state(query);
+  device_->attend(query, pages.lists(), state);
+  const Matrix out = bench_.random(1, 16);
+  device_->normalize(state, out);
+  EXPECT_GT(bench_.download(state.peak)[0], 65504);
+  EXPECT_THAT(bench_.download(out), Each(0.5F));
+}
+
+TEST_P(EveryDevice, AFoldedPageLooksLikeAPageAtThatDistance) {
+  const HeadShape heads{2, 1, 32};
+  const Workbench::Pages pages = bench_.pages(heads, kPageTokens);
+  const Queries near{bench_.random(1, heads.query_width()), heads, pages.rope, 400};
+  const Queries far{near.rows, heads, pages.rope, 5'000'000'000, 1, 400};
+  const PartialAttention expected = bench_.state(near);
+  const PartialAttention actual = bench_.state(far);
+  device_->attend(near, pages.lists(), expected);
+  device_->attend(far, pages.lists(), actual);
+  EXPECT_EQ(bench_.download(actual.values), bench_.download(expected.values));
+}
+
+TEST_P(EveryDevice, TheSketchFindsAKeyAndEstimatesItsLogit) {
+  const HeadShape heads{1, 1, 64};
+  const Workbench::Pages pages = bench_.pages(heads, 3 * kPageTokens);
+  for (const std::int64_t token : {0, 300, 767}) {
+    // At this fold the query is turned just as the key was, so the logit is |key|^2 / sqrt(64).
+    const Matrix key = pages.keys.slice_rows(token, 1);
+    const std::vector<float> scores =
+        bench_.download(bench_.scores(pages, {key, heads, pages.rope, 9000, 1, token % kPageTokens}));
+    const std::vector<float> channels = bench_.download(key);
+    const float logit = std::inner_product(channels.begin(), channels.end(), channels.begin(), 0.0F) / 8;
+    EXPECT_EQ(std::ranges::max_element(scores) - scores.begin(), token / kBlockTokens);
+    EXPECT_NEAR(scores[token / kBlockTokens], logit, 0.03 * logit);
+  }
+}
+
+TEST_P(EveryDevice, SelectionSumsProbabilitiesAndBreaksTiesDownward) {
+  // The second row's logits are all larger, but only its own softmax counts.
+  const std::vector<float> logits{0, 0, 0, 0, 9, 0, 50, 50, 59, 50, 50, 50};
+  const MatrixView<std::int32_t> chosen{reinterpret_cast<std::int32_t*>(bench_.allocate(12)), 1, 3};
+  device_->select_blocks(bench_.upload(logits, 6), chosen);
+  EXPECT_THAT(bench_.download(chosen), ElementsAre(0, 2, 4));
+}
+
+TEST_P(EveryDevice, HeatIsTheSquareOfEachBlocksShare) {
+  const HeadShape heads{2, 1, 16};
+  const Workbench::Pages pages = bench_.pages(heads, 80);
+  const Queries flat{bench_.upload(std::vector<float>(32), 32), heads, pages.rope, 79};
+  const PartialAttention state = bench_.state(flat);
+  device_->attend(flat, pages.lists(), state);
+  const Matrix heat = bench_.random(1, 3);
+  device_->measure_heat(flat, pages.lists(), state, heat);
+  EXPECT_THAT(bench_.download(heat), Pointwise(FloatNear(1e-6), {2 * 0.16F, 2 * 0.16F, 2 * 0.04F}));
+}
+
+INSTANTIATE_TEST_SUITE_P(Kernels, EveryDevice, testing::ValuesIn(device_names()), [](const auto& device) {
+  std::string name = device.param;
+  std::ranges::replace(name, '-', '_');
+  return name;
+});
+
+TEST(Checks, CatchAWrongKernel) {
+  struct ForgetsToAdd : reference::ReferenceDevice {
+    using ReferenceDevice::ReferenceDevice;
+    void matmul(ConstMatrix in, const Weights& weights, Matrix out, Write /*write*/) override {
+      ReferenceDevice::matmul(in, weights, out, Write::kOverwrite);
+    }
+  } device(1);
+  for (const Check& check : all_checks()) {
+    EXPECT_EQ(check_error(check, device) > 1, check.kernel.starts_with("matmul")) << check.kernel;
+  }
+}
+
+TEST(Devices, AnUnknownInstructionSetNamesTheUsableOnes) {
+  EXPECT_THAT([] { open_cpu("mmx", 1); },
+              testing::ThrowsMessage<std::invalid_argument>(testing::HasSubstr("reference")));
+}
+
+}  // namespace
+}  // namespace longreach::kernels
