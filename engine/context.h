@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -9,10 +11,12 @@
 
 namespace longreach {
 
-// One sequence of tokens, and their keys and values. The engine must outlive it.
+// One sequence of tokens, and their keys and values. The engine must outlive it, and plans for two at a
+// time. After an exception it holds some of the tokens that it was given, as size() tells.
 class Context {
  public:
-  explicit Context(Engine& engine);
+  // `mode` overrides the engine's.
+  explicit Context(Engine& engine, std::optional<AttentionMode> mode = {});
   // A copy shares the full pages of the original and then grows by itself.
   Context(const Context& other);
   Context& operator=(const Context&) = delete;
@@ -27,6 +31,12 @@ class Context {
   // Appends at least one token, retrieving far blocks for each, and returns the logits that follow the last.
   // They are valid until the engine is next used. Throws std::runtime_error if they are not finite.
   std::span<const float> extend(std::span<const Token> tokens, const Observer& observer = {});
+
+  // As extend(), with the logits that follow each token.
+  void predict(std::span<const Token> tokens, const std::function<void(std::span<const float>)>& on_logits);
+
+  // Appends tokens as extend() does, and returns how much attention they paid to each block of 32 tokens.
+  std::vector<float> search(std::span<const Token> tokens, const Observer& observer = {});
 
  private:
   struct State;

@@ -26,7 +26,9 @@ struct EngineOptions {
   WeightFormat weights = WeightFormat::kAuto;
   std::optional<std::int64_t> ram_bytes;   // A cap on the whole process. By default, a share of what is free.
   std::optional<std::int64_t> disk_bytes;  // A cap on the store. By default, a share of what is free.
-  std::filesystem::path store;             // The folder for what overflows RAM.
+  // A cap on the RAM of the tiers alone. It may be too small to keep the window, which is right but slow.
+  std::optional<std::int64_t> cache_bytes;
+  std::filesystem::path store;  // The folder for what overflows RAM.
   AttentionOptions attention;
 };
 

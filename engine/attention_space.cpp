@@ -1,0 +1,66 @@
+#include "engine/attention_space.h"
+
+#include <algorithm>
+
+namespace longreach {
+namespace {
+
+using kernels::kBlockTokens;
+using kernels::kPageBlocks;
+using kernels::kPageTokens;
+
+// A larger budget streams through the tiers in several batches, as dense attention does.
+constexpr std::int64_t kMaxBatchBlocks = 128;
+
+std::size_t first_with_same_rope(const models::DecoderConfig& config, std::size_t layer) {
+  return std::ranges::find(config.layers, config.layers[layer].rope_frequencies,
+                           &models::LayerConfig::rope_frequencies) -
+         config.layers.begin();
+}
+
+}  // namespace
+
+AttentionSpace::AttentionSpace(const models::DecoderConfig& config, const AttentionSettings& settings,
+                               std::int64_t pages, kernels::Arena& arena) {
+  const std::int64_t blocks = pages * kPageBlocks;
+  window_blocks = std::min(blocks, settings.window / kBlockTokens + kPageBlocks);
+  batch_blocks =
+      std::clamp(kernels::round_up((settings.sinks + settings.budget) / kBlockTokens, kernels::kTileBlocks),
+                 kernels::kTileBlocks, kMaxBatchBlocks);
+  // No distance exceeds the context, nor both the trained length and the fold.
+  const std::int64_t rope_pages =
+      1 + std::min(pages, std::max(settings.trained_length, settings.window + kPageTokens) / kPageTokens);
+
+  kernels::HeadShape most;
+  std::int64_t query_width = 0;
+  for (std::size_t i = 0; i < config.layers.size(); ++i) {
+    const kernels::HeadShape& heads = config.layers[i].heads;
+    most.query_heads = std::max(most.query_heads, heads.query_heads);
+    most.kv_heads = std::max(most.kv_heads, heads.kv_heads);
+    query_width = std::max(query_width, heads.query_width());
+    const std::size_t twin = first_with_same_rope(config, i);
+    ropes.push_back(
+        twin < i ? ropes[twin]
+                 : kernels::Rope{arena.matrix(kPageTokens, heads.dim), arena.matrix(rope_pages, heads.dim)});
+  }
+  state = {arena.matrix(kPageTokens, query_width), arena.matrix(kPageTokens, most.query_heads),
+           arena.matrix(kPageTokens, most.query_heads)};
+  scores = arena.matrix(most.query_heads * kSelectingQueries, blocks);
+  chosen = arena.matrix<std::int32_t>(most.kv_heads, std::min(blocks, settings.budget / kBlockTokens)).data;
+  heat = arena.matrix(most.kv_heads, std::max(window_blocks, batch_blocks)).data;
+}
+
+void AttentionSpace::prepare(const models::DecoderConfig& config, kernels::Device& device) const {
+  for (std::size_t i = 0; i < config.layers.size(); ++i) {
+    if (first_with_same_rope(config, i) < i) continue;
+    const std::vector<float> table =
+        kernels::rope_table(config.layers[i].rope_frequencies, ropes[i].by_page.rows);
+    const float* from = table.data();
+    for (const kernels::ConstMatrix& part : {ropes[i].by_token, ropes[i].by_page}) {
+      copy_now(device, const_cast<float*>(part.data), from, part.rows * part.cols * sizeof(float));
+      from += part.rows * part.cols;
+    }
+  }
+}
+
+}  // namespace longreach

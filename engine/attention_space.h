@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "engine/reach.h"
+#include "kernels/arena.h"
+#include "models/checkpoint/config.h"
+
+namespace longreach {
+
+// A chunk selects with at most this many of its queries.
+inline constexpr std::int64_t kSelectingQueries = 16;
+
+// The device memory of attention, for contexts of up to `pages` pages.
+struct AttentionSpace {
+  AttentionSpace(const models::DecoderConfig& config, const AttentionSettings& settings, std::int64_t pages,
+                 kernels::Arena& arena);
+
+  // Fills the rope tables, once the arena has memory.
+  void prepare(const models::DecoderConfig& config, kernels::Device& device) const;
+
+  // For each KV head: the most blocks in a window, and in one batch of the sinks and far blocks.
+  std::int64_t window_blocks = 0;
+  std::int64_t batch_blocks = 0;
+
+  std::vector<kernels::Rope> ropes;  // For each layer. Layers with the same frequencies share a table.
+  kernels::PartialAttention state;
+  kernels::Matrix scores;
+  std::int32_t* chosen = nullptr;
+  float* heat = nullptr;
+};
+
+}  // namespace longreach

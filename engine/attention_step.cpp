@@ -1,0 +1,155 @@
+#include "engine/attention_step.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+namespace longreach {
+
+using kernels::BlockLists;
+using kernels::kBlockTokens;
+using kernels::kPageBlocks;
+using kernels::kPageTokens;
+using kernels::PartialAttention;
+using kernels::Queries;
+
+// Lists of blocks, pinned, and perhaps still on their way from the disk.
+class AttentionStep::Blocks {
+ public:
+  // index_of(KV head, entry) is a block's index in the context.
+  template <class IndexOf>
+  Blocks(const AttentionStep& step, std::int64_t layer, std::int64_t entries, const IndexOf& index_of)
+      : entries_(entries) {
+    if (entries == 0) return;
+    const memory::LayerLayout& layout = step.means_.layout.layers[layer];
+    const std::vector<memory::Page>& pages = step.sequence_.pages;
+    const std::byte* tail = step.sequence_.tail.data() + step.means_.layout.blocks_offset(layer);
+    std::vector<memory::BlockRequest> requests;
+    requests.reserve(layout.kv_heads * entries);
+    refs_.reserve(layout.kv_heads * entries);
+    for (std::int32_t head = 0; head < layout.kv_heads; ++head) {
+      for (std::int64_t entry = 0; entry < entries; ++entry) {
+        const std::int64_t index = index_of(head, entry);
+        const auto block = static_cast<std::int32_t>(index % kPageBlocks);
+        const bool stored = index / kPageBlocks < std::ssize(pages);
+        if (stored) requests.push_back({&pages[index / kPageBlocks], head, block});
+        refs_.push_back({stored ? nullptr : tail + (head * kPageBlocks + block) * layout.block_bytes, index});
+      }
+    }
+    fetch_ = step.means_.tiers.fetch_blocks(layer, requests);
+  }
+
+  bool empty() const { return entries_ == 0; }
+
+  BlockLists wait() {
+    auto address = fetch_.wait().begin();
+    for (kernels::BlockRef& ref : refs_) {
+      if (ref.data == nullptr) ref.data = *address++;
+    }
+    return {refs_.data(), std::ssize(refs_) / entries_, entries_};
+  }
+
+ private:
+  std::int64_t entries_;
+  std::vector<kernels::BlockRef> refs_;
+  memory::Fetch fetch_;
+};
+
+void AttentionStep::store(std::int64_t layer, kernels::ConstMatrix keys, kernels::ConstMatrix values) {
+  means_.device.store_kv(keys, values, means_.config.layers[layer].heads, means_.space.ropes[layer],
+                         sequence_.size % kPageTokens,
+                         sequence_.tail.data() + means_.layout.blocks_offset(layer));
+}
+
+void AttentionStep::attend(std::int64_t layer, kernels::ConstMatrix rows, kernels::Matrix out) {
+  kernels::Device& device = means_.device;
+  const Queries near{rows, means_.config.layers[layer].heads, means_.space.ropes[layer], sequence_.size};
+  Queries far = near;
+  far.fold = reach_.fold;
+  const auto part = [&](kernels::Matrix whole, std::int64_t cols) {
+    return whole.slice_rows(0, rows.rows).slice_cols(0, cols);
+  };
+  const PartialAttention state{part(means_.space.state.values, rows.cols),
+                               part(means_.space.state.peak, near.heads.query_heads),
+                               part(means_.space.state.total, near.heads.query_heads)};
+
+  if (reach_.selects() && !reuse_selection_) select(layer, far);
+
+  Blocks window = fetch_window(layer, rows.rows);
+  Blocks old = fetch_old(layer, 0);
+
+  const BlockLists window_lists = window.wait();
+  device.reset(state);
+  device.attend(near, window_lists, state);
+  stream_old(layer, std::move(old), [&](BlockLists lists) { device.attend(far, lists, state); });
+  device.normalize(state, out);
+
+  if (heat_.empty()) return;
+  add_heat(near, window_lists, state);
+  stream_old(layer, fetch_old(layer, 0), [&](BlockLists lists) { add_heat(far, lists, state); });
+}
+
+void AttentionStep::select(std::int64_t layer, Queries queries) {
+  // Evenly spaced queries, the last among them.
+  const std::int64_t rows = queries.rows.rows;
+  queries.step = kernels::ceil_div(rows, kSelectingQueries);
+  const std::int64_t first = (rows - 1) % queries.step;
+  queries.first_position += first;
+  queries.rows = {queries.rows.row(first), kernels::ceil_div(rows, queries.step), queries.rows.cols,
+                  queries.rows.stride * queries.step};
+
+  const kernels::Matrix scores{means_.space.scores.data, queries.heads.query_heads * queries.rows.rows,
+                               reach_.window_block};
+  const std::int64_t end = reach_.window_block / kPageBlocks;
+  const auto fetch_run = [&](std::int64_t page) {
+    return means_.tiers.fetch_sketches(
+        layer, std::span(sequence_.pages).subspan(page, std::min(means_.sketch_run, end - page)));
+  };
+  std::int64_t page = reach_.sink_blocks / kPageBlocks;
+  for (memory::Fetch next = fetch_run(page); page < end; page += means_.sketch_run) {
+    memory::Fetch run = std::exchange(
+        next, page + means_.sketch_run < end ? fetch_run(page + means_.sketch_run) : memory::Fetch());
+    means_.device.score_blocks(queries, {run.wait(), page}, scores);
+  }
+
+  const kernels::MatrixView<std::int32_t> chosen{means_.space.chosen, queries.heads.kv_heads,
+                                                 reach_.far_taken};
+  means_.device.select_blocks(scores.slice_cols(reach_.sink_blocks, reach_.far_blocks()), chosen);
+  std::vector<std::int32_t>& selection = sequence_.selections[layer];
+  selection.resize(chosen.rows * chosen.cols);
+  copy_now(means_.device, selection.data(), chosen.data, selection.size() * sizeof(std::int32_t));
+}
+
+AttentionStep::Blocks AttentionStep::fetch_window(std::int64_t layer, std::int64_t rows) {
+  const std::int64_t entries = kernels::ceil_div(sequence_.size + rows, kBlockTokens) - reach_.window_block;
+  return {*this, layer, entries,
+          [&](std::int64_t /*head*/, std::int64_t entry) { return reach_.window_block + entry; }};
+}
+
+AttentionStep::Blocks AttentionStep::fetch_old(std::int64_t layer, std::int64_t first) {
+  const std::int64_t entries =
+      std::clamp<std::int64_t>(reach_.sink_blocks + reach_.far_taken - first, 0, means_.space.batch_blocks);
+  return {*this, layer, entries, [&](std::int64_t head, std::int64_t entry) {
+            const std::int64_t far = first + entry - reach_.sink_blocks;
+            if (far < 0 || !reach_.selects()) return first + entry;
+            return reach_.sink_blocks + sequence_.selections[layer][head * reach_.far_taken + far];
+          }};
+}
+
+void AttentionStep::stream_old(std::int64_t layer, Blocks first,
+                               const std::function<void(BlockLists)>& visit) {
+  Blocks next = std::move(first);
+  for (std::int64_t entry = means_.space.batch_blocks; !next.empty(); entry += means_.space.batch_blocks) {
+    Blocks batch = std::exchange(next, fetch_old(layer, entry));
+    visit(batch.wait());
+  }
+}
+
+void AttentionStep::add_heat(const Queries& queries, BlockLists blocks, const PartialAttention& state) {
+  means_.device.measure_heat(queries, blocks, state, {means_.space.heat, blocks.rows, blocks.cols});
+  std::vector<float> measured(blocks.rows * blocks.cols);
+  copy_now(means_.device, measured.data(), means_.space.heat, measured.size() * sizeof(float));
+  for (std::size_t i = 0; i < measured.size(); ++i) heat_[blocks.data[i].index] += measured[i];
+}
+
+}  // namespace longreach

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+
+#include "engine/attention_space.h"
+#include "engine/reach.h"
+#include "engine/sequence.h"
+#include "models/decoder/decoder.h"
+
+namespace longreach {
+
+// Attention for one chunk of one sequence, which lies within one page. For each layer: select, fetch, attend.
+class AttentionStep final : public models::Attention {
+ public:
+  struct Means {
+    const models::DecoderConfig& config;
+    const memory::PageLayout& layout;
+    const AttentionSpace& space;
+    kernels::Device& device;
+    memory::Tiers& tiers;
+    std::int64_t sketch_run;  // Pages whose sketches are fetched together. Two runs are pinned at once.
+  };
+
+  // Unless `reuse_selection`, it selects anew. If `heat` is not empty, it adds to it for each block attended.
+  AttentionStep(const Means& means, Sequence& sequence, const Reach& reach, bool reuse_selection,
+                std::span<float> heat)
+      : means_(means), sequence_(sequence), reach_(reach), reuse_selection_(reuse_selection), heat_(heat) {}
+
+  void store(std::int64_t layer, kernels::ConstMatrix keys, kernels::ConstMatrix values) override;
+  void attend(std::int64_t layer, kernels::ConstMatrix rows, kernels::Matrix out) override;
+
+ private:
+  class Blocks;
+
+  void select(std::int64_t layer, kernels::Queries queries);
+  Blocks fetch_window(std::int64_t layer, std::int64_t rows);
+  // The batch of sinks and far blocks that starts at entry `first`. Past their end, it is empty.
+  Blocks fetch_old(std::int64_t layer, std::int64_t first);
+  // Visits `first` and each later batch, while the next one is read.
+  void stream_old(std::int64_t layer, Blocks first, const std::function<void(kernels::BlockLists)>& visit);
+  void add_heat(const kernels::Queries& queries, kernels::BlockLists blocks,
+                const kernels::PartialAttention& state);
+
+  const Means& means_;
+  Sequence& sequence_;
+  Reach reach_;
+  bool reuse_selection_;
+  std::span<float> heat_;
+};
+
+}  // namespace longreach

@@ -1,0 +1,136 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <stdexcept>
+#include <tuple>
+
+#include "engine/corpus_parts.h"
+#include "engine/sampler.h"
+#include "models/error.h"
+
+namespace longreach {
+namespace {
+
+using models::Segment;
+using Segments = std::vector<Segment>;
+
+constexpr std::string_view kBreak = "\n\n";
+
+// What the model's template puts before and after the text of a user's first message.
+std::pair<Segments, Segments> frame_of(const models::ChatTemplate& chat,
+                                       const std::optional<std::string>& system) {
+  if (!chat.present()) {
+    return {{{chat.bos_token().value_or(""), true}, {system ? *system + std::string(kBreak) : ""}},
+            {{"\nAnswer:"}}};
+  }
+  constexpr std::string_view kMark = "\x1F-\x1F";
+  std::vector<models::Message> messages{{"user", std::string(kMark)}};
+  if (system) messages.insert(messages.begin(), {"system", *system});
+  const Segments rendered = chat.render(messages, true);
+  for (auto segment = rendered.rbegin(); segment != rendered.rend(); ++segment) {
+    const std::size_t at = segment->text.rfind(kMark);
+    if (at == std::string::npos) continue;
+    Segments opening(rendered.begin(), segment.base());
+    Segments closing(segment.base() - 1, rendered.end());
+    opening.back().text.resize(at);
+    closing.front().text.erase(0, at + kMark.size());
+    return {opening, closing};
+  }
+  throw models::ModelError("The model's chat template leaves out the user's message.\nUse another model.");
+}
+
+std::int64_t count_lines(std::string_view text) { return std::ranges::count(text, '\n'); }
+
+}  // namespace
+
+Corpus::Parts::Parts(const Model::Parts& source, std::vector<Document> documents,
+                     ReaderOptions reader_options)
+    : model(source), options(std::move(reader_options)) {
+  std::ignore = Sampler(options.sampling);  // Its options are refused now, and not after the ingest.
+  if (options.sampling.max_tokens < 1) throw std::invalid_argument("--max-tokens must be 1 or more.");
+  if (options.reread && *options.reread != 0 && *options.reread < 64) {
+    throw std::invalid_argument("--reread must be 0, to turn it off, or at least 64 tokens.");
+  }
+  std::tie(opening, closing) = frame_of(model.chat, options.system);
+  if (documents.empty()) return;
+
+  for (const Segment& segment : opening) text += segment.text;
+  const std::size_t body = text.size();
+  for (const Document& document : documents) names.push_back(document.name);
+  for (Document& document : documents) {
+    const std::string whole = std::move(document.text);
+    const Extent kept = trim(whole, {0, std::ssize(whole)});
+    if (kept.begin == kept.end) throw std::invalid_argument(fmt::format("{} holds no text.", document.name));
+    if (!extents.empty()) text += kBreak;
+    text += heading(extents.size());
+    extents.push_back({std::ssize(text), std::ssize(text) + kept.end - kept.begin});
+    first_lines.push_back(1 + count_lines(Extent{0, kept.begin}.of(whole)));
+    text += kept.of(whole);
+  }
+  Segments segments = opening;
+  segments.push_back({text.substr(body)});
+  encoding = model.tokenizer.encode(segments);
+}
+
+std::int64_t Corpus::Parts::reread_budget() const {
+  // A larger model can tell more passages apart.
+  const std::int64_t usual = model.config.width < 2048 ? 1536 : 2048;
+  return options.reread.value_or(std::clamp<std::int64_t>(model.config.trained_length / 2, 64, usual));
+}
+
+std::vector<Token> Corpus::Parts::question_tokens(std::string_view question) const {
+  if (extents.empty()) return encode_to_end(opening, std::string(question));
+  return encode_to_end({}, fmt::format("{}{}", kBreak, question));
+}
+
+std::vector<Token> Corpus::Parts::reread_tokens(std::span<const Extent> passages,
+                                                std::string_view question) const {
+  std::string body;
+  std::optional<std::size_t> current;
+  for (const Extent& passage : passages) {
+    const std::size_t document = document_of(passage);
+    if (current != document) body += heading(document);
+    current = document;
+    body += passage.of(text);
+    body += kBreak;
+  }
+  return encode_to_end(opening, body.append(question));
+}
+
+Source Corpus::Parts::source_of(const Extent& passage) const {
+  const std::size_t document = document_of(passage);
+  const std::int64_t line =
+      first_lines[document] + count_lines(Extent{extents[document].begin, passage.begin}.of(text));
+  return {names[document], line, line + count_lines(passage.of(text)), std::string(passage.of(text))};
+}
+
+std::size_t Corpus::Parts::document_of(const Extent& passage) const {
+  return std::ranges::upper_bound(extents, passage.begin, {}, &Extent::end) - extents.begin();
+}
+
+// A single document needs no name, and so gives the same answer from a file as from a pipe.
+std::string Corpus::Parts::heading(std::size_t document) const {
+  return names.size() > 1 ? fmt::format("Document: {}{}", names[document], kBreak) : "";
+}
+
+std::vector<Token> Corpus::Parts::encode_to_end(Segments start, std::string user_text) const {
+  start.push_back({std::move(user_text)});
+  start.insert(start.end(), closing.begin(), closing.end());
+  return model.tokenizer.encode(start).tokens;
+}
+
+Corpus::Corpus(const Model& model, std::vector<Document> documents, ReaderOptions options)
+    : parts_(std::make_unique<Parts>(model.parts(), std::move(documents), std::move(options))) {}
+
+Corpus::~Corpus() = default;
+
+std::int64_t Corpus::tokens() const { return std::ssize(parts_->encoding.tokens); }
+
+std::int64_t Corpus::tokens_needed(std::string_view question) const {
+  // Headings, breaks and words cut anew can add to the passages, but not as much again.
+  const std::int64_t reread = 2 * std::min(parts_->reread_budget(), tokens());
+  return tokens() + reread + std::ssize(parts_->reread_tokens({}, question)) +
+         parts_->options.sampling.max_tokens;
+}
+
+}  // namespace longreach

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/model_parts.h"
+#include "engine/passages.h"
+#include "engine/reader.h"
+
+namespace longreach {
+
+// A prompt is the template's opening, the documents, the question, and the template's closing. All up to the
+// question is the same for every question, and is tokenized once.
+struct Corpus::Parts {
+  Parts(const Model::Parts& source, std::vector<Document> documents, ReaderOptions reader_options);
+
+  PromptMap map() const { return {text, encoding.offsets, extents}; }
+  // How many tokens an answer rereads, if it does.
+  std::int64_t reread_budget() const;
+
+  // What follows the documents. If there are none, that is the whole prompt.
+  std::vector<Token> question_tokens(std::string_view question) const;
+  // A whole prompt, with these passages in place of the documents.
+  std::vector<Token> reread_tokens(std::span<const Extent> passages, std::string_view question) const;
+  Source source_of(const Extent& passage) const;
+
+  const Model::Parts& model;
+  ReaderOptions options;
+  std::vector<models::Segment> opening;
+  std::vector<models::Segment> closing;
+
+  std::string text;  // The opening and the documents.
+  models::Encoding encoding;
+  // For each document: its name, where its text lies, and the line on which that starts.
+  std::vector<std::string> names;
+  std::vector<Extent> extents;
+  std::vector<std::int64_t> first_lines;
+
+ private:
+  std::size_t document_of(const Extent& passage) const;
+  std::string heading(std::size_t document) const;
+  std::vector<Token> encode_to_end(std::vector<models::Segment> start, std::string user_text) const;
+};
+
+}  // namespace longreach

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "engine/attention_step.h"
+#include "engine/engine.h"
+#include "engine/plan.h"
+#include "kernels/collective.h"
+#include "memory/tiers.h"
+#include "models/decoder/decoder.h"
+
+namespace longreach {
+
+struct Engine::Parts {
+  Parts(const models::DecoderConfig& decoder_config, std::unique_ptr<kernels::Device> opened, Plan settled,
+        const std::filesystem::path& store, const Observer& observer);
+
+  const models::DecoderConfig& config;
+  std::unique_ptr<kernels::Device> device;
+  Plan plan;
+  memory::Tiers tiers;
+  DeviceMemory placed;
+  kernels::Collective ranks;
+  models::Decoder decoder;
+  AttentionStep::Means means;
+  std::vector<float> downloaded;  // Results on their way to the host.
+};
+
+}  // namespace longreach

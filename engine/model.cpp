@@ -1,0 +1,37 @@
+#include "engine/model_parts.h"
+
+namespace longreach {
+namespace {
+
+models::DecoderConfig read_config(models::ModelFiles& files, const models::DownloadProgress& progress) {
+  const std::filesystem::path config = files.require("config.json", progress);
+  return models::read_config(config, files.find("generation_config.json", progress));
+}
+
+}  // namespace
+
+models::DownloadProgress download_progress(const Observer& observer) {
+  return [&observer](std::string_view file, std::int64_t done, std::int64_t total) {
+    observer.progress({Stage::kDownload, file, done, total});
+  };
+}
+
+Model::Parts::Parts(const std::string& name, const models::DownloadProgress& progress)
+    : files(name),
+      config(read_config(files, progress)),
+      tokenizer(files.require("tokenizer.json", progress)),
+      chat({files.find("tokenizer_config.json", progress), files.find("chat_template.jinja", progress),
+            files.find("chat_template.json", progress), files.find("special_tokens_map.json", progress)}),
+      stop_tokens(config.stop_tokens) {
+  // A tuned model's config often still names the end of a document, and only its tokenizer the end of a turn.
+  if (const auto end = tokenizer.find(chat.eos_token().value_or(""))) stop_tokens.push_back(*end);
+}
+
+Model::Model(const std::string& name, const Observer& observer)
+    : parts_(std::make_unique<Parts>(name, download_progress(observer))) {}
+
+Model::~Model() = default;
+
+std::vector<Token> Model::tokenize(std::string_view text) const { return parts_->tokenizer.encode(text); }
+
+}  // namespace longreach

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <vector>
+
+#include "engine/model.h"
+#include "models/checkpoint/config.h"
+#include "models/checkpoint/files.h"
+#include "models/text/chat_template.h"
+#include "models/text/tokenizer.h"
+
+namespace longreach {
+
+struct Model::Parts {
+  Parts(const std::string& name, const models::DownloadProgress& progress);
+
+  models::ModelFiles files;
+  models::DecoderConfig config;
+  models::Tokenizer tokenizer;
+  models::ChatTemplate chat;
+  std::vector<Token> stop_tokens;
+};
+
+// `observer` must outlive the result.
+models::DownloadProgress download_progress(const Observer& observer);
+
+}  // namespace longreach

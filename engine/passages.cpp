@@ -1,0 +1,112 @@
+#include "engine/passages.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "kernels/blocks.h"
+
+namespace longreach {
+namespace {
+
+using kernels::kBlockTokens;
+
+// What a question matches is often just before or after its answer.
+constexpr std::int64_t kMarginTokens = 32;
+// Of the text's start and of its end, which say what it is and how things stand.
+constexpr std::int64_t kEdgeTokens = 16;
+// The window's blocks are ranked apart, since nearness alone heats them. They get this part of the budget.
+constexpr std::int64_t kWindowShare = 5;
+
+class Choice {
+ public:
+  explicit Choice(const PromptMap& prompt) : prompt_(prompt) {}
+
+  // Takes the text of tokens `first` up to `end`, if the total then stays within `budget`.
+  bool add(std::int64_t first, std::int64_t end, std::int64_t budget, bool whole_sentences = true) {
+    std::vector<Extent> grown = extents_;
+    const Extent wanted{byte_of(first), byte_of(end)};
+    for (auto document = std::ranges::upper_bound(prompt_.documents, wanted.begin, {}, &Extent::end);
+         document != prompt_.documents.end() && document->begin < wanted.end; ++document) {
+      const std::string_view text = document->of(prompt_.text);
+      Extent part{std::max(wanted.begin, document->begin) - document->begin,
+                  std::min(wanted.end, document->end) - document->begin};
+      part = whole_sentences ? widen_to_sentences(text, part) : widen_to_characters(text, part);
+      if (part.begin < part.end)
+        insert(grown, {document->begin + part.begin, document->begin + part.end}, *document);
+    }
+    std::int64_t total = 0;
+    for (const Extent& extent : grown) total += token_at(extent.end) - token_at(extent.begin);
+    if (total > budget) return false;
+    extents_ = std::move(grown);
+    tokens_ = total;
+    return true;
+  }
+
+  // Takes the blocks from `first` up to `end`, hottest first, until one does not fit.
+  void add_hottest(std::span<const float> heat, std::int64_t first, std::int64_t end, std::int64_t budget) {
+    std::vector<std::int64_t> blocks(std::max<std::int64_t>(0, end - first));
+    std::iota(blocks.begin(), blocks.end(), first);
+    std::ranges::stable_sort(blocks, [&](std::int64_t a, std::int64_t b) { return heat[a] > heat[b]; });
+    for (const std::int64_t block : blocks) {
+      const std::int64_t token = block * kBlockTokens;
+      if (heat[block] <= 0) return;
+      if (add(token - kMarginTokens, token + kBlockTokens + kMarginTokens, budget)) continue;
+      if (!add(token, token + kBlockTokens, budget)) add(token, token + kBlockTokens, budget, false);
+      return;
+    }
+  }
+
+  std::int64_t token_at(std::int64_t byte) const {
+    return std::ranges::lower_bound(prompt_.token_starts, byte) - prompt_.token_starts.begin();
+  }
+  std::int64_t tokens() const { return tokens_; }
+  const std::vector<Extent>& extents() const { return extents_; }
+
+ private:
+  std::int64_t byte_of(std::int64_t token) const {
+    if (token >= std::ssize(prompt_.token_starts)) return std::ssize(prompt_.text);
+    return prompt_.token_starts[std::max<std::int64_t>(token, 0)];
+  }
+
+  // Joins `extent` with those of its document that it overlaps, or that only white space parts it from.
+  void insert(std::vector<Extent>& extents, Extent extent, const Extent& document) const {
+    const auto touches = [&](const Extent& other) {
+      if (other.begin < document.begin || other.end > document.end) return false;
+      const Extent gap{std::min(extent.end, other.end), std::max(extent.begin, other.begin)};
+      return gap.begin >= gap.end || is_blank(gap.of(prompt_.text));
+    };
+    std::erase_if(extents, [&](const Extent& other) {
+      if (!touches(other)) return false;
+      extent = {std::min(extent.begin, other.begin), std::max(extent.end, other.end)};
+      return true;
+    });
+    extents.insert(std::ranges::upper_bound(extents, extent.begin, {}, &Extent::begin), extent);
+  }
+
+  const PromptMap& prompt_;
+  std::vector<Extent> extents_;
+  std::int64_t tokens_ = 0;
+};
+
+}  // namespace
+
+std::vector<Extent> choose_passages(const PromptMap& prompt, const Heat& heat, std::int64_t budget) {
+  Choice choice(prompt);
+  const std::int64_t first = choice.token_at(prompt.documents.front().begin);
+  const std::int64_t end = std::ssize(prompt.token_starts);
+  if (choice.add(0, end, budget)) return choice.extents();
+
+  // The question starts in the last block, unless the text happens to fill it, and its own heat says nothing.
+  const std::int64_t blocks = end / kBlockTokens;
+  const std::int64_t edge_budget = budget / 6;
+  choice.add(std::min(end - kEdgeTokens, blocks * kBlockTokens), end, edge_budget);
+  choice.add(first, first + kEdgeTokens, edge_budget);
+
+  const std::int64_t window = std::clamp(heat.window_block, std::min(heat.sink_blocks, blocks), blocks);
+  choice.add_hottest(heat.blocks, window, blocks, choice.tokens() + budget / kWindowShare);
+  choice.add_hottest(heat.blocks, heat.sink_blocks, window, budget);
+  choice.add_hottest(heat.blocks, window, blocks, budget);
+  return choice.extents();
+}
+
+}  // namespace longreach

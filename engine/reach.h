@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "engine/options.h"
+
+namespace longreach {
+
+// AttentionOptions with every length settled, in tokens.
+struct AttentionSettings {
+  AttentionMode mode = AttentionMode::kSparse;
+  std::int64_t sinks = 0;
+  std::int64_t window = 0;
+  std::int64_t budget = 0;
+  std::int64_t dense_until = 0;
+  std::int64_t trained_length = 0;
+};
+
+// Fills in the defaults for a model of this trained length. Throws std::invalid_argument.
+AttentionSettings settle(const AttentionOptions& options, std::int64_t trained_length);
+
+// Why tokens are computed. Whole pages of text are ingested; all else is scratch.
+enum class Purpose { kIngest, kScratch };
+
+// What the tokens of one page attend to. The context's blocks are, in order: sinks, far blocks, the window.
+struct Reach {
+  std::int64_t sink_blocks = 0;
+  std::int64_t window_block = 0;  // The first of the window, which starts a page.
+  std::int64_t far_taken = 0;     // How many far blocks each KV head attends to.
+  // If set, sinks and far blocks seem to lie in a page that starts this far before the query.
+  std::optional<std::int64_t> fold;
+
+  std::int64_t far_blocks() const { return window_block - sink_blocks; }
+  bool prunes() const { return far_taken < far_blocks(); }
+  bool selects() const { return prunes() && far_taken > 0; }
+};
+
+// A pure function of the page's position: never of the context's length, nor of free memory.
+Reach reach_of(const AttentionSettings& settings, std::int64_t page, Purpose purpose);
+
+}  // namespace longreach

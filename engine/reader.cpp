@@ -1,0 +1,79 @@
+#include "engine/reader.h"
+
+#include <algorithm>
+
+#include "engine/context.h"
+#include "engine/corpus_parts.h"
+#include "engine/engine_parts.h"
+#include "engine/sampler.h"
+#include "models/text/text_stream.h"
+
+namespace longreach {
+
+struct Reader::State {
+  Engine& engine;
+  const Corpus::Parts& corpus;
+  Context documents{engine};
+
+  // The passages that the question points to.
+  std::vector<Extent> search(std::span<const Token> question, const Observer& observer) const {
+    const std::vector<float> heat = Context(documents).search(question, observer);
+    const Reach reach = reach_at(documents.size());
+    // Even with no sinks set aside, the first block draws attention that says nothing of its text.
+    return choose_passages(corpus.map(),
+                           {heat, std::max<std::int64_t>(reach.sink_blocks, 1), reach.window_block},
+                           corpus.reread_budget());
+  }
+
+  Reach reach_at(std::int64_t position) const {
+    return reach_of(engine.parts().plan.settings, position / kernels::kPageTokens, Purpose::kScratch);
+  }
+
+  bool rereads(std::int64_t prompt_tokens) const {
+    if (corpus.extents.empty()) return false;
+    return corpus.options.reread ? *corpus.options.reread > 0 : reach_at(prompt_tokens - 1).prunes();
+  }
+
+  void generate(Context context, std::span<const Token> prompt, Answer& answer,
+                const std::function<void(std::string_view)>& on_text, const Observer& observer) const {
+    const auto emit = [&](const std::string& text) {
+      answer.text += text;
+      if (!text.empty()) on_text(text);
+    };
+    const std::vector<Token>& stops = corpus.model.stop_tokens;
+    Sampler sampler(corpus.options.sampling);
+    models::TextStream stream(corpus.model.tokenizer);
+    Token token = sampler.pick(context.extend(prompt, observer));
+    while (!(answer.complete = std::ranges::find(stops, token) != stops.end())) {
+      emit(stream.push(token));
+      if (++answer.generated_tokens == corpus.options.sampling.max_tokens) break;
+      token = sampler.pick(context.extend({&token, 1}, observer));
+    }
+    emit(stream.finish());
+  }
+};
+
+Reader::Reader(Engine& engine, const Corpus& corpus, const Observer& observer)
+    : state_(new State{engine, corpus.parts()}) {
+  state_->documents.ingest(corpus.parts().encoding.tokens, observer);
+}
+
+Reader::~Reader() = default;
+
+Answer Reader::ask(std::string_view question, const std::function<void(std::string_view)>& on_text,
+                   const Observer& observer) {
+  const Corpus::Parts& corpus = state_->corpus;
+  const std::vector<Token> tokens = corpus.question_tokens(question);
+  Answer answer{.context_tokens = state_->documents.size() + std::ssize(tokens)};
+  if (!state_->rereads(answer.context_tokens)) {
+    state_->generate(state_->documents, tokens, answer, on_text, observer);
+    return answer;
+  }
+  const std::vector<Extent> passages = state_->search(tokens, observer);
+  for (const Extent& passage : passages) answer.sources.push_back(corpus.source_of(passage));
+  state_->generate(Context(state_->engine, AttentionMode::kDense), corpus.reread_tokens(passages, question),
+                   answer, on_text, observer);
+  return answer;
+}
+
+}  // namespace longreach

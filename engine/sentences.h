@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace longreach {
+
+// Bytes of a text, from `begin` up to `end`.
+struct Extent {
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+
+  std::string_view of(std::string_view text) const { return text.substr(begin, end - begin); }
+  bool operator==(const Extent&) const = default;
+};
+
+bool is_blank(std::string_view text);
+
+// Without white space at either end.
+Extent trim(std::string_view text, Extent extent);
+
+// Moves each end outward until it splits no UTF-8 character, and trims.
+Extent widen_to_characters(std::string_view text, Extent extent);
+
+// Moves each end outward to the end of a sentence or paragraph, and trims. Where none is near, as in code or
+// a log, it settles for the end of a line, then of a word, then of a character.
+Extent widen_to_sentences(std::string_view text, Extent extent);
+
+}  // namespace longreach

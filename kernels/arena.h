@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/device.h"
+
+namespace longreach::kernels {
+
+// Cuts one allocation into parts. Run a layout once on an arena without memory, which only counts, and again
+// on one of that size: what is planned and what is allocated then cannot differ.
+class Arena {
+ public:
+  Arena() = default;
+  Arena(Device& device, std::int64_t size) : buffer_(device.allocate(size)) {}
+
+  std::int64_t used() const { return used_; }
+
+  // Null, if the arena only counts.
+  std::byte* take(std::int64_t size) {
+    constexpr std::int64_t kAlignment = 256;
+    std::byte* part = buffer_.data() == nullptr ? nullptr : buffer_.data() + used_;
+    used_ += round_up(size, kAlignment);
+    return part;
+  }
+
+  template <class T = float>
+  MatrixView<T> matrix(std::int64_t rows, std::int64_t cols) {
+    return {reinterpret_cast<T*>(take(rows * cols * std::int64_t{sizeof(T)})), rows, cols};
+  }
+
+ private:
+  Buffer buffer_;
+  std::int64_t used_ = 0;
+};
+
+}  // namespace longreach::kernels

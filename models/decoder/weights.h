@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "kernels/arena.h"
+#include "models/checkpoint/config.h"
+#include "models/checkpoint/safetensors.h"
+
+namespace longreach::models {
+
+struct LayerWeights {
+  float* attention_norm = nullptr;
+  kernels::Weights query_key_value;
+  kernels::Weights output;
+  float* mlp_norm = nullptr;
+  kernels::Weights gate_up;
+  kernels::Weights down;
+};
+
+// Where a decoder's weights lie on its device. The arena that they were placed in owns the memory.
+struct DecoderWeights {
+  kernels::Weights embedding;
+  std::vector<LayerWeights> layers;
+  float* final_norm = nullptr;
+  kernels::Weights head;
+};
+
+// Host memory that load_weights uses while it runs.
+inline constexpr std::int64_t kLoadBufferBytes = 4 << 20;
+
+// Takes room for the weights, with matrices in `type`.
+DecoderWeights place_weights(const DecoderConfig& config, kernels::DType type, const kernels::Device& device,
+                             kernels::Arena& arena);
+
+// The one type that holds all of the checkpoint's matrices exactly. Throws ModelError if a tensor is missing
+// or has the wrong shape, or if the checkpoint has a bias that the config does not mention.
+kernels::DType check_tensors(const DecoderConfig& config, const TensorFiles& tensors);
+
+// Reads the checkpoint into placed weights, and reports the bytes done and in all.
+void load_weights(const DecoderConfig& config, const TensorFiles& tensors, const DecoderWeights& weights,
+                  kernels::Device& device, const std::function<void(std::int64_t, std::int64_t)>& progress);
+
+}  // namespace longreach::models
