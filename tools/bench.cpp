@@ -20,8 +20,6 @@ namespace longreach::tools {
 namespace {
 
 constexpr const char* kLicences = "/usr/share/common-licenses";
-// A copy of a context repeats the part of a page at its end.
-constexpr std::int64_t kCopiedTokens = 256;
 
 struct Test {
   bool prefill;
@@ -153,7 +151,7 @@ void run(const BenchCommand& command, Console& console) {
   ProgressMeter meter(console);
   const Model model(command.model, meter.observer());
   std::vector<Token> tokens = model.tokenize(text);
-  Engine engine(model, command.engine, length + kCopiedTokens, meter.observer());
+  Engine engine(model, command.engine, length, meter.observer());
   repeat_to(length, tokens, console);
   if (deepest > 0) announce_ingest(console, deepest, engine, command.engine.store);
 
