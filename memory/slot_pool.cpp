@@ -25,23 +25,24 @@ std::size_t bucket_count(std::int64_t slots) { return std::bit_ceil<std::size_t>
 SlotPool::SlotPool(kernels::Device& device, std::int64_t slots, std::int64_t slot_bytes, Eviction eviction)
     : capacity_(slots),
       slot_bytes_(slot_bytes),
-      slab_slots_(std::max<std::int64_t>(1, kSlabBytes / slot_bytes)),
+      slab_slots_(static_cast<Slot>(std::max<std::int64_t>(1, kSlabBytes / slot_bytes))),
       eviction_(eviction) {
   constexpr Slot kMost = std::numeric_limits<Slot>::max();
   if (slots < 0 || slots > kMost) {
     throw std::invalid_argument(fmt::format("a pool holds 0 to {} slots, not {}", kMost, slots));
   }
   for (std::int64_t first = 0; first < slots; first += slab_slots_) {
-    slabs_.push_back(device.allocate_host(std::min(slab_slots_, slots - first) * slot_bytes));
+    slabs_.push_back(device.allocate_host(std::min<std::int64_t>(slab_slots_, slots - first) * slot_bytes));
   }
   entries_.reserve(slots);
+  errors_.reserve(slots);
   buckets_.assign(bucket_count(slots), kNoSlot);
   bucket_shift_ = std::countl_zero(buckets_.size()) + 1;
 }
 
 std::int64_t SlotPool::ram_bytes(std::int64_t slots, std::int64_t slot_bytes) {
-  return slots * slot_bytes +
-         static_cast<std::int64_t>(slots * sizeof(Entry) + bucket_count(slots) * sizeof(Slot));
+  constexpr std::int64_t kPerSlot = sizeof(Entry) + sizeof(std::exception_ptr);
+  return slots * (slot_bytes + kPerSlot) + static_cast<std::int64_t>(bucket_count(slots) * sizeof(Slot));
 }
 
 Slot SlotPool::claim(Key key) {
@@ -58,7 +59,7 @@ Slot SlotPool::claim(Key key) {
 }
 
 void SlotPool::fail(Slot slot, std::exception_ptr error) {
-  entries_[slot].error = std::move(error);
+  errors_[slot] = std::move(error);
   forget(slot);
 }
 
@@ -91,7 +92,7 @@ void SlotPool::forget(Slot slot) {
 
 void SlotPool::release(Slot slot) {
   forget(slot);
-  entries_[slot].error = nullptr;
+  errors_[slot] = nullptr;
   entries_[slot].chain = std::exchange(free_, slot);
   --used_;
 }
@@ -105,9 +106,9 @@ void SlotPool::evict() {
 
 Slot SlotPool::take_free() {
   if (free_ != kNoSlot) return std::exchange(free_, entries_[free_].chain);
-  const auto slot = static_cast<Slot>(entries_.size());
-  entries_.push_back({.data = slabs_[slot / slab_slots_].data() + slot % slab_slots_ * slot_bytes_});
-  return slot;
+  entries_.emplace_back();
+  errors_.emplace_back();
+  return static_cast<Slot>(entries_.size() - 1);
 }
 
 }  // namespace longreach::memory

@@ -61,18 +61,20 @@ class SlotPool {
   // The last unpin counts as a use, or frees a slot that was never published.
   void unpin(Slot slot);
 
-  std::byte* data(Slot slot) const { return entries_[slot].data; }
+  std::byte* data(Slot slot) const {
+    return slabs_[slot / slab_slots_].data() + slot % slab_slots_ * slot_bytes_;
+  }
   bool filling(Slot slot) const { return entries_[slot].state == State::kFilling; }
   bool ready(Slot slot) const { return entries_[slot].state == State::kReady; }
-  const std::exception_ptr& error(Slot slot) const { return entries_[slot].error; }
+  // Why a pinned slot failed, if it did.
+  std::exception_ptr error(Slot slot) const { return ready(slot) ? nullptr : errors_[slot]; }
 
  private:
   enum class State : std::uint8_t { kFilling, kReady, kForgotten };
 
-  struct Entry {
+  // A hit costs little but its cache misses, so all that it reads of a slot lies in one line.
+  struct alignas(32) Entry {
     Key key = 0;
-    std::byte* data = nullptr;
-    std::exception_ptr error;
     Slot chain = kNoSlot;  // The next in its bucket, or the next free slot.
     Slot older = kNoSlot;  // Slots that are ready and unpinned are listed by last use.
     Slot newer = kNoSlot;
@@ -96,10 +98,11 @@ class SlotPool {
 
   std::int64_t capacity_;
   std::int64_t slot_bytes_;
-  std::int64_t slab_slots_;
+  Slot slab_slots_;
   Eviction eviction_;
   std::vector<kernels::Buffer> slabs_;
   std::vector<Entry> entries_;
+  std::vector<std::exception_ptr> errors_;
   std::vector<Slot> buckets_;
   int bucket_shift_;
   Slot free_ = kNoSlot;

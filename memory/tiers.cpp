@@ -68,7 +68,7 @@ std::span<const std::byte* const> Fetch::wait() {
   const SlotPool& pool = state_->pins.pool();
   for (const Slot slot : state_->pins.slots()) {
     while (pool.filling(slot)) state_->loader->step();
-    if (pool.error(slot)) std::rethrow_exception(pool.error(slot));
+    if (const std::exception_ptr error = pool.error(slot)) std::rethrow_exception(error);
   }
   return state_->addresses;
 }
