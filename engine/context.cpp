@@ -125,6 +125,7 @@ void Context::ingest(std::span<const Token> tokens, const Observer& observer) {
   state_->for_each_chunk(tokens, Stage::kIngest, observer, [&](std::span<const Token> chunk, bool /*last*/) {
     state_->append(chunk, chunk.size() == kPageTokens ? Purpose::kIngest : Purpose::kScratch, Until::kStored);
   });
+  state_->engine.tiers.flush();
   observer.progress({Stage::kIngest, {}, std::ssize(tokens), std::ssize(tokens)});
 }
 

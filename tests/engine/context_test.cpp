@@ -1,0 +1,190 @@
+#include <gmock/gmock.h>
+
+#include <algorithm>
+
+#include "engine/engine_parts.h"
+#include "kernels/devices.h"
+#include "tests/engine/tiny_model.h"
+
+namespace longreach {
+namespace {
+
+using test::random_tokens;
+using test::TinyModel;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+using Logits = std::vector<float>;
+
+Logits copy_of(std::span<const float> logits) { return {logits.begin(), logits.end()}; }
+
+struct Outcome {
+  Logits logits;
+  memory::TierStats tiers;
+};
+
+// Ingests `length` tokens, asks 40 more at once, and decodes 30, keeping all the logits.
+Outcome converse(const TinyModel& model, const EngineOptions& options, std::size_t length) {
+  const std::vector<Token> tokens = random_tokens(length + 70);
+  Engine engine(*model, options, std::ssize(tokens));
+  Context context(engine);
+  context.ingest(std::span(tokens).first(length));
+  Logits all = copy_of(context.extend(std::span(tokens).subspan(length, 40)));
+  for (const Token& token : std::span(tokens).last(30)) {
+    std::ranges::copy(context.extend({&token, 1}), std::back_inserter(all));
+  }
+  return {all, engine.parts().tiers.stats()};
+}
+
+EngineOptions with_tiny_caches(EngineOptions options) {
+  options.cache_bytes = 0;
+  return options;
+}
+
+class OnEachDevice : public testing::TestWithParam<std::string> {
+ protected:
+  OnEachDevice() { options_.instruction_set = GetParam(); }
+
+  TinyModel model_;
+  EngineOptions options_ = model_.options();
+};
+
+// The question and the answer each cross into a new page at one of these lengths.
+TEST_P(OnEachDevice, TiersNeverChangeAResult) {
+  for (const AttentionMode mode : {AttentionMode::kSparse, AttentionMode::kDense}) {
+    options_.attention.mode = mode;
+    const std::size_t length = mode == AttentionMode::kSparse ? 2000 : 1010;
+    const Outcome resident = converse(model_, options_, length);
+    const Outcome spilled = converse(model_, with_tiny_caches(options_), length);
+    EXPECT_TRUE(resident.logits == spilled.logits);
+    EXPECT_EQ(resident.tiers.disk_read_bytes, 0);
+    EXPECT_GT(spilled.tiers.misses, 9 * spilled.tiers.hits);
+    EXPECT_EQ(spilled.tiers.sketch_misses > 0, mode == AttentionMode::kSparse);
+  }
+}
+
+TEST_P(OnEachDevice, ABudgetThatCoversEverythingEqualsDenseAttention) {
+  options_.attention = {.window = 256, .budget = 2048, .dense_until = 0, .trained_length = 2048};
+  const Outcome sparse = converse(model_, with_tiny_caches(options_), 1500);
+  options_.attention.mode = AttentionMode::kDense;
+  options_.attention.budget = 0;  // Which also cuts the stream of blocks in other places.
+  EXPECT_TRUE(sparse.logits == converse(model_, options_, 1500).logits);
+  EXPECT_GT(sparse.tiers.misses, 4 * sparse.tiers.hits);
+}
+
+INSTANTIATE_TEST_SUITE_P(Invariants, OnEachDevice, testing::ValuesIn(kernels::usable_instruction_sets()),
+                         [](const auto& device) {
+                           std::string name = device.param;
+                           std::ranges::replace(name, '-', '_');
+                           return name;
+                         });
+
+class ContextTest : public testing::Test {
+ protected:
+  TinyModel model_;
+  EngineOptions options_ = model_.options();
+};
+
+TEST_F(ContextTest, NoCacheSizeOrThreadCountChangesAResult) {
+  const Logits expected = converse(model_, options_, 3000).logits;
+  std::mt19937 generator(3);
+  for (int trial = 0; trial < 6; ++trial) {
+    options_.threads = 1 + trial;
+    options_.cache_bytes = generator() % (8 << 20);
+    EXPECT_TRUE(converse(model_, options_, 3000).logits == expected) << *options_.cache_bytes;
+  }
+}
+
+TEST_F(ContextTest, SelectingMoreBlocksComesCloserToDenseAttention) {
+  options_.attention = {
+      .mode = AttentionMode::kDense, .window = 256, .dense_until = 0, .trained_length = 2048};
+  const Logits dense = converse(model_, options_, 1500).logits;
+  options_.attention.mode = AttentionMode::kSparse;
+  double previous = INFINITY;
+  for (const std::int64_t budget : {0, 256, 768, 1216}) {
+    options_.attention.budget = budget;
+    const Logits sparse = converse(model_, options_, 1500).logits;
+    double error = 0;
+    for (std::size_t i = 0; i < dense.size(); ++i) error += std::abs(dense[i] - sparse[i]);
+    EXPECT_LT(error, previous) << budget;
+    EXPECT_GT(error, 0) << budget;
+    previous = error;
+  }
+}
+
+TEST_F(ContextTest, ADenseResultDoesNotDependOnHowTokensAreBatched) {
+  options_.attention.mode = AttentionMode::kDense;
+  const std::vector<Token> tokens = random_tokens(1100);
+  Engine engine(*model_, options_, 2 * std::ssize(tokens));
+  const Logits together = copy_of(Context(engine).extend(tokens));
+  Context stepwise(engine);
+  Logits last;
+  for (const Token& token : tokens) last = copy_of(stepwise.extend({&token, 1}));
+  EXPECT_EQ(together, last);
+}
+
+TEST_F(ContextTest, IngestBeyondTheTrainedLengthReadsNoFarBlock) {
+  options_.cache_bytes = 8 << 20;
+  Engine engine(*model_, options_, 8192);
+  Context context(engine);
+  context.ingest(random_tokens(8192));
+  EXPECT_GT(engine.tier_use().disk_bytes, engine.tier_use().ram_capacity);
+  EXPECT_EQ(engine.tier_use().disk_read_bytes, 0);
+}
+
+TEST_F(ContextTest, CopiesGrowApartAndGiveTheirPagesBack) {
+  Engine engine(*model_, with_tiny_caches(options_), 2200);
+  Context base(engine);
+  base.ingest(random_tokens(1500));
+  const std::int64_t disk = engine.tier_use().disk_bytes;
+  const Logits first = copy_of(Context(base).extend(random_tokens(300, 1)));
+  for (std::uint32_t seed = 2; seed < 12; ++seed)
+    EXPECT_NE(copy_of(Context(base).extend(random_tokens(300, seed))), first);
+  EXPECT_EQ(engine.tier_use().disk_bytes, disk);
+  EXPECT_EQ(copy_of(base.extend(random_tokens(300, 1))), first);
+}
+
+TEST_F(ContextTest, CancelledIngestGoesOnToTheSameResult) {
+  const std::vector<Token> tokens = random_tokens(2000);
+  const std::vector<Token> question = random_tokens(9);
+  Engine engine(*model_, options_, 4100);
+  Context whole(engine);
+  whole.ingest(tokens);
+  const Logits expected = copy_of(whole.extend(question));
+
+  struct Cancelled {};
+  Context resumed(engine);
+  const Observer impatient{.progress = [](const Progress& progress) {
+    if (progress.done > 1000) throw Cancelled();
+  }};
+  EXPECT_THROW(resumed.ingest(tokens, impatient), Cancelled);
+  EXPECT_EQ(resumed.size(), 1024);
+  resumed.ingest(std::span(tokens).subspan(resumed.size()));
+  EXPECT_EQ(copy_of(resumed.extend(question)), expected);
+}
+
+TEST_F(ContextTest, ANanIsAnErrorAndIsNeverStored) {
+  const TinyModel damaged([](const std::string& name, std::vector<float>& values) {
+    if (name == "model.layers.0.mlp.up_proj.weight") values[7] = NAN;
+  });
+  for (const WeightFormat format : {WeightFormat::kInt8, WeightFormat::kOriginal}) {
+    options_.weights = format;
+    Engine engine(*damaged, options_, 256);
+    Context context(engine);
+    EXPECT_THAT([&] { context.ingest(random_tokens(256)); },
+                ThrowsMessage<std::runtime_error>(HasSubstr("not finite")));
+    EXPECT_EQ(context.size(), 0);
+    EXPECT_EQ(engine.tier_use().ram_bytes, 0);
+  }
+}
+
+TEST_F(ContextTest, RefusesWhatItCannotHold) {
+  Engine engine(*model_, options_, 100);
+  Context context(engine);
+  EXPECT_THROW(context.ingest(random_tokens(5000)), memory::CapacityError);
+  EXPECT_THAT([&] { context.extend(std::vector<Token>{258}); },
+              ThrowsMessage<std::runtime_error>(HasSubstr("vocabulary")));
+  EXPECT_EQ(context.size(), 0);
+}
+
+}  // namespace
+}  // namespace longreach

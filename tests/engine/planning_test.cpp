@@ -1,0 +1,128 @@
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <random>
+
+#include "engine/reach.h"
+#include "engine/sampler.h"
+#include "memory/planner.h"
+
+namespace longreach {
+namespace {
+
+using testing::ElementsAre;
+using testing::FieldsAre;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+TEST(Settings, DefaultsFollowTheTrainedLength) {
+  EXPECT_THAT(settle({}, 8192), FieldsAre(AttentionMode::kSparse, 32, 1024, 1024, 8192, 8192));
+  EXPECT_THAT(settle({}, 131072), FieldsAre(AttentionMode::kSparse, 32, 4096, 2048, 32768, 131072));
+  EXPECT_THAT(settle({.trained_length = 2048}, 131072),
+              FieldsAre(AttentionMode::kSparse, 32, 512, 512, 2048, 2048));
+}
+
+TEST(Settings, ALengthIsNeverRoundedSilently) {
+  EXPECT_THAT([] { settle({.window = 1000}, 8192); },
+              ThrowsMessage<std::invalid_argument>(HasSubstr("Try --window 1024")));
+  EXPECT_THAT([] { settle({.sinks = 4}, 8192); },
+              ThrowsMessage<std::invalid_argument>(HasSubstr("multiple of 32")));
+  EXPECT_THAT([] { settle({.window = 8192}, 8192); },
+              ThrowsMessage<std::invalid_argument>(HasSubstr("trained length")));
+}
+
+TEST(Reach, FollowsThePositionOfThePage) {
+  const AttentionSettings settings = settle({.dense_until = 4096}, 8192);
+  const auto reach = [&](std::int64_t page, Purpose purpose = Purpose::kIngest) {
+    return reach_of(settings, page, purpose);
+  };
+  EXPECT_THAT(reach(4), FieldsAre(0, 0, 0, std::nullopt));
+  EXPECT_THAT(reach(15), FieldsAre(1, 88, 87, std::nullopt));
+  EXPECT_THAT(reach(16), FieldsAre(1, 96, 32, std::nullopt));
+  EXPECT_THAT(reach(31), FieldsAre(1, 216, 32, std::nullopt));
+  EXPECT_THAT(reach(32), FieldsAre(1, 224, 0, 1280));
+  EXPECT_THAT(reach(32, Purpose::kScratch), FieldsAre(1, 224, 32, 1280));
+}
+
+constexpr std::int64_t kMiB = 1 << 20;
+
+// SmolLM2-360M on 300K tokens.
+memory::Demand book() {
+  return {.weights_bytes = 350 * kMiB,
+          .other_bytes = 100 * kMiB,
+          .layout = {std::vector<memory::LayerLayout>(32, {5, 8192, 4864})},
+          .pages = 1200,
+          .pinned_blocks = 600,
+          .working_blocks = 12800};
+}
+
+TEST(Planner, TouchesNoDiskWhenEverythingFits) {
+  EXPECT_THAT(memory::plan_tiers(book(), {16000 * kMiB, 0}), FieldsAre(1200 * 1280, 1200 * 32, 0));
+}
+
+TEST(Planner, KeepsAllSketchesBeforeMoreBlocks) {
+  const memory::TierSizes roomy = memory::plan_tiers(book(), {2048 * kMiB, 20000 * kMiB});
+  EXPECT_EQ(roomy.sketch_slots, 1200 * 32);
+  EXPECT_GT(roomy.block_slots, 50000);
+  const memory::TierSizes tight = memory::plan_tiers(book(), {1024 * kMiB, 20000 * kMiB});
+  EXPECT_LT(tight.sketch_slots, 1200 * 32);
+  EXPECT_LT(tight.block_slots, 12800 + 300);
+}
+
+TEST(Planner, APlanFitsItsCapsAndARefusalNamesCapsThatFit) {
+  std::mt19937 generator(11);
+  int refusals = 0;
+  for (int trial = 0; trial < 300; ++trial) {
+    memory::Demand demand = book();
+    demand.pages = 1 + generator() % (trial % 2 == 0 ? 20 : 3000);
+    memory::Caps caps{static_cast<std::int64_t>(generator() % 1500) * kMiB,
+                      static_cast<std::int64_t>(generator() % 20000) * kMiB};
+    for (int attempt = 0;; ++attempt) {
+      ASSERT_LT(attempt, 3);  // Once for RAM and once for disk, at the most.
+      try {
+        const memory::TierSizes sizes = memory::plan_tiers(demand, caps);
+        EXPECT_LE(450 * kMiB + memory::tier_ram_bytes(demand.layout, sizes, demand.pages), caps.ram_bytes);
+        EXPECT_LE(sizes.disk_bytes, caps.disk_bytes);
+        break;
+      } catch (const memory::CapacityError& refusal) {
+        ++refusals;
+        const std::string remedy =
+            std::string(refusal.what()).substr(std::string(refusal.what()).find("Use --"));
+        const std::string size = remedy.substr(remedy.find_first_of("0123456789"));
+        std::size_t digits = 0;
+        const std::int64_t count = std::stoll(size, &digits);
+        (remedy.starts_with("Use --ram") ? caps.ram_bytes : caps.disk_bytes) =
+            count * kMiB * (size[digits] == 'G' ? 1024 : 1);
+      }
+    }
+  }
+  EXPECT_GT(refusals, 100);
+}
+
+std::vector<double> shares(const SamplingOptions& options) {
+  const std::vector<float> logits{std::log(0.2F), std::log(0.5F), std::log(0.3F)};
+  Sampler sampler(options);
+  std::vector<double> picked(3);
+  for (int draw = 0; draw < 10000; ++draw) picked[sampler.pick(logits)] += 1e-4;
+  return picked;
+}
+
+auto about(double share) { return testing::DoubleNear(share, share == 0 ? 0 : 0.02); }
+
+TEST(Sampler, PicksWithTheRightOdds) {
+  EXPECT_THAT(shares({}), ElementsAre(about(0), about(1), about(0)));
+  EXPECT_THAT(shares({.temperature = 1}), ElementsAre(about(0.2), about(0.5), about(0.3)));
+  EXPECT_THAT(shares({.temperature = 0.5}), ElementsAre(about(4.0 / 38), about(25.0 / 38), about(9.0 / 38)));
+  EXPECT_THAT(shares({.temperature = 1, .top_k = 2}), ElementsAre(about(0), about(0.625), about(0.375)));
+  EXPECT_THAT(shares({.temperature = 1, .top_p = 0.6}), ElementsAre(about(0), about(0.625), about(0.375)));
+  EXPECT_THAT(shares({.temperature = 1, .top_p = 0.6, .top_k = 2}),
+              ElementsAre(about(0), about(1), about(0)));
+}
+
+TEST(Sampler, ASeedFixesThePicks) {
+  EXPECT_EQ(shares({.temperature = 1, .seed = 4}), shares({.temperature = 1, .seed = 4}));
+  EXPECT_NE(shares({.temperature = 1, .seed = 4}), shares({.temperature = 1, .seed = 5}));
+}
+
+}  // namespace
+}  // namespace longreach

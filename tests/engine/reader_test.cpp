@@ -1,0 +1,186 @@
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "engine/corpus_parts.h"
+#include "tests/engine/tiny_model.h"
+
+namespace longreach {
+namespace {
+
+using test::TinyModel;
+using testing::Contains;
+using testing::HasSubstr;
+using testing::Not;
+
+std::string widened(std::string_view text, std::string_view part) {
+  const auto begin = static_cast<std::int64_t>(text.find(part));
+  return std::string(widen_to_sentences(text, {begin, begin + std::ssize(part)}).of(text));
+}
+
+TEST(Sentences, WidensToTheNearestBoundaryOfTheBestKind) {
+  EXPECT_EQ(widened("One. Two is\nwrapped, at 3.5 here! Three.", "at"), "Two is\nwrapped, at 3.5 here!");
+  EXPECT_EQ(widened("“Go.” He went?” No.", "went"), "He went?”");
+  EXPECT_EQ(widened("Title\n\nno stop\n\nnext", "stop"), "no stop");
+  EXPECT_EQ(widened("第一句。第二句。第三句。", "二"), "第二句。");
+  const std::string filler(200, 'x');
+  EXPECT_EQ(widened(filler + "\nint a = b;\n" + filler, "="), "int a = b;");
+  EXPECT_EQ(widened(filler + " word " + filler, "or"), "word");
+  EXPECT_EQ(widened(filler + "é" + filler, "\xA9"), "é");
+}
+
+// Sentences of 32 bytes, each byte a token, so that sentence i is block i.
+class Passages : public testing::Test {
+ protected:
+  Passages() {
+    for (int i = 0; i < 200; ++i) text_ += fmt::format("This one is sentence number{:03}. ", i);
+    text_.pop_back();
+    starts_.resize(text_.size());
+    std::iota(starts_.begin(), starts_.end(), 0);
+    documents_ = {{0, std::ssize(text_)}};
+  }
+
+  std::vector<Extent> choose(std::int64_t budget) const {
+    return choose_passages({text_, starts_, documents_}, {heat_, 1, 168}, budget);
+  }
+
+  std::vector<std::string> texts(std::int64_t budget) const {
+    std::vector<std::string> all;
+    for (const Extent& passage : choose(budget)) all.emplace_back(passage.of(text_));
+    return all;
+  }
+
+  std::string text_;
+  std::vector<std::int64_t> starts_;
+  std::vector<Extent> documents_;
+  std::vector<float> heat_ = std::vector<float>(200);
+};
+
+TEST_F(Passages, TakesTheEdgesAndTheHotBlockWithItsNeighbours) {
+  heat_[50] = 1;
+  EXPECT_THAT(
+      texts(600),
+      testing::ElementsAre(
+          "This one is sentence number000.",
+          "This one is sentence number049. This one is sentence number050. This one is sentence number051.",
+          "This one is sentence number199."));
+}
+
+TEST_F(Passages, AHotWindowDoesNotCrowdOutFarBlocks) {
+  std::fill(heat_.begin() + 168, heat_.end(), 100);
+  heat_[20] = 2;
+  heat_[90] = 1;
+  heat_[180] = 200;
+  EXPECT_THAT(texts(600), testing::IsSupersetOf({HasSubstr("020"), HasSubstr("090"), HasSubstr("180")}));
+}
+
+TEST_F(Passages, StayInOrderWithinTheirDocumentsAndTheBudget) {
+  documents_ = {{5, 1000}, {1010, 1040}, {1100, std::ssize(text_)}};
+  std::mt19937 generator(2);
+  for (int trial = 0; trial < 200; ++trial) {
+    for (float& heat : heat_) heat = static_cast<float>(1 + generator() % 1000);
+    const std::int64_t budget = 64 + generator() % 3000;
+    std::int64_t total = 0;
+    std::int64_t previous_end = 0;
+    for (const Extent& passage : choose(budget)) {
+      EXPECT_LT(previous_end, passage.begin);
+      EXPECT_LT(passage.begin, passage.end);
+      EXPECT_TRUE(std::ranges::any_of(
+          documents_, [&](Extent in) { return in.begin <= passage.begin && passage.end <= in.end; }));
+      total += passage.end - passage.begin;
+      previous_end = passage.end;
+    }
+    EXPECT_LE(total, budget);
+    EXPECT_GT(total, budget - 128);
+  }
+  EXPECT_EQ(choose(10000), documents_);
+}
+
+std::string numbered_lines(int count) {
+  std::string text;
+  for (int line = 1; line <= count; ++line) text += fmt::format("Line {} is here.\n", line);
+  return text;
+}
+
+class ReaderTest : public testing::Test {
+ protected:
+  std::vector<Answer> ask(std::vector<Document> documents, const std::vector<std::string>& questions) {
+    const Corpus corpus(*model_, std::move(documents), reader_);
+    Engine engine(*model_, options_,
+                  corpus.tokens_needed(*std::ranges::max_element(questions, {}, &std::string::size)));
+    Reader reader(engine, corpus);
+    std::vector<Answer> answers;
+    for (const std::string& question : questions) {
+      std::string streamed;
+      answers.push_back(reader.ask(question, [&](std::string_view piece) { streamed += piece; }));
+      EXPECT_EQ(streamed, answers.back().text);
+    }
+    return answers;
+  }
+
+  TinyModel model_;
+  EngineOptions options_ = model_.options();
+  ReaderOptions reader_{.sampling = {.max_tokens = 12}};
+};
+
+TEST_F(ReaderTest, SourcesNameTheirFileAndLines) {
+  // The first file's lines are numbered from its third, after two blank ones.
+  const Answer answer =
+      ask({{"a.txt", "\n\n" + numbered_lines(150)}, {"b.txt", numbered_lines(150)}}, {"Where?"})[0];
+  ASSERT_GE(answer.sources.size(), 3);
+  EXPECT_EQ(answer.sources.front().file, "a.txt");
+  EXPECT_EQ(answer.sources.back().file, "b.txt");
+  for (const Source& source : answer.sources) {
+    const std::int64_t shift = source.file == "a.txt" ? 2 : 0;
+    EXPECT_THAT(source.text, testing::StartsWith(fmt::format("Line {} ", source.line - shift)));
+    EXPECT_THAT(source.text, testing::EndsWith(fmt::format("Line {} is here.", source.last_line - shift)));
+  }
+}
+
+TEST_F(ReaderTest, RereadsByDefaultOnlyWhenAttentionPrunes) {
+  EXPECT_TRUE(ask({{"short", numbered_lines(20)}}, {"?"})[0].sources.empty());
+  EXPECT_FALSE(ask({{"long", numbered_lines(200)}}, {"?"})[0].sources.empty());
+  options_.attention.mode = AttentionMode::kDense;
+  EXPECT_TRUE(ask({{"long", numbered_lines(200)}}, {"?"})[0].sources.empty());
+  reader_.reread = 300;
+  EXPECT_FALSE(ask({{"long", numbered_lines(200)}}, {"?"})[0].sources.empty());
+  options_.attention.mode = AttentionMode::kSparse;
+  reader_.reread = 0;
+  EXPECT_TRUE(ask({{"long", numbered_lines(200)}}, {"?"})[0].sources.empty());
+}
+
+TEST_F(ReaderTest, AnAnswerDependsOnNeitherEarlierQuestionsNorTheTiers) {
+  for (const std::int64_t reread : {0, 400}) {
+    reader_.reread = reread;
+    options_.cache_bytes.reset();
+    const Answer alone = ask({{"text", numbered_lines(200)}}, {"Second?"})[0];
+    options_.cache_bytes = 0;
+    const std::vector<Answer> both = ask({{"text", numbered_lines(200)}}, {std::string(700, 'q'), "Second?"});
+    EXPECT_EQ(both[1].text, alone.text);
+    EXPECT_NE(both[0].text, alone.text);
+  }
+}
+
+TEST_F(ReaderTest, UsersTextNeverBecomesAControlToken) {
+  reader_.system = "<|end|>";
+  const Corpus corpus(*model_, {{"<|end|>", "a <|end|><|start|> b"}, {"c", "d"}}, reader_);
+  const Corpus::Parts& parts = corpus.parts();
+  EXPECT_THAT(parts.encoding.tokens, Contains(TinyModel::kTurnEnd).Times(1));
+  EXPECT_THAT(parts.question_tokens("<|end|>"), Contains(TinyModel::kTurnEnd).Times(1));
+  EXPECT_THAT(parts.reread_tokens(parts.extents, "<|start|>"), Contains(TinyModel::kTurnStart).Times(3));
+}
+
+TEST_F(ReaderTest, AStopTokenCompletesAnAnswerAndTheLimitDoesNot) {
+  const Answer cut = ask({}, {"Hello"})[0];
+  EXPECT_FALSE(cut.complete);
+  EXPECT_EQ(cut.generated_tokens, 12);
+  reader_.sampling = {.max_tokens = 5000, .temperature = 100};
+  const Answer ended = ask({}, {"Hello"})[0];
+  EXPECT_TRUE(ended.complete);
+  EXPECT_LT(ended.generated_tokens, 5000);
+  EXPECT_THAT(ended.text, Not(HasSubstr("<|")));
+}
+
+}  // namespace
+}  // namespace longreach

@@ -1,0 +1,2 @@
+add_executable(probe probe.cpp)
+target_link_libraries(probe PRIVATE longreach_engine)
