@@ -13,7 +13,7 @@ namespace {
 
 void print_row(std::string_view device, std::string_view kernel, std::string_view error,
                std::string_view result) {
-  print(fmt::format("{:<20} {:<32} {:>15}  {}\n", device, kernel, error, result));
+  print(fmt::format("{:<32} {:<20} {:>15}  {}\n", device, kernel, error, result));
 }
 
 }  // namespace
