@@ -14,6 +14,8 @@ function(longreach_cpu_kernels name header)
   target_compile_definitions(${name} PRIVATE LONGREACH_ISA_HEADER="${header}")
   # Vectors never cross between functions of different instruction sets, which is what -Wpsabi warns of.
   target_compile_options(${name} PRIVATE -Wno-psabi)
+  # Left to itself, GCC regroups the integer sums of an unrolled tile, and then runs out of registers.
+  target_compile_options(${name} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-tree-reassoc -fno-tree-ter>)
 endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -10,30 +10,43 @@ namespace {
 using reference::HeadVector;
 
 constexpr std::int64_t kTileKeys = kTileBlocks * kBlockTokens;
+constexpr int kBlockVectors = kBlockTokens / kLanes;
 constexpr float kLowest = std::numeric_limits<float>::lowest();
 // Rows that pass over one tile of keys while it is in the cache.
 constexpr std::int64_t kTaskRows = 48;
 // Tiles whose results wait side by side to be merged.
 constexpr std::int64_t kWaveTiles = 256;
 
-// Some of the queries of one KV head. They count through the heads of the group first, then the tokens.
-struct RowRange {
+// Up to a tile of the queries of one KV head. They count through the heads of the group, then the tokens.
+class RowRange {
+ public:
+  RowRange(const Queries& all, std::int64_t of_kv_head, std::int64_t first)
+      : queries(all), kv_head(of_kv_head) {
+    const std::int64_t group = all.heads.group();
+    count = std::min<std::int64_t>(kTileRows, all.rows.rows * group - first);
+    std::int64_t token = first / group;
+    std::int64_t member = first % group;
+    for (int r = 0; r < kTileRows; ++r) {
+      tokens_[r] = token;
+      heads_[r] = kv_head * group + member;
+      if (++member < group) continue;
+      member = 0;
+      ++token;
+    }
+  }
+
+  std::int64_t token(std::int64_t r) const { return tokens_[r]; }
+  std::int64_t head(std::int64_t r) const { return heads_[r]; }
+  std::int64_t position(std::int64_t r) const { return queries.position(tokens_[r]); }
+
   const Queries& queries;
   std::int64_t kv_head;
-  std::int64_t first;
   std::int64_t count;
 
-  std::int64_t token(std::int64_t r) const { return (first + r) / queries.heads.group(); }
-  std::int64_t head(std::int64_t r) const {
-    return kv_head * queries.heads.group() + (first + r) % queries.heads.group();
-  }
-  std::int64_t position(std::int64_t r) const { return queries.position(token(r)); }
+ private:
+  std::int64_t tokens_[kTileRows];
+  std::int64_t heads_[kTileRows];
 };
-
-RowRange rows_from(const Queries& queries, std::int64_t kv_head, std::int64_t first) {
-  return {queries, kv_head, first,
-          std::min<std::int64_t>(kTileRows, queries.rows.rows * queries.heads.group() - first)};
-}
 
 std::span<const BlockRef> tile_of(BlockLists blocks, std::int64_t kv_head, std::int64_t tile) {
   const std::int64_t first = tile * kTileBlocks;
@@ -52,17 +65,17 @@ struct TileResult {
   float total[kTileRows];
 };
 
-// sums += a * b, where `a` is Rows x depth and `b` is depth x Vectors vectors. `ahead` is memory to prefetch,
-// a cache line a step.
-template <int Rows, int Vectors, std::size_t Stride>
+// sums += a * b, where `a` is Rows x depth and `b` is depth x Vectors vectors. Each step calls
+// prefetch(step).
+template <int Rows, int Vectors, std::size_t Stride, class Prefetch>
 [[gnu::always_inline]] inline void accumulate(Floats (&sums)[Rows][Vectors], const float (*a)[Stride],
                                               std::int64_t first, MatrixView<const Half> b,
-                                              const std::byte* ahead) {
+                                              const Prefetch& prefetch) {
   const Half* from = b.data;
 
 #pragma GCC unroll 4
   for (std::int64_t k = 0; k < b.rows; ++k, from += b.stride) {
-    __builtin_prefetch(ahead + k * 64, 0, 2);
+    prefetch(k);
     Floats w[Vectors];
     LONGREACH_UNROLLED_FOR(int v = 0; v < Vectors; ++v) w[v] = load_halves(from + v * kLanes);
     LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r) {
@@ -88,8 +101,12 @@ void compute_logits(const RowRange& rows, std::span<const BlockRef> tile, Logits
     const std::byte* next = tile[std::min(b + 1, tile.size() - 1)].data;
     for (std::int64_t key = 0; key < kBlockTokens; key += kPanelWidth) {
       Floats sums[Rows][kTileVectors] = {};
-      accumulate(sums, placed, 0, keys.slice_cols(key, kPanelWidth),
-                 key == 0 ? next : tile[b].data + block_bytes(dim) / 2);
+      // The hardware cannot guess where the next block lies, and a decoded token reads each block once.
+      const std::byte* ahead = next + key * 4 * dim;
+      accumulate(sums, placed, 0, keys.slice_cols(key, kPanelWidth), [&](std::int64_t channel) {
+        LONGREACH_UNROLLED_FOR(int line = 0; line < kPanelWidth * 4; line += 64)
+          __builtin_prefetch(ahead + channel * kPanelWidth * 4 + line, 0, 2);
+      });
       LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r) {
         LONGREACH_UNROLLED_FOR(int v = 0; v < kTileVectors; ++v)
           store(&logits.at[r][b * kBlockTokens + key + v * kLanes], sums[r][v]);
@@ -104,13 +121,31 @@ void compute_logits(const RowRange& rows, std::span<const BlockRef> tile, Logits
   }
 }
 
+// Both take the logits of whole blocks.
+
+float peak_of(const float* logits, std::int64_t count) {
+  Floats peaks = splat(kLowest);
+  for (std::int64_t key = 0; key < count; key += kBlockTokens) {
+    Floats block = load(logits + key);
+    LONGREACH_UNROLLED_FOR(int v = 1; v < kBlockVectors; ++v)
+      block = max(block, load(logits + key + v * kLanes));
+    peaks = max(peaks, block);
+  }
+  return max_of(peaks);
+}
+
 // Replaces logits by exp(logit - peak), and returns the sum.
 float exponentiate(float* logits, std::int64_t count, float peak) {
   Floats totals{};
-  for (std::int64_t key = 0; key < count; key += kLanes) {
-    const Floats weights = exp(load(logits + key) - peak);
-    store(logits + key, weights);
-    totals += weights;
+  for (std::int64_t key = 0; key < count; key += kBlockTokens) {
+    Floats weights[kBlockVectors];
+    LONGREACH_UNROLLED_FOR(int v = 0; v < kBlockVectors; ++v)
+      weights[v] = load(logits + key + v * kLanes) - peak;
+    exp_each(weights);
+    LONGREACH_UNROLLED_FOR(int v = 0; v < kBlockVectors; ++v) {
+      store(logits + key + v * kLanes, weights[v]);
+      totals += weights[v];
+    }
   }
   return sum_of(totals);
 }
@@ -125,7 +160,7 @@ void weigh_values(const RowRange& rows, std::span<const BlockRef> tile, const Lo
     const MatrixView<const Half> values = reference::block_values(tile[b].data, rows.queries.heads.dim)
                                               .slice_rows(0, reference::visible_keys(tile[b], last_position));
     accumulate(sums, weights.at, b * kBlockTokens, values.slice_cols(channel, Vectors * kLanes),
-               reinterpret_cast<const std::byte*>(values.data));
+               [](std::int64_t) {});
   }
   LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r) {
     LONGREACH_UNROLLED_FOR(int v = 0; v < Vectors; ++v)
@@ -139,9 +174,7 @@ void attend_tile(const RowRange& rows, std::span<const BlockRef> tile, TileResul
   Logits logits;
   with_rows<kTileRows>(rows.count, [&](auto count) { compute_logits<count>(rows, tile, logits); });
   for (std::int64_t r = 0; r < rows.count; ++r) {
-    Floats peaks = splat(kLowest);
-    for (std::int64_t key = 0; key < keys; key += kLanes) peaks = max(peaks, load(&logits.at[r][key]));
-    result.peak[r] = max_of(peaks);
+    result.peak[r] = peak_of(logits.at[r], keys);
     result.total[r] = exponentiate(logits.at[r], keys, result.peak[r]);
   }
   with_rows<kTileRows>(rows.count, [&](auto count) {
@@ -209,7 +242,7 @@ void CpuDevice::attend(const Queries& queries, BlockLists blocks, const PartialA
     TileResult result;
     for (std::int64_t tile = 0; tile * kTileBlocks < blocks.cols; ++tile) {
       for (std::int64_t first = begin; first < std::min(begin + kTaskRows, head_rows); first += kTileRows) {
-        const RowRange rows = rows_from(queries, kv_head, first);
+        const RowRange rows(queries, kv_head, first);
         std::span<const BlockRef> visible = tile_of(blocks, kv_head, tile);
         while (!visible.empty() &&
                reference::visible_keys(visible.back(), rows.position(rows.count - 1)) == 0) {
@@ -229,7 +262,7 @@ void CpuDevice::attend_by_tiles(const Queries& queries, BlockLists blocks, const
   const std::int64_t tiles = ceil_div(blocks.cols, kTileBlocks);
   const std::int64_t tasks = blocks.rows * tiles * row_groups;
   const auto rows_of = [&](std::int64_t task) {
-    return rows_from(queries, task / row_groups / tiles, task % row_groups * kTileRows);
+    return RowRange(queries, task / row_groups / tiles, task % row_groups * kTileRows);
   };
   TileResult* const results = tiles_.get<TileResult>(kWaveTiles);
   for (std::int64_t first = 0; first < tasks; first += kWaveTiles) {
@@ -252,7 +285,7 @@ void CpuDevice::measure_heat(const Queries& queries, BlockLists blocks, const Pa
     std::fill_n(sums, tile.size(), 0.0F);
     Logits logits;
     for (std::int64_t first = 0; first < queries.rows.rows * queries.heads.group(); first += kTileRows) {
-      const RowRange rows = rows_from(queries, kv_head, first);
+      const RowRange rows(queries, kv_head, first);
       with_rows<kTileRows>(rows.count, [&](auto count) { compute_logits<count>(rows, tile, logits); });
       for (std::int64_t r = 0; r < rows.count; ++r) {
         const float peak = state.peak.row(rows.token(r))[rows.head(r)];

@@ -7,6 +7,9 @@
 
 #include LONGREACH_ISA_HEADER
 
+// A loop of constant length, unrolled in full.
+#define LONGREACH_UNROLLED_FOR(...) LONGREACH_PRAGMA(GCC unroll 16) for (__VA_ARGS__)
+
 // What every instruction set builds from its few operations. Arithmetic on Floats and Ints is the compiler's.
 LONGREACH_BEGIN_ISA
 
@@ -22,21 +25,24 @@ void store(void* to, Vector x) {
   std::memcpy(to, &x, sizeof x);
 }
 
+// Out of line, since it is rare and would bloat every tile.
+[[gnu::noinline]] inline void copy_lanes(float* to, const float* from, std::int64_t count) {
+  if (count > 0) std::memcpy(to, from, count * sizeof(float));
+}
+
 // The first `count` lanes, with zeros after. `count` may be more than kLanes, or less than one.
 inline Floats load_some(const float* from, std::int64_t count) {
-  if (count >= kLanes) [[likely]]
-    return load(from);
+  if (count >= kLanes) return load(from);
   float lanes[kLanes] = {};
-  if (count > 0) std::memcpy(lanes, from, count * sizeof(float));
+  copy_lanes(lanes, from, count);
   return load(lanes);
 }
 
 inline void store_some(float* to, Floats x, std::int64_t count) {
-  if (count >= kLanes) [[likely]]
-    return store(to, x);
+  if (count >= kLanes) return store(to, x);
   float lanes[kLanes];
   store(lanes, x);
-  if (count > 0) std::memcpy(to, lanes, count * sizeof(float));
+  copy_lanes(to, lanes, count);
 }
 
 // Lanes below `count` from `x`, and `rest` in the others.
@@ -68,18 +74,33 @@ inline float max_of(Floats x) {
   return reduce(x, [](auto a, auto b) { return a > b ? a : b; });
 }
 
-// e^x for x up to 88, within 3e-7 of it. Below -60 it is exactly 0, so that no product with it is subnormal,
-// which is slow. NaN stays NaN.
-inline Floats exp(Floats x) {
-  const Floats rounder = splat(0x1.8p23F);
-  const Floats shifted = fma(x, splat(1.44269504F), rounder);  // Its low bits hold n = round(x / ln 2).
-  const Floats n = shifted - rounder;
-  const Floats r = fma(n, splat(-1.42860677e-6F), fma(n, splat(-0.693145752F), x));  // ln 2 in two parts
-  Floats series = splat(1.0F / 720);
-  for (const float factor : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F})
-    series = fma(series, r, splat(factor));
-  const auto power = Floats((Ints(shifted) + 127) << 23);
-  return x < -60.0F ? Floats{} : series * power;
+// e^x for each x up to 88, within 3e-7 of it. Below -60 it is exactly 0, so that no product with it is
+// subnormal, which is slow. NaN stays NaN. The steps form one long chain, so several vectors go side by side.
+template <int Count>
+[[gnu::always_inline]] inline void exp_each(Floats (&x)[Count]) {
+  constexpr float kRounder = 0x1.8p23F + 127;  // Adding it leaves a float's biased exponent in the low bits.
+  constexpr float kSeries[] = {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1, 1};
+  Floats shifted[Count];
+  Floats rest[Count];
+  Floats series[Count];
+  LONGREACH_UNROLLED_FOR(int i = 0; i < Count; ++i) {
+    shifted[i] = fma(x[i], splat(1.44269504F), splat(kRounder));
+    const Floats n = shifted[i] - kRounder;
+    rest[i] = fma(n, splat(-1.42860677e-6F), fma(n, splat(-0.693145752F), x[i]));  // x - n ln 2, in two parts
+    series[i] = splat(1.0F / 720);
+  }
+  LONGREACH_UNROLLED_FOR(int term = 0; term < 6; ++term) {
+    LONGREACH_UNROLLED_FOR(int i = 0; i < Count; ++i)
+      series[i] = fma(series[i], rest[i], splat(kSeries[term]));
+  }
+  LONGREACH_UNROLLED_FOR(int i = 0; i < Count; ++i)
+    x[i] = x[i] < -60.0F ? Floats{} : series[i] * Floats(Ints(shifted[i]) << 23);
+}
+
+[[gnu::always_inline]] inline Floats exp(Floats x) {
+  Floats one[] = {x};
+  exp_each(one);
+  return one[0];
 }
 
 // Calls body(rows) with `count`, from 1 to Most, as a constant: a tile's sums must stay in registers.
@@ -90,8 +111,5 @@ void with_rows(std::int64_t count, const Body& body) {
   }
   body(std::integral_constant<int, Most>());
 }
-
-// A loop of constant length, unrolled in full.
-#define LONGREACH_UNROLLED_FOR(...) LONGREACH_PRAGMA(GCC unroll 16) for (__VA_ARGS__)
 
 LONGREACH_END_ISA

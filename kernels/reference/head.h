@@ -14,14 +14,15 @@ namespace longreach::kernels::reference {
 using HeadVector = std::array<float, kMaxHeadDim>;
 
 // `turn` is a row of a Rope's table.
-inline void rotate(const float* in, const float* turn, std::int64_t dim, float* __restrict out) {
+inline void rotate(const float* in, const float* turn, std::int64_t dim, float* __restrict out,
+                   float scale = 1) {
   const std::int64_t half = dim / 2;
   // Runs of a constant length become whole vectors on any processor.
   for (std::int64_t run = 0; run < half; run += kHeadDimStep / 2) {
     for (std::int64_t i = run; i < run + kHeadDimStep / 2; ++i)
-      out[i] = in[i] * turn[i] - in[half + i] * turn[half + i];
+      out[i] = (in[i] * turn[i] - in[half + i] * turn[half + i]) * scale;
     for (std::int64_t i = run; i < run + kHeadDimStep / 2; ++i)
-      out[half + i] = in[half + i] * turn[i] + in[i] * turn[half + i];
+      out[half + i] = (in[half + i] * turn[i] + in[i] * turn[half + i]) * scale;
   }
 }
 
@@ -33,9 +34,8 @@ inline void place_query(const Queries& queries, std::int64_t row, std::int64_t h
   HeadVector turned;
   rotate(queries.rows.row(row) + head * dim, queries.rope.by_token.row(distance % kPageTokens), dim,
          turned.data());
-  rotate(turned.data(), queries.rope.by_page.row(distance / kPageTokens), dim, out);
-  const float scale = 1 / std::sqrt(static_cast<float>(dim));
-  for (std::int64_t c = 0; c < dim; ++c) out[c] *= scale;
+  rotate(turned.data(), queries.rope.by_page.row(distance / kPageTokens), dim, out,
+         1 / std::sqrt(static_cast<float>(dim)));
 }
 
 // How many of a block's keys are not after `position`.
