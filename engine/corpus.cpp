@@ -20,8 +20,7 @@ constexpr std::string_view kBreak = "\n\n";
 std::pair<Segments, Segments> frame_of(const models::ChatTemplate& chat,
                                        const std::optional<std::string>& system) {
   if (!chat.present()) {
-    return {{{chat.bos_token().value_or(""), true}, {system ? *system + std::string(kBreak) : ""}},
-            {{"\nAnswer:"}}};
+    return {{{chat.bos_token().value_or(""), true}, {system ? *system + std::string(kBreak) : ""}}, {{"\n"}}};
   }
   constexpr std::string_view kMark = "\x1F-\x1F";
   std::vector<models::Message> messages{{"user", std::string(kMark)}};
@@ -74,7 +73,7 @@ Corpus::Parts::Parts(const Model::Parts& source, std::vector<Document> documents
 
 std::int64_t Corpus::Parts::reread_budget() const {
   // A larger model can tell more passages apart.
-  const std::int64_t usual = model.config.width < 2048 ? 1536 : 2048;
+  const std::int64_t usual = model.config.width < 2048 ? 1280 : 2048;
   return options.reread.value_or(std::clamp<std::int64_t>(model.config.trained_length / 2, 64, usual));
 }
 
@@ -94,7 +93,8 @@ std::vector<Token> Corpus::Parts::reread_tokens(std::span<const Extent> passages
     body += passage.of(text);
     body += kBreak;
   }
-  return encode_to_end(opening, body.append(question));
+  // After scattered passages, a question that is marked as one is answered more surely and more briefly.
+  return encode_to_end(opening, fmt::format("{}Question: {}\nAnswer:", body, question));
 }
 
 Source Corpus::Parts::source_of(const Extent& passage) const {

@@ -10,8 +10,10 @@ namespace {
 
 using kernels::kBlockTokens;
 
-// What a question matches is often just before or after its answer.
-constexpr std::int64_t kMarginTokens = 32;
+// What a question matches is often just before or after its answer. So the hottest few blocks are read with
+// both neighbours; the others with less, which leaves room for more of them.
+constexpr std::int64_t kWideBlocks = 4;
+constexpr std::int64_t kNarrowMarginTokens = 8;
 // Of the text's start and of its end, which say what it is and how things stand.
 constexpr std::int64_t kEdgeTokens = 16;
 // The window's blocks are ranked apart, since nearness alone heats them. They get this part of the budget.
@@ -43,14 +45,16 @@ class Choice {
   }
 
   // Takes the blocks from `first` up to `end`, hottest first, until one does not fit.
-  void add_hottest(std::span<const float> heat, std::int64_t first, std::int64_t end, std::int64_t budget) {
+  void add_hottest(std::span<const float> heat, std::int64_t first, std::int64_t end, std::int64_t budget,
+                   std::int64_t wide_blocks = 0) {
     std::vector<std::int64_t> blocks(std::max<std::int64_t>(0, end - first));
     std::iota(blocks.begin(), blocks.end(), first);
     std::ranges::stable_sort(blocks, [&](std::int64_t a, std::int64_t b) { return heat[a] > heat[b]; });
     for (const std::int64_t block : blocks) {
       const std::int64_t token = block * kBlockTokens;
       if (heat[block] <= 0) return;
-      if (add(token - kMarginTokens, token + kBlockTokens + kMarginTokens, budget)) continue;
+      const std::int64_t margin = wide_blocks-- > 0 ? kBlockTokens : kNarrowMarginTokens;
+      if (add(token - margin, token + kBlockTokens + margin, budget)) continue;
       if (!add(token, token + kBlockTokens, budget)) add(token, token + kBlockTokens, budget, false);
       return;
     }
@@ -104,7 +108,7 @@ std::vector<Extent> choose_passages(const PromptMap& prompt, const Heat& heat, s
 
   const std::int64_t window = std::clamp(heat.window_block, std::min(heat.sink_blocks, blocks), blocks);
   choice.add_hottest(heat.blocks, window, blocks, choice.tokens() + budget / kWindowShare);
-  choice.add_hottest(heat.blocks, heat.sink_blocks, window, budget);
+  choice.add_hottest(heat.blocks, heat.sink_blocks, window, budget, kWideBlocks);
   choice.add_hottest(heat.blocks, window, blocks, budget);
   return choice.extents();
 }
