@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "engine/engine_parts.h"
+#include "kernels/half.h"
 #include "memory/error.h"
 
 namespace longreach {
@@ -19,6 +20,13 @@ using Until = models::Decoder::Until;
 
 // While decoding, the far blocks that matter change slowly, and scanning the sketches is the largest cost.
 constexpr int kTokensPerSelection = 4;
+
+[[noreturn]] void throw_not_finite(std::int64_t position) {
+  throw std::runtime_error(
+      fmt::format("The model computed a value that is not finite, near token {}.\n"
+                  "Its weights may be damaged: fetch the checkpoint again.",
+                  position));
+}
 
 }  // namespace
 
@@ -70,6 +78,12 @@ struct Context::State {
 
   void seal_page() {
     const memory::PageLayout& layout = engine.plan.layout;
+    // Ingest stops once the last layer is stored, so no later result has shown whether that is finite.
+    const std::int64_t last = layout.blocks_offset(std::ssize(layout.layers) - 1);
+    std::vector<kernels::Half> stored((layout.blocks_bytes() - last) / sizeof(kernels::Half));
+    copy_now(*engine.device, stored.data(), sequence.tail.data() + last, layout.blocks_bytes() - last);
+    if (!std::ranges::all_of(stored, kernels::is_finite)) throw_not_finite(sequence.size);
+
     for (std::int64_t layer = 0; layer < std::ssize(layout.layers); ++layer) {
       engine.device->sketch(sequence.tail.data() + layout.blocks_offset(layer),
                             engine.config.layers[layer].heads,
@@ -84,13 +98,9 @@ struct Context::State {
     host.resize((rows.rows - 1) * rows.stride + rows.cols);
     copy_now(*engine.device, host.data(), rows.data, host.size() * sizeof(float));
     for (std::int64_t r = 0; r < rows.rows; ++r) {
-      if (std::ranges::all_of(std::span(host).subspan(r * rows.stride, rows.cols),
-                              [](float x) { return std::isfinite(x); }))
-        continue;
-      throw std::runtime_error(
-          fmt::format("The model computed a value that is not finite, near token {}.\n"
-                      "Its weights may be damaged: fetch the checkpoint again.",
-                      sequence.size + r));
+      const std::span<const float> row = std::span(host).subspan(r * rows.stride, rows.cols);
+      if (!std::ranges::all_of(row, [](float x) { return std::isfinite(x); }))
+        throw_not_finite(sequence.size + r);
     }
     return host;
   }

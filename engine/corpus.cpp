@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <limits>
 #include <stdexcept>
 #include <tuple>
 
@@ -15,6 +16,9 @@ using models::Segment;
 using Segments = std::vector<Segment>;
 
 constexpr std::string_view kBreak = "\n\n";
+constexpr std::int64_t kLeastReread = 64;
+// Room for the answer is planned, so a generous --max-tokens must not be taken at its word.
+constexpr std::int64_t kLongestAnswer = 32 << 10;
 
 // What the model's template puts before and after the text of a user's first message.
 std::pair<Segments, Segments> frame_of(const models::ChatTemplate& chat,
@@ -22,7 +26,7 @@ std::pair<Segments, Segments> frame_of(const models::ChatTemplate& chat,
   if (!chat.present()) {
     return {{{chat.bos_token().value_or(""), true}, {system ? *system + std::string(kBreak) : ""}}, {{"\n"}}};
   }
-  constexpr std::string_view kMark = "\x1F-\x1F";
+  constexpr std::string_view kMark = "\x01-\x01";  // No filter takes it for white space.
   std::vector<models::Message> messages{{"user", std::string(kMark)}};
   if (system) messages.insert(messages.begin(), {"system", *system});
   const Segments rendered = chat.render(messages, true);
@@ -47,9 +51,11 @@ Corpus::Parts::Parts(const Model::Parts& source, std::vector<Document> documents
     : model(source), options(std::move(reader_options)) {
   std::ignore = Sampler(options.sampling);  // Its options are refused now, and not after the ingest.
   if (options.sampling.max_tokens < 1) throw std::invalid_argument("--max-tokens must be 1 or more.");
-  if (options.reread && *options.reread != 0 && *options.reread < 64) {
-    throw std::invalid_argument("--reread must be 0, to turn it off, or at least 64 tokens.");
+  if (options.reread && *options.reread != 0 && *options.reread < kLeastReread) {
+    throw std::invalid_argument(
+        fmt::format("--reread must be 0, to turn it off, or at least {} tokens.", kLeastReread));
   }
+  options.sampling.max_tokens = std::min(options.sampling.max_tokens, kLongestAnswer);
   std::tie(opening, closing) = frame_of(model.chat, options.system);
   if (documents.empty()) return;
 
@@ -71,10 +77,10 @@ Corpus::Parts::Parts(const Model::Parts& source, std::vector<Document> documents
   encoding = model.tokenizer.encode(segments);
 }
 
-std::int64_t Corpus::Parts::reread_budget() const {
+std::int64_t Corpus::Parts::reread_budget(std::int64_t trained_length) const {
   // A larger model can tell more passages apart.
   const std::int64_t usual = model.config.width < 2048 ? 1280 : 2048;
-  return options.reread.value_or(std::clamp<std::int64_t>(model.config.trained_length / 2, 64, usual));
+  return options.reread.value_or(std::clamp(trained_length / 2, kLeastReread, usual));
 }
 
 std::vector<Token> Corpus::Parts::question_tokens(std::string_view question) const {
@@ -127,9 +133,12 @@ Corpus::~Corpus() = default;
 std::int64_t Corpus::tokens() const { return std::ssize(parts_->encoding.tokens); }
 
 std::int64_t Corpus::tokens_needed(std::string_view question) const {
-  // Headings, breaks and words cut anew can add to the passages, but not as much again.
-  const std::int64_t reread = 2 * std::min(parts_->reread_budget(), tokens());
-  return tokens() + reread + std::ssize(parts_->reread_tokens({}, question)) +
+  // Breaks and words cut anew add to the passages, but not as much again. The budget leaves out the first
+  // document's heading, so an empty passage brings that in.
+  const std::int64_t reread =
+      2 * std::min(parts_->reread_budget(std::numeric_limits<std::int64_t>::max()), tokens());
+  const std::vector<Extent> empty_passage(parts_->extents.empty() ? 0 : 1);
+  return tokens() + reread + std::ssize(parts_->reread_tokens(empty_passage, question)) +
          parts_->options.sampling.max_tokens;
 }
 

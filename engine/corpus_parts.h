@@ -17,7 +17,7 @@ struct Corpus::Parts {
 
   PromptMap map() const { return {text, encoding.offsets, extents}; }
   // How many tokens an answer rereads, if it does.
-  std::int64_t reread_budget() const;
+  std::int64_t reread_budget(std::int64_t trained_length) const;
 
   // What follows the documents. If there are none, that is the whole prompt.
   std::vector<Token> question_tokens(std::string_view question) const;

@@ -33,8 +33,8 @@ struct EngineOptions {
 };
 
 struct SamplingOptions {
-  std::int64_t max_tokens = 256;
-  float temperature = 0;  // 0 is greedy.
+  std::int64_t max_tokens = 256;  // An answer ends at 32K in any case.
+  float temperature = 0;          // 0 is greedy.
   float top_p = 1;
   std::int64_t top_k = 0;  // 0 is no limit.
   std::uint64_t seed = 0;

@@ -36,8 +36,7 @@ class Choice {
       if (part.begin < part.end)
         insert(grown, {document->begin + part.begin, document->begin + part.end}, *document);
     }
-    std::int64_t total = 0;
-    for (const Extent& extent : grown) total += token_at(extent.end) - token_at(extent.begin);
+    const std::int64_t total = cost(grown);
     if (total > budget) return false;
     extents_ = std::move(grown);
     tokens_ = total;
@@ -72,6 +71,19 @@ class Choice {
     return prompt_.token_starts[std::max<std::int64_t>(token, 0)];
   }
 
+  // What lies between two documents is the heading of the second, which is read with any passage of it.
+  std::int64_t cost(std::span<const Extent> extents) const {
+    std::int64_t total = 0;
+    auto headed = prompt_.documents.begin();
+    for (const Extent& extent : extents) {
+      total += token_at(extent.end) - token_at(extent.begin);
+      if (extent.begin < headed->end) continue;
+      headed = std::ranges::upper_bound(prompt_.documents, extent.begin, {}, &Extent::end);
+      total += token_at(headed->begin) - token_at(std::prev(headed)->end);
+    }
+    return total;
+  }
+
   // Joins `extent` with those of its document that it overlaps, or that only white space parts it from.
   void insert(std::vector<Extent>& extents, Extent extent, const Extent& document) const {
     const auto touches = [&](const Extent& other) {
@@ -98,17 +110,19 @@ std::vector<Extent> choose_passages(const PromptMap& prompt, const Heat& heat, s
   Choice choice(prompt);
   const std::int64_t first = choice.token_at(prompt.documents.front().begin);
   const std::int64_t end = std::ssize(prompt.token_starts);
-  if (choice.add(0, end, budget)) return choice.extents();
+  if (end - first <= budget) return {prompt.documents.begin(), prompt.documents.end()};
 
   // The question starts in the last block, unless the text happens to fill it, and its own heat says nothing.
   const std::int64_t blocks = end / kBlockTokens;
   const std::int64_t edge_budget = budget / 6;
-  choice.add(std::min(end - kEdgeTokens, blocks * kBlockTokens), end, edge_budget);
+  const std::int64_t ending = std::min(end - kEdgeTokens, blocks * kBlockTokens);
+  if (!choice.add(ending, end, edge_budget)) choice.add(ending, end, budget, false);
   choice.add(first, first + kEdgeTokens, edge_budget);
 
-  const std::int64_t window = std::clamp(heat.window_block, std::min(heat.sink_blocks, blocks), blocks);
+  // The first block draws attention that says nothing of its text, so ranking starts at the second.
+  const std::int64_t window = std::max<std::int64_t>(1, std::min(heat.window_block, blocks));
   choice.add_hottest(heat.blocks, window, blocks, choice.tokens() + budget / kWindowShare);
-  choice.add_hottest(heat.blocks, heat.sink_blocks, window, budget, kWideBlocks);
+  choice.add_hottest(heat.blocks, 1, window, budget, kWideBlocks);
   choice.add_hottest(heat.blocks, window, blocks, budget);
   return choice.extents();
 }

@@ -19,12 +19,12 @@ struct PromptMap {
 // How much attention a question paid to each block of a prompt.
 struct Heat {
   std::span<const float> blocks;
-  std::int64_t sink_blocks = 0;
   std::int64_t window_block = 0;
 };
 
-// The passages to read again, of at most `budget` tokens in all: the start and the end of the text, and the
-// hottest places, widened to whole sentences. They are in order and apart, and each lies within a document.
+// The passages to read again, of at most `budget` tokens with the headings of their documents: the start and
+// the end of the text, and the hottest places, widened to whole sentences. They are in order and apart, and
+// each lies within a document.
 std::vector<Extent> choose_passages(const PromptMap& prompt, const Heat& heat, std::int64_t budget);
 
 }  // namespace longreach

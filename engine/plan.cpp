@@ -71,14 +71,13 @@ Plan make_plan(const models::DecoderConfig& config, kernels::DType stored_type, 
   // A cap is a limit: it gives no right to memory or disk that is not there.
   const std::int64_t free_ram = memory::available_ram();
   const std::int64_t free_disk = memory::free_disk(options.store);
-  plan.tiers = memory::plan_tiers(
-      demand,
-      {
-          .ram_bytes = options.ram_bytes ? std::min(*options.ram_bytes, resident + free_ram)
-                                         : resident + share_of(free_ram),
-          .disk_bytes = options.disk_bytes ? std::min(*options.disk_bytes, free_disk) : share_of(free_disk),
-          .cache_bytes = options.cache_bytes,
-      });
+  const memory::Caps caps{
+      .ram_bytes = options.ram_bytes.value_or(resident + share_of(free_ram)),
+      .disk_bytes = options.disk_bytes ? std::min(*options.disk_bytes, free_disk) : share_of(free_disk),
+      .cache_bytes = options.cache_bytes,
+      .free_ram_bytes = resident + free_ram,
+  };
+  plan.tiers = memory::plan_tiers(demand, caps);
   return plan;
 }
 

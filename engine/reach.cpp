@@ -54,7 +54,7 @@ AttentionSettings settle(const AttentionOptions& options, std::int64_t trained_l
 
 Reach reach_of(const AttentionSettings& settings, std::int64_t page, Purpose purpose) {
   const std::int64_t start = page * kPageTokens;
-  const bool trained = start + kPageTokens <= settings.trained_length;
+  const bool trained = start < settings.trained_length;
   Reach reach;
   reach.window_block = std::max<std::int64_t>(0, page * kPageBlocks - settings.window / kBlockTokens);
   reach.sink_blocks = std::min(settings.sinks / kBlockTokens, reach.window_block);

@@ -1,6 +1,9 @@
 #include "engine/reader.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <stdexcept>
 
 #include "engine/context.h"
 #include "engine/corpus_parts.h"
@@ -13,20 +16,18 @@ namespace longreach {
 struct Reader::State {
   Engine& engine;
   const Corpus::Parts& corpus;
+  const AttentionSettings& settings = engine.parts().plan.settings;
   Context documents{engine};
 
   // The passages that the question points to.
   std::vector<Extent> search(std::span<const Token> question, const Observer& observer) const {
     const std::vector<float> heat = Context(documents).search(question, observer);
-    const Reach reach = reach_at(documents.size());
-    // Even with no sinks set aside, the first block draws attention that says nothing of its text.
-    return choose_passages(corpus.map(),
-                           {heat, std::max<std::int64_t>(reach.sink_blocks, 1), reach.window_block},
-                           corpus.reread_budget());
+    return choose_passages(corpus.map(), {heat, reach_at(documents.size()).window_block},
+                           corpus.reread_budget(settings.trained_length));
   }
 
   Reach reach_at(std::int64_t position) const {
-    return reach_of(engine.parts().plan.settings, position / kernels::kPageTokens, Purpose::kScratch);
+    return reach_of(settings, position / kernels::kPageTokens, Purpose::kScratch);
   }
 
   bool rereads(std::int64_t prompt_tokens) const {
@@ -55,6 +56,19 @@ struct Reader::State {
 
 Reader::Reader(Engine& engine, const Corpus& corpus, const Observer& observer)
     : state_(new State{engine, corpus.parts()}) {
+  const std::int64_t trained = state_->settings.trained_length;
+  const std::optional<std::int64_t>& reread = corpus.parts().options.reread;
+  if (reread && std::min(*reread, corpus.tokens()) >= trained) {
+    throw std::invalid_argument(
+        fmt::format("--reread {} does not fit in the trained length of {} tokens.\nTry --reread {}.", *reread,
+                    trained, trained / 2));
+  }
+  if (!reread && corpus.tokens() > trained && !state_->rereads(corpus.tokens())) {
+    observer.warn(
+        fmt::format("The text is past the trained length of {} tokens, and nothing is pruned, so nothing "
+                    "will be reread. Add --reread {} for surer answers, with sources.",
+                    trained, corpus.parts().reread_budget(trained)));
+  }
   state_->documents.ingest(corpus.parts().encoding.tokens, observer);
 }
 
@@ -71,8 +85,14 @@ Answer Reader::ask(std::string_view question, const std::function<void(std::stri
   }
   const std::vector<Extent> passages = state_->search(tokens, observer);
   for (const Extent& passage : passages) answer.sources.push_back(corpus.source_of(passage));
-  state_->generate(Context(state_->engine, AttentionMode::kDense), corpus.reread_tokens(passages, question),
-                   answer, on_text, observer);
+  const std::vector<Token> prompt = corpus.reread_tokens(passages, question);
+  if (std::ssize(prompt) > state_->settings.trained_length) {
+    observer.warn(
+        fmt::format("The question and its passages take {} tokens, past the trained length of {}. A shorter "
+                    "question or a smaller --reread gives a surer answer.",
+                    prompt.size(), state_->settings.trained_length));
+  }
+  state_->generate(Context(state_->engine, AttentionMode::kDense), prompt, answer, on_text, observer);
   return answer;
 }
 

@@ -42,7 +42,8 @@ TierSizes plan_tiers(const Demand& demand, const Caps& caps) {
   const auto tier_bytes = [&](const TierSizes& sizes) {
     return tier_ram_bytes(demand.layout, sizes, demand.pages);
   };
-  const std::int64_t room = std::min(caps.ram_bytes - fixed, caps.cache_bytes.value_or(caps.ram_bytes));
+  const std::int64_t ram = std::min(caps.ram_bytes, caps.free_ram_bytes);
+  const std::int64_t room = std::min(ram - fixed, caps.cache_bytes.value_or(ram));
 
   const TierSizes all{demand.pages * demand.layout.block_count(),
                       demand.pages * std::ssize(demand.layout.layers), 0};
@@ -51,13 +52,16 @@ TierSizes plan_tiers(const Demand& demand, const Caps& caps) {
   TierSizes sizes{
       caps.cache_bytes ? demand.pinned_blocks : std::max(demand.pinned_blocks, demand.working_blocks),
       kMinSketchSlots, demand.pages * page_disk_bytes(demand.layout)};
-  if (fixed + tier_bytes(sizes) > caps.ram_bytes) {
+  if (fixed + tier_bytes(sizes) > ram) {
     const std::int64_t needed = fixed + std::min(tier_bytes(sizes), tier_bytes(all));
+    const std::string shortfall =
+        needed > caps.free_ram_bytes
+            ? fmt::format("only {} is free.\nFree some memory", size_text(caps.free_ram_bytes))
+            : fmt::format("the cap is {}.\nUse --ram {} or more", size_text(ram),
+                          size_text(needed + kMargin));
     throw CapacityError(
-        fmt::format("This needs {} of RAM, of which {} is the weights, but the cap is {}.\n"
-                    "Use --ram {} or more, or a smaller model.",
-                    size_text(needed), size_text(demand.weights_bytes), size_text(caps.ram_bytes),
-                    size_text(needed + kMargin)));
+        fmt::format("This needs {} of RAM, of which {} is the weights, but {}, or use a smaller model.",
+                    size_text(needed), size_text(demand.weights_bytes), shortfall));
   }
   if (sizes.disk_bytes > caps.disk_bytes) {
     throw CapacityError(fmt::format(

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <optional>
 
 #include "memory/tiers.h"
@@ -24,6 +25,8 @@ struct Caps {
   std::int64_t disk_bytes = 0;
   // A cap on the pools alone, which may go below `working_blocks`.
   std::optional<std::int64_t> cache_bytes;
+  // The most that the machine could give, whatever the cap.
+  std::int64_t free_ram_bytes = std::numeric_limits<std::int64_t>::max();
 };
 
 // The fewest sketch slots that a plan gives: one run being scanned, and one being read.

@@ -137,8 +137,9 @@ void run(const AskCommand& command, Console& console) {
     const Answer answer =
         command.json ? interview.answer_as_json(question) : interview.answer_as_text(question);
     if (!answer.complete) {
-      console.note(fmt::format("The answer was cut at {} tokens. Raise --max-tokens for more.",
-                               command.reader.sampling.max_tokens));
+      const bool own_limit = answer.generated_tokens == command.reader.sampling.max_tokens;
+      console.note(fmt::format("The answer was cut at {} tokens. {}", answer.generated_tokens,
+                               own_limit ? "Raise --max-tokens for more." : "None can be longer."));
     }
   }
 }

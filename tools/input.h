@@ -15,7 +15,7 @@ class InputReader {
   // About 60 million tokens.
   static constexpr std::int64_t kMaxBytes = std::int64_t{256} << 20;
   // Beside a text, RAM holds its decoded copy, and its tokens and their offsets in vectors that grow.
-  static constexpr std::int64_t kRamPerByte = 8;
+  static constexpr std::int64_t kRamPerByte = 32;
 
   explicit InputReader(Console& console, std::optional<std::int64_t> ram_bytes = std::nullopt);
 

@@ -28,6 +28,14 @@ struct RowTerms {
 
 template <class Vector, int Rows>
 struct Tile {
+  // Sums grow in a local array and are copied here at the end. The compiler could not keep the returned
+  // object itself in registers, as the loads of weights might alias it.
+  [[gnu::always_inline]] Tile(const Vector (&sums)[Rows][kTileVectors]) {
+    LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r) {
+      LONGREACH_UNROLLED_FOR(int v = 0; v < kTileVectors; ++v) at[r][v] = sums[r][v];
+    }
+  }
+
   Vector at[Rows][kTileVectors];
 };
 
@@ -65,7 +73,7 @@ struct FloatFormat {
   template <int Rows>
   static Tile<Floats, Rows> product(const Input* in, const std::byte* panel, std::int64_t inputs) {
     constexpr std::int64_t kPairBytes = 2 * kPanelWidth * size_of(Type);
-    Tile<Floats, Rows> sums{};
+    Floats sums[Rows][kTileVectors] = {};
     for (std::int64_t first = 0; first < inputs; first += kInputStep, in += kRows * kInputStep) {
       for (int pair = 0; pair < kInputStep; pair += 2, panel += kPairBytes) {
         prefetch_weights(panel, kPairBytes);
@@ -73,8 +81,7 @@ struct FloatFormat {
           const Floats w[] = {weights(panel, k, 0), weights(panel, k, 1)};
           LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r) {
             const Floats x = splat(in[r * kInputStep + pair + k]);
-            LONGREACH_UNROLLED_FOR(int v = 0; v < kTileVectors; ++v)
-              sums.at[r][v] = fma(x, w[v], sums.at[r][v]);
+            LONGREACH_UNROLLED_FOR(int v = 0; v < kTileVectors; ++v) sums[r][v] = fma(x, w[v], sums[r][v]);
           }
         }
       }
@@ -92,7 +99,7 @@ void store_words(typename Format::Input* to, std::int64_t input, Ints words) {
 // The loop of an instruction that multiplies pairs of 16-bit inputs.
 template <class Format, class Vector, int Rows>
 Tile<Vector, Rows> pair_product(const std::int16_t* in, const std::byte* panel, std::int64_t inputs) {
-  Tile<Vector, Rows> sums{};
+  Vector sums[Rows][kTileVectors] = {};
   for (std::int64_t first = 0; first < inputs; first += kInputStep, in += Format::kRows * kInputStep) {
     prefetch_weights(panel, kInputStep / 2 * kTileVectors * Format::kVectorBytes);
     LONGREACH_UNROLLED_FOR(int pair = 0; pair < kInputStep; pair += 2) {
@@ -101,7 +108,7 @@ Tile<Vector, Rows> pair_product(const std::int16_t* in, const std::byte* panel, 
       LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r) {
         const Ints x = splat_word(in + r * kInputStep + pair);
         LONGREACH_UNROLLED_FOR(int v = 0; v < kTileVectors; ++v)
-          sums.at[r][v] = Format::dot(sums.at[r][v], x, w[v]);
+          sums[r][v] = Format::dot(sums[r][v], x, w[v]);
       }
     }
   }
@@ -209,10 +216,10 @@ class PairedInt8 {
   template <int Rows>
   Tile<Ints, Rows> product(const std::int16_t* in, const RowTerms* terms) const {
     using Wrapping = std::uint32_t __attribute__((vector_size(sizeof(Ints))));
-    Tile<Ints, Rows> sums;
+    Ints sums[Rows][kTileVectors];
     LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r) {
       LONGREACH_UNROLLED_FOR(int v = 0; v < kTileVectors; ++v) {
-        sums.at[r][v] = Ints(-Wrapping(pairs_[v]) - static_cast<std::uint32_t>(terms[r].pairs));
+        sums[r][v] = Ints(-Wrapping(pairs_[v]) - static_cast<std::uint32_t>(terms[r].pairs));
       }
     }
     const Ints* w = widened_;
@@ -222,8 +229,8 @@ class PairedInt8 {
           const auto x01 = Shorts(splat_word(in + r * kInputStep + quad));
           const auto x23 = Shorts(splat_word(in + r * kInputStep + quad + 2));
           LONGREACH_UNROLLED_FOR(int v = 0; v < kTileVectors; ++v) {
-            sums.at[r][v] =
-                dot_words(sums.at[r][v], Ints(x01 + Shorts(w[kTileVectors + v])), Ints(x23 + Shorts(w[v])));
+            sums[r][v] =
+                dot_words(sums[r][v], Ints(x01 + Shorts(w[kTileVectors + v])), Ints(x23 + Shorts(w[v])));
           }
         }
       }

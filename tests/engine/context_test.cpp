@@ -177,6 +177,15 @@ TEST_F(ContextTest, ANanIsAnErrorAndIsNeverStored) {
   }
 }
 
+TEST_F(ContextTest, AKeyBeyondFloat16InTheLastLayerIsNeverStored) {
+  const TinyModel damaged([](const std::string& name, std::vector<float>& values) {
+    if (name == "model.layers.7.self_attn.k_proj.weight") values[7] = 1e9;
+  });
+  Engine engine(*damaged, options_, 256);
+  EXPECT_THAT([&] { Context(engine).ingest(random_tokens(256)); },
+              ThrowsMessage<std::runtime_error>(HasSubstr("not finite")));
+}
+
 TEST_F(ContextTest, RefusesWhatItCannotHold) {
   Engine engine(*model_, options_, 100);
   Context context(engine);

@@ -44,6 +44,10 @@ TEST(Reach, FollowsThePositionOfThePage) {
   EXPECT_THAT(reach(32, Purpose::kScratch), FieldsAre(1, 224, 32, 1280));
 }
 
+TEST(Reach, NoPositionWithinTheTrainedLengthIsFolded) {
+  EXPECT_FALSE(reach_of(settle({}, 2000), 1999 / 256, Purpose::kScratch).fold);
+}
+
 constexpr std::int64_t kMiB = 1 << 20;
 
 // SmolLM2-360M on 300K tokens.
@@ -67,6 +71,14 @@ TEST(Planner, KeepsAllSketchesBeforeMoreBlocks) {
   const memory::TierSizes tight = memory::plan_tiers(book(), {1024 * kMiB, 20000 * kMiB});
   EXPECT_LT(tight.sketch_slots, 1200 * 32);
   EXPECT_LT(tight.block_slots, 12800 + 300);
+}
+
+TEST(Planner, DoesNotSuggestACapThatTheMachineCannotGive) {
+  EXPECT_THAT(
+      [] {
+        memory::plan_tiers(book(), {64000 * kMiB, 20000 * kMiB, {}, 300 * kMiB});
+      },
+      ThrowsMessage<memory::CapacityError>(HasSubstr("only 300M is free")));
 }
 
 TEST(Planner, APlanFitsItsCapsAndARefusalNamesCapsThatFit) {

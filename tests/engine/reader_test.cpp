@@ -42,7 +42,7 @@ class Passages : public testing::Test {
   }
 
   std::vector<Extent> choose(std::int64_t budget) const {
-    return choose_passages({text_, starts_, documents_}, {heat_, 1, 168}, budget);
+    return choose_passages({text_, starts_, documents_}, {heat_, 168}, budget);
   }
 
   std::vector<std::string> texts(std::int64_t budget) const {
@@ -92,7 +92,7 @@ TEST_F(Passages, StayInOrderWithinTheirDocumentsAndTheBudget) {
       previous_end = passage.end;
     }
     EXPECT_LE(total, budget);
-    EXPECT_GT(total, budget - 128);
+    EXPECT_GT(total, budget - 128 - 70);  // The two headings take 70.
   }
   EXPECT_EQ(choose(10000), documents_);
 }
@@ -109,11 +109,13 @@ class ReaderTest : public testing::Test {
     const Corpus corpus(*model_, std::move(documents), reader_);
     Engine engine(*model_, options_,
                   corpus.tokens_needed(*std::ranges::max_element(questions, {}, &std::string::size)));
-    Reader reader(engine, corpus);
+    const Observer observer{.warn = [&](std::string_view warning) { warnings_ += warning; }};
+    Reader reader(engine, corpus, observer);
     std::vector<Answer> answers;
     for (const std::string& question : questions) {
       std::string streamed;
-      answers.push_back(reader.ask(question, [&](std::string_view piece) { streamed += piece; }));
+      answers.push_back(reader.ask(
+          question, [&](std::string_view piece) { streamed += piece; }, observer));
       EXPECT_EQ(streamed, answers.back().text);
     }
     return answers;
@@ -121,6 +123,7 @@ class ReaderTest : public testing::Test {
 
   TinyModel model_;
   EngineOptions options_ = model_.options();
+  std::string warnings_;
   ReaderOptions reader_{.sampling = {.max_tokens = 12}};
 };
 
@@ -160,6 +163,39 @@ TEST_F(ReaderTest, AnAnswerDependsOnNeitherEarlierQuestionsNorTheTiers) {
     EXPECT_EQ(both[1].text, alone.text);
     EXPECT_NE(both[0].text, alone.text);
   }
+}
+
+TEST_F(ReaderTest, HeadingsCountTowardWhatIsReread) {
+  std::vector<Document> documents;
+  documents.reserve(60);
+  for (int i = 0; i < 60; ++i) documents.push_back({fmt::format("{:x>60}", i), "Hi."});
+  const Answer answer = ask(documents, {"?"})[0];
+  EXPECT_GE(answer.sources.size(), 2);
+  EXPECT_LE(answer.sources.size(), 512 / 70 + 1);
+}
+
+TEST_F(ReaderTest, TheEndOfTheTextIsRereadOnTheSmallestBudget) {
+  reader_.reread = 64;
+  EXPECT_THAT(ask({{"text", numbered_lines(200)}}, {"?"})[0].sources.back().text,
+              testing::EndsWith("200 is here."));
+}
+
+TEST_F(ReaderTest, NothingPassesTheTrainedLengthSilently) {
+  const std::vector<Document> text{{"text", numbered_lines(100)}};
+  ask(text, {"?"});
+  EXPECT_EQ(warnings_, "");
+  ask(text, {std::string(700, 'q')});
+  EXPECT_THAT(warnings_, HasSubstr("shorter question"));
+  options_.attention.mode = AttentionMode::kDense;
+  ask(text, {"?"});
+  EXPECT_THAT(warnings_, HasSubstr("Add --reread 512"));
+  reader_.reread = 1024;
+  EXPECT_THROW(ask(text, {"?"}), std::invalid_argument);
+}
+
+TEST_F(ReaderTest, AGenerousTokenLimitReservesLittle) {
+  reader_.sampling.max_tokens = 1'000'000'000;
+  EXPECT_LT(Corpus(*model_, {}, reader_).tokens_needed("?"), 33'000);
 }
 
 TEST_F(ReaderTest, UsersTextNeverBecomesAControlToken) {

@@ -29,9 +29,9 @@ class TinyModel {
         "num_key_value_heads": 2, "head_dim": 32, "max_position_embeddings": 1024, "eos_token_id": 257,
         "tie_word_embeddings": false})");
     dir_.write("tokenizer.json", TestTokenizer{.added = {{"<|start|>"}, {"<|end|>"}}}.json());
-    dir_.write(
-        "chat_template.jinja",
-        "{% for m in messages %}<|start|>{{ m.role }}:{{ m.content }}<|end|>{% endfor %}<|start|>assistant:");
+    dir_.write("chat_template.jinja",
+               "{% for m in messages %}<|start|>{{ m.role }}:{{ m.content | trim }}<|end|>{% endfor "
+               "%}<|start|>assistant:");
 
     std::mt19937 generator(1);
     SafetensorsWriter writer;
