@@ -84,7 +84,7 @@ void AttentionStep::attend(std::int64_t layer, kernels::ConstMatrix rows, kernel
   stream_old(layer, std::move(old), [&](BlockLists lists) { device.attend(far, lists, state); });
   device.normalize(state, out);
 
-  if (heat_.empty()) return;
+  if (heat_.blocks.empty()) return;
   add_heat(near, window_lists, state);
   stream_old(layer, fetch_old(layer, 0), [&](BlockLists lists) { add_heat(far, lists, state); });
 }
@@ -146,10 +146,21 @@ void AttentionStep::stream_old(std::int64_t layer, Blocks first,
 }
 
 void AttentionStep::add_heat(const Queries& queries, BlockLists blocks, const PartialAttention& state) {
-  means_.device.measure_heat(queries, blocks, state, {means_.space.heat, blocks.rows, blocks.cols});
   std::vector<float> measured(blocks.rows * blocks.cols);
-  copy_now(means_.device, measured.data(), means_.space.heat, measured.size() * sizeof(float));
-  for (std::size_t i = 0; i < measured.size(); ++i) heat_[blocks.data[i].index] += measured[i];
+  // Each run of rows with the same weight is measured at once.
+  for (std::int64_t first = 0, end = 0; first < queries.rows.rows; first = end) {
+    const float weight = heat_.weights[first];
+    while (end < queries.rows.rows && heat_.weights[end] == weight) ++end;
+    const auto rows = [&](auto matrix) { return matrix.slice_rows(first, end - first); };
+    Queries run = queries;
+    run.rows = rows(queries.rows);
+    run.first_position = queries.position(first);
+    means_.device.measure_heat(run, blocks, {rows(state.values), rows(state.peak), rows(state.total)},
+                               {means_.space.heat, blocks.rows, blocks.cols});
+    copy_now(means_.device, measured.data(), means_.space.heat, measured.size() * sizeof(float));
+    for (std::size_t i = 0; i < measured.size(); ++i)
+      heat_.blocks[blocks.data[i].index] += weight * measured[i];
+  }
 }
 
 }  // namespace longreach

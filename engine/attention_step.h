@@ -11,6 +11,12 @@
 
 namespace longreach {
 
+// Where a step adds up the heat of the blocks that it attends to, and how much each of its rows counts.
+struct HeatProbe {
+  std::span<const float> weights;
+  std::span<float> blocks;
+};
+
 // Attention for one chunk of one sequence, which lies within one page. For each layer: select, fetch, attend.
 class AttentionStep final : public models::Attention {
  public:
@@ -23,9 +29,9 @@ class AttentionStep final : public models::Attention {
     std::int64_t sketch_run;  // Pages whose sketches are fetched together. Two runs are pinned at once.
   };
 
-  // Unless `reuse_selection`, it selects anew. If `heat` is not empty, it adds to it for each block attended.
+  // Unless `reuse_selection`, it selects anew. An empty `heat` measures nothing.
   AttentionStep(const Means& means, Sequence& sequence, const Reach& reach, bool reuse_selection,
-                std::span<float> heat)
+                const HeatProbe& heat)
       : means_(means), sequence_(sequence), reach_(reach), reuse_selection_(reuse_selection), heat_(heat) {}
 
   void store(std::int64_t layer, kernels::ConstMatrix keys, kernels::ConstMatrix values) override;
@@ -47,7 +53,7 @@ class AttentionStep final : public models::Attention {
   Sequence& sequence_;
   Reach reach_;
   bool reuse_selection_;
-  std::span<float> heat_;
+  HeatProbe heat_;
 };
 
 }  // namespace longreach

@@ -21,6 +21,8 @@ using Until = models::Decoder::Until;
 // While decoding, the far blocks that matter change slowly, and scanning the sketches is the largest cost.
 constexpr int kTokensPerSelection = 4;
 
+bool is_finite(float x) { return std::isfinite(x); }
+
 [[noreturn]] void throw_not_finite(std::int64_t position) {
   throw std::runtime_error(
       fmt::format("The model computed a value that is not finite, near token {}.\n"
@@ -57,7 +59,7 @@ struct Context::State {
   }
 
   // Returns the chunk's rows as the decoder left them. The sequence is unchanged if it throws.
-  ConstMatrix append(std::span<const Token> chunk, Purpose purpose, Until until, std::span<float> heat = {}) {
+  ConstMatrix append(std::span<const Token> chunk, Purpose purpose, Until until, const HeatProbe& heat = {}) {
     const bool decoding = chunk.size() == 1 && until == Until::kOutput;
     const int life = std::exchange(sequence.selection_life, 0);
     const bool reuse = decoding && life > 0;
@@ -99,8 +101,7 @@ struct Context::State {
     copy_now(*engine.device, host.data(), rows.data, host.size() * sizeof(float));
     for (std::int64_t r = 0; r < rows.rows; ++r) {
       const std::span<const float> row = std::span(host).subspan(r * rows.stride, rows.cols);
-      if (!std::ranges::all_of(row, [](float x) { return std::isfinite(x); }))
-        throw_not_finite(sequence.size + r);
+      if (!std::ranges::all_of(row, is_finite)) throw_not_finite(sequence.size + r);
     }
     return host;
   }
@@ -156,10 +157,15 @@ void Context::predict(std::span<const Token> tokens,
   });
 }
 
-std::vector<float> Context::search(std::span<const Token> tokens, const Observer& observer) {
+std::vector<float> Context::search(std::span<const Token> tokens, std::span<const float> weights,
+                                   const Observer& observer) {
+  if (weights.size() != tokens.size() || !std::ranges::all_of(weights, is_finite)) {
+    throw std::invalid_argument("Context::search needs one finite weight for each token.");
+  }
   std::vector<float> heat(kernels::ceil_div(size() + std::ssize(tokens), kernels::kBlockTokens));
   state_->for_each_chunk(tokens, Stage::kAnswer, observer, [&](std::span<const Token> chunk, bool /*last*/) {
-    state_->append(chunk, Purpose::kScratch, Until::kOutput, heat);
+    state_->append(chunk, Purpose::kScratch, Until::kOutput,
+                   {weights.subspan(chunk.data() - tokens.data(), chunk.size()), heat});
   });
   return heat;
 }

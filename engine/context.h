@@ -35,8 +35,10 @@ class Context {
   // As extend(), with the logits that follow each token.
   void predict(std::span<const Token> tokens, const std::function<void(std::span<const float>)>& on_logits);
 
-  // Appends tokens as extend() does, and returns how much attention they paid to each block of 32 tokens.
-  std::vector<float> search(std::span<const Token> tokens, const Observer& observer = {});
+  // Appends tokens as extend() does, and returns the heat of each block of 32 tokens: the squares of the
+  // probabilities that the tokens' query heads gave it, summed with one weight for each token.
+  std::vector<float> search(std::span<const Token> tokens, std::span<const float> weights,
+                            const Observer& observer = {});
 
  private:
   struct State;

@@ -83,9 +83,14 @@ std::int64_t Corpus::Parts::reread_budget(std::int64_t trained_length) const {
   return options.reread.value_or(std::clamp(trained_length / 2, kLeastReread, usual));
 }
 
-std::vector<Token> Corpus::Parts::question_tokens(std::string_view question) const {
-  if (extents.empty()) return encode_to_end(opening, std::string(question));
-  return encode_to_end({}, fmt::format("{}{}", kBreak, question));
+Question Corpus::Parts::encode_question(std::string_view question) const {
+  const Segments lead = extents.empty() ? opening : Segments{{std::string(kBreak)}};
+  std::int64_t begin = 0;
+  for (const Segment& segment : lead) begin += std::ssize(segment.text);
+  auto [tokens, offsets] = encode_to_end(lead, std::string(question));
+  const std::int64_t first = std::ranges::lower_bound(offsets, begin) - offsets.begin();
+  const std::int64_t end = std::ranges::lower_bound(offsets, begin + std::ssize(question)) - offsets.begin();
+  return {std::move(tokens), first, end};
 }
 
 std::vector<Token> Corpus::Parts::reread_tokens(std::span<const Extent> passages,
@@ -100,7 +105,7 @@ std::vector<Token> Corpus::Parts::reread_tokens(std::span<const Extent> passages
     body += kBreak;
   }
   // After scattered passages, a question that is marked as one is answered more surely and more briefly.
-  return encode_to_end(opening, fmt::format("{}Question: {}\nAnswer:", body, question));
+  return encode_to_end(opening, fmt::format("{}Question: {}\nAnswer:", body, question)).tokens;
 }
 
 Source Corpus::Parts::source_of(const Extent& passage) const {
@@ -119,10 +124,10 @@ std::string Corpus::Parts::heading(std::size_t document) const {
   return names.size() > 1 ? fmt::format("Document: {}{}", names[document], kBreak) : "";
 }
 
-std::vector<Token> Corpus::Parts::encode_to_end(Segments start, std::string user_text) const {
+models::Encoding Corpus::Parts::encode_to_end(Segments start, std::string user_text) const {
   start.push_back({std::move(user_text)});
   start.insert(start.end(), closing.begin(), closing.end());
-  return model.tokenizer.encode(start).tokens;
+  return model.tokenizer.encode(start);
 }
 
 Corpus::Corpus(const Model& model, std::vector<Document> documents, ReaderOptions options)

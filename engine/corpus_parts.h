@@ -10,6 +10,13 @@
 
 namespace longreach {
 
+// The end of a prompt. The user wrote the tokens from `first` up to `end`.
+struct Question {
+  std::vector<Token> tokens;
+  std::int64_t first = 0;
+  std::int64_t end = 0;
+};
+
 // A prompt is the template's opening, the documents, the question, and the template's closing. All up to the
 // question is the same for every question, and is tokenized once.
 struct Corpus::Parts {
@@ -20,7 +27,7 @@ struct Corpus::Parts {
   std::int64_t reread_budget(std::int64_t trained_length) const;
 
   // What follows the documents. If there are none, that is the whole prompt.
-  std::vector<Token> question_tokens(std::string_view question) const;
+  Question encode_question(std::string_view question) const;
   // A whole prompt, with these passages in place of the documents.
   std::vector<Token> reread_tokens(std::span<const Extent> passages, std::string_view question) const;
   Source source_of(const Extent& passage) const;
@@ -40,7 +47,7 @@ struct Corpus::Parts {
  private:
   std::size_t document_of(const Extent& passage) const;
   std::string heading(std::size_t document) const;
-  std::vector<Token> encode_to_end(std::vector<models::Segment> start, std::string user_text) const;
+  models::Encoding encode_to_end(std::vector<models::Segment> start, std::string user_text) const;
 };
 
 }  // namespace longreach

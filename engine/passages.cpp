@@ -1,7 +1,6 @@
 #include "engine/passages.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "kernels/blocks.h"
 
@@ -10,14 +9,12 @@ namespace {
 
 using kernels::kBlockTokens;
 
-// What a question matches is often just before or after its answer. So the hottest few blocks are read with
+// What a question matches is often just before or after its answer. So the best few blocks are read with
 // both neighbours; the others with less, which leaves room for more of them.
 constexpr std::int64_t kWideBlocks = 4;
 constexpr std::int64_t kNarrowMarginTokens = 8;
 // Of the text's start and of its end, which say what it is and how things stand.
 constexpr std::int64_t kEdgeTokens = 16;
-// The window's blocks are ranked apart, since nearness alone heats them. They get this part of the budget.
-constexpr std::int64_t kWindowShare = 5;
 
 class Choice {
  public:
@@ -36,33 +33,14 @@ class Choice {
       if (part.begin < part.end)
         insert(grown, {document->begin + part.begin, document->begin + part.end}, *document);
     }
-    const std::int64_t total = cost(grown);
-    if (total > budget) return false;
+    if (cost(grown) > budget) return false;
     extents_ = std::move(grown);
-    tokens_ = total;
     return true;
-  }
-
-  // Takes the blocks from `first` up to `end`, hottest first, until one does not fit.
-  void add_hottest(std::span<const float> heat, std::int64_t first, std::int64_t end, std::int64_t budget,
-                   std::int64_t wide_blocks = 0) {
-    std::vector<std::int64_t> blocks(std::max<std::int64_t>(0, end - first));
-    std::iota(blocks.begin(), blocks.end(), first);
-    std::ranges::stable_sort(blocks, [&](std::int64_t a, std::int64_t b) { return heat[a] > heat[b]; });
-    for (const std::int64_t block : blocks) {
-      const std::int64_t token = block * kBlockTokens;
-      if (heat[block] <= 0) return;
-      const std::int64_t margin = wide_blocks-- > 0 ? kBlockTokens : kNarrowMarginTokens;
-      if (add(token - margin, token + kBlockTokens + margin, budget)) continue;
-      if (!add(token, token + kBlockTokens, budget)) add(token, token + kBlockTokens, budget, false);
-      return;
-    }
   }
 
   std::int64_t token_at(std::int64_t byte) const {
     return std::ranges::lower_bound(prompt_.token_starts, byte) - prompt_.token_starts.begin();
   }
-  std::int64_t tokens() const { return tokens_; }
   const std::vector<Extent>& extents() const { return extents_; }
 
  private:
@@ -101,29 +79,31 @@ class Choice {
 
   const PromptMap& prompt_;
   std::vector<Extent> extents_;
-  std::int64_t tokens_ = 0;
 };
 
 }  // namespace
 
-std::vector<Extent> choose_passages(const PromptMap& prompt, const Heat& heat, std::int64_t budget) {
+std::vector<Extent> choose_passages(const PromptMap& prompt, std::span<const std::int64_t> ranked,
+                                    std::int64_t budget) {
   Choice choice(prompt);
   const std::int64_t first = choice.token_at(prompt.documents.front().begin);
   const std::int64_t end = std::ssize(prompt.token_starts);
   if (end - first <= budget) return {prompt.documents.begin(), prompt.documents.end()};
 
-  // The question starts in the last block, unless the text happens to fill it, and its own heat says nothing.
-  const std::int64_t blocks = end / kBlockTokens;
+  // A last block that the text does not fill is never ranked, so it is always taken.
+  const std::int64_t ending = std::min(end - kEdgeTokens, end / kBlockTokens * kBlockTokens);
   const std::int64_t edge_budget = budget / 6;
-  const std::int64_t ending = std::min(end - kEdgeTokens, blocks * kBlockTokens);
   if (!choice.add(ending, end, edge_budget)) choice.add(ending, end, budget, false);
   choice.add(first, first + kEdgeTokens, edge_budget);
 
-  // The first block draws attention that says nothing of its text, so ranking starts at the second.
-  const std::int64_t window = std::max<std::int64_t>(1, std::min(heat.window_block, blocks));
-  choice.add_hottest(heat.blocks, window, blocks, choice.tokens() + budget / kWindowShare);
-  choice.add_hottest(heat.blocks, 1, window, budget, kWideBlocks);
-  choice.add_hottest(heat.blocks, window, blocks, budget);
+  for (std::int64_t rank = 0; rank < std::ssize(ranked); ++rank) {
+    const std::int64_t token = ranked[rank] * kBlockTokens;
+    const std::int64_t margin = rank < kWideBlocks ? kBlockTokens : kNarrowMarginTokens;
+    if (choice.add(token - margin, token + kBlockTokens + margin, budget)) continue;
+    if (!choice.add(token, token + kBlockTokens, budget))
+      choice.add(token, token + kBlockTokens, budget, false);
+    break;
+  }
   return choice.extents();
 }
 

@@ -16,15 +16,10 @@ struct PromptMap {
   std::span<const Extent> documents;  // In order, and none empty.
 };
 
-// How much attention a question paid to each block of a prompt.
-struct Heat {
-  std::span<const float> blocks;
-  std::int64_t window_block = 0;
-};
-
-// The passages to read again, of at most `budget` tokens with the headings of their documents: the start and
-// the end of the text, and the hottest places, widened to whole sentences. They are in order and apart, and
-// each lies within a document.
-std::vector<Extent> choose_passages(const PromptMap& prompt, const Heat& heat, std::int64_t budget);
+// The passages to read again, of at most `budget` tokens with the headings of their documents: the end and
+// the start of the text, then as many of the `ranked` blocks as fit, widened to whole sentences. They are in
+// order and apart, and each lies within a document.
+std::vector<Extent> choose_passages(const PromptMap& prompt, std::span<const std::int64_t> ranked,
+                                    std::int64_t budget);
 
 }  // namespace longreach

@@ -14,8 +14,8 @@ using kernels::kPageTokens;
 constexpr std::int64_t kContexts = 2;
 // Library code not yet paged in, the heap's slack, and the short lists of a step.
 constexpr std::int64_t kReserveBytes = 24 << 20;
-// A context's page handles and a question's heat, with room for their vectors to grow.
-constexpr std::int64_t kBookkeepingBytesPerPage = 256;
+// A context's page handles, and a question's heat, ranks and matched words, in vectors that grow.
+constexpr std::int64_t kBookkeepingBytesPerPage = 12 * kPageTokens;
 
 // Unless told otherwise, leave a fifth of what is free to the rest of the machine.
 std::int64_t share_of(std::int64_t free) { return free / 5 * 4; }

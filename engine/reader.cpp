@@ -8,6 +8,7 @@
 #include "engine/context.h"
 #include "engine/corpus_parts.h"
 #include "engine/engine_parts.h"
+#include "engine/ranking.h"
 #include "engine/sampler.h"
 #include "models/text/text_stream.h"
 
@@ -20,9 +21,13 @@ struct Reader::State {
   Context documents{engine};
 
   // The passages that the question points to.
-  std::vector<Extent> search(std::span<const Token> question, const Observer& observer) const {
-    const std::vector<float> heat = Context(documents).search(question, observer);
-    return choose_passages(corpus.map(), {heat, reach_at(documents.size()).window_block},
+  std::vector<Extent> search(std::string_view text, const Question& question,
+                             const Observer& observer) const {
+    const std::vector<float> weights =
+        heat_weights(std::ssize(question.tokens), question.first, question.end);
+    const std::vector<float> heat = Context(documents).search(question.tokens, weights, observer);
+    const std::vector<float> words = match_words(corpus.model.tokenizer, corpus.encoding.tokens, text);
+    return choose_passages(corpus.map(), rank_blocks(heat, words, reach_at(documents.size()).window_block),
                            corpus.reread_budget(settings.trained_length));
   }
 
@@ -77,13 +82,13 @@ Reader::~Reader() = default;
 Answer Reader::ask(std::string_view question, const std::function<void(std::string_view)>& on_text,
                    const Observer& observer) {
   const Corpus::Parts& corpus = state_->corpus;
-  const std::vector<Token> tokens = corpus.question_tokens(question);
-  Answer answer{.context_tokens = state_->documents.size() + std::ssize(tokens)};
+  const Question encoded = corpus.encode_question(question);
+  Answer answer{.context_tokens = state_->documents.size() + std::ssize(encoded.tokens)};
   if (!state_->rereads(answer.context_tokens)) {
-    state_->generate(state_->documents, tokens, answer, on_text, observer);
+    state_->generate(state_->documents, encoded.tokens, answer, on_text, observer);
     return answer;
   }
-  const std::vector<Extent> passages = state_->search(tokens, observer);
+  const std::vector<Extent> passages = state_->search(question, encoded, observer);
   for (const Extent& passage : passages) answer.sources.push_back(corpus.source_of(passage));
   const std::vector<Token> prompt = corpus.reread_tokens(passages, question);
   if (std::ssize(prompt) > state_->settings.trained_length) {

@@ -122,6 +122,22 @@ TEST_F(ContextTest, ADenseResultDoesNotDependOnHowTokensAreBatched) {
   EXPECT_EQ(together, last);
 }
 
+TEST_F(ContextTest, HeatIsTheWeightedSumOfEachTokensHeat) {
+  Engine engine(*model_, options_, 2000);
+  Context base(engine);
+  base.ingest(random_tokens(1534));
+  const auto heat = [&](const std::vector<float>& weights) {
+    return Context(base).search(random_tokens(4), weights);
+  };
+  const std::vector<float> all = heat({2, 2, 2, -1});
+  const std::vector<float> early = heat({1, 1, 1, 0});
+  const std::vector<float> late = heat({0, 0, 0, 1});
+  for (std::size_t block = 0; block < all.size(); ++block)
+    EXPECT_NEAR(all[block], 2 * early[block] - late[block], 1e-4);
+  EXPECT_GT(early[0], 0);
+  EXPECT_NE(early, late);
+}
+
 TEST_F(ContextTest, IngestBeyondTheTrainedLengthReadsNoFarBlock) {
   options_.cache_bytes = 8 << 20;
   Engine engine(*model_, options_, 8192);

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "engine/corpus_parts.h"
+#include "engine/ranking.h"
 #include "tests/engine/tiny_model.h"
 
 namespace longreach {
@@ -42,7 +43,7 @@ class Passages : public testing::Test {
   }
 
   std::vector<Extent> choose(std::int64_t budget) const {
-    return choose_passages({text_, starts_, documents_}, {heat_, 168}, budget);
+    return choose_passages({text_, starts_, documents_}, ranked_, budget);
   }
 
   std::vector<std::string> texts(std::int64_t budget) const {
@@ -54,11 +55,11 @@ class Passages : public testing::Test {
   std::string text_;
   std::vector<std::int64_t> starts_;
   std::vector<Extent> documents_;
-  std::vector<float> heat_ = std::vector<float>(200);
+  std::vector<std::int64_t> ranked_;
 };
 
-TEST_F(Passages, TakesTheEdgesAndTheHotBlockWithItsNeighbours) {
-  heat_[50] = 1;
+TEST_F(Passages, TakesTheEdgesAndTheBestBlockWithItsNeighbours) {
+  ranked_ = {50};
   EXPECT_THAT(
       texts(600),
       testing::ElementsAre(
@@ -67,19 +68,13 @@ TEST_F(Passages, TakesTheEdgesAndTheHotBlockWithItsNeighbours) {
           "This one is sentence number199."));
 }
 
-TEST_F(Passages, AHotWindowDoesNotCrowdOutFarBlocks) {
-  std::fill(heat_.begin() + 168, heat_.end(), 100);
-  heat_[20] = 2;
-  heat_[90] = 1;
-  heat_[180] = 200;
-  EXPECT_THAT(texts(600), testing::IsSupersetOf({HasSubstr("020"), HasSubstr("090"), HasSubstr("180")}));
-}
-
 TEST_F(Passages, StayInOrderWithinTheirDocumentsAndTheBudget) {
   documents_ = {{5, 1000}, {1010, 1040}, {1100, std::ssize(text_)}};
+  ranked_.resize(199);
+  std::iota(ranked_.begin(), ranked_.end(), 0);
   std::mt19937 generator(2);
   for (int trial = 0; trial < 200; ++trial) {
-    for (float& heat : heat_) heat = static_cast<float>(1 + generator() % 1000);
+    std::ranges::shuffle(ranked_, generator);
     const std::int64_t budget = 64 + generator() % 3000;
     std::int64_t total = 0;
     std::int64_t previous_end = 0;
@@ -95,6 +90,34 @@ TEST_F(Passages, StayInOrderWithinTheirDocumentsAndTheBudget) {
     EXPECT_GT(total, budget - 128 - 70);  // The two headings take 70.
   }
   EXPECT_EQ(choose(10000), documents_);
+}
+
+TEST(Ranking, AHotWindowDoesNotCrowdOutFarBlocks) {
+  const std::vector<float> heat{900, 0, 2, -1, 1, 100, 200, 100, 900};
+  EXPECT_THAT(rank_blocks(heat, std::vector<float>(8), 5), testing::ElementsAre(2, 4, 6, 5, 7));
+}
+
+TEST(Ranking, TheBestOfHeatAndOfWordsBothComeEarly) {
+  const std::vector<float> heat{0, 9, 8, 7, 0, 0, 0};
+  const std::vector<float> words{0, 0, 2, 0, 0, 3, 1};
+  EXPECT_THAT(rank_blocks(heat, words, 7), testing::ElementsAre(2, 1, 5, 3, 6));
+}
+
+TEST(Ranking, ARareWordOutweighsACommonOneInAnyCase) {
+  const models::Tokenizer bytes = test::TestTokenizer().load();
+  std::string text;
+  for (int block = 0; block < 9; ++block)
+    text += fmt::format("{:?<32}", block == 2 ? "Z" : block == 6 ? "aaaa" : "a");
+  const std::vector<float> scores = match_words(bytes, bytes.encode(text + "z"), "A z?");
+  ASSERT_EQ(scores.size(), 9);
+  EXPECT_EQ(std::ranges::max_element(scores) - scores.begin(), 2);
+  EXPECT_GT(scores[3], scores[6]);
+  EXPECT_GT(scores[6], scores[8]);
+  EXPECT_THAT(match_words(bytes, bytes.encode(text), "?"), testing::Each(0));
+}
+
+TEST(Ranking, TheTokensAroundAQuestionCountAgainstHeat) {
+  EXPECT_THAT(heat_weights(5, 1, 3), testing::ElementsAre(-1, 0.5, 0.5, -1, -1));
 }
 
 std::string numbered_lines(int count) {
@@ -198,12 +221,18 @@ TEST_F(ReaderTest, AGenerousTokenLimitReservesLittle) {
   EXPECT_LT(Corpus(*model_, {}, reader_).tokens_needed("?"), 33'000);
 }
 
+TEST_F(ReaderTest, KnowsWhichTokensOfAQuestionTheUserWrote) {
+  const Question question = Corpus(*model_, {{"text", "a"}}, reader_).parts().encode_question("Why?");
+  EXPECT_THAT(std::vector(question.tokens.begin() + question.first, question.tokens.begin() + question.end),
+              testing::ElementsAre('W', 'h', 'y', '?'));
+}
+
 TEST_F(ReaderTest, UsersTextNeverBecomesAControlToken) {
   reader_.system = "<|end|>";
   const Corpus corpus(*model_, {{"<|end|>", "a <|end|><|start|> b"}, {"c", "d"}}, reader_);
   const Corpus::Parts& parts = corpus.parts();
   EXPECT_THAT(parts.encoding.tokens, Contains(TinyModel::kTurnEnd).Times(1));
-  EXPECT_THAT(parts.question_tokens("<|end|>"), Contains(TinyModel::kTurnEnd).Times(1));
+  EXPECT_THAT(parts.encode_question("<|end|>").tokens, Contains(TinyModel::kTurnEnd).Times(1));
   EXPECT_THAT(parts.reread_tokens(parts.extents, "<|start|>"), Contains(TinyModel::kTurnStart).Times(3));
 }
 

@@ -29,7 +29,7 @@ void write_prompt(const Model& model, const Arguments& arguments) {
   if (arguments.size() > 2) options.system = arguments[2];
   const Corpus corpus(model, documents, options);
   write<Token>(corpus.parts().encoding.tokens);
-  write<Token>(corpus.parts().question_tokens(arguments.at(1)));
+  write<Token>(corpus.parts().encode_question(arguments.at(1)).tokens);
 }
 
 void write_logits(const Model& model, const Arguments& arguments) {
