@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "models/text/utf8.h"
+
 namespace longreach {
 namespace {
 
@@ -13,7 +15,9 @@ bool is_space(char c) { return kSpace.find(c) != std::string_view::npos; }
 
 // Each of these is asked of the place between text[at - 1] and text[at].
 
-bool ends_character(std::string_view text, std::int64_t at) { return (text[at] & 0xC0) != 0x80; }
+bool ends_character(std::string_view text, std::int64_t at) {
+  return !models::utf8::is_continuation(text[at]);
+}
 bool ends_word(std::string_view text, std::int64_t at) { return is_space(text[at]); }
 bool ends_line(std::string_view text, std::int64_t at) { return text[at] == '\n'; }
 
