@@ -1,4 +1,5 @@
 longreach_library(engine
-  attention_space.cpp attention_step.cpp context.cpp corpus.cpp engine.cpp model.cpp passages.cpp plan.cpp
-  ranking.cpp reach.cpp reader.cpp sampler.cpp selftest.cpp sentences.cpp)
+  attention_space.cpp attention_step.cpp context.cpp corpus.cpp engine.cpp fingerprint.cpp forward.cpp
+  model.cpp passages.cpp plan.cpp ranking.cpp reach.cpp reader.cpp repair.cpp sampler.cpp selftest.cpp
+  sentences.cpp)
 target_link_libraries(longreach_engine PUBLIC longreach_memory longreach_models)

@@ -7,8 +7,9 @@
 #include <stdexcept>
 #include <utility>
 
-#include "engine/engine_parts.h"
-#include "kernels/half.h"
+#include "engine/fingerprint.h"
+#include "engine/forward.h"
+#include "engine/repair.h"
 #include "memory/error.h"
 
 namespace longreach {
@@ -21,93 +22,90 @@ using Until = models::Decoder::Until;
 // While decoding, the far blocks that matter change slowly, and scanning the sketches is the largest cost.
 constexpr int kTokensPerSelection = 4;
 
-bool is_finite(float x) { return std::isfinite(x); }
-
-[[noreturn]] void throw_not_finite(std::int64_t position) {
-  throw std::runtime_error(
-      fmt::format("The model computed a value that is not finite, near token {}.\n"
-                  "Its weights may be damaged: fetch the checkpoint again.",
-                  position));
-}
-
 }  // namespace
 
 struct Context::State {
-  State(Engine::Parts& parts, const AttentionSettings& attention) : engine(parts), settings(attention) {
-    sequence.tail = engine.device->allocate(engine.plan.layout.blocks_bytes());
-    sequence.selections.resize(engine.config.layers.size());
+  State(Engine::Parts& parts, const AttentionSettings& attention)
+      : engine(parts), settings(attention), sequence(empty_sequence(parts)) {}
+
+  void require_room(std::int64_t count) const {
+    if (sequence.size + count <= engine.plan.pages * kPageTokens) return;
+    throw memory::CapacityError(
+        fmt::format("A context of {} tokens is longer than the engine was planned for.\n"
+                    "Make an engine for that length.",
+                    sequence.size + count));
   }
 
   // Calls visit(chunk, is the last) on each stretch of `tokens` that lies within one page. Each must be
   // appended.
   template <class Visit>
-  void for_each_chunk(std::span<const Token> tokens, Stage stage, const Observer& observer,
-                      const Visit& visit) {
+  void for_each_chunk(std::span<const Token> tokens, const Visit& visit) {
     const std::int64_t count = std::ssize(tokens);
-    if (sequence.size + count > engine.plan.pages * kPageTokens) {
-      throw memory::CapacityError(
-          fmt::format("A context of {} tokens is longer than the engine was planned for.\n"
-                      "Make an engine for that length.",
-                      sequence.size + count));
-    }
+    require_room(count);
     for (std::int64_t done = 0; done < count;) {
-      observer.progress({stage, {}, done, stage == Stage::kIngest ? count : 0});
       const std::int64_t size = std::min(count - done, kPageTokens - sequence.size % kPageTokens);
       visit(tokens.subspan(done, size), done + size == count);
       done += size;
     }
   }
 
-  // Returns the chunk's rows as the decoder left them. The sequence is unchanged if it throws.
-  ConstMatrix append(std::span<const Token> chunk, Purpose purpose, Until until, const HeatProbe& heat = {}) {
-    const bool decoding = chunk.size() == 1 && until == Until::kOutput;
+  // `chain` has a place for each whole page, or is null. Returns the number of tokens found there.
+  std::int64_t ingest(std::span<const Token> tokens, const std::shared_ptr<storage::Chain>& chain,
+                      const Observer& observer) {
+    const std::int64_t total = std::ssize(tokens);
+    std::int64_t reused = 0;
+    for_each_chunk(tokens, [&](std::span<const Token> chunk, bool /*last*/) {
+      const bool whole = chunk.size() == kPageTokens;
+      const std::int64_t index = std::ssize(sequence.pages);
+      memory::Page page = whole && chain ? engine.tiers.open(chain, index) : memory::Page();
+      if (page && chain->found(index)) {
+        add_page(std::move(page), chunk);
+        sequence.size += kPageTokens;
+        reused += kPageTokens;
+        return;
+      }
+      observer.progress({Stage::kIngest, {}, chunk.data() - tokens.data(), total});
+      append({chunk, whole ? Purpose::kIngest : Purpose::kScratch, Until::kStored}, observer,
+             std::move(page));
+    });
+    save(engine, sequence, observer);
+    observer.progress({Stage::kIngest, {}, total, total});
+    return reused;
+  }
+
+  ConstMatrix append_scratch(std::span<const Token> chunk, Until until, const Observer& observer,
+                             const HeatProbe& heat = {}) {
+    observer.progress({Stage::kAnswer, {}, sequence.size, 0});
+    return append({chunk, Purpose::kScratch, until, false, heat}, observer);
+  }
+
+  // Returns the chunk's rows as the decoder left them. If it fills a page, that is written as `page`, or else
+  // as a new one. The sequence is unchanged if it throws.
+  ConstMatrix append(Chunk chunk, const Observer& observer, memory::Page page = {}) {
+    const bool decoding = chunk.tokens.size() == 1 && chunk.until == Until::kOutput;
     const int life = std::exchange(sequence.selection_life, 0);
-    const bool reuse = decoding && life > 0;
-    AttentionStep step(engine.means, sequence, reach_of(settings, std::ssize(sequence.pages), purpose), reuse,
-                       heat);
-    const kernels::Matrix rows = engine.decoder.embed(chunk);
-    engine.decoder.forward(rows, step, until);
-    download(rows);
+    chunk.reuse_selection = decoding && life > 0;
+    const ConstMatrix rows = forward_repairing(engine, settings, sequence, chunk, observer);
 
     if ((sequence.size + rows.rows) % kPageTokens == 0) {
-      seal_page();  // The far blocks change with the page, so no selection outlives it.
+      // The far blocks change with the page, so no selection outlives it.
+      add_page(seal_page(engine, sequence, std::move(page)),
+               chunk.purpose == Purpose::kIngest ? chunk.tokens : std::span<const Token>());
     } else if (decoding) {
-      sequence.selection_life = (reuse ? life : kTokensPerSelection) - 1;
+      sequence.selection_life = (chunk.reuse_selection ? life : kTokensPerSelection) - 1;
     }
     sequence.size += rows.rows;
     return rows;
   }
 
-  void seal_page() {
-    const memory::PageLayout& layout = engine.plan.layout;
-    // Ingest stops once the last layer is stored, so no later result has shown whether that is finite.
-    const std::int64_t last = layout.blocks_offset(std::ssize(layout.layers) - 1);
-    std::vector<kernels::Half> stored((layout.blocks_bytes() - last) / sizeof(kernels::Half));
-    copy_now(*engine.device, stored.data(), sequence.tail.data() + last, layout.blocks_bytes() - last);
-    if (!std::ranges::all_of(stored, kernels::is_finite)) throw_not_finite(sequence.size);
-
-    for (std::int64_t layer = 0; layer < std::ssize(layout.layers); ++layer) {
-      engine.device->sketch(sequence.tail.data() + layout.blocks_offset(layer),
-                            engine.config.layers[layer].heads,
-                            engine.placed.sketches + layout.sketches_offset(layer));
-    }
-    sequence.pages.push_back(engine.tiers.add(sequence.tail.data(), engine.placed.sketches));
-  }
-
-  // Brings rows to the host, and checks them, so that a NaN is neither stored nor sampled from.
-  std::span<const float> download(ConstMatrix rows) {
-    std::vector<float>& host = engine.downloaded;
-    host.resize((rows.rows - 1) * rows.stride + rows.cols);
-    copy_now(*engine.device, host.data(), rows.data, host.size() * sizeof(float));
-    for (std::int64_t r = 0; r < rows.rows; ++r) {
-      const std::span<const float> row = std::span(host).subspan(r * rows.stride, rows.cols);
-      if (!std::ranges::all_of(row, is_finite)) throw_not_finite(sequence.size + r);
-    }
-    return host;
+  void add_page(memory::Page page, std::span<const Token> input) {
+    sequence.inputs.push_back(
+        input.empty() ? nullptr : std::make_shared<std::vector<Token>>(input.begin(), input.end()));
+    sequence.pages.push_back(std::move(page));
   }
 
   std::span<const float> logits(ConstMatrix rows, std::int64_t row) {
-    return download(engine.decoder.logits(rows.slice_rows(row, 1)));
+    return download(engine, engine.decoder.logits(rows.slice_rows(row, 1)), sequence.size);
   }
 
   Engine::Parts& engine;
@@ -124,7 +122,8 @@ Context::Context(const Context& other)
     : state_(std::make_unique<State>(other.state_->engine, other.state_->settings)) {
   const Sequence& from = other.state_->sequence;
   Sequence& to = state_->sequence;
-  to = {from.size, from.pages, std::move(to.tail), from.selections, from.selection_life};
+  to = {from.size,          from.pages,      from.inputs,        from.chain,
+        std::move(to.tail), from.selections, from.selection_life};
   copy_now(*state_->engine.device, to.tail.data(), from.tail.data(), from.tail.size());
 }
 
@@ -133,39 +132,52 @@ Context::~Context() = default;
 std::int64_t Context::size() const { return state_->sequence.size; }
 
 void Context::ingest(std::span<const Token> tokens, const Observer& observer) {
-  state_->for_each_chunk(tokens, Stage::kIngest, observer, [&](std::span<const Token> chunk, bool /*last*/) {
-    state_->append(chunk, chunk.size() == kPageTokens ? Purpose::kIngest : Purpose::kScratch, Until::kStored);
-  });
-  state_->engine.tiers.flush();
-  observer.progress({Stage::kIngest, {}, std::ssize(tokens), std::ssize(tokens)});
+  state_->ingest(tokens, nullptr, observer);
+}
+
+std::int64_t Context::keep(std::span<const Token> tokens, Input input, const Observer& observer) {
+  if (size() != 0) throw std::invalid_argument("Context::keep needs an empty context.");
+  Engine::Parts& engine = state_->engine;
+  std::shared_ptr<storage::Chain>& chain = state_->sequence.chain;
+  chain.reset();
+  state_->require_room(std::ssize(tokens));
+  if (engine.plan.tiers.kept_bytes > 0) {
+    const storage::PageSource source{fingerprint(engine, state_->settings), tokens, kPageTokens,
+                                     memory::page_disk_bytes(engine.plan.layout)};
+    chain = std::make_shared<storage::Chain>(engine.folder, engine.plan.store, std::move(input), source,
+                                             observer.warn);
+    if (chain->lost() > 0) warn_of_damage(engine, observer);
+  }
+  return state_->ingest(tokens, chain, observer);
 }
 
 std::span<const float> Context::extend(std::span<const Token> tokens, const Observer& observer) {
   if (tokens.empty()) throw std::invalid_argument("Context::extend needs at least one token.");
   ConstMatrix rows;
-  state_->for_each_chunk(tokens, Stage::kAnswer, observer, [&](std::span<const Token> chunk, bool last) {
-    rows = state_->append(chunk, Purpose::kScratch, last ? Until::kOutput : Until::kStored);
+  state_->for_each_chunk(tokens, [&](std::span<const Token> chunk, bool last) {
+    rows = state_->append_scratch(chunk, last ? Until::kOutput : Until::kStored, observer);
   });
   return state_->logits(rows, rows.rows - 1);
 }
 
 void Context::predict(std::span<const Token> tokens,
                       const std::function<void(std::span<const float>)>& on_logits) {
-  state_->for_each_chunk(tokens, Stage::kAnswer, {}, [&](std::span<const Token> chunk, bool /*last*/) {
-    const ConstMatrix rows = state_->append(chunk, Purpose::kScratch, Until::kOutput);
+  state_->for_each_chunk(tokens, [&](std::span<const Token> chunk, bool /*last*/) {
+    const ConstMatrix rows = state_->append_scratch(chunk, Until::kOutput, {});
     for (std::int64_t row = 0; row < rows.rows; ++row) on_logits(state_->logits(rows, row));
   });
 }
 
 std::vector<float> Context::search(std::span<const Token> tokens, std::span<const float> weights,
                                    const Observer& observer) {
-  if (weights.size() != tokens.size() || !std::ranges::all_of(weights, is_finite)) {
+  if (weights.size() != tokens.size() ||
+      !std::ranges::all_of(weights, [](float weight) { return std::isfinite(weight); })) {
     throw std::invalid_argument("Context::search needs one finite weight for each token.");
   }
   std::vector<float> heat(kernels::ceil_div(size() + std::ssize(tokens), kernels::kBlockTokens));
-  state_->for_each_chunk(tokens, Stage::kAnswer, observer, [&](std::span<const Token> chunk, bool /*last*/) {
-    state_->append(chunk, Purpose::kScratch, Until::kOutput,
-                   {weights.subspan(chunk.data() - tokens.data(), chunk.size()), heat});
+  state_->for_each_chunk(tokens, [&](std::span<const Token> chunk, bool /*last*/) {
+    state_->append_scratch(chunk, Until::kOutput, observer,
+                           {weights.subspan(chunk.data() - tokens.data(), chunk.size()), heat});
   });
   return heat;
 }

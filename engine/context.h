@@ -8,11 +8,13 @@
 #include <vector>
 
 #include "engine/engine.h"
+#include "engine/store.h"
 
 namespace longreach {
 
 // One sequence of tokens, and their keys and values. The engine must outlive it, and plans for two at a
-// time. After an exception it holds some of the tokens that it was given, as size() tells.
+// time. After an exception it holds some of the tokens that it was given, as size() tells. An ingested
+// page that proves damaged is computed again, with a warning to the observer of the call that needed it.
 class Context {
  public:
   // `mode` overrides the engine's.
@@ -27,6 +29,11 @@ class Context {
   // Reads text whose logits nobody needs. Each whole page follows the ingest rule of its position; a part of
   // a page is computed as extend() would.
   void ingest(std::span<const Token> tokens, const Observer& observer = {});
+
+  // As ingest(), for an empty context. Whole pages that the store has are reused, and the others are saved
+  // there as they are finished, with `input`, even if this throws. Returns the number of tokens reused. If
+  // the engine was planned without kept tokens, the store is left alone.
+  std::int64_t keep(std::span<const Token> tokens, Input input, const Observer& observer = {});
 
   // Appends at least one token, retrieving far blocks for each, and returns the logits that follow the last.
   // They are valid until the engine is next used. Throws std::runtime_error if they are not finite.

@@ -69,6 +69,7 @@ Corpus::Parts::Parts(const Model::Parts& source, std::vector<Document> documents
     if (!extents.empty()) text += kBreak;
     text += heading(extents.size());
     extents.push_back({std::ssize(text), std::ssize(text) + kept.end - kept.begin});
+    paths.push_back(document.path.empty() ? document.name : document.path);
     first_lines.push_back(1 + count_lines(Extent{0, kept.begin}.of(whole)));
     text += kept.of(whole);
   }
@@ -106,6 +107,15 @@ std::vector<Token> Corpus::Parts::reread_tokens(std::span<const Extent> passages
   }
   // After scattered passages, a question that is marked as one is answered more surely and more briefly.
   return encode_to_end(opening, fmt::format("{}Question: {}\nAnswer:", body, question)).tokens;
+}
+
+Input Corpus::Parts::input() const {
+  Input input{.model = model.files.name()};
+  if (options.system) input.parts.push_back({.role = "system", .text = *options.system});
+  for (std::size_t i = 0; i < extents.size(); ++i) {
+    input.parts.push_back({kDocumentRole, paths[i], first_lines[i], std::string(extents[i].of(text))});
+  }
+  return input;
 }
 
 Source Corpus::Parts::source_of(const Extent& passage) const {

@@ -7,6 +7,7 @@
 #include "engine/model_parts.h"
 #include "engine/passages.h"
 #include "engine/reader.h"
+#include "engine/store.h"
 
 namespace longreach {
 
@@ -30,6 +31,8 @@ struct Corpus::Parts {
   Question encode_question(std::string_view question) const;
   // A whole prompt, with these passages in place of the documents.
   std::vector<Token> reread_tokens(std::span<const Extent> passages, std::string_view question) const;
+  // What the store keeps of the user's own.
+  Input input() const;
   Source source_of(const Extent& passage) const;
 
   const Model::Parts& model;
@@ -39,8 +42,9 @@ struct Corpus::Parts {
 
   std::string text;  // The opening and the documents.
   models::Encoding encoding;
-  // For each document: its name, where its text lies, and the line on which that starts.
+  // For each document: its name and path, where its text lies, and the line on which that starts.
   std::vector<std::string> names;
+  std::vector<std::string> paths;
   std::vector<Extent> extents;
   std::vector<std::int64_t> first_lines;
 

@@ -7,6 +7,7 @@
 #include "engine/model_parts.h"
 #include "kernels/devices.h"
 #include "memory/machine.h"
+#include "storage/transaction.h"
 
 namespace longreach {
 namespace {
@@ -27,7 +28,8 @@ Engine::Parts::Parts(const models::DecoderConfig& decoder_config, std::unique_pt
     : config(decoder_config),
       device(std::move(opened)),
       plan(std::move(settled)),
-      tiers(*device, plan.layout, plan.tiers, store, observer.warn),
+      folder(store),
+      tiers(*device, plan.layout, plan.tiers, folder, observer.warn),
       placed(config, plan, *device, {*device, plan.device_bytes}),
       decoder(config, placed.weights, placed.activations, *device, ranks),
       means{config,  plan.layout, placed.attention,
@@ -45,20 +47,27 @@ Engine::Engine(const Model& model, const EngineOptions& options, std::int64_t to
   const models::DecoderConfig& config = model.parts().config;
 
   // A plan that cannot fit is refused before the download. The tensors then have the last word on their type.
-  make_plan(config, config.stored_type.value_or(kernels::DType::kBF16), options, tokens, *device);
+  const Plan draft =
+      make_plan(config, config.stored_type.value_or(kernels::DType::kBF16), options, tokens, *device);
+  if (draft.tiers.kept_bytes > 0)
+    storage::store_exists(storage::Folder(options.store));  // So is a newer store.
   const models::TensorFiles tensors(model.parts().files, download_progress(observer));
   Plan plan = make_plan(config, models::check_tensors(config, tensors), options, tokens, *device);
 
-  if (plan.tiers.disk_bytes > 0 && memory::is_ram_backed(options.store)) {
-    observer.warn(fmt::format(
-        "The store {} is itself in RAM, so spilling to it saves none. Give --store a folder on a disk.",
-        options.store.string()));
+  if (plan.tiers.disk_bytes() > 0 && memory::is_ram_backed(options.store)) {
+    observer.warn(
+        fmt::format("The store {} is itself in RAM, so what is written there takes RAM too. Give --store a "
+                    "folder on a disk.",
+                    options.store.string()));
   }
   parts_ = std::make_unique<Parts>(config, std::move(device), std::move(plan), options.store, observer);
+  storage::Hasher checkpoint;
   models::load_weights(config, tensors, parts_->placed.weights, *parts_->device,
-                       [&](std::int64_t done, std::int64_t total) {
-                         observer.progress({Stage::kLoad, {}, done, total});
+                       [&](const models::Loaded& loaded) {
+                         checkpoint.add(loaded.type).add_bytes(loaded.bytes);
+                         observer.progress({Stage::kLoad, {}, loaded.done, loaded.total});
                        });
+  parts_->checkpoint = checkpoint.digest();
 }
 
 Engine::~Engine() = default;

@@ -15,7 +15,7 @@ struct TierUse {
   std::int64_t ram_bytes = 0;
   std::int64_t ram_capacity = 0;
   std::int64_t disk_bytes = 0;
-  std::int64_t disk_capacity = 0;  // 0 when everything fits in RAM.
+  std::int64_t disk_capacity = 0;  // 0 when nothing is kept, and everything fits in RAM.
   std::int64_t disk_read_bytes = 0;
 };
 

@@ -19,12 +19,15 @@ struct Engine::Parts {
   const models::DecoderConfig& config;
   std::unique_ptr<kernels::Device> device;
   Plan plan;
+  storage::Folder folder;
   memory::Tiers tiers;
   DeviceMemory placed;
   kernels::Collective ranks;
   models::Decoder decoder;
   AttentionStep::Means means;
+  storage::Digest checkpoint;     // Of the weights, as they were read.
   std::vector<float> downloaded;  // Results on their way to the host.
+  bool warned_of_damage = false;
 };
 
 }  // namespace longreach

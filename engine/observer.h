@@ -10,7 +10,9 @@ enum class Stage {
   kDownload,  // Bytes of the file that `subject` names.
   kLoad,      // Bytes of weights.
   kIngest,    // Tokens of the context.
-  kAnswer,    // Tokens of the question, of the passages, then of the answer; `total` is 0.
+  kAnswer,    // Tokens of the context that a question, its passages or its answer extend; `total` is 0.
+  kRepair,    // Tokens of damaged pages that have been computed again; `total` is 0.
+  kVerify,    // Bytes of the store.
 };
 
 struct Progress {

@@ -28,8 +28,11 @@ struct EngineOptions {
   std::optional<std::int64_t> disk_bytes;  // A cap on the store. By default, a share of what is free.
   // A cap on the RAM of the tiers alone. It may be too small to keep the window, which is right but slow.
   std::optional<std::int64_t> cache_bytes;
-  std::filesystem::path store;  // The folder for what overflows RAM.
+  std::filesystem::path store;  // The folder for kept contexts, and for what overflows RAM.
   AttentionOptions attention;
+  // Of the tokens that the engine is planned for, those of the context that Context::keep() leaves in the
+  // store. With 0, nothing is reused and nothing is left behind.
+  std::int64_t kept_tokens = 0;
 };
 
 struct SamplingOptions {

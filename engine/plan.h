@@ -17,6 +17,7 @@ struct Plan {
   std::int64_t pages = 0;
   std::int64_t device_bytes = 0;  // The size of a DeviceMemory.
   memory::TierSizes tiers;
+  storage::StoreLimits store;
 };
 
 // All the device memory that belongs to no page and no context.

@@ -19,6 +19,7 @@ struct Reader::State {
   const Corpus::Parts& corpus;
   const AttentionSettings& settings = engine.parts().plan.settings;
   Context documents{engine};
+  std::int64_t cached_tokens = 0;
 
   // The passages that the question points to.
   std::vector<Extent> search(std::string_view text, const Question& question,
@@ -74,7 +75,8 @@ Reader::Reader(Engine& engine, const Corpus& corpus, const Observer& observer)
                     "will be reread. Add --reread {} for surer answers, with sources.",
                     trained, corpus.parts().reread_budget(trained)));
   }
-  state_->documents.ingest(corpus.parts().encoding.tokens, observer);
+  state_->cached_tokens =
+      state_->documents.keep(corpus.parts().encoding.tokens, corpus.parts().input(), observer);
 }
 
 Reader::~Reader() = default;
@@ -83,7 +85,8 @@ Answer Reader::ask(std::string_view question, const std::function<void(std::stri
                    const Observer& observer) {
   const Corpus::Parts& corpus = state_->corpus;
   const Question encoded = corpus.encode_question(question);
-  Answer answer{.context_tokens = state_->documents.size() + std::ssize(encoded.tokens)};
+  Answer answer{.context_tokens = state_->documents.size() + std::ssize(encoded.tokens),
+                .cached_tokens = state_->cached_tokens};
   if (!state_->rereads(answer.context_tokens)) {
     state_->generate(state_->documents, encoded.tokens, answer, on_text, observer);
     return answer;

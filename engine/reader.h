@@ -16,6 +16,7 @@ namespace longreach {
 struct Document {
   std::string name;
   std::string text;
+  std::string path;  // What the store lists it as. By default, its name.
 };
 
 // A passage that was read again for an answer.
@@ -31,7 +32,8 @@ struct Answer {
   std::vector<Source> sources;  // In document order. Empty if nothing was reread.
   std::int64_t context_tokens = 0;
   std::int64_t generated_tokens = 0;
-  bool complete = false;  // False if the token limit ended it.
+  bool complete = false;           // False if the token limit ended it.
+  std::int64_t cached_tokens = 0;  // Of the context, those that came from the store.
 };
 
 struct ReaderOptions {
@@ -65,7 +67,7 @@ class Corpus {
 // question is a plain prompt.
 class Reader {
  public:
-  // Ingests the corpus. It and the engine must outlive the reader.
+  // Ingests the corpus, as Context::keep() does. It and the engine must outlive the reader.
   Reader(Engine& engine, const Corpus& corpus, const Observer& observer = {});
   ~Reader();
 

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "kernels/buffer.h"
 #include "memory/tiers.h"
+#include "models/text/segment.h"
 
 namespace longreach {
 
@@ -12,7 +14,10 @@ namespace longreach {
 struct Sequence {
   std::int64_t size = 0;
   std::vector<memory::Page> pages;
-  kernels::Buffer tail;  // The page being filled, on the device.
+  // For each page that was ingested whole, its tokens, from which it can be computed again. Null for others.
+  std::vector<std::shared_ptr<const std::vector<models::Token>>> inputs;
+  std::shared_ptr<storage::Chain> chain;  // Set if its first pages are kept in the store.
+  kernels::Buffer tail;                   // The page being filled, on the device.
 
   // For each layer, the far blocks last selected, as [KV head][entry], counted from the first far block.
   std::vector<std::vector<std::int32_t>> selections;

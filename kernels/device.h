@@ -48,6 +48,8 @@ class Device {
   virtual ~Device() = default;
 
   virtual std::string name() const = 0;
+  // Names how it computes. Devices for which this is equal give the same bits.
+  virtual std::string arithmetic() const = 0;
 
   // Memory and ordering.
 

@@ -55,13 +55,13 @@ PageFormat::PageFormat(const PageLayout& layout) {
   }
 }
 
-void PageFormat::seal(std::byte* page, std::uint64_t first_key) const {
+void PageFormat::seal(std::byte* page, std::uint64_t first_identity) const {
   for (const LayerFormat& layer : layers) {
     std::byte* record = page + layer.item_offset(kRecordItem);
     // Backwards, since the record's own checksum covers those of the blocks.
     for (std::int64_t item = layer.items() - 1; item >= 0; --item) {
       storage::store_checksum(std::span(page + layer.item_offset(item), layer.checked_bytes(item)),
-                              first_key + layer.first_item + item, record + layer.checksum_offset(item));
+                              first_identity + layer.first_item + item, record + layer.checksum_offset(item));
     }
   }
 }

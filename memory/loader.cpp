@@ -78,8 +78,8 @@ void Loader::start(Load& load) {
     load.slots[i] = pool.find(page->key(*layer, first + i));
     load.parts[i] = {pool.data(load.slots[i]), static_cast<std::size_t>(layer->stored_bytes(first))};
   }
-  load.items_read.file = &page->extent.file();
-  load.items_read.offset = page->extent.offset() + layer->item_offset(first);
+  load.items_read.file = &page->file();
+  load.items_read.offset = page->offset() + layer->item_offset(first);
   load.items_read.parts = std::span(load.parts).first(count);
   push(load, load.items_read);
   if (first != kRecordItem) gather_checksums(load);
@@ -96,9 +96,9 @@ void Loader::gather_checksums(Load& load) {
                 records.data(record) + offset, count * storage::kChecksumBytes);
     return;
   }
-  load.checksums_read.file = &page->extent.file();
+  load.checksums_read.file = &page->file();
   load.checksums_read.offset =
-      page->extent.offset() + layer->item_offset(kRecordItem) + offset - offset % kSectorBytes;
+      page->offset() + layer->item_offset(kRecordItem) + offset - offset % kSectorBytes;
   load.checksums_read.parts = {&load.checksums, 1};
   push(load, load.checksums_read);
 }
@@ -115,6 +115,7 @@ void Loader::finish(Load& load) {
   for (std::int64_t i = 0; i < load.run.count; ++i) {
     const Slot slot = load.slots[i];
     if (auto error = load.error ? load.error : verify(load, load.run.first + i, pool.data(slot))) {
+      load.run.page->damaged = true;
       pool.fail(slot, std::move(error));
     } else {
       pool.publish(slot);
@@ -132,10 +133,9 @@ std::exception_ptr Loader::verify(const Load& load, std::int64_t item, const std
   const std::byte* checksum =
       item == kRecordItem ? data + offset
                           : static_cast<const std::byte*>(load.checksums.iov_base) + offset % kSectorBytes;
-  if (storage::matches_checksum(std::span(data, layer.checked_bytes(item)), load.run.page->key(layer, item),
-                                checksum)) {
+  const std::uint64_t identity = load.run.page->identity() + layer.first_item + item;
+  if (storage::matches_checksum(std::span(data, layer.checked_bytes(item)), identity, checksum))
     return nullptr;
-  }
   return std::make_exception_ptr(folder_.damage_error(fmt::format(
       "a {} of layer {} fails its checksum", item == kRecordItem ? "sketch" : "block", layer.index)));
 }

@@ -54,8 +54,8 @@ struct PageFormat {
   // Throws std::invalid_argument unless there are layers, and all their sizes are positive.
   explicit PageFormat(const PageLayout& layout);
 
-  // Fills in the checksums of a stored page, whose items have consecutive keys.
-  void seal(std::byte* page, std::uint64_t first_key) const;
+  // Fills in the checksums of a stored page, whose items have consecutive identities.
+  void seal(std::byte* page, std::uint64_t first_identity) const;
 
   std::vector<LayerFormat> layers;
   std::int64_t items = 0;

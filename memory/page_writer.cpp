@@ -7,22 +7,31 @@ namespace longreach::memory {
 
 PageWriter::PageWriter(kernels::Device& device, const storage::Folder& folder, std::int64_t page_bytes)
     : folder_(folder), page_bytes_(page_bytes) {
-  for (Staging& staging : staging_) staging.buffer = device.allocate_host(page_bytes);
+  for (Staging& staging : staging_)
+    staging.buffer = device.allocate_host(storage::kPageHeaderBytes + page_bytes);
 }
 
 std::byte* PageWriter::stage() {
   poll();
   if (queue_.size() == kBuffers) retire_oldest();
   report();
-  return staging_[pushed_ % kBuffers].buffer.data();
+  return staging_[pushed_ % kBuffers].body();
 }
 
 // A page may go while its write is queued. Writes keep their order, so the next owner of its extent wins.
 void PageWriter::write(const std::shared_ptr<StoredPage>& page) {
   Staging& staging = staging_[pushed_++ % kBuffers];
   staging.page = page;
-  page->staged = staging.buffer.data();
-  queue_.push({&page->extent.file(), page->extent.offset(), staging.buffer.bytes().first(page_bytes_)});
+  page->staged = staging.body();
+  page->write_errno = 0;
+  const std::span<std::byte> slot(staging.buffer.data(), storage::kPageHeaderBytes + page_bytes_);
+  if (page->chain) {
+    queue_.push([chain = page->chain, index = page->index, slot] { return chain->write(index, slot); });
+  } else {
+    queue_.push([&file = page->file(), offset = page->offset(), slot] {
+      return file.try_write(slot.subspan(storage::kPageHeaderBytes), offset);
+    });
+  }
 }
 
 void PageWriter::flush() {
@@ -41,7 +50,9 @@ void PageWriter::check(const StoredPage& page) const {
 void PageWriter::retire_oldest() {
   Staging& staging = staging_[(pushed_ - queue_.size()) % kBuffers];
   const std::error_code error = queue_.pop();
-  if (const std::shared_ptr<StoredPage> page = std::exchange(staging.page, {}).lock()) {
+  // If the page has been queued again, it is that write's outcome that counts.
+  const std::shared_ptr<StoredPage> page = std::exchange(staging.page, {}).lock();
+  if (page && page->staged == staging.body()) {
     page->staged = nullptr;
     page->write_errno = error.value();
     if (error && unreported_.expired()) unreported_ = page;

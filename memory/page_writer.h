@@ -20,6 +20,10 @@ class PageWriter {
 
   PageWriter(kernels::Device& device, const storage::Folder& folder, std::int64_t page_bytes);
 
+  static std::int64_t ram_bytes(std::int64_t page_bytes) {
+    return kBuffers * (storage::kPageHeaderBytes + page_bytes);
+  }
+
   // Waits for a free buffer, in which to lay out the next page. Like flush(), it throws storage::StoreError
   // for a failed write of a live page, once.
   std::byte* stage();
@@ -34,8 +38,10 @@ class PageWriter {
 
  private:
   struct Staging {
-    kernels::Buffer buffer;
+    kernels::Buffer buffer;  // Room for a header, and then the page.
     std::weak_ptr<StoredPage> page;
+
+    std::byte* body() const { return buffer.data() + storage::kPageHeaderBytes; }
   };
 
   void retire_oldest();

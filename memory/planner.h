@@ -18,6 +18,7 @@ struct Demand {
   std::int64_t pinned_blocks = 0;
   // Slots for what every step attends to, in all layers. With fewer, each token would wait for the disk.
   std::int64_t working_blocks = 0;
+  std::int64_t kept_pages = 0;  // Of `pages`, those that belong to a chain.
 };
 
 struct Caps {

@@ -2,10 +2,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 
 #include "memory/page_format.h"
 #include "memory/slot_pool.h"
-#include "storage/segments.h"
+#include "storage/chain.h"
+#include "storage/spill.h"
 
 namespace longreach::memory {
 
@@ -14,29 +16,46 @@ struct Pools {
   PageFormat format;
   SlotPool blocks;
   SlotPool sketches;
+  std::int64_t kept_pages = 0;  // Alive, and in a chain.
 
   SlotPool& of(std::int64_t item) { return item == kRecordItem ? sketches : blocks; }
 };
 
-// All that RAM must hold for a page. Its items have consecutive keys, which no other page ever has, and which
-// are their identities in checksums too. It takes them out of the pools when it goes.
+// All that RAM must hold for a page. Its items have consecutive keys, which no other page of the process ever
+// has. It takes them out of the pools when it goes.
 struct StoredPage {
-  StoredPage(Pools& home, Key first) : pools(home), first_key(first) {}
+  StoredPage(Pools& home, Key first, std::shared_ptr<storage::Chain> keeper = {}, std::int64_t position = 0)
+      : pools(home), first_key(first), chain(std::move(keeper)), index(position) {
+    pools.kept_pages += chain ? 1 : 0;
+  }
   StoredPage(const StoredPage&) = delete;
   StoredPage& operator=(const StoredPage&) = delete;
   ~StoredPage() {
+    forget();
+    pools.kept_pages -= chain ? 1 : 0;
+  }
+
+  Key key(const LayerFormat& layer, std::int64_t item) const { return first_key + layer.first_item + item; }
+  void forget() const {
     for (const LayerFormat& layer : pools.format.layers) {
       for (std::int64_t item = 0; item < layer.items(); ++item) pools.of(item).erase(key(layer, item));
     }
   }
 
-  Key key(const LayerFormat& layer, std::int64_t item) const { return first_key + layer.first_item + item; }
+  // Where its first item lies on disk, and that item's identity in its checksum.
+  const storage::File& file() const { return chain ? chain->file(index) : extent.file(); }
+  std::int64_t offset() const { return chain ? chain->body_offset(index) : extent.offset(); }
+  std::uint64_t identity() const { return chain ? chain->identity(index) : first_key; }
 
   Pools& pools;
   Key first_key;
+  // It is page `index` of a chain, or else spills to an extent, or else is never on disk.
+  std::shared_ptr<storage::Chain> chain;
+  std::int64_t index;
   storage::Extent extent;
   const std::byte* staged = nullptr;  // The stored page in RAM, while its write is queued.
   int write_errno = 0;
+  bool damaged = false;
 };
 
 }  // namespace longreach::memory

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <optional>
 #include <stdexcept>
+#include <utility>
 #include <vector>
 
 #include "memory/loader.h"
@@ -16,15 +17,13 @@ namespace longreach::memory {
 namespace {
 
 struct Disk {
-  Disk(kernels::Device& device, std::int64_t page_bytes, std::int64_t cap, const std::filesystem::path& path,
-       const storage::Warn& warn, storage::FileSystem& file_system)
-      : folder(file_system, path, warn),
-        segments(folder, {.extent_bytes = page_bytes, .cap_bytes = cap}),
+  Disk(kernels::Device& device, std::int64_t page_bytes, std::int64_t spill_bytes,
+       const storage::Folder& folder, const storage::Warn& warn)
+      : spill(folder, {.extent_bytes = page_bytes, .cap_bytes = spill_bytes}),
         writer(device, folder, page_bytes),
         loader(folder, warn) {}
 
-  storage::Folder folder;
-  storage::Segments segments;
+  storage::Spill spill;
   PageWriter writer;
   Loader loader;
 };
@@ -48,6 +47,8 @@ void require_index(std::int64_t index, std::int64_t count, std::string_view name
 }
 
 }  // namespace
+
+bool Page::damaged() const { return stored_->damaged; }
 
 struct Fetch::State {
   State(SlotPool& pool, Loader* source, std::size_t count)
@@ -75,16 +76,18 @@ std::span<const std::byte* const> Fetch::wait() {
 
 class Tiers::State {
  public:
-  State(kernels::Device& device, const PageFormat& format, TierSizes sizes,
-        const std::filesystem::path& store, const storage::Warn& warn, storage::FileSystem& file_system)
+  State(kernels::Device& device, const PageFormat& format, TierSizes sizes, storage::Folder& folder,
+        const storage::Warn& warn)
       : device_(device),
         sizes_(sizes),
         pools_{format,
                {device, sizes.block_slots, format.block_slot_bytes,
-                sizes.disk_bytes > 0 ? Eviction::kLeastRecent : Eviction::kNever},
+                sizes.spill_bytes > 0 ? Eviction::kLeastRecent : Eviction::kNever},
                {device, sizes.sketch_slots, format.sketch_slot_bytes,
-                sizes.disk_bytes > 0 ? Eviction::kCyclic : Eviction::kNever}} {
-    if (sizes.disk_bytes > 0) disk_.emplace(device, format.bytes, sizes.disk_bytes, store, warn, file_system);
+                sizes.spill_bytes > 0 ? Eviction::kCyclic : Eviction::kNever}} {
+    if (sizes.disk_bytes() == 0) return;
+    folder.prepare(warn);
+    disk_.emplace(device, format.bytes, sizes.spill_bytes, folder, warn);
   }
 
   const LayerFormat& layer(std::int64_t index) const {
@@ -92,22 +95,39 @@ class Tiers::State {
     return pools_.format.layers[index];
   }
 
+  std::shared_ptr<StoredPage> open(std::shared_ptr<storage::Chain> chain, std::int64_t index) {
+    if (sizes_.kept_bytes == 0) throw std::invalid_argument("these tiers have no room for a chain");
+    require_index(index, chain->size(), "page");
+    return std::make_shared<StoredPage>(pools_, take_keys(), std::move(chain), index);
+  }
+
   std::shared_ptr<StoredPage> add(const std::byte* blocks, const std::byte* sketches) {
-    const PageFormat& format = pools_.format;
-    auto page = std::make_shared<StoredPage>(pools_, next_key_);
-    next_key_ += format.items;
-    if (!disk_) {
+    auto page = std::make_shared<StoredPage>(pools_, take_keys());
+    if (disk_ && sizes_.spill_bytes > 0) {
+      disk_->loader.drain();  // Abandoned reads hold on to extents.
+      page->extent = disk_->spill.allocate();
+    }
+    write(page, blocks, sketches);
+    return page;
+  }
+
+  void write(const std::shared_ptr<StoredPage>& handle, const std::byte* blocks, const std::byte* sketches) {
+    StoredPage& page = own(handle);
+    if (disk_) disk_->loader.drain();  // Abandoned reads hold on to slots.
+    page.forget();
+    if (sizes_.spill_bytes == 0) {
+      const PageFormat& format = pools_.format;
       require_slots(pools_.blocks, format.items - std::ssize(format.layers));
       require_slots(pools_.sketches, std::ssize(format.layers));
-      copy_in(*page, blocks, sketches, nullptr);
-      return page;
     }
-    disk_->loader.drain();  // Abandoned reads hold on to slots and extents.
-    std::byte* staged = disk_->writer.stage();
-    page->extent = disk_->segments.allocate();
-    copy_in(*page, blocks, sketches, staged);
-    disk_->writer.write(page);
-    return page;
+    if (disk_ && (page.chain || sizes_.spill_bytes > 0)) {
+      if (page.chain) page.chain->check();
+      copy_in(page, blocks, sketches, disk_->writer.stage());
+      disk_->writer.write(handle);
+    } else {
+      copy_in(page, blocks, sketches, nullptr);
+    }
+    page.damaged = false;
   }
 
   void flush() {
@@ -126,10 +146,7 @@ class Tiers::State {
     std::vector<Miss> misses;
     for (std::size_t place = 0; place < count; ++place) {
       const Request wanted = request(place);
-      const StoredPage* page = wanted.page->get();
-      if (page == nullptr || &page->pools != &pools_)
-        throw std::invalid_argument("not a page of these tiers");
-      const Key key = page->key(layer, wanted.item);
+      const Key key = own(*wanted.page).key(layer, wanted.item);
       if (pins.pin(place, key)) continue;
       if (misses.empty()) misses.reserve(count - place);
       misses.push_back({key, place, wanted});
@@ -146,26 +163,33 @@ class Tiers::State {
   }
 
   TierStats stats() const {
-    const auto& [format, blocks, sketches] = pools_;
+    const auto& [format, blocks, sketches, kept_pages] = pools_;
     TierStats stats = counts_;
     stats.ram_bytes = blocks.used() * format.block_slot_bytes + sketches.used() * format.sketch_slot_bytes;
     stats.ram_capacity =
         blocks.capacity() * format.block_slot_bytes + sketches.capacity() * format.sketch_slot_bytes;
     if (disk_) {
-      stats.disk_bytes = disk_->segments.used_bytes();
-      stats.disk_capacity = sizes_.disk_bytes;
+      stats.disk_bytes = disk_->spill.used_bytes() + kept_pages * (storage::kPageHeaderBytes + format.bytes);
+      stats.disk_capacity = sizes_.disk_bytes();
       stats.disk_read_bytes = disk_->loader.read_bytes();
     }
     return stats;
   }
 
  private:
+  StoredPage& own(const std::shared_ptr<StoredPage>& page) const {
+    if (page == nullptr || &page->pools != &pools_) throw std::invalid_argument("not a page of these tiers");
+    return *page;
+  }
+
+  Key take_keys() { return std::exchange(next_key_, next_key_ + pools_.format.items); }
+
   void require_slots(const SlotPool& pool, std::int64_t needed) const {
     if (needed <= pool.claimable()) return;
     throw CapacityError(
         fmt::format("the {} cache has {} of its {} slots to spare, and needs {}\nRaise --ram{}.",
                     &pool == &pools_.blocks ? "block" : "sketch", pool.claimable(), pool.capacity(), needed,
-                    disk_ ? "" : ", or give the store room with --disk"));
+                    sizes_.spill_bytes > 0 ? "" : ", or give the store room with --disk"));
   }
 
   // Copies a page into as many slots as are to be had, and lays it out for the disk in `staged`, if any.
@@ -196,7 +220,7 @@ class Tiers::State {
     device_.record(kernels::Stream::kCompute)->synchronize();
 
     if (staged != nullptr) {
-      format.seal(staged, page.first_key);
+      format.seal(staged, page.identity());
       for (const LayerFormat& layer : format.layers) {
         const Slot slot = record_pins.slots()[layer.first_item + kRecordItem];
         if (slot == kNoSlot) continue;
@@ -245,20 +269,28 @@ class Tiers::State {
   TierStats counts_;
 };
 
-Tiers::Tiers(kernels::Device& device, const PageLayout& layout, TierSizes sizes,
-             const std::filesystem::path& store, const std::function<void(std::string_view)>& warn,
-             storage::FileSystem& file_system) {
+Tiers::Tiers(kernels::Device& device, const PageLayout& layout, TierSizes sizes, storage::Folder& folder,
+             const storage::Warn& warn) {
   if (!device.shares_host_memory()) {
     throw std::invalid_argument(fmt::format("{} cannot read the host memory of the tiers", device.name()));
   }
-  if (sizes.disk_bytes < 0) throw std::invalid_argument("the store's cap is negative");
-  state_ = std::make_unique<State>(device, PageFormat(layout), sizes, store, warn, file_system);
+  if (sizes.spill_bytes < 0 || sizes.kept_bytes < 0)
+    throw std::invalid_argument("the store's cap is negative");
+  state_ = std::make_unique<State>(device, PageFormat(layout), sizes, folder, warn);
 }
 
 Tiers::~Tiers() = default;
 
 Page Tiers::add(const std::byte* blocks, const std::byte* sketches) {
   return Page(state_->add(blocks, sketches));
+}
+
+Page Tiers::open(std::shared_ptr<storage::Chain> chain, std::int64_t index) {
+  return Page(state_->open(std::move(chain), index));
+}
+
+void Tiers::write(const Page& page, const std::byte* blocks, const std::byte* sketches) {
+  state_->write(page.stored_, blocks, sketches);
 }
 
 void Tiers::flush() { state_->flush(); }
@@ -297,8 +329,8 @@ std::int64_t tier_ram_bytes(const PageLayout& layout, const TierSizes& sizes, st
                             SlotPool::ram_bytes(sizes.sketch_slots, format.sketch_slot_bytes) +
                             2 * slots * kPerRequest + format.items * kPerAddedItem + pages * kPerPage +
                             kFixed;
-  if (sizes.disk_bytes == 0) return host;
-  return host + PageWriter::kBuffers * format.bytes + Loader::ram_bytes(slots) + 2 * slots * kPerMiss;
+  if (sizes.disk_bytes() == 0) return host;
+  return host + PageWriter::ram_bytes(format.bytes) + Loader::ram_bytes(slots) + 2 * slots * kPerMiss;
 }
 
 }  // namespace longreach::memory

@@ -2,25 +2,25 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <filesystem>
-#include <functional>
 #include <memory>
 #include <span>
-#include <string_view>
 #include <utility>
 
 #include "kernels/device.h"
 #include "memory/error.h"
 #include "memory/layout.h"
-#include "storage/error.h"
-#include "storage/file_system.h"
+#include "storage/chain.h"
 
 namespace longreach::memory {
 
 struct TierSizes {
   std::int64_t block_slots = 0;
   std::int64_t sketch_slots = 0;  // A slot holds one layer of one page, all heads.
-  std::int64_t disk_bytes = 0;    // With 0, the disk is never touched and nothing is evicted.
+  // For pages that belong to no chain. With 0, those never touch the disk, and nothing is evicted.
+  std::int64_t spill_bytes = 0;
+  std::int64_t kept_bytes = 0;  // For chains. With 0, there can be none.
+
+  std::int64_t disk_bytes() const { return spill_bytes + kept_bytes; }
 };
 
 // An upper bound on all the RAM that Tiers uses while `pages` pages are alive, and while the live fetches
@@ -29,14 +29,16 @@ std::int64_t tier_ram_bytes(const PageLayout& layout, const TierSizes& sizes, st
 
 struct StoredPage;
 
-// A shared handle on an immutable page, or on none. When the last one goes, the page's slots and its room on
-// disk are reused.
+// A shared handle on an immutable page, or on none. When the last one goes, the page's slots are reused, and
+// its room on disk too unless it is in a chain.
 class Page {
  public:
   Page() = default;
 
   explicit operator bool() const { return stored_ != nullptr; }
   bool operator==(const Page&) const = default;
+  // Whether a read of it has failed since it was last written.
+  bool damaged() const;
 
  private:
   friend class Tiers;
@@ -61,7 +63,7 @@ class Fetch {
   ~Fetch();
 
   // The addresses, in the order of the requests, once all their bytes are there and checked. Throws
-  // storage::DamageError or storage::StoreError, on every call, if any are not.
+  // storage::DamageError, on every call, if any are not.
   std::span<const std::byte* const> wait();
 
  private:
@@ -83,23 +85,28 @@ struct TierStats {
   std::int64_t sketch_misses = 0;
 };
 
-// Keeps pages in a temporary store, and caches their blocks and sketches in host memory, which the device
+// Keeps pages on disk, and caches their blocks and sketches in host memory, which the device
 // must be able to read. One thread at a time drives it, its pages and its fetches, all of which it must
 // outlive. It stays usable after any exception.
 class Tiers {
  public:
-  // Tries the store out, and calls `warn` once for each fall-back that it takes. Throws storage::StoreError.
-  Tiers(kernels::Device& device, const PageLayout& layout, TierSizes sizes,
-        const std::filesystem::path& store, const std::function<void(std::string_view)>& warn,
-        storage::FileSystem& file_system = storage::FileSystem::real());
+  // If it needs the disk, it prepares `folder`, which must outlive it, and calls `warn` once for each
+  // fall-back that it takes. Throws storage::StoreError.
+  Tiers(kernels::Device& device, const PageLayout& layout, TierSizes sizes, storage::Folder& folder,
+        const storage::Warn& warn);
   ~Tiers();
 
-  // Copies a page out of device memory, after the work queued so far, and writes it behind. Throws
-  // storage::StoreError if the store is at its cap, or once for an earlier write that failed; without a
-  // store, CapacityError if the pools are full.
+  // A page of a chain whose bodies are page_disk_bytes(). Unless the chain found it, write() it first.
+  Page open(std::shared_ptr<storage::Chain> chain, std::int64_t index);
+  // A page that lasts as long as its handles, written as by write(). Throws storage::StoreError at the cap.
   Page add(const std::byte* blocks, const std::byte* sketches);
+  // Copies a page out of device memory, after the work queued so far, and writes it behind. A page is written
+  // again only to repair it, with the same bytes, and while no fetch holds any of it. Throws
+  // storage::StoreError once for an earlier write that failed, and CapacityError if nothing can be evicted
+  // and the pools are full.
+  void write(const Page& page, const std::byte* blocks, const std::byte* sketches);
 
-  // Waits for the queued writes, and throws storage::StoreError if one failed and add() has not said so.
+  // Waits for the queued writes, and throws storage::StoreError if one failed and write() has not said so.
   void flush();
 
   // Both start reading all that they miss and return at once. They throw CapacityError if that takes more

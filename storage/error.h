@@ -1,6 +1,9 @@
 #pragma once
 
+#include <cerrno>
 #include <stdexcept>
+#include <string>
+#include <system_error>
 
 namespace longreach::storage {
 
@@ -8,10 +11,18 @@ namespace longreach::storage {
 // remedy.
 class StoreError : public std::runtime_error {
  public:
-  using std::runtime_error::runtime_error;
+  explicit StoreError(const std::string& message, std::error_code cause = {})
+      : std::runtime_error(message), cause_(cause) {}
+
+  // What the system reported, if anything.
+  std::error_code cause() const { return cause_; }
+  bool disk_full() const { return cause_.value() == ENOSPC || cause_.value() == EDQUOT; }
+
+ private:
+  std::error_code cause_;
 };
 
-// The store does not hold the bytes that were written to it.
+// The store does not give back the bytes that were written to it.
 class DamageError : public StoreError {
  public:
   using StoreError::StoreError;

@@ -3,67 +3,58 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
-#include <functional>
+#include <optional>
 #include <span>
-#include <string_view>
 #include <system_error>
 
-#include "storage/error.h"
-#include "storage/file_system.h"
+#include "storage/folder.h"
 
 namespace longreach::storage {
 
-// Addresses, sizes and offsets are multiples of this, which direct I/O accepts on every disk.
+// Addresses, sizes and offsets of pages are multiples of this, which direct I/O accepts on every disk.
 inline constexpr std::int64_t kSectorBytes = 4096;
+// A terabyte then takes 64 descriptors, well within the usual limit of 1,024.
+inline constexpr std::int64_t kLargestFileBytes = std::int64_t{16} << 30;
 
 struct alignas(kSectorBytes) Sector {
   std::byte bytes[kSectorBytes];
 };
 
-using Warn = std::function<void(std::string_view)>;
-
-// The store's folder, and how files are opened in it. It is immutable, and must outlive its files.
-class Folder {
- public:
-  // Makes the folder, private to its owner, and tries a write and a read there: direct, or else buffered
-  // with a warning. Throws StoreError if neither works.
-  Folder(FileSystem& file_system, std::filesystem::path path, const Warn& warn);
-  Folder(const Folder&) = delete;
-  Folder& operator=(const Folder&) = delete;
-
-  FileSystem& file_system() const { return file_system_; }
-  const std::filesystem::path& path() const { return path_; }
-  bool direct() const { return direct_; }
-
-  StoreError write_error(std::error_code cause) const;
-  StoreError read_error(std::error_code cause) const;
-  DamageError damage_error(std::string_view what) const;
-
- private:
-  void probe() const;
-
-  FileSystem& file_system_;
-  std::filesystem::path path_;
-  bool direct_ = true;
-};
-
-// A file with no name, whose room comes back however the process ends. Any thread may read and write it.
+// An open file of the store, which any thread may use. Transfers go on after interruptions and short counts.
+// A read that fails is a DamageError, and any other failure a StoreError.
 class File {
  public:
-  // Throws StoreError.
+  // A file for pages that has no name, so that its room comes back however the process ends.
   explicit File(const Folder& folder);
-  File(const File&) = delete;
-  File& operator=(const File&) = delete;
+  // With the flags of open(2).
+  File(const Folder& folder, const std::filesystem::path& name, int flags);
+  static std::optional<File> open_if_present(const Folder& folder, const std::filesystem::path& name,
+                                             int flags);
+  File(File&& other) noexcept;
+  File& operator=(File&&) = delete;
   ~File();
 
   int descriptor() const { return descriptor_; }
 
-  // Both go on after interruptions and short transfers.
-  [[nodiscard]] std::error_code write(std::span<const std::byte> bytes, std::int64_t offset) const;
-  // Throws DamageError if the file ends too soon, and StoreError for any other failure.
+  [[nodiscard]] std::error_code try_write(std::span<const std::byte> bytes, std::int64_t offset) const;
+  void write(std::span<const std::byte> bytes, std::int64_t offset) const;
+  // The file must not end too soon.
   void read(std::span<const iovec> parts, std::int64_t offset) const;
+  void read(std::span<std::byte> bytes, std::int64_t offset) const;
+
+  std::int64_t size() const { return folder_.check(system().size(descriptor_)); }
+  void resize(std::int64_t size) const { folder_.check(system().resize(descriptor_, size)); }
+  void sync() const { folder_.check(system().sync(descriptor_)); }
+
+  // Tells others that the first `bytes` are in use, until this is closed.
+  void hold(std::int64_t bytes) const { folder_.check(system().hold(descriptor_, bytes)); }
+  // How many bytes others hold.
+  std::int64_t held() const { return folder_.check(system().held(descriptor_)); }
 
  private:
+  File(const Folder& folder, int opened);
+  FileSystem& system() const { return folder_.file_system(); }
+
   const Folder& folder_;
   int descriptor_;
 };

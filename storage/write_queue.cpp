@@ -1,5 +1,7 @@
 #include "storage/write_queue.h"
 
+#include <utility>
+
 namespace longreach::storage {
 
 WriteQueue::WriteQueue() : thread_([this] { run(); }) {}
@@ -13,10 +15,10 @@ WriteQueue::~WriteQueue() {
   thread_.join();
 }
 
-void WriteQueue::push(const Write& write) {
+void WriteQueue::push(Write write) {
   {
     const std::lock_guard lock(mutex_);
-    entries_[pushed_++ % kDepth].write = write;
+    entries_[pushed_++ % kDepth].write = std::move(write);
   }
   changed_.notify_all();
 }
@@ -29,17 +31,17 @@ bool WriteQueue::ready() const {
 std::error_code WriteQueue::pop() {
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [this] { return written_ > popped_; });
-  return entries_[popped_++ % kDepth].outcome;
+  return std::exchange(entries_[popped_++ % kDepth], {}).outcome;
 }
 
 void WriteQueue::run() {
   std::unique_lock lock(mutex_);
   while (true) {
     changed_.wait(lock, [this] { return stopping_ || pushed_ > written_; });
-    if (stopping_) return;
+    if (pushed_ == written_) return;
     Entry& entry = entries_[written_ % kDepth];
     lock.unlock();
-    entry.outcome = entry.write.file->write(entry.write.bytes, entry.write.offset);
+    entry.outcome = entry.write();
     lock.lock();
     ++written_;
     changed_.notify_all();

@@ -2,25 +2,18 @@
 
 #include <array>
 #include <condition_variable>
-#include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <mutex>
-#include <span>
 #include <system_error>
 #include <thread>
 
-#include "storage/file.h"
-
 namespace longreach::storage {
 
-struct Write {
-  const File* file = nullptr;
-  std::int64_t offset = 0;
-  std::span<const std::byte> bytes;
-};
+using Write = std::function<std::error_code()>;
 
-// Writes in order, on a thread of its own, behind the one thread that drives it. A write's file and bytes
-// must last, unchanged, until it is popped or the queue is destroyed, which drops writes not yet begun.
+// Writes in order, on a thread of its own, behind the one thread that drives it. What a write uses must
+// last, unchanged, until it is popped or the queue is destroyed, which waits for all of them.
 class WriteQueue {
  public:
   // One write goes out while the next is made ready.
@@ -32,7 +25,7 @@ class WriteQueue {
   // The writes pushed and not yet popped.
   std::int64_t size() const { return pushed_ - popped_; }
   // The size must be below kDepth.
-  void push(const Write& write);
+  void push(Write write);
   // Whether pop() would return at once.
   bool ready() const;
   // Waits for the oldest write, of which there must be one, and returns its outcome.

@@ -2,7 +2,7 @@
 
 LONGREACH_BEGIN_ISA
 
-std::string CpuDevice::name() const { return describe(bfloat_dot_ ? "avx512-bf16" : kName); }
+std::string CpuDevice::arithmetic() const { return bfloat_dot_ ? "avx512-bf16" : kName; }
 
 std::int64_t CpuDevice::scratch_bytes(const WorkLimits& limits) const {
   return ReferenceDevice::scratch_bytes(limits) + matmul_scratch_bytes(limits) + attention_scratch_bytes();

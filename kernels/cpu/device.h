@@ -32,7 +32,7 @@ class CpuDevice final : public reference::ReferenceDevice {
   explicit CpuDevice(const CpuSettings& settings)
       : ReferenceDevice(settings.threads), bfloat_dot_(settings.bfloat_dot) {}
 
-  std::string name() const override;
+  std::string arithmetic() const override;
   std::int64_t scratch_bytes(const WorkLimits& limits) const override;
 
   void rms_norm(ConstMatrix in, const float* gain, float epsilon, Matrix out) override;

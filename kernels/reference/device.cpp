@@ -14,9 +14,9 @@ class PastEvent final : public Event {
 
 }  // namespace
 
-std::string ReferenceDevice::describe(const char* instruction_set) const {
+std::string ReferenceDevice::name() const {
   const int threads = pool_.threads();
-  return fmt::format("cpu ({}, {} thread{})", instruction_set, threads, threads == 1 ? "" : "s");
+  return fmt::format("cpu ({}, {} thread{})", arithmetic(), threads, threads == 1 ? "" : "s");
 }
 
 std::int64_t ReferenceDevice::scratch_bytes(const WorkLimits& limits) const {

@@ -12,7 +12,8 @@ class ReferenceDevice : public Device {
  public:
   explicit ReferenceDevice(int threads) : pool_(threads) {}
 
-  std::string name() const override { return describe("reference"); }
+  std::string name() const final;
+  std::string arithmetic() const override { return "reference"; }
 
   Buffer allocate(std::size_t size) final { return map_host_memory(size); }
   Buffer allocate_host(std::size_t size) final { return map_host_memory(size); }
@@ -47,8 +48,6 @@ class ReferenceDevice : public Device {
  protected:
   virtual WeightLayout layout(const Weights& weights) const { return {weights, 1, 1}; }
   virtual void softmax(std::span<float> row) const;
-
-  std::string describe(const char* instruction_set) const;
 
   ThreadPool pool_;
 };

@@ -55,9 +55,7 @@ std::vector<Part> list_parts(const DecoderConfig& config, const TensorFiles& ten
   return parts;
 }
 
-void load_gain(const Part& part, const TensorFiles& tensors, kernels::Device& device) {
-  std::vector<std::byte> stored(part.tensor->bytes);
-  tensors.read(*part.tensor, 0, stored);
+void load_gain(const Part& part, std::span<const std::byte> stored, kernels::Device& device) {
   std::vector<float> gain(part.tensor->shape[0]);
   for (std::int64_t i = 0; i < std::ssize(gain); ++i)
     gain[i] = kernels::load_element(part.tensor->type, stored.data(), i);
@@ -110,27 +108,28 @@ DType check_tensors(const DecoderConfig& config, const TensorFiles& tensors) {
 }
 
 void load_weights(const DecoderConfig& config, const TensorFiles& tensors, const DecoderWeights& weights,
-                  kernels::Device& device, const std::function<void(std::int64_t, std::int64_t)>& progress) {
+                  kernels::Device& device, const std::function<void(const Loaded&)>& report) {
   const std::vector<Part> parts = list_parts(config, tensors, weights);
   std::int64_t total = 0;
-  for (const Part& part : parts) total += part.gain == nullptr ? part.tensor->bytes : 0;
+  for (const Part& part : parts) total += part.tensor->bytes;
   std::int64_t done = 0;
   std::vector<std::byte> buffer(kLoadBufferBytes);
   for (const Part& part : parts) {
-    if (part.gain != nullptr) {
-      load_gain(part, tensors, device);
-      continue;
-    }
     const TensorInfo& tensor = *part.tensor;
-    const std::int64_t rows = tensor.shape[0];
+    const std::int64_t rows = part.gain != nullptr ? 1 : tensor.shape[0];
     const std::int64_t row_bytes = tensor.bytes / rows;
     const std::int64_t step = std::clamp<std::int64_t>(kLoadBufferBytes / row_bytes, 1, rows);
     if (std::ssize(buffer) < step * row_bytes) buffer.resize(step * row_bytes);
     for (std::int64_t row = 0; row < rows; row += step) {
       const std::int64_t count = std::min(step, rows - row);
-      tensors.read(tensor, row * row_bytes, std::span(buffer).first(count * row_bytes));
-      device.pack({tensor.type, part.first_row + row, count, buffer.data()}, part.matrix);
-      progress(done += count * row_bytes, total);
+      const std::span<std::byte> stored = std::span(buffer).first(count * row_bytes);
+      tensors.read(tensor, row * row_bytes, stored);
+      if (part.gain != nullptr) {
+        load_gain(part, stored, device);
+      } else {
+        device.pack({tensor.type, part.first_row + row, count, stored.data()}, part.matrix);
+      }
+      report({tensor.type, stored, done += std::ssize(stored), total});
     }
   }
 }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <vector>
 
 #include "kernels/arena.h"
@@ -38,8 +39,16 @@ DecoderWeights place_weights(const DecoderConfig& config, kernels::DType type, c
 // or has the wrong shape, or if the checkpoint has a bias that the config does not mention.
 kernels::DType check_tensors(const DecoderConfig& config, const TensorFiles& tensors);
 
-// Reads the checkpoint into placed weights, and reports the bytes done and in all.
+// A stretch of the checkpoint that has just been loaded, and the bytes done and in all.
+struct Loaded {
+  kernels::DType type = kernels::DType::kF32;
+  std::span<const std::byte> bytes;
+  std::int64_t done = 0;
+  std::int64_t total = 0;
+};
+
+// Reads the checkpoint into placed weights. It reports every byte, in an order that follows from the config.
 void load_weights(const DecoderConfig& config, const TensorFiles& tensors, const DecoderWeights& weights,
-                  kernels::Device& device, const std::function<void(std::int64_t, std::int64_t)>& progress);
+                  kernels::Device& device, const std::function<void(const Loaded&)>& report);
 
 }  // namespace longreach::models

@@ -61,7 +61,7 @@ memory::Demand book() {
 }
 
 TEST(Planner, TouchesNoDiskWhenEverythingFits) {
-  EXPECT_THAT(memory::plan_tiers(book(), {16000 * kMiB, 0}), FieldsAre(1200 * 1280, 1200 * 32, 0));
+  EXPECT_THAT(memory::plan_tiers(book(), {16000 * kMiB, 0}), FieldsAre(1200 * 1280, 1200 * 32, 0, 0));
 }
 
 TEST(Planner, KeepsAllSketchesBeforeMoreBlocks) {
@@ -87,6 +87,7 @@ TEST(Planner, APlanFitsItsCapsAndARefusalNamesCapsThatFit) {
   for (int trial = 0; trial < 300; ++trial) {
     memory::Demand demand = book();
     demand.pages = 1 + generator() % (trial % 2 == 0 ? 20 : 3000);
+    demand.kept_pages = trial % 3 == 0 ? 0 : demand.pages - 1;
     memory::Caps caps{static_cast<std::int64_t>(generator() % 1500) * kMiB,
                       static_cast<std::int64_t>(generator() % 20000) * kMiB};
     for (int attempt = 0;; ++attempt) {
@@ -94,7 +95,7 @@ TEST(Planner, APlanFitsItsCapsAndARefusalNamesCapsThatFit) {
       try {
         const memory::TierSizes sizes = memory::plan_tiers(demand, caps);
         EXPECT_LE(450 * kMiB + memory::tier_ram_bytes(demand.layout, sizes, demand.pages), caps.ram_bytes);
-        EXPECT_LE(sizes.disk_bytes, caps.disk_bytes);
+        EXPECT_LE(sizes.disk_bytes(), caps.disk_bytes);
         break;
       } catch (const memory::CapacityError& refusal) {
         ++refusals;

@@ -67,6 +67,7 @@ class TinyModel {
   }
 
   const Model& operator*() const { return *model_; }
+  const std::filesystem::path& path() const { return dir_.path(); }
 
   // With a window of one page and a budget of four blocks, 1,024 tokens reach every rule of attention.
   EngineOptions options() const {

@@ -16,6 +16,7 @@ class LateDevice final : public kernels::Device {
   void enqueue(std::function<void()> work) { queued_.push_back(std::move(work)); }
 
   std::string name() const override { return "late"; }
+  std::string arithmetic() const override { return "none"; }
   kernels::Buffer allocate(std::size_t size) override { return kernels::map_host_memory(size); }
   kernels::Buffer allocate_host(std::size_t size) override { return kernels::map_host_memory(size); }
   bool shares_host_memory() const override { return true; }

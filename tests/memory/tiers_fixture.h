@@ -50,7 +50,7 @@ class TiersFixture : public testing::Test {
  protected:
   void open(TierSizes sizes) {
     tiers.reset();
-    tiers = std::make_unique<Tiers>(device, layout, sizes, store, warnings.sink(), faults);
+    tiers = std::make_unique<Tiers>(device, layout, sizes, folder, warnings.sink());
   }
 
   Sample add() {
@@ -117,6 +117,7 @@ class TiersFixture : public testing::Test {
   test::LateDevice device;
   test::FaultyFileSystem faults;
   test::Warnings warnings;
+  storage::Folder folder{store, faults};
   std::unique_ptr<Tiers> tiers;
 };
 

@@ -175,7 +175,7 @@ TEST_F(Cache, BadArgumentsAreRefused) {
   EXPECT_THROW(blocks(0, {{&none, 0}}), std::invalid_argument);
   EXPECT_THROW(blocks(1, {{&sample, 8}}), std::out_of_range);
   EXPECT_THROW(tiers->fetch_sketches(3, {}), std::out_of_range);
-  Tiers other(device, layout, {1, 1, 0}, store, {});
+  Tiers other(device, layout, {1, 1, 0}, folder, {});
   EXPECT_THROW(other.fetch_sketches(0, {&sample.page, 1}), std::invalid_argument);
   EXPECT_TRUE(intact(sample));
 }
@@ -183,7 +183,7 @@ TEST_F(Cache, BadArgumentsAreRefused) {
 TEST_F(Cache, MemoryStaysWithinItsBoundAndMappingsDoNotGrow) {
   if (kSanitized) GTEST_SKIP() << "a sanitizer maps memory of its own";
   layout = {{layer_of(1, 16)}};
-  const TierSizes sizes{4000, 500, kPlenty};
+  const TierSizes sizes{9000, 500, kPlenty};
   const std::vector<std::byte> bytes(layout.blocks_bytes());
   std::vector<Page> pages;
   const auto grow_to = [&](std::size_t count) {
@@ -200,12 +200,12 @@ TEST_F(Cache, MemoryStaysWithinItsBoundAndMappingsDoNotGrow) {
   const std::int64_t before = resident_bytes();
   open(sizes);
   EXPECT_LT(resident_bytes() - before, tiers->stats().ram_capacity / 4);
-  grow_to(10);
+  grow_to(40);  // 10K tokens, and then 1M.
   const std::int64_t few = mappings();
-  grow_to(1000);
+  grow_to(4096);
   EXPECT_EQ(mappings(), few);
-  EXPECT_LE(resident_bytes() - before, tier_ram_bytes(layout, sizes, 1000));
-  EXPECT_LE(tier_ram_bytes(layout, sizes, 1001) - tier_ram_bytes(layout, sizes, 1000), 128);
+  EXPECT_LE(resident_bytes() - before, tier_ram_bytes(layout, sizes, 4096));
+  EXPECT_LE(tier_ram_bytes(layout, sizes, 1001) - tier_ram_bytes(layout, sizes, 1000), kernels::kPageTokens);
 }
 
 TEST_F(Cache, SlotsPastFourGibibytesAreDistinct) {

@@ -1,4 +1,4 @@
-#include "storage/segments.h"
+#include "storage/spill.h"
 
 #include <fmt/core.h>
 
@@ -14,14 +14,14 @@ std::int64_t Extent::offset() const {
   return owner_.get_deleter().index % owner_->extents_per_file_ * owner_->sizes_.extent_bytes;
 }
 
-void Extent::Release::operator()(Segments* segments) const { segments->free_.push_back(index); }
+void Extent::Release::operator()(Spill* spill) const { spill->free_.push_back(index); }
 
-Segments::Segments(const Folder& folder, Sizes sizes)
+Spill::Spill(const Folder& folder, Sizes sizes)
     : folder_(folder),
       sizes_(sizes),
-      extents_per_file_(std::max<std::int64_t>(1, sizes.segment_bytes / sizes.extent_bytes)) {}
+      extents_per_file_(std::max<std::int64_t>(1, sizes.file_bytes / sizes.extent_bytes)) {}
 
-Extent Segments::allocate() {
+Extent Spill::allocate() {
   if (free_.empty()) grow();
   Extent extent;
   extent.owner_ = {this, {free_.back()}};
@@ -29,7 +29,7 @@ Extent Segments::allocate() {
   return extent;
 }
 
-void Segments::grow() {
+void Spill::grow() {
   if (made_ >= sizes_.cap_bytes / sizes_.extent_bytes) {
     throw StoreError(
         fmt::format("the store in {} has reached its cap of {:.1f} MiB\nRaise --disk, with --store on a disk "

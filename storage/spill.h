@@ -9,12 +9,9 @@
 
 namespace longreach::storage {
 
-// A terabyte takes 64 descriptors, well within the usual limit of 1,024.
-inline constexpr std::int64_t kSegmentBytes = std::int64_t{16} << 30;
+class Spill;
 
-class Segments;
-
-// Owns one stretch of a segment file.
+// Owns one stretch of a spill file.
 class Extent {
  public:
   Extent() = default;
@@ -23,26 +20,27 @@ class Extent {
   std::int64_t offset() const;
 
  private:
-  friend class Segments;
+  friend class Spill;
   struct Release {
     std::int64_t index;
-    void operator()(Segments* segments) const;
+    void operator()(Spill* spill) const;
   };
 
-  std::unique_ptr<Segments, Release> owner_;
+  std::unique_ptr<Spill, Release> owner_;
 };
 
-// Cuts large files into extents of one size. Freed extents are used first, so the files never pass the cap.
-// One thread at a time uses it and its extents, which it must outlive.
-class Segments {
+// Room on disk for what need not outlive the process: nameless files, cut into extents of one size. Freed
+// extents are used first, so the files never pass the cap. One thread at a time uses it and its extents,
+// which it must outlive.
+class Spill {
  public:
   struct Sizes {
     std::int64_t extent_bytes = 0;
     std::int64_t cap_bytes = 0;
-    std::int64_t segment_bytes = kSegmentBytes;
+    std::int64_t file_bytes = kLargestFileBytes;
   };
 
-  Segments(const Folder& folder, Sizes sizes);
+  Spill(const Folder& folder, Sizes sizes);
 
   // Throws StoreError at the cap, or if a file cannot be made.
   Extent allocate();

@@ -1,0 +1,24 @@
+#include "engine/fingerprint.h"
+
+namespace longreach {
+
+// Each struct is taken apart by a binding, so that a new field stops the build until it is hashed, or not.
+storage::Digest fingerprint(const Engine::Parts& engine, const AttentionSettings& settings) {
+  storage::Hasher hasher;
+  hasher.add(kArithmeticVersion).add(engine.device->arithmetic());
+  hasher.add(engine.checkpoint).add(engine.plan.weight_type);
+
+  const auto& [mode, sinks, window, budget, dense_until, trained_length] = settings;
+  hasher.add(mode, sinks, window, budget, dense_until, trained_length);
+
+  const auto& [vocabulary, width, config_length, norm_epsilon, stored_type, layers, embedding_tensor,
+               final_norm_tensor, head_tensor, stop_tokens] = engine.config;
+  hasher.add(vocabulary, width, norm_epsilon);
+  for (const auto& [heads, mlp_width, rope_frequencies, tensors] : layers) {
+    const auto& [query_heads, kv_heads, dim] = heads;
+    hasher.add(query_heads, kv_heads, dim, mlp_width).add_bytes(std::as_bytes(std::span(rope_frequencies)));
+  }
+  return hasher.digest();
+}
+
+}  // namespace longreach

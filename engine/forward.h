@@ -1,0 +1,35 @@
+#pragma once
+
+#include <span>
+
+#include "engine/engine_parts.h"
+
+// The steps by which a sequence grows. None of them changes its size or its list of pages.
+namespace longreach {
+
+// Tokens that follow a sequence within one page, and how to compute them.
+struct Chunk {
+  std::span<const Token> tokens;
+  Purpose purpose = Purpose::kIngest;
+  models::Decoder::Until until = models::Decoder::Until::kStored;
+  bool reuse_selection = false;
+  HeatProbe heat;
+};
+
+Sequence empty_sequence(Engine::Parts& engine);
+
+// Puts the chunk's keys and values in the tail, and returns its rows as the decoder left them.
+kernels::ConstMatrix forward(Engine::Parts& engine, const AttentionSettings& settings, Sequence& sequence,
+                             const Chunk& chunk);
+
+// Sketches the tail, which is full, and writes it as `page`, or as a new page if that is none.
+memory::Page seal_page(Engine::Parts& engine, const Sequence& sequence, memory::Page page);
+
+// Waits until the sealed pages are written, and those of a chain are durable.
+void save(Engine::Parts& engine, const Sequence& sequence, const Observer& observer);
+
+// Brings rows to the host, and checks them, so that a NaN is neither stored nor sampled from. They are valid
+// until the engine is next used. `position` is that of the first, for the error.
+std::span<const float> download(Engine::Parts& engine, kernels::ConstMatrix rows, std::int64_t position);
+
+}  // namespace longreach

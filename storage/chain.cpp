@@ -1,0 +1,189 @@
+#include "storage/chain.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+#include <stdexcept>
+
+#include "storage/codec.h"
+#include "storage/ledger.h"
+#include "storage/size_text.h"
+#include "storage/transaction.h"
+
+namespace longreach::storage {
+namespace {
+
+std::int64_t now() {
+  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+// Asking of a log as it grows must not leave a copy of it each time.
+void drop_outgrown(Ledger& ledger, ContextId id) {
+  const ContextRecord& grown = ledger.contexts().at(id).record;
+  std::vector<ContextId> outgrown;
+  for (const auto& [other, context] : ledger.contexts()) {
+    const auto& [last_use, saved, origin, keys] = context.record;
+    if (other == id || context.in_use || saved || origin != grown.origin) continue;
+    if (std::ranges::mismatch(keys, grown.keys).in1 == keys.end()) outgrown.push_back(other);
+  }
+  for (const ContextId other : outgrown) ledger.drop(other);
+}
+
+}  // namespace
+
+Chain::Chain(const Folder& folder, const StoreLimits& limits, Input input, const PageSource& source,
+             const Warn& warn)
+    : folder_(folder),
+      slot_bytes_(kPageHeaderBytes + source.body_bytes),
+      page_tokens_(source.page_tokens),
+      tokens_(source.tokens.begin(), source.tokens.end()) {
+  if (page_tokens_ <= 0 || source.body_bytes <= 0 || source.body_bytes % kSectorBytes != 0)
+    throw std::invalid_argument("a page needs tokens, and a body of whole sectors");
+  InputFile contents{.input = std::move(input), .tokens = std::ssize(tokens_)};
+  transact(folder, warn, [&](const Transaction& transaction) {
+    keys_.clear();
+    Digest key = Hasher(transaction.seed).add(source.fingerprint).add(slot_bytes_).digest();
+    for (std::int64_t page = 0; page < std::ssize(tokens_) / page_tokens_; ++page) {
+      keys_.push_back(key = Hasher(transaction.seed).add(key).add(tokens_of(page)).digest());
+    }
+    contents.keys = keys_;
+    contents.written = now();
+    id_ = contents.id();
+    files_.clear();  // Of an attempt that met a ruined catalogue.
+    input_.reset();
+    Ledger ledger(folder, transaction.catalogue);
+    open(ledger, contents, limits, warn);
+  });
+  committer_.emplace(folder);
+}
+
+// Each step leaves a store that is whole and within its cap.
+void Chain::open(Ledger& ledger, const InputFile& contents, const StoreLimits& limits, const Warn& warn) {
+  const bool known = ledger.contexts().contains(id_);
+  ledger.put(id_, {ContextRecord::of(contents), contents.bytes(), true});
+  find_pages(ledger);
+  make_room(ledger, limits);
+  ledger.commit();
+  keep_input(contents, known, warn);
+  drop_outgrown(ledger, id_);
+  ledger.commit();
+  place_pages(ledger);
+  reserve_spill(limits.spill);
+  folder_.sync(kSegmentsFolder);
+}
+
+Chain::~Chain() {
+  committer_.reset();
+  files_.clear();
+  input_.reset();
+  if (!reserved_) return;
+  try {
+    transact(
+        folder_, [](std::string_view) {},
+        [&](const Transaction& transaction) { Ledger(folder_, transaction.catalogue).commit(); });
+  } catch (const std::exception&) {
+    // The next command to open a chain gives the room back.
+  }
+}
+
+void Chain::find_pages(const Ledger& ledger) {
+  slots_.assign(keys_.size(), {});
+  lost_ = 0;
+  for (std::int64_t page = 0; page < size(); ++page) {
+    const auto named = ledger.pages().find(keys_[page]);
+    if (named == ledger.pages().end()) {
+      lost_ += ledger.is_lost(keys_[page]) ? 1 : 0;
+      continue;
+    }
+    const auto& [place, damaged] = named->second;
+    const File& segment = open_segment(place.segment, 0);
+    segment.hold(place.end());
+    const std::optional<PageHeader> header = read_page_header(segment, place);
+    const bool found = !damaged && header && header->key == keys_[page] && header->tokens == tokens_of(page);
+    slots_[page] = {place, true, found};
+    lost_ += found ? 0 : 1;
+  }
+}
+
+void Chain::make_room(Ledger& ledger, const StoreLimits& limits) const {
+  const std::int64_t wanted = std::ranges::count(slots_, false, &Slot::placed) * slot_bytes_ + limits.spill;
+  ledger.evict(std::min(limits.target, limits.cap) - wanted);
+  const std::int64_t needed = ledger.bytes() + wanted;
+  if (needed <= limits.cap) return;
+
+  const std::int64_t own =
+      size() * slot_bytes_ + limits.spill + ledger.contexts().at(id_).input_bytes + overhead_bytes(size());
+  const std::string others =
+      own > limits.cap ? "" : fmt::format(", beside {} that is saved or in use", size_text(needed - own));
+  throw StoreError(
+      fmt::format("this text needs {} of disk{}, but the store in {} may use only {}\n"
+                  "Use --disk {} on a --store with that much free, or --no-store.",
+                  size_text(own), others, folder_.path().string(), size_text(limits.cap), size_text(needed)));
+}
+
+void Chain::keep_input(const InputFile& contents, bool known, const Warn& warn) {
+  if (!read_input(folder_, id_, Texts::kCheck)) {
+    write_input(folder_, contents);
+    if (known) {
+      warn(fmt::format("the copy of this text in the store in {} was damaged, and has been replaced",
+                       folder_.path().string()));
+    }
+  }
+  folder_.sync(kInputsFolder);
+  input_.emplace(folder_, input_name(id_), O_RDONLY).hold(1);
+}
+
+// Pages go on in the segment of the page before them if it ends there, so that a text read in many sittings
+// takes no more files than one read at once.
+void Chain::place_pages(const Ledger& ledger) {
+  std::map<SegmentId, std::int64_t> ends;
+  std::optional<Place> last;
+  for (std::int64_t page = 0; page < size(); ++page) {
+    if (slots_[page].placed) continue;
+    if (!last && page > 0 && ledger.ends_segment(slots_[page - 1].place)) last = slots_[page - 1].place;
+    if (last && last->end() + slot_bytes_ <= kLargestFileBytes) {
+      ++last->slot;
+    } else {
+      last = {SegmentId::fresh(slot_bytes_), 0};
+      open_segment(last->segment, O_CREAT | O_EXCL);
+    }
+    slots_[page].place = *last;
+    ends[last->segment] = last->end();
+  }
+  // The files take their whole size now, as holes, and so count against the cap for every command.
+  for (const auto& [id, end] : ends) {
+    reserved_ = true;
+    files_.at(id).hold(end);
+    files_.at(id).resize(end);
+  }
+}
+
+// A segment that is held and never written.
+void Chain::reserve_spill(std::int64_t bytes) {
+  if (bytes == 0) return;
+  bytes = (bytes + kSectorBytes - 1) / kSectorBytes * kSectorBytes;
+  reserved_ = true;
+  open_segment(SegmentId::fresh(bytes), O_CREAT | O_EXCL).hold(bytes);
+}
+
+const File& Chain::open_segment(const SegmentId& id, int flags) {
+  return files_.try_emplace(id, folder_, id.name(), folder_.page_flags() | O_NOFOLLOW | flags).first->second;
+}
+
+std::string_view Chain::tokens_of(std::int64_t page) const {
+  return {reinterpret_cast<const char*>(tokens_.data() + page * page_tokens_),
+          page_tokens_ * sizeof(std::int32_t)};
+}
+
+std::error_code Chain::write(std::int64_t page, std::span<std::byte> slot) {
+  seal_page(slot.first(slot_bytes_), keys_[page], tokens_of(page));
+  const Place& place = slots_[page].place;
+  if (const std::error_code error = file(page).try_write(slot.first(slot_bytes_), place.offset()))
+    return error;
+  committer_->add({keys_[page], place, &file(page)});
+  return {};
+}
+
+}  // namespace longreach::storage

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace longreach::storage {
+
+// A document, or one message of a conversation.
+struct InputPart {
+  std::string role;       // kDocumentRole, or who spoke.
+  std::string file;       // Where a document came from.
+  std::int64_t line = 1;  // The line of that file on which the text starts.
+  std::string text;
+
+  bool operator==(const InputPart&) const = default;
+};
+
+inline constexpr const char* kDocumentRole = "document";
+
+// What a context was made from. It is the user's data, and needs no model to be read.
+struct Input {
+  std::string model;
+  std::string name;  // An input that has a name is saved: its pages may be evicted, but it never is.
+  std::vector<InputPart> parts;
+
+  bool operator==(const Input&) const = default;
+};
+
+}  // namespace longreach::storage

@@ -1,0 +1,137 @@
+#include "storage/input_file.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "storage/codec.h"
+
+namespace longreach::storage {
+namespace {
+
+constexpr const char* kUnfinished = "inputs/unfinished.input";
+constexpr std::string_view kMagic = "longreach input\n";
+// The magic, the size of the label, its digest, and when the file was written.
+constexpr std::int64_t kHeadBytes = 16 + 8 + 16 + 8;
+constexpr std::int64_t kCheckedPieceBytes = 1 << 20;
+
+Digest digest_of(std::string_view bytes) { return Hasher().add_bytes(bytes_of(bytes)).digest(); }
+
+// All but the texts, for which it has sizes and digests.
+std::string label_of(const InputFile& contents) {
+  const auto& [model, name, parts] = contents.input;
+  Encoder label;
+  label.text(model).text(name).number(contents.tokens).digests(contents.keys).number(parts.size());
+  for (const auto& [role, file, line, text] : parts) {
+    label.text(role).text(file).number(line).number(text.size()).digest(digest_of(text));
+  }
+  return label.bytes();
+}
+
+// Reads a file from start to end, and throws DamageError for a stretch that is not as its digest says.
+class Cursor {
+ public:
+  explicit Cursor(const File& file) : file_(file), size_(file.size()) {}
+
+  // The size is checked before any memory is spent on it.
+  std::string take(std::int64_t size) {
+    if (size < 0 || size > size_ - offset_) throw DamageError("an input was cut short");
+    std::string bytes(size, '\0');
+    file_.read(room_of(bytes), offset_);
+    offset_ += size;
+    return bytes;
+  }
+
+  std::string take(std::int64_t size, const Digest& expected) {
+    std::string bytes = take(size);
+    require(digest_of(bytes) == expected);
+    return bytes;
+  }
+
+  void check(std::int64_t size, const Digest& expected) {
+    Hasher hasher;
+    for (; size > 0; size -= kCheckedPieceBytes)
+      hasher.add_bytes(bytes_of(take(std::min(size, kCheckedPieceBytes))));
+    require(hasher.digest() == expected);
+  }
+
+  static void require(bool sound) {
+    if (!sound) throw DamageError("an input fails its checksum");
+  }
+
+ private:
+  const File& file_;
+  std::int64_t size_;
+  std::int64_t offset_ = 0;
+};
+
+}  // namespace
+
+ContextId InputFile::id() const { return digest_of(label_of(*this)).low; }
+
+std::int64_t InputFile::bytes() const {
+  std::int64_t total = kHeadBytes + std::ssize(label_of(*this));
+  for (const InputPart& part : input.parts) total += std::ssize(part.text);
+  return total;
+}
+
+std::filesystem::path input_name(ContextId id) { return fmt::format("{}/{:016x}.input", kInputsFolder, id); }
+
+std::vector<ContextId> list_inputs(const Folder& folder) {
+  std::vector<ContextId> ids;
+  for (const std::string& name : folder.list(kInputsFolder)) {
+    ContextId id = 0;
+    std::from_chars(name.data(), name.data() + name.size(), id, 16);
+    if (input_name(id).filename() == name) ids.push_back(id);
+  }
+  return ids;
+}
+
+void write_input(const Folder& folder, const InputFile& contents) {
+  remove_unfinished_input(folder);
+  const File file(folder, kUnfinished, O_WRONLY | O_CREAT | O_EXCL);
+  std::int64_t offset = 0;
+  const auto append = [&](std::string_view bytes) {
+    file.write(bytes_of(bytes), offset);
+    offset += std::ssize(bytes);
+  };
+  const std::string label = label_of(contents);
+  const Digest digest = digest_of(label);
+  append(std::string(kMagic) +
+         Encoder().number(label.size()).digest(digest).number(contents.written).bytes() + label);
+  for (const InputPart& part : contents.input.parts) append(part.text);
+  file.sync();
+  folder.rename(kUnfinished, input_name(digest.low));
+}
+
+void remove_unfinished_input(const Folder& folder) { folder.remove(kUnfinished); }
+
+std::optional<InputFile> read_input(const Folder& folder, ContextId id, Texts texts) try {
+  const std::optional<File> file = File::open_if_present(folder, input_name(id), O_RDONLY);
+  if (!file) return std::nullopt;
+  Cursor cursor(*file);
+  const std::string head_bytes = cursor.take(kHeadBytes);
+  Decoder head(std::string_view(head_bytes).substr(kMagic.size()));
+  const std::int64_t label_size = head.number();
+  const Digest digest = head.digest();
+  Cursor::require(head_bytes.starts_with(kMagic) && digest.low == id);
+
+  const std::string label_bytes = cursor.take(label_size, digest);
+  Decoder label(label_bytes);
+  InputFile contents{{label.text(), label.text()}, label.number(), label.digests(), head.number()};
+  for (std::int64_t left = label.number(); left > 0; --left) {
+    InputPart part{label.text(), label.text(), label.number()};
+    const std::int64_t size = label.number();
+    const Digest expected = label.digest();
+    if (texts == Texts::kLoad) part.text = cursor.take(size, expected);
+    if (texts == Texts::kCheck) cursor.check(size, expected);
+    contents.input.parts.push_back(std::move(part));
+  }
+  return contents;
+} catch (const DamageError&) {
+  return std::nullopt;
+}
+
+}  // namespace longreach::storage

@@ -1,0 +1,158 @@
+#include "storage/ledger.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace longreach::storage {
+namespace {
+
+// Four folders, the marker, and RocksDB's options, manifest, log and tables at a sector or two each.
+constexpr std::int64_t kFixedOverheadBytes = 256 << 10;
+// A page takes about 80 bytes of records, which may be in the log, a table and a merged table at once.
+constexpr std::int64_t kOverheadBytesPerPage = 256;
+
+std::int64_t bytes_of(const Ledger::Context& context) {
+  return (context.input_bytes / kSectorBytes + 1) * kSectorBytes +
+         std::ssize(context.record.keys) * kOverheadBytesPerPage;
+}
+
+}  // namespace
+
+std::int64_t overhead_bytes(std::int64_t pages) {
+  return kFixedOverheadBytes + kSectorBytes + pages * kOverheadBytesPerPage;
+}
+
+Ledger::Ledger(const Folder& folder, Catalogue& catalogue)
+    : folder_(folder), catalogue_(catalogue), pages_(catalogue.pages()) {
+  load_segments();
+  load_contexts();
+}
+
+void Ledger::load_segments() {
+  for (const SegmentId& id : list_segments(folder_)) {
+    if (const auto file = File::open_if_present(folder_, id.name(), O_RDONLY)) {
+      // What is held counts in full even if the file was cut, since its holder will write it again.
+      segments_[id] = {file->size(), std::min(file->held(), std::max(kLargestFileBytes, id.slot_bytes))};
+    }
+  }
+  for (const auto& [key, page] : pages_) {
+    const auto segment = segments_.find(page.place.segment);
+    if (segment != segments_.end() && page.place.end() <= segment->second.size) {
+      segment->second.ends.insert(page.place.end());
+    } else {
+      lost_.insert(key);
+    }
+  }
+  for (const Digest& key : lost_) {
+    pages_.erase(key);
+    catalogue_.erase(key);
+  }
+}
+
+void Ledger::load_contexts() {
+  std::map<ContextId, ContextRecord> records = catalogue_.contexts();
+  for (const ContextId id : list_inputs(folder_)) {
+    const std::optional<File> file = File::open_if_present(folder_, input_name(id), O_RDONLY);
+    if (!file) continue;
+    Context context{.input_bytes = file->size(), .in_use = file->held() > 0};
+    if (auto record = records.extract(id)) {
+      context.record = std::move(record.mapped());
+    } else if (const std::optional<InputFile> contents = read_input(folder_, id, Texts::kSkip)) {
+      catalogue_.put(id, context.record = ContextRecord::of(*contents));
+    } else {
+      context.record.saved = true;  // It may have been, so only its owner removes it.
+    }
+    contexts_[id] = std::move(context);
+  }
+  for (const auto& [id, record] : records) catalogue_.erase(id);
+}
+
+bool Ledger::ends_segment(const Place& place) const {
+  return segments_.at(place.segment).needed() == place.end();
+}
+
+std::int64_t Ledger::bytes() const {
+  std::int64_t total = kFixedOverheadBytes;
+  for (const auto& [id, segment] : segments_) total += segment.needed();
+  for (const auto& [id, context] : contexts_) total += bytes_of(context);
+  return total;
+}
+
+void Ledger::put(ContextId id, const Context& context) {
+  contexts_[id] = context;
+  catalogue_.put(id, context.record);
+}
+
+void Ledger::drop(ContextId id) {
+  contexts_.erase(id);
+  catalogue_.erase(id);
+  dropped_.push_back(id);
+}
+
+std::int64_t Ledger::drop_page(const Digest& key) {
+  const auto page = pages_.extract(key);
+  if (!page) return 0;
+  catalogue_.erase(key);
+  Segment& segment = segments_.at(page.mapped().place.segment);
+  const std::int64_t before = segment.needed();
+  segment.ends.erase(segment.ends.find(page.mapped().place.end()));
+  return before - segment.needed();
+}
+
+void Ledger::sweep() {
+  std::set<Digest> unowned;
+  for (const auto& [key, page] : pages_) unowned.insert(unowned.end(), key);
+  for (const auto& [id, context] : contexts_) {
+    for (const Digest& key : context.record.keys) unowned.erase(key);
+  }
+  for (const Digest& key : unowned) drop_page(key);
+}
+
+void Ledger::evict(std::int64_t target) {
+  sweep();
+  std::int64_t excess = bytes() - target;
+  if (excess <= 0) return;
+
+  std::map<Digest, std::int64_t> owners;
+  std::vector<std::pair<std::int64_t, ContextId>> idle;
+  for (const auto& [id, context] : contexts_) {
+    for (const Digest& key : context.record.keys) ++owners[key];
+    if (!context.in_use) idle.emplace_back(context.record.last_use, id);
+  }
+  std::ranges::sort(idle);
+  for (const auto& [last_use, id] : idle) {
+    const Context& context = contexts_.at(id);
+    const std::vector<Digest>& keys = context.record.keys;
+    for (auto key = keys.rbegin(); key != keys.rend() && excess > 0; ++key) {
+      if (--owners[*key] == 0) excess -= drop_page(*key);
+    }
+    if (excess <= 0) return;
+    if (context.record.saved) continue;
+    excess -= bytes_of(context);
+    drop(id);
+  }
+}
+
+void Ledger::commit() {
+  remove_unfinished_input(folder_);
+  for (const ContextId id : dropped_) folder_.remove(input_name(id));
+  if (!std::exchange(dropped_, {}).empty()) folder_.sync(kInputsFolder);
+
+  for (auto& [id, segment] : segments_) {
+    if (segment.needed() == 0 || segment.needed() >= segment.size) continue;
+    const File file(folder_, id.name(), O_WRONLY | O_NOFOLLOW);
+    file.resize(segment.size = segment.needed());
+    file.sync();
+  }
+  const auto removed = std::erase_if(segments_, [&](const auto& entry) {
+    if (entry.second.needed() > 0) return false;
+    folder_.remove(entry.first.name());
+    return true;
+  });
+  if (removed > 0) folder_.sync(kSegmentsFolder);
+  catalogue_.commit();
+}
+
+}  // namespace longreach::storage

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <vector>
+
+#include "storage/catalogue.h"
+
+namespace longreach::storage {
+
+// What the catalogue and the folders may take beside the pages and inputs, with so many pages in all
+// contexts.
+std::int64_t overhead_bytes(std::int64_t pages);
+
+// The catalogue held against the files, within one transaction: what is there, whose it is, and what it
+// takes. The files have the last word. Nothing changes on disk before commit().
+class Ledger {
+ public:
+  struct Context {
+    ContextRecord record;
+    std::int64_t input_bytes = 0;
+    bool in_use = false;
+  };
+
+  Ledger(const Folder& folder, Catalogue& catalogue);
+
+  const std::map<ContextId, Context>& contexts() const { return contexts_; }
+  const std::map<Digest, PageRecord>& pages() const { return pages_; }
+  // Whether the catalogue named this page, but its file is gone or too short.
+  bool is_lost(const Digest& key) const { return lost_.contains(key); }
+  // Whether nothing lies, or is to be written, after this place in its segment.
+  bool ends_segment(const Place& place) const;
+  // What the store takes once this is committed, with the room that running commands have reserved.
+  std::int64_t bytes() const;
+
+  void put(ContextId id, const Context& context);
+  // Its pages stay until the next sweep().
+  void drop(ContextId id);
+  // Drops the pages that no context has.
+  void sweep();
+  // Sweeps, and then drops what it can until the store takes `target` bytes or fewer: the least recently used
+  // contexts first, each from its last page back, and then its input unless that is saved. A page goes with
+  // the most recent context that has it. Contexts in use stay whole.
+  void evict(std::int64_t target);
+
+  // Files go first, so that it works on a full disk. A crash in between leaves only names that are lost.
+  void commit();
+
+ private:
+  struct Segment {
+    std::int64_t size = 0;
+    std::int64_t held = 0;
+    std::multiset<std::int64_t> ends;  // Of its named pages.
+
+    // A segment's pages are in the order of their chain, so what is still needed is always its start.
+    std::int64_t needed() const { return std::max(held, ends.empty() ? 0 : *ends.rbegin()); }
+  };
+
+  void load_segments();
+  void load_contexts();
+  // Returns the bytes that this frees.
+  std::int64_t drop_page(const Digest& key);
+
+  const Folder& folder_;
+  Catalogue& catalogue_;
+  std::map<ContextId, Context> contexts_;
+  std::map<Digest, PageRecord> pages_;
+  std::map<SegmentId, Segment> segments_;
+  std::set<Digest> lost_;
+  std::vector<ContextId> dropped_;
+};
+
+}  // namespace longreach::storage

@@ -1,0 +1,188 @@
+#include "storage/rocks_env.h"
+
+#include <fcntl.h>
+#include <rocksdb/env.h>
+#include <rocksdb/file_system.h>
+
+#include <algorithm>
+
+#include "storage/codec.h"
+#include "storage/file.h"
+
+namespace longreach::storage {
+namespace {
+
+using rocksdb::FileOptions;
+using rocksdb::IOOptions;
+using rocksdb::IOStatus;
+using rocksdb::Slice;
+using Debug = rocksdb::IODebugContext*;
+using Path = const std::string&;
+
+// No exception may pass through RocksDB.
+template <class Action>
+IOStatus attempt(const Action& action) {
+  try {
+    action();
+    return IOStatus::OK();
+  } catch (const StoreError& error) {
+    const std::string cause = error.cause() ? error.cause().message() : "a file was cut short";
+    if (error.cause().value() == ENOENT) return IOStatus::PathNotFound(cause);
+    return error.disk_full() ? IOStatus::NoSpace(cause) : IOStatus::IOError(cause);
+  } catch (const std::exception& error) {
+    return IOStatus::IOError(error.what());
+  }
+}
+
+class RandomReader final : public rocksdb::FSRandomAccessFile {
+ public:
+  RandomReader(const Folder& folder, Path name) : file_(folder, name, O_RDONLY), size_(file_.size()) {}
+
+  IOStatus Read(std::uint64_t offset, std::size_t count, const IOOptions&, Slice* result, char* scratch,
+                Debug) const override {
+    count = std::min(count, size_ - std::min(offset, size_));
+    *result = {};
+    return attempt([&] {
+      file_.read(std::as_writable_bytes(std::span(scratch, count)), static_cast<std::int64_t>(offset));
+      *result = {scratch, count};
+    });
+  }
+
+ private:
+  File file_;
+  std::uint64_t size_;
+};
+
+class SequentialReader final : public rocksdb::FSSequentialFile {
+ public:
+  SequentialReader(const Folder& folder, Path name) : reader_(folder, name) {}
+
+  IOStatus Read(std::size_t count, const IOOptions& options, Slice* result, char* scratch,
+                Debug debug) override {
+    IOStatus status = reader_.Read(offset_, count, options, result, scratch, debug);
+    offset_ += result->size();
+    return status;
+  }
+  IOStatus Skip(std::uint64_t count) override {
+    offset_ += count;
+    return IOStatus::OK();
+  }
+
+ private:
+  RandomReader reader_;
+  std::uint64_t offset_ = 0;
+};
+
+class Writer final : public rocksdb::FSWritableFile {
+ public:
+  Writer(const Folder& folder, Path name) : file_(folder, name, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW) {}
+
+  using FSWritableFile::Append;
+  IOStatus Append(const Slice& data, const IOOptions&, Debug) override {
+    return attempt([&] {
+      file_.write(bytes_of({data.data(), data.size()}), static_cast<std::int64_t>(size_));
+      size_ += data.size();
+    });
+  }
+  IOStatus Sync(const IOOptions&, Debug) override {
+    return attempt([&] { file_.sync(); });
+  }
+  IOStatus Flush(const IOOptions&, Debug) override { return IOStatus::OK(); }
+  IOStatus Close(const IOOptions&, Debug) override { return IOStatus::OK(); }
+  std::uint64_t GetFileSize(const IOOptions&, Debug) override { return size_; }
+
+ private:
+  File file_;
+  std::uint64_t size_ = 0;
+};
+
+class Directory final : public rocksdb::FSDirectory {
+ public:
+  Directory(const Folder& folder, Path name) : folder_(folder), name_(name) {}
+
+  IOStatus Fsync(const IOOptions&, Debug) override {
+    return attempt([&] { folder_.sync(name_); });
+  }
+  IOStatus Close(const IOOptions&, Debug) override { return IOStatus::OK(); }
+
+ private:
+  const Folder& folder_;
+  std::string name_;
+};
+
+// RocksDB's names are relative to the store.
+class Files final : public rocksdb::FileSystem {
+ public:
+  explicit Files(const Folder& folder) : folder_(folder) {}
+
+  const char* Name() const override { return "longreach"; }
+
+  IOStatus NewSequentialFile(Path name, const FileOptions&,
+                             std::unique_ptr<rocksdb::FSSequentialFile>* result, Debug) override {
+    return attempt([&] { *result = std::make_unique<SequentialReader>(folder_, name); });
+  }
+  IOStatus NewRandomAccessFile(Path name, const FileOptions&,
+                               std::unique_ptr<rocksdb::FSRandomAccessFile>* result, Debug) override {
+    return attempt([&] { *result = std::make_unique<RandomReader>(folder_, name); });
+  }
+  IOStatus NewWritableFile(Path name, const FileOptions&, std::unique_ptr<rocksdb::FSWritableFile>* result,
+                           Debug) override {
+    return attempt([&] { *result = std::make_unique<Writer>(folder_, name); });
+  }
+  IOStatus NewDirectory(Path name, const IOOptions&, std::unique_ptr<rocksdb::FSDirectory>* result,
+                        Debug) override {
+    return attempt([&] { *result = std::make_unique<Directory>(folder_, name); });
+  }
+
+  IOStatus FileExists(Path name, const IOOptions&, Debug) override {
+    const IOStatus status = attempt([&] { const File file(folder_, name, O_RDONLY); });
+    return status.IsPathNotFound() ? IOStatus::NotFound() : status;
+  }
+  IOStatus GetFileSize(Path name, const IOOptions&, std::uint64_t* size, Debug) override {
+    return attempt([&] { *size = File(folder_, name, O_RDONLY).size(); });
+  }
+  IOStatus GetChildren(Path name, const IOOptions&, std::vector<std::string>* names, Debug) override {
+    return attempt([&] { *names = folder_.list(name); });
+  }
+  IOStatus GetAbsolutePath(Path name, const IOOptions&, std::string* path, Debug) override {
+    return attempt([&] { *path = std::filesystem::absolute(folder_.path() / name); });
+  }
+
+  IOStatus CreateDirIfMissing(Path name, const IOOptions&, Debug) override {
+    return attempt([&] { folder_.make(name); });
+  }
+  IOStatus RenameFile(Path from, Path to, const IOOptions&, Debug) override {
+    return attempt([&] { folder_.rename(from, to); });
+  }
+  IOStatus DeleteFile(Path name, const IOOptions&, Debug) override {
+    return attempt([&] { folder_.remove(name); });
+  }
+
+  IOStatus LockFile(Path, const IOOptions&, rocksdb::FileLock** lock, Debug) override {
+    *lock = nullptr;
+    return IOStatus::OK();
+  }
+  IOStatus UnlockFile(rocksdb::FileLock*, const IOOptions&, Debug) override { return IOStatus::OK(); }
+
+  // For features that the catalogue does not use.
+  IOStatus CreateDir(Path, const IOOptions&, Debug) override { return IOStatus::NotSupported(); }
+  IOStatus DeleteDir(Path, const IOOptions&, Debug) override { return IOStatus::NotSupported(); }
+  IOStatus IsDirectory(Path, const IOOptions&, bool*, Debug) override { return IOStatus::NotSupported(); }
+  IOStatus GetFileModificationTime(Path, const IOOptions&, std::uint64_t*, Debug) override {
+    return IOStatus::NotSupported();
+  }
+  IOStatus GetTestDirectory(const IOOptions&, std::string*, Debug) override {
+    return IOStatus::NotSupported();
+  }
+
+ private:
+  const Folder& folder_;
+};
+
+}  // namespace
+
+std::unique_ptr<rocksdb::Env> make_rocks_env(const Folder& folder) {
+  return rocksdb::NewCompositeEnv(std::make_shared<Files>(folder));
+}
+
+}  // namespace longreach::storage

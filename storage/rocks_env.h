@@ -1,0 +1,17 @@
+#pragma once
+
+#include <memory>
+
+#include "storage/folder.h"
+
+namespace rocksdb {
+class Env;
+}
+
+namespace longreach::storage {
+
+// An environment in which RocksDB reaches the disk only through `folder`, which must outlive it. It takes no
+// lock of its own, since it runs under the store's.
+std::unique_ptr<rocksdb::Env> make_rocks_env(const Folder& folder);
+
+}  // namespace longreach::storage

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "storage/folder.h"
+#include "storage/input.h"
+
+namespace longreach::storage {
+
+struct StoredContext {
+  std::uint64_t id = 0;
+  Input input;            // Without its texts, and empty if even the rest is damaged.
+  bool readable = false;  // False if its input is damaged.
+  bool in_use = false;
+  std::int64_t tokens = 0;
+  std::int64_t pages = 0;
+  std::int64_t stored_pages = 0;   // The others are not read yet, or were evicted.
+  std::int64_t damaged_pages = 0;  // Those known to be damaged or missing.
+  std::int64_t bytes = 0;          // Pages that it shares with other contexts count for each.
+  std::chrono::system_clock::time_point last_use;
+};
+
+// The contexts in a store, for those who look after it. Other commands may be using the store meanwhile. A
+// folder without a store is an empty one, and stays untouched. Failures are StoreError.
+class Store {
+ public:
+  Store(std::filesystem::path path, Warn warn, FileSystem& file_system = FileSystem::real());
+
+  // The most recently used first.
+  std::vector<StoredContext> list() const;
+  // Throws DamageError if the input is missing or damaged.
+  Input read(std::uint64_t id) const;
+  // Deletes the inputs, and every page that no other context has. If one is in use, none is removed.
+  void remove(std::span<const std::uint64_t> ids) const;
+  // As list(), after it has read every byte. Damaged pages are marked, so that their next use computes them
+  // again. `progress` gets the bytes done and in all, and may throw to cancel.
+  std::vector<StoredContext> verify(const std::function<void(std::int64_t, std::int64_t)>& progress) const;
+
+  // What its files take of the disk now.
+  std::int64_t disk_bytes() const;
+
+ private:
+  Folder folder_;
+  Warn warn_;
+};
+
+}  // namespace longreach::storage

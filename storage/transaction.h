@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+#include "storage/catalogue.h"
+
+namespace longreach::storage {
+
+inline constexpr std::int64_t kFormatVersion = 1;
+
+// Whether a store has been made in the folder. Throws StoreError if it has a newer format.
+bool store_exists(const Folder& folder);
+
+struct Transaction {
+  Catalogue& catalogue;
+  std::uint64_t seed;  // Of this store's keys.
+};
+
+// Runs `body` with the store to itself, among all threads and processes; so it must be short. The store is
+// made if need be. If the catalogue fails, it is rebuilt, with a warning, and `body` runs once more.
+void transact(const Folder& folder, const Warn& warn, const std::function<void(const Transaction&)>& body);
+
+}  // namespace longreach::storage

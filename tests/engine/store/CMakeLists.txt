@@ -1,0 +1,1 @@
+longreach_test(engine_store SOURCES repair_test.cpp reuse_test.cpp LIBRARIES longreach_engine)
