@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <utility>
 
 #include "tools/commands.h"
 #include "tools/input.h"
@@ -91,7 +92,7 @@ struct Interview {
                         {"complete", answer.complete},
                         {"sources", to_json(answer.sources)},
                         {"context_tokens", answer.context_tokens},
-                        {"cached_tokens", std::int64_t{0}},
+                        {"cached_tokens", answer.cached_tokens},
                         {"generated_tokens", answer.generated_tokens},
                         {"ingest_seconds", ingest_seconds},
                         {"answer_seconds", answering.seconds()},
@@ -119,11 +120,18 @@ void run(const AskCommand& command, Console& console) {
   }
   console.set_status("Tokenizing...");
   const Corpus corpus(model, std::move(documents), command.reader);
-  Engine engine(model, command.engine, tokens_needed(corpus, questions), meter.observer());
+  EngineOptions options = command.engine;
+  options.kept_tokens = command.no_store ? 0 : corpus.tokens();
+  Engine engine(model, options, tokens_needed(corpus, questions), meter.observer());
   console.debug(fmt::format("{} on {}", command.model, engine.describe()));
 
-  announce_ingest(console, corpus.tokens(), engine, command.engine.store);
-  const Observer observer = meter.observer(&engine);
+  // The first report of the ingest shows how much of it the store has spared.
+  Observer observer = meter.observer(&engine);
+  observer.progress = [&, show = observer.progress, announced = false](const Progress& progress) mutable {
+    if (progress.stage == Stage::kIngest && !std::exchange(announced, true))
+      announce_ingest(console, progress.total, progress.done, engine, options.store);
+    show(progress);
+  };
   const Stopwatch ingesting;
   Reader reader(engine, corpus, observer);
   const Interview interview{engine, reader, observer, console, ingesting.seconds()};

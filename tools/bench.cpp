@@ -153,7 +153,7 @@ void run(const BenchCommand& command, Console& console) {
   std::vector<Token> tokens = model.tokenize(text);
   Engine engine(model, command.engine, length, meter.observer());
   repeat_to(length, tokens, console);
-  if (deepest > 0) announce_ingest(console, deepest, engine, command.engine.store);
+  if (deepest > 0) announce_ingest(console, deepest, 0, engine, command.engine.store);
 
   console.clear_status();
   const Report report(command, engine);

@@ -17,6 +17,8 @@ namespace {
 
 using Text = const std::string&;
 
+constexpr const char* kMemoryHeading = "Memory (sizes such as 8G or 512MiB)";
+
 // Adds options to one command, under one heading of its help.
 struct Section {
   CLI::App& command;
@@ -65,6 +67,12 @@ void add_model(CLI::App& app, std::string& model) {
                               [&](Text text) { model = not_empty(text); });
 }
 
+void add_store(const Section& section, std::filesystem::path& store) {
+  store = default_store();
+  section.value("--store", "DIR", "The store's folder\nDefault: $XDG_CACHE_HOME/longreach",
+                [&](Text text) { store = not_empty(text); });
+}
+
 void add_engine(CLI::App& app, EngineOptions& options) {
   const Section model{app, "Model"};
   model.value("--device", "DEVICE", "auto or cpu", check_device);
@@ -82,16 +90,11 @@ void add_engine(CLI::App& app, EngineOptions& options) {
     one_of<bool>(text, {{"auto", true}, {"f16", true}});
   });
 
-  const Section memory{app, "Memory (sizes such as 8G or 512MiB)"};
-  options.store = default_store();
+  const Section memory{app, kMemoryHeading};
   memory.value("--ram", "SIZE", "Cap on the whole process, weights included",
                [&](Text text) { options.ram_bytes = size_cap(text); });
   memory.value("--disk", "SIZE", "Cap on the store", [&](Text text) { options.disk_bytes = size_cap(text); });
-  memory.value("--store", "DIR", "Folder for what overflows RAM\nDefault: $XDG_CACHE_HOME/longreach",
-               [&](Text text) { options.store = not_empty(text); });
-  app.add_flag("--no-store")
-      ->description("Leave nothing in the store; every run does so")
-      ->group(memory.heading);
+  add_store(memory, options.store);
 }
 
 void add_attention(CLI::App& app, AttentionOptions& options) {
@@ -147,8 +150,31 @@ CLI::App& add_command(CLI::App& app, AskCommand& command) {
   add_answers(ask, command.reader);
   add_model(ask, command.model);
   add_engine(ask, command.engine);
+  Section{ask, kMemoryHeading}.flag("--no-store", "Reuse nothing, and leave nothing behind",
+                                    command.no_store);
   add_attention(ask, command.engine.attention);
   return ask;
+}
+
+CLI::App& add_command(CLI::App& app, StoreCommand& command) {
+  CLI::App& store =
+      *app.add_subcommand("store", "List, remove, check or print the texts that have been read");
+  store.footer("Example:\n  longreach store rm book.txt");
+  Section{store, "Positionals"}
+      .value("ACTION", "",
+             "ls: list the stored contexts\nrm: delete some\nverify: check every byte\ncat: print one's text",
+             [&](Text text) {
+               using enum StoreCommand::Action;
+               command.action = one_of<StoreCommand::Action>(
+                   text, {{"ls", kList}, {"rm", kRemove}, {"verify", kVerify}, {"cat", kCat}});
+             })
+      ->required();
+  store.add_option("CONTEXT", command.targets, "For rm and cat: an id or its start, or a file")
+      ->type_name("");
+  const Section options{store, "Store"};
+  options.flag("--all", "With rm, delete every context", command.all);
+  add_store(options, command.store);
+  return store;
 }
 
 CLI::App& add_command(CLI::App& app, TokenizeCommand& command) {
@@ -177,6 +203,7 @@ CLI::App& add_command(CLI::App& app, BenchCommand& command) {
               [&](Text text) { command.text_file = not_empty(text); });
   add_model(bench, command.model);
   add_engine(bench, command.engine);
+  bench.add_flag("--no-store")->description("Leave nothing behind, as always")->group(kMemoryHeading);
   add_attention(bench, command.engine.attention);
   return bench;
 }
@@ -230,7 +257,7 @@ std::optional<Command> parse_command_line(std::vector<std::string> arguments, Co
   app.get_formatter()->label("SUBCOMMAND", "COMMAND");
 
   Verbosity verbosity;
-  Command commands[] = {AskCommand(), TokenizeCommand(), BenchCommand(), SelftestCommand()};
+  Command commands[] = {AskCommand(), StoreCommand(), TokenizeCommand(), BenchCommand(), SelftestCommand()};
   const Command* chosen = nullptr;
   const CLI::App* chosen_app = nullptr;
   for (Command& command : commands) {
@@ -264,7 +291,7 @@ std::optional<Command> parse_command_line(std::vector<std::string> arguments, Co
     if (chosen != nullptr) throw wrong_usage(error.what(), chosen_app);
   }
   if (chosen == nullptr) {
-    throw wrong_usage("expected the command ask, tokenize, bench or selftest" +
+    throw wrong_usage("expected the command ask, store, tokenize, bench or selftest" +
                           (first.empty() ? "" : ", found '" + first + "'"),
                       nullptr);
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -20,6 +21,17 @@ struct AskCommand {
   std::string model = kDefaultModel;
   EngineOptions engine;
   ReaderOptions reader;
+  bool no_store = false;
+  bool json = false;
+};
+
+struct StoreCommand {
+  enum class Action { kList, kRemove, kVerify, kCat };
+
+  Action action = Action::kList;
+  std::vector<std::string> targets;
+  bool all = false;
+  std::filesystem::path store;
   bool json = false;
 };
 
@@ -48,6 +60,7 @@ struct SelftestCommand {
 // Each writes its results to standard output. Wrong usage is std::invalid_argument, and any other
 // std::exception is a failure.
 void run(const AskCommand& command, Console& console);
+void run(const StoreCommand& command, Console& console);
 void run(const TokenizeCommand& command, Console& console);
 void run(const BenchCommand& command, Console& console);
 void run(const SelftestCommand& command, Console& console);

@@ -10,6 +10,7 @@
 #include <array>
 #include <cerrno>
 #include <cstring>
+#include <filesystem>
 #include <stdexcept>
 
 #include "tools/encoding.h"
@@ -56,6 +57,13 @@ std::int64_t known_size(int descriptor) {
 
 }  // namespace
 
+std::string source_path(const std::string& path) {
+  std::error_code error;
+  const std::filesystem::path whole = std::filesystem::absolute(path, error);
+  const std::filesystem::path resolved = error ? whole : std::filesystem::weakly_canonical(whole, error);
+  return error || resolved.native().starts_with("/proc/") ? path : resolved.string();
+}
+
 InputReader::InputReader(Console& console, std::optional<std::int64_t> ram_bytes)
     : console_(console), ram_bytes_(ram_bytes) {}
 
@@ -79,7 +87,7 @@ Document InputReader::read(const std::string& path) {
   if (decoded.encoding != "UTF-8") {
     console_.note(fmt::format("Read {} as {}.", printable_line(name), decoded.encoding));
   }
-  return {name, std::move(decoded.text)};
+  return {name, std::move(decoded.text), path == "-" ? name : source_path(path)};
 }
 
 bool InputReader::stdin_left_unread() const {

@@ -9,6 +9,9 @@
 
 namespace longreach::tools {
 
+// How the store names a file: by its real path, or, like a pipe that has none, as it was given.
+std::string source_path(const std::string& path);
+
 // Reads one command's text files, and holds them all to one limit. The console must outlive it.
 class InputReader {
  public:

@@ -42,6 +42,11 @@ void prepare_process() {
   // These become errors of the write that raised them, so that destructors run.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+  // A text has a segment file open for each place at which it parts from an earlier version of itself.
+  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
 }
 
 void check_interrupt() {

@@ -22,8 +22,18 @@ constexpr int kNarrowestBar = 8;
 constexpr int kWidestBar = 30;
 
 std::string title(const Progress& progress) {
-  if (progress.stage == Stage::kDownload) return "Downloading " + printable_line(progress.subject);
-  return progress.stage == Stage::kLoad ? "Loading" : "Reading";
+  switch (progress.stage) {
+    case Stage::kDownload:
+      return "Downloading " + printable_line(progress.subject);
+    case Stage::kLoad:
+      return "Loading";
+    case Stage::kRepair:
+      return "Repairing";
+    case Stage::kVerify:
+      return "Verifying";
+    default:
+      return "Reading";
+  }
 }
 
 std::string fill(std::string_view tier, std::int64_t used, std::int64_t capacity) {
@@ -32,7 +42,7 @@ std::string fill(std::string_view tier, std::int64_t used, std::int64_t capacity
 
 // Most useful first.
 std::vector<std::string> details(const Progress& progress, double rate, const std::optional<TierUse>& tiers) {
-  const bool tokens = progress.stage == Stage::kIngest;
+  const bool tokens = progress.stage == Stage::kIngest || progress.stage == Stage::kRepair;
   const auto amount = tokens ? format_count : format_size;
   std::vector<std::string> parts;
   if (rate > 0) {
@@ -111,12 +121,21 @@ double ProgressMeter::rate() const {
   return seconds > 0 ? static_cast<double>(samples_.back().done - samples_.front().done) / seconds : 0;
 }
 
-void announce_ingest(Console& console, std::int64_t tokens, const Engine& engine,
+void announce_ingest(Console& console, std::int64_t tokens, std::int64_t stored, const Engine& engine,
                      const std::filesystem::path& store) {
+  if (tokens < kLongIngestTokens) return;
+  const std::string path = printable_line(store.native());
   const std::int64_t disk = engine.tier_use().disk_capacity;
-  if (tokens < kLongIngestTokens && disk == 0) return;
-  console.note(fmt::format("Reading {} tokens, which need {} disk in {}", format_count(tokens),
-                           disk > 0 ? format_size(disk) + " of" : "no", printable_line(store.native())));
+  if (stored == 0) {
+    console.note(fmt::format("Reading {} tokens, which need {} disk in {}", format_count(tokens),
+                             disk > 0 ? format_size(disk) + " of" : "no", path));
+  } else if (tokens - stored < kLongIngestTokens) {
+    console.note(
+        fmt::format("Found {} of {} tokens in {}", format_count(stored), format_count(tokens), path));
+  } else {
+    console.note(fmt::format("Reading on from token {} of {}, which need {} of disk in {}",
+                             format_count(stored), format_count(tokens), format_size(disk), path));
+  }
 }
 
 }  // namespace longreach::tools

@@ -1,4 +1,5 @@
 import pytest
+from synthetic import write_checkpoint
 
 LANDMARKS = ["mill", "bridge", "orchard", "chapel", "quarry", "harbour", "meadow"]
 WEATHER = ["rain", "fog", "sunshine", "wind", "frost"]
@@ -24,3 +25,28 @@ def diary(tmp_path):
 def pruning():
     """Options with which a thousand tokens are enough for sparse attention."""
     return ["--window", "256", "--budget", "256", "--dense-until", "512"]
+
+
+@pytest.fixture(scope="session")
+def synthetic_model(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("synthetic")
+    write_checkpoint(folder)
+    return folder
+
+
+@pytest.fixture
+def ask(synthetic_model):
+    """The start of a command whose answer, on synthetic weights, comes straight from the stored pages."""
+    return [
+        "ask",
+        "-m",
+        synthetic_model,
+        "-q",
+        "Why?",
+        "--max-tokens",
+        "48",
+        "--reread",
+        "0",
+        "--threads",
+        "1",
+    ]

@@ -57,7 +57,7 @@ def test_sources_are_short_and_safe(longreach, model, diary, pruning):
 def test_json_on_a_text_that_overflows_the_ram_cap(longreach, model, diary, pruning):
     ask = ["ask", "-m", model, "-q", CAT, "--max-tokens", "20", "--weights", "int8", "--ram", "300M"]
     book = diary(300, {99: "", 100: FACT})
-    result = longreach.run(*ask, book, *pruning, "--json")
+    result = longreach.run(*ask, book, *pruning, "--json", "--no-store")
     record = json.loads(result.stdout)
 
     assert re.search(

@@ -36,7 +36,9 @@ def test_the_bar_shows_on_a_terminal_until_ctrl_c(longreach, model, diary, pruni
     assert process.wait(timeout=60) == 130
     os.close(screen)
     assert process.stdout.read() == ""
-    assert not [path for path in longreach.store.rglob("*") if path.is_file()]
+    (context,) = longreach.json("store", "ls")
+    assert 0 < context["stored_pages"] < context["pages"]
+    assert sum(path.stat().st_size for path in longreach.store.rglob("*.kv")) <= context["bytes"]
 
 
 def test_a_closed_pipe_ends_it_quietly(longreach):

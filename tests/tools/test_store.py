@@ -1,0 +1,216 @@
+"""The store, as `ask` fills it and `store` looks after it. All on synthetic weights."""
+
+import datetime
+import re
+import shutil
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+SECRET = "The combination is 4-8-15-16."
+
+
+def files_in(store):
+    return [path for path in store.rglob("*") if path.is_file()]
+
+
+def disk_use(store):
+    return sum(max(path.stat().st_size, path.stat().st_blocks * 512) for path in [store, *store.rglob("*")])
+
+
+def flip_bit(path, offset):
+    with path.open("r+b") as file:
+        file.seek(offset)
+        byte = file.read(1)[0]
+        file.seek(offset)
+        file.write(bytes([byte ^ 1]))
+
+
+def test_a_second_ask_reuses_all_but_the_tail(longreach, ask, diary):
+    book = diary(100)
+    (first,) = longreach.json(*ask, book)
+    again = longreach.run(*ask, book, "--log-level", "info")
+    (second,) = longreach.json(*ask, "-", input=book.read_text())
+    assert first["cached_tokens"] == 0
+    assert second["cached_tokens"] == len(book.read_text().strip()) // 256 * 256
+    assert first["answer"] == second["answer"]
+    assert re.search(
+        rf"Found {second['cached_tokens']:,} of [\d,]+ tokens in {longreach.store}", again.stderr
+    )
+
+    (longer,) = longreach.json(*ask, diary(130))
+    assert longer["cached_tokens"] == second["cached_tokens"]
+    assert longer["answer"] == longreach.json(*ask, book, "--no-store")[0]["answer"] != first["answer"]
+    assert [context["files"] for context in longreach.json("store", "ls")] == [[str(book)], ["stdin"]]
+
+
+def test_no_store_reuses_nothing_and_leaves_nothing(longreach, ask, diary):
+    longreach.run(*ask, diary(100), "--no-store")
+    longreach.run(*ask, diary(2))  # Less than a page, so there is nothing to keep.
+    assert longreach.json("store", "ls") == longreach.json("store", "verify") == []
+    assert not longreach.store.exists()
+    longreach.run(*ask, diary(100))
+    assert longreach.json(*ask, diary(100), "--no-store")[0]["cached_tokens"] == 0
+
+
+def test_ls_tells_of_each_context(longreach, ask, diary, synthetic_model):
+    book = diary(50, name="a\x1b[2J.txt")
+    (record,) = longreach.json(*ask, book.name, cwd=book.parent)
+    (context,) = longreach.json("store", "ls")
+    assert context["files"] == [str(book)]
+    assert context["model"] == str(synthetic_model)
+    assert context["tokens"] == len(book.read_text().strip())
+    assert record["disk_bytes"] < context["bytes"] < disk_use(longreach.store)
+    assert abs(datetime.datetime.fromisoformat(context["last_use"]).timestamp() - time.time()) < 3600
+
+    heading, row = longreach.run("store", "ls").stdout.splitlines()
+    assert row.startswith(context["id"])
+    assert row[heading.index("FILES") :] == str(book).replace("\x1b", r"\x1b")
+
+
+def test_cat_gives_the_text_back_without_the_file(longreach, ask, diary):
+    book = diary(50, {1: "", 9: "Grüße, 世界"})
+    text = book.read_text()
+    longreach.run(*ask, book)
+    book.unlink()
+    assert longreach.run("store", "cat", book).stdout == text[1:]
+    assert longreach.json("store", "cat", book) == [
+        {"role": "document", "file": str(book), "line": 2, "text": text.strip()}
+    ]
+
+
+def test_rm_really_removes_and_spares_a_shared_prefix(longreach, ask, diary):
+    public, private = diary(60, name="public.txt"), diary(120, {90: SECRET}, name="private.txt")
+    longreach.run(*ask, private)
+    (before,) = longreach.json(*ask, public)
+    as_tokens = b"".join(bytes([byte, 0, 0, 0]) for byte in SECRET.encode()[:12])
+
+    def traces():
+        everything = b"".join(path.read_bytes() for path in files_in(longreach.store))
+        return [trace in everything for trace in (SECRET.encode(), as_tokens, b"private.txt")]
+
+    assert all(traces())
+    assert longreach.run("store", "rm", private.name, cwd=private.parent).stdout.startswith("Removed ")
+    assert not any(traces())
+    (after,) = longreach.json(*ask, public)
+    assert (after["answer"], after["cached_tokens"]) == (before["answer"], before["cached_tokens"])
+
+    (context,) = longreach.json("store", "ls")
+    longreach.run("store", "rm", context["id"][:6].upper())
+    assert disk_use(longreach.store) < 128 << 10
+
+
+def test_rm_removes_nothing_if_one_name_is_wrong(longreach, ask, diary):
+    book = diary(30)
+    longreach.run(*ask, book)
+    assert "store ls" in longreach.error("store", "rm", book, "other.txt")
+    assert len(longreach.json("store", "rm", "--all")) == 1
+    assert longreach.json("store", "ls") == []
+
+
+@pytest.mark.parametrize("arguments", [[], ["list"], ["rm"], ["rm", "x", "--all"], ["ls", "x"], ["cat"]])
+def test_wrong_usage(longreach, arguments):
+    assert "store --help" in longreach.error("store", *arguments, status=2)
+
+
+def test_the_store_is_private(longreach, ask, diary):
+    longreach.run(*ask, diary(30), umask=0)
+    assert {path.stat().st_mode & 0o77 for path in [longreach.store, *longreach.store.rglob("*")]} == {0}
+
+
+def test_verify_finds_damage_and_the_next_ask_repairs_it(longreach, ask, diary):
+    book = diary(60)
+    (first,) = longreach.json(*ask, book)
+    assert "No damage" in longreach.run("store", "verify").stderr
+    (segment,) = longreach.store.rglob("*.kv")
+    for fifth in (1, 3):
+        flip_bit(segment, segment.stat().st_size * fifth // 5)
+    result = longreach.run("store", "verify", status=1)
+    assert re.search(r"2 of \d+ pages damaged", result.stdout)
+    assert "Ask of the same files again" in result.stderr
+
+    result = longreach.run(*ask, book, "--json", "--quiet")
+    assert result.stderr.count("warning: ") == result.stderr.count("computed again") == 1
+    assert longreach.json(*ask, book)[0]["answer"] == first["answer"]
+    longreach.run("store", "verify")
+
+
+def test_a_ruined_catalogue_loses_nothing(longreach, ask, diary):
+    book = diary(60)
+    (first,) = longreach.json(*ask, book)
+    for path in files_in(longreach.store / "catalogue.rocksdb"):
+        path.write_bytes(b"noise" * 40)
+    assert "has been rebuilt" in longreach.run("store", "ls").stderr
+    (second,) = longreach.json(*ask, book)
+    assert second["answer"] == first["answer"]
+    assert second["cached_tokens"] > second["context_tokens"] - 300
+
+
+def test_ten_times_the_cap_across_restarts(longreach, ask, diary):
+    cap, written, books = 8 << 20, 0, []
+    while written < 10 * cap:
+        books.append(diary(50, {1: f"Volume {len(books)}."}, name=f"{len(books)}.txt"))
+        written += longreach.json(*ask, books[-1], "--disk", cap)[0]["disk_bytes"]
+        assert disk_use(longreach.store) <= cap
+    assert disk_use(longreach.store) > cap * 0.9
+    assert longreach.json(*ask, books[-2], "--disk", cap)[0]["cached_tokens"] > 2000
+    assert longreach.json(*ask, books[0], "--disk", cap)[0]["cached_tokens"] == 0
+
+
+def test_a_text_that_cannot_fit_is_refused_with_its_size(longreach, ask, diary):
+    book = diary(200)
+    size = re.search(r"Use --disk (\w+)", longreach.error(*ask, book, "--disk", "2M"))[1]
+    assert not longreach.store.exists()
+    longreach.run(*ask, book, "--disk", size)
+
+
+def test_a_newer_format_is_refused_and_left_alone(longreach, ask, diary):
+    book = diary(30)
+    longreach.run(*ask, book)
+    marker = longreach.store / "longreach.store"
+    marker.write_text(marker.read_text().replace("store 1", "store 2"))
+    before = {path: path.read_bytes() for path in files_in(longreach.store)}
+    for command in ([*ask, book], ["store", "ls"], ["store", "verify"], ["store", "rm", "--all"]):
+        assert "Upgrade longreach" in longreach.error(*command)
+    assert {path: path.read_bytes() for path in files_in(longreach.store)} == before
+
+
+def test_commands_at_once_share_one_store(longreach, ask, diary):
+    books = [
+        diary(300),
+        diary(300),
+        diary(300, {150: SECRET}, name="fork.txt"),
+        diary(200, {1: "No."}, "no.txt"),
+    ]
+    expected = [longreach.run(*ask, book, "--no-store").stdout for book in books]
+    running = [longreach.start(*ask, book, "--quiet") for book in books]
+    while any(process.poll() is None for process in running):
+        longreach.run("store", "verify")
+    assert [process.communicate() for process in running] == [(answer, "") for answer in expected]
+    contexts = longreach.json("store", "verify")
+    assert [context["stored_pages"] for context in contexts] == [context["pages"] for context in contexts]
+    assert len(contexts) == 3
+
+
+def test_a_context_in_use_is_neither_removed_nor_evicted(longreach, ask, diary):
+    book, other = diary(50), diary(50, {1: "Another."}, name="other.txt")
+    # Its answers fill the pipe, so it stays at work until they are read.
+    busy = longreach.start(*ask, book, "--json", *["-q", "?" * 200] * 200, pipesize=4096)
+    busy.stdout.buffer.raw.read(1)
+    assert "in use" in longreach.error("store", "rm", book)
+    assert "in use" in longreach.error(*ask, other, "--disk", "4M")
+    longreach.run(*ask, other)
+    busy.send_signal(signal.SIGINT)
+    assert busy.wait(timeout=60) == 130
+    longreach.run("store", "rm", book)
+
+
+@pytest.mark.parametrize("made", sorted((Path(__file__).parent.parent / "storage" / "stores").glob("[0-9]*")))
+def test_the_store_of_each_format_opens_whole(longreach, made):
+    shutil.copytree(made, longreach.store)
+    contexts = longreach.json("store", "verify")
+    parts = [part for context in contexts for part in longreach.json("store", "cat", context["id"])]
+    assert {part["role"] for part in parts if part["text"]} == {"document", "system", "user", "assistant"}
+    assert any(context["name"] for context in contexts)

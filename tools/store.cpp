@@ -1,0 +1,224 @@
+#include "engine/store.h"
+
+#include <fmt/chrono.h>
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+#include <stdexcept>
+
+#include "tools/commands.h"
+#include "tools/input.h"
+#include "tools/json.h"
+#include "tools/process.h"
+#include "tools/progress.h"
+#include "tools/quantity.h"
+#include "tools/unicode.h"
+
+namespace longreach::tools {
+namespace {
+
+using Contexts = std::vector<StoredContext>;
+
+// A shorter start of an id could be meant as a word.
+constexpr std::size_t kShortestId = 4;
+
+std::string id_of(const StoredContext& context) { return fmt::format("{:016x}", context.id); }
+
+std::vector<std::string> files_of(const StoredContext& context) {
+  std::vector<std::string> files;
+  for (const InputPart& part : context.input.parts) {
+    if (!part.file.empty()) files.push_back(part.file);
+  }
+  return files;
+}
+
+bool is_damaged(const StoredContext& context) { return !context.readable || context.damaged_pages > 0; }
+
+std::string title_of(const StoredContext& context) {
+  std::vector<std::string> names = files_of(context);
+  if (!context.input.name.empty()) names.insert(names.begin(), fmt::format("\"{}\"", context.input.name));
+  return printable_line(fmt::format("{}", fmt::join(names, ", ")));
+}
+
+std::string state_of(const StoredContext& context) {
+  if (!context.readable) return "text damaged";
+  if (context.damaged_pages > 0)
+    return fmt::format("{} of {} pages damaged", context.damaged_pages, context.pages);
+  if (context.stored_pages == context.pages) return context.in_use ? "in use" : "whole";
+  return fmt::format("{}%{}", 100 * context.stored_pages / context.pages, context.in_use ? ", in use" : "");
+}
+
+Json to_json(const StoredContext& context) {
+  const std::vector<std::string> files = files_of(context);
+  const std::time_t last_use = std::chrono::system_clock::to_time_t(context.last_use);
+  return Json::object({{"id", id_of(context)},
+                       {"name", context.input.name.empty() ? Json(nullptr) : Json(context.input.name)},
+                       {"files", Json::array(std::vector<Json>(files.begin(), files.end()))},
+                       {"model", context.input.model},
+                       {"tokens", context.tokens},
+                       {"bytes", context.bytes},
+                       {"last_use", fmt::format("{:%FT%T}Z", fmt::gmtime(last_use))},
+                       {"pages", context.pages},
+                       {"stored_pages", context.stored_pages},
+                       {"damaged_pages", context.damaged_pages},
+                       {"damaged", is_damaged(context)},
+                       {"in_use", context.in_use}});
+}
+
+void print_table(const Contexts& contexts) {
+  using Row = std::array<std::string, 7>;
+  std::vector<Row> rows{{"ID", "LAST USE", "TOKENS", "SIZE", "STORED", "MODEL", "FILES"}};
+  for (const StoredContext& context : contexts) {
+    const std::time_t last_use = std::chrono::system_clock::to_time_t(context.last_use);
+    rows.push_back({id_of(context), fmt::format("{:%F %R}", fmt::localtime(last_use)),
+                    format_count(context.tokens), format_size(context.bytes), state_of(context),
+                    printable_line(context.input.model), title_of(context)});
+  }
+  std::array<int, std::tuple_size_v<Row>> widths{};
+  for (const Row& row : rows) {
+    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], columns(row[i]));
+  }
+  for (const Row& row : rows) {
+    print(fmt::format("{:<{}}  {:<{}}  {:>{}}  {:>{}}  {:<{}}  {:<{}}  {}\n", row[0], widths[0], row[1],
+                      widths[1], row[2], widths[2], row[3], widths[3], row[4], widths[4], row[5], widths[5],
+                      row[6]));
+  }
+}
+
+// Carries out one action, on the store that the command names.
+class Keeper {
+ public:
+  Keeper(const StoreCommand& command, Console& console)
+      : command_(command),
+        console_(console),
+        path_(printable_line(command.store.native())),
+        store_(command.store, [&console](std::string_view warning) { console.warn(warning); }) {}
+
+  void list() const {
+    const Contexts contexts = store_.list();
+    show(contexts);
+    if (!contexts.empty())
+      console_.note(fmt::format("The store in {} takes {}.", path_, format_size(store_.disk_bytes())));
+  }
+
+  void remove() const {
+    const Contexts all = store_.list();
+    std::set<std::uint64_t> chosen;
+    for (const std::string& target : command_.targets) {
+      for (const StoredContext& context : find(target, all)) chosen.insert(context.id);
+    }
+    std::vector<std::uint64_t> ids;
+    Contexts removed;
+    for (const StoredContext& context : all) {
+      if (!command_.all && !chosen.contains(context.id)) continue;
+      ids.push_back(context.id);
+      removed.push_back(context);
+    }
+    const std::int64_t before = store_.disk_bytes();
+    store_.remove(ids);
+    for (const StoredContext& context : removed) {
+      print(command_.json ? to_json(context).line()
+                          : fmt::format("Removed {}  {}\n", id_of(context), title_of(context)));
+    }
+    console_.note(
+        fmt::format("Freed {}.", format_size(std::max<std::int64_t>(0, before - store_.disk_bytes()))));
+  }
+
+  void verify() const {
+    ProgressMeter meter(console_);
+    const Observer observer = meter.observer();
+    const Contexts contexts = store_.verify([&](std::int64_t done, std::int64_t total) {
+      observer.progress({Stage::kVerify, {}, done, total});
+    });
+    console_.clear_status();
+    show(contexts);
+    if (const auto damaged = std::ranges::count_if(contexts, is_damaged); damaged > 0) {
+      throw std::runtime_error(
+          fmt::format("the store in {} has damage in {} of its {} contexts.\n"
+                      "Ask of the same files again to repair them, or remove them with 'longreach store rm'.",
+                      path_, damaged, contexts.size()));
+    }
+    if (!contexts.empty()) console_.note("No damage was found.");
+  }
+
+  // Of several contexts with the file, the most recent.
+  void cat() const {
+    const Input input = store_.read(find(command_.targets.front(), store_.list()).front().id);
+    const bool terminal = terminal_width(STDOUT_FILENO) > 0;
+    for (const auto& [role, file, line, text] : input.parts) {
+      if (command_.json) {
+        print(Json::object({{"role", role}, {"file", file}, {"line", line}, {"text", text}}).line());
+        continue;
+      }
+      if (input.parts.size() > 1)
+        print(fmt::format("==> {} <==\n", printable_line(file.empty() ? role : file)));
+      print(terminal ? printable(text) : text);
+      print("\n");
+    }
+  }
+
+ private:
+  void show(const Contexts& contexts) const {
+    if (contexts.empty()) return console_.note(fmt::format("The store in {} is empty.", path_));
+    if (!command_.json) return print_table(contexts);
+    for (const StoredContext& context : contexts) print(to_json(context).line());
+  }
+
+  // The contexts that have this name or file, or else the one whose id starts so.
+  Contexts find(const std::string& target, const Contexts& all) const {
+    const std::string path = source_path(target);
+    Contexts found;
+    std::ranges::copy_if(all, std::back_inserter(found), [&](const StoredContext& context) {
+      return context.input.name == target ||
+             std::ranges::any_of(files_of(context),
+                                 [&](const std::string& file) { return file == target || file == path; });
+    });
+    if (!found.empty()) return found;
+
+    std::string id = target;
+    std::ranges::transform(id, id.begin(), [](unsigned char c) { return std::tolower(c); });
+    std::ranges::copy_if(all, std::back_inserter(found), [&](const StoredContext& context) {
+      return id.size() >= kShortestId && id_of(context).starts_with(id);
+    });
+    if (found.size() == 1) return found;
+    throw std::runtime_error(
+        fmt::format("{} in the store in {} has the id or file '{}'.\n"
+                    "See 'longreach store ls'.",
+                    found.empty() ? "no context" : "more than one context", path_, printable_line(target)));
+  }
+
+  const StoreCommand& command_;
+  Console& console_;
+  std::string path_;
+  Store store_;
+};
+
+void require_usage(bool right, const char* usage) {
+  if (!right) throw std::invalid_argument(fmt::format("{}.\nSee 'longreach store --help'.", usage));
+}
+
+}  // namespace
+
+void run(const StoreCommand& command, Console& console) {
+  const Keeper keeper(command, console);
+  const std::size_t targets = command.targets.size();
+  switch (command.action) {
+    case StoreCommand::Action::kList:
+      require_usage(targets == 0 && !command.all, "'store ls' takes no id, file or --all");
+      return keeper.list();
+    case StoreCommand::Action::kRemove:
+      require_usage((targets > 0) != command.all, "'store rm' takes either ids and files, or --all");
+      return keeper.remove();
+    case StoreCommand::Action::kVerify:
+      require_usage(targets == 0 && !command.all, "'store verify' takes no id, file or --all");
+      return keeper.verify();
+    case StoreCommand::Action::kCat:
+      require_usage(targets == 1 && !command.all, "'store cat' takes one id or file");
+      return keeper.cat();
+  }
+}
+
+}  // namespace longreach::tools
