@@ -17,7 +17,7 @@ def wait_for_ingest(store, process):
 
 
 def test_the_resumed_answer_is_that_of_an_undisturbed_run(longreach, ask, diary, pruning):
-    book = diary(70)
+    book = diary(250)
     if model := os.environ.get("KILLED_MODEL"):
         ask = [model if before == "-m" else word for before, word in zip(["", *ask], ask, strict=False)]
     command = [*ask, book, *pruning]
