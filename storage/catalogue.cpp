@@ -14,8 +14,8 @@ constexpr char kPagePrefix = 'p';
 constexpr char kContextPrefix = 'c';
 // Written with the pages of a rebuild. RocksDB would take some ruins for an empty database.
 constexpr const char* kWholeKey = "whole";
-// Each opening for a write adds a table, and each opening reads the ends of them all.
-constexpr std::size_t kMostTables = 8;
+// Each commit adds a table, and each opening reads the ends of them all.
+constexpr std::size_t kMostTables = 4;
 
 std::string key_of(const Digest& key) { return kPagePrefix + Encoder().digest(key).bytes(); }
 std::string key_of(ContextId id) { return kContextPrefix + Encoder().number(id).bytes(); }
@@ -41,10 +41,17 @@ rocksdb::Options short_lived(rocksdb::Env& env) {
   options.num_levels = 2;
   options.disable_auto_compactions = true;
   options.max_file_opening_threads = 1;
+  options.max_open_files = 64;  // Without a limit, an opening for reading is tried in two ways.
+  options.skip_stats_update_on_db_open = options.skip_checking_sst_file_sizes_on_db_open = true;
   options.max_bgerror_resume_count = 0;
   options.stats_dump_period_sec = options.stats_persist_period_sec = 0;
-  // A torn last record was never committed. Any other damage to the log is a ruin.
-  options.wal_recovery_mode = rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
+  options.avoid_flush_during_shutdown = true;
+  options.fail_if_options_file_error = false;
+  options.db_host_id = "";
+  // RocksDB cannot tell a torn append from damage, nor a file that was cut from one that is whole. So nothing
+  // is appended: a commit bypasses the log, and writes a table and a new manifest, which a rename makes
+  // current.
+  options.max_manifest_file_size = 1;
   return options;
 }
 
@@ -55,6 +62,8 @@ class Catalogue::Database {
   enum class Access { kRead, kWrite, kCreate };
 
   explicit Database(const Folder& folder) : folder_(folder), env_(make_rocks_env(folder)) {}
+  Database(const Folder& folder, Transient)
+      : folder_(folder), env_(rocksdb::NewMemEnv(rocksdb::Env::Default())), transient_(true) {}
 
   void open(Access access) {
     db_.reset();
@@ -93,9 +102,10 @@ class Catalogue::Database {
   void commit() {
     if (batch_.Count() == 0) return;
     if (!writable_) open(Access::kWrite);
-    rocksdb::WriteOptions durably;
-    durably.sync = true;
-    check(db_->Write(durably, &batch_));
+    rocksdb::WriteOptions unlogged;
+    unlogged.disableWAL = true;
+    check(db_->Write(unlogged, &batch_));
+    check(db_->Flush({}));
 
     std::vector<rocksdb::LiveFileMetaData> tables;
     db_->GetLiveFilesMetaData(&tables);
@@ -105,6 +115,13 @@ class Catalogue::Database {
       check(db_->CompactRange(everything, nullptr, nullptr));
     }
     batch_.Clear();
+  }
+
+  // A manifest also has the first and the last key of each table that its edit replaced.
+  void scrub() {
+    if (transient_) return;
+    open(Access::kWrite);
+    folder_.sync(kCatalogueFolder);
   }
 
   void check(const rocksdb::Status& status) const {
@@ -118,6 +135,7 @@ class Catalogue::Database {
  private:
   const Folder& folder_;
   std::unique_ptr<rocksdb::Env> env_;
+  bool transient_ = false;
   std::unique_ptr<rocksdb::DB> db_;
   bool writable_ = false;
   rocksdb::WriteBatch batch_;
@@ -137,6 +155,11 @@ Catalogue::Catalogue(const Folder& folder) : Catalogue(folder, Unopened{}) {
   if (!database_->get(kWholeKey)) database_->check(rocksdb::Status::Corruption("it is incomplete"));
 }
 
+Catalogue::Catalogue(const Folder& folder, Transient)
+    : database_(std::make_unique<Database>(folder, Transient{})) {
+  create_from_segments(folder);
+}
+
 Catalogue::~Catalogue() = default;
 
 void Catalogue::rebuild(const Folder& folder) {
@@ -149,20 +172,22 @@ void Catalogue::rebuild(const Folder& folder) {
   folder.sync(home);
   for (const std::string& name : folder.list(home)) folder.remove(home / name);
   folder.sync(home);
+  Catalogue(folder, Unopened{}).create_from_segments(folder);
+}
 
-  Catalogue catalogue(folder, Unopened{});
+void Catalogue::create_from_segments(const Folder& folder) {
   for (const SegmentId& id : list_segments(folder)) {
     const std::optional<File> segment = File::open_if_present(folder, id.name(), O_RDONLY);
     if (!segment) continue;
     segment->sync();
     const std::int64_t slots = segment->size() / id.slot_bytes;
     for (Place place{id, 0}; place.slot < slots; ++place.slot) {
-      if (const auto header = read_page_header(*segment, place)) catalogue.put(header->key, {place});
+      if (const auto header = read_page_header(*segment, place)) put(header->key, {place});
     }
   }
-  catalogue.database_->put(kWholeKey, {});
-  catalogue.database_->open(Database::Access::kCreate);
-  catalogue.commit();
+  database_->put(kWholeKey, {});
+  database_->open(Database::Access::kCreate);
+  commit();
 }
 
 std::optional<PageRecord> Catalogue::find_page(const Digest& key) const {
@@ -209,5 +234,6 @@ void Catalogue::put(ContextId id, const ContextRecord& record) {
 void Catalogue::erase(const Digest& key) { database_->erase(key_of(key)); }
 void Catalogue::erase(ContextId id) { database_->erase(key_of(id)); }
 void Catalogue::commit() { database_->commit(); }
+void Catalogue::scrub() { database_->scrub(); }
 
 }  // namespace longreach::storage

@@ -45,6 +45,10 @@ class Catalogue {
   // Ledger to take in.
   static void rebuild(const Folder& folder);
 
+  // The same, but only in memory, for a disk that has no room for it.
+  struct Transient {};
+  Catalogue(const Folder& folder, Transient);
+
   std::optional<PageRecord> find_page(const Digest& key) const;
   std::map<Digest, PageRecord> pages() const;
   std::map<ContextId, ContextRecord> contexts() const;
@@ -55,12 +59,15 @@ class Catalogue {
   void erase(const Digest& key);
   void erase(ContextId id);
 
-  // All or nothing, and durably. What was erased is then in none of the files.
+  // All or nothing, and durably.
   void commit();
+  // After this, what the last commit erased is in none of the files.
+  void scrub();
 
  private:
   struct Unopened {};
   Catalogue(const Folder& folder, Unopened);
+  void create_from_segments(const Folder& folder);
 
   class Database;
   std::unique_ptr<Database> database_;

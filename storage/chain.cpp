@@ -39,8 +39,10 @@ Chain::Chain(const Folder& folder, const StoreLimits& limits, Input input, const
       slot_bytes_(kPageHeaderBytes + source.body_bytes),
       page_tokens_(source.page_tokens),
       tokens_(source.tokens.begin(), source.tokens.end()) {
-  if (page_tokens_ <= 0 || source.body_bytes <= 0 || source.body_bytes % kSectorBytes != 0)
-    throw std::invalid_argument("a page needs tokens, and a body of whole sectors");
+  if (page_tokens_ <= 0 || page_tokens_ > kMostPageTokens)
+    throw std::invalid_argument("a page needs tokens, and no more than its header has room for");
+  if (source.body_bytes <= 0 || source.body_bytes % kSectorBytes != 0)
+    throw std::invalid_argument("a page needs a body of whole sectors");
   InputFile contents{.input = std::move(input), .tokens = std::ssize(tokens_)};
   transact(folder, warn, [&](const Transaction& transaction) {
     keys_.clear();
@@ -131,7 +133,9 @@ void Chain::keep_input(const InputFile& contents, bool known, const Warn& warn) 
                        folder_.path().string()));
     }
   }
+  // Even if they were there: the command that made them may have been killed before it synced.
   folder_.sync(kInputsFolder);
+  folder_.sync({});
   input_.emplace(folder_, input_name(id_), O_RDONLY).hold(1);
 }
 

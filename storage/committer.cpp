@@ -89,9 +89,10 @@ void Committer::commit(const std::vector<Page>& pages) {
   };
   transact(folder_, warn_later, [&](const Transaction& transaction) {
     for (const Page& page : pages) {
-      // If two commands read the same text, the first to finish a page names it.
+      // If two commands read the same text, the first to finish a page names it. The record is written again,
+      // since that command may have been killed before it was durable.
       const std::optional<PageRecord> named = transaction.catalogue.find_page(page.key);
-      if (!named || named->damaged) transaction.catalogue.put(page.key, {page.place});
+      transaction.catalogue.put(page.key, {named && !named->damaged ? named->place : page.place});
     }
     transaction.catalogue.commit();
   });

@@ -69,10 +69,12 @@ void File::write(std::span<const std::byte> bytes, std::int64_t offset) const {
 
 void File::read(std::span<const iovec> parts, std::int64_t offset) const {
   std::size_t done = 0;  // Of the first part.
+  // What cannot be read counts as damaged and may be dropped, so one failure is not enough.
+  bool retried = false;
   while (!parts.empty()) {
     const iovec rest{static_cast<std::byte*>(parts[0].iov_base) + done, parts[0].iov_len - done};
     const std::int64_t count = system().read(descriptor_, done == 0 ? parts : std::span(&rest, 1), offset);
-    if (count == -EINTR) continue;
+    if (count == -EINTR || (count < 0 && !std::exchange(retried, true))) continue;
     if (count < 0) throw folder_.read_error(to_error(count));
     if (count == 0) throw folder_.damage_error("a file was cut short");
     offset += count;

@@ -21,7 +21,7 @@ struct alignas(kSectorBytes) Sector {
 };
 
 // An open file of the store, which any thread may use. Transfers go on after interruptions and short counts.
-// A read that fails is a DamageError, and any other failure a StoreError.
+// A read that fails twice is a DamageError, and any other failure a StoreError.
 class File {
  public:
   // A file for pages that has no name, so that its room comes back however the process ends.

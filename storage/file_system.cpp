@@ -14,6 +14,11 @@
 namespace longreach::storage {
 namespace {
 
+// They are set again after creation, since a umask can take away the owner's own rights. A file system that
+// has no modes refuses that, and is used all the same.
+constexpr mode_t kFileMode = S_IRUSR | S_IWUSR;
+constexpr mode_t kFolderMode = S_IRWXU;
+
 template <class Result>
 Result or_errno(Result result) {
   return result < 0 ? -errno : result;
@@ -27,7 +32,9 @@ FileSystem& FileSystem::real() {
 }
 
 int FileSystem::open(const std::filesystem::path& path, int flags) {
-  return or_errno(::open(path.c_str(), flags | O_CLOEXEC, S_IRUSR | S_IWUSR));
+  const int result = or_errno(::open(path.c_str(), flags | O_CLOEXEC, kFileMode));
+  if (result >= 0 && (flags & O_CREAT) != 0) fchmod(result, kFileMode);
+  return result;
 }
 
 void FileSystem::close(int descriptor) { ::close(descriptor); }
@@ -50,7 +57,9 @@ int FileSystem::resize(int descriptor, std::int64_t size) { return or_errno(ftru
 int FileSystem::sync(int descriptor) { return or_errno(fsync(descriptor)); }
 
 int FileSystem::make_folder(const std::filesystem::path& path) {
-  return or_errno(mkdir(path.c_str(), S_IRWXU));
+  const int result = or_errno(mkdir(path.c_str(), kFolderMode));
+  if (result == 0) chmod(path.c_str(), kFolderMode);
+  return result;
 }
 
 int FileSystem::list(const std::filesystem::path& folder, std::vector<std::string>& names) {

@@ -46,9 +46,7 @@ void Folder::make(const std::filesystem::path& name) const {
     make(whole.parent_path());
     result = file_system_.make_folder(whole);
   }
-  if (result == -EEXIST) return;
-  check(result);
-  sync(whole.parent_path());
+  if (result != -EEXIST) check(result);
 }
 
 std::vector<std::string> Folder::list(const std::filesystem::path& name) const {
@@ -70,6 +68,19 @@ void Folder::sync(const std::filesystem::path& name) const {
   const File folder(*this, name, O_RDONLY | O_DIRECTORY);
   // Some network file systems cannot sync a folder, and have no need to.
   if (const int result = file_system_.sync(folder.descriptor()); result != -EINVAL) check(result);
+}
+
+void Folder::sync_path() const {
+  for (std::filesystem::path above = std::filesystem::absolute(path_); above.has_relative_path();) {
+    above = above.parent_path();
+    try {
+      sync(above);
+    } catch (const StoreError& error) {
+      // Then the store did not make this folder, nor any above it.
+      if (error.cause().value() == EACCES || error.cause().value() == EROFS) return;
+      throw;
+    }
+  }
 }
 
 StoreError Folder::write_error(std::error_code cause) const {

@@ -31,7 +31,7 @@ class Folder {
   // The flags for opening a file of pages.
   int page_flags() const;
 
-  // Makes a folder and those that lead to it, private to their owner. What it makes is durable.
+  // Makes a folder and those that lead to it, private to their owner.
   void make(const std::filesystem::path& name) const;
   // Sorted. A missing folder has no names.
   std::vector<std::string> list(const std::filesystem::path& name) const;
@@ -40,6 +40,8 @@ class Folder {
   void remove(const std::filesystem::path& name) const;
   // Makes the entries of a folder durable.
   void sync(const std::filesystem::path& name) const;
+  // Makes the way to the store's folder durable, whichever command made it.
+  void sync_path() const;
 
   StoreError write_error(std::error_code cause) const;
   DamageError read_error(std::error_code cause) const;

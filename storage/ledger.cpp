@@ -8,26 +8,37 @@
 namespace longreach::storage {
 namespace {
 
-// Four folders, the marker, and RocksDB's options, manifest, log and tables at a sector or two each.
+// Four folders, the marker, and RocksDB's manifests and tables at a sector or two each.
 constexpr std::int64_t kFixedOverheadBytes = 256 << 10;
-// A page takes about 80 bytes of records, which may be in the log, a table and a merged table at once.
+// A page's record takes about 64 bytes, and may be in a table and a merged table at once. Its key takes 16 in
+// its context's record, which may be in each of six tables. A context's own fields and folder entry count as
+// a page.
 constexpr std::int64_t kOverheadBytesPerPage = 256;
 
 std::int64_t bytes_of(const Ledger::Context& context) {
   return (context.input_bytes / kSectorBytes + 1) * kSectorBytes +
-         std::ssize(context.record.keys) * kOverheadBytesPerPage;
+         (std::ssize(context.record.keys) + 1) * kOverheadBytesPerPage;
 }
 
 }  // namespace
 
 std::int64_t overhead_bytes(std::int64_t pages) {
-  return kFixedOverheadBytes + kSectorBytes + pages * kOverheadBytesPerPage;
+  return kFixedOverheadBytes + kSectorBytes + (pages + 1) * kOverheadBytesPerPage;
 }
 
 Ledger::Ledger(const Folder& folder, Catalogue& catalogue)
     : folder_(folder), catalogue_(catalogue), pages_(catalogue.pages()) {
   load_segments();
   load_contexts();
+  // A removal may have had no room to erase its names. No one misses those pages.
+  for (const Digest& key : unowned(lost_)) lost_.erase(key);
+}
+
+std::set<Digest> Ledger::unowned(std::set<Digest> keys) const {
+  for (const auto& [id, context] : contexts_) {
+    for (const Digest& key : context.record.keys) keys.erase(key);
+  }
+  return keys;
 }
 
 void Ledger::load_segments() {
@@ -102,12 +113,9 @@ std::int64_t Ledger::drop_page(const Digest& key) {
 }
 
 void Ledger::sweep() {
-  std::set<Digest> unowned;
-  for (const auto& [key, page] : pages_) unowned.insert(unowned.end(), key);
-  for (const auto& [id, context] : contexts_) {
-    for (const Digest& key : context.record.keys) unowned.erase(key);
-  }
-  for (const Digest& key : unowned) drop_page(key);
+  std::set<Digest> keys;
+  for (const auto& [key, page] : pages_) keys.insert(keys.end(), key);
+  for (const Digest& key : unowned(std::move(keys))) drop_page(key);
 }
 
 void Ledger::evict(std::int64_t target) {
@@ -136,6 +144,11 @@ void Ledger::evict(std::int64_t target) {
 }
 
 void Ledger::commit() {
+  commit_files();
+  catalogue_.commit();
+}
+
+void Ledger::commit_files() {
   remove_unfinished_input(folder_);
   for (const ContextId id : dropped_) folder_.remove(input_name(id));
   if (!std::exchange(dropped_, {}).empty()) folder_.sync(kInputsFolder);
@@ -152,7 +165,6 @@ void Ledger::commit() {
     return true;
   });
   if (removed > 0) folder_.sync(kSegmentsFolder);
-  catalogue_.commit();
 }
 
 }  // namespace longreach::storage

@@ -27,7 +27,7 @@ class Ledger {
 
   const std::map<ContextId, Context>& contexts() const { return contexts_; }
   const std::map<Digest, PageRecord>& pages() const { return pages_; }
-  // Whether the catalogue named this page, but its file is gone or too short.
+  // Whether a context has this page and the catalogue named it, but its file is gone or too short.
   bool is_lost(const Digest& key) const { return lost_.contains(key); }
   // Whether nothing lies, or is to be written, after this place in its segment.
   bool ends_segment(const Place& place) const;
@@ -46,6 +46,8 @@ class Ledger {
 
   // Files go first, so that it works on a full disk. A crash in between leaves only names that are lost.
   void commit();
+  // The first half of commit().
+  void commit_files();
 
  private:
   struct Segment {
@@ -59,6 +61,8 @@ class Ledger {
 
   void load_segments();
   void load_contexts();
+  // Those that no context has.
+  std::set<Digest> unowned(std::set<Digest> keys) const;
   // Returns the bytes that this frees.
   std::int64_t drop_page(const Digest& key);
 

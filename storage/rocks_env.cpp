@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <rocksdb/env.h>
 #include <rocksdb/file_system.h>
+#include <rocksdb/system_clock.h>
 
 #include <algorithm>
 
@@ -18,6 +19,9 @@ using rocksdb::IOStatus;
 using rocksdb::Slice;
 using Debug = rocksdb::IODebugContext*;
 using Path = const std::string&;
+
+// Opening a table takes half a dozen small reads, and most tables are no larger than this.
+constexpr std::uint64_t kSmallFileBytes = 16 << 10;
 
 // No exception may pass through RocksDB.
 template <class Action>
@@ -36,14 +40,22 @@ IOStatus attempt(const Action& action) {
 
 class RandomReader final : public rocksdb::FSRandomAccessFile {
  public:
-  RandomReader(const Folder& folder, Path name) : file_(folder, name, O_RDONLY), size_(file_.size()) {}
+  RandomReader(const Folder& folder, Path name) : file_(folder, name, O_RDONLY), size_(file_.size()) {
+    if (size_ > kSmallFileBytes) return;
+    whole_.resize(size_);
+    file_.read(room_of(whole_), 0);
+  }
 
   IOStatus Read(std::uint64_t offset, std::size_t count, const IOOptions&, Slice* result, char* scratch,
                 Debug) const override {
     count = std::min(count, size_ - std::min(offset, size_));
     *result = {};
     return attempt([&] {
-      file_.read(std::as_writable_bytes(std::span(scratch, count)), static_cast<std::int64_t>(offset));
+      if (size_ > kSmallFileBytes) {
+        file_.read(std::as_writable_bytes(std::span(scratch, count)), static_cast<std::int64_t>(offset));
+      } else if (count > 0) {
+        whole_.copy(scratch, count, offset);
+      }
       *result = {scratch, count};
     });
   }
@@ -51,6 +63,7 @@ class RandomReader final : public rocksdb::FSRandomAccessFile {
  private:
   File file_;
   std::uint64_t size_;
+  std::string whole_;
 };
 
 class SequentialReader final : public rocksdb::FSSequentialFile {
@@ -127,6 +140,8 @@ class Files final : public rocksdb::FileSystem {
   }
   IOStatus NewWritableFile(Path name, const FileOptions&, std::unique_ptr<rocksdb::FSWritableFile>* result,
                            Debug) override {
+    // RocksDB does without its record of the options, which would cost more than the commit.
+    if (name.find("/OPTIONS-") != std::string::npos) return IOStatus::NotSupported();
     return attempt([&] { *result = std::make_unique<Writer>(folder_, name); });
   }
   IOStatus NewDirectory(Path name, const IOOptions&, std::unique_ptr<rocksdb::FSDirectory>* result,
@@ -152,7 +167,12 @@ class Files final : public rocksdb::FileSystem {
     return attempt([&] { folder_.make(name); });
   }
   IOStatus RenameFile(Path from, Path to, const IOOptions&, Debug) override {
-    return attempt([&] { folder_.rename(from, to); });
+    return attempt([&] {
+      // RocksDB takes it that the entry of a new manifest reaches the disk before the rename that points to
+      // it.
+      folder_.sync(std::filesystem::path(to).parent_path());
+      folder_.rename(from, to);
+    });
   }
   IOStatus DeleteFile(Path name, const IOOptions&, Debug) override {
     return attempt([&] { folder_.remove(name); });
@@ -179,10 +199,29 @@ class Files final : public rocksdb::FileSystem {
   const Folder& folder_;
 };
 
+// After a failure RocksDB sleeps for a second, which would only keep the store locked.
+class Sleepless final : public rocksdb::SystemClockWrapper {
+ public:
+  Sleepless() : SystemClockWrapper(Default()) {}
+
+  const char* Name() const override { return "longreach"; }
+  void SleepForMicroseconds(int) override {}
+};
+
+class Environment final : public rocksdb::EnvWrapper {
+ public:
+  explicit Environment(const std::shared_ptr<Files>& files) : EnvWrapper(rocksdb::NewCompositeEnv(files)) {
+    file_system_ = files;
+    system_clock_ = std::make_shared<Sleepless>();
+  }
+
+  const char* Name() const override { return "longreach"; }
+};
+
 }  // namespace
 
 std::unique_ptr<rocksdb::Env> make_rocks_env(const Folder& folder) {
-  return rocksdb::NewCompositeEnv(std::make_shared<Files>(folder));
+  return std::make_unique<Environment>(std::make_shared<Files>(folder));
 }
 
 }  // namespace longreach::storage

@@ -17,6 +17,8 @@ namespace longreach::storage {
 
 inline constexpr const char* kSegmentsFolder = "segments";
 inline constexpr std::int64_t kPageHeaderBytes = kSectorBytes;
+// The rest of a header is two digests, a length and a checksum.
+inline constexpr std::int64_t kMostPageTokens = (kPageHeaderBytes - 48) / sizeof(std::int32_t);
 
 // Both are part of the file's name, so that its slots can be found whatever is damaged.
 struct SegmentId {

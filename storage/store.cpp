@@ -34,6 +34,20 @@ StoredContext describe(const Folder& folder, const Ledger& ledger, ContextId id)
   return context;
 }
 
+// A removal that failed may have cut or deleted segments, and not synced them.
+void sync_segments(const Folder& folder) {
+  for (const SegmentId& id : list_segments(folder)) File(folder, id.name(), O_RDONLY).sync();
+  folder.sync(kSegmentsFolder);
+}
+
+// On a full disk the catalogue keeps its hashes of what was removed, until a later commit finds them lost.
+void forget(Catalogue& catalogue) try {
+  catalogue.commit();
+  catalogue.scrub();
+} catch (const StoreError& error) {
+  if (!error.disk_full()) throw;
+}
+
 }  // namespace
 
 Store::Store(std::filesystem::path path, Warn warn, FileSystem& file_system)
@@ -42,10 +56,11 @@ Store::Store(std::filesystem::path path, Warn warn, FileSystem& file_system)
 std::vector<StoredContext> Store::list() const {
   std::vector<StoredContext> contexts;
   if (!store_exists(folder_)) return contexts;
-  transact(folder_, warn_, [&](const Transaction& transaction) {
+  const auto describe_all = [&](const Transaction& transaction) {
     const Ledger ledger(folder_, transaction.catalogue);
     for (const auto& [id, context] : ledger.contexts()) contexts.push_back(describe(folder_, ledger, id));
-  });
+  };
+  transact(folder_, warn_, describe_all, Work::kHousekeeping);
   std::ranges::stable_sort(contexts, std::greater(), &StoredContext::last_use);
   return contexts;
 }
@@ -61,7 +76,7 @@ Input Store::read(std::uint64_t id) const {
 
 void Store::remove(std::span<const std::uint64_t> ids) const {
   if (!store_exists(folder_)) return;
-  transact(folder_, warn_, [&](const Transaction& transaction) {
+  const auto remove_all = [&](const Transaction& transaction) {
     Ledger ledger(folder_, transaction.catalogue);
     for (const ContextId id : ids) {
       if (ledger.contexts().contains(id) && ledger.contexts().at(id).in_use) {
@@ -71,8 +86,11 @@ void Store::remove(std::span<const std::uint64_t> ids) const {
       ledger.drop(id);
     }
     ledger.sweep();
-    ledger.commit();
-  });
+    ledger.commit_files();
+    sync_segments(folder_);
+    forget(transaction.catalogue);
+  };
+  transact(folder_, warn_, remove_all, Work::kHousekeeping);
 }
 
 // The reading is done without the lock, so a page that fails counts only if it still has the same place.

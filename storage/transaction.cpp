@@ -28,7 +28,8 @@ constexpr auto kLongestWait = 120s;
 constexpr auto kRetry = 2ms;
 
 std::string marker_text(std::uint64_t seed) {
-  return fmt::format("{}{}\nseed {:016x}\n", kMarkerStart, kFormatVersion, seed);
+  const std::string lines = fmt::format("{}{}\nseed {:016x}\n", kMarkerStart, kFormatVersion, seed);
+  return fmt::format("{}check {:016x}\n", lines, Hasher().add_bytes(bytes_of(lines)).digest().low);
 }
 
 // Returns the seed, or nothing if the marker is missing or damaged.
@@ -49,20 +50,20 @@ std::optional<std::uint64_t> read_marker(const Folder& folder) {
                     folder.path().string(), version, kFormatVersion));
   }
   std::uint64_t seed = 0;
-  const auto digits = std::from_chars(text.data() + text.rfind(' ') + 1, end, seed, 16);
-  if (version != kFormatVersion || digits.ec != std::errc()) return std::nullopt;
+  std::from_chars(text.data() + std::min(text.size(), marker_text(0).find("seed ") + 5), end, seed, 16);
+  if (text != marker_text(seed)) return std::nullopt;
   return seed;
 }
 
 std::uint64_t write_marker(const Folder& folder) {
   std::random_device entropy;
   const std::uint64_t seed = std::uniform_int_distribution<std::uint64_t>()(entropy);
+  folder.sync_path();
   folder.remove(kUnfinishedMarker);
   const File file(folder, kUnfinishedMarker, O_WRONLY | O_CREAT | O_EXCL);
   file.write(bytes_of(marker_text(seed)), 0);
   file.sync();
   folder.rename(kUnfinishedMarker, kMarker);
-  folder.sync({});
   return seed;
 }
 
@@ -88,11 +89,21 @@ File lock_store(const Folder& folder, const Warn& warn) {
   }
 }
 
+// Returns false if the disk is full, and the work can go on all the same.
+bool try_rebuild(const Folder& folder, Work work) try {
+  Catalogue::rebuild(folder);
+  return true;
+} catch (const StoreError& error) {
+  if (!error.disk_full() || work != Work::kHousekeeping) throw;
+  return false;
+}
+
 }  // namespace
 
 bool store_exists(const Folder& folder) { return read_marker(folder) || !list_inputs(folder).empty(); }
 
-void transact(const Folder& folder, const Warn& warn, const std::function<void(const Transaction&)>& body) {
+void transact(const Folder& folder, const Warn& warn, const std::function<void(const Transaction&)>& body,
+              Work work) {
   read_marker(folder);  // A newer store is refused before anything is made in it.
   folder.make(kInputsFolder);
   folder.make(kSegmentsFolder);
@@ -113,7 +124,10 @@ void transact(const Folder& folder, const Warn& warn, const std::function<void(c
   try {
     return run();
   } catch (const CatalogueError&) {
-    Catalogue::rebuild(folder);
+    if (!try_rebuild(folder, work)) {
+      Catalogue catalogue(folder, Catalogue::Transient{});
+      return body({catalogue, *seed});
+    }
   }
   if (!list_inputs(folder).empty()) {
     warn(fmt::format("the catalogue of the store in {} was missing or damaged, and has been rebuilt",

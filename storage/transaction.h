@@ -17,8 +17,15 @@ struct Transaction {
   std::uint64_t seed;  // Of this store's keys.
 };
 
+enum class Work {
+  kAny,
+  kHousekeeping,  // It names no page, and so can do without a catalogue if the disk has no room to rebuild
+                  // one.
+};
+
 // Runs `body` with the store to itself, among all threads and processes; so it must be short. The store is
 // made if need be. If the catalogue fails, it is rebuilt, with a warning, and `body` runs once more.
-void transact(const Folder& folder, const Warn& warn, const std::function<void(const Transaction&)>& body);
+void transact(const Folder& folder, const Warn& warn, const std::function<void(const Transaction&)>& body,
+              Work work = Work::kAny);
 
 }  // namespace longreach::storage
