@@ -12,7 +12,7 @@
 #include <thread>
 
 #include "storage/checksum.h"
-#include "storage/segments.h"
+#include "storage/spill.h"
 #include "storage/write_queue.h"
 #include "tests/storage/faulty_file_system.h"
 #include "tests/support/temp_dir.h"
@@ -48,15 +48,18 @@ bool refuse_system_call(unsigned number, unsigned error) {
 
 class Storage : public testing::Test {
  protected:
-  Folder open_folder() { return {faults, path, warnings.sink()}; }
+  const Folder& open_folder() {
+    prepared.emplace(path, faults).prepare(warnings.sink());
+    return *prepared;
+  }
 
   // Writes numbered sectors, and reads them back through a full queue, in pairs that swap places.
   void expect_round_trip(std::int64_t offset = 0) {
-    const Folder folder = open_folder();
+    const Folder& folder = open_folder();
     const File file(folder);
     std::vector<Sector> sectors(2 * ReadQueue::kDepth);
     for (std::int64_t i = 0; i < std::ssize(sectors); ++i) sectors[i] = sector_of(i + 1);
-    ASSERT_FALSE(file.write(std::as_bytes(std::span(sectors)), offset));
+    file.write(std::as_bytes(std::span(sectors)), offset);
     std::ranges::fill(sectors, Sector{});
 
     std::vector<iovec> parts(sectors.size());
@@ -76,6 +79,7 @@ class Storage : public testing::Test {
   std::filesystem::path path = temp.path() / "cache" / "store";
   test::FaultyFileSystem faults;
   test::Warnings warnings;
+  std::optional<Folder> prepared;
 };
 
 TEST_F(Storage, ReadsBackPastFourGibibytes) { expect_round_trip(5 * kGiB); }
@@ -139,7 +143,7 @@ TEST_F(Storage, GoesOnAfterShortTransfersAndInterruptions) {
 TEST_F(Storage, FilesArePrivateAndHaveNoNameToLeaveBehind) {
   for (const bool refuse_nameless : {false, true}) {
     faults.refuse_nameless = refuse_nameless;
-    const Folder folder = open_folder();
+    const Folder& folder = open_folder();
     const File file(folder);
     struct stat status {};
     ASSERT_EQ(fstat(file.descriptor(), &status), 0);
@@ -159,13 +163,13 @@ TEST_F(Storage, AFolderThatCannotBeUsedIsRefusedWithoutAWarning) {
   EXPECT_EQ(warnings.about(""), 0);
 }
 
-TEST_F(Storage, SegmentsKeepToTheCapAndReuseWhatIsFreed) {
-  const Folder folder = open_folder();
-  Segments segments(folder, {.extent_bytes = 3 * kGiB, .cap_bytes = 23 * kGiB});
+TEST_F(Storage, ASpillKeepsToItsCapAndReusesWhatIsFreed) {
+  const Folder& folder = open_folder();
+  Spill spill(folder, {.extent_bytes = 3 * kGiB, .cap_bytes = 23 * kGiB});
   std::vector<Extent> extents(7);
   for (std::int64_t i = 0; i < std::ssize(extents); ++i) {
-    extents[i] = segments.allocate();
-    ASSERT_FALSE(extents[i].file().write(sector_of(i).bytes, extents[i].offset()));
+    extents[i] = spill.allocate();
+    extents[i].file().write(sector_of(i).bytes, extents[i].offset());
   }
   for (std::int64_t i = 0; i < std::ssize(extents); ++i) {
     Sector sector{};
@@ -174,22 +178,22 @@ TEST_F(Storage, SegmentsKeepToTheCapAndReuseWhatIsFreed) {
     EXPECT_TRUE(holds(sector, i)) << i;
   }
   EXPECT_NE(&extents[4].file(), &extents[5].file());
-  EXPECT_TRUE(throws_with<StoreError>([&] { segments.allocate(); }, {"cap", "--disk"}));
+  EXPECT_TRUE(throws_with<StoreError>([&] { spill.allocate(); }, {"cap", "--disk"}));
 
   extents[3] = {};
-  EXPECT_EQ(segments.used_bytes(), 18 * kGiB);
-  EXPECT_EQ(segments.allocate().offset(), 9 * kGiB);
+  EXPECT_EQ(spill.used_bytes(), 18 * kGiB);
+  EXPECT_EQ(spill.allocate().offset(), 9 * kGiB);
 }
 
 TEST_F(Storage, WritesReportTheirOutcomesInOrder) {
-  const Folder folder = open_folder();
+  const Folder& folder = open_folder();
   const File file(folder);
   const Sector sector = sector_of(1);
   WriteQueue queue;
   faults.hold_writes();
   faults.writes_until_error = 1;
-  queue.push({&file, 0, sector.bytes});
-  queue.push({&file, kSectorBytes, sector.bytes});
+  queue.push([&] { return file.try_write(sector.bytes, 0); });
+  queue.push([&] { return file.try_write(sector.bytes, kSectorBytes); });
   EXPECT_FALSE(queue.ready());
   faults.release_writes();
   EXPECT_FALSE(queue.pop());
