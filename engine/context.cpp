@@ -54,6 +54,9 @@ struct Context::State {
                       const Observer& observer) {
     const std::int64_t total = std::ssize(tokens);
     std::int64_t reused = 0;
+    for (std::int64_t page = 0; chain && page < chain->size(); ++page)
+      reused += chain->found(page) ? kPageTokens : 0;
+    std::int64_t done = reused;
     for_each_chunk(tokens, [&](std::span<const Token> chunk, bool /*last*/) {
       const bool whole = chunk.size() == kPageTokens;
       const std::int64_t index = std::ssize(sequence.pages);
@@ -61,10 +64,9 @@ struct Context::State {
       if (page && chain->found(index)) {
         add_page(std::move(page), chunk);
         sequence.size += kPageTokens;
-        reused += kPageTokens;
         return;
       }
-      observer.progress({Stage::kIngest, {}, chunk.data() - tokens.data(), total});
+      observer.progress({Stage::kIngest, {}, std::exchange(done, done + std::ssize(chunk)), total});
       append({chunk, whole ? Purpose::kIngest : Purpose::kScratch, Until::kStored}, observer,
              std::move(page));
     });
@@ -148,7 +150,13 @@ std::int64_t Context::keep(std::span<const Token> tokens, Input input, const Obs
                                              observer.warn);
     if (chain->lost() > 0) warn_of_damage(engine, observer);
   }
-  return state_->ingest(tokens, chain, observer);
+  try {
+    return state_->ingest(tokens, chain, observer);
+  } catch (...) {
+    // A queued write would hold the chain open, and its room with it, after this context has gone.
+    engine.tiers.settle();
+    throw;
+  }
 }
 
 std::span<const float> Context::extend(std::span<const Token> tokens, const Observer& observer) {

@@ -21,6 +21,18 @@ const char* name_of(kernels::DType type) {
   return kNames[static_cast<int>(type)];
 }
 
+// A store that is too new, or cannot be written, is refused before the download.
+void try_store(const std::filesystem::path& path) {
+  try {
+    storage::Folder folder(path);
+    storage::store_exists(folder);
+    folder.prepare({});
+  } catch (const storage::StoreError& error) {
+    throw storage::StoreError(fmt::format("{} To keep nothing, add --no-store.", error.what()),
+                              error.cause());
+  }
+}
+
 }  // namespace
 
 Engine::Parts::Parts(const models::DecoderConfig& decoder_config, std::unique_ptr<kernels::Device> opened,
@@ -49,8 +61,7 @@ Engine::Engine(const Model& model, const EngineOptions& options, std::int64_t to
   // A plan that cannot fit is refused before the download. The tensors then have the last word on their type.
   const Plan draft =
       make_plan(config, config.stored_type.value_or(kernels::DType::kBF16), options, tokens, *device);
-  if (draft.tiers.kept_bytes > 0)
-    storage::store_exists(storage::Folder(options.store));  // So is a newer store.
+  if (draft.tiers.kept_bytes > 0) try_store(options.store);
   const models::TensorFiles tensors(model.parts().files, download_progress(observer));
   Plan plan = make_plan(config, models::check_tensors(config, tensors), options, tokens, *device);
 

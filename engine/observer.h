@@ -9,7 +9,7 @@ namespace longreach {
 enum class Stage {
   kDownload,  // Bytes of the file that `subject` names.
   kLoad,      // Bytes of weights.
-  kIngest,    // Tokens of the context.
+  kIngest,    // Tokens of the context. Those found in the store count from the start.
   kAnswer,    // Tokens of the context that a question, its passages or its answer extend; `total` is 0.
   kRepair,    // Tokens of damaged pages that have been computed again; `total` is 0.
   kVerify,    // Bytes of the store.

@@ -35,8 +35,12 @@ void PageWriter::write(const std::shared_ptr<StoredPage>& page) {
 }
 
 void PageWriter::flush() {
-  while (queue_.size() > 0) retire_oldest();
+  drain();
   report();
+}
+
+void PageWriter::drain() {
+  while (queue_.size() > 0) retire_oldest();
 }
 
 void PageWriter::poll() {

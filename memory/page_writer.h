@@ -33,6 +33,8 @@ class PageWriter {
 
   // Takes in the outcomes that are known, without waiting.
   void poll();
+  // Waits for all the outcomes, and takes them in.
+  void drain();
   // Throws storage::StoreError if the write of `page` is known to have failed.
   void check(const StoredPage& page) const;
 

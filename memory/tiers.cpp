@@ -134,6 +134,12 @@ class Tiers::State {
     if (disk_) disk_->writer.flush();
   }
 
+  void settle() {
+    if (!disk_) return;
+    disk_->writer.drain();
+    disk_->loader.drain();
+  }
+
   // `request(i)` gives the i-th of `count` items, all of one kind: records, or blocks.
   template <class Requests>
   Fetch fetch(const LayerFormat& layer, bool records, std::size_t count, Requests request) {
@@ -294,6 +300,8 @@ void Tiers::write(const Page& page, const std::byte* blocks, const std::byte* sk
 }
 
 void Tiers::flush() { state_->flush(); }
+
+void Tiers::settle() { state_->settle(); }
 
 Fetch Tiers::fetch_blocks(std::int64_t layer, std::span<const BlockRequest> requests) {
   const LayerFormat& format = state_->layer(layer);

@@ -108,6 +108,8 @@ class Tiers {
 
   // Waits for the queued writes, and throws storage::StoreError if one failed and write() has not said so.
   void flush();
+  // Waits for the queued writes and reads, and leaves their failures for later calls to report.
+  void settle();
 
   // Both start reading all that they miss and return at once. They throw CapacityError if that takes more
   // slots than are unpinned, and storage::StoreError on a miss in a page whose write failed. Blocks take no

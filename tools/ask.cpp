@@ -61,7 +61,13 @@ struct Interview {
 
   Answer ask(const std::string& question, const std::function<void(std::string_view)>& on_text) const {
     console.set_status("Answering...");
-    Answer answer = reader.ask(question, on_text, observer);
+    // Once the answer has begun, the status line of a repair would overwrite it.
+    Observer answering = observer;
+    const auto on_piece = [&](std::string_view piece) {
+      answering.progress = [](const Progress&) { check_interrupt(); };
+      on_text(piece);
+    };
+    Answer answer = reader.ask(question, on_piece, answering);
     console.clear_status();
     return answer;
   }

@@ -126,16 +126,11 @@ void announce_ingest(Console& console, std::int64_t tokens, std::int64_t stored,
   if (tokens < kLongIngestTokens) return;
   const std::string path = printable_line(store.native());
   const std::int64_t disk = engine.tier_use().disk_capacity;
-  if (stored == 0) {
-    console.note(fmt::format("Reading {} tokens, which need {} disk in {}", format_count(tokens),
-                             disk > 0 ? format_size(disk) + " of" : "no", path));
-  } else if (tokens - stored < kLongIngestTokens) {
-    console.note(
-        fmt::format("Found {} of {} tokens in {}", format_count(stored), format_count(tokens), path));
-  } else {
-    console.note(fmt::format("Reading on from token {} of {}, which need {} of disk in {}",
-                             format_count(stored), format_count(tokens), format_size(disk), path));
-  }
+  const std::string need = fmt::format("need {} disk", disk > 0 ? format_size(disk) + " of" : "no");
+  if (stored == 0)
+    return console.note(fmt::format("Reading {} tokens, which {} in {}", format_count(tokens), need, path));
+  console.note(fmt::format("Found {} of {} tokens in {}{}", format_count(stored), format_count(tokens), path,
+                           tokens - stored < kLongIngestTokens ? "" : "; in all they " + need));
 }
 
 }  // namespace longreach::tools

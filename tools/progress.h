@@ -43,8 +43,8 @@ class ProgressMeter {
   double next_report_ = 0;
 };
 
-// Before a long ingest, says how long it is and how much disk it takes, and where. The first `stored`
-// tokens need no reading.
+// Before a long ingest, says how long it is and how much disk it takes, and where. Of its tokens,
+// `stored` need no reading.
 void announce_ingest(Console& console, std::int64_t tokens, std::int64_t stored, const Engine& engine,
                      const std::filesystem::path& store);
 

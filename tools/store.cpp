@@ -205,6 +205,7 @@ void require_usage(bool right, const char* usage) {
 void run(const StoreCommand& command, Console& console) {
   const Keeper keeper(command, console);
   const std::size_t targets = command.targets.size();
+  require_usage(std::ranges::count(command.targets, "") == 0, "an id or a file's name is empty");
   switch (command.action) {
     case StoreCommand::Action::kList:
       require_usage(targets == 0 && !command.all, "'store ls' takes no id, file or --all");

@@ -1,6 +1,7 @@
 """The store, as `ask` fills it and `store` looks after it. All on synthetic weights."""
 
 import datetime
+import json
 import re
 import shutil
 import signal
@@ -110,7 +111,9 @@ def test_rm_removes_nothing_if_one_name_is_wrong(longreach, ask, diary):
     assert longreach.json("store", "ls") == []
 
 
-@pytest.mark.parametrize("arguments", [[], ["list"], ["rm"], ["rm", "x", "--all"], ["ls", "x"], ["cat"]])
+@pytest.mark.parametrize(
+    "arguments", [[], ["list"], ["rm"], ["rm", "x", "--all"], ["ls", "x"], ["cat"], ["rm", ""], ["cat", ""]]
+)
 def test_wrong_usage(longreach, arguments):
     assert "store --help" in longreach.error("store", *arguments, status=2)
 
@@ -133,7 +136,7 @@ def test_verify_finds_damage_and_the_next_ask_repairs_it(longreach, ask, diary):
 
     result = longreach.run(*ask, book, "--json", "--quiet")
     assert result.stderr.count("warning: ") == result.stderr.count("computed again") == 1
-    assert longreach.json(*ask, book)[0]["answer"] == first["answer"]
+    assert json.loads(result.stdout)["answer"] == first["answer"]
     longreach.run("store", "verify")
 
 
@@ -164,6 +167,12 @@ def test_a_text_that_cannot_fit_is_refused_with_its_size(longreach, ask, diary):
     size = re.search(r"Use --disk (\w+)", longreach.error(*ask, book, "--disk", "2M"))[1]
     assert not longreach.store.exists()
     longreach.run(*ask, book, "--disk", size)
+
+
+def test_a_store_that_cannot_be_made_names_the_way_out(longreach, ask, diary):
+    book = diary(30)
+    assert "--no-store" in longreach.error(*ask, book, "--store", book / "below")
+    longreach.run(*ask, book, "--store", book / "below", "--no-store")
 
 
 def test_a_newer_format_is_refused_and_left_alone(longreach, ask, diary):
@@ -207,9 +216,9 @@ def test_a_context_in_use_is_neither_removed_nor_evicted(longreach, ask, diary):
     longreach.run("store", "rm", book)
 
 
-@pytest.mark.parametrize("made", sorted((Path(__file__).parent.parent / "storage" / "stores").glob("[0-9]*")))
-def test_the_store_of_each_format_opens_whole(longreach, made):
-    shutil.copytree(made, longreach.store)
+@pytest.mark.parametrize("version", ["1"])
+def test_the_store_of_each_format_opens_whole(longreach, version):
+    shutil.copytree(Path(__file__).parent.parent / "storage" / "stores" / version, longreach.store)
     contexts = longreach.json("store", "verify")
     parts = [part for context in contexts for part in longreach.json("store", "cat", context["id"])]
     assert {part["role"] for part in parts if part["text"]} == {"document", "system", "user", "assistant"}

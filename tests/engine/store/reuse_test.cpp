@@ -53,12 +53,14 @@ TEST_F(Reuse, PagesAreReusedUpToTheFirstTokenThatDiffers) {
 
 TEST_F(Reuse, ACancelledIngestKeepsEveryPageThatItFinished) {
   struct Cancelled {};
+  options.disk_bytes = 5 << 20;  // Room for one copy, so each try must give back what it reserved.
+  Engine engine(*model, Session::with_kept(options, kWhole), 2000);
   for (const std::int64_t stop : {256, 1024, 1280}) {
-    Engine engine(*model, Session::with_kept(options, kWhole), 2000);
     const Observer impatient{.progress = [&](const Progress& progress) {
       if (progress.done == stop) throw Cancelled();
     }};
     EXPECT_THROW(Context(engine).keep(tokens, {}, impatient), Cancelled);
+    EXPECT_FALSE(store().list().at(0).in_use);
   }
   const Session resumed = start();
   EXPECT_EQ(resumed.cached, 1280);
