@@ -163,8 +163,8 @@ ChatTemplate::~ChatTemplate() = default;
 
 bool ChatTemplate::present() const { return contents_->program.has_value(); }
 
-std::vector<Segment> ChatTemplate::render(std::span<const Message> messages,
-                                          bool add_generation_prompt) const {
+std::vector<Segment> ChatTemplate::render(std::span<const Message> messages, bool add_generation_prompt,
+                                          std::time_t now) const {
   const std::optional<jinja::Block>& program = contents_->program;
   if (!program) {
     throw ModelError(
@@ -180,7 +180,7 @@ std::vector<Segment> ChatTemplate::render(std::span<const Message> messages,
     values.push_back(Value::markup(text));
   }
   try {
-    return jinja::render(*program, jinja::Collection(names, values));
+    return jinja::render(*program, jinja::Collection(names, values), now);
   } catch (const jinja::Refusal& refusal) {
     throw ModelError(
         fmt::format("The model's chat template refuses these messages: {}\nChange their roles or their "

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ctime>
 #include <filesystem>
 #include <memory>
 #include <optional>
@@ -39,8 +40,10 @@ class ChatTemplate {
 
   // What the template wrote is markup. What came from a message is not, whatever the template did to it,
   // except for the roles system, user, assistant and tool. Segments alternate in kind, and none is empty.
-  // Throws ModelError if there is no template, or if it fails or refuses these messages.
-  std::vector<Segment> render(std::span<const Message> messages, bool add_generation_prompt) const;
+  // `now` is for templates that print the date. Throws ModelError if there is no template, or if it fails or
+  // refuses these messages.
+  std::vector<Segment> render(std::span<const Message> messages, bool add_generation_prompt,
+                              std::time_t now = std::time(nullptr)) const;
 
   std::optional<std::string> bos_token() const;
   std::optional<std::string> eos_token() const;

@@ -96,8 +96,7 @@ Value mapping(Kind kind, const Arguments& arguments) {
   return {kind, std::move(result)};
 }
 
-Value strftime_now(const Text& format) {
-  const std::time_t now = std::time(nullptr);
+Value strftime_now(const Text& format, std::time_t now) {
   std::tm local{};
   localtime_r(&now, &local);
   std::array<char, 1024> buffer{};
@@ -177,12 +176,12 @@ bool is_global(std::string_view name) {
          name == "raise_exception";
 }
 
-Value call_global(const Arguments& arguments) {
+Value call_global(const Arguments& arguments, std::time_t now) {
   const std::string_view name = arguments.callee;
   if (name == "range") return range(arguments);
   if (name == "dict") return mapping(Kind::kDict, arguments);
   if (name == "namespace") return mapping(Kind::kNamespace, arguments);
-  if (name == "strftime_now") return strftime_now(arguments.bind("format")[0].text());
+  if (name == "strftime_now") return strftime_now(arguments.bind("format")[0].text(), now);
   if (name == "raise_exception")
     throw Refusal(std::string(to_string(arguments.bind("message")[0]).text().view()));
   throw Error(fmt::format("unknown function '{}'", name));

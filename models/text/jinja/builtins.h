@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <ctime>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -31,7 +32,7 @@ struct Arguments {
 Value call_filter(const Value& input, const Arguments& arguments);
 bool call_test(const Value& input, const Arguments& arguments);
 Value call_method(const Value& object, const Arguments& arguments);
-Value call_global(const Arguments& arguments);
+Value call_global(const Arguments& arguments, std::time_t now);
 
 bool is_global(std::string_view name);
 

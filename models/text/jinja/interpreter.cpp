@@ -91,6 +91,8 @@ std::int64_t input_bytes(const Collection& collection) {
 
 class Interpreter {
  public:
+  explicit Interpreter(std::time_t now) : now_(now) {}
+
   Text run(const Block& program, const Collection& variables) {
     try {
       const ScopePtr scope = inside(nullptr);
@@ -265,7 +267,7 @@ class Interpreter {
 
   Value call(const Value& callee, Arguments arguments) {
     if (callee.defined()) arguments.callee = callee.function().name;
-    if (!callee.defined() || callee.function().macro == nullptr) return call_global(arguments);
+    if (!callee.defined() || callee.function().macro == nullptr) return call_global(arguments, now_);
 
     const Statement& macro = *callee.function().macro;
     const ScopePtr scope = inside(callee.function().home.lock());
@@ -286,6 +288,7 @@ class Interpreter {
       Value::markup("index0"),    Value::markup("last"),     Value::markup("first"),
       Value::markup("index"),     Value::markup("length"),   Value::markup("revindex"),
       Value::markup("revindex0"), Value::markup("previtem"), Value::markup("nextitem")};
+  std::time_t now_;
   Value capture_;
   int line_ = 1;
   int depth_ = 0;
@@ -293,9 +296,9 @@ class Interpreter {
 
 }  // namespace
 
-std::vector<Segment> render(const Block& program, const Collection& variables) {
+std::vector<Segment> render(const Block& program, const Collection& variables, std::time_t now) {
   Budget budget(input_bytes(variables));
-  const Text out = Interpreter().run(program, variables);
+  const Text out = Interpreter(now).run(program, variables);
   budget.check_output(out.size());
   return out.segments();
 }
