@@ -167,11 +167,8 @@ void Catalogue::rebuild(const Folder& folder) {
   std::vector<std::string> names;
   if (folder.file_system().list(folder.path() / home, names) == -ENOTDIR) folder.remove(home);
   folder.make(home);
-  // Without this file, what is left can never pass for a catalogue.
-  folder.remove(home / "CURRENT");
-  folder.sync(home);
+  // A crash here leaves the old catalogue or a ruin. The first rename of the new one syncs these removals.
   for (const std::string& name : folder.list(home)) folder.remove(home / name);
-  folder.sync(home);
   Catalogue(folder, Unopened{}).create_from_segments(folder);
 }
 

@@ -107,6 +107,11 @@ TEST_F(Chains, ClosingSavesWhatWasNotFlushed) {
   EXPECT_EQ(user.look(text), "+++");
 }
 
+TEST_F(Chains, ClosingGivesUnusedRoomBackForGood) {
+  user.look(document("a.txt", 3));
+  after_power_cuts([](SimulatedDisk& after) { EXPECT_TRUE(named(after.files(), "/segments/").empty()); });
+}
+
 TEST_F(Chains, ImpossiblePagesAreRefused) {
   const auto open = [&](std::int64_t tokens, std::int64_t bytes) {
     const std::vector<std::int32_t> zeros(tokens);
@@ -158,11 +163,27 @@ TEST_F(Removal, LeavesNoTraceButThePagesThatOthersHave) {
     const std::vector<std::string> traces = traces_of(user, id, text, shared);
     for (const std::string& trace : traces) ASSERT_NE(holder_of(disk.files(), trace), "");
     user.remove(id);
-    std::mt19937_64 random(shared);
-    disk.cut_power(random);
-    for (const std::string& trace : traces) EXPECT_EQ(holder_of(disk.files(), trace), "");
+    after_power_cuts([&](SimulatedDisk& after) {
+      for (const std::string& trace : traces) EXPECT_EQ(holder_of(after.files(), trace), "");
+    });
     EXPECT_THROW(user.store.read(id), DamageError);
     EXPECT_EQ(user.look(fork), std::string(shared + 1, '+'));
+  }
+}
+
+TEST_F(Removal, SyncsWhatAKilledOneHadCutOrDeleted) {
+  const Text text = document("secret.txt", 2);
+  for (const std::int64_t shared : {0, 1}) {
+    user.ingest(text.fork("fork.txt", shared, 0));
+    bool killed = true;
+    for (std::int64_t at = 0; killed; ++at) {
+      const ContextId id = user.ingest(text);
+      disk.arm({.at = at, .error = ENOSPC, .lasting = true, .kill = true});
+      killed = throws_with<StoreError>([&] { user.remove(id); }, {});
+      disk.arm({});
+      user.remove(id);
+      after_power_cuts([&](SimulatedDisk& after) { EXPECT_EQ(holder_of(after.files(), text.body(1)), ""); });
+    }
   }
 }
 

@@ -202,6 +202,18 @@ TEST_F(Ruins, OfTheCataloguesFolderKeepThePages) {
   EXPECT_EQ(user.warnings.about("has been rebuilt"), 1);
 }
 
+TEST_F(Ruins, ARebuildSyncsWhatAKilledCommandWroteBeforeItNamesIt) {
+  const Text longer = text.grown(1);
+  auto chain = user.open(longer);
+  disk.arm({.at = 1, .error = EIO, .lasting = true, .kill = true});
+  ASSERT_FALSE(write_page(*chain, longer, 3));
+  chain.reset();
+  disk.arm({});
+  disk.erase(home);
+  EXPECT_EQ(user.look(longer), "++++");
+  after_power_cuts([&](SimulatedDisk& after) { EXPECT_EQ(User(path, after).look(longer), "++++"); });
+}
+
 TEST_F(Ruins, UnderARunningCommandAreRebuiltByItsNextCommit) {
   const Text longer = text.grown(2);
   const auto chain = user.open(longer);

@@ -26,6 +26,15 @@ class SimulatedStore : public testing::Test {
     bytes.at(offset) ^= 1;
     disk.overwrite(file, bytes);
   }
+  // Calls `check` with several of the disks that a power cut could leave now.
+  void after_power_cuts(const std::function<void(SimulatedDisk&)>& check) const {
+    for (int seed = 0; seed < 8; ++seed) {
+      SimulatedDisk after = disk;
+      std::mt19937_64 random(seed);
+      after.cut_power(random);
+      check(after);
+    }
+  }
 
   const std::filesystem::path path = "/store";
   SimulatedDisk disk;
