@@ -3,6 +3,7 @@ project(longreach VERSION 0.1.0 LANGUAGES CXX)
 
 option(LONGREACH_TESTS "Build the tests" OFF)
 option(LONGREACH_WERROR "Treat compiler warnings as errors" OFF)
+set(LONGREACH_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

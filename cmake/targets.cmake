@@ -10,6 +10,12 @@ target_link_libraries(longreach_settings INTERFACE Threads::Threads fmt::fmt)
 target_compile_options(longreach_settings INTERFACE
   -Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off
   $<$<BOOL:${LONGREACH_WERROR}>:-Werror>)
+if(LONGREACH_SANITIZE)
+  target_compile_options(longreach_settings INTERFACE
+    -fsanitize=${LONGREACH_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
+  target_compile_definitions(longreach_settings INTERFACE _GLIBCXX_ASSERTIONS)
+  target_link_options(longreach_settings INTERFACE -fsanitize=${LONGREACH_SANITIZE})
+endif()
 
 # longreach_library(NAME SOURCES...) makes the static library longreach_NAME.
 function(longreach_library name)
