@@ -25,7 +25,7 @@ Text book() { return document("book.txt", 1); }
 // Each page is saved before the next is written, so that the operations come in the same order every time.
 void ingest(World& world, User& user, const Text& text, std::int64_t end) {
   const auto chain = user.open(text);
-  std::int64_t& saved = world.saved.try_emplace(chain->id(), text).first->second.pages;
+  std::int64_t& saved = world.saved.try_emplace(chain->id(), World::Saved{text}).first->second.pages;
   const std::string letters = survey(*chain, text);
   if (!world.rebuilt && user.warnings.about("catalogue") == 0 && !world.damaged) {
     EXPECT_EQ(letters.find('!'), std::string::npos) << letters;
