@@ -11,6 +11,7 @@
 #include "engine/forward.h"
 #include "engine/repair.h"
 #include "memory/error.h"
+#include "storage/size_text.h"
 
 namespace longreach {
 namespace {
@@ -149,6 +150,11 @@ std::int64_t Context::keep(std::span<const Token> tokens, Input input, const Obs
     chain = std::make_shared<storage::Chain>(engine.folder, engine.plan.store, std::move(input), source,
                                              observer.warn);
     if (chain->lost() > 0) warn_of_damage(engine, observer);
+    if (chain->evicted() > 0) {
+      observer.note(
+          fmt::format("Evicted {} of the least recently used texts, to keep the store within --disk {}.",
+                      storage::size_text(chain->evicted()), storage::size_text(engine.plan.store.target)));
+    }
   }
   try {
     return state_->ingest(tokens, chain, observer);

@@ -27,6 +27,7 @@ struct Progress {
 struct Observer {
   std::function<void(const Progress&)> progress = [](const Progress&) {};
   std::function<void(std::string_view)> warn = [](std::string_view) {};
+  std::function<void(std::string_view)> note = [](std::string_view) {};  // Of what is no fault.
 };
 
 }  // namespace longreach

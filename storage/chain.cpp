@@ -109,9 +109,12 @@ void Chain::find_pages(const Ledger& ledger) {
   }
 }
 
-void Chain::make_room(Ledger& ledger, const StoreLimits& limits) const {
+void Chain::make_room(Ledger& ledger, const StoreLimits& limits) {
   const std::int64_t wanted = std::ranges::count(slots_, false, &Slot::placed) * slot_bytes_ + limits.spill;
+  ledger.sweep();
+  const std::int64_t before = ledger.bytes();
   ledger.evict(std::min(limits.target, limits.cap) - wanted);
+  evicted_ = before - ledger.bytes();
   const std::int64_t needed = ledger.bytes() + wanted;
   if (needed <= limits.cap) return;
 

@@ -48,6 +48,8 @@ class Chain {
   bool found(std::int64_t page) const { return slots_[page].found; }
   // How many pages had been stored, and proved damaged or missing.
   std::int64_t lost() const { return lost_; }
+  // The bytes of other contexts that made way for it.
+  std::int64_t evicted() const { return evicted_; }
 
   const File& file(std::int64_t page) const { return files_.at(slots_[page].place.segment); }
   std::int64_t body_offset(std::int64_t page) const { return slots_[page].place.offset() + kPageHeaderBytes; }
@@ -71,7 +73,7 @@ class Chain {
 
   void open(Ledger& ledger, const InputFile& contents, const StoreLimits& limits, const Warn& warn);
   void find_pages(const Ledger& ledger);
-  void make_room(Ledger& ledger, const StoreLimits& limits) const;
+  void make_room(Ledger& ledger, const StoreLimits& limits);
   void keep_input(const InputFile& contents, bool known, const Warn& warn);
   void place_pages(const Ledger& ledger);
   void reserve_spill(std::int64_t bytes);
@@ -86,6 +88,7 @@ class Chain {
   ContextId id_ = 0;
   std::vector<Slot> slots_;
   std::int64_t lost_ = 0;
+  std::int64_t evicted_ = 0;
   std::optional<File> input_;
   std::map<SegmentId, File> files_;
   bool reserved_ = false;

@@ -119,7 +119,6 @@ void Ledger::sweep() {
 }
 
 void Ledger::evict(std::int64_t target) {
-  sweep();
   std::int64_t excess = bytes() - target;
   if (excess <= 0) return;
 

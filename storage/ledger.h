@@ -39,7 +39,7 @@ class Ledger {
   void drop(ContextId id);
   // Drops the pages that no context has.
   void sweep();
-  // Sweeps, and then drops what it can until the store takes `target` bytes or fewer: the least recently used
+  // After a sweep, drops what it can until the store takes `target` bytes or fewer: the least recently used
   // contexts first, each from its last page back, and then its input unless that is saved. A page goes with
   // the most recent context that has it. Contexts in use stay whole.
   void evict(std::int64_t target);

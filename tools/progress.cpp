@@ -83,7 +83,8 @@ Observer ProgressMeter::observer(const Engine* engine) {
                 // A bar would overwrite an answer as it streams.
                 if (console_.shows_progress() && progress.stage != Stage::kAnswer) update(progress, engine);
               },
-          .warn = [this](std::string_view message) { console_.warn(message); }};
+          .warn = [this](std::string_view message) { console_.warn(message); },
+          .note = [this](std::string_view message) { console_.note(message); }};
 }
 
 void ProgressMeter::update(const Progress& progress, const Engine* engine) {

@@ -21,7 +21,8 @@ class ProgressMeter {
  public:
   explicit ProgressMeter(Console& console) : console_(console) {}
 
-  // It also logs warnings, and throws Interrupted after Ctrl-C. With an engine, it shows the tiers' fill.
+  // It also logs warnings and notes, and throws Interrupted after Ctrl-C. With an engine, it shows the tiers'
+  // fill.
   Observer observer(const Engine* engine = nullptr);
 
  private:

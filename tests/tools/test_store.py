@@ -159,7 +159,9 @@ def test_ten_times_the_cap_across_restarts(longreach, ask, diary):
         assert disk_use(longreach.store) <= cap
     assert disk_use(longreach.store) > cap * 0.9
     assert longreach.json(*ask, books[-2], "--disk", cap)[0]["cached_tokens"] > 2000
-    assert longreach.json(*ask, books[0], "--disk", cap)[0]["cached_tokens"] == 0
+    result = longreach.run(*ask, books[0], "--disk", cap, "--json")
+    assert json.loads(result.stdout)["cached_tokens"] == 0
+    assert re.search(r"Evicted \dM .* within --disk 8M", result.stderr)
 
 
 def test_a_text_that_cannot_fit_is_refused_with_its_size(longreach, ask, diary):
