@@ -26,6 +26,9 @@ bool ends_sentence(std::string_view text, std::int64_t at) {
   if (before.ends_with("。") || before.ends_with("！") || before.ends_with("？")) return true;
   if (!ends_word(text, at)) return false;
   if (text.substr(at).starts_with("\n\n")) return true;
+  for (const std::string_view title : {"Dr.", "Mr.", "Mrs.", "Ms.", "St."}) {
+    if (before.ends_with(title)) return false;
+  }
   for (const std::string_view closer : {")", "\"", "'", "”", "’"}) {
     if (before.ends_with(closer)) before.remove_suffix(closer.size());
   }
