@@ -7,6 +7,7 @@
 
 #include "engine/corpus_parts.h"
 #include "engine/sampler.h"
+#include "engine/unwrap.h"
 #include "models/error.h"
 
 namespace longreach {
@@ -101,7 +102,7 @@ std::vector<Token> Corpus::Parts::reread_tokens(std::span<const Extent> passages
     const std::size_t document = document_of(passage);
     if (current != document) body += heading(document);
     current = document;
-    body += passage.of(text);
+    body += unwrap(text, passage);
     body += kBreak;
   }
   // After scattered passages, a question that is marked as one is answered more surely and more briefly.

@@ -9,10 +9,11 @@ namespace {
 
 using kernels::kBlockTokens;
 
-// What a question matches is often just before or after its answer. So the best few blocks are read with
-// both neighbours; the others with less, which leaves room for more of them.
-constexpr std::int64_t kWideBlocks = 4;
-constexpr std::int64_t kNarrowMarginTokens = 8;
+// To each side of a place. With the rest of its sentences, a passage is then about 60 tokens.
+constexpr std::int64_t kMarginTokens = 16;
+// What a question matches is often just before or after its answer, so the best few places get more.
+constexpr std::int64_t kWidePlaces = 3;
+constexpr std::int64_t kWideMarginTokens = 32;
 // Of the text's start and of its end, which say what it is and how things stand.
 constexpr std::int64_t kEdgeTokens = 16;
 
@@ -23,7 +24,7 @@ class Choice {
   // Takes the text of tokens `first` up to `end`, if the total then stays within `budget`.
   bool add(std::int64_t first, std::int64_t end, std::int64_t budget, bool whole_sentences = true) {
     std::vector<Extent> grown = extents_;
-    const Extent wanted{byte_of(first), byte_of(end)};
+    const Extent wanted = prompt_.extent_of(first, end);
     for (auto document = std::ranges::upper_bound(prompt_.documents, wanted.begin, {}, &Extent::end);
          document != prompt_.documents.end() && document->begin < wanted.end; ++document) {
       const std::string_view text = document->of(prompt_.text);
@@ -38,26 +39,18 @@ class Choice {
     return true;
   }
 
-  std::int64_t token_at(std::int64_t byte) const {
-    return std::ranges::lower_bound(prompt_.token_starts, byte) - prompt_.token_starts.begin();
-  }
   const std::vector<Extent>& extents() const { return extents_; }
 
  private:
-  std::int64_t byte_of(std::int64_t token) const {
-    if (token >= std::ssize(prompt_.token_starts)) return std::ssize(prompt_.text);
-    return prompt_.token_starts[std::max<std::int64_t>(token, 0)];
-  }
-
   // What lies between two documents is the heading of the second, which is read with any passage of it.
   std::int64_t cost(std::span<const Extent> extents) const {
     std::int64_t total = 0;
     auto headed = prompt_.documents.begin();
     for (const Extent& extent : extents) {
-      total += token_at(extent.end) - token_at(extent.begin);
+      total += prompt_.token_at(extent.end) - prompt_.token_at(extent.begin);
       if (extent.begin < headed->end) continue;
       headed = std::ranges::upper_bound(prompt_.documents, extent.begin, {}, &Extent::end);
-      total += token_at(headed->begin) - token_at(std::prev(headed)->end);
+      total += prompt_.token_at(headed->begin) - prompt_.token_at(std::prev(headed)->end);
     }
     return total;
   }
@@ -86,22 +79,22 @@ class Choice {
 std::vector<Extent> choose_passages(const PromptMap& prompt, std::span<const std::int64_t> ranked,
                                     std::int64_t budget) {
   Choice choice(prompt);
-  const std::int64_t first = choice.token_at(prompt.documents.front().begin);
-  const std::int64_t end = std::ssize(prompt.token_starts);
+  const std::int64_t first = prompt.token_at(prompt.documents.front().begin);
+  const std::int64_t end = prompt.tokens();
   if (end - first <= budget) return {prompt.documents.begin(), prompt.documents.end()};
 
-  // A last block that the text does not fill is never ranked, so it is always taken.
+  // A last block that the text does not fill has no heat, so it is always taken.
   const std::int64_t ending = std::min(end - kEdgeTokens, end / kBlockTokens * kBlockTokens);
   const std::int64_t edge_budget = budget / 6;
   if (!choice.add(ending, end, edge_budget)) choice.add(ending, end, budget, false);
   choice.add(first, first + kEdgeTokens, edge_budget);
 
   for (std::int64_t rank = 0; rank < std::ssize(ranked); ++rank) {
-    const std::int64_t token = ranked[rank] * kBlockTokens;
-    const std::int64_t margin = rank < kWideBlocks ? kBlockTokens : kNarrowMarginTokens;
-    if (choice.add(token - margin, token + kBlockTokens + margin, budget)) continue;
-    if (!choice.add(token, token + kBlockTokens, budget))
-      choice.add(token, token + kBlockTokens, budget, false);
+    const std::int64_t token = ranked[rank];
+    const std::int64_t margin = rank < kWidePlaces ? kWideMarginTokens : kMarginTokens;
+    if (choice.add(token - margin, token + margin, budget)) continue;
+    if (!choice.add(token - kMarginTokens, token + kMarginTokens, budget))
+      choice.add(token - kMarginTokens, token + kMarginTokens, budget, false);
     break;
   }
   return choice.extents();

@@ -8,6 +8,7 @@
 #include "engine/context.h"
 #include "engine/corpus_parts.h"
 #include "engine/engine_parts.h"
+#include "engine/matching.h"
 #include "engine/ranking.h"
 #include "engine/sampler.h"
 #include "models/text/text_stream.h"
@@ -25,9 +26,10 @@ struct Reader::State {
                              const Observer& observer) const {
     const std::vector<float> weights =
         heat_weights(std::ssize(question.tokens), question.first, question.end);
-    const std::vector<float> heat = Context(documents).search(question.tokens, weights, observer);
-    const std::vector<float> words = match_words(corpus.model.tokenizer, corpus.encoding.tokens, text);
-    return choose_passages(corpus.map(), rank_blocks(heat, words, reach_at(documents.size()).window_block),
+    std::vector<float> heat = Context(documents).search(question.tokens, weights, observer);
+    heat.resize(documents.size() / kernels::kBlockTokens);  // The other blocks hold the question.
+    const std::vector<std::int64_t> matches = match_words(corpus.map(), text);
+    return choose_passages(corpus.map(), rank_places(matches, heat, reach_at(documents.size()).window_block),
                            corpus.reread_budget(settings.trained_length));
   }
 

@@ -25,6 +25,7 @@ TEST(Sentences, WidensToTheNearestBoundaryOfTheBestKind) {
   EXPECT_EQ(widened("“Go.” He went?” No.", "went"), "He went?”");
   EXPECT_EQ(widened("Title\n\nno stop\n\nnext", "stop"), "no stop");
   EXPECT_EQ(widened("第一句。第二句。第三句。", "二"), "第二句。");
+  EXPECT_EQ(widened("No. Ask Dr. Hill or Mrs. Dale. Go.", "or"), "Ask Dr. Hill or Mrs. Dale.");
   const std::string filler(200, 'x');
   EXPECT_EQ(widened(filler + "\nint a = b;\n" + filler, "="), "int a = b;");
   EXPECT_EQ(widened(filler + " word " + filler, "or"), "word");
@@ -58,8 +59,8 @@ class Passages : public testing::Test {
   std::vector<std::int64_t> ranked_;
 };
 
-TEST_F(Passages, TakesTheEdgesAndTheBestBlockWithItsNeighbours) {
-  ranked_ = {50};
+TEST_F(Passages, TakesTheEdgesAndTheSentencesAroundAPlace) {
+  ranked_ = {50 * 32 + 16};
   EXPECT_THAT(
       texts(600),
       testing::ElementsAre(
@@ -68,10 +69,17 @@ TEST_F(Passages, TakesTheEdgesAndTheBestBlockWithItsNeighbours) {
           "This one is sentence number199."));
 }
 
+TEST_F(Passages, OnlyTheBestPlacesAreReadWidely) {
+  ranked_ = {20 * 32 + 16, 40 * 32 + 16, 60 * 32 + 16, 80 * 32 + 16};
+  const std::vector<std::string> all = texts(600);
+  EXPECT_THAT(all, Contains(HasSubstr("number059")));
+  EXPECT_THAT(all, Contains("This one is sentence number080."));
+}
+
 TEST_F(Passages, StayInOrderWithinTheirDocumentsAndTheBudget) {
   documents_ = {{5, 1000}, {1010, 1040}, {1100, std::ssize(text_)}};
   ranked_.resize(199);
-  std::iota(ranked_.begin(), ranked_.end(), 0);
+  for (int block = 0; block < 199; ++block) ranked_[block] = block * 32 + 16;
   std::mt19937 generator(2);
   for (int trial = 0; trial < 200; ++trial) {
     std::ranges::shuffle(ranked_, generator);
@@ -93,27 +101,14 @@ TEST_F(Passages, StayInOrderWithinTheirDocumentsAndTheBudget) {
 }
 
 TEST(Ranking, AHotWindowDoesNotCrowdOutFarBlocks) {
-  const std::vector<float> heat{900, 0, 2, -1, 1, 100, 200, 100, 900};
-  EXPECT_THAT(rank_blocks(heat, std::vector<float>(8), 5), testing::ElementsAre(2, 4, 6, 5, 7));
+  const std::vector<float> heat{900, 0, 2, -1, 1, 100, 200, 100};
+  EXPECT_THAT(rank_places({}, heat, 5), testing::ElementsAre(80, 144, 208, 176, 240));
 }
 
-TEST(Ranking, TheBestOfHeatAndOfWordsBothComeEarly) {
-  const std::vector<float> heat{0, 9, 8, 7, 0, 0, 0};
-  const std::vector<float> words{0, 0, 2, 0, 0, 3, 1};
-  EXPECT_THAT(rank_blocks(heat, words, 7), testing::ElementsAre(2, 1, 5, 3, 6));
-}
-
-TEST(Ranking, ARareWordOutweighsACommonOneInAnyCase) {
-  const models::Tokenizer bytes = test::TestTokenizer().load();
-  std::string text;
-  for (int block = 0; block < 9; ++block)
-    text += fmt::format("{:?<32}", block == 2 ? "Z" : block == 6 ? "aaaa" : "a");
-  const std::vector<float> scores = match_words(bytes, bytes.encode(text + "z"), "A z?");
-  ASSERT_EQ(scores.size(), 9);
-  EXPECT_EQ(std::ranges::max_element(scores) - scores.begin(), 2);
-  EXPECT_GT(scores[3], scores[6]);
-  EXPECT_GT(scores[6], scores[8]);
-  EXPECT_THAT(match_words(bytes, bytes.encode(text), "?"), testing::Each(0));
+TEST(Ranking, WordsComeFirstAndHeatHasItsShare) {
+  const std::vector<std::int64_t> matches{1, 2, 3, 4, 5, 6, 7, 8};
+  const std::vector<float> heat{0, 8, 9};
+  EXPECT_THAT(rank_places(matches, heat, 7), testing::ElementsAre(1, 2, 3, 4, 5, 80, 6, 7, 8, 48));
 }
 
 TEST(Ranking, TheTokensAroundAQuestionCountAgainstHeat) {
@@ -162,6 +157,17 @@ TEST_F(ReaderTest, SourcesNameTheirFileAndLines) {
     EXPECT_THAT(source.text, testing::StartsWith(fmt::format("Line {} ", source.line - shift)));
     EXPECT_THAT(source.text, testing::EndsWith(fmt::format("Line {} is here.", source.last_line - shift)));
   }
+}
+
+TEST_F(ReaderTest, ProseIsRereadUnwrappedAndCitedAsItStands) {
+  const std::string wrapped = "All through the long wet spring of that year, the mill was kept by\nHilda.";
+  const std::vector<Document> text{
+      {"text", numbered_lines(99) + "\n" + wrapped + "\n\n" + numbered_lines(99)}};
+  EXPECT_THAT(ask(text, {"Who kept the mill?"})[0].sources,
+              Contains(testing::Field(&Source::text, HasSubstr(wrapped))));
+  const Corpus corpus(*model_, text, reader_);
+  const std::vector<Token> prompt = corpus.parts().reread_tokens(corpus.parts().extents, "?");
+  EXPECT_THAT(std::string(prompt.begin(), prompt.end()), HasSubstr("kept by Hilda."));
 }
 
 TEST_F(ReaderTest, RereadsByDefaultOnlyWhenAttentionPrunes) {

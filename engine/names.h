@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/concordance.h"
+
+namespace longreach {
+
+struct Name {
+  Uses uses;
+  float strength = 0;  // 1 for the first name, and no more for the others.
+};
+
+// The few names that stand near `tokens` most beyond what chance would give, but for the `known` terms. A
+// name is a term that is nearly always capitalised, so a script without case has none.
+std::vector<Name> names_near(const PromptMap& prompt, std::span<const std::int64_t> tokens,
+                             const std::set<std::string>& known);
+
+}  // namespace longreach

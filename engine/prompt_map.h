@@ -1,0 +1,34 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "engine/sentences.h"
+
+namespace longreach {
+
+// A prompt, and where its tokens and documents lie in it.
+struct PromptMap {
+  std::string_view text;
+  std::span<const std::int64_t> token_starts;
+  std::span<const Extent> documents;  // In order, and none empty.
+
+  std::int64_t tokens() const { return std::ssize(token_starts); }
+
+  // The first token that starts at `byte` or later.
+  std::int64_t token_at(std::int64_t byte) const {
+    return std::ranges::lower_bound(token_starts, byte) - token_starts.begin();
+  }
+
+  // The text of tokens `first` up to `end`, of which some may lie outside the prompt.
+  Extent extent_of(std::int64_t first, std::int64_t end) const {
+    const auto byte_of = [&](std::int64_t token) {
+      return token < tokens() ? token_starts[std::max<std::int64_t>(token, 0)] : std::ssize(text);
+    };
+    return {byte_of(first), byte_of(end)};
+  }
+};
+
+}  // namespace longreach

@@ -1,0 +1,102 @@
+#include "engine/words.h"
+
+#include <libstemmer.h>
+#include <utf8proc.h>
+
+#include <algorithm>
+#include <array>
+#include <new>
+#include <utility>
+#include <vector>
+
+#include "models/text/utf8.h"
+
+namespace longreach {
+namespace {
+
+namespace utf8 = models::utf8;
+
+// Unicode's blocks for Thai and Lao; Myanmar; Khmer; kana and ideographs; and the further ideographs.
+constexpr std::array<std::pair<char32_t, char32_t>, 6> kUnspaced{{
+    {0x0E00, 0x0EFF},
+    {0x1000, 0x109F},
+    {0x1780, 0x17FF},
+    {0x3040, 0x9FFF},
+    {0xF900, 0xFAFF},
+    {0x20000, 0x3FFFF},
+}};
+// Longer than any English word. What is longer is data, and has no ending to lose.
+constexpr std::size_t kLongestStemmed = 64;
+
+enum class Kind { kOther, kUpper, kLower, kCaseless, kWholeWord };
+
+Kind kind_of(char32_t code) {
+  const utf8proc_category_t category = utf8proc_category(static_cast<utf8proc_int32_t>(code));
+  if (category == UTF8PROC_CATEGORY_LU) return Kind::kUpper;
+  if (category == UTF8PROC_CATEGORY_LL) return Kind::kLower;
+  // The categories of letters, marks and numbers are consecutive.
+  if (category < UTF8PROC_CATEGORY_LU || category > UTF8PROC_CATEGORY_NO) return Kind::kOther;
+  const auto holds = [&](const auto& block) { return block.first <= code && code <= block.second; };
+  return std::ranges::any_of(kUnspaced, holds) ? Kind::kWholeWord : Kind::kCaseless;
+}
+
+utf8proc_int32_t lower(char32_t code) { return utf8proc_tolower(static_cast<utf8proc_int32_t>(code)); }
+
+// Where the word at `begin` ends, or with `at_hump` its part. That is `begin` if no word starts there.
+std::int64_t end_of_word(std::string_view text, std::int64_t begin, bool at_hump) {
+  Kind previous = Kind::kOther;
+  std::int64_t at = begin;
+  while (at < std::ssize(text) && previous != Kind::kWholeWord) {
+    const utf8::Character character = utf8::first(text.substr(at));
+    const Kind kind = kind_of(character.code);
+    if (kind == Kind::kOther || (kind == Kind::kWholeWord && at > begin)) break;
+    if (at_hump && previous == Kind::kLower && kind == Kind::kUpper) break;
+    previous = kind;
+    at += static_cast<std::int64_t>(character.size);
+  }
+  return at;
+}
+
+}  // namespace
+
+void for_each_word(std::string_view text, const std::function<void(Extent)>& visit) {
+  for (std::int64_t at = 0; at < std::ssize(text);) {
+    const std::int64_t hump = end_of_word(text, at, true);
+    if (hump == at) {
+      at += static_cast<std::int64_t>(utf8::first(text.substr(at)).size);
+      continue;
+    }
+    const Extent word{at, end_of_word(text, at, false)};
+    visit(word);
+    for (Extent part{at, at}; hump < word.end && part.end < word.end;) {
+      part = {part.end, end_of_word(text, part.end, true)};
+      visit(part);
+    }
+    at = word.end;
+  }
+}
+
+bool is_capitalised(std::string_view word) { return kind_of(utf8::first(word).code) == Kind::kUpper; }
+
+char32_t initial_of(std::string_view word) { return lower(utf8::first(word).code); }
+
+Stemmer::Stemmer() : snowball_(sb_stemmer_new("english", "UTF_8"), sb_stemmer_delete) {
+  if (!snowball_) throw std::bad_alloc();
+}
+
+std::string Stemmer::term_of(std::string_view word) {
+  std::vector<sb_symbol> folded;
+  while (!word.empty()) {
+    const utf8::Character character = utf8::first(word);
+    std::array<utf8proc_uint8_t, 4> bytes{};
+    const utf8proc_ssize_t size = utf8proc_encode_char(lower(character.code), bytes.data());
+    folded.insert(folded.end(), bytes.begin(), bytes.begin() + size);
+    word.remove_prefix(character.size);
+  }
+  if (folded.size() > kLongestStemmed) return {folded.begin(), folded.end()};
+  const sb_symbol* stem = sb_stemmer_stem(snowball_.get(), folded.data(), static_cast<int>(folded.size()));
+  if (stem == nullptr) throw std::bad_alloc();
+  return {stem, stem + sb_stemmer_length(snowball_.get())};
+}
+
+}  // namespace longreach

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "engine/sentences.h"
+
+struct sb_stemmer;
+
+namespace longreach {
+
+// Visits each run of letters and digits, and then each part of one in camel case. In scripts that put no
+// spaces between words, each character is a word.
+void for_each_word(std::string_view text, const std::function<void(Extent)>& visit);
+
+bool is_capitalised(std::string_view word);
+
+// The first character of a word, in lower case. A word and its term have the same.
+char32_t initial_of(std::string_view word);
+
+// Gives the forms of a word one spelling, its term: in lower case, and without an English ending. One thread
+// at a time may use it.
+class Stemmer {
+ public:
+  Stemmer();
+
+  std::string term_of(std::string_view word);
+
+ private:
+  std::unique_ptr<sb_stemmer, void (*)(sb_stemmer*)> snowball_;
+};
+
+}  // namespace longreach
