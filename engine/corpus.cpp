@@ -1,13 +1,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <ctime>
 #include <limits>
 #include <stdexcept>
 #include <tuple>
 
 #include "engine/corpus_parts.h"
 #include "engine/sampler.h"
-#include "engine/unwrap.h"
+#include "engine/search/unwrap.h"
 #include "models/error.h"
 
 namespace longreach {
@@ -20,17 +21,20 @@ constexpr std::string_view kBreak = "\n\n";
 constexpr std::int64_t kLeastReread = 64;
 // Room for the answer is planned, so a generous --max-tokens must not be taken at its word.
 constexpr std::int64_t kLongestAnswer = 32 << 10;
+// Some templates print the date. Today's, on the first page, would make every stored page useless tomorrow.
+// So the long context has 1 January 2025, at an hour when that is the date in nearly every time zone.
+constexpr std::time_t kFixedDate = 1'735'729'200;
 
 // What the model's template puts before and after the text of a user's first message.
 std::pair<Segments, Segments> frame_of(const models::ChatTemplate& chat,
-                                       const std::optional<std::string>& system) {
+                                       const std::optional<std::string>& system, std::time_t now) {
   if (!chat.present()) {
     return {{{chat.bos_token().value_or(""), true}, {system ? *system + std::string(kBreak) : ""}}, {{"\n"}}};
   }
   constexpr std::string_view kMark = "\x01-\x01";  // No filter takes it for white space.
   std::vector<models::Message> messages{{"user", std::string(kMark)}};
   if (system) messages.insert(messages.begin(), {"system", *system});
-  const Segments rendered = chat.render(messages, true);
+  const Segments rendered = chat.render(messages, true, now);
   for (auto segment = rendered.rbegin(); segment != rendered.rend(); ++segment) {
     const std::size_t at = segment->text.rfind(kMark);
     if (at == std::string::npos) continue;
@@ -41,6 +45,13 @@ std::pair<Segments, Segments> frame_of(const models::ChatTemplate& chat,
     return {opening, closing};
   }
   throw models::ModelError("The model's chat template leaves out the user's message.\nUse another model.");
+}
+
+// The length of the start, up to a slash, that all the paths have.
+std::size_t shared_folder_of(const std::vector<std::string>& paths) {
+  const auto [least, most] = std::ranges::minmax_element(paths);
+  const std::string_view shared(least->begin(), std::ranges::mismatch(*least, *most).in1);
+  return shared.rfind('/') + 1;
 }
 
 std::int64_t count_lines(std::string_view text) { return std::ranges::count(text, '\n'); }
@@ -57,12 +68,17 @@ Corpus::Parts::Parts(const Model::Parts& source, std::vector<Document> documents
         fmt::format("--reread must be 0, to turn it off, or at least {} tokens.", kLeastReread));
   }
   options.sampling.max_tokens = std::min(options.sampling.max_tokens, kLongestAnswer);
-  std::tie(opening, closing) = frame_of(model.chat, options.system);
+  std::tie(opening, closing) = frame_of(model.chat, options.system, std::time(nullptr));
   if (documents.empty()) return;
 
-  for (const Segment& segment : opening) text += segment.text;
+  Segments segments = frame_of(model.chat, options.system, kFixedDate).first;
+  for (const Segment& segment : segments) text += segment.text;
   const std::size_t body = text.size();
-  for (const Document& document : documents) names.push_back(document.name);
+  for (const Document& document : documents) {
+    names.push_back(document.name);
+    paths.push_back(document.path.empty() ? document.name : document.path);
+  }
+  shared_folder = shared_folder_of(paths);
   for (Document& document : documents) {
     const std::string whole = std::move(document.text);
     const Extent kept = trim(whole, {0, std::ssize(whole)});
@@ -70,11 +86,9 @@ Corpus::Parts::Parts(const Model::Parts& source, std::vector<Document> documents
     if (!extents.empty()) text += kBreak;
     text += heading(extents.size());
     extents.push_back({std::ssize(text), std::ssize(text) + kept.end - kept.begin});
-    paths.push_back(document.path.empty() ? document.name : document.path);
     first_lines.push_back(1 + count_lines(Extent{0, kept.begin}.of(whole)));
     text += kept.of(whole);
   }
-  Segments segments = opening;
   segments.push_back({text.substr(body)});
   encoding = model.tokenizer.encode(segments);
 }
@@ -130,9 +144,10 @@ std::size_t Corpus::Parts::document_of(const Extent& passage) const {
   return std::ranges::upper_bound(extents, passage.begin, {}, &Extent::end) - extents.begin();
 }
 
-// A single document needs no name, and so gives the same answer from a file as from a pipe.
+// A single document needs no name, and so gives the same answer from a file as from a pipe. Others are named
+// below the folder that they share, so that their pages are found however the paths were typed.
 std::string Corpus::Parts::heading(std::size_t document) const {
-  return names.size() > 1 ? fmt::format("Document: {}{}", names[document], kBreak) : "";
+  return names.size() > 1 ? fmt::format("Document: {}{}", paths[document].substr(shared_folder), kBreak) : "";
 }
 
 models::Encoding Corpus::Parts::encode_to_end(Segments start, std::string user_text) const {

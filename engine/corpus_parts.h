@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "engine/model_parts.h"
-#include "engine/passages.h"
 #include "engine/reader.h"
+#include "engine/search/passages.h"
 #include "engine/store.h"
 
 namespace longreach {
@@ -47,6 +47,7 @@ struct Corpus::Parts {
   std::vector<std::string> paths;
   std::vector<Extent> extents;
   std::vector<std::int64_t> first_lines;
+  std::size_t shared_folder = 0;  // The bytes at the start of each path that its heading leaves out.
 
  private:
   std::size_t document_of(const Extent& passage) const;

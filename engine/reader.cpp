@@ -8,9 +8,9 @@
 #include "engine/context.h"
 #include "engine/corpus_parts.h"
 #include "engine/engine_parts.h"
-#include "engine/matching.h"
-#include "engine/ranking.h"
 #include "engine/sampler.h"
+#include "engine/search/matching.h"
+#include "engine/search/ranking.h"
 #include "models/text/text_stream.h"
 
 namespace longreach {

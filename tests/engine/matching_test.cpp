@@ -1,13 +1,13 @@
-#include "engine/matching.h"
+#include "engine/search/matching.h"
 
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include <map>
 
-#include "engine/names.h"
-#include "engine/peaks.h"
-#include "engine/words.h"
+#include "engine/search/names.h"
+#include "engine/search/peaks.h"
+#include "engine/search/words.h"
 
 namespace longreach {
 namespace {

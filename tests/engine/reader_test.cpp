@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "engine/corpus_parts.h"
-#include "engine/ranking.h"
+#include "engine/search/ranking.h"
 #include "tests/engine/tiny_model.h"
 
 namespace longreach {

@@ -1,4 +1,4 @@
-#include "engine/unwrap.h"
+#include "engine/search/unwrap.h"
 
 #include <gtest/gtest.h>
 

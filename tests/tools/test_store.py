@@ -47,6 +47,25 @@ def test_a_second_ask_reuses_all_but_the_tail(longreach, ask, diary):
     assert [context["files"] for context in longreach.json("store", "ls")] == [[str(book)], ["stdin"]]
 
 
+def test_several_files_are_found_however_their_paths_are_typed(longreach, ask, diary, tmp_path):
+    books = [diary(20, name="a.txt"), diary(30, name="b.txt")]
+    longreach.run(*ask, *books)
+    (record,) = longreach.json(*ask, "a.txt", "./b.txt", cwd=tmp_path)
+    assert record["cached_tokens"] > record["context_tokens"] - 300
+    assert len(longreach.json("store", "ls")) == 1
+
+
+def test_a_template_that_prints_the_time_does_not_defeat_the_store(
+    longreach, ask, diary, synthetic_model, tmp_path
+):
+    dated = shutil.copytree(synthetic_model, tmp_path / "dated")
+    (dated / "chat_template.jinja").write_text("{{ strftime_now('%s') }} {{ messages[0].content }}")
+    command = [dated if word == synthetic_model else word for word in [*ask, diary(30)]]
+    longreach.run(*command)
+    time.sleep(1)
+    assert longreach.json(*command)[0]["cached_tokens"] > 0
+
+
 def test_no_store_reuses_nothing_and_leaves_nothing(longreach, ask, diary):
     longreach.run(*ask, diary(100), "--no-store")
     longreach.run(*ask, diary(2))  # Less than a page, so there is nothing to keep.

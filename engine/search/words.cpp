@@ -1,4 +1,4 @@
-#include "engine/words.h"
+#include "engine/search/words.h"
 
 #include <libstemmer.h>
 #include <utf8proc.h>

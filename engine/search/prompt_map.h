@@ -5,7 +5,7 @@
 #include <span>
 #include <string_view>
 
-#include "engine/sentences.h"
+#include "engine/search/sentences.h"
 
 namespace longreach {
 

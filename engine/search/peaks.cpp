@@ -1,4 +1,4 @@
-#include "engine/peaks.h"
+#include "engine/search/peaks.h"
 
 #include <algorithm>
 

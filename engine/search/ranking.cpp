@@ -1,9 +1,9 @@
-#include "engine/ranking.h"
+#include "engine/search/ranking.h"
 
 #include <algorithm>
 #include <functional>
 
-#include "engine/peaks.h"
+#include "engine/search/peaks.h"
 #include "kernels/blocks.h"
 
 namespace longreach {

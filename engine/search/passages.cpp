@@ -1,4 +1,4 @@
-#include "engine/passages.h"
+#include "engine/search/passages.h"
 
 #include <algorithm>
 

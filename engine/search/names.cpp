@@ -1,10 +1,10 @@
-#include "engine/names.h"
+#include "engine/search/names.h"
 
 #include <algorithm>
 #include <cmath>
 #include <functional>
 
-#include "engine/words.h"
+#include "engine/search/words.h"
 
 namespace longreach {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/prompt_map.h"
+#include "engine/search/prompt_map.h"
 
 namespace longreach {
 

@@ -1,4 +1,4 @@
-#include "engine/matching.h"
+#include "engine/search/matching.h"
 
 #include <algorithm>
 #include <array>
@@ -6,10 +6,10 @@
 #include <set>
 #include <string>
 
-#include "engine/concordance.h"
-#include "engine/names.h"
-#include "engine/peaks.h"
-#include "engine/words.h"
+#include "engine/search/concordance.h"
+#include "engine/search/names.h"
+#include "engine/search/peaks.h"
+#include "engine/search/words.h"
 
 // The weights and distances here were tuned on benchmarks/moby-dick-tuning.jsonl, and on questions about
 // another novel and some licences.

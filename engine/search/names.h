@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/concordance.h"
+#include "engine/search/concordance.h"
 
 namespace longreach {
 

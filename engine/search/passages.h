@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "engine/prompt_map.h"
+#include "engine/search/prompt_map.h"
 
 namespace longreach {
 

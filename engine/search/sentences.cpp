@@ -1,4 +1,4 @@
-#include "engine/sentences.h"
+#include "engine/search/sentences.h"
 
 #include <algorithm>
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "engine/sentences.h"
+#include "engine/search/sentences.h"
 
 struct sb_stemmer;
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "engine/sentences.h"
+#include "engine/search/sentences.h"
 
 namespace longreach {
 

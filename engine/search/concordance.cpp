@@ -1,8 +1,8 @@
-#include "engine/concordance.h"
+#include "engine/search/concordance.h"
 
 #include <unordered_set>
 
-#include "engine/words.h"
+#include "engine/search/words.h"
 
 namespace longreach {
 
