@@ -59,17 +59,16 @@ struct Context::State {
       reused += chain->found(page) ? kPageTokens : 0;
     std::int64_t done = reused;
     for_each_chunk(tokens, [&](std::span<const Token> chunk, bool /*last*/) {
-      const bool whole = chunk.size() == kPageTokens;
       const std::int64_t index = std::ssize(sequence.pages);
-      memory::Page page = whole && chain ? engine.tiers.open(chain, index) : memory::Page();
+      memory::Page page =
+          chain && chunk.size() == kPageTokens ? engine.tiers.open(chain, index) : memory::Page();
       if (page && chain->found(index)) {
         add_page(std::move(page), chunk);
         sequence.size += kPageTokens;
         return;
       }
       observer.progress({Stage::kIngest, {}, std::exchange(done, done + std::ssize(chunk)), total});
-      append({chunk, whole ? Purpose::kIngest : Purpose::kScratch, Until::kStored}, observer,
-             std::move(page));
+      append({chunk, Purpose::kIngest, Until::kStored}, observer, std::move(page));
     });
     save(engine, sequence, observer);
     observer.progress({Stage::kIngest, {}, total, total});
@@ -92,8 +91,9 @@ struct Context::State {
 
     if ((sequence.size + rows.rows) % kPageTokens == 0) {
       // The far blocks change with the page, so no selection outlives it.
+      const bool ingested_whole = chunk.purpose == Purpose::kIngest && rows.rows == kPageTokens;
       add_page(seal_page(engine, sequence, std::move(page)),
-               chunk.purpose == Purpose::kIngest ? chunk.tokens : std::span<const Token>());
+               ingested_whole ? chunk.tokens : std::span<const Token>());
     } else if (decoding) {
       sequence.selection_life = (chunk.reuse_selection ? life : kTokensPerSelection) - 1;
     }

@@ -26,8 +26,7 @@ class Context {
 
   std::int64_t size() const;
 
-  // Reads text whose logits nobody needs. Each whole page follows the ingest rule of its position; a part of
-  // a page is computed as extend() would.
+  // Reads text whose logits nobody needs. Each page, or part of one, follows the ingest rule of its position.
   void ingest(std::span<const Token> tokens, const Observer& observer = {});
 
   // As ingest(), for an empty context. Whole pages that the store has are reused, and the others are saved

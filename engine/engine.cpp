@@ -7,13 +7,14 @@
 #include "engine/model_parts.h"
 #include "kernels/devices.h"
 #include "memory/machine.h"
+#include "storage/read_queue.h"
 #include "storage/transaction.h"
 
 namespace longreach {
 namespace {
 
-// Enough pages that a run keeps every thread busy.
-constexpr std::int64_t kMaxSketchRun = 512;
+// Two runs fit in the read queue, so the disk brings all of the next while one is scanned.
+constexpr std::int64_t kMaxSketchRun = storage::ReadQueue::kDepth / 2;
 constexpr int kMaxThreads = 1024;
 
 const char* name_of(kernels::DType type) {

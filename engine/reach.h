@@ -20,7 +20,7 @@ struct AttentionSettings {
 // Fills in the defaults for a model of this trained length. Throws std::invalid_argument.
 AttentionSettings settle(const AttentionOptions& options, std::int64_t trained_length);
 
-// Why tokens are computed. Whole pages of text are ingested; all else is scratch.
+// Why tokens are computed. Text is ingested; questions and answers are scratch.
 enum class Purpose { kIngest, kScratch };
 
 // What the tokens of one page attend to. The context's blocks are, in order: sinks, far blocks, the window.

@@ -1,6 +1,7 @@
 #include "memory/slot_pool.h"
 
 #include <fmt/core.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <bit>
@@ -43,6 +44,19 @@ SlotPool::SlotPool(kernels::Device& device, std::int64_t slots, std::int64_t slo
 std::int64_t SlotPool::ram_bytes(std::int64_t slots, std::int64_t slot_bytes) {
   constexpr std::int64_t kPerSlot = sizeof(Entry) + sizeof(std::exception_ptr);
   return slots * (slot_bytes + kPerSlot) + static_cast<std::int64_t>(bucket_count(slots) * sizeof(Slot));
+}
+
+void SlotPool::prefault() {
+  prefaulter_ = std::jthread([this](const std::stop_token& stop) {
+    constexpr std::size_t kHugePageBytes = 2 << 20;
+    for (const kernels::Buffer& slab : slabs_) {
+      for (std::size_t at = 0; at < slab.size() && !stop.stop_requested(); at += kHugePageBytes) {
+        // It changes no byte. Where it fails, as before Linux 5.14, the memory comes with its first use.
+        if (madvise(slab.data() + at, std::min(kHugePageBytes, slab.size() - at), MADV_POPULATE_WRITE) != 0)
+          return;
+      }
+    }
+  });
 }
 
 Slot SlotPool::claim(Key key) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <exception>
 #include <span>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -23,8 +24,9 @@ enum class Eviction {
   kCyclic,
 };
 
-// A few large slabs cut into equal slots, and an index of what each holds. A slot is touched only once all
-// before it are in use, and never changes while it is pinned. One thread at a time uses the pool.
+// A few large slabs cut into equal slots, and an index of what each holds. Unless it is prefaulted, a slot is
+// touched only once all before it are in use. It never changes while it is pinned. One thread at a time uses
+// the pool.
 class SlotPool {
  public:
   // Throws std::invalid_argument unless `slots` is within the range of Slot.
@@ -32,6 +34,9 @@ class SlotPool {
 
   // The most RAM that such a pool takes.
   static std::int64_t ram_bytes(std::int64_t slots, std::int64_t slot_bytes);
+
+  // Has the system supply all of its memory, in the background, for a pool that is soon to be filled at once.
+  void prefault();
 
   std::int64_t capacity() const { return capacity_; }
   std::int64_t used() const { return used_; }
@@ -111,6 +116,7 @@ class SlotPool {
   std::int64_t used_ = 0;
   std::int64_t pinned_ = 0;
   std::int64_t evictions_ = 0;
+  std::jthread prefaulter_;  // Last, so that it stops before the slabs go.
 };
 
 // A row of places that each own one pin on a slot, or hold kNoSlot.

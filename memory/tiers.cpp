@@ -88,6 +88,9 @@ class Tiers::State {
     if (sizes.disk_bytes() == 0) return;
     folder.prepare(warn);
     disk_.emplace(device, format.bytes, sizes.spill_bytes, folder, warn);
+    // The first question on a reopened context reads every sketch, and would wait for the memory to put it
+    // in.
+    if (sizes.kept_bytes > 0) pools_.sketches.prefault();
   }
 
   const LayerFormat& layer(std::int64_t index) const {
