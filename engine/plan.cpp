@@ -26,7 +26,7 @@ constexpr std::int64_t kBookkeepingBytesPerPage = 22 * kPageTokens;
 std::int64_t share_of(std::int64_t free) { return free / 5 * 4; }
 
 // A cap is a limit: it gives no right to disk that is not there. Without one, old contexts make way once the
-// store has its share, but a context that is already stored is never refused for it.
+// store has its share, but a new one is refused only for want of free space.
 storage::StoreLimits limits_of(const EngineOptions& options, bool keeps) {
   const std::int64_t free = memory::free_disk(options.store);
   const std::int64_t used = keeps ? storage::Store(options.store, {}).disk_bytes() : 0;

@@ -17,8 +17,9 @@ def wait_for_ingest(store, process):
 
 
 def test_the_resumed_answer_is_that_of_an_undisturbed_run(longreach, ask, diary, pruning):
-    book = diary(250)
-    if model := os.environ.get("KILLED_MODEL"):
+    model = os.environ.get("KILLED_MODEL")
+    book = diary(70 if model else 250)
+    if model:
         ask = [model if before == "-m" else word for before, word in zip(["", *ask], ask, strict=False)]
     command = [*ask, book, *pruning]
     (expected,) = longreach.json(*command)

@@ -3,6 +3,7 @@
 import datetime
 import json
 import re
+import resource
 import shutil
 import signal
 import time
@@ -190,10 +191,10 @@ def test_a_text_that_cannot_fit_is_refused_with_its_size(longreach, ask, diary):
     longreach.run(*ask, book, "--disk", size)
 
 
-def test_a_store_that_cannot_be_made_names_the_way_out(longreach, ask, diary):
-    book = diary(30)
-    assert "--no-store" in longreach.error(*ask, book, "--store", book / "below")
-    longreach.run(*ask, book, "--store", book / "below", "--no-store")
+def test_a_store_that_cannot_be_written_names_the_way_out(longreach, ask, diary):
+    no_writes = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))}
+    assert "--no-store" in longreach.error(*ask, diary(30), **no_writes)
+    longreach.run(*ask, diary(30), "--no-store", **no_writes)
 
 
 def test_a_newer_format_is_refused_and_left_alone(longreach, ask, diary):
