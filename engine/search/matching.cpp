@@ -91,7 +91,7 @@ std::vector<float> name_boosts(const PromptMap& prompt, std::span<const float> s
   std::vector<std::int64_t> best = best_tokens(scores);
   best.resize(std::min(best.size(), kMatchesForNames));
   std::vector<float> boosts(scores.size(), 1);
-  for (const Name& name : names_near(prompt, best, terms))
+  for (const Name& name : names_near(prompt, scores, best, terms))
     add_nearness(name.uses, kNameBoost * name.strength, boosts);
   return boosts;
 }

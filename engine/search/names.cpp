@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <numeric>
 
 #include "engine/search/words.h"
 
@@ -17,6 +18,11 @@ constexpr double kCapitalisedShare = 0.9;
 constexpr std::size_t kShortestName = 3;
 // Five did no better on the tuning questions.
 constexpr std::size_t kNames = 3;
+// Uses within a page of each other are one mention.
+constexpr std::int32_t kMentionCells = 64;
+// A sum over n mentions is divided by n to this power. With a half, as for a z-score, a name from one episode
+// beats one that goes with the question's words all through the text. With 0, the commonest names win.
+constexpr double kMentionsExponent = 0.25;
 
 // For each capitalised term, how many of the tokens it stands near.
 std::map<std::string, int> count_capitalised(const PromptMap& prompt, std::span<const std::int64_t> tokens) {
@@ -34,28 +40,36 @@ std::map<std::string, int> count_capitalised(const PromptMap& prompt, std::span<
   return counts;
 }
 
-// The log-likelihood ratio of a Poisson count.
-double surprise(double count, double expected) {
-  return count * std::log(count / expected) - count + expected;
+// How far the scores at a name's mentions stand above their mean.
+float affinity(const Uses& uses, std::span<const float> scores, double mean) {
+  double excess = 0;
+  double mentions = 0;
+  std::int32_t previous = -kMentionCells;
+  for (const std::int32_t cell : uses.cells) {
+    if (cell - previous < kMentionCells) continue;
+    previous = cell;
+    ++mentions;
+    excess += scores[cell] - mean;
+  }
+  return static_cast<float>(excess / std::pow(mentions, kMentionsExponent));
 }
 
 }  // namespace
 
-std::vector<Name> names_near(const PromptMap& prompt, std::span<const std::int64_t> tokens,
-                             const std::set<std::string>& known) {
+std::vector<Name> names_near(const PromptMap& prompt, std::span<const float> scores,
+                             std::span<const std::int64_t> tokens, const std::set<std::string>& known) {
   const std::map<std::string, int> counts = count_capitalised(prompt, tokens);
   std::set<std::string> repeated;
   for (const auto& [term, count] : counts) {
     if (count > 1 && !known.contains(term)) repeated.insert(term);
   }
 
-  const double share_of_text = 2.0 * kNearTokens * std::ssize(tokens) / prompt.tokens();
+  const double mean = std::accumulate(scores.begin(), scores.end(), 0.0) / static_cast<double>(scores.size());
   std::vector<Name> names;
   for (auto& [term, uses] : find_uses(prompt, repeated)) {
-    const auto total = static_cast<double>(uses.cells.size());
-    const double expected = share_of_text * total;
-    if (uses.capitalised > kCapitalisedShare * total && counts.at(term) > expected)
-      names.push_back({std::move(uses), static_cast<float>(surprise(counts.at(term), expected))});
+    if (uses.capitalised <= kCapitalisedShare * static_cast<double>(uses.cells.size())) continue;
+    const float strength = affinity(uses, scores, mean);
+    names.push_back({std::move(uses), strength});
   }
   std::erase_if(names, [](const Name& name) { return name.strength <= 0; });
   std::ranges::stable_sort(names, std::greater(), &Name::strength);

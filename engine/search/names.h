@@ -15,9 +15,10 @@ struct Name {
   float strength = 0;  // 1 for the first name, and no more for the others.
 };
 
-// The few names that stand near `tokens` most beyond what chance would give, but for the `known` terms. A
-// name is a term that is nearly always capitalised, so a script without case has none.
-std::vector<Name> names_near(const PromptMap& prompt, std::span<const std::int64_t> tokens,
-                             const std::set<std::string>& known);
+// The few names that go most with high `scores`, of which there is one for each cell. They are among those
+// that recur near `tokens`, and are not `known` terms. A name is a term that is nearly always capitalised, so
+// a script without case has none.
+std::vector<Name> names_near(const PromptMap& prompt, std::span<const float> scores,
+                             std::span<const std::int64_t> tokens, const std::set<std::string>& known);
 
 }  // namespace longreach

@@ -119,11 +119,13 @@ TEST_F(Matching, ANameThatRecursAmongTheMatchesRaisesThem) {
 TEST_F(Matching, ANameIsCapitalisedRepeatedAndNew) {
   write({{1, "Then Hilda Otto Karl"}, {2, "Then Hilda Karl"}, {3, "then"}});
   const std::vector<std::int64_t> near{kStretchTokens * 3 / 2, kStretchTokens * 5 / 2};
-  const std::vector<Name> names = names_near(map(), near, {"karl"});
+  std::vector<float> scores(map().tokens() / kCellTokens + 1);
+  std::fill_n(scores.begin(), 3 * kStretchTokens / kCellTokens, 1.0F);
+  const std::vector<Name> names = names_near(map(), scores, near, {"karl"});
   ASSERT_EQ(names.size(), 1);
   EXPECT_EQ(names[0].uses.cells, find_uses(map(), {"hilda"}).at("hilda").cells);
   EXPECT_EQ(names[0].strength, 1);
-  EXPECT_THAT(names_near(map(), {}, {}), IsEmpty());
+  EXPECT_THAT(names_near(map(), scores, {}, {}), IsEmpty());
 }
 
 }  // namespace
