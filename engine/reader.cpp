@@ -22,16 +22,15 @@ struct Reader::State {
   Context documents{engine};
   std::int64_t cached_tokens = 0;
 
-  // The passages that the question points to.
-  std::vector<Extent> search(std::string_view text, const Question& question,
-                             const Observer& observer) const {
+  // The tokens that the question points to, best first.
+  std::vector<std::int64_t> search(std::string_view text, const Question& question,
+                                   const Observer& observer) const {
     const std::vector<float> weights =
         heat_weights(std::ssize(question.tokens), question.first, question.end);
     std::vector<float> heat = Context(documents).search(question.tokens, weights, observer);
     heat.resize(documents.size() / kernels::kBlockTokens);  // The other blocks hold the question.
     const std::vector<std::int64_t> matches = match_words(corpus.map(), text);
-    return choose_passages(corpus.map(), rank_places(matches, heat, reach_at(documents.size()).window_block),
-                           corpus.reread_budget(settings.trained_length));
+    return rank_places(matches, heat, reach_at(documents.size()).window_block);
   }
 
   Reach reach_at(std::int64_t position) const {
@@ -93,9 +92,12 @@ Answer Reader::ask(std::string_view question, const std::function<void(std::stri
     state_->generate(state_->documents, encoded.tokens, answer, on_text, observer);
     return answer;
   }
-  const std::vector<Extent> passages = state_->search(question, encoded, observer);
+  const std::vector<std::int64_t> ranked = state_->search(question, encoded, observer);
+  const std::vector<Extent> passages =
+      choose_passages(corpus.map(), ranked, corpus.reread_budget(state_->settings.trained_length));
   for (const Extent& passage : passages) answer.sources.push_back(corpus.source_of(passage));
-  const std::vector<Token> prompt = corpus.reread_tokens(passages, question);
+  const std::vector<Token> prompt =
+      corpus.reread_tokens(reading_order(corpus.map(), passages, ranked), question);
   if (std::ssize(prompt) > state_->settings.trained_length) {
     observer.warn(
         fmt::format("The question and its passages take {} tokens, past the trained length of {}. A shorter "

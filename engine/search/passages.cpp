@@ -100,4 +100,27 @@ std::vector<Extent> choose_passages(const PromptMap& prompt, std::span<const std
   return choice.extents();
 }
 
+std::vector<Extent> reading_order(const PromptMap& prompt, std::span<const Extent> passages,
+                                  std::span<const std::int64_t> ranked) {
+  const auto holder = [](std::span<const Extent> extents, std::int64_t byte) {
+    return std::ranges::upper_bound(extents, byte, {}, &Extent::end) - extents.begin();
+  };
+  // Worth falls with the rank, and is 0 without one.
+  std::vector<std::int64_t> passage_worth(passages.size());
+  std::vector<std::int64_t> document_worth(prompt.documents.size());
+  std::int64_t worth = 0;
+  for (auto token = ranked.rbegin(); token != ranked.rend(); ++token) {
+    const std::int64_t byte = prompt.extent_of(*token, *token).begin;
+    const std::int64_t passage = holder(passages, byte);
+    if (passage < std::ssize(passages) && passages[passage].begin <= byte)
+      passage_worth[passage] = document_worth[holder(prompt.documents, byte)] = ++worth;
+  }
+  std::vector<Extent> ordered(passages.begin(), passages.end());
+  std::ranges::stable_sort(ordered, {}, [&](const Extent& passage) {
+    return std::pair(document_worth[holder(prompt.documents, passage.begin)],
+                     passage_worth[holder(passages, passage.begin)]);
+  });
+  return ordered;
+}
+
 }  // namespace longreach

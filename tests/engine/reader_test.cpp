@@ -59,6 +59,16 @@ class Passages : public testing::Test {
   std::vector<std::int64_t> ranked_;
 };
 
+TEST_F(Passages, AreReadBestLastAndADocumentAtATime) {
+  const std::vector<Extent> documents{{0, 3000}, {3010, 6000}};
+  const std::vector<Extent> passages{{0, 10},      {100, 200},   {300, 400},
+                                     {3100, 3200}, {4000, 4100}, {5990, 6000}};
+  const std::vector<std::int64_t> ranked{150, 4050, 250, 350, 160, 3150};
+  EXPECT_THAT(
+      reading_order({text_, starts_, documents}, passages, ranked),
+      testing::ElementsAre(passages[5], passages[3], passages[4], passages[0], passages[2], passages[1]));
+}
+
 TEST_F(Passages, TakesTheEdgesAndTheSentencesAroundAPlace) {
   ranked_ = {50 * 32 + 16};
   EXPECT_THAT(
