@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -46,6 +47,12 @@ class Program:
     def json(self, *arguments, **options):
         """The objects that a command prints with --json."""
         return [json.loads(line) for line in self.run(*arguments, "--json", **options).stdout.splitlines()]
+
+    @staticmethod
+    def warnings(stderr):
+        """The warnings, but for those of fall-backs that this machine may need."""
+        lines = [line for line in stderr.splitlines() if line.startswith("warning: ")]
+        return [line for line in lines if not re.search("io_uring|direct I/O|itself in RAM", line)]
 
     def error(self, *arguments, status=1, **options):
         """The message of a command that must fail, briefly and without output."""

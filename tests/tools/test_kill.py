@@ -40,7 +40,7 @@ def test_the_resumed_answer_is_that_of_an_undisturbed_run(longreach, ask, diary,
 
         saved = sum(context["stored_pages"] for context in longreach.json("store", "ls"))
         result = longreach.run(*command, "--json")
-        assert "warning" not in result.stderr
+        assert not longreach.warnings(result.stderr)
         record = json.loads(result.stdout)
         assert record["answer"] == expected["answer"]
         assert record["cached_tokens"] == 256 * saved

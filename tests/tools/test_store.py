@@ -155,7 +155,8 @@ def test_verify_finds_damage_and_the_next_ask_repairs_it(longreach, ask, diary):
     assert "Ask of the same files again" in result.stderr
 
     result = longreach.run(*ask, book, "--json", "--quiet")
-    assert result.stderr.count("warning: ") == result.stderr.count("computed again") == 1
+    (warning,) = longreach.warnings(result.stderr)
+    assert "computed again" in warning
     assert json.loads(result.stdout)["answer"] == first["answer"]
     longreach.run("store", "verify")
 
@@ -219,7 +220,9 @@ def test_commands_at_once_share_one_store(longreach, ask, diary):
     running = [longreach.start(*ask, book, "--quiet") for book in books]
     while any(process.poll() is None for process in running):
         longreach.run("store", "verify")
-    assert [process.communicate() for process in running] == [(answer, "") for answer in expected]
+    for process, answer in zip(running, expected, strict=True):
+        stdout, stderr = process.communicate()
+        assert (process.returncode, stdout, longreach.warnings(stderr)) == (0, answer, [])
     contexts = longreach.json("store", "verify")
     assert [context["stored_pages"] for context in contexts] == [context["pages"] for context in contexts]
     assert len(contexts) == 3
@@ -231,7 +234,7 @@ def test_a_context_in_use_is_neither_removed_nor_evicted(longreach, ask, diary):
     busy = longreach.start(*ask, book, "--json", *["-q", "?" * 200] * 200, pipesize=4096)
     busy.stdout.buffer.raw.read(1)
     assert "in use" in longreach.error("store", "rm", book)
-    assert "in use" in longreach.error(*ask, other, "--disk", "4M")
+    assert "in use" in longreach.error(*ask, other, "--disk", "4M", "--log-level", "error")
     longreach.run(*ask, other)
     busy.send_signal(signal.SIGINT)
     assert busy.wait(timeout=60) == 130
