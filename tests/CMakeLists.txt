@@ -14,6 +14,7 @@ function(longreach_test name)
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST)
 endfunction()
 
+add_subdirectory(emulator)
 add_subdirectory(kernels)
 add_subdirectory(storage)
 add_subdirectory(memory)
