@@ -85,7 +85,7 @@ Chain::~Chain() {
     transact(
         folder_, [](std::string_view) {},
         [&](const Transaction& transaction) { Ledger(folder_, transaction.catalogue).commit(); });
-  } catch (const std::exception&) {
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
     // The next command to open a chain gives the room back.
   }
 }

@@ -18,7 +18,7 @@ struct Digest {
   std::uint64_t low = 0;
   std::uint64_t high = 0;
 
-  auto operator<=>(const Digest&) const = default;  // NOLINT(modernize-use-nullptr)
+  auto operator<=>(const Digest&) const = default;
 };
 
 // Hashes all that it is given, as one run of bytes.

@@ -28,7 +28,7 @@ struct SegmentId {
   // One that no segment has had.
   static SegmentId fresh(std::int64_t slot_bytes);
   std::filesystem::path name() const;
-  auto operator<=>(const SegmentId&) const = default;  // NOLINT(modernize-use-nullptr)
+  auto operator<=>(const SegmentId&) const = default;
 };
 
 // Other files in their folder are not the store's, and are passed over.
@@ -40,7 +40,7 @@ struct Place {
 
   std::int64_t offset() const { return slot * segment.slot_bytes; }
   std::int64_t end() const { return offset() + segment.slot_bytes; }
-  auto operator<=>(const Place&) const = default;  // NOLINT(modernize-use-nullptr)
+  auto operator<=>(const Place&) const = default;
 };
 
 struct PageHeader {

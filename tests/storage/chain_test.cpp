@@ -117,12 +117,12 @@ TEST_F(Chains, ImpossiblePagesAreRefused) {
     const std::vector<std::int32_t> zeros(tokens);
     Chain chain(user.folder, kRoomy, {}, {{}, zeros, tokens, bytes}, user.warnings.sink());
     std::vector<Sector> slot(2);
-    return chain.write(0, std::as_writable_bytes(std::span(slot)));
+    return chain.write(0, std::as_writable_bytes(std::span(slot))).value();
   };
   EXPECT_THROW(open(0, kSectorBytes), std::invalid_argument);
   EXPECT_THROW(open(kMostPageTokens + 1, kSectorBytes), std::invalid_argument);
   EXPECT_THROW(open(4, kSectorBytes + 1), std::invalid_argument);
-  EXPECT_FALSE(open(kMostPageTokens, kSectorBytes));
+  EXPECT_EQ(open(kMostPageTokens, kSectorBytes), 0);
 }
 
 TEST_F(Chains, TheCatalogueStaysSmallOverHundredsOfCommits) {

@@ -110,7 +110,7 @@ class Warnings {
 
 // Whether `action` throws an `Error` whose message has all of `words`.
 template <class Error, class Action>
-bool throws_with(Action action, std::initializer_list<std::string_view> words) {
+bool throws_with(const Action& action, std::initializer_list<std::string_view> words) {
   try {
     action();
   } catch (const Error& error) {

@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 #include <deque>
+#include <string>
 
 #include "storage/ledger.h"
 #include "storage/transaction.h"
@@ -195,7 +196,7 @@ bool check_promises(const World& world) {
 
 std::int64_t stride() {
   const char* text = std::getenv("LONGREACH_TEST_STRIDE");
-  return text == nullptr ? 1 : std::max(1, std::atoi(text));
+  return text == nullptr ? 1 : std::max(1, std::stoi(text));
 }
 
 }  // namespace longreach::test
