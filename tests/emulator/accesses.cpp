@@ -71,11 +71,11 @@ void Processor::check_slowly(Access access, const void* address, std::size_t siz
     fail(error.code, fmt::format("{} of {}", name_of(access), error.description), code);
 }
 
-void Processor::fail_race(Access access, const void* address, const void* code) {
+void Processor::fail_race(Access access, std::size_t offset, const void* code) {
   fail(cudaErrorLaunchFailure,
        fmt::format(
            "race in shared memory: no barrier between another thread's access and this {} at offset {}",
-           name_of(access), static_cast<const unsigned char*>(address) - longreach_shared_memory),
+           name_of(access), offset),
        code);
 }
 

@@ -51,7 +51,7 @@ class Processor {
     if (bytes.end < begin) [[unlikely]]
       return check_slowly(kAccess, address, size, code);
     if (shared_.holds(bytes)) {
-      if (!races_.record<kAccess>(thread_, begin - shared_.begin, size)) fail_race(kAccess, address, code);
+      check_shared<kAccess>(begin - shared_.begin, size, code);
     } else if (!window_of(begin).holds(bytes) && !stack_.holds(bytes)) {
       check_slowly(kAccess, address, size, code);
     }
@@ -99,7 +99,12 @@ class Processor {
 
   Range& window_of(std::uintptr_t address) { return windows_[(address >> Memory::kGranuleBits) % kWindows]; }
   void check_slowly(Access access, const void* address, std::size_t size, const void* code);
-  [[noreturn]] void fail_race(Access access, const void* address, const void* code);
+  // Out of line, so that the check of other memory saves no registers.
+  template <Access kAccess>
+  [[gnu::noinline]] void check_shared(std::size_t offset, std::size_t size, const void* code) {
+    if (!races_.record<kAccess>(thread_, offset, size)) fail_race(kAccess, offset, code);
+  }
+  [[noreturn]] void fail_race(Access access, std::size_t offset, const void* code);
   static std::string describe_code(const void* code);
 
   static constexpr std::size_t kWindows = 256;

@@ -112,7 +112,7 @@ struct KernelCall {
   std::size_t argument_bytes;
 };
 
-cudaError_t launch(const cudaLaunchConfig_t* config, const KernelCall& call);
+cudaError_t launch(const cudaLaunchConfig_t* config, const KernelCall& kernel);
 
 }  // namespace longreach::emulator
 #pragma GCC visibility pop
@@ -128,6 +128,7 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(
   static_assert((std::is_trivially_copyable_v<Parameters> && ...), "arguments reach a kernel as plain bytes");
   static_assert(((alignof(Parameters) <= alignof(uint4)) && ...));
   std::size_t bytes = 0;
+  // NOLINTNEXTLINE(bugprone-sizeof-expression)
   ((bytes += -bytes % alignof(Parameters) + sizeof(Parameters)), ...);
   return [&](Parameters... values) {
     const auto closure = [=]() __attribute__((no_sanitize("thread", "alignment"))) { kernel(values...); };

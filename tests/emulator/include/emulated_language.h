@@ -7,7 +7,8 @@
 #include <cmath>
 #include <cstring>
 
-#define __global__
+// A kernel is inlined whole, since the compiler does not check a struct that is copied to or from a call.
+#define __global__ __attribute__((flatten))
 #define __device__
 #define __host__
 #define __forceinline__ inline __attribute__((always_inline))
