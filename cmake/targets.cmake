@@ -7,9 +7,9 @@ add_library(longreach_settings INTERFACE)
 target_include_directories(longreach_settings INTERFACE ${PROJECT_SOURCE_DIR})
 target_link_libraries(longreach_settings INTERFACE Threads::Threads fmt::fmt)
 # Contraction is off so that a result never depends on which loop the compiler chose to fuse.
-target_compile_options(longreach_settings INTERFACE
+target_compile_options(longreach_settings INTERFACE $<$<COMPILE_LANGUAGE:CXX>:
   -Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off
-  $<$<BOOL:${LONGREACH_WERROR}>:-Werror>)
+  $<$<BOOL:${LONGREACH_WERROR}>:-Werror>>)
 if(LONGREACH_SANITIZE)
   target_compile_options(longreach_settings INTERFACE
     -fsanitize=${LONGREACH_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)

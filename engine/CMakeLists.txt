@@ -2,8 +2,9 @@
 find_library(STEMMER_LIBRARY stemmer REQUIRED)
 
 longreach_library(engine
-  attention_space.cpp attention_step.cpp context.cpp corpus.cpp engine.cpp fingerprint.cpp forward.cpp
-  model.cpp plan.cpp reach.cpp reader.cpp repair.cpp sampler.cpp selftest.cpp
+  attention_space.cpp attention_step.cpp context.cpp corpus.cpp device_choice.cpp engine.cpp fingerprint.cpp
+  forecast.cpp forward.cpp model.cpp plan.cpp reach.cpp reader.cpp refusal.cpp repair.cpp sampler.cpp
+  selftest.cpp
   search/concordance.cpp search/matching.cpp search/names.cpp search/passages.cpp search/peaks.cpp
   search/ranking.cpp search/sentences.cpp search/unwrap.cpp search/words.cpp)
 target_link_libraries(longreach_engine

@@ -20,9 +20,6 @@ using kernels::ConstMatrix;
 using kernels::kPageTokens;
 using Until = models::Decoder::Until;
 
-// While decoding, the far blocks that matter change slowly, and scanning the sketches is the largest cost.
-constexpr int kTokensPerSelection = 4;
-
 }  // namespace
 
 struct Context::State {
@@ -193,6 +190,7 @@ std::vector<float> Context::search(std::span<const Token> tokens, std::span<cons
     state_->append_scratch(chunk, Until::kOutput, observer,
                            {weights.subspan(chunk.data() - tokens.data(), chunk.size()), heat});
   });
+  require_finite(heat, size());
   return heat;
 }
 

@@ -109,6 +109,17 @@ Question Corpus::Parts::encode_question(std::string_view question) const {
   return {std::move(tokens), first, end};
 }
 
+std::int64_t Corpus::Parts::answer_limit(const Question& question) const {
+  if (!options.context_limit) return options.sampling.max_tokens;
+  const std::int64_t prompt = std::ssize(encoding.tokens) + std::ssize(question.tokens);
+  if (prompt < *options.context_limit)
+    return std::min(options.sampling.max_tokens, *options.context_limit - prompt);
+  throw std::runtime_error(fmt::format(
+      "The prompt has {} tokens, and the maximum context length of {} leaves no room for an answer.\n"
+      "Raise --max-model-len or --session-len, or leave it out: a longer context costs only disk.",
+      prompt, *options.context_limit));
+}
+
 std::vector<Token> Corpus::Parts::reread_tokens(std::span<const Extent> passages,
                                                 std::string_view question) const {
   std::string body;
@@ -170,7 +181,7 @@ std::int64_t Corpus::tokens_needed(std::string_view question) const {
       2 * std::min(parts_->reread_budget(std::numeric_limits<std::int64_t>::max()), tokens());
   const std::vector<Extent> empty_passage(parts_->extents.empty() ? 0 : 1);
   return tokens() + reread + std::ssize(parts_->reread_tokens(empty_passage, question)) +
-         parts_->options.sampling.max_tokens;
+         parts_->answer_limit(parts_->encode_question(question));
 }
 
 }  // namespace longreach

@@ -29,6 +29,8 @@ struct Corpus::Parts {
 
   // What follows the documents. If there are none, that is the whole prompt.
   Question encode_question(std::string_view question) const;
+  // The most tokens that an answer to it may have. Throws std::runtime_error if that is none.
+  std::int64_t answer_limit(const Question& question) const;
   // A whole prompt, with these passages in place of the documents.
   std::vector<Token> reread_tokens(std::span<const Extent> passages, std::string_view question) const;
   // What the store keeps of the user's own.

@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "engine/device_choice.h"
 #include "engine/engine_parts.h"
 #include "engine/model_parts.h"
-#include "kernels/devices.h"
+#include "engine/refusal.h"
 #include "memory/machine.h"
 #include "storage/read_queue.h"
 #include "storage/transaction.h"
@@ -15,11 +16,13 @@ namespace {
 
 // Two runs fit in the read queue, so the disk brings all of the next while one is scanned.
 constexpr std::int64_t kMaxSketchRun = storage::ReadQueue::kDepth / 2;
-constexpr int kMaxThreads = 1024;
 
-const char* name_of(kernels::DType type) {
-  constexpr const char* kNames[] = {"f32", "f16", "bf16", "int8"};
-  return kNames[static_cast<int>(type)];
+std::int64_t sketch_run(const memory::TierSizes& sizes) {
+  // Sketches pass through each tier but one that nothing ever reaches.
+  std::int64_t slots =
+      sizes.device.hold_all && sizes.kept_bytes == 0 ? sizes.device.sketches : sizes.sketch_slots;
+  if (sizes.device.sketches > 0) slots = std::min(slots, sizes.device.sketches);
+  return std::clamp<std::int64_t>(slots / memory::kMinSketchSlots, 1, kMaxSketchRun);
 }
 
 // A store that is too new, or cannot be written, is refused before the download.
@@ -45,26 +48,23 @@ Engine::Parts::Parts(const models::DecoderConfig& decoder_config, std::unique_pt
       tiers(*device, plan.layout, plan.tiers, folder, observer.warn),
       placed(config, plan, *device, {*device, plan.device_bytes}),
       decoder(config, placed.weights, placed.activations, *device, ranks),
-      means{config,  plan.layout, placed.attention,
-            *device, tiers,       std::clamp<std::int64_t>(plan.tiers.sketch_slots / 8, 1, kMaxSketchRun)} {
+      means{config, plan.layout, placed.attention, *device, tiers, sketch_run(plan.tiers)} {
+  device->reserve(placed.activations.limits);
   placed.attention.prepare(config, *device);
 }
 
 Engine::Engine(const Model& model, const EngineOptions& options, std::int64_t tokens,
                const Observer& observer) {
-  const int threads = options.threads.value_or(std::min(memory::usable_cores(), kMaxThreads));
-  if (threads < 1 || threads > kMaxThreads) {
-    throw std::invalid_argument(fmt::format("--threads must be from 1 to {}, not {}.", kMaxThreads, threads));
-  }
-  std::unique_ptr<kernels::Device> device = kernels::open_cpu(options.instruction_set, threads);
   const models::DecoderConfig& config = model.parts().config;
+  auto [device, reason, job] =
+      choose_device({&config, config.stored_type.value_or(kernels::DType::kBF16), options, tokens}, observer);
 
   // A plan that cannot fit is refused before the download. The tensors then have the last word on their type.
-  const Plan draft =
-      make_plan(config, config.stored_type.value_or(kernels::DType::kBF16), options, tokens, *device);
-  if (draft.tiers.kept_bytes > 0) try_store(options.store);
+  if (require_plan(job).tiers.kept_bytes > 0) try_store(options.store);
   const models::TensorFiles tensors(model.parts().files, download_progress(observer));
-  Plan plan = make_plan(config, models::check_tensors(config, tensors), options, tokens, *device);
+  job.stored_type = models::check_tensors(config, tensors);
+  job.machine = this_machine(options, job.machine.card);
+  Plan plan = require_plan(job);
 
   if (plan.tiers.disk_bytes() > 0 && memory::is_ram_backed(options.store)) {
     observer.warn(
@@ -73,6 +73,7 @@ Engine::Engine(const Model& model, const EngineOptions& options, std::int64_t to
                     options.store.string()));
   }
   parts_ = std::make_unique<Parts>(config, std::move(device), std::move(plan), options.store, observer);
+  parts_->device_reason = std::move(reason);
   storage::Hasher checkpoint;
   models::load_weights(config, tensors, parts_->placed.weights, *parts_->device,
                        [&](const models::Loaded& loaded) {
@@ -88,9 +89,12 @@ std::string Engine::describe() const {
   return fmt::format("{}, {} weights", parts_->device->name(), name_of(parts_->plan.weight_type));
 }
 
+const std::string& Engine::device_reason() const { return parts_->device_reason; }
+
 TierUse Engine::tier_use() const {
   const memory::TierStats stats = parts_->tiers.stats();
-  return {stats.ram_bytes, stats.ram_capacity, stats.disk_bytes, stats.disk_capacity, stats.disk_read_bytes};
+  return {stats.ram_bytes,       stats.ram_capacity, stats.disk_bytes,      stats.disk_capacity,
+          stats.disk_read_bytes, stats.device_bytes, stats.device_capacity, stats.uploaded_bytes};
 }
 
 }  // namespace longreach

@@ -17,6 +17,9 @@ struct TierUse {
   std::int64_t disk_bytes = 0;
   std::int64_t disk_capacity = 0;  // 0 when nothing is kept, and everything fits in RAM.
   std::int64_t disk_read_bytes = 0;
+  std::int64_t gpu_bytes = 0;
+  std::int64_t gpu_capacity = 0;    // 0 on the CPU.
+  std::int64_t uploaded_bytes = 0;  // Of blocks and sketches, from RAM to the GPU.
 };
 
 // A model on a device, with the tiers that hold its contexts. One thread at a time may use an engine and
@@ -25,13 +28,15 @@ class Engine {
  public:
   // Plans memory and disk for contexts of `tokens` tokens in all, and only then fetches and loads the
   // weights. Throws std::invalid_argument for options that make no sense, and std::runtime_error for a plan
-  // that does not fit or a model that cannot be loaded.
+  // that does not fit, a GPU that was asked for and cannot be used, or a model that cannot be loaded.
   Engine(const Model& model, const EngineOptions& options, std::int64_t tokens,
          const Observer& observer = {});
   ~Engine();
 
   // The device, threads and weight format that were chosen, such as "cpu (avx2, 2 threads), int8 weights".
   std::string describe() const;
+  // Why that device, such as "it is the first GPU with room".
+  const std::string& device_reason() const;
   TierUse tier_use() const;
 
   struct Parts;

@@ -18,6 +18,7 @@ struct Engine::Parts {
 
   const models::DecoderConfig& config;
   std::unique_ptr<kernels::Device> device;
+  std::string device_reason;
   Plan plan;
   storage::Folder folder;
   memory::Tiers tiers;

@@ -32,23 +32,23 @@ kernels::ConstMatrix forward(Engine::Parts& engine, const AttentionSettings& set
                      chunk.reuse_selection, chunk.heat);
   const kernels::Matrix rows = engine.decoder.embed(chunk.tokens);
   engine.decoder.forward(rows, step, chunk.until);
-  download(engine, rows, sequence.size);
   return rows;
 }
 
 memory::Page seal_page(Engine::Parts& engine, const Sequence& sequence, memory::Page page) {
   const memory::PageLayout& layout = engine.plan.layout;
   const std::byte* blocks = sequence.tail.data();
-  // Ingest stops once the last layer is stored, so no later result has shown whether that is finite.
-  const std::int64_t last = layout.blocks_offset(std::ssize(layout.layers) - 1);
-  std::vector<kernels::Half> stored((layout.blocks_bytes() - last) / sizeof(kernels::Half));
-  copy_now(*engine.device, stored.data(), blocks + last, layout.blocks_bytes() - last);
-  if (!std::ranges::all_of(stored, kernels::is_finite)) throw_not_finite(sequence.size);
-
   for (std::int64_t layer = 0; layer < std::ssize(layout.layers); ++layer) {
     engine.device->sketch(blocks + layout.blocks_offset(layer), engine.config.layers[layer].heads,
                           engine.placed.sketches + layout.sketches_offset(layer));
   }
+  engine.device->find_not_finite(
+      {sequence.tail.as<kernels::Half>(), layout.blocks_bytes() / sizeof(kernels::Half)},
+      engine.placed.not_finite);
+  std::int32_t found = 0;
+  copy_now(*engine.device, &found, engine.placed.not_finite, sizeof found);
+  if (found != 0) throw_not_finite(sequence.size);
+
   if (!page) return engine.tiers.add(blocks, engine.placed.sketches);
   engine.tiers.write(page, blocks, engine.placed.sketches);
   return page;
@@ -59,14 +59,15 @@ void save(Engine::Parts& engine, const Sequence& sequence, const Observer& obser
   if (sequence.chain) sequence.chain->flush(observer.warn);
 }
 
-std::span<const float> download(Engine::Parts& engine, kernels::ConstMatrix rows, std::int64_t position) {
+void require_finite(std::span<const float> values, std::int64_t position) {
+  if (!std::ranges::all_of(values, [](float x) { return std::isfinite(x); })) throw_not_finite(position);
+}
+
+std::span<const float> download(Engine::Parts& engine, kernels::ConstMatrix row, std::int64_t position) {
   std::vector<float>& host = engine.downloaded;
-  host.resize((rows.rows - 1) * rows.stride + rows.cols);
-  copy_now(*engine.device, host.data(), rows.data, host.size() * sizeof(float));
-  for (std::int64_t r = 0; r < rows.rows; ++r) {
-    const std::span<const float> row = std::span(host).subspan(r * rows.stride, rows.cols);
-    if (!std::ranges::all_of(row, [](float x) { return std::isfinite(x); })) throw_not_finite(position + r);
-  }
+  host.resize(row.cols);
+  copy_now(*engine.device, host.data(), row.data, host.size() * sizeof(float));
+  require_finite(host, position);
   return host;
 }
 

@@ -22,14 +22,17 @@ Sequence empty_sequence(Engine::Parts& engine);
 kernels::ConstMatrix forward(Engine::Parts& engine, const AttentionSettings& settings, Sequence& sequence,
                              const Chunk& chunk);
 
-// Sketches the tail, which is full, and writes it as `page`, or as a new page if that is none.
+// Sketches the tail, which is full, and writes it as `page`, or as a new page if that is none. Throws
+// std::runtime_error if it holds a value that is not finite.
 memory::Page seal_page(Engine::Parts& engine, const Sequence& sequence, memory::Page page);
 
 // Waits until the sealed pages are written, and those of a chain are durable.
 void save(Engine::Parts& engine, const Sequence& sequence, const Observer& observer);
 
-// Brings rows to the host, and checks them, so that a NaN is neither stored nor sampled from. They are valid
-// until the engine is next used. `position` is that of the first, for the error.
-std::span<const float> download(Engine::Parts& engine, kernels::ConstMatrix rows, std::int64_t position);
+// Throws std::runtime_error, which names `position`, so that a NaN is never ranked or sampled from.
+void require_finite(std::span<const float> values, std::int64_t position);
+
+// Brings one row to the host, and checks it so. It is valid until the engine is next used.
+std::span<const float> download(Engine::Parts& engine, kernels::ConstMatrix row, std::int64_t position);
 
 }  // namespace longreach

@@ -4,11 +4,13 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace longreach {
 
 enum class AttentionMode { kSparse, kDense };
-enum class WeightFormat { kAuto, kOriginal, kInt8 };
+enum class WeightFormat { kAuto, kOriginal, kInt8, kF16, kBF16, kF32 };
+enum class DeviceKind { kAuto, kCpu, kCuda };
 
 // Lengths are in tokens. One that is not set follows from the model.
 struct AttentionOptions {
@@ -20,9 +22,23 @@ struct AttentionOptions {
   std::optional<std::int64_t> trained_length;
 };
 
+// The unit in which lmdeploy counts its cache.
+inline constexpr std::int64_t kCacheEntryTokens = 64;
+
+// Each limit that is set applies. With none, the caches take up to nine tenths of what is free.
+struct GpuOptions {
+  std::vector<int> indices;                  // The cards that may be used. By default, all.
+  std::optional<std::int64_t> memory_bytes;  // A cap on all that the process takes of a card.
+  std::optional<double> total_share;         // The same, as a share of the card's whole memory.
+  std::optional<double> cache_share;  // A cap on the cache, as a share of what is free after the weights.
+  std::optional<std::int64_t> cache_tokens;  // The same, in tokens.
+
+  bool limits_memory() const { return memory_bytes || total_share || cache_share || cache_tokens; }
+};
+
 struct EngineOptions {
-  std::string instruction_set = "auto";
-  std::optional<int> threads;  // By default, the cores that this process may use.
+  std::string instruction_set = "auto";  // Any other also chooses the CPU, unless `device` says otherwise.
+  std::optional<int> threads;            // By default, the cores that this process may use.
   WeightFormat weights = WeightFormat::kAuto;
   std::optional<std::int64_t> ram_bytes;   // A cap on the whole process. By default, a share of what is free.
   std::optional<std::int64_t> disk_bytes;  // A cap on the store. By default, a share of what is free.
@@ -33,6 +49,8 @@ struct EngineOptions {
   // Of the tokens that the engine is planned for, those of the context that Context::keep() leaves in the
   // store. With 0, nothing is reused and nothing is left behind.
   std::int64_t kept_tokens = 0;
+  DeviceKind device = DeviceKind::kAuto;  // The first GPU with room, else the CPU.
+  GpuOptions gpu;
 };
 
 struct SamplingOptions {

@@ -1,19 +1,24 @@
 #include "engine/plan.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <stdexcept>
 
+#include "kernels/cuda/footprint.h"
 #include "memory/machine.h"
-#include "memory/planner.h"
 #include "storage/store.h"
 
 namespace longreach {
 namespace {
 
+using kernels::DType;
 using kernels::kPageTokens;
 
 // A document, and a question or its passages.
 constexpr std::int64_t kContexts = 2;
+// The page that each is filling, and one more to repair a page in.
+constexpr std::int64_t kTails = kContexts + 1;
 // Library code not yet paged in, the heap's slack, and the short lists of a step.
 constexpr std::int64_t kReserveBytes = 24 << 20;
 // RocksDB's code and buffers, and the thread that commits pages.
@@ -22,16 +27,47 @@ constexpr std::int64_t kStoreBytes = 16 << 20;
 // vectors that grow.
 constexpr std::int64_t kBookkeepingBytesPerPage = 22 * kPageTokens;
 
-// Unless told otherwise, leave a fifth of what is free to the rest of the machine.
+// Unless told otherwise, leave a fifth of the free RAM and disk to the rest of the machine.
 std::int64_t share_of(std::int64_t free) { return free / 5 * 4; }
+
+std::int64_t times(double share, std::int64_t bytes) {
+  return static_cast<std::int64_t>(share * static_cast<double>(bytes));
+}
+
+void require_sense(const Job& job) {
+  if (job.options.kept_tokens < 0 || job.options.kept_tokens > job.tokens)
+    throw std::invalid_argument("The kept tokens must be among those that the engine is planned for.");
+  for (const std::optional<double>& share : {job.options.gpu.total_share, job.options.gpu.cache_share}) {
+    if (share && !(*share > 0 && *share <= 1))
+      throw std::invalid_argument("A share of the GPU's memory must be above 0, and at most 1.");
+  }
+}
+
+DType weight_type_of(const Job& job) {
+  switch (job.options.weights) {
+    case WeightFormat::kOriginal:
+      return job.stored_type;
+    case WeightFormat::kInt8:
+      return DType::kInt8;
+    case WeightFormat::kF16:
+      return DType::kF16;
+    case WeightFormat::kBF16:
+      return DType::kBF16;
+    case WeightFormat::kF32:
+      return DType::kF32;
+    case WeightFormat::kAuto:
+      break;
+  }
+  return job.device->fastest_weights();
+}
 
 // A cap is a limit: it gives no right to disk that is not there. Without one, old contexts make way once the
 // store has its share, but a new one is refused only for want of free space.
-storage::StoreLimits limits_of(const EngineOptions& options, bool keeps) {
-  const std::int64_t free = memory::free_disk(options.store);
-  const std::int64_t used = keeps ? storage::Store(options.store, {}).disk_bytes() : 0;
-  if (!options.disk_bytes) return {.cap = used + share_of(free), .target = share_of(used + free)};
-  const std::int64_t cap = std::min(*options.disk_bytes, used + free);
+storage::StoreLimits limits_of(const Job& job) {
+  const std::int64_t free = job.machine.free_disk_bytes;
+  const std::int64_t used = job.options.kept_tokens >= kPageTokens ? job.machine.store_bytes : 0;
+  if (!job.options.disk_bytes) return {.cap = used + share_of(free), .target = share_of(used + free)};
+  const std::int64_t cap = std::min(*job.options.disk_bytes, used + free);
   return {.cap = cap, .target = cap};
 }
 
@@ -44,61 +80,123 @@ memory::PageLayout layout_of(const models::DecoderConfig& config) {
   return layout;
 }
 
-}  // namespace
-
-DeviceMemory::DeviceMemory(const models::DecoderConfig& config, const Plan& plan,
-                           const kernels::Device& device, kernels::Arena source)
-    : arena(std::move(source)),
-      weights(models::place_weights(config, plan.weight_type, device, arena)),
-      weights_bytes(arena.used()),
-      activations(config, kPageTokens, arena),
-      attention(config, plan.settings, plan.pages, arena),
-      sketches(arena.take(plan.layout.sketches_bytes())) {}
-
-Plan make_plan(const models::DecoderConfig& config, kernels::DType stored_type, const EngineOptions& options,
-               std::int64_t tokens, const kernels::Device& device) {
-  if (options.kept_tokens < 0 || options.kept_tokens > tokens)
-    throw std::invalid_argument("The kept tokens must be among those that the engine is planned for.");
-  const std::int64_t kept_pages = options.kept_tokens / kPageTokens;
-  Plan plan{
-      .settings = settle(options.attention, config.trained_length),
-      .weight_type = options.weights == WeightFormat::kOriginal ? stored_type : kernels::DType::kInt8,
-      .layout = layout_of(config),
-      .pages = tokens / kPageTokens + kContexts,
-      .store = limits_of(options, kept_pages > 0),
-  };
-  const DeviceMemory counted(config, plan, device, {});
-  plan.device_bytes = counted.arena.used();
-
-  const std::int64_t resident = memory::resident_bytes();
-  const std::int64_t tails = kContexts + 1;  // One more to repair a page in.
-  memory::Demand demand{
-      .weights_bytes = counted.weights_bytes,
-      .other_bytes = resident + kReserveBytes + models::kLoadBufferBytes + plan.device_bytes -
-                     counted.weights_bytes + device.scratch_bytes(counted.activations.limits) +
-                     tails * plan.layout.blocks_bytes() + kPageTokens * config.width * 4 +
-                     plan.pages * kBookkeepingBytesPerPage + (kept_pages > 0 ? kStoreBytes : 0),
-      .layout = plan.layout,
-      .pages = plan.pages,
-      .kept_pages = kept_pages,
-  };
-  const AttentionSpace& space = counted.attention;
+memory::Demand demand_of(const Plan& plan, const AttentionSpace& space, std::int64_t kept_tokens) {
+  memory::Demand demand{.layout = plan.layout, .pages = plan.pages, .kept_pages = kept_tokens / kPageTokens};
   for (const memory::LayerLayout& layer : plan.layout.layers) {
     demand.pinned_blocks =
         std::max(demand.pinned_blocks, layer.kv_heads * (space.window_blocks + 2 * space.batch_blocks));
     demand.working_blocks += layer.kv_heads * (space.window_blocks + space.batch_blocks);
   }
+  return demand;
+}
 
-  const std::int64_t free_ram = memory::available_ram();
-  const memory::Caps caps{
-      .ram_bytes = options.ram_bytes.value_or(resident + share_of(free_ram)),
-      .disk_bytes = plan.store.cap,
-      .cache_bytes = options.cache_bytes,
-      .free_ram_bytes = resident + free_ram,
+// Sets the GPU's limits in `plan`, and returns the room for its pools. Whatever the options say, the pools
+// get only what the weights and the workspace leave.
+std::int64_t limit_gpu(const GpuOptions& options, const kernels::Card& card, Plan& plan) {
+  plan.gpu_limit = std::min({card.free_bytes, options.memory_bytes.value_or(card.free_bytes),
+                             times(options.total_share.value_or(1), card.total_bytes)});
+  const std::int64_t after_weights =
+      std::max<std::int64_t>(0, card.free_bytes - plan.gpu.overhead - plan.gpu.weights);
+  plan.gpu_cache_limit = options.cache_share ? times(*options.cache_share, after_weights) : card.total_bytes;
+  if (options.cache_tokens) {
+    const std::int64_t each = cached_token_bytes(plan.layout);
+    plan.gpu_cache_limit =
+        std::min(plan.gpu_cache_limit, std::min(*options.cache_tokens, card.total_bytes / each) * each);
+  }
+  // By default the pools leave a tenth to others, though the least that can run may take it.
+  const std::int64_t wanted = options.limits_memory() ? plan.gpu_limit : plan.gpu_limit / 10 * 9;
+  return std::min(wanted - plan.gpu.total(), plan.gpu_cache_limit);
+}
+
+void add_pools(Shares& shares, std::int64_t blocks, std::int64_t sketches, std::int64_t attended,
+               memory::SlotBytes slot) {
+  shares.attended = std::min(blocks, attended) * slot.block;
+  shares.sketches = sketches * slot.sketch;
+  shares.far_blocks = blocks * slot.block - shares.attended;
+}
+
+}  // namespace
+
+Machine this_machine(const EngineOptions& options, std::optional<kernels::Card> card) {
+  const std::int64_t stored =
+      options.kept_tokens >= kPageTokens ? storage::Store(options.store, {}).disk_bytes() : 0;
+  return {memory::resident_bytes(), memory::available_ram(), memory::free_disk(options.store), stored,
+          std::move(card)};
+}
+
+int thread_count(const EngineOptions& options) {
+  constexpr int kMost = 1024;
+  const int threads = options.threads.value_or(std::min(memory::usable_cores(), kMost));
+  if (threads >= 1 && threads <= kMost) return threads;
+  throw std::invalid_argument(fmt::format("--threads must be from 1 to {}, not {}.", kMost, threads));
+}
+
+DeviceMemory::DeviceMemory(const models::DecoderConfig& config, const Plan& plan,
+                           const kernels::Footprint& device, kernels::Arena source)
+    : arena(std::move(source)),
+      weights(models::place_weights(config, plan.weight_type, device, arena)),
+      weights_bytes(arena.used()),
+      activations(config, kPageTokens, arena),
+      attention(config, plan.settings, plan.pages, arena),
+      sketches(arena.take(plan.layout.sketches_bytes())),
+      not_finite(arena.matrix<std::int32_t>(1, 1).data) {}
+
+Plan make_plan(const Job& job) {
+  require_sense(job);
+  const auto& [config, stored_type, options, tokens, device, machine] = job;
+  Plan plan{
+      .settings = settle(options.attention, config->trained_length),
+      .weight_type = weight_type_of(job),
+      .layout = layout_of(*config),
+      .pages = tokens / kPageTokens + kContexts,
+      .store = limits_of(job),
   };
-  plan.tiers = memory::plan_tiers(demand, caps);
-  plan.store.spill = plan.tiers.spill_bytes;
+  const DeviceMemory counted(*config, plan, *device, {});
+  plan.device_bytes = counted.arena.used();
+  const memory::Demand demand = demand_of(plan, counted.attention, options.kept_tokens);
+  plan.working_blocks = demand.working_blocks;
+
+  plan.ram.overhead = machine.resident_bytes + kReserveBytes + (demand.kept_pages > 0 ? kStoreBytes : 0);
+  plan.ram.workspace =
+      models::kLoadBufferBytes + config->vocabulary * 4 + plan.pages * kBookkeepingBytesPerPage;
+  Shares& computing = machine.card ? plan.gpu : plan.ram;
+  computing.weights = counted.weights_bytes;
+  computing.workspace += device->allocated_bytes(plan.device_bytes) - counted.weights_bytes +
+                         device->scratch_bytes(counted.activations.limits) +
+                         kTails * device->allocated_bytes(plan.layout.blocks_bytes());
+
+  memory::Room room{.may_thrash = options.cache_bytes.has_value()};
+  if (machine.card) {
+    plan.ram.overhead += kernels::cuda::kHostLateBytes;
+    plan.gpu.overhead = kernels::cuda::kContextBytes + kernels::cuda::kLateBytes;
+    plan.gpu.workspace += 2 * device->allocated_bytes(1);  // By which its two pools may be rounded up.
+    room.device_bytes = limit_gpu(options.gpu, *machine.card, plan);
+  }
+  plan.ram_limit =
+      std::min(options.ram_bytes.value_or(machine.resident_bytes + share_of(machine.free_ram_bytes)),
+               machine.resident_bytes + machine.free_ram_bytes);
+  room.ram_bytes = std::min(plan.ram_limit - plan.ram.total(), options.cache_bytes.value_or(plan.ram_limit));
+
+  plan.tiers = memory::plan_tiers(demand, room);
+  const memory::TierSizes& tiers = plan.tiers;
+  plan.store.spill = tiers.spill_bytes;
+  add_pools(plan.gpu, tiers.device.blocks, tiers.device.sketches, demand.working_blocks,
+            memory::device_slot_bytes(plan.layout));
+  add_pools(plan.ram, tiers.block_slots, tiers.sketch_slots,
+            tiers.device.blocks >= demand.working_blocks || tiers.device.hold_all ? 0 : demand.working_blocks,
+            memory::host_slot_bytes(plan.layout));
+  plan.ram.workspace += memory::tier_ram_bytes(plan.layout, tiers, plan.pages) - plan.ram.cache();
   return plan;
+}
+
+std::int64_t cached_token_bytes(const memory::PageLayout& layout) {
+  const memory::DeviceSlots page{layout.block_count(), std::ssize(layout.layers)};
+  return kernels::ceil_div(memory::tier_device_bytes(layout, page), kPageTokens);
+}
+
+const char* name_of(DType type) {
+  constexpr const char* kNames[] = {"f32", "f16", "bf16", "int8"};
+  return kNames[static_cast<int>(type)];
 }
 
 }  // namespace longreach

@@ -20,6 +20,9 @@ struct AttentionSettings {
 // Fills in the defaults for a model of this trained length. Throws std::invalid_argument.
 AttentionSettings settle(const AttentionOptions& options, std::int64_t trained_length);
 
+// While decoding, the far blocks that matter change slowly, and scanning the sketches is the largest cost.
+inline constexpr int kTokensPerSelection = 4;
+
 // Why tokens are computed. Text is ingested; questions and answers are scratch.
 enum class Purpose { kIngest, kScratch };
 

@@ -42,7 +42,7 @@ struct Reader::State {
     return corpus.options.reread ? *corpus.options.reread > 0 : reach_at(prompt_tokens - 1).prunes();
   }
 
-  void generate(Context context, std::span<const Token> prompt, Answer& answer,
+  void generate(Context context, std::span<const Token> prompt, std::int64_t limit, Answer& answer,
                 const std::function<void(std::string_view)>& on_text, const Observer& observer) const {
     const auto emit = [&](const std::string& text) {
       answer.text += text;
@@ -54,7 +54,7 @@ struct Reader::State {
     Token token = sampler.pick(context.extend(prompt, observer));
     while (!(answer.complete = std::ranges::find(stops, token) != stops.end())) {
       emit(stream.push(token));
-      if (++answer.generated_tokens == corpus.options.sampling.max_tokens) break;
+      if (++answer.generated_tokens == limit) break;
       token = sampler.pick(context.extend({&token, 1}, observer));
     }
     emit(stream.finish());
@@ -86,10 +86,11 @@ Answer Reader::ask(std::string_view question, const std::function<void(std::stri
                    const Observer& observer) {
   const Corpus::Parts& corpus = state_->corpus;
   const Question encoded = corpus.encode_question(question);
+  const std::int64_t limit = corpus.answer_limit(encoded);
   Answer answer{.context_tokens = state_->documents.size() + std::ssize(encoded.tokens),
                 .cached_tokens = state_->cached_tokens};
   if (!state_->rereads(answer.context_tokens)) {
-    state_->generate(state_->documents, encoded.tokens, answer, on_text, observer);
+    state_->generate(state_->documents, encoded.tokens, limit, answer, on_text, observer);
     return answer;
   }
   const std::vector<std::int64_t> ranked = state_->search(question, encoded, observer);
@@ -104,7 +105,7 @@ Answer Reader::ask(std::string_view question, const std::function<void(std::stri
                     "question or a smaller --reread gives a surer answer.",
                     prompt.size(), state_->settings.trained_length));
   }
-  state_->generate(Context(state_->engine, AttentionMode::kDense), prompt, answer, on_text, observer);
+  state_->generate(Context(state_->engine, AttentionMode::kDense), prompt, limit, answer, on_text, observer);
   return answer;
 }
 

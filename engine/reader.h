@@ -42,6 +42,8 @@ struct ReaderOptions {
   // prunes.
   std::optional<std::int64_t> reread;
   SamplingOptions sampling;
+  // A limit on the documents, a question and its answer together. The answer ends there.
+  std::optional<std::int64_t> context_limit;
 };
 
 // Documents as the start of a prompt. It needs no weights, so its length can go into an Engine's plan. The
@@ -53,7 +55,8 @@ class Corpus {
 
   // The tokens that a Reader ingests.
   std::int64_t tokens() const;
-  // What an Engine must be planned for, to ingest the documents and answer this question.
+  // What an Engine must be planned for, to ingest the documents and answer this question. Throws
+  // std::runtime_error if the context limit leaves no room for an answer.
   std::int64_t tokens_needed(std::string_view question) const;
 
   struct Parts;

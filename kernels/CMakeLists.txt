@@ -1,7 +1,8 @@
 longreach_library(kernels
-  attention.cpp buffer.cpp checks.cpp devices.cpp thread_pool.cpp
+  attention.cpp buffer.cpp checks.cpp devices.cpp gpus.cpp thread_pool.cpp
   reference/attention.cpp reference/device.cpp reference/elementwise.cpp reference/select.cpp
   reference/sketch.cpp reference/weights.cpp)
+target_link_libraries(longreach_kernels PRIVATE ${CMAKE_DL_LIBS})
 # Packing has no vector twin, and the time to load a model is mostly this.
 set_source_files_properties(reference/weights.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
@@ -24,3 +25,5 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     target_sources(longreach_kernels PRIVATE $<TARGET_OBJECTS:longreach_${isa}>)
   endforeach()
 endif()
+
+add_subdirectory(cuda)

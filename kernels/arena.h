@@ -11,14 +11,16 @@ namespace longreach::kernels {
 class Arena {
  public:
   Arena() = default;
-  Arena(Device& device, std::int64_t size) : buffer_(device.allocate(size)) {}
+  Arena(Device& device, std::int64_t size) : buffer_(device.allocate(size)), data_(buffer_.data()) {}
+  // Over memory that it does not own.
+  explicit Arena(std::byte* data) : data_(data) {}
 
   std::int64_t used() const { return used_; }
 
   // Null, if the arena only counts.
   std::byte* take(std::int64_t size) {
     constexpr std::int64_t kAlignment = 256;
-    std::byte* part = buffer_.data() == nullptr ? nullptr : buffer_.data() + used_;
+    std::byte* part = data_ == nullptr ? nullptr : data_ + used_;
     used_ += round_up(size, kAlignment);
     return part;
   }
@@ -30,6 +32,7 @@ class Arena {
 
  private:
   Buffer buffer_;
+  std::byte* data_ = nullptr;
   std::int64_t used_ = 0;
 };
 

@@ -13,8 +13,7 @@ Buffer map_host_memory(std::size_t size) {
       mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (data == MAP_FAILED) throw std::bad_alloc();
   madvise(data, size, MADV_HUGEPAGE);  // Advice: small pages work too.
-  return {static_cast<std::byte*>(data),
-          {[](std::byte* start, std::size_t bytes) { munmap(start, bytes); }, size}};
+  return {static_cast<std::byte*>(data), size, [size](std::byte* start) { munmap(start, size); }};
 }
 
 }  // namespace longreach::kernels

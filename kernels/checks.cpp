@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <tuple>
 
 #include "kernels/reference/device.h"
 
@@ -10,12 +11,34 @@ namespace {
 
 using Results = std::vector<float>;
 
-// Grouped and not; the smallest head, one that is no power of two, and the largest.
-constexpr HeadShape kHeadShapes[] = {{6, 2, 64}, {2, 2, 16}, {7, 1, 80}, {1, 1, 256}};
+// Grouped and not, and a group that a GPU takes in two parts; the smallest head, one that is no power of two,
+// and the largest.
+constexpr HeadShape kHeadShapes[] = {{6, 2, 64}, {2, 2, 16}, {9, 1, 80}, {1, 1, 256}};
 
 template <class T>
 void append(Results& results, const std::vector<T>& more) {
   results.insert(results.end(), more.begin(), more.end());
+}
+
+// One batch, between the device and pinned memory, with pieces that are long, short and unaligned.
+Results copy(Workbench& bench) {
+  constexpr std::int64_t kCount = 30000;
+  Device& device = bench.device();
+  const auto* from = reinterpret_cast<const std::byte*>(bench.random(1, kCount).data);
+  const Matrix out = bench.random(1, kCount);
+  const Buffer host = device.allocate_host(kCount * sizeof(float));
+  std::vector<Copy> down;
+  std::vector<Copy> up;
+  for (const auto& [offset, size] :
+       {std::pair<int, std::size_t>{0, 100000}, {100016, 16}, {100100, 40}, {110000, 4096}}) {
+    down.push_back({host.data() + offset, from + offset, size});
+    up.push_back({reinterpret_cast<std::byte*>(out.data) + offset + 16, host.data() + offset, size});
+  }
+  device.copy(down, Stream::kCompute);
+  device.wait(Stream::kCopy, *device.record(Stream::kCompute));
+  device.copy(up, Stream::kCopy);
+  device.wait(Stream::kCompute, *device.record(Stream::kCopy));
+  return bench.download(out);
 }
 
 Results embed(Workbench& bench) {
@@ -34,6 +57,26 @@ Results rms_norm(Workbench& bench) {
   const Matrix in = bench.random(out.rows, out.cols);
   bench.device().rms_norm(in, bench.random(1, out.cols).data, 0.01F, out);
   return bench.download(out);
+}
+
+Results add_bias(Workbench& bench) {
+  const Matrix rows = bench.random(5, 310);
+  bench.device().add_bias(bench.random(1, 300).data, rows.slice_rows(1, 3).slice_cols(2, 300));
+  return bench.download(rows);
+}
+
+Results find_not_finite(Workbench& bench) {
+  Results results;
+  const MatrixView<std::int32_t> found{reinterpret_cast<std::int32_t*>(bench.allocate(4)), 1, 1};
+  for (const auto& [place, value] : {std::pair{0, NAN}, {5, 65504.0F}, {20000, -INFINITY}, {20001, NAN}}) {
+    std::vector<Half> values(20002, to_half(1));
+    values[place] = to_half(value);
+    std::byte* uploaded = bench.allocate(std::ssize(values) * 2);
+    copy_now(bench.device(), uploaded, values.data(), values.size() * 2);
+    bench.device().find_not_finite({reinterpret_cast<const Half*>(uploaded), 20001}, found.data);
+    append(results, bench.download(found));
+  }
+  return results;
 }
 
 Results silu_gate(Workbench& bench) {
@@ -59,6 +102,13 @@ Results matmul(Workbench& bench) {
       append(results, bench.download(out));
     }
   }
+  // Aligned rows that take a GPU's threads several rounds, and more outputs than it takes at once.
+  for (const auto& [rows, outputs, inputs] : {std::tuple{1, 9, 1100}, {4, 9, 1100}, {5, 16400, 4}}) {
+    const Matrix out = bench.random(rows, outputs);
+    const Weights weights = bench.pack(Type, bench.draw(outputs * inputs), inputs);
+    bench.device().matmul(bench.random(rows, inputs), weights, out, Write::kAdd);
+    append(results, bench.download(out));
+  }
   return results;
 }
 
@@ -77,6 +127,16 @@ void for_each_attention(Workbench& bench, const Visit& visit) {
       bench.device().attend(queries, far, state);
       visit(queries, far, state);
     }
+  }
+  // A list longer than a GPU takes at once.
+  constexpr std::int64_t kLong = 33 * kPageTokens + 40;
+  const Workbench::Pages pages = bench.pages({2, 1, 16}, kLong);
+  for (const std::int64_t rows : {3, 6}) {
+    const Queries queries{bench.random(rows, pages.heads.query_width()), pages.heads, pages.rope,
+                          kLong - rows};
+    const PartialAttention state = bench.state(queries);
+    bench.device().attend(queries, pages.lists(), state);
+    visit(queries, pages.lists(), state);
   }
 }
 
@@ -116,7 +176,7 @@ Results score_blocks(Workbench& bench) {
 
 Results select_blocks(Workbench& bench) {
   Results results;
-  for (const auto& [blocks, count] : {std::pair{203, 32}, {5, 5}, {33, 1}}) {
+  for (const auto& [blocks, count] : {std::pair{203, 32}, {5, 5}, {33, 1}, {1100, 64}}) {
     const MatrixView<std::int32_t> chosen{reinterpret_cast<std::int32_t*>(bench.allocate(3 * count * 4)), 3,
                                           count};
     bench.device().select_blocks(bench.random(3 * 6, blocks + 1).slice_cols(1, blocks), chosen);
@@ -126,17 +186,20 @@ Results select_blocks(Workbench& bench) {
 }
 
 // Float32 sums differ by their order. With bfloat16 and int8 weights, activations may be rounded to 8 and 15
-// significant bits; the scan rounds its queries to 7.
+// significant bits; the scan rounds its queries to 7. float16 has 11.
 constexpr Check kChecks[] = {
+    {"copy", copy, 1e-9},
     {"embed", embed, 1e-6},
     {"rms_norm", rms_norm, 1e-5},
+    {"add_bias", add_bias, 1e-9},
     {"silu_gate", silu_gate, 1e-6},
     {"matmul_f32", matmul<DType::kF32>, 1e-5},
-    {"matmul_f16", matmul<DType::kF16>, 1e-5},
+    {"matmul_f16", matmul<DType::kF16>, 1e-5, 1e-3},
     {"matmul_bf16", matmul<DType::kBF16>, 4e-3},
-    {"matmul_int8", matmul<DType::kInt8>, 1e-4},
-    {"attend", attend, 2e-5},
-    {"measure_heat", measure_heat, 2e-5},
+    {"matmul_int8", matmul<DType::kInt8>, 1e-4, 1e-3},
+    {"attend", attend, 2e-5, 2e-3},
+    {"measure_heat", measure_heat, 2e-5, 2e-3},
+    {"find_not_finite", find_not_finite, 1e-9},
     {"score_blocks", score_blocks, 2e-2},
     {"select_blocks", select_blocks, 1e-6},
 };
@@ -160,7 +223,7 @@ double check_error(const Check& check, Device& device) {
     largest = std::max(largest, std::abs(expected[i]));
     difference = std::max(difference, std::abs(actual[i] - expected[i]));
   }
-  return difference / (largest * check.tolerance);
+  return difference / (largest * (device.rounds_to_half() ? check.half_tolerance : check.tolerance));
 }
 
 }  // namespace longreach::kernels

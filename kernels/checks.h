@@ -12,6 +12,7 @@ struct Check {
   std::string_view kernel;
   std::vector<float> (*run)(Workbench&);
   double tolerance;  // Of the difference from the reference, as a share of the largest result.
+  double half_tolerance = tolerance;  // The same, for a device that rounds to float16.
 };
 
 std::span<const Check> all_checks();

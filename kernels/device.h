@@ -4,13 +4,22 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <stdexcept>
 #include <string>
 
 #include "kernels/attention.h"
 #include "kernels/buffer.h"
+#include "kernels/footprint.h"
+#include "kernels/half.h"
 #include "kernels/tensor.h"
 
 namespace longreach::kernels {
+
+// A GPU has failed, or has run out of memory that the plan counted on. The message has the remedy.
+class DeviceError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
 
 // Work on one stream runs in order. Streams are ordered against each other only by events.
 enum class Stream { kCompute, kCopy };
@@ -19,7 +28,8 @@ enum class Stream { kCompute, kCopy };
 class Event {
  public:
   virtual ~Event() = default;
-  // Blocks until all the work before this point is done. Any thread may call it.
+  // Whether all the work before this point is done, and a wait until it is. Any thread may call them.
+  virtual bool done() const = 0;
   virtual void synchronize() const = 0;
 };
 
@@ -32,35 +42,29 @@ struct Copy {
 
 enum class Write { kOverwrite, kAdd };
 
-// The largest operands of a run, from which a device bounds its own scratch memory.
-struct WorkLimits {
-  std::int64_t rows = 0;
-  std::int64_t inputs = 0;
-};
-
 // A processor, its memory and its operations.
 //
 // Operations are queued on the compute stream and may return before they have run. Views and pointers name
-// device memory; lists marked "host" are read before the call returns. One thread drives a device. On the
-// CPU, a row's result depends on neither the other rows of its call nor the number of threads.
-class Device {
+// device memory; lists marked "host" are read before the call returns. One thread at a time drives a
+// device, which must outlive its buffers and events. The same calls give the same bits. On the CPU, a row's
+// result also depends on neither the other rows of its call nor the number of threads.
+class Device : public Footprint {
  public:
-  virtual ~Device() = default;
-
   virtual std::string name() const = 0;
   // Names how it computes. Devices for which this is equal give the same bits.
   virtual std::string arithmetic() const = 0;
+  // Whether the factors of a product of many rows, in attention too, are rounded to float16.
+  virtual bool rounds_to_half() const { return false; }
 
   // Memory and ordering.
 
   virtual Buffer allocate(std::size_t size) = 0;
-  // Host memory that copies can reach at full speed: pinned, beside a GPU.
+  // Zeroed host memory that copies can reach at full speed: pinned, beside a GPU.
   virtual Buffer allocate_host(std::size_t size) = 0;
-  // Whether operations can read host memory in place, which makes the device and host tiers one.
-  virtual bool shares_host_memory() const = 0;
-  // The most that the device allocates for itself while it runs operations within `limits`.
-  virtual std::int64_t scratch_bytes(const WorkLimits& limits) const = 0;
+  // Takes now what scratch memory could be gone later. Without this call, it is taken as it is needed.
+  virtual void reserve(const WorkLimits& /*limits*/) {}
 
+  // The copies of one call run in any order.
   virtual void copy(std::span<const Copy> copies, Stream stream) = 0;
   virtual std::unique_ptr<Event> record(Stream stream) = 0;
   // Later work on `stream` waits for `event`; the caller does not.
@@ -68,7 +72,6 @@ class Device {
 
   // Weights.
 
-  virtual std::int64_t packed_bytes(const Weights& weights) const = 0;
   // Converts rows (host) to the type of `weights` and lays them out. Rows may come in any order.
   virtual void pack(const StoredRows& rows, const Weights& weights) = 0;
 
@@ -79,6 +82,7 @@ class Device {
   virtual void rms_norm(ConstMatrix in, const float* gain, float epsilon, Matrix out) = 0;
   // out = in * transpose(weights), or out += the same.
   virtual void matmul(ConstMatrix in, const Weights& weights, Matrix out, Write write) = 0;
+  virtual void add_bias(const float* bias, Matrix rows) = 0;
   // gate = silu(gate) * up
   virtual void silu_gate(Matrix gate, ConstMatrix up) = 0;
 
@@ -88,6 +92,8 @@ class Device {
   virtual void store_kv(ConstMatrix keys, ConstMatrix values, const HeadShape& heads, const Rope& rope,
                         std::int64_t offset, std::byte* blocks) = 0;
   virtual void sketch(const std::byte* blocks, const HeadShape& heads, std::byte* sketches) = 0;
+  // *found = 1 if any of `values` is infinite or NaN, else 0.
+  virtual void find_not_finite(std::span<const Half> values, std::int32_t* found) = 0;
 
   // Selecting.
 

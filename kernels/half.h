@@ -12,7 +12,7 @@ namespace longreach::kernels {
 // The bits of an IEEE float16.
 using Half = std::uint16_t;
 
-inline bool is_finite(Half bits) { return (bits & 0x7C00U) != 0x7C00U; }
+constexpr bool is_finite(Half bits) { return (bits & 0x7C00U) != 0x7C00U; }
 
 inline float from_half(Half bits) {
   const std::uint32_t sign = std::uint32_t{bits & 0x8000U} << 16;

@@ -1,9 +1,9 @@
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <type_traits>
 
 namespace longreach::kernels {
 
@@ -24,14 +24,17 @@ struct MatrixView {
   std::int64_t cols = 0;
   std::int64_t stride = cols;
 
-  T* row(std::int64_t index) const { return data + index * stride; }
+  constexpr T* row(std::int64_t index) const { return data + index * stride; }
   MatrixView slice_rows(std::int64_t first, std::int64_t count) const {
     return {row(first), count, cols, stride};
   }
   MatrixView slice_cols(std::int64_t first, std::int64_t count) const {
     return {data + first, rows, count, stride};
   }
-  operator MatrixView<const T>() const requires(!std::is_const_v<T>) { return {data, rows, cols, stride}; }
+  template <std::same_as<const T> Const>
+  operator MatrixView<Const>() const {
+    return {data, rows, cols, stride};
+  }
 };
 
 using Matrix = MatrixView<float>;
@@ -43,9 +46,9 @@ struct HeadShape {
   std::int64_t kv_heads = 0;
   std::int64_t dim = 0;  // A multiple of kHeadDimStep, at most kMaxHeadDim.
 
-  std::int64_t group() const { return query_heads / kv_heads; }
-  std::int64_t query_width() const { return query_heads * dim; }
-  std::int64_t kv_width() const { return kv_heads * dim; }
+  constexpr std::int64_t group() const { return query_heads / kv_heads; }
+  constexpr std::int64_t query_width() const { return query_heads * dim; }
+  constexpr std::int64_t kv_width() const { return kv_heads * dim; }
 };
 
 inline constexpr std::int64_t kHeadDimStep = 16;

@@ -32,8 +32,8 @@ std::int64_t PageLayout::sketches_offset(std::int64_t layer) const {
 }
 
 std::int64_t page_disk_bytes(const PageLayout& layout) { return PageFormat(layout).bytes; }
-std::int64_t block_slot_bytes(const PageLayout& layout) { return PageFormat(layout).block_slot_bytes; }
-std::int64_t sketch_slot_bytes(const PageLayout& layout) { return PageFormat(layout).sketch_slot_bytes; }
+SlotBytes host_slot_bytes(const PageLayout& layout) { return PageFormat(layout).host_slot; }
+SlotBytes device_slot_bytes(const PageLayout& layout) { return PageFormat(layout).device_slot; }
 
 PageFormat::PageFormat(const PageLayout& layout) {
   if (layout.layers.empty()) throw std::invalid_argument("a page needs at least one layer");
@@ -50,8 +50,10 @@ PageFormat::PageFormat(const PageLayout& layout) {
     layers.push_back(layer);
     items += layer.items();
     bytes = layer.item_offset(layer.items());
-    block_slot_bytes = std::max(block_slot_bytes, layer.stored_bytes(kFirstBlockItem));
-    sketch_slot_bytes = std::max(sketch_slot_bytes, layer.stored_bytes(kRecordItem));
+    host_slot = {std::max(host_slot.block, layer.stored_bytes(kFirstBlockItem)),
+                 std::max(host_slot.sketch, layer.stored_bytes(kRecordItem))};
+    device_slot = {std::max(device_slot.block, layer.block_bytes),
+                   std::max(device_slot.sketch, layer.sketches_bytes)};
   }
 }
 

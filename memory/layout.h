@@ -23,9 +23,15 @@ struct PageLayout {
   std::int64_t sketches_offset(std::int64_t layer) const;
 };
 
-// What a page and a slot of each pool take, with checksums and padding. A slot fits the largest layer.
+// What a page takes on disk, with checksums and padding.
 std::int64_t page_disk_bytes(const PageLayout& layout);
-std::int64_t block_slot_bytes(const PageLayout& layout);
-std::int64_t sketch_slot_bytes(const PageLayout& layout);
+
+// What a slot of each pool of a tier takes. It fits the largest layer.
+struct SlotBytes {
+  std::int64_t block = 0;
+  std::int64_t sketch = 0;
+};
+SlotBytes host_slot_bytes(const PageLayout& layout);
+SlotBytes device_slot_bytes(const PageLayout& layout);
 
 }  // namespace longreach::memory

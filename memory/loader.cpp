@@ -36,7 +36,7 @@ void Loader::add(const std::shared_ptr<StoredPage>& page, const LayerFormat& lay
   } else {
     backlog_.push_back({page, &layer, static_cast<std::int32_t>(item), 1});
   }
-  SlotPool& pool = page->pools.of(item);
+  SlotPool& pool = page->pools.host.of(item);
   pool.pin(pool.find(page->key(layer, item)));
 }
 
@@ -67,13 +67,18 @@ void Loader::step() {
   if (--load.reads_left == 0) finish(load);
 }
 
+std::exception_ptr Loader::await(const SlotPool& pool, Slot slot) {
+  while (pool.filling(slot)) step();
+  return pool.error(slot);
+}
+
 void Loader::drain() {
   while (outstanding_ > 0 || !backlog_.empty()) step();
 }
 
 void Loader::start(Load& load) {
   const auto& [page, layer, first, count] = load.run;
-  const SlotPool& pool = page->pools.of(first);
+  const SlotPool& pool = page->pools.host.of(first);
   for (std::int64_t i = 0; i < count; ++i) {
     load.slots[i] = pool.find(page->key(*layer, first + i));
     load.parts[i] = {pool.data(load.slots[i]), static_cast<std::size_t>(layer->stored_bytes(first))};
@@ -89,7 +94,7 @@ void Loader::start(Load& load) {
 void Loader::gather_checksums(Load& load) {
   const auto& [page, layer, first, count] = load.run;
   const std::int64_t offset = layer->checksum_offset(first);
-  const SlotPool& records = page->pools.sketches;
+  const SlotPool& records = page->pools.host.sketches;
   const Slot record = records.find(page->key(*layer, kRecordItem));
   if (record != kNoSlot && records.ready(record)) {
     std::memcpy(static_cast<std::byte*>(load.checksums.iov_base) + offset % kSectorBytes,
@@ -111,7 +116,7 @@ void Loader::push(Load& load, const storage::Read& read) {
 }
 
 void Loader::finish(Load& load) {
-  SlotPool& pool = load.run.page->pools.of(load.run.first);
+  SlotPool& pool = load.run.page->pools.host.of(load.run.first);
   for (std::int64_t i = 0; i < load.run.count; ++i) {
     const Slot slot = load.slots[i];
     if (auto error = load.error ? load.error : verify(load, load.run.first + i, pool.data(slot))) {

@@ -24,10 +24,10 @@ class Loader {
 
   // Queues an item whose slot has been claimed. Items that come in the order of their keys are merged.
   void add(const std::shared_ptr<StoredPage>& page, const LayerFormat& layer, std::int64_t item);
-  // Starts, as one batch, all the queued items that the read queue has room for. The rest follow in step().
+  // Starts, as one batch, all the queued items that the read queue has room for. The rest follow in await().
   void submit();
-  // Waits for one read, of which there must be some under way.
-  void step();
+  // Waits until a pinned slot is no longer being filled, and returns why it failed, if it did.
+  std::exception_ptr await(const SlotPool& pool, Slot slot);
   void drain();
 
   std::int64_t read_bytes() const { return read_bytes_; }
@@ -58,6 +58,8 @@ class Loader {
     std::exception_ptr error;
   };
 
+  // Waits for one read, of which there must be some under way.
+  void step();
   void start(Load& load);
   void gather_checksums(Load& load);
   void push(Load& load, const storage::Read& read);

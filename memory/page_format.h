@@ -34,6 +34,12 @@ struct LayerFormat {
     return item == kRecordItem ? checked_bytes(item) : (item - kFirstBlockItem) * storage::kChecksumBytes;
   }
 
+  // What the device reads of an item: a block, or the sketches in a record.
+  std::int64_t payload_offset(std::int64_t item) const { return item == kRecordItem ? sketches_offset() : 0; }
+  std::int64_t payload_bytes(std::int64_t item) const {
+    return item == kRecordItem ? sketches_bytes : block_bytes;
+  }
+
   // The bytes that an item's checksum covers, and those that the item takes in a slot and on disk.
   std::int64_t checked_bytes(std::int64_t item) const {
     return item == kRecordItem ? sketches_offset() + sketches_bytes : block_bytes;
@@ -60,8 +66,8 @@ struct PageFormat {
   std::vector<LayerFormat> layers;
   std::int64_t items = 0;
   std::int64_t bytes = 0;
-  std::int64_t block_slot_bytes = 0;
-  std::int64_t sketch_slot_bytes = 0;
+  SlotBytes host_slot;
+  SlotBytes device_slot;
 };
 
 }  // namespace longreach::memory

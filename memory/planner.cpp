@@ -1,25 +1,20 @@
 #include "memory/planner.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <string>
+#include <limits>
 
 #include "kernels/blocks.h"
+#include "memory/slot_pool.h"
 #include "storage/ledger.h"
-#include "storage/size_text.h"
 
 namespace longreach::memory {
 namespace {
 
-using storage::size_text;
-
-constexpr std::int64_t kMiB = 1 << 20;
-// Added to a suggested cap, as what the process holds before it plans differs a little from run to run.
-constexpr std::int64_t kMargin = 8 * kMiB;
-
 // Few texts have more bytes for a token. The store counts them exactly when it gets the text.
 constexpr std::int64_t kInputBytesPerPage = 8 * kernels::kPageTokens;
+// Enough for the disk to bring sketches at its full speed, on their way to a device that holds them all.
+constexpr std::int64_t kPassingSketchSlots = 1024;
+constexpr std::int64_t kMaxSlots = std::numeric_limits<Slot>::max();
 
 std::int64_t kept_bytes(const Demand& demand) {
   if (demand.kept_pages == 0) return 0;
@@ -28,11 +23,14 @@ std::int64_t kept_bytes(const Demand& demand) {
          storage::overhead_bytes(demand.kept_pages);
 }
 
+std::int64_t all_blocks(const Demand& demand) { return demand.pages * demand.layout.block_count(); }
+std::int64_t all_sketches(const Demand& demand) { return demand.pages * std::ssize(demand.layout.layers); }
+
 // Raises `slots` as far toward `most` as `fits` allows.
 template <class Fits>
 void grow(std::int64_t& slots, std::int64_t most, const Fits& fits) {
   std::int64_t good = slots;
-  while (good < most) {
+  for (most = std::min(most, kMaxSlots); good < most;) {
     slots = good + (most - good + 1) / 2;
     if (fits()) {
       good = slots;
@@ -43,55 +41,70 @@ void grow(std::int64_t& slots, std::int64_t most, const Fits& fits) {
   slots = good;
 }
 
-}  // namespace
+template <class Fits>
+void share_out(std::int64_t& blocks, std::int64_t& sketches, const Demand& demand, const Fits& fits) {
+  grow(blocks, std::min(demand.working_blocks, all_blocks(demand)), fits);
+  grow(sketches, all_sketches(demand), fits);
+  grow(blocks, all_blocks(demand), fits);
+}
 
-TierSizes plan_tiers(const Demand& demand, const Caps& caps) {
-  const std::int64_t fixed = demand.weights_bytes + demand.other_bytes;
-  const auto tier_bytes = [&](const TierSizes& sizes) {
+DeviceSlots plan_device(const Demand& demand, std::int64_t room) {
+  const auto bytes = [&](const DeviceSlots& slots) { return tier_device_bytes(demand.layout, slots); };
+  const DeviceSlots all{all_blocks(demand), all_sketches(demand), true};
+  DeviceSlots slots{demand.pinned_blocks, kMinSketchSlots};
+  if (bytes(all) <= std::max(room, bytes(slots)) && all.blocks <= kMaxSlots) return all;
+  share_out(slots.blocks, slots.sketches, demand, [&] { return bytes(slots) <= room; });
+  return slots;
+}
+
+TierSizes plan_host(const Demand& demand, const Room& room, const DeviceSlots& device) {
+  const auto bytes = [&](const TierSizes& sizes) {
     return tier_ram_bytes(demand.layout, sizes, demand.pages);
   };
-  const std::int64_t ram = std::min(caps.ram_bytes, caps.free_ram_bytes);
-  const std::int64_t room = std::min(ram - fixed, caps.cache_bytes.value_or(ram));
-
-  const TierSizes all{demand.pages * demand.layout.block_count(),
-                      demand.pages * std::ssize(demand.layout.layers), 0, kept_bytes(demand)};
-  const auto require_disk = [&](const TierSizes& sizes) {
-    if (sizes.disk_bytes() <= caps.disk_bytes) return;
-    const std::int64_t without = fixed + tier_bytes({all.block_slots, all.sketch_slots});
-    const std::string more_ram = fmt::format("--ram {}", size_text(without + kMargin));
-    throw CapacityError(
-        fmt::format("This context {0} {1} of disk, but the store may use only {2}.\n"
-                    "Use --disk {1} on a --store with that much free, or {3}.",
-                    demand.kept_pages > 0 ? "needs" : "does not fit in RAM and needs",
-                    size_text(sizes.disk_bytes()), size_text(caps.disk_bytes),
-                    demand.kept_pages == 0 ? more_ram
-                    : without <= ram       ? "--no-store"
-                                           : "--no-store with " + more_ram));
-  };
-  if (tier_bytes(all) <= room) {
-    require_disk(all);
-    return all;
+  const bool may_thrash = room.may_thrash || room.device_bytes;
+  TierSizes sizes{may_thrash ? demand.pinned_blocks : std::max(demand.pinned_blocks, demand.working_blocks),
+                  kMinSketchSlots, 0, kept_bytes(demand), device};
+  const auto fits = [&] { return bytes(sizes) <= room.ram_bytes; };
+  const std::int64_t passing = std::min(kPassingSketchSlots, all_sketches(demand));
+  if (device.hold_all) {
+    if (demand.kept_pages > 0) grow(sizes.sketch_slots, passing, fits);
+    return sizes;
   }
 
-  TierSizes sizes{
-      caps.cache_bytes ? demand.pinned_blocks : std::max(demand.pinned_blocks, demand.working_blocks),
-      kMinSketchSlots, (demand.pages - demand.kept_pages) * page_disk_bytes(demand.layout), all.kept_bytes};
-  if (fixed + tier_bytes(sizes) > ram) {
-    const std::int64_t needed = fixed + std::min(tier_bytes(sizes), tier_bytes(all));
-    const std::string shortfall =
-        needed > caps.free_ram_bytes
-            ? fmt::format("only {} is free.\nFree some memory", size_text(caps.free_ram_bytes))
-            : fmt::format("the cap is {}.\nUse --ram {} or more", size_text(ram),
-                          size_text(needed + kMargin));
-    throw CapacityError(
-        fmt::format("This needs {} of RAM, of which {} is the weights, but {}, or use a smaller model.",
-                    size_text(needed), size_text(demand.weights_bytes), shortfall));
+  const TierSizes all{all_blocks(demand), all_sketches(demand), 0, sizes.kept_bytes, device};
+  sizes.spill_bytes = (demand.pages - demand.kept_pages) * page_disk_bytes(demand.layout);
+  // A short context takes less RAM whole than the disk's buffers would.
+  const std::int64_t allowed = room.may_thrash ? room.ram_bytes : std::max(room.ram_bytes, bytes(sizes));
+  if (bytes(all) <= allowed && all.block_slots <= kMaxSlots) return all;
+  // Sketches that the device keeps only pass through.
+  if (device.sketches == all.sketch_slots) {
+    grow(sizes.sketch_slots, passing, fits);
+    grow(sizes.block_slots, all.block_slots, fits);
   }
-  require_disk(sizes);
-  const auto fits = [&] { return tier_bytes(sizes) <= room; };
-  grow(sizes.sketch_slots, all.sketch_slots, fits);
-  grow(sizes.block_slots, all.block_slots, fits);
+  share_out(sizes.block_slots, sizes.sketch_slots, demand, fits);
   return sizes;
+}
+
+}  // namespace
+
+TierSizes plan_tiers(const Demand& demand, const Room& room) {
+  if (!room.device_bytes) return plan_host(demand, room, {});
+  const auto fits = [&](const TierSizes& sizes) {
+    return tier_ram_bytes(demand.layout, sizes, demand.pages) <= room.ram_bytes;
+  };
+  const TierSizes largest = plan_host(demand, room, plan_device(demand, *room.device_bytes));
+  if (fits(largest)) return largest;
+  // The index of the device's pools is in RAM, so a want of RAM shrinks them too.
+  for (std::int64_t bytes = *room.device_bytes / 2; bytes > 0; bytes /= 2) {
+    if (const TierSizes sizes = plan_host(demand, room, plan_device(demand, bytes)); fits(sizes))
+      return sizes;
+  }
+  return largest;
+}
+
+std::int64_t tier_device_bytes(const PageLayout& layout, const DeviceSlots& slots) {
+  const SlotBytes bytes = device_slot_bytes(layout);
+  return slots.blocks * bytes.block + slots.sketches * bytes.sketch;
 }
 
 }  // namespace longreach::memory

@@ -1,41 +1,40 @@
 #pragma once
 
 #include <cstdint>
-#include <limits>
 #include <optional>
 
 #include "memory/tiers.h"
 
 namespace longreach::memory {
 
-// What a run needs.
+// What a run needs of the tiers.
 struct Demand {
-  std::int64_t weights_bytes = 0;
-  std::int64_t other_bytes = 0;  // The rest of the process, but for the tiers.
   PageLayout layout;
   std::int64_t pages = 0;
   // Slots that one layer's attention pins at once. Nothing runs with fewer.
   std::int64_t pinned_blocks = 0;
-  // Slots for what every step attends to, in all layers. With fewer, each token would wait for the disk.
+  // Slots for what every step attends to, in all layers. With fewer, each token waits for a slower tier.
   std::int64_t working_blocks = 0;
   std::int64_t kept_pages = 0;  // Of `pages`, those that belong to a chain.
 };
 
-struct Caps {
+// The bytes that are left for the tiers, which may be less than none.
+struct Room {
   std::int64_t ram_bytes = 0;
-  std::int64_t disk_bytes = 0;
-  // A cap on the pools alone, which may go below `working_blocks`.
-  std::optional<std::int64_t> cache_bytes;
-  // The most that the machine could give, whatever the cap.
-  std::int64_t free_ram_bytes = std::numeric_limits<std::int64_t>::max();
+  std::optional<std::int64_t> device_bytes;  // Set if the device has memory of its own.
+  // Whether RAM may be too small for `working_blocks`, as it always may beside such a device.
+  bool may_thrash = false;
 };
 
-// The fewest sketch slots that a plan gives: one run being scanned, and one being read.
+// The fewest sketch slots that a plan gives a tier: one run being scanned, and one being read.
 inline constexpr std::int64_t kMinSketchSlots = 8;
 
-// Shares out the RAM: to everything, if it fits; else to the working blocks, then the sketches, which every
-// selection reads in full, then more blocks. A pure function. Throws CapacityError, which gives the shortfall
-// and the option that would fit.
-TierSizes plan_tiers(const Demand& demand, const Caps& caps);
+// Shares out each tier's room: to everything, if it fits; else to the working blocks, then the sketches,
+// which every selection reads in full, then more blocks. A pure function. Where the room is too small, the
+// result is the least that can run, and it is for the caller to refuse it.
+TierSizes plan_tiers(const Demand& demand, const Room& room);
+
+// The bytes of the device's two pools.
+std::int64_t tier_device_bytes(const PageLayout& layout, const DeviceSlots& slots);
 
 }  // namespace longreach::memory

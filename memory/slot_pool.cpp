@@ -11,7 +11,7 @@
 namespace longreach::memory {
 namespace {
 
-// Hundreds of gigabytes take only hundreds of mappings, and no one request is huge.
+// Hundreds of gigabytes of RAM take only hundreds of mappings, and no one request to pin is huge.
 constexpr std::int64_t kSlabBytes = std::int64_t{1} << 30;
 
 // Each eviction of the least recent key costs a cycle one hit, so this trades a sixteenth more misses for
@@ -23,17 +23,20 @@ std::size_t bucket_count(std::int64_t slots) { return std::bit_ceil<std::size_t>
 
 }  // namespace
 
-SlotPool::SlotPool(kernels::Device& device, std::int64_t slots, std::int64_t slot_bytes, Eviction eviction)
+SlotPool::SlotPool(kernels::Device& device, Side side, std::int64_t slots, std::int64_t slot_bytes,
+                   Eviction eviction)
     : capacity_(slots),
       slot_bytes_(slot_bytes),
-      slab_slots_(static_cast<Slot>(std::max<std::int64_t>(1, kSlabBytes / slot_bytes))),
+      slab_slots_(static_cast<Slot>(
+          std::max<std::int64_t>(1, side == Side::kHost ? kSlabBytes / slot_bytes : slots))),
       eviction_(eviction) {
   constexpr Slot kMost = std::numeric_limits<Slot>::max();
   if (slots < 0 || slots > kMost) {
     throw std::invalid_argument(fmt::format("a pool holds 0 to {} slots, not {}", kMost, slots));
   }
   for (std::int64_t first = 0; first < slots; first += slab_slots_) {
-    slabs_.push_back(device.allocate_host(std::min<std::int64_t>(slab_slots_, slots - first) * slot_bytes));
+    const std::int64_t size = std::min<std::int64_t>(slab_slots_, slots - first) * slot_bytes;
+    slabs_.push_back(side == Side::kHost ? device.allocate_host(size) : device.allocate(size));
   }
   entries_.reserve(slots);
   errors_.reserve(slots);
@@ -41,9 +44,9 @@ SlotPool::SlotPool(kernels::Device& device, std::int64_t slots, std::int64_t slo
   bucket_shift_ = std::countl_zero(buckets_.size()) + 1;
 }
 
-std::int64_t SlotPool::ram_bytes(std::int64_t slots, std::int64_t slot_bytes) {
+std::int64_t SlotPool::index_bytes(std::int64_t slots) {
   constexpr std::int64_t kPerSlot = sizeof(Entry) + sizeof(std::exception_ptr);
-  return slots * (slot_bytes + kPerSlot) + static_cast<std::int64_t>(bucket_count(slots) * sizeof(Slot));
+  return slots * kPerSlot + static_cast<std::int64_t>(bucket_count(slots) * sizeof(Slot));
 }
 
 void SlotPool::prefault() {

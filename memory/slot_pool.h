@@ -24,22 +24,26 @@ enum class Eviction {
   kCyclic,
 };
 
+enum class Side { kHost, kDevice };
+
 // A few large slabs cut into equal slots, and an index of what each holds. Unless it is prefaulted, a slot is
 // touched only once all before it are in use. It never changes while it is pinned. One thread at a time uses
 // the pool.
 class SlotPool {
  public:
   // Throws std::invalid_argument unless `slots` is within the range of Slot.
-  SlotPool(kernels::Device& device, std::int64_t slots, std::int64_t slot_bytes, Eviction eviction);
+  SlotPool(kernels::Device& device, Side side, std::int64_t slots, std::int64_t slot_bytes,
+           Eviction eviction);
 
-  // The most RAM that such a pool takes.
-  static std::int64_t ram_bytes(std::int64_t slots, std::int64_t slot_bytes);
+  // The most RAM that a pool takes besides its slabs.
+  static std::int64_t index_bytes(std::int64_t slots);
 
   // Has the system supply all of its memory, in the background, for a pool that is soon to be filled at once.
   void prefault();
 
   std::int64_t capacity() const { return capacity_; }
-  std::int64_t used() const { return used_; }
+  std::int64_t used_bytes() const { return used_ * slot_bytes_; }
+  std::int64_t capacity_bytes() const { return capacity_ * slot_bytes_; }
   // How many claims would succeed.
   std::int64_t claimable() const { return capacity_ - (eviction_ == Eviction::kNever ? used_ : pinned_); }
 
@@ -123,8 +127,7 @@ class SlotPool {
 class Pins {
  public:
   Pins(SlotPool& pool, std::size_t places) : pool_(pool), slots_(places, kNoSlot) {}
-  Pins(const Pins&) = delete;
-  Pins& operator=(const Pins&) = delete;
+  Pins(Pins&&) noexcept = default;
   ~Pins() {
     for (const Slot slot : slots_) {
       if (slot != kNoSlot) pool_.unpin(slot);

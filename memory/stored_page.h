@@ -11,14 +11,22 @@
 
 namespace longreach::memory {
 
-// The host tier.
-struct Pools {
-  PageFormat format;
+// One tier's pools.
+struct Tier {
   SlotPool blocks;
   SlotPool sketches;
-  std::int64_t kept_pages = 0;  // Alive, and in a chain.
 
   SlotPool& of(std::int64_t item) { return item == kRecordItem ? sketches : blocks; }
+  std::int64_t used_bytes() const { return blocks.used_bytes() + sketches.used_bytes(); }
+  std::int64_t capacity_bytes() const { return blocks.capacity_bytes() + sketches.capacity_bytes(); }
+};
+
+// A slot of the host holds an item as the disk does. One of the device holds its payload alone.
+struct Pools {
+  PageFormat format;
+  Tier host;
+  Tier device;                  // Empty where the device shares the host's memory.
+  std::int64_t kept_pages = 0;  // Alive, and in a chain.
 };
 
 // All that RAM must hold for a page. Its items have consecutive keys, which no other page of the process ever
@@ -38,7 +46,9 @@ struct StoredPage {
   Key key(const LayerFormat& layer, std::int64_t item) const { return first_key + layer.first_item + item; }
   void forget() const {
     for (const LayerFormat& layer : pools.format.layers) {
-      for (std::int64_t item = 0; item < layer.items(); ++item) pools.of(item).erase(key(layer, item));
+      for (std::int64_t item = 0; item < layer.items(); ++item) {
+        for (Tier* tier : {&pools.host, &pools.device}) tier->of(item).erase(key(layer, item));
+      }
     }
   }
 

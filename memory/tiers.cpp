@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <optional>
 #include <stdexcept>
@@ -12,6 +13,7 @@
 #include "memory/loader.h"
 #include "memory/page_writer.h"
 #include "memory/stored_page.h"
+#include "memory/uploader.h"
 
 namespace longreach::memory {
 namespace {
@@ -46,16 +48,39 @@ void require_index(std::int64_t index, std::int64_t count, std::string_view name
   }
 }
 
+// Pins every request that is present. This comes before any miss gets a slot, so that a fetch never evicts
+// what it needs.
+template <class Requests>
+std::vector<Miss> pin_hits(const LayerFormat& layer, Pins& pins, const Requests& request) {
+  const std::size_t count = pins.slots().size();
+  std::vector<Miss> misses;
+  for (std::size_t place = 0; place < count; ++place) {
+    const Request wanted = request(place);
+    const Key key = (*wanted.page)->key(layer, wanted.item);
+    if (pins.pin(place, key)) continue;
+    if (misses.empty()) misses.reserve(count - place);
+    misses.push_back({key, place, wanted});
+  }
+  std::ranges::sort(misses, {}, &Miss::key);
+  return misses;
+}
+
+Tier make_tier(kernels::Device& device, Side side, std::int64_t blocks, std::int64_t sketches,
+               SlotBytes bytes, bool evicts) {
+  return {{device, side, blocks, bytes.block, evicts ? Eviction::kLeastRecent : Eviction::kNever},
+          {device, side, sketches, bytes.sketch, evicts ? Eviction::kCyclic : Eviction::kNever}};
+}
+
 }  // namespace
 
 bool Page::damaged() const { return stored_->damaged; }
 
 struct Fetch::State {
-  State(SlotPool& pool, Loader* source, std::size_t count)
-      : pins(pool, count), loader(source), addresses(count) {}
-
   Pins pins;
-  Loader* loader;
+  // What fills its slots: the uploads up to a ticket, or else the loader, or else nothing.
+  Uploader* uploader = nullptr;
+  std::int64_t ticket = 0;
+  Loader* loader = nullptr;
   std::vector<const std::byte*> addresses;
 };
 
@@ -67,9 +92,11 @@ Fetch::~Fetch() = default;
 std::span<const std::byte* const> Fetch::wait() {
   if (!state_) return {};
   const SlotPool& pool = state_->pins.pool();
+  if (state_->uploader != nullptr) state_->uploader->send_through(state_->ticket);
   for (const Slot slot : state_->pins.slots()) {
-    while (pool.filling(slot)) state_->loader->step();
-    if (const std::exception_ptr error = pool.error(slot)) std::rethrow_exception(error);
+    const std::exception_ptr error =
+        state_->loader != nullptr ? state_->loader->await(pool, slot) : pool.error(slot);
+    if (error) std::rethrow_exception(error);
   }
   return state_->addresses;
 }
@@ -81,16 +108,18 @@ class Tiers::State {
       : device_(device),
         sizes_(sizes),
         pools_{format,
-               {device, sizes.block_slots, format.block_slot_bytes,
-                sizes.spill_bytes > 0 ? Eviction::kLeastRecent : Eviction::kNever},
-               {device, sizes.sketch_slots, format.sketch_slot_bytes,
-                sizes.spill_bytes > 0 ? Eviction::kCyclic : Eviction::kNever}} {
-    if (sizes.disk_bytes() == 0) return;
-    folder.prepare(warn);
-    disk_.emplace(device, format.bytes, sizes.spill_bytes, folder, warn);
+               make_tier(device, Side::kHost, sizes.block_slots, sizes.sketch_slots, format.host_slot,
+                         sizes.spill_bytes > 0 || sizes.device.hold_all),
+               make_tier(device, Side::kDevice, sizes.device.blocks, sizes.device.sketches,
+                         format.device_slot, !sizes.device.hold_all)} {
+    if (sizes.disk_bytes() > 0) {
+      folder.prepare(warn);
+      disk_.emplace(device, format.bytes, sizes.spill_bytes, folder, warn);
+    }
+    if (!device.shares_host_memory()) uploader_.emplace(device, loader());
     // The first question on a reopened context reads every sketch, and would wait for the memory to put it
-    // in.
-    if (sizes.kept_bytes > 0) pools_.sketches.prefault();
+    // in. Pinned memory is there already.
+    if (sizes.kept_bytes > 0 && !uploader_) pools_.host.sketches.prefault();
   }
 
   const LayerFormat& layer(std::int64_t index) const {
@@ -116,12 +145,15 @@ class Tiers::State {
 
   void write(const std::shared_ptr<StoredPage>& handle, const std::byte* blocks, const std::byte* sketches) {
     StoredPage& page = own(handle);
-    if (disk_) disk_->loader.drain();  // Abandoned reads hold on to slots.
+    // Abandoned reads, and uploads, hold on to slots.
+    if (disk_) disk_->loader.drain();
+    if (uploader_) uploader_->drain();
     page.forget();
     if (sizes_.spill_bytes == 0) {
       const PageFormat& format = pools_.format;
-      require_slots(pools_.blocks, format.items - std::ssize(format.layers));
-      require_slots(pools_.sketches, std::ssize(format.layers));
+      const Tier& home = sizes_.device.hold_all ? pools_.device : pools_.host;
+      require_slots(home.blocks, format.items - std::ssize(format.layers));
+      require_slots(home.sketches, std::ssize(format.layers));
     }
     if (disk_ && (page.chain || sizes_.spill_bytes > 0)) {
       if (page.chain) page.chain->check();
@@ -143,40 +175,35 @@ class Tiers::State {
     disk_->loader.drain();
   }
 
-  // `request(i)` gives the i-th of `count` items, all of one kind: records, or blocks.
+  // `request(i)` gives the i-th of `count` items, which are all of the kind of `item`: records, or blocks.
   template <class Requests>
-  Fetch fetch(const LayerFormat& layer, bool records, std::size_t count, Requests request) {
-    SlotPool& pool = records ? pools_.sketches : pools_.blocks;
+  Fetch fetch(const LayerFormat& layer, std::int64_t item, std::size_t count, const Requests& request) {
+    SlotPool& pool = (uploader_ ? pools_.device : pools_.host).of(item);
     Fetch fetch;
-    fetch.state_ = std::make_unique<Fetch::State>(pool, disk_ ? &disk_->loader : nullptr, count);
-    Pins& pins = fetch.state_->pins;
-
-    // Every hit is pinned before any miss is given a slot, so a fetch never evicts what it needs.
-    std::vector<Miss> misses;
-    for (std::size_t place = 0; place < count; ++place) {
-      const Request wanted = request(place);
-      const Key key = own(*wanted.page).key(layer, wanted.item);
-      if (pins.pin(place, key)) continue;
-      if (misses.empty()) misses.reserve(count - place);
-      misses.push_back({key, place, wanted});
+    fetch.state_ = std::make_unique<Fetch::State>(Fetch::State{{pool, count}});
+    Fetch::State& state = *fetch.state_;
+    if (uploader_) {
+      if (const std::vector<Miss> misses = pin_hits(layer, state.pins, request); !misses.empty())
+        upload(*uploader_, layer, misses, state.pins);
+      state.uploader = &*uploader_;
+      state.ticket = uploader_->ticket();
+    } else {
+      bring_to_host(layer, item, state.pins, request);
+      state.loader = loader();
     }
-    const std::int64_t loaded = disk_ && !misses.empty() ? load(*disk_, layer, misses, pins) : 0;
-    (records ? counts_.sketch_misses : counts_.misses) += loaded;
-    (records ? counts_.sketch_hits : counts_.hits) += static_cast<std::int64_t>(count) - loaded;
-
-    const std::int64_t offset = records ? layer.sketches_offset() : 0;
-    for (std::size_t place = 0; place < count; ++place) {
-      fetch.state_->addresses[place] = pool.data(pins.slots()[place]) + offset;
-    }
+    const std::int64_t offset = uploader_ ? 0 : layer.payload_offset(item);
+    state.addresses.reserve(count);
+    for (const Slot slot : state.pins.slots()) state.addresses.push_back(pool.data(slot) + offset);
     return fetch;
   }
 
   TierStats stats() const {
-    const auto& [format, blocks, sketches, kept_pages] = pools_;
+    const auto& [format, host, device, kept_pages] = pools_;
     TierStats stats = counts_;
-    stats.ram_bytes = blocks.used() * format.block_slot_bytes + sketches.used() * format.sketch_slot_bytes;
-    stats.ram_capacity =
-        blocks.capacity() * format.block_slot_bytes + sketches.capacity() * format.sketch_slot_bytes;
+    stats.ram_bytes = host.used_bytes();
+    stats.ram_capacity = host.capacity_bytes();
+    stats.device_bytes = device.used_bytes();
+    stats.device_capacity = device.capacity_bytes();
     if (disk_) {
       stats.disk_bytes = disk_->spill.used_bytes() + kept_pages * (storage::kPageHeaderBytes + format.bytes);
       stats.disk_capacity = sizes_.disk_bytes();
@@ -185,43 +212,53 @@ class Tiers::State {
     return stats;
   }
 
- private:
   StoredPage& own(const std::shared_ptr<StoredPage>& page) const {
     if (page == nullptr || &page->pools != &pools_) throw std::invalid_argument("not a page of these tiers");
     return *page;
   }
 
+ private:
+  Loader* loader() { return disk_ ? &disk_->loader : nullptr; }
+
   Key take_keys() { return std::exchange(next_key_, next_key_ + pools_.format.items); }
 
   void require_slots(const SlotPool& pool, std::int64_t needed) const {
     if (needed <= pool.claimable()) return;
+    const bool on_device = &pool == &pools_.device.blocks || &pool == &pools_.device.sketches;
+    const bool blocks = &pool == &pools_.device.blocks || &pool == &pools_.host.blocks;
     throw CapacityError(
-        fmt::format("the {} cache has {} of its {} slots to spare, and needs {}\nRaise --ram{}.",
-                    &pool == &pools_.blocks ? "block" : "sketch", pool.claimable(), pool.capacity(), needed,
-                    sizes_.spill_bytes > 0 ? "" : ", or give the store room with --disk"));
+        fmt::format("the {} cache has {} of its {} slots to spare, and needs {}\nRaise {}{}.",
+                    blocks ? "block" : "sketch", pool.claimable(), pool.capacity(), needed,
+                    on_device ? "--gpu-memory" : "--ram",
+                    sizes_.spill_bytes > 0 || on_device ? "" : ", or give the store room with --disk"));
   }
 
   // Copies a page into as many slots as are to be had, and lays it out for the disk in `staged`, if any.
   void copy_in(const StoredPage& page, const std::byte* blocks, const std::byte* sketches,
                std::byte* staged) {
     const PageFormat& format = pools_.format;
-    Pins block_pins(pools_.blocks, format.items);
-    Pins record_pins(pools_.sketches, format.items);
+    const auto pins_in = [&](Tier& tier) {
+      return std::array{Pins(tier.sketches, format.items), Pins(tier.blocks, format.items)};
+    };
+    std::array<Pins, 2> host = pins_in(pools_.host);
+    std::array<Pins, 2> device = pins_in(pools_.device);
     std::vector<kernels::Copy> copies;
-    copies.reserve(2 * format.items);
+    copies.reserve(3 * format.items);
     for (const LayerFormat& layer : format.layers) {
-      const auto place = [&](Pins& pins, std::int64_t item, std::int64_t offset, const std::byte*& from,
-                             std::size_t size) {
-        if (staged != nullptr) copies.push_back({staged + layer.item_offset(item) + offset, from, size});
-        if (pins.pool().claimable() > 0) {
+      for (std::int64_t item = 0; item < layer.items(); ++item) {
+        const std::byte*& from = item == kRecordItem ? sketches : blocks;
+        const auto size = static_cast<std::size_t>(layer.payload_bytes(item));
+        const auto cache = [&](std::array<Pins, 2>& tier, std::int64_t offset) {
+          Pins& pins = tier[item == kRecordItem ? 0 : 1];
+          if (pins.pool().claimable() == 0) return;
           const Slot slot = pins.claim(layer.first_item + item, page.key(layer, item));
           copies.push_back({pins.pool().data(slot) + offset, from, size});
-        }
+        };
+        cache(device, 0);
+        if (!sizes_.device.hold_all) cache(host, layer.payload_offset(item));
+        if (staged != nullptr)
+          copies.push_back({staged + layer.item_offset(item) + layer.payload_offset(item), from, size});
         from += size;
-      };
-      place(record_pins, kRecordItem, layer.sketches_offset(), sketches, layer.sketches_bytes);
-      for (std::int64_t item = kFirstBlockItem; item < layer.items(); ++item) {
-        place(block_pins, item, 0, blocks, layer.block_bytes);
       }
     }
     // On the compute stream, the copies follow both the page's making and every reader of an evicted slot.
@@ -231,30 +268,62 @@ class Tiers::State {
     if (staged != nullptr) {
       format.seal(staged, page.identity());
       for (const LayerFormat& layer : format.layers) {
-        const Slot slot = record_pins.slots()[layer.first_item + kRecordItem];
+        const Slot slot = host[0].slots()[layer.first_item + kRecordItem];
         if (slot == kNoSlot) continue;
-        std::memcpy(pools_.sketches.data(slot), staged + layer.item_offset(kRecordItem),
+        std::memcpy(pools_.host.sketches.data(slot), staged + layer.item_offset(kRecordItem),
                     layer.sketches_offset());
       }
     }
-    block_pins.publish();
-    record_pins.publish();
+    for (Pins& pins : host) pins.publish();
+    for (Pins& pins : device) pins.publish();
+  }
+
+  // Gives every miss of the device a slot there, and queues the copies that will fill them from the host's.
+  void upload(Uploader& uploader, const LayerFormat& layer, std::span<const Miss> misses, Pins& pins) {
+    std::vector<Miss> distinct;
+    std::ranges::unique_copy(misses, std::back_inserter(distinct), {}, &Miss::key);
+    // Abandoned uploads hold on to slots.
+    if (std::ssize(distinct) > pins.pool().claimable()) uploader.send_through(uploader.ticket());
+    require_slots(pins.pool(), std::ssize(distinct));
+
+    const std::int64_t item = distinct.front().request.item;
+    Upload upload{{pools_.host.of(item), distinct.size()},
+                  {pins.pool(), distinct.size()},
+                  layer.payload_offset(item),
+                  layer.payload_bytes(item)};
+    bring_to_host(layer, item, upload.from, [&](std::size_t i) { return distinct[i].request; });
+    for (std::size_t i = 0; i < distinct.size(); ++i) upload.to.claim(i, distinct[i].key);
+    for (const Miss& miss : misses) pins.pin(miss.place, miss.key);
+    counts_.uploaded_bytes += std::ssize(distinct) * upload.size;
+    uploader.add(std::move(upload));
+  }
+
+  // Pins a slot of the host for every request, and starts reading those that were absent.
+  template <class Requests>
+  void bring_to_host(const LayerFormat& layer, std::int64_t item, Pins& pins, const Requests& request) {
+    const std::vector<Miss> misses = pin_hits(layer, pins, request);
+    const std::int64_t loaded = disk_ && !misses.empty() ? load(*disk_, layer, misses, pins) : 0;
+    (item == kRecordItem ? counts_.sketch_misses : counts_.misses) += loaded;
+    (item == kRecordItem ? counts_.sketch_hits : counts_.hits) += std::ssize(pins.slots()) - loaded;
   }
 
   // Gives every miss a slot and starts filling it. Returns the number of distinct items.
-  std::int64_t load(Disk& disk, const LayerFormat& layer, std::span<Miss> misses, Pins& pins) {
-    std::ranges::sort(misses, {}, &Miss::key);
+  std::int64_t load(Disk& disk, const LayerFormat& layer, std::span<const Miss> misses, Pins& pins) {
     disk.writer.poll();
     std::int64_t distinct = 0;
     for (std::size_t i = 0; i < misses.size(); ++i) {
       disk.writer.check(**misses[i].request.page);
       if (i == 0 || misses[i].key != misses[i - 1].key) ++distinct;
     }
+    // The device may still have to read a slot. An upload pins its own; the CPU's operations do not.
+    if (uploader_) {
+      uploader_->free_slots(pins.pool(), distinct);
+    } else {
+      device_.record(kernels::Stream::kCompute)->synchronize();
+    }
     if (distinct > pins.pool().claimable()) disk.loader.drain();  // Abandoned reads hold on to slots.
     require_slots(pins.pool(), distinct);
 
-    // Queued operations may still read the slots that are about to be taken.
-    device_.record(kernels::Stream::kCompute)->synchronize();
     for (const auto& [key, place, request] : misses) {
       if (pins.pin(place, key)) continue;
       const Slot slot = pins.claim(place, key);
@@ -274,15 +343,13 @@ class Tiers::State {
   TierSizes sizes_;
   Pools pools_;
   std::optional<Disk> disk_;  // After the pools, which its reads fill and its pages leave.
+  std::optional<Uploader> uploader_;
   Key next_key_ = 0;
   TierStats counts_;
 };
 
 Tiers::Tiers(kernels::Device& device, const PageLayout& layout, TierSizes sizes, storage::Folder& folder,
              const storage::Warn& warn) {
-  if (!device.shares_host_memory()) {
-    throw std::invalid_argument(fmt::format("{} cannot read the host memory of the tiers", device.name()));
-  }
   if (sizes.spill_bytes < 0 || sizes.kept_bytes < 0)
     throw std::invalid_argument("the store's cap is negative");
   state_ = std::make_unique<State>(device, PageFormat(layout), sizes, folder, warn);
@@ -308,17 +375,19 @@ void Tiers::settle() { state_->settle(); }
 
 Fetch Tiers::fetch_blocks(std::int64_t layer, std::span<const BlockRequest> requests) {
   const LayerFormat& format = state_->layer(layer);
-  return state_->fetch(format, false, requests.size(), [&](std::size_t i) {
+  return state_->fetch(format, kFirstBlockItem, requests.size(), [&](std::size_t i) {
     const auto& [page, head, block] = requests[i];
     if (page == nullptr) throw std::invalid_argument("a block request names no page");
     require_index(head, format.blocks / kernels::kPageBlocks, "KV head");
     require_index(block, kernels::kPageBlocks, "block");
+    state_->own(page->stored_);
     return Request{&page->stored_, kFirstBlockItem + head * kernels::kPageBlocks + block};
   });
 }
 
 Fetch Tiers::fetch_sketches(std::int64_t layer, std::span<const Page> pages) {
-  return state_->fetch(state_->layer(layer), true, pages.size(), [&](std::size_t i) {
+  return state_->fetch(state_->layer(layer), kRecordItem, pages.size(), [&](std::size_t i) {
+    state_->own(pages[i].stored_);
     return Request{&pages[i].stored_, kRecordItem};
   });
 }
@@ -330,18 +399,21 @@ std::int64_t tier_ram_bytes(const PageLayout& layout, const TierSizes& sizes, st
   constexpr std::int64_t kPerPage = sizeof(StoredPage) + 32 + sizeof(Page) + 2 * sizeof(std::int64_t);
   constexpr std::int64_t kPerRequest = sizeof(Slot) + sizeof(std::byte*);
   constexpr std::int64_t kPerMiss = sizeof(Miss);
-  constexpr std::int64_t kPerAddedItem = 2 * (sizeof(kernels::Copy) + sizeof(Slot));
+  constexpr std::int64_t kPerAddedItem = 5 * (sizeof(kernels::Copy) + sizeof(Slot));
   // The touched parts of the threads' stacks and heaps, the ring, and small objects.
   constexpr std::int64_t kFixed = std::int64_t{1} << 20;
 
   const PageFormat format(layout);
   const std::int64_t slots = sizes.block_slots + sizes.sketch_slots;
-  const std::int64_t host = SlotPool::ram_bytes(sizes.block_slots, format.block_slot_bytes) +
-                            SlotPool::ram_bytes(sizes.sketch_slots, format.sketch_slot_bytes) +
-                            2 * slots * kPerRequest + format.items * kPerAddedItem + pages * kPerPage +
-                            kFixed;
-  if (sizes.disk_bytes() == 0) return host;
-  return host + PageWriter::ram_bytes(format.bytes) + Loader::ram_bytes(slots) + 2 * slots * kPerMiss;
+  std::int64_t bytes = sizes.block_slots * format.host_slot.block +
+                       sizes.sketch_slots * format.host_slot.sketch + 2 * slots * kPerRequest +
+                       format.items * kPerAddedItem + pages * kPerPage + kFixed;
+  for (const std::int64_t count :
+       {sizes.block_slots, sizes.sketch_slots, sizes.device.blocks, sizes.device.sketches})
+    bytes += SlotPool::index_bytes(count);
+  if (sizes.device.blocks > 0) bytes += 2 * slots * (2 * sizeof(Slot) + kPerMiss);
+  if (sizes.disk_bytes() == 0) return bytes;
+  return bytes + PageWriter::ram_bytes(format.bytes) + Loader::ram_bytes(slots) + 2 * slots * kPerMiss;
 }
 
 }  // namespace longreach::memory

@@ -13,18 +13,27 @@
 
 namespace longreach::memory {
 
+// The pools of a device that has memory of its own.
+struct DeviceSlots {
+  std::int64_t blocks = 0;
+  std::int64_t sketches = 0;
+  // If so, they evict nothing, and the host's pools only pass on what comes from the disk.
+  bool hold_all = false;
+};
+
 struct TierSizes {
   std::int64_t block_slots = 0;
   std::int64_t sketch_slots = 0;  // A slot holds one layer of one page, all heads.
-  // For pages that belong to no chain. With 0, those never touch the disk, and nothing is evicted.
+  // For pages that belong to no chain. With 0, those never touch the disk, so one tier evicts nothing.
   std::int64_t spill_bytes = 0;
   std::int64_t kept_bytes = 0;  // For chains. With 0, there can be none.
+  DeviceSlots device;
 
   std::int64_t disk_bytes() const { return spill_bytes + kept_bytes; }
 };
 
 // An upper bound on all the RAM that Tiers uses while `pages` pages are alive, and while the live fetches
-// together hold no more than two requests for each slot.
+// together hold no more than two requests for each slot of the host.
 std::int64_t tier_ram_bytes(const PageLayout& layout, const TierSizes& sizes, std::int64_t pages);
 
 struct StoredPage;
@@ -62,8 +71,9 @@ class Fetch {
   Fetch& operator=(Fetch&&) noexcept;
   ~Fetch();
 
-  // The addresses, in the order of the requests, once all their bytes are there and checked. Throws
-  // storage::DamageError, on every call, if any are not.
+  // The addresses on the device, in the order of the requests, once all their bytes are checked, and
+  // will be there before any operation that is queued next. Throws storage::DamageError, on every call, if
+  // any are not.
   std::span<const std::byte* const> wait();
 
  private:
@@ -79,15 +89,19 @@ struct TierStats {
   std::int64_t disk_bytes = 0;  // Of the live pages.
   std::int64_t disk_capacity = 0;
   std::int64_t disk_read_bytes = 0;
-  std::int64_t hits = 0;  // Of blocks. One that is already on its way is a hit.
+  std::int64_t device_bytes = 0;
+  std::int64_t device_capacity = 0;
+  std::int64_t uploaded_bytes = 0;
+  // Of blocks in RAM, which sees only what the device misses. One that is already on its way is a hit.
+  std::int64_t hits = 0;
   std::int64_t misses = 0;
   std::int64_t sketch_hits = 0;
   std::int64_t sketch_misses = 0;
 };
 
-// Keeps pages on disk, and caches their blocks and sketches in host memory, which the device
-// must be able to read. One thread at a time drives it, its pages and its fetches, all of which it must
-// outlive. It stays usable after any exception.
+// Keeps pages on disk, and caches their blocks and sketches in host memory and, if the device cannot read
+// that, in the device's too. One thread at a time drives it, its pages and its fetches, all of which it must
+// outlive. It stays usable after any exception but the device's.
 class Tiers {
  public:
   // If it needs the disk, it prepares `folder`, which must outlive it, and calls `warn` once for each

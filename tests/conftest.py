@@ -23,6 +23,7 @@ class Program:
         # The hub's cache stays where it was, though it too follows XDG_CACHE_HOME.
         usual_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         self.env = {"HF_HOME": str(usual_cache / "huggingface"), **os.environ, "XDG_CACHE_HOME": str(cache)}
+        self.env["CUDA_VISIBLE_DEVICES"] = ""  # A real GPU has the GPU check.
 
     def start(self, *arguments, env=None, **options):
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -66,6 +67,12 @@ class Program:
 @pytest.fixture(scope="session")
 def build_dir():
     return Path(os.environ.get("LONGREACH_BUILD", ROOT / "build")).resolve()
+
+
+@pytest.fixture(scope="session")
+def emulated_gpu(build_dir):
+    """The environment in which a program finds the emulated GPU."""
+    return {"LONGREACH_CUDA_MODULE": str(build_dir / "tests/kernels/liblongreach_emulated_cuda.so")}
 
 
 @pytest.fixture

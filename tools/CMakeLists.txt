@@ -4,9 +4,9 @@ find_package(spdlog REQUIRED)
 pkg_check_modules(TOOLS_TEXT REQUIRED IMPORTED_TARGET libutf8proc uchardet)
 
 longreach_library(tools
-  ask.cpp bench.cpp command_line.cpp console.cpp encoding.cpp file_format.cpp input.cpp json.cpp
-  option_values.cpp process.cpp progress.cpp quantity.cpp questions.cpp selftest.cpp sources.cpp store.cpp
-  tokenize.cpp unicode.cpp)
+  ask.cpp bench.cpp command_line.cpp console.cpp encoding.cpp engine_options.cpp file_format.cpp input.cpp
+  json.cpp option_values.cpp plan.cpp process.cpp progress.cpp quantity.cpp questions.cpp selftest.cpp
+  sources.cpp store.cpp tokenize.cpp unicode.cpp)
 target_link_libraries(longreach_tools
   PUBLIC longreach_engine
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json spdlog::spdlog PkgConfig::TOOLS_TEXT)
@@ -17,4 +17,7 @@ set_source_files_properties(command_line.cpp PROPERTIES
 
 add_executable(longreach main.cpp)
 target_link_libraries(longreach PRIVATE longreach_tools)
-set_target_properties(longreach PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set_target_properties(longreach PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} BUILD_RPATH $ORIGIN)
+if(TARGET longreach_cuda)
+  add_dependencies(longreach longreach_cuda)
+endif()

@@ -89,7 +89,7 @@ struct Interview {
   }
 
   Answer answer_as_json(const std::string& question) const {
-    const std::int64_t read_before = engine.tier_use().disk_read_bytes;
+    const TierUse before = engine.tier_use();
     const Stopwatch answering;
     Answer answer = ask(question, [](std::string_view) {});
     const TierUse tiers = engine.tier_use();
@@ -103,7 +103,9 @@ struct Interview {
                         {"ingest_seconds", ingest_seconds},
                         {"answer_seconds", answering.seconds()},
                         {"disk_bytes", tiers.disk_bytes},
-                        {"disk_read_bytes", tiers.disk_read_bytes - read_before},
+                        {"disk_read_bytes", tiers.disk_read_bytes - before.disk_read_bytes},
+                        {"uploaded_bytes", tiers.uploaded_bytes - before.uploaded_bytes},
+                        {"backend", engine.describe()},
                         {"peak_rss_bytes", peak_resident_bytes()}})
               .line());
     return answer;
@@ -129,7 +131,7 @@ void run(const AskCommand& command, Console& console) {
   EngineOptions options = command.engine;
   options.kept_tokens = command.no_store ? 0 : corpus.tokens();
   Engine engine(model, options, tokens_needed(corpus, questions), meter.observer());
-  console.debug(fmt::format("{} on {}", command.model, engine.describe()));
+  announce_device(console, engine);
 
   // The first report of the ingest shows how much of it the store has spared.
   Observer observer = meter.observer(&engine);
@@ -152,8 +154,12 @@ void run(const AskCommand& command, Console& console) {
         command.json ? interview.answer_as_json(question) : interview.answer_as_text(question);
     if (!answer.complete) {
       const bool own_limit = answer.generated_tokens == command.reader.sampling.max_tokens;
+      const bool context_full =
+          answer.context_tokens + answer.generated_tokens == command.reader.context_limit;
       console.note(fmt::format("The answer was cut at {} tokens. {}", answer.generated_tokens,
-                               own_limit ? "Raise --max-tokens for more." : "None can be longer."));
+                               own_limit      ? "Raise --max-tokens for more."
+                               : context_full ? "The context is at its limit."
+                                              : "None can be longer."));
     }
   }
 }

@@ -145,6 +145,11 @@ void run(const BenchCommand& command, Console& console) {
   const std::int64_t deepest = *depths.rbegin();
   std::int64_t length = 0;
   for (const Test& test : tests) length = std::max(length, deepest + test.tokens);
+  if (length > command.context_limit.value_or(length)) {
+    throw std::invalid_argument(
+        fmt::format("the tests reach {} tokens, past the maximum context length of {}. Lower -d.", length,
+                    *command.context_limit));
+  }
 
   InputReader input(console, command.engine.ram_bytes);
   const std::string text = command.text_file ? input.read(*command.text_file).text : read_licences(input);
@@ -152,6 +157,7 @@ void run(const BenchCommand& command, Console& console) {
   const Model model(command.model, meter.observer());
   std::vector<Token> tokens = model.tokenize(text);
   Engine engine(model, command.engine, length, meter.observer());
+  announce_device(console, engine);
   repeat_to(length, tokens, console);
   if (deepest > 0) announce_ingest(console, deepest, 0, engine, command.engine.store);
 

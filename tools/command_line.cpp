@@ -7,6 +7,7 @@
 #include <CLI/Formatter.hpp>
 #include <algorithm>
 
+#include "tools/engine_options.h"
 #include "tools/option_values.h"
 #include "tools/process.h"
 #include "tools/quantity.h"
@@ -14,36 +15,6 @@
 
 namespace longreach::tools {
 namespace {
-
-using Text = const std::string&;
-
-constexpr const char* kMemoryHeading = "Memory (sizes such as 8G or 512MiB)";
-
-// Adds options to one command, under one heading of its help.
-struct Section {
-  CLI::App& command;
-  std::string heading;
-
-  // An option that takes one value each time it is given. `take` throws std::invalid_argument to refuse it.
-  CLI::Option* value(Text names, Text kind, Text help, const std::function<void(Text)>& take) const {
-    const auto take_all = [take, name = names.substr(names.rfind(',') + 1)](const CLI::results_t& texts) {
-      try {
-        for (Text text : texts) take(text);
-      } catch (const std::invalid_argument& error) {
-        throw CLI::ValidationError(name, error.what());
-      }
-      return true;
-    };
-    return command.add_option(names, CLI::callback_t(take_all), help)->type_name(kind)->group(heading);
-  }
-
-  void flag(Text names, Text help, bool& target) const {
-    command
-        .add_flag_callback(
-            names, [&target] { target = true; }, help)
-        ->group(heading);
-  }
-};
 
 struct Verbosity {
   std::optional<LogLevel> level;
@@ -60,57 +31,6 @@ void add_output(CLI::App& app, bool& json, Verbosity& verbosity) {
         text,
         {{"debug", kDebug}, {"info", kInfo}, {"warn", kWarning}, {"warning", kWarning}, {"error", kError}});
   });
-}
-
-void add_model(CLI::App& app, std::string& model) {
-  Section{app, "Model"}.value("-m,--model", "NAME|DIR", "A Hugging Face name or a folder\nDefault: " + model,
-                              [&](Text text) { model = not_empty(text); });
-}
-
-void add_store(const Section& section, std::filesystem::path& store) {
-  store = default_store();
-  section.value("--store", "DIR", "The store's folder\nDefault: $XDG_CACHE_HOME/longreach",
-                [&](Text text) { store = not_empty(text); });
-}
-
-void add_engine(CLI::App& app, EngineOptions& options) {
-  const Section model{app, "Model"};
-  model.value("--device", "DEVICE", "auto or cpu", check_device);
-  model.value("--threads", "N", "Default: the cores this process may use",
-              [&](Text text) { options.threads = static_cast<int>(count_between(text, 1, 1024)); });
-  model
-      .value("--isa", "NAME", "auto, reference, avx2, avx512 or avx512-bf16",
-             [&](Text text) { options.instruction_set = text; })
-      ->envname("LONGREACH_ISA");
-  model.value("--weights", "FORMAT", "auto, original or int8", [&](Text text) {
-    using enum WeightFormat;
-    options.weights = one_of<WeightFormat>(text, {{"auto", kAuto}, {"original", kOriginal}, {"int8", kInt8}});
-  });
-  model.value("--kv", "FORMAT", "auto or f16", [](Text text) {
-    one_of<bool>(text, {{"auto", true}, {"f16", true}});
-  });
-
-  const Section memory{app, kMemoryHeading};
-  memory.value("--ram", "SIZE", "Cap on the whole process, weights included",
-               [&](Text text) { options.ram_bytes = size_cap(text); });
-  memory.value("--disk", "SIZE", "Cap on the store", [&](Text text) { options.disk_bytes = size_cap(text); });
-  add_store(memory, options.store);
-}
-
-void add_attention(CLI::App& app, AttentionOptions& options) {
-  const Section attention{app, "Attention (token counts such as 4096 or 4K; defaults follow the model)"};
-  attention.value("--attention", "MODE", "sparse (default), or dense, which is exact", [&](Text text) {
-    options.mode =
-        one_of<AttentionMode>(text, {{"sparse", AttentionMode::kSparse}, {"dense", AttentionMode::kDense}});
-  });
-  const auto length = [&](Text name, Text help, std::optional<std::int64_t>& target) {
-    attention.value(name, "TOKENS", help, [&target](Text text) { target = count_between(text, 0); });
-  };
-  length("--sinks", "First tokens, always attended; a multiple of 32", options.sinks);
-  length("--window", "Last tokens, always attended; a multiple of 256", options.window);
-  length("--budget", "Far tokens attended a step; a multiple of 32", options.budget);
-  length("--dense-until", "Where pruning starts", options.dense_until);
-  length("--trained-length", "Where folding of positions starts", options.trained_length);
 }
 
 void add_answers(CLI::App& app, ReaderOptions& options) {
@@ -149,11 +69,26 @@ CLI::App& add_command(CLI::App& app, AskCommand& command) {
                   [&](Text text) { command.questions_file = not_empty(text); });
   add_answers(ask, command.reader);
   add_model(ask, command.model);
-  add_engine(ask, command.engine);
+  add_engine(ask, command.engine, command.reader.context_limit);
   Section{ask, kMemoryHeading}.flag("--no-store", "Reuse nothing, and leave nothing behind",
                                     command.no_store);
-  add_attention(ask, command.engine.attention);
   return ask;
+}
+
+CLI::App& add_command(CLI::App& app, PlanCommand& command) {
+  CLI::App& plan = *app.add_subcommand("plan", "Show where every byte would go, from config.json alone");
+  plan.footer(
+      "Example:\n  longreach plan -m Qwen/Qwen2.5-7B-Instruct --context 1M --gpus 24G --ram 64G --disk 1T");
+  const Section run{plan, "The run"};
+  run.value("--context", "TOKENS", "Its length, such as 280K\nDefault: the model's trained length",
+            [&](Text text) { command.request.context_tokens = count_between(text, 1); });
+  run.value("--gpus", "SIZES",
+            "Plan for another machine, whose GPUs have this much\nfree, as in 24G, 4x24G or 24G,10G",
+            [&](Text text) { command.request.gpus = gpu_sizes(text); });
+  add_model(plan, command.model);
+  add_engine(plan, command.engine, command.request.context_limit);
+  Section{plan, kMemoryHeading}.flag("--no-store", "Plan to keep nothing in the store", command.no_store);
+  return plan;
 }
 
 CLI::App& add_command(CLI::App& app, StoreCommand& command) {
@@ -202,14 +137,16 @@ CLI::App& add_command(CLI::App& app, BenchCommand& command) {
   tests.value("--text", "FILE", "The text (default: the system's licences)",
               [&](Text text) { command.text_file = not_empty(text); });
   add_model(bench, command.model);
-  add_engine(bench, command.engine);
-  bench.add_flag("--no-store")->description("Leave nothing behind, as always")->group(kMemoryHeading);
-  add_attention(bench, command.engine.attention);
+  add_engine(bench, command.engine, command.context_limit);
+  Section{bench, kMemoryHeading}.idle_flag("--no-store", "Leave nothing behind, as always");
   return bench;
 }
 
-CLI::App& add_command(CLI::App& app, SelftestCommand& /*command*/) {
-  return *app.add_subcommand("selftest", "Check this machine's kernels against their reference");
+CLI::App& add_command(CLI::App& app, SelftestCommand& command) {
+  CLI::App& selftest =
+      *app.add_subcommand("selftest", "Check this machine's kernels against their reference");
+  add_device({selftest, "Devices (auto is all)"}, command.device, command.gpus);
+  return selftest;
 }
 
 // Gives options their hyphens. Values and file names keep their underscores.
@@ -232,11 +169,15 @@ void warn_of_idle_options(const CLI::App& app, const Command& command, Console& 
     }
   };
   const auto* ask = std::get_if<AskCommand>(&command);
-  const auto* bench = std::get_if<BenchCommand>(&command);
-  if (ask == nullptr && bench == nullptr) return;
-  if ((ask != nullptr ? ask->engine : bench->engine).attention.mode == AttentionMode::kDense) {
-    warn({"--budget", "--dense-until"}, "with --attention dense");
-  }
+  std::visit(
+      [&](const auto& options) {
+        if constexpr (requires { options.engine; }) {
+          if (options.engine.attention.mode == AttentionMode::kDense)
+            warn({"--budget", "--dense-until"}, "with --attention dense");
+          if (app.count("--weights") > 0) warn({"--dtype"}, "with --weights");
+        }
+      },
+      command);
   if (ask == nullptr) return;
   if (ask->reader.sampling.temperature == 0)
     warn({"--top-p", "--top-k", "--seed"}, "unless --temperature is above 0");
@@ -250,6 +191,32 @@ std::invalid_argument wrong_usage(std::string_view fault, const CLI::App* comman
 
 }  // namespace
 
+CLI::Option* Section::value(Text names, Text kind, Text help, const std::function<void(Text)>& take) const {
+  const auto take_all = [take, name = names.substr(names.find("--"))](const CLI::results_t& texts) {
+    try {
+      for (Text text : texts) take(text);
+    } catch (const std::invalid_argument& error) {
+      throw CLI::ValidationError(name, error.what());
+    }
+    return true;
+  };
+  return command.add_option(names, CLI::callback_t(take_all), help)->type_name(kind)->group(heading);
+}
+
+void Section::value(Text names, Text variable, Text kind, Text help,
+                    const std::function<void(Text)>& take) const {
+  value(names, kind, help, take)->envname(variable);
+}
+
+void Section::flag(Text names, Text help, bool& target) const {
+  const auto set = [&target] { target = true; };
+  command.add_flag_callback(names, set, help)->group(heading);
+}
+
+void Section::idle_flag(Text names, Text help) const {
+  command.add_flag(names)->description(help)->group(heading);
+}
+
 std::optional<Command> parse_command_line(std::vector<std::string> arguments, Console& console) {
   CLI::App app("Answers questions on texts far longer than a model's context or the RAM.", "longreach");
   app.set_version_flag("--version", "longreach " LONGREACH_VERSION, "Print the version and exit");
@@ -257,7 +224,8 @@ std::optional<Command> parse_command_line(std::vector<std::string> arguments, Co
   app.get_formatter()->label("SUBCOMMAND", "COMMAND");
 
   Verbosity verbosity;
-  Command commands[] = {AskCommand(), StoreCommand(), TokenizeCommand(), BenchCommand(), SelftestCommand()};
+  Command commands[] = {AskCommand(),      PlanCommand(),  StoreCommand(),
+                        TokenizeCommand(), BenchCommand(), SelftestCommand()};
   const Command* chosen = nullptr;
   const CLI::App* chosen_app = nullptr;
   for (Command& command : commands) {
@@ -291,7 +259,7 @@ std::optional<Command> parse_command_line(std::vector<std::string> arguments, Co
     if (chosen != nullptr) throw wrong_usage(error.what(), chosen_app);
   }
   if (chosen == nullptr) {
-    throw wrong_usage("expected the command ask, store, tokenize, bench or selftest" +
+    throw wrong_usage("expected the command ask, plan, store, tokenize, bench or selftest" +
                           (first.empty() ? "" : ", found '" + first + "'"),
                       nullptr);
   }

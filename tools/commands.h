@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/forecast.h"
 #include "engine/options.h"
 #include "engine/reader.h"
 #include "tools/console.h"
@@ -21,6 +22,14 @@ struct AskCommand {
   std::string model = kDefaultModel;
   EngineOptions engine;
   ReaderOptions reader;
+  bool no_store = false;
+  bool json = false;
+};
+
+struct PlanCommand {
+  std::string model = kDefaultModel;
+  EngineOptions engine;
+  ForecastRequest request;
   bool no_store = false;
   bool json = false;
 };
@@ -50,16 +59,20 @@ struct BenchCommand {
   std::optional<std::string> text_file;
   std::string model = kDefaultModel;
   EngineOptions engine;
+  std::optional<std::int64_t> context_limit;
   bool json = false;
 };
 
 struct SelftestCommand {
+  DeviceKind device = DeviceKind::kAuto;
+  std::vector<int> gpus;
   bool json = false;
 };
 
 // Each writes its results to standard output. Wrong usage is std::invalid_argument, and any other
 // std::exception is a failure.
 void run(const AskCommand& command, Console& console);
+void run(const PlanCommand& command, Console& console);
 void run(const StoreCommand& command, Console& console);
 void run(const TokenizeCommand& command, Console& console);
 void run(const BenchCommand& command, Console& console);

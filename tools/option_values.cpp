@@ -29,13 +29,19 @@ std::int64_t count_between(const std::string& text, std::int64_t least, std::int
   return between(parse_count(text), least, most, text);
 }
 
-std::vector<std::int64_t> count_list(const std::string& text) {
-  std::vector<std::int64_t> counts;
+std::vector<std::string> split_list(const std::string& text) {
+  std::vector<std::string> items;
   for (std::size_t begin = 0; begin <= text.size();) {
     const std::string item = text.substr(begin, text.find(',', begin) - begin);
-    counts.push_back(count_between(std::string(trim(item)), 0));
+    items.emplace_back(trim(item));
     begin += item.size() + 1;
   }
+  return items;
+}
+
+std::vector<std::int64_t> count_list(const std::string& text) {
+  std::vector<std::int64_t> counts;
+  for (const std::string& item : split_list(text)) counts.push_back(count_between(item, 0));
   return counts;
 }
 
@@ -52,12 +58,12 @@ std::int64_t size_cap(const std::string& text) {
   return bytes;
 }
 
-const std::string& not_empty(const std::string& text) {
+std::string_view not_empty(std::string_view text) {
   if (text.empty()) throw std::invalid_argument("the value is empty");
   return text;
 }
 
-const std::string& utf8_text(const std::string& text) {
+std::string_view utf8_text(std::string_view text) {
   if (!is_utf8(text))
     throw std::invalid_argument("the text is not UTF-8. Set the terminal or script to UTF-8");
   return text;
@@ -69,11 +75,21 @@ std::string question_text(const std::string& text) {
   return std::string(question);
 }
 
-void check_device(const std::string& text) {
-  if (text == "cuda" || text.starts_with("cuda:")) {
-    throw std::invalid_argument("this build has no CUDA back end. Use --device cpu");
+std::vector<std::int64_t> gpu_sizes(const std::string& text) {
+  constexpr std::int64_t kMostGpus = 1024;
+  constexpr std::int64_t kLargest = std::int64_t{16} << 40;
+  std::vector<std::int64_t> sizes;
+  for (const std::string& item : split_list(text)) {
+    const std::size_t times = item.find_first_of("xX");
+    const bool several = times != std::string::npos;
+    const std::int64_t count = several ? count_between(item.substr(0, times), 1, kMostGpus) : 1;
+    const std::int64_t bytes = size_cap(several ? item.substr(times + 1) : item);
+    if (bytes == 0 || bytes > kLargest || std::ssize(sizes) + count > kMostGpus)
+      throw std::invalid_argument(
+          fmt::format("expected up to {} sizes from 1K to 16T, found '{}'", kMostGpus, item));
+    sizes.insert(sizes.end(), count, bytes);
   }
-  one_of<bool>(text, {{"auto", true}, {"cpu", true}});
+  return sizes;
 }
 
 std::filesystem::path default_store() {

@@ -51,6 +51,7 @@ std::vector<std::string> details(const Progress& progress, double rate, const st
       parts.push_back(format_duration(static_cast<double>(progress.total - progress.done) / rate) + " left");
     }
   }
+  if (tiers && tiers->gpu_capacity > 0) parts.push_back(fill("GPU", tiers->gpu_bytes, tiers->gpu_capacity));
   if (tiers && tiers->ram_capacity > 0) parts.push_back(fill("RAM", tiers->ram_bytes, tiers->ram_capacity));
   if (tiers && tiers->disk_capacity > 0)
     parts.push_back(fill("disk", tiers->disk_bytes, tiers->disk_capacity));
@@ -120,6 +121,10 @@ bool ProgressMeter::continues(const Progress& progress) const {
 double ProgressMeter::rate() const {
   const double seconds = samples_.back().seconds - samples_.front().seconds;
   return seconds > 0 ? static_cast<double>(samples_.back().done - samples_.front().done) / seconds : 0;
+}
+
+void announce_device(Console& console, const Engine& engine) {
+  console.note(fmt::format("Using {}: {}.", engine.describe(), engine.device_reason()));
 }
 
 void announce_ingest(Console& console, std::int64_t tokens, std::int64_t stored, const Engine& engine,

@@ -44,6 +44,9 @@ class ProgressMeter {
   double next_report_ = 0;
 };
 
+// Says which device was chosen, and why.
+void announce_device(Console& console, const Engine& engine);
+
 // Before a long ingest, says how long it is and how much disk it takes, and where. Of its tokens,
 // `stored` need no reading.
 void announce_ingest(Console& console, std::int64_t tokens, std::int64_t stored, const Engine& engine,

@@ -13,7 +13,7 @@ namespace {
 
 void print_row(std::string_view device, std::string_view kernel, std::string_view error,
                std::string_view result) {
-  print(fmt::format("{:<32} {:<20} {:>15}  {}\n", device, kernel, error, result));
+  print(fmt::format("{:<36} {:<20} {:>15}  {}\n", device, kernel, error, result));
 }
 
 }  // namespace
@@ -22,7 +22,7 @@ void run(const SelftestCommand& command, Console& console) {
   if (!command.json) print_row("device", "kernel", "error/tolerance", "result");
   int checks = 0;
   int failures = 0;
-  check_kernels([&](const KernelCheck& check) {
+  const auto report = [&](const KernelCheck& check) {
     ++checks;
     failures += check.passed() ? 0 : 1;
     if (command.json) {
@@ -35,11 +35,13 @@ void run(const SelftestCommand& command, Console& console) {
       print_row(check.device, check.kernel, fmt::format("{:.3f}", check.error),
                 check.passed() ? "ok" : "FAILED");
     }
-  });
+  };
+  check_kernels(report, command.device, command.gpus,
+                {.warn = [&](std::string_view message) { console.warn(message); }});
   if (failures > 0) {
     throw std::runtime_error(fmt::format(
-        "{} of {} checks failed. Choose an instruction set that passed with --isa, and report this table.",
-        failures, checks));
+        "{} of {} checks failed. Choose what passed with --device or --isa, and report this table.", failures,
+        checks));
   }
   console.note(fmt::format("All {} checks passed.", checks));
 }

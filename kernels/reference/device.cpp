@@ -9,6 +9,7 @@ namespace {
 
 class PastEvent final : public Event {
  public:
+  bool done() const override { return true; }
   void synchronize() const override {}
 };
 

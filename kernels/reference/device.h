@@ -30,11 +30,13 @@ class ReferenceDevice : public Device {
   void embed(const Weights& table, std::span<const std::int32_t> tokens, Matrix out) final;
   void rms_norm(ConstMatrix in, const float* gain, float epsilon, Matrix out) override;
   void matmul(ConstMatrix in, const Weights& weights, Matrix out, Write write) override;
+  void add_bias(const float* bias, Matrix rows) final;
   void silu_gate(Matrix gate, ConstMatrix up) override;
 
   void store_kv(ConstMatrix keys, ConstMatrix values, const HeadShape& heads, const Rope& rope,
                 std::int64_t offset, std::byte* blocks) override;
   void sketch(const std::byte* blocks, const HeadShape& heads, std::byte* sketches) override;
+  void find_not_finite(std::span<const Half> values, std::int32_t* found) final;
 
   void score_blocks(const Queries& queries, const SketchRun& sketches, Matrix scores) override;
   void select_blocks(Matrix scores, MatrixView<std::int32_t> chosen) final;

@@ -6,7 +6,7 @@
 #include "kernels/blocks.h"
 #include "kernels/half.h"
 
-// The format of a sketch on the CPU.
+// The format of a sketch.
 //
 // A key, less its page's mean, is scrambled so that its channels are alike and near Gaussian. Each channel
 // then becomes a code c in 0..3, which stands for (c - 1.5) times the token's scale.

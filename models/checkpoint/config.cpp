@@ -15,7 +15,8 @@ struct Family {
   DecoderConfig (*read)(const ConfigKeys&);
 };
 
-constexpr std::array kFamilies = {Family{"llama", "LlamaForCausalLM", read_llama}};
+constexpr std::array kFamilies = {Family{"llama", "LlamaForCausalLM", read_llama},
+                                  Family{"qwen2", "Qwen2ForCausalLM", read_qwen2}};
 
 // Either key may be absent, but neither may disagree: a classifier has the model_type of its family.
 const Family& find_family(const ConfigKeys& keys) {

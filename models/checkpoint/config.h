@@ -14,6 +14,7 @@ namespace longreach::models {
 // The checkpoint's names for the tensors of one layer.
 struct LayerTensors {
   std::string attention_norm, query, key, value, output, mlp_norm, gate, up, down;
+  std::string query_bias, key_bias, value_bias;  // All empty, or none.
 };
 
 // Each layer is described by itself, since families mix kinds of layer.

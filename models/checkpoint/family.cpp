@@ -31,10 +31,13 @@ void refuse_other_rotations(const ConfigKeys& keys) {
 
 }  // namespace
 
-kernels::HeadShape read_heads(const ConfigKeys& keys, std::int64_t width, std::int64_t default_query_heads) {
+kernels::HeadShape read_heads(const ConfigKeys& keys, std::int64_t width, const Fallbacks& fallbacks) {
   kernels::HeadShape heads;
-  heads.query_heads = keys.size("num_attention_heads", default_query_heads, kMaxHeads);
-  heads.kv_heads = keys.size("num_key_value_heads", heads.query_heads, kMaxHeads);
+  heads.query_heads = keys.size("num_attention_heads", 32, kMaxHeads);
+  const std::int64_t kv_fallback = keys.is_null("num_key_value_heads")
+                                       ? heads.query_heads
+                                       : fallbacks.kv_heads.value_or(heads.query_heads);
+  heads.kv_heads = keys.size("num_key_value_heads", kv_fallback, kMaxHeads);
   if (heads.query_heads % heads.kv_heads != 0) {
     keys.refuse("num_key_value_heads",
                 fmt::format("expected a divisor of num_attention_heads, {}", heads.query_heads));
@@ -82,8 +85,8 @@ std::vector<double> read_rope(const ConfigKeys& keys, std::int64_t head_dim, std
   return frequencies;
 }
 
-void refuse_sliding_windows(const ConfigKeys& keys) {
-  if (keys.has("sliding_window") && keys.flag("use_sliding_window", true)) {
+void refuse_sliding_windows(const ConfigKeys& keys, bool by_default) {
+  if (keys.has("sliding_window") && keys.flag("use_sliding_window", by_default)) {
     keys.refuse("sliding_window", "sliding windows are not supported");
   }
   for (const std::string& type : keys.texts("layer_types")) {

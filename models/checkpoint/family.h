@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "models/checkpoint/config.h"
@@ -18,10 +19,23 @@ inline constexpr std::int64_t kMaxTrainedLength = 1 << 30;
 // One function a family, each in a file of its own and listed in config.cpp. It fills in all but the stored
 // type; the stop tokens that it gives are the family's defaults, for a checkpoint that names none.
 DecoderConfig read_llama(const ConfigKeys& keys);
+DecoderConfig read_qwen2(const ConfigKeys& keys);
+
+// What a family's configuration class in transformers assumes for a key that is absent.
+struct Fallbacks {
+  std::int64_t vocabulary = 0;
+  std::int64_t mlp_width = 0;
+  std::int64_t trained_length = 0;
+  std::optional<std::int64_t> kv_heads;  // If not set, as many as there are query heads.
+};
+
+// The keys and the tensor names that Llama has, and most families after it.
+DecoderConfig read_llama_like(const ConfigKeys& keys, const Fallbacks& fallbacks);
 
 // What the families share.
-kernels::HeadShape read_heads(const ConfigKeys& keys, std::int64_t width, std::int64_t default_query_heads);
+kernels::HeadShape read_heads(const ConfigKeys& keys, std::int64_t width, const Fallbacks& fallbacks);
 std::vector<double> read_rope(const ConfigKeys& keys, std::int64_t head_dim, std::int64_t trained_length);
-void refuse_sliding_windows(const ConfigKeys& keys);
+// `by_default` is whether a window applies when the config gives its size and no more.
+void refuse_sliding_windows(const ConfigKeys& keys, bool by_default);
 
 }  // namespace longreach::models

@@ -20,33 +20,38 @@ LayerTensors layer_tensors(std::int64_t index) {
 
 }  // namespace
 
-// The fallbacks are those of transformers' LlamaConfig.
-DecoderConfig read_llama(const ConfigKeys& keys) {
-  for (const char* bias : {"attention_bias", "mlp_bias"}) {
-    if (keys.flag(bias, false)) keys.refuse(bias, "biases are not supported");
-  }
+DecoderConfig read_llama_like(const ConfigKeys& keys, const Fallbacks& fallbacks) {
   if (keys.text("hidden_act", "silu") != "silu") keys.refuse("hidden_act", "only silu is supported");
-  refuse_sliding_windows(keys);
 
   DecoderConfig config;
-  config.vocabulary = keys.size("vocab_size", 32000, kMaxVocabulary);
+  config.vocabulary = keys.size("vocab_size", fallbacks.vocabulary, kMaxVocabulary);
   config.width = keys.size("hidden_size", 4096, kMaxWidth);
-  config.trained_length = keys.size("max_position_embeddings", 2048, kMaxTrainedLength);
+  config.trained_length = keys.size("max_position_embeddings", fallbacks.trained_length, kMaxTrainedLength);
   config.norm_epsilon = static_cast<float>(keys.positive("rms_norm_eps", 1e-6));
   config.embedding_tensor = "model.embed_tokens.weight";
   config.final_norm_tensor = "model.norm.weight";
   config.head_tensor = keys.flag("tie_word_embeddings", false) ? config.embedding_tensor : "lm_head.weight";
-  config.stop_tokens = {2};
 
   LayerConfig layer;
-  layer.heads = read_heads(keys, config.width, 32);
-  layer.mlp_width = keys.size("intermediate_size", 11008, kMaxWidth);
+  layer.heads = read_heads(keys, config.width, fallbacks);
+  layer.mlp_width = keys.size("intermediate_size", fallbacks.mlp_width, kMaxWidth);
   layer.rope_frequencies = read_rope(keys, layer.heads.dim, config.trained_length);
   const std::int64_t layers = keys.size("num_hidden_layers", 32, kMaxLayers);
   for (std::int64_t index = 0; index < layers; ++index) {
     layer.tensors = layer_tensors(index);
     config.layers.push_back(layer);
   }
+  return config;
+}
+
+DecoderConfig read_llama(const ConfigKeys& keys) {
+  for (const char* bias : {"attention_bias", "mlp_bias"}) {
+    if (keys.flag(bias, false)) keys.refuse(bias, "biases are not supported");
+  }
+  refuse_sliding_windows(keys, true);
+  DecoderConfig config =
+      read_llama_like(keys, {.vocabulary = 32000, .mlp_width = 11008, .trained_length = 2048});
+  config.stop_tokens = {2};
   return config;
 }
 

@@ -13,7 +13,7 @@ using kernels::Matrix;
 using kernels::Write;
 
 Decoder::Workspace::Workspace(const DecoderConfig& config, std::int64_t rows, kernels::Arena& arena)
-    : limits{rows, config.width} {
+    : limits{rows, config.width, config.width} {
   std::int64_t projected_width = 0;
   std::int64_t attended_width = 0;
   for (const LayerConfig& layer : config.layers) {
@@ -21,7 +21,11 @@ Decoder::Workspace::Workspace(const DecoderConfig& config, std::int64_t rows, ke
         {projected_width, layer.heads.query_width() + 2 * layer.heads.kv_width(), 2 * layer.mlp_width});
     attended_width = std::max(attended_width, layer.heads.query_width());
     limits.inputs = std::max({limits.inputs, layer.heads.query_width(), layer.mlp_width});
+    limits.heads = {std::max(limits.heads.query_heads, layer.heads.query_heads),
+                    std::max(limits.heads.kv_heads, layer.heads.kv_heads),
+                    std::max(limits.heads.dim, layer.heads.dim)};
   }
+  limits.outputs = std::max(limits.outputs, projected_width);
   // Rows that lie a multiple of 4 KiB apart would share one set of the cache.
   constexpr std::int64_t kSkew = 16;
   const auto matrix = [&](std::int64_t cols) { return arena.matrix(rows, cols + kSkew).slice_cols(0, cols); };
@@ -56,8 +60,9 @@ void Decoder::forward(Matrix rows, Attention& attention, Until until) {
     const std::int64_t mlp_width = config_.layers[i].mlp_width;
 
     device_.rms_norm(rows, layer.attention_norm, config_.norm_epsilon, normed);
-    device_.matmul(normed, layer.query_key_value, projected.slice_cols(0, query_width + 2 * kv_width),
-                   Write::kOverwrite);
+    const Matrix query_key_value = projected.slice_cols(0, query_width + 2 * kv_width);
+    device_.matmul(normed, layer.query_key_value, query_key_value, Write::kOverwrite);
+    if (layer.query_key_value_bias != nullptr) device_.add_bias(layer.query_key_value_bias, query_key_value);
     attention.store(i, projected.slice_cols(query_width, kv_width),
                     projected.slice_cols(query_width + kv_width, kv_width));
     if (until == Until::kStored && i + 1 == layers) return;

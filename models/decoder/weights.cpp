@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 
 #include "kernels/half.h"
 #include "models/error.h"
@@ -13,23 +14,27 @@ namespace {
 
 using kernels::DType;
 
-// A tensor of the checkpoint, and where it goes: into a norm's gain, or into some rows of a matrix.
+// A tensor of the checkpoint, and where it goes: into a vector, such as a norm's gain, or into some rows of a
+// matrix.
 struct Part {
   const TensorInfo* tensor = nullptr;
-  float* gain = nullptr;
+  float* vector = nullptr;
   kernels::Weights matrix;
   std::int64_t first_row = 0;
 };
 
 std::vector<Part> list_parts(const DecoderConfig& config, const TensorFiles& tensors,
                              const DecoderWeights& weights) {
+  using Sources = std::initializer_list<std::pair<std::string_view, std::int64_t>>;
   std::vector<Part> parts;
-  const auto norm = [&](const std::string& name, float* gain) {
-    parts.push_back({&tensors.require(name, std::vector{config.width}), gain});
+  const auto join = [&](float* vector, Sources sources) {
+    for (const auto& [name, size] : sources) {
+      parts.push_back({&tensors.require(name, std::vector{size}), vector});
+      if (vector != nullptr) vector += size;
+    }
   };
   // Tensors that share an input are stacked, to be multiplied at once.
-  const auto stack = [&](const kernels::Weights& matrix, std::int64_t inputs,
-                         std::initializer_list<std::pair<std::string_view, std::int64_t>> sources) {
+  const auto stack = [&](const kernels::Weights& matrix, std::int64_t inputs, Sources sources) {
     std::int64_t first_row = 0;
     for (const auto& [name, rows] : sources) {
       parts.push_back({&tensors.require(name, std::vector{rows, inputs}), nullptr, matrix, first_row});
@@ -40,31 +45,36 @@ std::vector<Part> list_parts(const DecoderConfig& config, const TensorFiles& ten
   for (std::size_t i = 0; i < config.layers.size(); ++i) {
     const auto& [heads, mlp_width, rope, names] = config.layers[i];
     const LayerWeights& layer = weights.layers[i];
-    norm(names.attention_norm, layer.attention_norm);
+    join(layer.attention_norm, {{names.attention_norm, config.width}});
     stack(
         layer.query_key_value, config.width,
         {{names.query, heads.query_width()}, {names.key, heads.kv_width()}, {names.value, heads.kv_width()}});
+    if (!names.query_bias.empty()) {
+      join(layer.query_key_value_bias, {{names.query_bias, heads.query_width()},
+                                        {names.key_bias, heads.kv_width()},
+                                        {names.value_bias, heads.kv_width()}});
+    }
     stack(layer.output, heads.query_width(), {{names.output, config.width}});
-    norm(names.mlp_norm, layer.mlp_norm);
+    join(layer.mlp_norm, {{names.mlp_norm, config.width}});
     stack(layer.gate_up, config.width, {{names.gate, mlp_width}, {names.up, mlp_width}});
     stack(layer.down, mlp_width, {{names.down, config.width}});
   }
-  norm(config.final_norm_tensor, weights.final_norm);
+  join(weights.final_norm, {{config.final_norm_tensor, config.width}});
   if (config.head_tensor != config.embedding_tensor)
     stack(weights.head, config.width, {{config.head_tensor, config.vocabulary}});
   return parts;
 }
 
-void load_gain(const Part& part, std::span<const std::byte> stored, kernels::Device& device) {
-  std::vector<float> gain(part.tensor->shape[0]);
-  for (std::int64_t i = 0; i < std::ssize(gain); ++i)
-    gain[i] = kernels::load_element(part.tensor->type, stored.data(), i);
-  copy_now(device, part.gain, gain.data(), gain.size() * sizeof(float));
+void load_vector(const Part& part, std::span<const std::byte> stored, kernels::Device& device) {
+  std::vector<float> values(part.tensor->shape[0]);
+  for (std::int64_t i = 0; i < std::ssize(values); ++i)
+    values[i] = kernels::load_element(part.tensor->type, stored.data(), i);
+  copy_now(device, part.vector, values.data(), values.size() * sizeof(float));
 }
 
 }  // namespace
 
-DecoderWeights place_weights(const DecoderConfig& config, DType type, const kernels::Device& device,
+DecoderWeights place_weights(const DecoderConfig& config, DType type, const kernels::Footprint& device,
                              kernels::Arena& arena) {
   const auto norm = [&] { return arena.matrix(1, config.width).data; };
   const auto matrix = [&](std::int64_t outputs, std::int64_t inputs) {
@@ -74,9 +84,11 @@ DecoderWeights place_weights(const DecoderConfig& config, DType type, const kern
   };
   DecoderWeights weights{.embedding = matrix(config.vocabulary, config.width)};
   for (const LayerConfig& layer : config.layers) {
+    const std::int64_t projected = layer.heads.query_width() + 2 * layer.heads.kv_width();
     weights.layers.push_back({
         .attention_norm = norm(),
-        .query_key_value = matrix(layer.heads.query_width() + 2 * layer.heads.kv_width(), config.width),
+        .query_key_value = matrix(projected, config.width),
+        .query_key_value_bias = layer.tensors.query_bias.empty() ? nullptr : arena.matrix(1, projected).data,
         .output = matrix(config.width, layer.heads.query_width()),
         .mlp_norm = norm(),
         .gate_up = matrix(2 * layer.mlp_width, config.width),
@@ -92,12 +104,15 @@ DecoderWeights place_weights(const DecoderConfig& config, DType type, const kern
 DType check_tensors(const DecoderConfig& config, const TensorFiles& tensors) {
   const DecoderWeights nowhere{.layers = std::vector<LayerWeights>(config.layers.size())};
   std::optional<DType> common;
-  for (const Part& part : list_parts(config, tensors, nowhere)) {
+  const std::vector<Part> parts = list_parts(config, tensors, nowhere);
+  std::set<std::string_view> used;
+  for (const Part& part : parts) used.insert(part.tensor->name);
+  for (const Part& part : parts) {
     const TensorInfo& tensor = *part.tensor;
     const std::string bias = tensor.name.substr(0, tensor.name.rfind('.')) + ".bias";
-    if (tensors.contains(bias)) {
+    if (tensors.contains(bias) && !used.contains(bias)) {
       throw ModelError(
-          fmt::format("The checkpoint has {}, but its config.json describes a model without biases.\n"
+          fmt::format("The checkpoint has {}, but its config.json describes a model without it.\n"
                       "Check that the two belong together.",
                       bias));
     }
@@ -116,7 +131,7 @@ void load_weights(const DecoderConfig& config, const TensorFiles& tensors, const
   std::vector<std::byte> buffer(kLoadBufferBytes);
   for (const Part& part : parts) {
     const TensorInfo& tensor = *part.tensor;
-    const std::int64_t rows = part.gain != nullptr ? 1 : tensor.shape[0];
+    const std::int64_t rows = part.vector != nullptr ? 1 : tensor.shape[0];
     const std::int64_t row_bytes = tensor.bytes / rows;
     const std::int64_t step = std::clamp<std::int64_t>(kLoadBufferBytes / row_bytes, 1, rows);
     if (std::ssize(buffer) < step * row_bytes) buffer.resize(step * row_bytes);
@@ -124,8 +139,8 @@ void load_weights(const DecoderConfig& config, const TensorFiles& tensors, const
       const std::int64_t count = std::min(step, rows - row);
       const std::span<std::byte> stored = std::span(buffer).first(count * row_bytes);
       tensors.read(tensor, row * row_bytes, stored);
-      if (part.gain != nullptr) {
-        load_gain(part, stored, device);
+      if (part.vector != nullptr) {
+        load_vector(part, stored, device);
       } else {
         device.pack({tensor.type, part.first_row + row, count, stored.data()}, part.matrix);
       }

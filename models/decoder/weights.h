@@ -14,6 +14,7 @@ namespace longreach::models {
 struct LayerWeights {
   float* attention_norm = nullptr;
   kernels::Weights query_key_value;
+  float* query_key_value_bias = nullptr;  // Null if there is none.
   kernels::Weights output;
   float* mlp_norm = nullptr;
   kernels::Weights gate_up;
@@ -32,8 +33,8 @@ struct DecoderWeights {
 inline constexpr std::int64_t kLoadBufferBytes = 4 << 20;
 
 // Takes room for the weights, with matrices in `type`.
-DecoderWeights place_weights(const DecoderConfig& config, kernels::DType type, const kernels::Device& device,
-                             kernels::Arena& arena);
+DecoderWeights place_weights(const DecoderConfig& config, kernels::DType type,
+                             const kernels::Footprint& device, kernels::Arena& arena);
 
 // The one type that holds all of the checkpoint's matrices exactly. Throws ModelError if a tensor is missing
 // or has the wrong shape, or if the checkpoint has a bias that the config does not mention.

@@ -1,2 +1,4 @@
-longreach_test(engine SOURCES context_test.cpp planning_test.cpp reader_test.cpp LIBRARIES longreach_engine)
-target_sources(engine_test PRIVATE matching_test.cpp unwrap_test.cpp)
+longreach_test(engine
+  SOURCES context_test.cpp gpu_test.cpp matching_test.cpp plan_test.cpp reader_test.cpp settings_test.cpp
+    unwrap_test.cpp
+  LIBRARIES longreach_engine emulated_gpu)

@@ -2,38 +2,20 @@
 
 #include <algorithm>
 
-#include "engine/engine_parts.h"
 #include "kernels/devices.h"
-#include "tests/engine/tiny_model.h"
+#include "tests/engine/conversation.h"
 
 namespace longreach {
 namespace {
 
+using test::converse;
+using test::copy_of;
+using test::Logits;
+using test::Outcome;
 using test::random_tokens;
 using test::TinyModel;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
-using Logits = std::vector<float>;
-
-Logits copy_of(std::span<const float> logits) { return {logits.begin(), logits.end()}; }
-
-struct Outcome {
-  Logits logits;
-  memory::TierStats tiers;
-};
-
-// Ingests `length` tokens, asks 40 more at once, and decodes 30, keeping all the logits.
-Outcome converse(const TinyModel& model, const EngineOptions& options, std::size_t length) {
-  const std::vector<Token> tokens = random_tokens(length + 70);
-  Engine engine(*model, options, std::ssize(tokens));
-  Context context(engine);
-  context.ingest(std::span(tokens).first(length));
-  Logits all = copy_of(context.extend(std::span(tokens).subspan(length, 40)));
-  for (const Token& token : std::span(tokens).last(30)) {
-    std::ranges::copy(context.extend({&token, 1}), std::back_inserter(all));
-  }
-  return {all, engine.parts().tiers.stats()};
-}
 
 EngineOptions with_tiny_caches(EngineOptions options) {
   options.cache_bytes = 0;
@@ -53,8 +35,8 @@ TEST_P(OnEachDevice, TiersNeverChangeAResult) {
   for (const AttentionMode mode : {AttentionMode::kSparse, AttentionMode::kDense}) {
     options_.attention.mode = mode;
     const std::size_t length = mode == AttentionMode::kSparse ? 2000 : 1010;
-    const Outcome resident = converse(model_, options_, length);
-    const Outcome spilled = converse(model_, with_tiny_caches(options_), length);
+    const Outcome resident = converse(*model_, options_, length);
+    const Outcome spilled = converse(*model_, with_tiny_caches(options_), length);
     EXPECT_TRUE(resident.logits == spilled.logits);
     EXPECT_EQ(resident.tiers.disk_read_bytes, 0);
     EXPECT_GT(spilled.tiers.misses, 9 * spilled.tiers.hits);
@@ -64,10 +46,10 @@ TEST_P(OnEachDevice, TiersNeverChangeAResult) {
 
 TEST_P(OnEachDevice, ABudgetThatCoversEverythingEqualsDenseAttention) {
   options_.attention = {.window = 256, .budget = 2048, .dense_until = 0, .trained_length = 2048};
-  const Outcome sparse = converse(model_, with_tiny_caches(options_), 1500);
+  const Outcome sparse = converse(*model_, with_tiny_caches(options_), 1500);
   options_.attention.mode = AttentionMode::kDense;
   options_.attention.budget = 0;  // Which also cuts the stream of blocks in other places.
-  EXPECT_TRUE(sparse.logits == converse(model_, options_, 1500).logits);
+  EXPECT_TRUE(sparse.logits == converse(*model_, options_, 1500).logits);
   EXPECT_GT(sparse.tiers.misses, 4 * sparse.tiers.hits);
 }
 
@@ -85,24 +67,24 @@ class ContextTest : public testing::Test {
 };
 
 TEST_F(ContextTest, NoCacheSizeOrThreadCountChangesAResult) {
-  const Logits expected = converse(model_, options_, 3000).logits;
+  const Logits expected = converse(*model_, options_, 3000).logits;
   std::mt19937 generator(3);
   for (int trial = 0; trial < 6; ++trial) {
     options_.threads = 1 + trial;
     options_.cache_bytes = generator() % (8 << 20);
-    EXPECT_TRUE(converse(model_, options_, 3000).logits == expected) << *options_.cache_bytes;
+    EXPECT_TRUE(converse(*model_, options_, 3000).logits == expected) << *options_.cache_bytes;
   }
 }
 
 TEST_F(ContextTest, SelectingMoreBlocksComesCloserToDenseAttention) {
   options_.attention = {
       .mode = AttentionMode::kDense, .window = 256, .dense_until = 0, .trained_length = 2048};
-  const Logits dense = converse(model_, options_, 1500).logits;
+  const Logits dense = converse(*model_, options_, 1500).logits;
   options_.attention.mode = AttentionMode::kSparse;
   double previous = INFINITY;
   for (const std::int64_t budget : {0, 256, 768, 1216}) {
     options_.attention.budget = budget;
-    const Logits sparse = converse(model_, options_, 1500).logits;
+    const Logits sparse = converse(*model_, options_, 1500).logits;
     double error = 0;
     for (std::size_t i = 0; i < dense.size(); ++i) error += std::abs(dense[i] - sparse[i]);
     EXPECT_LT(error, previous) << budget;

@@ -8,10 +8,18 @@
 #include <vector>
 
 #include "engine/context.h"
+#include "kernels/tensor.h"
 #include "tests/models/text/test_tokenizer.h"
 #include "tests/support/safetensors_writer.h"
 
 namespace longreach::test {
+
+struct TinyShape {
+  std::int64_t layers = 8;
+  kernels::HeadShape heads{4, 2, 32};
+  std::int64_t width = 64;
+  std::int64_t mlp_width = 96;
+};
 
 // A Llama checkpoint with synthetic weights, trained to 1,024 positions, whose tokens are bytes.
 class TinyModel {
@@ -20,14 +28,19 @@ class TinyModel {
   static constexpr Token kTurnStart = 256;
   static constexpr Token kTurnEnd = 257;
 
-  // `edit` may change the values of each tensor.
-  explicit TinyModel(
-      const std::function<void(const std::string& name, std::vector<float>& values)>& edit = {}) {
-    dir_.write("config.json",
-               R"({"architectures": ["LlamaForCausalLM"], "model_type": "llama", "vocab_size": 258,
-        "hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 8, "num_attention_heads": 4,
-        "num_key_value_heads": 2, "head_dim": 32, "max_position_embeddings": 1024, "eos_token_id": 257,
-        "tie_word_embeddings": false})");
+  // Changes the values of a tensor.
+  using Edit = std::function<void(const std::string& name, std::vector<float>& values)>;
+
+  explicit TinyModel(const Edit& edit) : TinyModel({}, edit) {}
+  explicit TinyModel(const TinyShape& sizes = {}, const Edit& edit = {}) {
+    const auto& [layers, heads, width, mlp_width] = sizes;
+    dir_.write(
+        "config.json",
+        fmt::format(R"({{"architectures": ["LlamaForCausalLM"], "model_type": "llama", "vocab_size": 258,
+        "hidden_size": {}, "intermediate_size": {}, "num_hidden_layers": {}, "num_attention_heads": {},
+        "num_key_value_heads": {}, "head_dim": {}, "max_position_embeddings": 1024, "eos_token_id": 257,
+        "tie_word_embeddings": false}})",
+                    width, mlp_width, layers, heads.query_heads, heads.kv_heads, heads.dim));
     dir_.write("tokenizer.json", TestTokenizer{.added = {{"<|start|>"}, {"<|end|>"}}}.json());
     dir_.write("chat_template.jinja",
                "{% for m in messages %}<|start|>{{ m.role }}:{{ m.content | trim }}<|end|>{% endfor "
@@ -45,22 +58,22 @@ class TinyModel {
       if (edit) edit(name, values);
       writer.add(name, "F32", shape, std::as_bytes(std::span(values)));
     };
-    add("model.embed_tokens.weight", {kVocabulary, 64});
-    add("model.norm.weight", {64});
-    add("lm_head.weight", {kVocabulary, 64});
-    for (int layer = 0; layer < 8; ++layer) {
+    add("model.embed_tokens.weight", {kVocabulary, width});
+    add("model.norm.weight", {width});
+    add("lm_head.weight", {kVocabulary, width});
+    for (std::int64_t layer = 0; layer < layers; ++layer) {
       const auto name = [&](const char* part) {
         return fmt::format("model.layers.{}.{}.weight", layer, part);
       };
-      add(name("input_layernorm"), {64});
-      add(name("self_attn.q_proj"), {128, 64});
-      add(name("self_attn.k_proj"), {64, 64});
-      add(name("self_attn.v_proj"), {64, 64});
-      add(name("self_attn.o_proj"), {64, 128});
-      add(name("post_attention_layernorm"), {64});
-      add(name("mlp.gate_proj"), {96, 64});
-      add(name("mlp.up_proj"), {96, 64});
-      add(name("mlp.down_proj"), {64, 96});
+      add(name("input_layernorm"), {width});
+      add(name("self_attn.q_proj"), {heads.query_width(), width});
+      add(name("self_attn.k_proj"), {heads.kv_width(), width});
+      add(name("self_attn.v_proj"), {heads.kv_width(), width});
+      add(name("self_attn.o_proj"), {width, heads.query_width()});
+      add(name("post_attention_layernorm"), {width});
+      add(name("mlp.gate_proj"), {mlp_width, width});
+      add(name("mlp.up_proj"), {mlp_width, width});
+      add(name("mlp.down_proj"), {width, mlp_width});
     }
     writer.write(dir_.path() / "model.safetensors");
     model_.emplace(dir_.path());
@@ -73,7 +86,8 @@ class TinyModel {
   EngineOptions options() const {
     return {.threads = 2,
             .store = dir_.path() / "store",
-            .attention = {.window = 256, .budget = 128, .dense_until = 512}};
+            .attention = {.window = 256, .budget = 128, .dense_until = 512},
+            .device = DeviceKind::kCpu};
   }
 
  private:

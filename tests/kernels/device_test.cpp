@@ -8,6 +8,7 @@
 #include "kernels/cpu/open.h"
 #include "kernels/devices.h"
 #include "kernels/reference/device.h"
+#include "tests/kernels/emulated_gpu.h"
 
 namespace longreach::kernels {
 
@@ -27,17 +28,29 @@ std::vector<std::string> device_names() {
 #if defined(__x86_64__)
   names.insert(names.end(), {"emulated-avx512", "emulated-avx512-bf16"});
 #endif
+  names.emplace_back("emulated-gpu");
   return names;
 }
 
 class EveryDevice : public testing::TestWithParam<std::string> {
  protected:
+  // For the GPU, `threads` seeds the order in which its own run.
   static std::unique_ptr<Device> open(int threads) {
+    if (GetParam() == "emulated-gpu")
+      return test::open_emulated_gpu({.seed = static_cast<std::uint32_t>(threads)});
 #if defined(__x86_64__)
     if (GetParam().starts_with("emulated"))
       return emulated_avx512::open({threads, GetParam().ends_with("bf16")});
 #endif
     return open_cpu(GetParam(), threads);
+  }
+
+  // The same bits on the CPU. A GPU takes another way for more rows, which agrees within rounding.
+  void expect_alike(Matrix actual, Matrix expected) {
+    const std::vector<float> values = bench_.download(expected);
+    const float largest = std::abs(std::ranges::max(values, {}, [](float x) { return std::abs(x); }));
+    EXPECT_THAT(bench_.download(actual),
+                Pointwise(FloatNear(device_->rounds_to_half() ? 3e-3F * largest : 0), values));
   }
 
   std::unique_ptr<Device> device_ = open(3);
@@ -49,12 +62,13 @@ TEST_P(EveryDevice, AgreesWithTheReference) {
 }
 
 TEST_P(EveryDevice, GivesTheSameBitsOnAnyNumberOfThreads) {
-  const std::unique_ptr<Device> single = open(1);
-  for (const Check& check : all_checks()) {
-    Workbench many(*device_, 2);
-    Workbench one(*single, 2);
-    EXPECT_TRUE(check.run(many) == check.run(one)) << check.kernel;
-  }
+  device_.reset();  // There is one emulated card.
+  const auto run = [](const Check& check, int threads) {
+    const std::unique_ptr<Device> device = open(threads);
+    Workbench bench(*device, 2);
+    return check.run(bench);
+  };
+  for (const Check& check : all_checks()) EXPECT_TRUE(run(check, 3) == run(check, 1)) << check.kernel;
 }
 
 TEST_P(EveryDevice, MultipliesARowAlikeInAnyBatch) {
@@ -66,7 +80,7 @@ TEST_P(EveryDevice, MultipliesARowAlikeInAnyBatch) {
     device_->matmul(in, weights, together, Write::kOverwrite);
     for (int r = 0; r < 29; ++r)
       device_->matmul(in.slice_rows(r, 1), weights, alone.slice_rows(r, 1), Write::kOverwrite);
-    EXPECT_EQ(bench_.download(together), bench_.download(alone));
+    expect_alike(together, alone);
   }
 }
 
@@ -115,8 +129,8 @@ TEST_P(EveryDevice, AttendsARowAlikeInAnyBatchAndAnyCutOfTheList) {
     const std::int64_t blocks = one.first_position / kBlockTokens + 1;
     device_->attend(one, pages.lists().slice_cols(0, kTileBlocks), alone);
     device_->attend(one, pages.lists().slice_cols(kTileBlocks, blocks - kTileBlocks), alone);
-    EXPECT_EQ(bench_.download(alone.values), bench_.download(together.values.slice_rows(row, 1)));
-    EXPECT_EQ(bench_.download(alone.total), bench_.download(together.total.slice_rows(row, 1)));
+    expect_alike(alone.values, together.values.slice_rows(row, 1));
+    expect_alike(alone.total, together.total.slice_rows(row, 1));
   }
 }
 
@@ -126,13 +140,15 @@ TEST_P(EveryDevice, ALogitBeyondFloat16PicksItsValue) {
   const Matrix large = bench_.upload(std::vector<float>(16, 300), 16);
   const Matrix value = bench_.upload(std::vector<float>(16, 0.5), 16);
   device_->store_kv(large, value, heads, pages.rope, 39, pages.blocks[0]);
-  const Queries query{large, heads, pages.rope, 39};
-  const PartialAttention state = bench_.state(query);
-  device_->attend(query, pages.lists(), state);
-  const Matrix out = bench_.random(1, 16);
-  device_->normalize(state, out);
-  EXPECT_GT(bench_.download(state.peak)[0], 65504);
-  EXPECT_THAT(bench_.download(out), Each(0.5F));
+  for (const std::int64_t rows : {1, 9}) {
+    const Queries query{{large.data, rows, 16, 0}, heads, pages.rope, 39, 0};  // One query, over and over.
+    const PartialAttention state = bench_.state(query);
+    device_->attend(query, pages.lists(), state);
+    const Matrix out = bench_.random(rows, 16);
+    device_->normalize(state, out);
+    EXPECT_GT(bench_.download(state.peak)[0], 65504);
+    EXPECT_THAT(bench_.download(out), Each(0.5F));
+  }
 }
 
 TEST_P(EveryDevice, AFoldedPageLooksLikeAPageAtThatDistance) {
@@ -144,7 +160,7 @@ TEST_P(EveryDevice, AFoldedPageLooksLikeAPageAtThatDistance) {
   const PartialAttention actual = bench_.state(far);
   device_->attend(near, pages.lists(), expected);
   device_->attend(far, pages.lists(), actual);
-  EXPECT_EQ(bench_.download(actual.values), bench_.download(expected.values));
+  expect_alike(actual.values, expected.values);
 }
 
 TEST_P(EveryDevice, TheSketchFindsAKeyAndEstimatesItsLogit) {
@@ -168,6 +184,12 @@ TEST_P(EveryDevice, SelectionSumsProbabilitiesAndBreaksTiesDownward) {
   const MatrixView<std::int32_t> chosen{reinterpret_cast<std::int32_t*>(bench_.allocate(12)), 1, 3};
   device_->select_blocks(bench_.upload(logits, 6), chosen);
   EXPECT_THAT(bench_.download(chosen), ElementsAre(0, 2, 4));
+}
+
+TEST_P(EveryDevice, SelectionAmongNansStaysInRange) {
+  const MatrixView<std::int32_t> chosen{reinterpret_cast<std::int32_t*>(bench_.allocate(12)), 1, 3};
+  device_->select_blocks(bench_.upload(std::vector<float>(600, NAN), 600), chosen);
+  EXPECT_THAT(bench_.download(chosen), ElementsAre(0, 1, 2));
 }
 
 TEST_P(EveryDevice, HeatIsTheSquareOfEachBlocksShare) {

@@ -1,1 +1,3 @@
-longreach_test(memory SOURCES faults_test.cpp kept_test.cpp machine_test.cpp tiers_test.cpp LIBRARIES longreach_memory)
+longreach_test(memory
+  SOURCES faults_test.cpp kept_test.cpp machine_test.cpp tiers_test.cpp uploads_test.cpp
+  LIBRARIES longreach_memory)

@@ -13,13 +13,15 @@ namespace longreach::test {
 // gives wrong bytes, which the CPU would hide.
 class LateDevice final : public kernels::Device {
  public:
+  bool shares_memory = true;
+
   void enqueue(std::function<void()> work) { queued_.push_back(std::move(work)); }
 
   std::string name() const override { return "late"; }
   std::string arithmetic() const override { return "none"; }
   kernels::Buffer allocate(std::size_t size) override { return kernels::map_host_memory(size); }
   kernels::Buffer allocate_host(std::size_t size) override { return kernels::map_host_memory(size); }
-  bool shares_host_memory() const override { return true; }
+  bool shares_host_memory() const override { return shares_memory; }
   std::int64_t scratch_bytes(const kernels::WorkLimits&) const override { return 0; }
 
   void copy(std::span<const kernels::Copy> copies, kernels::Stream) override {
@@ -43,6 +45,7 @@ class LateDevice final : public kernels::Device {
   class Point : public kernels::Event {
    public:
     explicit Point(Work& queued) : queued_(queued) {}
+    bool done() const override { return queued_.empty(); }
     void synchronize() const override {
       for (const auto& work : std::exchange(queued_, {})) work();
     }
@@ -56,10 +59,12 @@ class LateDevice final : public kernels::Device {
   void embed(const Weights&, std::span<const std::int32_t>, Matrix) override {}
   void rms_norm(ConstMatrix, const float*, float, Matrix) override {}
   void matmul(ConstMatrix, const Weights&, Matrix, kernels::Write) override {}
+  void add_bias(const float*, Matrix) override {}
   void silu_gate(Matrix, ConstMatrix) override {}
   void store_kv(ConstMatrix, ConstMatrix, const kernels::HeadShape&, const kernels::Rope&, std::int64_t,
                 std::byte*) override {}
   void sketch(const std::byte*, const kernels::HeadShape&, std::byte*) override {}
+  void find_not_finite(std::span<const kernels::Half>, std::int32_t*) override {}
   void score_blocks(const Queries&, const kernels::SketchRun&, Matrix) override {}
   void select_blocks(Matrix, kernels::MatrixView<std::int32_t>) override {}
   void reset(const Partial&) override {}

@@ -38,9 +38,12 @@ struct Pick {
 struct Expected {
   Fetch fetch;
   std::vector<std::string> bytes;
+  kernels::Device* device = nullptr;  // Set if the bytes come by a copy.
 
   bool arrives() {
-    return std::ranges::equal(fetch.wait(), bytes, [](const std::byte* address, const std::string& wanted) {
+    const std::span<const std::byte* const> addresses = fetch.wait();
+    if (device != nullptr) device->record(kernels::Stream::kCompute)->synchronize();
+    return std::ranges::equal(addresses, bytes, [](const std::byte* address, const std::string& wanted) {
       return std::memcmp(address, wanted.data(), wanted.size()) == 0;
     });
   }
@@ -70,7 +73,7 @@ class TiersFixture : public testing::Test {
   Expected blocks(std::int64_t layer, const std::vector<Pick>& picks) {
     const std::int64_t size = layout.layers[layer].block_bytes;
     std::vector<BlockRequest> requests;
-    Expected expected;
+    Expected expected{.device = device.shares_memory ? nullptr : &device};
     for (const auto& [sample, block] : picks) {
       requests.push_back({&sample->page, static_cast<std::int32_t>(block / kernels::kPageBlocks),
                           static_cast<std::int32_t>(block % kernels::kPageBlocks)});
@@ -83,7 +86,7 @@ class TiersFixture : public testing::Test {
   Expected sketches(std::int64_t layer, std::span<const Sample> samples) {
     const std::int64_t size = layout.layers[layer].kv_heads * layout.layers[layer].sketch_bytes;
     std::vector<Page> pages;
-    Expected expected;
+    Expected expected{.device = device.shares_memory ? nullptr : &device};
     for (const Sample& sample : samples) {
       pages.push_back(sample.page);
       expected.bytes.push_back(sample.sketches.substr(layout.sketches_offset(layer), size));

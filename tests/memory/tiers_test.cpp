@@ -27,8 +27,8 @@ TEST_F(Cache, LayoutsGiveOffsetsAndPaddedSizes) {
   EXPECT_EQ(layout.block_count(), 32);
   EXPECT_EQ(layout.blocks_offset(2), 16 * 4096 + 8 * 2048);
   EXPECT_EQ(layout.sketches_offset(1), 2 * kernels::sketch_bytes(32));
-  EXPECT_EQ(block_slot_bytes(layout), 8192);
-  EXPECT_EQ(sketch_slot_bytes(layout), 8192);
+  EXPECT_EQ(host_slot_bytes(layout).block, 8192);
+  EXPECT_EQ(host_slot_bytes(layout).sketch, 8192);
   EXPECT_EQ(page_disk_bytes(layout), ((2 + 16) + (1 + 8) + (1 + 16)) * 4096);
 }
 
@@ -211,7 +211,7 @@ TEST_F(Cache, MemoryStaysWithinItsBoundAndMappingsDoNotGrow) {
 TEST_F(Cache, SlotsPastFourGibibytesAreDistinct) {
   constexpr std::int64_t kSlots = 20;
   constexpr std::int64_t kBytes = 255 << 20;
-  SlotPool pool(device, kSlots, kBytes, Eviction::kLeastRecent);
+  SlotPool pool(device, Side::kHost, kSlots, kBytes, Eviction::kLeastRecent);
   for (Key key = 0; key < kSlots; ++key) pool.data(pool.claim(key))[kBytes - 1] = static_cast<std::byte>(key);
   for (Key key = 0; key < kSlots; ++key)
     EXPECT_EQ(pool.data(pool.find(key))[kBytes - 1], static_cast<std::byte>(key));

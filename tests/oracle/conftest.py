@@ -1,3 +1,4 @@
+import os
 import subprocess
 from pathlib import Path
 
@@ -11,12 +12,17 @@ BOOK = Path(__file__).resolve().parents[3] / "shared/data/books/moby-dick.txt"
 class Probe:
     """Runs probe.cpp."""
 
-    def __init__(self, path):
+    def __init__(self, path, env):
         self.path = path
+        self.env = os.environ | env
 
     def _run(self, *arguments, dtype, text=""):
         output = subprocess.run(
-            [self.path, *map(str, arguments)], input=text.encode(), stdout=subprocess.PIPE, check=True
+            [self.path, *map(str, arguments)],
+            input=text.encode(),
+            stdout=subprocess.PIPE,
+            check=True,
+            env=self.env,
         )
         return numpy.frombuffer(bytearray(output.stdout), dtype)
 
@@ -30,8 +36,8 @@ class Probe:
 
 
 @pytest.fixture(scope="session")
-def probe(build_dir):
-    return Probe(build_dir / "tests/oracle/probe")
+def probe(build_dir, emulated_gpu):
+    return Probe(build_dir / "tests/oracle/probe", emulated_gpu)
 
 
 @pytest.fixture(scope="session")

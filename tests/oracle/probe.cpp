@@ -2,7 +2,8 @@
 //
 //   probe prompt MODEL DOCUMENT QUESTION [SYSTEM]   the prompt's tokens; an empty DOCUMENT is none
 //   probe logits MODEL WEIGHTS ISA INGESTED [WINDOW BUDGET]
-//       the logits after each token on standard input, but for the first INGESTED of them
+//       the logits after each token on standard input, but for the first INGESTED of them; the ISA
+//       "cuda" is the GPU
 
 #include <cstdio>
 #include <iostream>
@@ -36,6 +37,11 @@ void write_logits(const Model& model, const Arguments& arguments) {
   EngineOptions options{.instruction_set = arguments.at(1),
                         .weights = arguments[0] == "int8" ? WeightFormat::kInt8 : WeightFormat::kOriginal,
                         .store = std::filesystem::temp_directory_path()};
+  options.device = DeviceKind::kCpu;
+  if (options.instruction_set == "cuda") {
+    options.instruction_set = "auto";
+    options.device = DeviceKind::kCuda;
+  }
   if (arguments.size() > 3)
     options.attention = {.window = std::stoll(arguments[3]), .budget = std::stoll(arguments.at(4))};
   const std::vector<Token> tokens(std::istream_iterator<Token>(std::cin), {});

@@ -1,18 +1,18 @@
-"""Checkpoints with synthetic weights, written by transformers and checked against it."""
+"""Checkpoints with synthetic weights, written by transformers and checked against it. "cuda" is emulated."""
 
 import shutil
 
 import pytest
 import torch
 from huggingface_hub import hf_hub_download
-from transformers import AttentionInterface, LlamaConfig, LlamaForCausalLM
+from transformers import AttentionInterface, LlamaForCausalLM, Qwen2ForCausalLM
 
 VOCABULARY = 300
 
 
 @pytest.fixture
 def checkpoint(tmp_path, model):
-    def make(dtype=torch.float32, **changes):
+    def make(dtype=torch.float32, family=LlamaForCausalLM, **changes):
         settings = {
             "vocab_size": VOCABULARY,
             "hidden_size": 72,
@@ -25,10 +25,12 @@ def checkpoint(tmp_path, model):
             "initializer_range": 0.15,
         }
         torch.manual_seed(0)
-        network = LlamaForCausalLM(LlamaConfig(**settings | changes))
+        network = family(family.config_class(**settings | changes))
         for name, parameter in network.named_parameters():
             if "norm" in name:
                 parameter.uniform_(0.5, 1.5)
+            elif "bias" in name:
+                parameter.normal_()
         network.to(dtype).save_pretrained(tmp_path, max_shard_size="100KB")
         shutil.copy(hf_hub_download(model, "tokenizer.json"), tmp_path)
         return tmp_path
@@ -55,7 +57,7 @@ LLAMA3_ROPE = {
 }
 
 
-@pytest.mark.parametrize("isa", ["reference", "auto"])
+@pytest.mark.parametrize("isa", ["reference", "auto", "cuda"])
 @pytest.mark.parametrize(
     "variant",
     [
@@ -69,6 +71,14 @@ def test_sharded_checkpoints_of_each_type(probe, checkpoint, variant, isa):
     assert len(list(folder.glob("*.safetensors"))) > 1
     ids = random_ids(1100)
     theirs = LlamaForCausalLM.from_pretrained(folder, dtype=torch.float32)(torch.tensor([ids])).logits[0]
+    assert_close(probe.logits(folder, ids, isa=isa), theirs)
+
+
+@pytest.mark.parametrize("isa", ["auto", "cuda"])
+def test_qwen2(probe, checkpoint, isa):
+    folder = checkpoint(family=Qwen2ForCausalLM, tie_word_embeddings=True, num_attention_heads=14)
+    ids = random_ids(300)
+    theirs = Qwen2ForCausalLM.from_pretrained(folder)(torch.tensor([ids])).logits[0]
     assert_close(probe.logits(folder, ids, isa=isa), theirs)
 
 
@@ -98,12 +108,12 @@ def folded_attention(ingested):
     return attend
 
 
-@pytest.mark.parametrize("ingested", [0, 1280])
-def test_folding_beyond_the_trained_length(probe, checkpoint, ingested):
+@pytest.mark.parametrize(("ingested", "isa"), [(0, "auto"), (1280, "auto"), (1280, "cuda")])
+def test_folding_beyond_the_trained_length(probe, checkpoint, ingested, isa):
     folder = checkpoint(max_position_embeddings=TRAINED, head_dim=16, initializer_range=0.2)
     ids = random_ids(1400)
     AttentionInterface.register("folded", folded_attention(ingested))
     network = LlamaForCausalLM.from_pretrained(folder, attn_implementation="folded")
     theirs = network(torch.tensor([ids]), position_ids=torch.zeros(1, len(ids), dtype=torch.long)).logits[0]
-    ours = probe.logits(folder, ids, ingested=ingested, reach=(WINDOW, 4096))
+    ours = probe.logits(folder, ids, isa=isa, ingested=ingested, reach=(WINDOW, 4096))
     assert_close(ours[-100:], theirs[-100:])

@@ -30,8 +30,7 @@ inline std::string read_bytes(const std::filesystem::path& file, std::int64_t of
 
 inline void overwrite(const std::filesystem::path& file, std::int64_t offset, std::string_view bytes) {
   std::fstream stream(file, std::ios::binary | std::ios::in | std::ios::out);
-  if (!stream.seekp(offset).write(bytes.data(), std::ssize(bytes)).flush())
-    throw std::logic_error("cannot write " + file.string());
+  if (!(stream.seekp(offset) << bytes).flush()) throw std::logic_error("cannot write " + file.string());
 }
 
 inline void flip_bit(const std::filesystem::path& file, std::int64_t offset) {

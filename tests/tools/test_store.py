@@ -187,7 +187,7 @@ def test_ten_times_the_cap_across_restarts(longreach, ask, diary):
 
 def test_a_text_that_cannot_fit_is_refused_with_its_size(longreach, ask, diary):
     book = diary(200)
-    size = re.search(r"Use --disk (\w+)", longreach.error(*ask, book, "--disk", "2M"))[1]
+    size = re.search(r"Use --disk ([\w.]*\w)", longreach.error(*ask, book, "--disk", "2M"))[1]
     assert not longreach.store.exists()
     longreach.run(*ask, book, "--disk", size)
 

@@ -67,6 +67,16 @@ TEST(Config, AbsentKeysTakeTheDefaultsOfTransformers) {
   EXPECT_DOUBLE_EQ(config.layers[0].rope_frequencies.at(32), 0.01);
 }
 
+TEST(Config, Qwen2HasBiasesAndAnInactiveWindow) {
+  const DecoderConfig config = read_text(R"({"model_type": "qwen2", "sliding_window": 32768})");
+  EXPECT_EQ(config.vocabulary, 151936);
+  EXPECT_EQ(config.trained_length, 32768);
+  EXPECT_THAT(config.stop_tokens, IsEmpty());
+  EXPECT_EQ(config.layers.at(5).tensors.key_bias, "model.layers.5.self_attn.k_proj.bias");
+  EXPECT_THAT(refusal([] { read_text(R"({"model_type": "qwen2", "use_sliding_window": true})"); }),
+              HasSubstr("use_sliding_window is true"));
+}
+
 TEST(Config, StopTokensComeFromBothFiles) {
   EXPECT_THAT(read_llama(R"("eos_token_id": 7)", R"({"eos_token_id": [9, 7, 0]})").stop_tokens,
               ElementsAre(7, 9, 0));

@@ -1,11 +1,9 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
-#include <random>
 
 #include "engine/reach.h"
 #include "engine/sampler.h"
-#include "memory/planner.h"
 
 namespace longreach {
 namespace {
@@ -46,70 +44,6 @@ TEST(Reach, FollowsThePositionOfThePage) {
 
 TEST(Reach, NoPositionWithinTheTrainedLengthIsFolded) {
   EXPECT_FALSE(reach_of(settle({}, 2000), 1999 / 256, Purpose::kScratch).fold);
-}
-
-constexpr std::int64_t kMiB = 1 << 20;
-
-// SmolLM2-360M on 300K tokens.
-memory::Demand book() {
-  return {.weights_bytes = 350 * kMiB,
-          .other_bytes = 100 * kMiB,
-          .layout = {std::vector<memory::LayerLayout>(32, {5, 8192, 4864})},
-          .pages = 1200,
-          .pinned_blocks = 600,
-          .working_blocks = 12800};
-}
-
-TEST(Planner, TouchesNoDiskWhenEverythingFits) {
-  EXPECT_THAT(memory::plan_tiers(book(), {16000 * kMiB, 0}), FieldsAre(1200 * 1280, 1200 * 32, 0, 0));
-}
-
-TEST(Planner, KeepsAllSketchesBeforeMoreBlocks) {
-  const memory::TierSizes roomy = memory::plan_tiers(book(), {2048 * kMiB, 20000 * kMiB});
-  EXPECT_EQ(roomy.sketch_slots, 1200 * 32);
-  EXPECT_GT(roomy.block_slots, 50000);
-  const memory::TierSizes tight = memory::plan_tiers(book(), {1024 * kMiB, 20000 * kMiB});
-  EXPECT_LT(tight.sketch_slots, 1200 * 32);
-  EXPECT_LT(tight.block_slots, 12800 + 300);
-}
-
-TEST(Planner, DoesNotSuggestACapThatTheMachineCannotGive) {
-  EXPECT_THAT(
-      [] {
-        memory::plan_tiers(book(), {64000 * kMiB, 20000 * kMiB, {}, 300 * kMiB});
-      },
-      ThrowsMessage<memory::CapacityError>(HasSubstr("only 300M is free")));
-}
-
-TEST(Planner, APlanFitsItsCapsAndARefusalNamesCapsThatFit) {
-  std::mt19937 generator(11);
-  int refusals = 0;
-  for (int trial = 0; trial < 300; ++trial) {
-    memory::Demand demand = book();
-    demand.pages = 1 + generator() % (trial % 2 == 0 ? 20 : 3000);
-    demand.kept_pages = trial % 3 == 0 ? 0 : demand.pages - 1;
-    memory::Caps caps{static_cast<std::int64_t>(generator() % 1500) * kMiB,
-                      static_cast<std::int64_t>(generator() % 20000) * kMiB};
-    for (int attempt = 0;; ++attempt) {
-      ASSERT_LT(attempt, 3);  // Once for RAM and once for disk, at the most.
-      try {
-        const memory::TierSizes sizes = memory::plan_tiers(demand, caps);
-        EXPECT_LE(450 * kMiB + memory::tier_ram_bytes(demand.layout, sizes, demand.pages), caps.ram_bytes);
-        EXPECT_LE(sizes.disk_bytes(), caps.disk_bytes);
-        break;
-      } catch (const memory::CapacityError& refusal) {
-        ++refusals;
-        const std::string remedy =
-            std::string(refusal.what()).substr(std::string(refusal.what()).find("Use --"));
-        const std::string size = remedy.substr(remedy.find_first_of("0123456789"));
-        std::size_t digits = 0;
-        const std::int64_t count = std::stoll(size, &digits);
-        (remedy.starts_with("Use --ram") ? caps.ram_bytes : caps.disk_bytes) =
-            count * kMiB * (size[digits] == 'G' ? 1024 : 1);
-      }
-    }
-  }
-  EXPECT_GT(refusals, 100);
 }
 
 std::vector<double> shares(const SamplingOptions& options) {

@@ -1,0 +1,52 @@
+# longreach_cuda_module(NAME) makes a module of this folder's sources. The tests compile them for the host too.
+function(longreach_cuda_module name)
+  set(sources
+    blas.cpp device.cpp memory.cpp module.cpp queue.cpp ../buffer.cpp
+    attention.cu attention_gathered.cu attention_split.cu copy.cu elementwise.cu matmul.cu select.cu sketch.cu
+    weights.cu)
+  list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/)
+  add_library(${name} MODULE ${sources})
+  target_link_libraries(${name} PRIVATE longreach_settings)
+  target_link_options(${name} PRIVATE LINKER:--no-undefined)
+  set_target_properties(${name} PROPERTIES CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
+endfunction()
+
+if(NOT LONGREACH_CUDA OR LONGREACH_SANITIZE)
+  return()
+endif()
+find_program(LONGREACH_NVCC nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATH_SUFFIXES bin PATHS /usr/local/cuda)
+if(NOT LONGREACH_NVCC)
+  return()
+endif()
+# A toolkit that is too old, or too old for the host's compiler, must not cost the CPU back end.
+execute_process(COMMAND ${LONGREACH_NVCC} --version OUTPUT_VARIABLE nvcc_version)
+string(REGEX REPLACE ".*release ([0-9]+).*" "\\1" nvcc_version "${nvcc_version}")
+execute_process(
+  COMMAND ${LONGREACH_NVCC} -std=c++20 -x cu -E /dev/null
+  RESULT_VARIABLE nvcc_fails OUTPUT_QUIET ERROR_VARIABLE nvcc_error)
+if(nvcc_fails OR nvcc_version LESS 12)
+  message(WARNING "There will be no GPU back end: it needs CUDA 12 or 13, and ${LONGREACH_NVCC} says: ${nvcc_error}")
+  return()
+endif()
+
+# Code for 8.0 runs on all of 8.x, and the driver compiles the PTX of 9.0 for later cards.
+set(architectures 75-real 80-real 90)
+if(nvcc_version EQUAL 12)
+  list(PREPEND architectures 70-real)
+endif()
+set(CMAKE_CUDA_ARCHITECTURES "${architectures}" CACHE STRING "GPU architectures to compile for")
+set(CMAKE_CUDA_COMPILER ${LONGREACH_NVCC} CACHE FILEPATH "CUDA compiler")
+set(CMAKE_CUDA_FLAGS_RELEASE -O2)
+enable_language(CUDA)
+find_package(CUDAToolkit REQUIRED)
+# CMake knows this flag only from 3.25.2.
+set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+
+longreach_cuda_module(longreach_cuda)
+target_link_libraries(longreach_cuda PRIVATE CUDA::cudart_static CUDA::cublas)
+# Without contraction, the emulated kernels round as the real ones do. A spill or a local array is a warning.
+target_compile_options(longreach_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:
+  --expt-relaxed-constexpr --fmad=false -Wno-deprecated-gpu-targets
+  -Xptxas=-warn-spills,-warn-lmem-usage $<$<BOOL:${LONGREACH_WERROR}>:--Werror=all-warnings>>)
+set_target_properties(longreach_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

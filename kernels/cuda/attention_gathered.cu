@@ -1,0 +1,152 @@
+#include "kernels/cuda/device.h"
+#include "kernels/cuda/head.cuh"
+
+// Attention of many rows. A span of the list is gathered, and cuBLAS makes both products, in float16 with
+// float32 sums. Logits stay in float32, since those of some models pass the range of float16.
+namespace longreach::kernels::cuda {
+namespace {
+
+__device__ __forceinline__ __half* halves(Half* bits) { return reinterpret_cast<__half*>(bits); }
+
+// All rows are placed for the page of the first.
+__device__ __forceinline__ std::int64_t base_page(const QueryRows& queries) {
+  return queries.first_position / kPageTokens;
+}
+
+// A block for each row and query head, and a thread for each pair.
+__global__ void __launch_bounds__(kThreads) place_queries(QueryRows queries, GatherScratch room) {
+  const int half = queries.dim / 2;
+  if (thread() >= half) return;
+  const int head = static_cast<int>(blockIdx.y);
+  const float2 pair = queries.pair(static_cast<int>(blockIdx.x), head, base_page(queries), thread());
+  const std::int64_t index =
+      (head / queries.group * queries.count + grid_row()) * queries.group + head % queries.group;
+  __half* out = halves(room.queries) + index * queries.dim;
+  out[thread()] = __float2half_rn(pair.x);
+  out[half + thread()] = __float2half_rn(pair.y);
+}
+
+// The grid is [entry][KV head]. Tokens that no row sees become zeros, as even a weight of 0 would keep a NaN.
+__global__ void __launch_bounds__(kThreads)
+    gather(QueryRows queries, const BlockRef* lists, GatherScratch room) {
+  const std::int64_t tokens = gridDim.x * kBlockTokens;
+  const std::int64_t index = std::int64_t{blockIdx.y} * gridDim.x + blockIdx.x;
+  const BlockRef block = lists[index];
+  const int visible = visible_keys(block, queries.position(queries.count - 1));
+  const int dim = queries.dim;
+  if (thread() == 0) room.starts[index] = block.index * kBlockTokens;
+
+  const TurnedKeys keys(queries, block, base_page(queries));
+  __half* keys_out = halves(room.keys) + blockIdx.y * tokens * dim + blockIdx.x * kBlockTokens + lane();
+#pragma unroll 4
+  for (int i = warp(); i < dim / 2; i += kWarps) {
+    const float2 pair = lane() < visible ? keys.pair(lane(), i) : make_float2(0, 0);
+    keys_out[i * tokens] = __float2half_rn(pair.x);
+    keys_out[(dim / 2 + i) * tokens] = __float2half_rn(pair.y);
+  }
+
+  const int words = dim / 8;
+  const auto* values = reinterpret_cast<const uint4*>(values_of(block.data, dim));
+  uint4* values_out = reinterpret_cast<uint4*>(room.values) + index * kBlockTokens * words;
+  for (int i = thread(); i < kLanes * words; i += kThreads)
+    values_out[i] = i < visible * words ? values[i] : uint4{};
+}
+
+// The grid is [eight queries][KV head], with a warp for each query and a lane for each key of a block.
+__global__ void __launch_bounds__(kThreads) weigh(QueryRows queries, int entries, GatherScratch room) {
+  const int query = static_cast<int>(blockIdx.x) * kWarps + warp();
+  if (query >= queries.count * queries.group) return;
+  const std::int64_t index = std::int64_t{blockIdx.y} * queries.count * queries.group + query;
+  const std::int64_t* starts = room.starts + blockIdx.y * entries;
+  const std::int64_t last_start = queries.position(query / queries.group) - lane();
+  const float* logits = room.logits + index * entries * kLanes + lane();
+  const auto logit = [&](int entry) {
+    return starts[entry] <= last_start ? logits[entry * kLanes] : -INFINITY;
+  };
+
+  float peak = -FLT_MAX;
+#pragma unroll 8
+  for (int entry = 0; entry < entries; ++entry) peak = fmaxf(peak, logit(entry));
+  peak = over_warp(peak, Max());
+  float total = 0;
+  __half* weights = halves(room.weights) + index * entries * kLanes + lane();
+#pragma unroll 8
+  for (int entry = 0; entry < entries; ++entry) {
+    const __half weight = __float2half_rn(__expf(logit(entry) - peak));
+    weights[entry * kLanes] = weight;
+    total += __half2float(weight);  // As rounded, so that the weights that are used sum to one.
+  }
+  total = over_warp(total, Sum());
+  if (lane() > 0) return;
+  room.result.peak[index] = peak;
+  room.result.total[index] = total;
+}
+
+// The grid is [entry][KV head], with a thread for each of some queries.
+__global__ void __launch_bounds__(kThreads)
+    sum_heat(QueryRows queries, GatherScratch room, PartialAttention state, Matrix heat) {
+  const int count = queries.count * queries.group;
+  const std::int64_t kv_head = blockIdx.y;
+  const std::int64_t start = room.starts[kv_head * gridDim.x + blockIdx.x];
+  float sum = 0;
+  for (int query = thread(); query < count; query += threads()) {
+    const int row = query / queries.group;
+    const std::int64_t head = kv_head * queries.group + query % queries.group;
+    const float* logits = room.logits + ((kv_head * count + query) * gridDim.x + blockIdx.x) * kLanes;
+    const float peak = state.peak.row(row)[head];
+    const std::int64_t last = queries.position(row) - start;
+    float share = 0;
+    for (int token = 0; token < kLanes && token <= last; ++token) share += __expf(logits[token] - peak);
+    share /= state.total.row(row)[head];
+    // The state of a few rows comes from unrounded queries, so a huge logit may here lie well above its peak.
+    if (share > 1) share = 1;
+    sum += share * share;
+  }
+  sum = over_block(sum, Sum(), shared<WarpResults<float>>());
+  if (thread() == 0) heat.row(kv_head)[blockIdx.x] = sum;
+}
+
+// Calls visit(first entry, entries) for each span of `blocks`, with its logits and values in `room`.
+template <class Visit>
+void for_each_span(Queue& queue, Blas& blas, const Queries& queries, BlockLists blocks,
+                   const GatherScratch& room, const Visit& visit) {
+  const HeadShape& heads = queries.heads;
+  const QueryRows rows(queries);
+  launch(queue, {.x = rows.count, .y = heads.query_heads, .threads = threads_for(heads.dim / 2)},
+         place_queries, rows, room);
+  for (std::int64_t first = 0; first < blocks.cols; first += GatherScratch::kBlocks) {
+    const std::int64_t entries = std::min(GatherScratch::kBlocks, blocks.cols - first);
+    launch(queue, {entries, heads.kv_heads}, gather, rows,
+           send_lists(queue, blocks.slice_cols(first, entries)), room);
+    blas.multiply({heads.kv_heads, rows.count * heads.group(), heads.dim, entries * kBlockTokens},
+                  room.queries, room.keys, room.logits);
+    visit(first, entries);
+  }
+}
+
+}  // namespace
+
+void CudaDevice::attend_gathered(const Queries& queries, BlockLists blocks, const PartialAttention& state) {
+  const HeadShape& heads = queries.heads;
+  const std::int64_t count = queries.rows.rows * heads.group();
+  const auto room = scratch_as<GatherScratch>(queries.rows.rows, heads);
+  for_each_span(compute_, blas_, queries, blocks, room, [&](std::int64_t /*first*/, std::int64_t entries) {
+    launch(compute_, {ceil_div(count, kWarps), heads.kv_heads}, weigh, QueryRows(queries),
+           static_cast<int>(entries), room);
+    blas_.multiply({heads.kv_heads, count, entries * kBlockTokens, heads.dim}, room.weights, room.values,
+                   room.result.values);
+    merge(room.result, 1, heads, state);
+  });
+}
+
+void CudaDevice::measure_heat(const Queries& queries, BlockLists blocks, const PartialAttention& state,
+                              Matrix heat) {
+  const auto room = scratch_as<GatherScratch>(queries.rows.rows, queries.heads);
+  const int block_threads = threads_for(queries.rows.rows * queries.heads.group());
+  for_each_span(compute_, blas_, queries, blocks, room, [&](std::int64_t first, std::int64_t entries) {
+    launch<WarpResults<float>>(compute_, {.x = entries, .y = blocks.rows, .threads = block_threads}, sum_heat,
+                               QueryRows(queries), room, state, heat.slice_cols(first, entries));
+  });
+}
+
+}  // namespace longreach::kernels::cuda

@@ -1,0 +1,49 @@
+#include "kernels/cuda/device.h"
+
+#include <fmt/core.h>
+
+namespace longreach::kernels::cuda {
+
+CudaDevice::CudaDevice(int index, const cudaDeviceProp& card, const Warn& warn)
+    : compute_(index),
+      copy_(index),
+      memory_(
+          [this] {
+            compute_.finish();
+            copy_.finish();
+          },
+          warn),
+      blas_(compute_, memory_.allocate(Blas::kWorkspaceBytes)),
+      name_(fmt::format("cuda:{} ({})", index, card.name)),
+      // cuBLAS repeats its bits only within one version, architecture and count of multiprocessors.
+      arithmetic_(fmt::format("{}, sm_{}{} x {}, CUDA {}, cuBLAS {}", card.name, card.major, card.minor,
+                              card.multiProcessorCount, CUDART_VERSION, blas_.version())) {}
+
+Buffer CudaDevice::allocate(std::size_t size) {
+  compute_.enter();
+  return memory_.allocate(size);
+}
+
+Buffer CudaDevice::allocate_host(std::size_t size) {
+  compute_.enter();
+  return memory_.allocate_host(size);
+}
+
+std::unique_ptr<Event> CudaDevice::record(Stream stream) {
+  return std::make_unique<CudaEvent>(queue(stream).stream());
+}
+
+void CudaDevice::wait(Stream stream, const Event& event) {
+  check(cudaStreamWaitEvent(queue(stream).stream(), static_cast<const CudaEvent&>(event).handle(), 0),
+        "cudaStreamWaitEvent");
+}
+
+std::byte* CudaDevice::scratch(std::int64_t size) {
+  if (std::ssize(scratch_.bytes()) < size) {
+    scratch_ = {};
+    scratch_ = allocate(allocated_bytes(size));
+  }
+  return scratch_.data();
+}
+
+}  // namespace longreach::kernels::cuda

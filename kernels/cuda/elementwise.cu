@@ -1,0 +1,64 @@
+#include "kernels/cuda/device.h"
+#include "kernels/cuda/kernel.cuh"
+
+namespace longreach::kernels::cuda {
+namespace {
+
+// A block for each row.
+__global__ void __launch_bounds__(kThreads)
+    norm_rows(ConstMatrix in, const float* gain, float epsilon, Matrix out) {
+  const float* x = in.row(grid_row());
+  float squares = 0;
+#pragma unroll 4
+  for (int c = thread(); c < in.cols; c += threads()) squares = fmaf(x[c], x[c], squares);
+  squares = over_block(squares, Sum(), shared<WarpResults<float>>());
+  const float scale = 1 / sqrtf(squares / static_cast<float>(in.cols) + epsilon);
+  for (int c = thread(); c < in.cols; c += threads()) out.row(grid_row())[c] = x[c] * scale * gain[c];
+}
+
+__global__ void __launch_bounds__(kThreads) add_to_rows(const float* bias, Matrix rows) {
+  if (grid_col() < rows.cols) rows.row(grid_row())[grid_col()] += bias[grid_col()];
+}
+
+__global__ void __launch_bounds__(kThreads) gate_elements(Matrix gate, ConstMatrix up) {
+  if (grid_col() >= gate.cols) return;
+  float& x = gate.row(grid_row())[grid_col()];
+  x = x / (1 + expf(-x)) * up.row(grid_row())[grid_col()];
+}
+
+constexpr int kScannedByThread = 64;
+
+__global__ void __launch_bounds__(kThreads)
+    flag_not_finite(const Half* values, std::int64_t count, std::int32_t* found) {
+  const std::int64_t first = grid_row() * kScannedByThread * kThreads + thread();
+  bool finite = true;
+#pragma unroll 8
+  for (int i = 0; i < kScannedByThread; ++i) {
+    if (first + i * kThreads < count) finite &= is_finite(values[first + i * kThreads]);
+  }
+  if (!finite) *found = 1;  // Any number of threads may write the same value.
+}
+
+}  // namespace
+
+void CudaDevice::rms_norm(ConstMatrix in, const float* gain, float epsilon, Matrix out) {
+  launch<WarpResults<float>>(compute_, {.x = in.rows, .threads = threads_for(in.cols)}, norm_rows, in, gain,
+                             epsilon, out);
+}
+
+void CudaDevice::add_bias(const float* bias, Matrix rows) {
+  launch(compute_, over_elements(rows.rows, rows.cols), add_to_rows, bias, rows);
+}
+
+void CudaDevice::silu_gate(Matrix gate, ConstMatrix up) {
+  launch(compute_, over_elements(gate.rows, gate.cols), gate_elements, gate, up);
+}
+
+void CudaDevice::find_not_finite(std::span<const Half> values, std::int32_t* found) {
+  check(cudaMemsetAsync(found, 0, sizeof *found, compute_.stream()), "cudaMemsetAsync");
+  const std::int64_t count = std::ssize(values);
+  launch(compute_, {.x = ceil_div(count, kScannedByThread * kThreads)}, flag_not_finite, values.data(), count,
+         found);
+}
+
+}  // namespace longreach::kernels::cuda

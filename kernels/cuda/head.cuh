@@ -1,0 +1,99 @@
+#pragma once
+
+#include "kernels/attention.h"
+#include "kernels/cuda/kernel.cuh"
+
+// One head's vectors, and where they lie in a block. A pair is the channels (i, i + dim / 2).
+namespace longreach::kernels::cuda {
+
+static_assert(kBlockTokens == kLanes && kPageBlocks == kWarps && kTileBlocks == kWarps,
+              "a lane takes a token, a warp a block, and a block of threads a page or a tile");
+
+// `turn` is a row of a Rope's table.
+__device__ __forceinline__ float2 rotate(float2 pair, const float* turn, int i, int half) {
+  return make_float2(pair.x * turn[i] - pair.y * turn[half + i], pair.y * turn[i] + pair.x * turn[half + i]);
+}
+
+// Queries as a kernel takes them.
+struct QueryRows {
+  explicit QueryRows(const Queries& queries)
+      : rows(queries.rows),
+        rope(queries.rope),
+        first_position(queries.first_position),
+        step(queries.step),
+        fold(queries.fold.value_or(-1)),
+        count(static_cast<int>(queries.rows.rows)),
+        group(static_cast<int>(queries.heads.group())),
+        dim(static_cast<int>(queries.heads.dim)) {}
+
+  __device__ std::int64_t position(int row) const { return first_position + row * step; }
+
+  // A pair of a query as it meets the keys of `page`, scaled so that a dot product is a logit.
+  __device__ float2 pair(int row, int head, std::int64_t page, int i) const {
+    const int half = dim / 2;
+    const std::int64_t distance = fold >= 0 ? fold : position(row) - page * kPageTokens;
+    const float* query = rows.row(row) + head * dim;
+    float2 turned = make_float2(query[i], query[half + i]);
+    turned = rotate(turned, rope.by_token.row(distance % kPageTokens), i, half);
+    turned = rotate(turned, rope.by_page.row(distance / kPageTokens), i, half);
+    const float scale = 1 / sqrtf(static_cast<float>(dim));
+    return make_float2(turned.x * scale, turned.y * scale);
+  }
+
+  ConstMatrix rows;
+  Rope rope;
+  std::int64_t first_position;
+  std::int64_t step;
+  std::int64_t fold;  // Negative if there is none.
+  int count;
+  int group;
+  int dim;
+};
+
+// The keys of a block, turned back so that they meet queries that were placed for a later page. So one
+// placing of a query serves all of its blocks.
+class TurnedKeys {
+ public:
+  __device__ TurnedKeys(const QueryRows& queries, const BlockRef& block, std::int64_t page)
+      : keys_(reinterpret_cast<const __half*>(block.data)),
+        turn_(queries.rope.by_page.row(queries.fold >= 0 ? 0 : page - block.index / kPageBlocks)),
+        half_(queries.dim / 2) {}
+
+  __device__ float2 pair(int token, int i) const {
+    const float x = __half2float(keys_[i * kLanes + token]);
+    const float y = __half2float(keys_[(half_ + i) * kLanes + token]);
+    return make_float2(fmaf(y, turn_[half_ + i], x * turn_[i]), fmaf(-x, turn_[half_ + i], y * turn_[i]));
+  }
+
+ private:
+  const __half* keys_;
+  const float* turn_;
+  int half_;
+};
+
+template <class Byte>
+constexpr Byte* values_of(Byte* block, int dim) {
+  return block + block_bytes(dim) / 2;
+}
+
+// The block that holds token `offset` of a page, within one layer of it.
+template <class Byte>
+constexpr Byte* block_of(Byte* layer, std::int64_t head, std::int64_t offset, int dim) {
+  return layer + (head * kPageBlocks + offset / kBlockTokens) * block_bytes(dim);
+}
+
+// How many of a block's keys are not after `position`. The others may hold anything, NaN included.
+constexpr int visible_keys(const BlockRef& block, std::int64_t position) {
+  const std::int64_t count = position + 1 - block.index * kBlockTokens;
+  return count < 0 ? 0 : count > kLanes ? kLanes : static_cast<int>(count);
+}
+
+// Puts lists where the next kernel can read them, as [KV head][entry].
+inline const BlockRef* send_lists(Queue& queue, BlockLists blocks) {
+  const std::span<BlockRef> list = queue.list<BlockRef>(blocks.rows * blocks.cols);
+  for (std::int64_t head = 0; head < blocks.rows; ++head)
+    std::copy_n(blocks.row(head), blocks.cols, list.begin() + head * blocks.cols);
+  return list.data();
+}
+
+}  // namespace longreach::kernels::cuda

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "kernels/arena.h"
+
+// How the GPU's operations cut their scratch memory. It needs no CUDA, so a plan can count with the same
+// code. No size here depends on free memory, and none falls as an operand grows.
+namespace longreach::kernels::cuda {
+
+// Up to this many rows, the time goes into reading weights or keys, and the tensor cores cannot help.
+inline constexpr std::int64_t kFewRows = 4;
+
+// Weights lie row by row. Rows are padded with zeros, so that each starts where the tensor cores can read it.
+// With int8, a float32 scale for each output follows the last row.
+constexpr std::int64_t padded(std::int64_t count) { return round_up(count, 16); }
+constexpr std::int64_t row_bytes(const Weights& weights) {
+  return padded(weights.inputs) * size_of(weights.type);
+}
+
+// Stored rows on their way from the host. One row of the widest model fits.
+inline constexpr std::int64_t kPackBytes = 4 << 20;
+
+// A product by cuBLAS, which takes a tile of the outputs at a time.
+struct ProductScratch {
+  // With 256 rows, this is two blocks of 128 x 128 for each multiprocessor of the largest cards.
+  static constexpr std::int64_t kTileOutputs = 16384;
+  static constexpr std::int64_t kExpandedBytes = 64 << 20;
+
+  ProductScratch(std::int64_t rows, std::int64_t inputs, std::int64_t outputs, Arena& arena)
+      : in(arena.take(rows * padded(inputs) * 4)),
+        row_scales(arena.matrix(1, rows).data),
+        out(arena.matrix(rows, std::min(kTileOutputs, padded(outputs)))),
+        expanded(arena.take(std::min(kExpandedBytes, out.cols * padded(inputs) * 2))) {}
+
+  std::byte* in;  // In float16 or float32, padded as the weights are.
+  float* row_scales;
+  Matrix out;
+  std::byte* expanded;  // Weights of a type that cuBLAS is not given, in float16.
+};
+
+// Attention over each of some tiles of keys, as [tile][KV head][row][query head of the group].
+struct TileResults {
+  TileResults(std::int64_t tiles, std::int64_t rows, const HeadShape& heads, Arena& arena)
+      : values(arena.matrix(tiles * rows, heads.query_width()).data),
+        peak(arena.matrix(tiles * rows, heads.query_heads).data),
+        total(arena.matrix(tiles * rows, heads.query_heads).data) {}
+
+  float* values;  // With `dim` channels for each.
+  float* peak;
+  float* total;
+};
+
+// The blocks for each KV head that one launch of the split kernel attends.
+inline constexpr std::int64_t kSplitBlocks = 256;
+
+// Attention by cuBLAS, over a span of each KV head's blocks. All are [KV head] first; the queries of one are
+// [row][query head of the group].
+struct GatherScratch {
+  // Enough keys that a product outlasts its launch, and few enough that its logits take 2 MiB a query head.
+  static constexpr std::int64_t kBlocks = 64;
+  static constexpr std::int64_t kTokens = kBlocks * kBlockTokens;
+
+  GatherScratch(std::int64_t rows, const HeadShape& heads, Arena& arena)
+      : queries(arena.matrix<Half>(rows, heads.query_width()).data),
+        keys(arena.matrix<Half>(kTokens, heads.kv_width()).data),
+        values(arena.matrix<Half>(kTokens, heads.kv_width()).data),
+        starts(arena.matrix<std::int64_t>(heads.kv_heads, kBlocks).data),
+        logits(arena.matrix(rows * heads.query_heads, kTokens).data),
+        weights(arena.matrix<Half>(rows * heads.query_heads, kTokens).data),
+        result(1, rows, heads, arena) {}
+
+  Half* queries;         // [query][channel]
+  Half* keys;            // [channel][token]
+  Half* values;          // [token][channel]
+  std::int64_t* starts;  // [entry]: the position of the block's first token
+  float* logits;         // [query][token]
+  Half* weights;         // [query][token]
+  TileResults result;
+};
+
+// The bytes that Layout(arguments..., arena) takes.
+template <class Layout, class... Arguments>
+std::int64_t bytes_of(const Arguments&... arguments) {
+  Arena counter;
+  [[maybe_unused]] const Layout layout(arguments..., counter);
+  return counter.used();
+}
+
+}  // namespace longreach::kernels::cuda

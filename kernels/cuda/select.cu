@@ -1,0 +1,132 @@
+#include "kernels/cuda/device.h"
+#include "kernels/cuda/kernel.cuh"
+
+namespace longreach::kernels::cuda {
+namespace {
+
+struct SoftmaxShared {
+  WarpResults<float> peaks;
+  WarpResults<float> totals;
+};
+
+// A block for each row.
+__global__ void __launch_bounds__(kThreads) softmax_rows(Matrix scores) {
+  auto& room = shared<SoftmaxShared>();
+  float* row = scores.row(grid_row());
+  float peak = -FLT_MAX;
+#pragma unroll 4
+  for (int c = thread(); c < scores.cols; c += threads()) peak = fmaxf(peak, row[c]);
+  peak = over_block(peak, Max(), room.peaks);
+  float total = 0;
+#pragma unroll 4
+  for (int c = thread(); c < scores.cols; c += threads()) total += expf(row[c] - peak);
+  total = over_block(total, Sum(), room.totals);
+  for (int c = thread(); c < scores.cols; c += threads()) row[c] = expf(row[c] - peak) / total;
+}
+
+// Sums each KV head's rows into its first. The grid is [columns][KV head], since only x is long enough.
+__global__ void __launch_bounds__(kThreads) sum_rows(Matrix scores, int rows) {
+  const std::int64_t column = std::int64_t{blockIdx.x} * threads() + thread();
+  if (column >= scores.cols) return;
+  const std::int64_t first = std::int64_t{blockIdx.y} * rows;
+  float sum = 0;
+#pragma unroll 8
+  for (int row = 0; row < rows; ++row) sum += scores.row(first + row)[column];
+  scores.row(first)[column] = sum;
+}
+
+constexpr int kDigitBits = 8;
+constexpr int kDigits = 32 / kDigitBits;
+static_assert(1 << kDigitBits == kThreads, "a thread takes one value of a digit");
+
+// The leading digits of the least sum that is chosen, and how many of the sums that start so are chosen.
+struct Threshold {
+  unsigned prefix;
+  int wanted;
+};
+
+// How many of some sums lie above the threshold, and how many on it.
+struct Tally {
+  int above;
+  int equal;
+};
+
+struct ChooseShared {
+  int counts[kDigits][kThreads];
+  Threshold thresholds[kDigits];
+  Tally tallies[kThreads];
+};
+
+// Finds the threshold a digit at a time. Sums are never negative, so their bits order as they do.
+__device__ __forceinline__ Threshold find_threshold(const float* sums, int columns, int wanted,
+                                                    ChooseShared& room) {
+  for (int digit = 0; digit < kDigits; ++digit) room.counts[digit][thread()] = 0;
+  __syncthreads();
+  Threshold threshold{0, wanted};
+  for (int digit = 0; digit < kDigits; ++digit) {
+    int* counts = room.counts[digit];
+    for (int c = thread(); c < columns; c += kThreads) {
+      const unsigned leading = __float_as_uint(sums[c]) >> (kDigits - 1 - digit) * kDigitBits;
+      if (leading >> kDigitBits == threshold.prefix) atomicAdd(&counts[leading % kThreads], 1);
+    }
+    __syncthreads();
+    if (const int own = counts[thread()]; own > 0) {
+      int above = 0;
+      for (int value = thread() + 1; value < kThreads; ++value) above += counts[value];
+      if (above < threshold.wanted && threshold.wanted <= above + own)
+        room.thresholds[digit] = {threshold.prefix << kDigitBits | thread(), threshold.wanted - above};
+    }
+    __syncthreads();
+    threshold = room.thresholds[digit];
+  }
+  return threshold;
+}
+
+// A block for each KV head. It gives the right number of distinct columns whatever the sums, NaN included.
+__global__ void __launch_bounds__(kThreads)
+    choose_highest(ConstMatrix sums, MatrixView<std::int32_t> chosen) {
+  auto& room = shared<ChooseShared>();
+  const float* row = sums.row(grid_row());
+  const int columns = static_cast<int>(sums.cols);
+  const Threshold threshold = find_threshold(row, columns, static_cast<int>(chosen.cols), room);
+
+  // Each thread takes a run of columns, and writes after those that the runs before it have chosen.
+  const int run = (columns + kThreads - 1) / kThreads;
+  const int begin = thread() * run;
+  const int end = begin + run < columns ? begin + run : columns;
+  Tally own{};
+  for (int c = begin; c < end; ++c) {
+    own.above += __float_as_uint(row[c]) > threshold.prefix ? 1 : 0;
+    own.equal += __float_as_uint(row[c]) == threshold.prefix ? 1 : 0;
+  }
+  room.tallies[thread()] = own;
+  __syncthreads();
+  if (own.above + own.equal == 0) return;
+  Tally before{};
+  for (int other = 0; other < thread(); ++other) {
+    before.above += room.tallies[other].above;
+    before.equal += room.tallies[other].equal;
+  }
+  std::int32_t* out = chosen.row(grid_row()) + before.above +
+                      (before.equal < threshold.wanted ? before.equal : threshold.wanted);
+  for (int c = begin; c < end; ++c) {
+    const unsigned bits = __float_as_uint(row[c]);
+    if (bits > threshold.prefix || (bits == threshold.prefix && before.equal++ < threshold.wanted))
+      *out++ = c;
+  }
+}
+
+}  // namespace
+
+void CudaDevice::select_blocks(Matrix scores, MatrixView<std::int32_t> chosen) {
+  if (chosen.cols == 0) return;
+  const int block_threads = threads_for(scores.cols);
+  const std::int64_t rows = scores.rows / chosen.rows;
+  launch<SoftmaxShared>(compute_, {.x = scores.rows, .threads = block_threads}, softmax_rows, scores);
+  launch(compute_, {.x = ceil_div(scores.cols, block_threads), .y = chosen.rows, .threads = block_threads},
+         sum_rows, scores, static_cast<int>(rows));
+  const ConstMatrix sums{scores.data, chosen.rows, scores.cols, scores.stride * rows};
+  launch<ChooseShared>(compute_, {.x = chosen.rows}, choose_highest, sums, chosen);
+}
+
+}  // namespace longreach::kernels::cuda

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/tensor.h"
+
+namespace longreach::kernels {
+
+// The largest operands of a run, from which a device bounds its own scratch memory.
+struct WorkLimits {
+  std::int64_t rows = 0;
+  std::int64_t inputs = 0;
+  std::int64_t outputs = 0;
+  HeadShape heads;  // The most of each, over the layers.
+};
+
+// How a kind of device uses memory. A plan needs no more than this, so it can be made for an absent device.
+class Footprint {
+ public:
+  virtual ~Footprint() = default;
+
+  // Whether operations can read host memory in place, which makes the device and host tiers one.
+  virtual bool shares_host_memory() const = 0;
+  // The type for weights, unless the user says otherwise. It never depends on free memory.
+  virtual DType fastest_weights() const { return DType::kInt8; }
+  // What an allocation of `size` bytes takes from the device.
+  virtual std::int64_t allocated_bytes(std::int64_t size) const { return size; }
+  virtual std::int64_t packed_bytes(const Weights& weights) const = 0;
+  // The most that the device allocates for itself while it runs operations within `limits`.
+  virtual std::int64_t scratch_bytes(const WorkLimits& limits) const = 0;
+};
+
+}  // namespace longreach::kernels

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <iterator>
+
+#include "engine/engine_parts.h"
+#include "tests/engine/tiny_model.h"
+
+namespace longreach::test {
+
+using Logits = std::vector<float>;
+
+inline Logits copy_of(std::span<const float> logits) { return {logits.begin(), logits.end()}; }
+
+// The mean difference, as a share of the mean size.
+inline double distance(const Logits& expected, const Logits& actual) {
+  double difference = 0;
+  double size = 0;
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    difference += std::abs(expected[i] - actual[i]);
+    size += std::abs(expected[i]);
+  }
+  return difference / size;
+}
+
+struct Outcome {
+  Logits logits;
+  memory::TierStats tiers;
+};
+
+// Ingests `length` tokens, asks 40 more at once, and decodes 30, keeping all the logits.
+inline Outcome converse(const Model& model, const EngineOptions& options, std::size_t length) {
+  const std::vector<Token> tokens = random_tokens(length + 70);
+  Engine engine(model, options, std::ssize(tokens));
+  Context context(engine);
+  context.keep(std::span(tokens).first(length), {});
+  Logits all = copy_of(context.extend(std::span(tokens).subspan(length, 40)));
+  for (const Token& token : std::span(tokens).last(30)) {
+    std::ranges::copy(context.extend({&token, 1}), std::back_inserter(all));
+  }
+  return {all, engine.parts().tiers.stats()};
+}
+
+}  // namespace longreach::test

@@ -1,0 +1,98 @@
+"""`plan`, on published configs and beside real runs."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+CONFIGS = Path(__file__).resolve().parents[3] / "shared/data/checkpoints"
+GIB = 2**30
+
+
+def published(name):
+    if not (CONFIGS / name).exists():
+        pytest.skip(f"the config of {name} is not in ../shared/data/checkpoints")
+    return ["plan", "-m", CONFIGS / name]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "parameters", "kv_bytes"),
+    [
+        ("Qwen2-0.5B-Instruct", "--gpus 14.5G --context 32K", 494_032_768, 12_288),
+        ("Qwen1.5-7B-Chat", "--gpus 80G --context 280K --disk 1T", 7_721_324_544, 524_288),
+        ("Qwen1.5-7B-Chat", "--gpus 24G --context 1M --disk 1T --ram 64G", 7_721_324_544, 524_288),
+    ],
+)
+def test_what_ran_out_of_memory_elsewhere_fits(longreach, name, options, parameters, kv_bytes):
+    (plan,) = longreach.json(*published(name), *options.split())
+    (gpu,) = plan["gpus"]
+    assert plan["fits"]
+    assert plan["max_context_tokens"] >= plan["context_tokens"]
+    assert gpu["weights_bytes"] == pytest.approx(2 * parameters, rel=0.001)
+    parts = ("overhead", "weights", "vision", "workspace", "cache")
+    assert sum(gpu[f"{part}_bytes"] for part in parts) == gpu["total_bytes"] <= gpu["free_bytes"]
+    assert 1 < plan["disk_bytes"] / (plan["context_tokens"] * kv_bytes) < 1.2
+    assert plan["ram_bytes"] <= plan["ram_limit_bytes"]
+
+
+def test_the_longest_context_is_the_longest(longreach):
+    command = [*published("Qwen1.5-7B-Chat"), "--gpus", "24G", "--ram", "8G", "--disk", "100G"]
+    longest = longreach.json(*command)[0]["max_context_tokens"]
+    assert longreach.json(*command, "--context", longest)[0]["fits"]
+    assert not longreach.json(*command, "--context", longest + 512, status=1)[0]["fits"]
+
+
+def test_a_refusal_shows_the_table_and_options_that_fit(longreach):
+    command = [*published("Qwen1.5-7B-Chat"), "--gpus", "12G", "--ram", "1G", "--disk", "1T"]
+    refused = longreach.run(*command, status=1)
+    assert re.search(r"total +[\d.]+ GiB  #+!+\n", refused.stdout)
+    assert "only 12G is free" in refused.stderr
+    remedy = re.fullmatch(r"Use --ram (\w+) --weights int8\.", refused.stderr.splitlines()[1])
+    command[command.index("1G")] = remedy[1]
+    assert "It fits." in longreach.run(*command, "--weights", "int8").stdout
+
+
+def test_several_gpus_are_listed_and_the_roomiest_is_used(longreach):
+    (plan,) = longreach.json(*published("Qwen2-0.5B-Instruct"), "--gpus", "2x10G,24G")
+    assert [(gpu["free_bytes"] // GIB, gpu["total_bytes"] > 0) for gpu in plan["gpus"]] == [
+        (10, False),
+        (10, False),
+        (24, True),
+    ]
+
+
+def test_other_engines_options(longreach):
+    command = [*published("Qwen1.5-7B-Chat"), "--gpus", "80G", "--disk", "1T", "--trust-remote-code"]
+    (vllm,) = longreach.json(
+        *command, "--gpu-memory-utilization", "0.5", "--max-model-len", "280K", "--dtype", "half"
+    )
+    assert vllm["context_tokens"] == vllm["max_context_tokens"] == 280 * 1024
+    assert vllm["gpus"][0]["total_bytes"] == pytest.approx(40 * GIB, rel=1e-4)
+
+    (lmdeploy,) = longreach.json(
+        *command, "--cache_max_entry_count", "0.5", "--session_len", "280K", "--tp", "1"
+    )
+    gpu = lmdeploy["gpus"][0]
+    assert gpu["cache_bytes"] == pytest.approx(
+        (80 * GIB - gpu["overhead_bytes"] - gpu["weights_bytes"]) / 2, rel=1e-4
+    )
+
+
+def test_a_plan_writes_nothing_and_a_run_keeps_within_it(longreach, model, diary):
+    (answer,) = longreach.json(
+        "ask", "-m", model, diary(40), "-q", "When?", "--max-tokens", "1", "--no-store"
+    )
+    (plan,) = longreach.json("plan", "-m", model, "--context", answer["context_tokens"])
+    assert plan["gpus"] == []
+    assert not longreach.store.exists()
+    assert 0.6 < answer["peak_rss_bytes"] / plan["ram_bytes"] <= 1
+
+
+def test_a_length_option_is_a_limit(longreach, ask, diary):
+    command = [*ask, diary(3)]
+    prompt = longreach.json(*command)[0]["context_tokens"]
+    (answer,) = longreach.json(*command, "--session-len", prompt + 1)
+    assert answer["generated_tokens"] == 1
+    assert not answer["complete"]
+    assert "maximum context length" in longreach.error(*command, "--max-model-len", prompt)
+    assert longreach.json(*command, "--max-model-len", "1000M")[0]["generated_tokens"] == 48

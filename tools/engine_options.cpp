@@ -1,0 +1,135 @@
+#include "tools/engine_options.h"
+
+#include <cmath>
+#include <stdexcept>
+
+#include "tools/option_values.h"
+#include "tools/quantity.h"
+
+namespace longreach::tools {
+namespace {
+
+double share_of(Text text) {
+  const double share = parse_real(text);
+  if (share > 0 && share <= 1) return share;
+  throw std::invalid_argument("expected a share above 0 and at most 1, such as 0.9, found '" + text + "'");
+}
+
+// As lmdeploy reads it: a share below 1, and a count of entries from there on.
+void set_cache_entries(Text text, GpuOptions& gpu) {
+  const double value = parse_real(text);
+  if (value > 0 && value < 1) {
+    gpu.cache_share = value;
+  } else if (value >= 1 && value <= kMaxTokens && value == std::floor(value)) {
+    gpu.cache_tokens = static_cast<std::int64_t>(value) * kCacheEntryTokens;
+  } else {
+    throw std::invalid_argument("expected a share such as 0.8, or a whole count of entries, found '" + text +
+                                "'");
+  }
+}
+
+void add_other_engines(CLI::App& app, EngineOptions& options, std::optional<std::int64_t>& context_limit) {
+  using enum WeightFormat;
+  const Section others{app, "As in lmdeploy and vLLM"};
+  others.value(
+      "--cache-max-entry-count", "X",
+      "The GPU's cache, as a share of what is free after the\nweights, or from 1 on, in entries of 64 tokens",
+      [&](Text text) { set_cache_entries(text, options.gpu); });
+  others.value("--gpu-memory-utilization", "X", "A cap, as a share of the GPU's whole memory",
+               [&](Text text) { options.gpu.total_share = share_of(text); });
+  others.value("--session-len,--max-model-len", "TOKENS", "A limit on the context; it reserves nothing",
+               [&](Text text) { context_limit = count_between(text, 1); });
+  others.value("--dtype", "TYPE", "auto, float16, bfloat16 or float32, for the weights", [&](Text text) {
+    options.weights = one_of<WeightFormat>(text, {{"auto", kAuto},
+                                                  {"float16", kF16},
+                                                  {"half", kF16},
+                                                  {"bfloat16", kBF16},
+                                                  {"float32", kF32},
+                                                  {"float", kF32}});
+  });
+  others.value("--quant-policy", "0", "The cache is always float16", [](Text text) {
+    if (one_of<bool>(text, {{"0", false}, {"4", true}, {"8", true}}))
+      throw std::invalid_argument(
+          "the cache cannot be quantised. Use 0: what does not fit goes to RAM and disk");
+  });
+  others.value("--tp,--tensor-parallel-size", "1", "A model runs on one device", [](Text text) {
+    if (count_between(text, 1) > 1)
+      throw std::invalid_argument("a model cannot be split among devices. Use 1");
+  });
+  others.idle_flag("--trust-remote-code", "Accepted; no checkpoint's code is ever run");
+}
+
+void add_attention(CLI::App& app, AttentionOptions& options) {
+  const Section attention{app, "Attention (token counts such as 4096 or 4K; defaults follow the model)"};
+  attention.value("--attention", "MODE", "sparse (default), or dense, which is exact", [&](Text text) {
+    options.mode =
+        one_of<AttentionMode>(text, {{"sparse", AttentionMode::kSparse}, {"dense", AttentionMode::kDense}});
+  });
+  const auto length = [&](Text name, Text help, std::optional<std::int64_t>& target) {
+    attention.value(name, "TOKENS", help, [&target](Text text) { target = count_between(text, 0); });
+  };
+  length("--sinks", "First tokens, always attended; a multiple of 32", options.sinks);
+  length("--window", "Last tokens, always attended; a multiple of 256", options.window);
+  length("--budget", "Far tokens attended a step; a multiple of 32", options.budget);
+  length("--dense-until", "Where pruning starts", options.dense_until);
+  length("--trained-length", "Where folding of positions starts", options.trained_length);
+}
+
+}  // namespace
+
+void add_model(CLI::App& app, std::string& model) {
+  Section{app, "Model"}.value("-m,--model", "NAME|DIR", "A Hugging Face name or a folder\nDefault: " + model,
+                              [&](Text text) { model = not_empty(text); });
+}
+
+void add_store(const Section& section, std::filesystem::path& store) {
+  store = default_store();
+  section.value("--store", "DIR", "The store's folder\nDefault: $XDG_CACHE_HOME/longreach",
+                [&](Text text) { store = not_empty(text); });
+}
+
+void add_device(const Section& section, DeviceKind& kind, std::vector<int>& gpus) {
+  section.value("--device", "LONGREACH_DEVICE", "DEVICE", "auto, cpu, cuda, or some GPUs, as in cuda:0,2",
+                [&](Text text) {
+                  constexpr std::string_view kSome = "cuda:";
+                  if (text.starts_with(kSome)) {
+                    for (Text item : split_list(text.substr(kSome.size())))
+                      gpus.push_back(static_cast<int>(count_between(item, 0, 1023)));
+                  }
+                  using enum DeviceKind;
+                  kind = gpus.empty()
+                             ? one_of<DeviceKind>(text, {{"auto", kAuto}, {"cpu", kCpu}, {"cuda", kCuda}})
+                             : kCuda;
+                });
+}
+
+void add_engine(CLI::App& app, EngineOptions& options, std::optional<std::int64_t>& context_limit) {
+  const Section model{app, "Model"};
+  add_device(model, options.device, options.gpu.indices);
+  model.value("--threads", "N", "For the CPU. Default: the cores this process may use",
+              [&](Text text) { options.threads = static_cast<int>(count_between(text, 1, 1024)); });
+  model.value("--isa", "LONGREACH_ISA", "NAME", "auto, reference, avx2, avx512 or avx512-bf16",
+              [&](Text text) { options.instruction_set = text; });
+
+  const Section memory{app, kMemoryHeading};
+  memory.value("--gpu-memory", "SIZE", "Cap on all that is taken of a GPU",
+               [&](Text text) { options.gpu.memory_bytes = size_cap(text); });
+  memory.value("--ram", "SIZE", "Cap on the whole process, weights included",
+               [&](Text text) { options.ram_bytes = size_cap(text); });
+  memory.value("--disk", "SIZE", "Cap on the store", [&](Text text) { options.disk_bytes = size_cap(text); });
+  add_store(memory, options.store);
+  add_attention(app, options.attention);
+  add_other_engines(app, options, context_limit);
+
+  // After --dtype, so that it has the last word.
+  model.value("--weights", "FORMAT", "auto (f16 on a GPU, else int8), original, f16 or int8", [&](Text text) {
+    using enum WeightFormat;
+    options.weights = one_of<WeightFormat>(
+        text, {{"auto", kAuto}, {"original", kOriginal}, {"f16", kF16}, {"int8", kInt8}});
+  });
+  model.value("--kv", "FORMAT", "auto or f16", [](Text text) {
+    one_of<bool>(text, {{"auto", true}, {"f16", true}});
+  });
+}
+
+}  // namespace longreach::tools
