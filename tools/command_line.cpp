@@ -192,11 +192,11 @@ std::invalid_argument wrong_usage(std::string_view fault, const CLI::App* comman
 }  // namespace
 
 CLI::Option* Section::value(Text names, Text kind, Text help, const std::function<void(Text)>& take) const {
-  const auto take_all = [take, name = names.substr(names.find("--"))](const CLI::results_t& texts) {
+  const auto take_all = [take, names](const CLI::results_t& texts) {
     try {
       for (Text text : texts) take(text);
     } catch (const std::invalid_argument& error) {
-      throw CLI::ValidationError(name, error.what());
+      throw CLI::ValidationError(names, error.what());
     }
     return true;
   };
