@@ -3,14 +3,16 @@ find_package(Boost REQUIRED CONFIG COMPONENTS context)
 add_library(cuda_emulator SHARED accesses.cpp cublas.cpp memory.cpp processor.cpp runtime.cpp)
 target_include_directories(cuda_emulator PUBLIC include)
 target_link_libraries(cuda_emulator PUBLIC longreach_settings PRIVATE Boost::context ${CMAKE_DL_LIBS})
-target_compile_definitions(cuda_emulator PRIVATE $<$<BOOL:${LONGREACH_SANITIZE}>:LONGREACH_SANITIZED>)
+if(LONGREACH_SANITIZE)
+  target_compile_definitions(cuda_emulator PRIVATE LONGREACH_SANITIZED)
+endif()
 target_compile_options(cuda_emulator PRIVATE -fno-plt)
 # The card outlives a module that is closed and opened again.
 target_link_options(cuda_emulator PRIVATE LINKER:-z,nodelete)
 set_target_properties(cuda_emulator PROPERTIES CXX_VISIBILITY_PRESET hidden)
 
-# longreach_emulate(TARGET) compiles the .cu sources that TARGET has so far as C++, for the emulated GPU. Call it
-# in the folder that makes the target, which is a program or a shared library or module.
+# longreach_emulate(TARGET) compiles the .cu sources that TARGET has so far as C++, for the emulated GPU.
+# Call it in the folder that makes the target, which is a program or a shared library or module.
 function(longreach_emulate target)
   set(options -O2 -g1 -fPIC -fno-plt -fno-strict-aliasing -Wno-unknown-pragmas)
   # accesses.cpp answers the calls that this adds, unless real sanitizers do.
