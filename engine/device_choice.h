@@ -21,9 +21,12 @@ struct DeviceChoice {
 // kernels::DeviceError if CUDA was asked for and cannot be used.
 DeviceChoice choose_device(const Job& job, const Observer& observer);
 
+// For a run on a GPU.
+void warn_of_cpu_options(const EngineOptions& options, const Observer& observer);
+
 // Opens each of the GPUs `indices`, or of all if that is empty, until `visit` returns false. One that cannot
 // be used gets a warning. If none can, and `kind` is kCuda, that is a kernels::DeviceError instead.
 void for_each_gpu(DeviceKind kind, const std::vector<int>& indices, const Observer& observer,
-                  const std::function<bool(kernels::Gpu)>& visit);
+                  const std::function<bool(std::unique_ptr<kernels::Device>)>& visit);
 
 }  // namespace longreach

@@ -63,7 +63,7 @@ Engine::Engine(const Model& model, const EngineOptions& options, std::int64_t to
   if (require_plan(job).tiers.kept_bytes > 0) try_store(options.store);
   const models::TensorFiles tensors(model.parts().files, download_progress(observer));
   job.stored_type = models::check_tensors(config, tensors);
-  job.machine = this_machine(options, job.machine.card);
+  job.machine = this_machine(options, device->card());
   Plan plan = require_plan(job);
 
   if (plan.tiers.disk_bytes() > 0 && memory::is_ram_backed(options.store)) {

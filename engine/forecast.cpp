@@ -28,27 +28,35 @@ Job with_context(Job job, std::int64_t tokens, bool keep) {
   return job;
 }
 
-Machine other_machine(const EngineOptions& options, std::int64_t gpu_bytes) {
-  Machine machine = this_machine(options, kernels::Card{"GPU", gpu_bytes, gpu_bytes});
-  machine.resident_bytes += kernels::cuda::kHostContextBytes;
-  machine.free_ram_bytes = options.ram_bytes.value_or(machine.free_ram_bytes);
-  machine.free_disk_bytes = options.disk_bytes.value_or(machine.free_disk_bytes);
+// It has whatever RAM and disk the options' caps name, and more if a refusal asks for it.
+Machine other_machine(const Job& job, std::int64_t gpu_bytes) {
+  constexpr std::int64_t kPlenty = std::int64_t{1} << 56;
+  Machine machine = this_machine(job.options, kernels::Card{"GPU", gpu_bytes, gpu_bytes});
+  machine.resident_bytes += job.device->overhead().ram_to_open;
+  if (job.options.ram_bytes) machine.free_ram_bytes = kPlenty;
+  if (job.options.disk_bytes) machine.free_disk_bytes = kPlenty;
   return machine;
 }
 
-// The longest context that fits, to within a page.
-std::int64_t longest_context(const Job& job, const ForecastRequest& request, std::int64_t known_to_fit) {
-  const auto fits = [&](std::int64_t tokens) {
-    return make_plan(with_context(job, tokens, request.keep)).fits();
-  };
-  std::int64_t good = known_to_fit;
-  std::int64_t bad = request.context_limit.value_or(kLongestContext);
-  if (fits(bad)) return bad;
-  while (bad - good > kPageTokens) {
-    const std::int64_t middle = good + (bad - good) / 2;
-    (fits(middle) ? good : bad) = middle;
+// The roomiest of another machine's GPUs that may be used.
+std::size_t roomiest_of(const std::vector<std::int64_t>& gpus, const std::vector<int>& allowed) {
+  if (allowed.empty()) return std::ranges::max_element(gpus) - gpus.begin();
+  for (const int index : allowed) {
+    if (index < 0 || index >= std::ssize(gpus))
+      throw std::invalid_argument(
+          fmt::format("--device names GPU {}, but --gpus has only 0 to {}.", index, gpus.size() - 1));
   }
-  return std::max(known_to_fit, good / kPageTokens * kPageTokens);
+  return std::ranges::max(allowed, {}, [&](int index) { return gpus[index]; });
+}
+
+std::int64_t longest_context(const Job& job, const ForecastRequest& request, std::int64_t known_to_fit) {
+  std::int64_t good = known_to_fit;
+  std::int64_t bad = request.context_limit.value_or(kLongestContext) + 1;
+  while (bad - good > 1) {
+    const std::int64_t middle = good + (bad - good) / 2;
+    (make_plan(with_context(job, middle, request.keep)).fits() ? good : bad) = middle;
+  }
+  return good;
 }
 
 Forecast::Traffic traffic_of(const Job& job, const Plan& plan) {
@@ -102,8 +110,8 @@ Forecast::Traffic traffic_of(const Job& job, const Plan& plan) {
 
 Forecast forecast(const std::string& model, const EngineOptions& options, const ForecastRequest& request,
                   const Observer& observer) {
-  if (!request.gpus.empty() && options.device == DeviceKind::kCpu)
-    throw std::invalid_argument("--gpus plans for a GPU, and --device cpu for none. Give one of them.");
+  const bool elsewhere = !request.gpus.empty() && options.device != DeviceKind::kCpu;
+  if (!request.gpus.empty() && !elsewhere) observer.warn("--gpus has no effect with --device cpu.");
   models::ModelFiles files(model);
   const models::DecoderConfig config =
       models::read_config(files.require("config.json", download_progress(observer)), std::nullopt);
@@ -117,24 +125,24 @@ Forecast forecast(const std::string& model, const EngineOptions& options, const 
   const Job unplaced = with_context({&config, config.stored_type.value_or(kernels::DType::kBF16), options},
                                     tokens, request.keep);
   const kernels::cuda::CudaFootprint any_gpu;
-  const auto roomiest = std::ranges::max_element(request.gpus);
-  DeviceChoice choice{.reason = request.gpus.size() > 1 ? "a model runs on one GPU, and none has more room"
-                                                        : "--gpus asks for it",
-                      .job = unplaced};
-  if (request.gpus.empty()) {
-    choice = choose_device(unplaced, observer);
-  } else {
+  const std::size_t used = elsewhere ? roomiest_of(request.gpus, options.gpu.indices) : 0;
+  DeviceChoice choice{.job = unplaced};
+  if (elsewhere) {
+    warn_of_cpu_options(options, observer);
+    choice.reason = request.gpus.size() > 1 ? "a model runs on one GPU, and this has the most room"
+                                            : "--gpus asks for it";
     choice.job.device = &any_gpu;
-    choice.job.machine = other_machine(unplaced.options, *roomiest);
+    choice.job.machine = other_machine(choice.job, request.gpus[used]);
+  } else {
+    choice = choose_device(unplaced, observer);
   }
   const Job job = with_context(choice.job, tokens, request.keep);
   const Plan plan = make_plan(job);
 
   Forecast result{
-      .device = fmt::format(
-          "{}, {} weights",
-          choice.device ? choice.device->name() : fmt::format("cuda:{}", roomiest - request.gpus.begin()),
-          name_of(plan.weight_type)),
+      .device =
+          fmt::format("{}, {} weights", choice.device ? choice.device->name() : fmt::format("cuda:{}", used),
+                      name_of(plan.weight_type)),
       .reason = choice.reason,
       .context_tokens = tokens,
       .max_context_tokens = longest_context(choice.job, request, plan.fits() ? tokens : 0),
@@ -145,13 +153,16 @@ Forecast forecast(const std::string& model, const EngineOptions& options, const 
       .disk_limit_bytes = plan.store.cap,
       .per_token = traffic_of(job, plan),
   };
-  for (const std::int64_t& bytes : request.gpus) {
-    Forecast::Gpu& gpu =
-        result.gpus.emplace_back(Forecast::Gpu{fmt::format("GPU {}", result.gpus.size()), bytes, bytes});
-    if (&bytes == &*roomiest) gpu = {gpu.name, bytes, plan.gpu_limit, plan.gpu};
+  if (elsewhere) {
+    for (const std::int64_t bytes : request.gpus)
+      result.gpus.push_back({fmt::format("GPU {}", result.gpus.size()), bytes, bytes});
+  } else if (job.machine.card) {
+    result.gpus.push_back({job.machine.card->name, job.machine.card->free_bytes});
   }
-  if (const std::optional<kernels::Card>& card = job.machine.card; card && choice.device)
-    result.gpus.push_back({card->name, card->free_bytes, plan.gpu_limit, plan.gpu});
+  if (job.machine.card) {
+    result.gpus[used].limit_bytes = plan.gpu_limit;
+    result.gpus[used].shares = plan.gpu;
+  }
   return result;
 }
 

@@ -30,8 +30,8 @@ struct Forecast {
     Shares shares;  // All 0 if it is not used.
   };
 
-  // The bytes that one token moves. The first three are for decoding at the end of the context, and are the
-  // most that it can take: they assume that no selection resembles the one before it.
+  // The bytes that one token moves. The first three are for decoding at the end of the context. They are
+  // estimates, for selections that fall anywhere and never resemble the one before.
   struct Traffic {
     std::int64_t computed = 0;  // Read by the processor from its own memory.
     std::int64_t uploaded = 0;  // From RAM to the GPU.

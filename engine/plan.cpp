@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "kernels/cuda/footprint.h"
 #include "memory/machine.h"
 #include "storage/store.h"
 
@@ -156,7 +155,8 @@ Plan make_plan(const Job& job) {
   const memory::Demand demand = demand_of(plan, counted.attention, options.kept_tokens);
   plan.working_blocks = demand.working_blocks;
 
-  plan.ram.overhead = machine.resident_bytes + kReserveBytes + (demand.kept_pages > 0 ? kStoreBytes : 0);
+  plan.ram.overhead = machine.resident_bytes + kReserveBytes + device->overhead().ram_later +
+                      (demand.kept_pages > 0 ? kStoreBytes : 0);
   plan.ram.workspace =
       models::kLoadBufferBytes + config->vocabulary * 4 + plan.pages * kBookkeepingBytesPerPage;
   Shares& computing = machine.card ? plan.gpu : plan.ram;
@@ -167,8 +167,7 @@ Plan make_plan(const Job& job) {
 
   memory::Room room{.may_thrash = options.cache_bytes.has_value()};
   if (machine.card) {
-    plan.ram.overhead += kernels::cuda::kHostLateBytes;
-    plan.gpu.overhead = kernels::cuda::kContextBytes + kernels::cuda::kLateBytes;
+    plan.gpu.overhead = device->overhead().on_device;
     plan.gpu.workspace += 2 * device->allocated_bytes(1);  // By which its two pools may be rounded up.
     room.device_bytes = limit_gpu(options.gpu, *machine.card, plan);
   }

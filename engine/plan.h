@@ -6,7 +6,6 @@
 #include "engine/attention_space.h"
 #include "engine/options.h"
 #include "engine/shares.h"
-#include "kernels/gpus.h"
 #include "memory/planner.h"
 #include "models/decoder/decoder.h"
 

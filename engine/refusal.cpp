@@ -15,6 +15,7 @@
 namespace longreach {
 namespace {
 
+using storage::room_text;
 using storage::size_text;
 
 // Added to a suggested --ram, as what the process holds before it plans differs a little from run to run.
@@ -39,11 +40,19 @@ class Remedy {
     return *this;
   }
 
-  // Keeps nothing, and takes the RAM that spares it the disk.
+  // Keeps nothing, and takes the memory that spares it the disk.
   Remedy& without_disk() {
     if (job_.options.kept_tokens >= kernels::kPageTokens) flags_["--no-store"];
     job_.options.kept_tokens = 0;
     if (make_plan(job_).fits_disk()) return *this;
+    if (job_.machine.card && !job_.options.gpu.limits_memory()) {
+      Job whole_card = job_;
+      whole_card.options.gpu.memory_bytes = job_.machine.card->free_bytes;
+      if (make_plan(whole_card).fits()) {
+        raise("--gpu-memory", job_.options.gpu.memory_bytes, job_.machine.card->free_bytes);
+        return *this;
+      }
+    }
     Job roomy = job_;
     roomy.options.ram_bytes = roomy.machine.free_ram_bytes = kPlenty;
     raise_ram(make_plan(roomy));
@@ -104,7 +113,10 @@ class Remedy {
     }
   }
 
-  void raise_ram(const Plan& plan) { raise("--ram", job_.options.ram_bytes, plan.ram.total() + kMargin); }
+  // With room for the index of a full GPU's pools, without which they would shrink.
+  void raise_ram(const Plan& plan) {
+    raise("--ram", job_.options.ram_bytes, plan.ram.total() + kMargin + plan.gpu_limit / 128);
+  }
 
   void raise_disk(const Plan& plan) {
     raise("--disk", job_.options.disk_bytes, plan.tiers.disk_bytes());
@@ -136,8 +148,12 @@ std::string need_of(const Shares& shares, std::string_view memory) {
 std::string shortfall(const Job& job, const Plan& plan) {
   const Machine& machine = job.machine;
   const auto lack = [](std::int64_t needed, std::int64_t free, std::int64_t limit) {
-    return needed > free ? fmt::format("only {} is free", size_text(free))
-                         : fmt::format("the cap is {}", size_text(limit));
+    const bool machine_is_short = needed > free;
+    const std::int64_t room = machine_is_short ? free : limit;
+    return fmt::format("{}, which is {} short",
+                       machine_is_short ? fmt::format("only {} is free", room_text(room))
+                                        : fmt::format("the cap is {}", room_text(room)),
+                       size_text(needed - room));
   };
   if (plan.gpu.total() > plan.gpu_limit) {
     return fmt::format("{}, but {}", need_of(plan.gpu, "GPU memory"),
@@ -154,7 +170,7 @@ std::string shortfall(const Job& job, const Plan& plan) {
   }
   return fmt::format("This context {} {} of disk, but the store may use only {}",
                      plan.tiers.kept_bytes > 0 ? "needs" : "does not fit in RAM and needs",
-                     size_text(plan.tiers.disk_bytes()), size_text(plan.store.cap));
+                     size_text(plan.tiers.disk_bytes()), room_text(plan.store.cap));
 }
 
 }  // namespace

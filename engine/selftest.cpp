@@ -25,8 +25,8 @@ void check_kernels(const std::function<void(const KernelCheck&)>& report, Device
       check_all(*kernels::open_cpu(instruction_set, threads));
   }
   if (kind == DeviceKind::kCpu) return;
-  for_each_gpu(kind, gpus, observer, [&](kernels::Gpu gpu) {
-    check_all(*gpu.device);
+  for_each_gpu(kind, gpus, observer, [&](std::unique_ptr<kernels::Device> gpu) {
+    check_all(*gpu);
     return true;
   });
 }

@@ -50,7 +50,8 @@ struct PartialAttention {
 };
 
 // Lists are attended in tiles of this many blocks, merged in order. So a list may be cut into calls at
-// multiples of it, and not one bit of the result changes.
+// multiples of it, and not one bit of the result changes. A GPU promises that only for a few rows, so where
+// a list is cut must never depend on free memory.
 inline constexpr std::int64_t kTileBlocks = 8;
 
 // The sketches of consecutive pages of one layer. The list is in host memory.

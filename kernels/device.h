@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -19,6 +20,13 @@ namespace longreach::kernels {
 class DeviceError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
+};
+
+// A GPU and its memory.
+struct Card {
+  std::string name;
+  std::int64_t total_bytes = 0;
+  std::int64_t free_bytes = 0;  // As if this process had no context there, since that is part of its plan.
 };
 
 // Work on one stream runs in order. Streams are ordered against each other only by events.
@@ -58,6 +66,8 @@ class Device : public Footprint {
 
   // Memory and ordering.
 
+  // Just now. Nothing, if it shares the host's memory.
+  virtual std::optional<Card> card() const { return std::nullopt; }
   virtual Buffer allocate(std::size_t size) = 0;
   // Zeroed host memory that copies can reach at full speed: pinned, beside a GPU.
   virtual Buffer allocate_host(std::size_t size) = 0;

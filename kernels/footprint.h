@@ -14,6 +14,13 @@ struct WorkLimits {
   HeadShape heads;  // The most of each, over the layers.
 };
 
+// What a device's own libraries take, in bytes.
+struct Overhead {
+  std::int64_t on_device = 0;
+  std::int64_t ram_to_open = 0;
+  std::int64_t ram_later = 0;
+};
+
 // How a kind of device uses memory. A plan needs no more than this, so it can be made for an absent device.
 class Footprint {
  public:
@@ -23,6 +30,7 @@ class Footprint {
   virtual bool shares_host_memory() const = 0;
   // The type for weights, unless the user says otherwise. It never depends on free memory.
   virtual DType fastest_weights() const { return DType::kInt8; }
+  virtual Overhead overhead() const { return {}; }
   // What an allocation of `size` bytes takes from the device.
   virtual std::int64_t allocated_bytes(std::int64_t size) const { return size; }
   virtual std::int64_t packed_bytes(const Weights& weights) const = 0;

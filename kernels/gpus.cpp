@@ -43,7 +43,7 @@ std::string first_word(const std::filesystem::path& file) {
 
 int count_gpus() { return load_module().count_gpus(); }
 
-Gpu open_gpu(int index, const Warn& warn) { return load_module().open_gpu(index, warn); }
+std::unique_ptr<Device> open_gpu(int index, const Warn& warn) { return load_module().open_gpu(index, warn); }
 
 bool has_nvidia_card(const std::filesystem::path& root) {
   std::error_code missing;

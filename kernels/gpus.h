@@ -1,10 +1,8 @@
 #pragma once
 
-#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <memory>
-#include <string>
 #include <string_view>
 
 #include "kernels/device.h"
@@ -16,20 +14,9 @@ namespace longreach::kernels {
 
 using Warn = std::function<void(std::string_view)>;
 
-struct Card {
-  std::string name;
-  std::int64_t total_bytes = 0;
-  std::int64_t free_bytes = 0;  // Before this process came, whose context is part of its plan.
-};
-
-struct Gpu {
-  std::unique_ptr<Device> device;
-  Card card;
-};
-
 // Both throw DeviceError with a clause that says why CUDA, or that card, cannot be used, and what it needs.
 int count_gpus();
-Gpu open_gpu(int index, const Warn& warn);
+std::unique_ptr<Device> open_gpu(int index, const Warn& warn);
 
 // Whether the machine has an NVIDIA card, usable or not. `root` is where /sys and /dev are found.
 bool has_nvidia_card(const std::filesystem::path& root = "/");

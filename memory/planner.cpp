@@ -67,7 +67,8 @@ TierSizes plan_host(const Demand& demand, const Room& room, const DeviceSlots& d
   const auto fits = [&] { return bytes(sizes) <= room.ram_bytes; };
   const std::int64_t passing = std::min(kPassingSketchSlots, all_sketches(demand));
   if (device.hold_all) {
-    if (demand.kept_pages > 0) grow(sizes.sketch_slots, passing, fits);
+    if (demand.kept_pages == 0) return {.device = device};
+    grow(sizes.sketch_slots, passing, fits);
     return sizes;
   }
 
@@ -82,6 +83,9 @@ TierSizes plan_host(const Demand& demand, const Room& room, const DeviceSlots& d
     grow(sizes.block_slots, all.block_slots, fits);
   }
   share_out(sizes.block_slots, sizes.sketch_slots, demand, fits);
+  // Both tiers keep the blocks that were used last, so a smaller pool in RAM would add none.
+  if (sizes.block_slots <= device.blocks)
+    sizes.block_slots = std::min(sizes.block_slots, std::max(demand.pinned_blocks, demand.working_blocks));
   return sizes;
 }
 
@@ -89,17 +93,11 @@ TierSizes plan_host(const Demand& demand, const Room& room, const DeviceSlots& d
 
 TierSizes plan_tiers(const Demand& demand, const Room& room) {
   if (!room.device_bytes) return plan_host(demand, room, {});
-  const auto fits = [&](const TierSizes& sizes) {
-    return tier_ram_bytes(demand.layout, sizes, demand.pages) <= room.ram_bytes;
-  };
-  const TierSizes largest = plan_host(demand, room, plan_device(demand, *room.device_bytes));
-  if (fits(largest)) return largest;
   // The index of the device's pools is in RAM, so a want of RAM shrinks them too.
-  for (std::int64_t bytes = *room.device_bytes / 2; bytes > 0; bytes /= 2) {
-    if (const TierSizes sizes = plan_host(demand, room, plan_device(demand, bytes)); fits(sizes))
-      return sizes;
+  for (std::int64_t bytes = *room.device_bytes;; bytes /= 2) {
+    const TierSizes sizes = plan_host(demand, room, plan_device(demand, bytes));
+    if (bytes <= 0 || tier_ram_bytes(demand.layout, sizes, demand.pages) <= room.ram_bytes) return sizes;
   }
-  return largest;
 }
 
 std::int64_t tier_device_bytes(const PageLayout& layout, const DeviceSlots& slots) {

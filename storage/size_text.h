@@ -20,4 +20,10 @@ inline std::string size_text(std::int64_t bytes) {
   return fmt::format("{}G", static_cast<double>(mebibytes) / 1024);
 }
 
+// Rounded down instead, for what there is rather than what is needed.
+inline std::string room_text(std::int64_t bytes) {
+  const int shift = bytes < std::int64_t{10240} << 20 ? 20 : 28;
+  return size_text(bytes >> shift << shift);
+}
+
 }  // namespace longreach::storage

@@ -61,7 +61,7 @@ void print_table(const PlanCommand& command, const Forecast& plan) {
   print(fmt::format("\nDisk: up to {}\n", format_size(plan.disk_limit_bytes)));
   print_total(plan.disk_bytes, plan.disk_limit_bytes);
 
-  print("\nMoved per token, at most\n");
+  print("\nMoved per token, about\n");
   print_row(plan.gpus.empty() ? "decode: read in RAM" : "decode: read on the GPU", plan.per_token.computed);
   if (!plan.gpus.empty()) print_row("decode: from RAM to the GPU", plan.per_token.uploaded);
   print_row("decode: from the disk", plan.per_token.read);

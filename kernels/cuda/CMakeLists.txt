@@ -45,7 +45,8 @@ set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 
 longreach_cuda_module(longreach_cuda)
 target_link_libraries(longreach_cuda PRIVATE CUDA::cudart_static CUDA::cublas)
-# Without contraction, the emulated kernels round as the real ones do. A spill or a local array is a warning.
+# Without contraction, emulated sums and products round as real ones do.
+# A spill or a local array is a warning.
 target_compile_options(longreach_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:
   --expt-relaxed-constexpr --fmad=false -Wno-deprecated-gpu-targets
   -Xptxas=-warn-spills,-warn-lmem-usage $<$<BOOL:${LONGREACH_WERROR}>:--Werror=all-warnings>>)

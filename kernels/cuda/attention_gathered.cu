@@ -60,22 +60,22 @@ __global__ void __launch_bounds__(kThreads) weigh(QueryRows queries, int entries
   const std::int64_t* starts = room.starts + blockIdx.y * entries;
   const std::int64_t last_start = queries.position(query / queries.group) - lane();
   const float* logits = room.logits + index * entries * kLanes + lane();
-  const auto logit = [&](int entry) {
-    return starts[entry] <= last_start ? logits[entry * kLanes] : -INFINITY;
+  const auto for_logits = [&](const auto& use) {
+    in_batches<8>(
+        0, entries, 1, [&](int entry) { return logits[entry * kLanes]; },
+        [&](int entry, float logit) { use(entry, starts[entry] <= last_start ? logit : -INFINITY); });
   };
 
   float peak = -FLT_MAX;
-#pragma unroll 8
-  for (int entry = 0; entry < entries; ++entry) peak = fmaxf(peak, logit(entry));
+  for_logits([&](int /*entry*/, float logit) { peak = fmaxf(peak, logit); });
   peak = over_warp(peak, Max());
   float total = 0;
   __half* weights = halves(room.weights) + index * entries * kLanes + lane();
-#pragma unroll 8
-  for (int entry = 0; entry < entries; ++entry) {
-    const __half weight = __float2half_rn(__expf(logit(entry) - peak));
+  for_logits([&](int entry, float logit) {
+    const __half weight = __float2half_rn(__expf(logit - peak));
     weights[entry * kLanes] = weight;
     total += __half2float(weight);  // As rounded, so that the weights that are used sum to one.
-  }
+  });
   total = over_warp(total, Sum());
   if (lane() > 0) return;
   room.result.peak[index] = peak;

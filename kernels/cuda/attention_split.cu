@@ -74,14 +74,14 @@ __device__ __forceinline__ int sum_values(int dim, TileShared& tile) {
   PerHead high{};
   for (int b = 0; b < kWarps; ++b) {
     const auto* values = reinterpret_cast<const unsigned*>(tile.values[b]);
-    const int visible = tile.visible[b];
-#pragma unroll 8
-    for (int token = slice; token < visible; token += slices) {
-      const float2 value = from_halves(values[token * words + word]);
-      const PerHead weights = tile.weights[b * kLanes + token];
-      accumulate(low, weights, value.x);
-      accumulate(high, weights, value.y);
-    }
+    in_batches<8>(
+        slice, tile.visible[b], slices, [&](int token) { return values[token * words + word]; },
+        [&](int token, unsigned bits) {
+          const float2 value = from_halves(bits);
+          const PerHead weights = tile.weights[b * kLanes + token];
+          accumulate(low, weights, value.x);
+          accumulate(high, weights, value.y);
+        });
   }
   tile.sums[slice * dim + 2 * word] = low;
   tile.sums[slice * dim + 2 * word + 1] = high;

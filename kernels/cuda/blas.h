@@ -16,6 +16,7 @@ class Blas {
 
   // `queue` must outlive it.
   Blas(const Queue& queue, Buffer workspace);
+  ~Blas() { queue_.finish(); }  // A handle must go while its device is the current one.
 
   int version() const;
 
@@ -32,8 +33,8 @@ class Blas {
   cublasHandle_t handle() const;
 
   const Queue& queue_;
+  Buffer workspace_;
   Owned<cublasHandle_t, cublasDestroy> handle_;
-  Buffer workspace_;  // Freeing it waits for the stream, so it goes before the handle.
 };
 
 }  // namespace longreach::kernels::cuda

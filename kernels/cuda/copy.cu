@@ -18,18 +18,9 @@ __global__ void __launch_bounds__(kThreads) copy_pieces(const Copy* pieces, int 
     const Copy piece = pieces[index];
     const auto* from = reinterpret_cast<const uint4*>(piece.from);
     auto* to = reinterpret_cast<uint4*>(piece.to);
-    const int words = static_cast<int>(piece.size / sizeof(uint4));
-    for (int first = thread(); first < words; first += kInFlight * kThreads) {
-      uint4 held[kInFlight] = {};
-#pragma unroll
-      for (int i = 0; i < kInFlight; ++i) {
-        if (first + i * kThreads < words) held[i] = from[first + i * kThreads];
-      }
-#pragma unroll
-      for (int i = 0; i < kInFlight; ++i) {
-        if (first + i * kThreads < words) to[first + i * kThreads] = held[i];
-      }
-    }
+    in_batches<kInFlight>(
+        thread(), static_cast<int>(piece.size / sizeof(uint4)), kThreads, [from](int i) { return from[i]; },
+        [to](int i, uint4 word) { to[i] = word; });
   }
 }
 

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace longreach::kernels::cuda {
 
 CudaDevice::CudaDevice(int index, const cudaDeviceProp& card, const Warn& warn)
@@ -14,10 +16,20 @@ CudaDevice::CudaDevice(int index, const cudaDeviceProp& card, const Warn& warn)
           },
           warn),
       blas_(compute_, memory_.allocate(Blas::kWorkspaceBytes)),
+      card_name_(card.name),
       name_(fmt::format("cuda:{} ({})", index, card.name)),
       // cuBLAS repeats its bits only within one version, architecture and count of multiprocessors.
       arithmetic_(fmt::format("{}, sm_{}{} x {}, CUDA {}, cuBLAS {}", card.name, card.major, card.minor,
                               card.multiProcessorCount, CUDART_VERSION, blas_.version())) {}
+
+std::optional<Card> CudaDevice::card() const {
+  compute_.enter();
+  std::size_t free = 0;
+  std::size_t total = 0;
+  check(cudaMemGetInfo(&free, &total), "cudaMemGetInfo");
+  return Card{card_name_, static_cast<std::int64_t>(total),
+              static_cast<std::int64_t>(std::min(free + kContextBytes, total))};
+}
 
 Buffer CudaDevice::allocate(std::size_t size) {
   compute_.enter();

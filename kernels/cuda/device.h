@@ -18,6 +18,7 @@ class CudaDevice final : public CudaFootprint<Device> {
   std::string arithmetic() const override { return arithmetic_; }
   bool rounds_to_half() const override { return true; }
 
+  std::optional<Card> card() const override;
   Buffer allocate(std::size_t size) override;
   Buffer allocate_host(std::size_t size) override;
   void reserve(const WorkLimits& limits) override { scratch(scratch_bytes(limits)); }
@@ -72,6 +73,7 @@ class CudaDevice final : public CudaFootprint<Device> {
   Memory memory_;
   Blas blas_;
   Buffer scratch_;
+  std::string card_name_;
   std::string name_;
   std::string arithmetic_;
 };

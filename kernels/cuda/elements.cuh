@@ -24,7 +24,8 @@ __device__ __forceinline__ void store(DType type, std::byte* array, std::int64_t
   } else if (type == DType::kInt8) {
     reinterpret_cast<std::int8_t*>(array)[index] = static_cast<std::int8_t>(__float2int_rn(value));
   } else {
-    const unsigned bits = __float_as_uint(value);
+    // The card's own NaN has every bit set, and would be rounded to zero.
+    const unsigned bits = magnitude_bits(value) > 0x7F800000U ? 0x7FC00000U : __float_as_uint(value);
     reinterpret_cast<std::uint16_t*>(array)[index] = (bits + 0x7FFFU + ((bits >> 16) & 1U)) >> 16;
   }
 }
@@ -42,15 +43,23 @@ __device__ __forceinline__ unsigned to_halves(float low, float high) {
   return bits;
 }
 
-// Elements 4 * quad to 4 * quad + 3, in one access.
-__device__ __forceinline__ float4 load_quad(DType type, const std::byte* array, int quad) {
-  if (type == DType::kF32) return reinterpret_cast<const float4*>(array)[quad];
-  if (type == DType::kInt8) {
-    const int bits = reinterpret_cast<const int*>(array)[quad];
-    return make_float4(static_cast<std::int8_t>(bits), static_cast<std::int8_t>(bits >> 8),
-                       static_cast<std::int8_t>(bits >> 16), static_cast<std::int8_t>(bits >> 24));
-  }
+// The bits of elements 4 * quad to 4 * quad + 3, in one access.
+__device__ __forceinline__ uint4 load_quad(DType type, const std::byte* array, int quad) {
+  if (type == DType::kF32) return reinterpret_cast<const uint4*>(array)[quad];
+  if (type == DType::kInt8) return {reinterpret_cast<const unsigned*>(array)[quad], 0, 0, 0};
   const uint2 bits = reinterpret_cast<const uint2*>(array)[quad];
+  return {bits.x, bits.y, 0, 0};
+}
+
+__device__ __forceinline__ float4 from_quad(DType type, uint4 bits) {
+  if (type == DType::kF32) {
+    return make_float4(__uint_as_float(bits.x), __uint_as_float(bits.y), __uint_as_float(bits.z),
+                       __uint_as_float(bits.w));
+  }
+  if (type == DType::kInt8) {
+    return make_float4(static_cast<std::int8_t>(bits.x), static_cast<std::int8_t>(bits.x >> 8),
+                       static_cast<std::int8_t>(bits.x >> 16), static_cast<std::int8_t>(bits.x >> 24));
+  }
   if (type == DType::kBF16) {
     return make_float4(__uint_as_float(bits.x << 16), __uint_as_float(bits.x & 0xFFFF0000U),
                        __uint_as_float(bits.y << 16), __uint_as_float(bits.y & 0xFFFF0000U));

@@ -9,11 +9,13 @@ __global__ void __launch_bounds__(kThreads)
     norm_rows(ConstMatrix in, const float* gain, float epsilon, Matrix out) {
   const float* x = in.row(grid_row());
   float squares = 0;
-#pragma unroll 4
-  for (int c = thread(); c < in.cols; c += threads()) squares = fmaf(x[c], x[c], squares);
+  for_columns(x, in.cols, [&](int /*c*/, float value) { squares = fmaf(value, value, squares); });
   squares = over_block(squares, Sum(), shared<WarpResults<float>>());
   const float scale = 1 / sqrtf(squares / static_cast<float>(in.cols) + epsilon);
-  for (int c = thread(); c < in.cols; c += threads()) out.row(grid_row())[c] = x[c] * scale * gain[c];
+  float* normed = out.row(grid_row());
+  in_batches<8>(
+      thread(), static_cast<int>(in.cols), threads(), [&](int c) { return make_float2(x[c], gain[c]); },
+      [&](int c, float2 pair) { normed[c] = pair.x * scale * pair.y; });
 }
 
 __global__ void __launch_bounds__(kThreads) add_to_rows(const float* bias, Matrix rows) {

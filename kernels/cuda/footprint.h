@@ -11,11 +11,6 @@ namespace longreach::kernels::cuda {
 // What a card loses once a process uses it: the context, which the runtime cannot measure and which is near
 // 600 MiB on the largest cards, and cuBLAS's handle and workspace.
 inline constexpr std::int64_t kContextBytes = 704 << 20;
-// What it may lose later, to kernels that are loaded at their first use and to page tables.
-inline constexpr std::int64_t kLateBytes = 256 << 20;
-// The same two for the RAM of the process.
-inline constexpr std::int64_t kHostContextBytes = 512 << 20;
-inline constexpr std::int64_t kHostLateBytes = 512 << 20;
 
 // The footprint of any CUDA card, over Footprint or over Device.
 template <class Base = Footprint>
@@ -24,6 +19,10 @@ class CudaFootprint : public Base {
   bool shares_host_memory() const final { return false; }
   // Prefill reads int8 weights only by way of a float16 copy, and prefill is most of a long context's time.
   DType fastest_weights() const final { return DType::kF16; }
+
+  // Allowances, not measurements. Both memories later lose more, to kernels that are loaded at their first
+  // use.
+  Overhead overhead() const final { return {kContextBytes + (256 << 20), 512 << 20, 512 << 20}; }
 
   // The driver maps memory in pages of 2 MiB.
   std::int64_t allocated_bytes(std::int64_t size) const final { return round_up(size, 2 << 20); }

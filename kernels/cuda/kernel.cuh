@@ -63,6 +63,31 @@ __device__ __forceinline__ Shared& shared() {
   return *reinterpret_cast<Shared*>(longreach_shared_memory);
 }
 
+// Calls use(i, load(i)) for i = first, first + step and so on, below `end`, with `Batch` loads in flight at a
+// time. Left to itself, nvcc waits for each load of such a loop before it starts the next, even when
+// unrolling.
+template <int Batch, class Load, class Use>
+__device__ __forceinline__ void in_batches(int first, int end, int step, const Load& load, const Use& use) {
+  for (; first < end; first += Batch * step) {
+    decltype(load(0)) held[Batch] = {};
+#pragma unroll
+    for (int i = 0; i < Batch; ++i) {
+      if (first + i * step < end) held[i] = load(first + i * step);
+    }
+#pragma unroll
+    for (int i = 0; i < Batch; ++i) {
+      if (first + i * step < end) use(first + i * step, held[i]);
+    }
+  }
+}
+
+// Calls use(column, value) for the columns of a row that fall to this thread.
+template <class Use>
+__device__ __forceinline__ void for_columns(const float* row, std::int64_t cols, const Use& use) {
+  const auto load = [row](int c) { return row[c]; };
+  in_batches<8>(thread(), static_cast<int>(cols), threads(), load, use);
+}
+
 struct Sum {
   template <class T>
   __device__ T operator()(T a, T b) const {

@@ -16,6 +16,13 @@ constexpr int kBlockOutputs = 4;
 // Its warps split the inputs, so that even the smallest matrix of a 7B model fills the largest card.
 constexpr int kBlockWarps = 4;
 
+// The same four inputs of each of a block's outputs and rows.
+template <int Rows>
+struct Quads {
+  uint4 weights[kBlockOutputs];
+  float4 rows[Rows];
+};
+
 template <int Rows>
 struct WarpSums {
   float of[kBlockWarps][Rows][kBlockOutputs];
@@ -33,20 +40,29 @@ __global__ void __launch_bounds__(kBlockWarps* kLanes)
     from[o] = row_of(weights, first + o < weights.outputs ? first + o : weights.outputs - 1);
 
   float sums[Rows][kBlockOutputs] = {};
-  const int quads = static_cast<int>(in.cols / 4);
-#pragma unroll(Rows == 1 ? 4 : 1)
-  for (int quad = thread(); quad < quads; quad += threads()) {
-    float4 w[kBlockOutputs];
+  const auto load = [&](int quad) {
+    Quads<Rows> quads;
 #pragma unroll
-    for (int o = 0; o < kBlockOutputs; ++o) w[o] = load_quad(Type, from[o], quad);
+    for (int o = 0; o < kBlockOutputs; ++o) quads.weights[o] = load_quad(Type, from[o], quad);
 #pragma unroll
-    for (int r = 0; r < Rows; ++r) {
-      const float4 x = reinterpret_cast<const float4*>(in.row(r < in.rows ? r : 0))[quad];
+    for (int r = 0; r < Rows; ++r)
+      quads.rows[r] = reinterpret_cast<const float4*>(in.row(r < in.rows ? r : 0))[quad];
+    return quads;
+  };
+  const auto use = [&](int /*quad*/, const Quads<Rows>& quads) {
 #pragma unroll
-      for (int o = 0; o < kBlockOutputs; ++o)
-        sums[r][o] = fmaf(w[o].w, x.w, fmaf(w[o].z, x.z, fmaf(w[o].y, x.y, fmaf(w[o].x, x.x, sums[r][o]))));
+    for (int o = 0; o < kBlockOutputs; ++o) {
+      const float4 w = from_quad(Type, quads.weights[o]);
+#pragma unroll
+      for (int r = 0; r < Rows; ++r) {
+        const float4 x = quads.rows[r];
+        sums[r][o] = fmaf(w.w, x.w, fmaf(w.z, x.z, fmaf(w.y, x.y, fmaf(w.x, x.x, sums[r][o]))));
+      }
     }
-  }
+  };
+  // As many as the registers hold.
+  in_batches<Rows == 1 && Type != DType::kF32 ? 4 : 1>(thread(), static_cast<int>(in.cols / 4), threads(),
+                                                       load, use);
 
   auto& warps = shared<WarpSums<Rows>>();
 #pragma unroll
@@ -82,22 +98,24 @@ void launch_rows(const Queue& queue, ConstMatrix in, const Weights& weights, Mat
 __global__ void __launch_bounds__(kThreads) halve_rows(ConstMatrix in, __half* out, float* row_scales) {
   const float* from = in.row(grid_row());
   unsigned largest = 0;
-  for (int c = thread(); c < in.cols; c += threads()) largest = Max()(largest, magnitude_bits(from[c]));
+  for_columns(from, in.cols, [&](int /*c*/, float x) { largest = Max()(largest, magnitude_bits(x)); });
   constexpr unsigned kTarget = 14;  // The row's largest becomes at least 2^14, and less than twice that.
   const unsigned exponent =
       Max()(over_block(largest, Max(), shared<WarpResults<unsigned>>()) >> 23, kTarget + 1);
   const float scale = __uint_as_float((exponent - kTarget) << 23);
   if (thread() == 0) row_scales[grid_row()] = scale;
   const float factor = 1 / scale;
-  for (int c = thread(); c < padded(in.cols); c += threads())
-    out[grid_row() * padded(in.cols) + c] = __float2half_rn(c < in.cols ? from[c] * factor : 0);
+  __half* to = out + grid_row() * padded(in.cols);
+  for_columns(from, in.cols, [&](int c, float x) { to[c] = __float2half_rn(x * factor); });
+  if (in.cols + thread() < padded(in.cols)) to[in.cols + thread()] = __float2half_rn(0);
 }
 
 // A thread for each quad. int8 becomes float16 exactly, and is scaled by the epilogue.
 __global__ void __launch_bounds__(kThreads) expand(Weights weights, std::int64_t first, uint2* out) {
   const std::int64_t quads = padded(weights.inputs) / 4;
   if (grid_col() >= quads) return;
-  const float4 w = load_quad(weights.type, row_of(weights, first + grid_row()), grid_col());
+  const float4 w =
+      from_quad(weights.type, load_quad(weights.type, row_of(weights, first + grid_row()), grid_col()));
   out[grid_row() * quads + grid_col()] = uint2{to_halves(w.x, w.y), to_halves(w.z, w.w)};
 }
 

@@ -42,7 +42,6 @@ Buffer Memory::allocate_host(std::size_t size) {
     ranges_[buffer.data()] = {size, static_cast<std::byte*>(on_device)};
     return buffer;
   }
-  cudaGetLastError();
   if (const Warn warn = std::exchange(warn_, nullptr)) {
     warn(fmt::format(
         "Some RAM could not be pinned for the GPU ({}), so copies from it are slower. A lower --ram "

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "kernels/cuda/device.h"
 
 namespace longreach::kernels::cuda {
@@ -47,17 +45,12 @@ void require_usable(const cudaDeviceProp& card) {
   }
 }
 
-Gpu open_gpu(int index, const Warn& warn) {
+std::unique_ptr<Device> open_gpu(int index, const Warn& warn) {
   cudaDeviceProp card{};
   check(cudaGetDeviceProperties(&card, index), "cudaGetDeviceProperties");
   check(cudaSetDevice(index), "cudaSetDevice");
   require_usable(card);
-  auto device = std::make_unique<CudaDevice>(index, card, warn);
-  std::size_t free = 0;
-  std::size_t total = 0;
-  check(cudaMemGetInfo(&free, &total), "cudaMemGetInfo");
-  const auto free_before = static_cast<std::int64_t>(std::min(free + kContextBytes, total));
-  return {std::move(device), {card.name, static_cast<std::int64_t>(total), free_before}};
+  return std::make_unique<CudaDevice>(index, card, warn);
 }
 
 }  // namespace

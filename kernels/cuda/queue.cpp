@@ -9,7 +9,6 @@ namespace longreach::kernels::cuda {
 
 void check(cudaError_t status, const char* call) {
   if (status == cudaSuccess) return;
-  cudaGetLastError();  // Or cuBLAS would take it for a failure of its own.
   throw DeviceError(
       fmt::format("The GPU failed in {}: {}.\n{}", call, cudaGetErrorString(status),
                   status == cudaErrorMemoryAllocation

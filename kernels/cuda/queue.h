@@ -46,8 +46,11 @@ class Queue {
   void enter() const;
   cudaStream_t stream() const;
 
-  // Waits for the queued work. A failure is left for the next check() to report.
-  void finish() const noexcept { cudaStreamSynchronize(stream_.get()); }
+  // Enters the device and waits for the queued work. A failure is left for the next check() to report.
+  void finish() const noexcept {
+    cudaSetDevice(device_);
+    cudaStreamSynchronize(stream_.get());
+  }
 
   // Room for a list of up to kListBytes. The kernels that read it must be queued before the next call.
   template <class T>

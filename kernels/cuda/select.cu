@@ -14,14 +14,12 @@ __global__ void __launch_bounds__(kThreads) softmax_rows(Matrix scores) {
   auto& room = shared<SoftmaxShared>();
   float* row = scores.row(grid_row());
   float peak = -FLT_MAX;
-#pragma unroll 4
-  for (int c = thread(); c < scores.cols; c += threads()) peak = fmaxf(peak, row[c]);
+  for_columns(row, scores.cols, [&](int /*c*/, float score) { peak = fmaxf(peak, score); });
   peak = over_block(peak, Max(), room.peaks);
   float total = 0;
-#pragma unroll 4
-  for (int c = thread(); c < scores.cols; c += threads()) total += expf(row[c] - peak);
+  for_columns(row, scores.cols, [&](int /*c*/, float score) { total += expf(score - peak); });
   total = over_block(total, Sum(), room.totals);
-  for (int c = thread(); c < scores.cols; c += threads()) row[c] = expf(row[c] - peak) / total;
+  for_columns(row, scores.cols, [&](int c, float score) { row[c] = expf(score - peak) / total; });
 }
 
 // Sums each KV head's rows into its first. The grid is [columns][KV head], since only x is long enough.
@@ -65,10 +63,10 @@ __device__ __forceinline__ Threshold find_threshold(const float* sums, int colum
   Threshold threshold{0, wanted};
   for (int digit = 0; digit < kDigits; ++digit) {
     int* counts = room.counts[digit];
-    for (int c = thread(); c < columns; c += kThreads) {
-      const unsigned leading = __float_as_uint(sums[c]) >> (kDigits - 1 - digit) * kDigitBits;
+    for_columns(sums, columns, [&](int /*c*/, float sum) {
+      const unsigned leading = __float_as_uint(sum) >> (kDigits - 1 - digit) * kDigitBits;
       if (leading >> kDigitBits == threshold.prefix) atomicAdd(&counts[leading % kThreads], 1);
-    }
+    });
     __syncthreads();
     if (const int own = counts[thread()]; own > 0) {
       int above = 0;

@@ -26,7 +26,10 @@ constexpr std::int64_t kLayers = 3;
 
 class OnGpu : public testing::Test {
  protected:
-  OnGpu() { options_.device = DeviceKind::kCuda; }
+  OnGpu() {
+    options_.device = DeviceKind::kCuda;
+    options_.threads.reset();
+  }
 
   // The GPU's pools hold little more than one layer pins.
   EngineOptions two_tiers() const {

@@ -136,7 +136,8 @@ TEST_F(Planner, KeepsAllSketchesBeforeMoreBlocks) {
 TEST_F(Planner, DoesNotSuggestACapThatTheMachineCannotGive) {
   Job job = on_cpu(1000);
   job.machine.free_ram_bytes = 250 * kMiB;
-  EXPECT_THAT(refusal_of(job), HasSubstr("only 300M is free.\nFree some memory"));
+  EXPECT_THAT(refusal_of(job),
+              testing::ContainsRegex("only 300M is free, which is [0-9]+M short.\nFree some memory"));
 }
 
 TEST_F(Planner, AGpuThatHoldsEverythingTakesLittleRamAndNoDisk) {
@@ -169,8 +170,7 @@ TEST_F(Planner, ShrinksTheCacheBeforeItRefuses) {
   const Plan plan = make_plan(on_gpu(1 << 20, 16 * kGiB, 15 * kGiB));
   EXPECT_TRUE(plan.fits());
   EXPECT_LT(plan.tiers.device.blocks, plan.working_blocks);
-  EXPECT_THAT(refusal_of(on_gpu(1 << 20, 12 * kGiB, 12 * kGiB)),
-              HasSubstr("only 12G is free.\nUse --weights int8."));
+  EXPECT_THAT(refusal_of(on_gpu(1 << 20, 12 * kGiB, 12 * kGiB)), HasSubstr("short.\nUse --weights int8."));
 }
 
 TEST_F(Planner, APlanKeepsItsCapsAndARefusalNamesOptionsThatFit) {
@@ -225,13 +225,16 @@ TEST_F(Planner, TheEmulatedPeakIsWithinThePlan) {
   int refused = 0;
   int evicting = 0;
   for (std::uint32_t trial = 0; trial < 24; ++trial) {
+    // Some have wide layers or long plans, so that each term of a plan is far above the rounding of 2 MiB.
+    const bool wide = trial % 8 == 1;
     const std::int64_t kv_heads = up_to(3);
-    const test::TinyModel model(test::TinyShape{.layers = up_to(2),
+    const test::TinyModel model(test::TinyShape{.layers = wide ? 1 : up_to(2),
                                                 .heads = {kv_heads * up_to(3), kv_heads, 16 * up_to(3)},
                                                 .width = 8 + up_to(90),
-                                                .mlp_width = up_to(200)});
-    const std::vector<Token> tokens = test::random_tokens(300 + up_to(800));
-    const std::int64_t card_bytes = 1000 * kMiB + up_to(200 * kMiB);
+                                                .mlp_width = wide ? 9000 + up_to(3000) : up_to(200)});
+    const std::vector<Token> tokens = test::random_tokens(wide ? 20 : 300 + up_to(800));
+    const std::int64_t planned = std::ssize(tokens) + (trial % 2 == 0 ? 300 : 300 + up_to(1 << 20));
+    const std::int64_t card_bytes = 1000 * kMiB + up_to(400 * kMiB);
     EngineOptions options = model.options();
     options.device = DeviceKind::kCuda;
     options.weights = static_cast<WeightFormat>(up_to(6) - 1);
@@ -242,11 +245,14 @@ TEST_F(Planner, TheEmulatedPeakIsWithinThePlan) {
 
     const auto run = [&] {
       test::use_emulated_gpu({.memory_bytes = card_bytes, .seed = trial});
-      Engine engine(*model, options, std::ssize(tokens) + 100);
+      Engine engine(*model, options, planned);
       Context document(engine);
       document.keep(tokens, {});
       Context question(document);
+      const Context repair(engine);
+      const std::int64_t before_questions = emulator::counts().peak_device_bytes;
       question.search(std::span(tokens).first(6), std::vector<float>(6, 1));
+      if (wide) question.extend(test::random_tokens(230));
       question.extend(std::span(tokens).first(3));
       question.extend(std::span(tokens).first(1));
       const Plan& plan = engine.parts().plan;
@@ -255,7 +261,8 @@ TEST_F(Planner, TheEmulatedPeakIsWithinThePlan) {
       const std::int64_t unused =
           plan.gpu.total() - plan.gpu.overhead + kBlasWorkspace - emulator::counts().peak_device_bytes;
       EXPECT_GE(unused, 0) << trial;
-      EXPECT_LE(unused, 6 * kMiB) << trial;  // A third tail, and the rounding of the pools.
+      EXPECT_LE(unused, 4 * kMiB) << trial;  // What the two pools were not rounded up by.
+      EXPECT_EQ(emulator::counts().peak_device_bytes, before_questions) << trial;
     };
     try {
       run();

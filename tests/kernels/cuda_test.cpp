@@ -94,6 +94,17 @@ TEST(Cuda, AnActivationBeyondFloat16DoesNotOverflow) {
   EXPECT_THAT(bench.download(out), testing::Each(0x1p44F));
 }
 
+TEST(Cuda, ANanSurvivesAnyConversionOfWeights) {
+  const std::unique_ptr<Device> device = open_emulated_gpu();
+  Workbench bench(*device, 1);
+  const std::vector<float> row{1, std::bit_cast<float>(0x7FFFFFFFU)};
+  for (const DType type : {DType::kF16, DType::kBF16, DType::kInt8}) {
+    const Matrix out = bench.random(1, 1);
+    device->matmul(bench.random(1, 2), bench.pack(type, row, 2), out, Write::kOverwrite);
+    EXPECT_TRUE(std::isnan(bench.download(out)[0]));
+  }
+}
+
 TEST(Cuda, AFullCardIsAnErrorAndTheDeviceGoesOn) {
   const std::unique_ptr<Device> device = open_emulated_gpu({.memory_bytes = 1 << 30});
   EXPECT_THAT([&] { device->allocate(1 << 30); }, ThrowsMessage<DeviceError>(HasSubstr("--gpu-memory")));
@@ -118,7 +129,7 @@ TEST(Cuda, ACardThatCannotBeUsedSaysWhatItNeeds) {
 
 TEST(Cuda, FreeMemoryIsWhatOthersLeave) {
   test::use_emulated_gpu({.memory_bytes = std::int64_t{8} << 30, .taken_bytes = std::int64_t{5} << 30});
-  const Card card = open_gpu(0, {}).card;
+  const Card card = *open_gpu(0, {})->card();
   EXPECT_EQ(card.total_bytes, std::int64_t{8} << 30);
   // The emulated card has no context, so most of the allowance for one comes on top.
   EXPECT_THAT(card.free_bytes - (std::int64_t{3} << 30),

@@ -20,7 +20,7 @@ inline void use_emulated_gpu(const emulator::Settings& settings = {}) {
 inline std::unique_ptr<kernels::Device> open_emulated_gpu(const emulator::Settings& settings = {},
                                                           const kernels::Warn& warn = {}) {
   use_emulated_gpu(settings);
-  return kernels::open_gpu(0, warn).device;
+  return kernels::open_gpu(0, warn);
 }
 
 }  // namespace longreach::test

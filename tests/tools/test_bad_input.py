@@ -27,7 +27,6 @@ NO_MODEL = ["-m", "/nonexistent/model"]
         ("ask -q Why --quant-policy 8", "cannot be quantised"),
         ("plan --gpus 24", "Add a unit"),
         ("plan --gpus 0x24G", "--gpus"),
-        ("plan --gpus 24G --device cpu", "Give one of them"),
         ("ask -q Why --weights int4", "auto or original or f16 or int8"),
         ("ask -q Why --kv int8", "auto or f16"),
         ("ask -q Why --ram lots", "--ram: expected a size"),

@@ -23,9 +23,11 @@ def test_a_module_that_does_not_load_is_named(longreach, ask, tmp_path):
     assert "Using cpu" in longreach.run(*ask, env=env).stderr
 
 
-def test_gpu_options_are_not_ignored_silently(longreach, ask):
+def test_the_other_devices_options_are_not_ignored_silently(longreach, ask, emulated_gpu):
     (warning,) = longreach.warnings(longreach.run(*ask, "--gpu-memory", "8G").stderr)
     assert "no effect on the CPU" in warning
+    (warning,) = longreach.warnings(longreach.run(*ask, "--max_model_len", "200", env=emulated_gpu).stderr)
+    assert "--threads has no effect on a GPU" in warning
 
 
 def test_an_answer_is_the_same_from_any_tier_and_from_the_store(longreach, ask, diary, pruning, emulated_gpu):

@@ -39,7 +39,7 @@ def test_the_longest_context_is_the_longest(longreach):
     command = [*published("Qwen1.5-7B-Chat"), "--gpus", "24G", "--ram", "8G", "--disk", "100G"]
     longest = longreach.json(*command)[0]["max_context_tokens"]
     assert longreach.json(*command, "--context", longest)[0]["fits"]
-    assert not longreach.json(*command, "--context", longest + 512, status=1)[0]["fits"]
+    assert not longreach.json(*command, "--context", longest + 256, status=1)[0]["fits"]
 
 
 def test_a_refusal_shows_the_table_and_options_that_fit(longreach):
@@ -52,6 +52,26 @@ def test_a_refusal_shows_the_table_and_options_that_fit(longreach):
     assert "It fits." in longreach.run(*command, "--weights", "int8").stdout
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--gpus 24G --context 1M --ram 512M --disk 1T",
+        "--gpus 80G --context 110K --no-store --disk 0 --ram 8G",
+        "--gpus 80G --context 280K --ram 360G --disk 149.8G",
+        "--gpus 80G --gpu-memory-utilization 0.1 --cache-max-entry-count 0.001 --disk 1G",
+    ],
+)
+def test_each_remedy_works_as_typed(longreach, options):
+    def as_dict(text):
+        return {flag: value.split() for flag, value in re.findall(r"(--[a-z-]+)((?: [\w.]+)?)", text)}
+
+    command = published("Qwen1.5-7B-Chat")
+    (refused,) = longreach.json(*command, *options.split(), status=1)
+    for remedy in re.fullmatch(r"Use (.*)\.", refused["refusal"].splitlines()[1])[1].split(", or "):
+        merged = as_dict(options) | as_dict(remedy)
+        longreach.run(*command, *[word for flag, value in merged.items() for word in (flag, *value)])
+
+
 def test_several_gpus_are_listed_and_the_roomiest_is_used(longreach):
     (plan,) = longreach.json(*published("Qwen2-0.5B-Instruct"), "--gpus", "2x10G,24G")
     assert [(gpu["free_bytes"] // GIB, gpu["total_bytes"] > 0) for gpu in plan["gpus"]] == [
@@ -59,6 +79,9 @@ def test_several_gpus_are_listed_and_the_roomiest_is_used(longreach):
         (10, False),
         (24, True),
     ]
+    command = [*published("Qwen2-0.5B-Instruct"), "--gpus", "24G,10G", "--device"]
+    assert longreach.json(*command, "cuda:1")[0]["backend"] == "cuda:1, f16 weights"
+    assert "only 0 to 1" in longreach.error(*command, "cuda:2", status=2)
 
 
 def test_other_engines_options(longreach):
