@@ -8,6 +8,13 @@ models::DecoderConfig read_config(models::ModelFiles& files, const models::Downl
   return models::read_config(config, files.find("generation_config.json", progress));
 }
 
+models::Tokenizer read_tokenizer(models::ModelFiles& files, const models::DownloadProgress& progress) {
+  auto tokenizer =
+      models::Tokenizer::from_checkpoint([&](const std::string& name) { return files.find(name, progress); });
+  // Without any, `require` says why the usual file cannot be had.
+  return tokenizer ? std::move(*tokenizer) : models::Tokenizer(files.require("tokenizer.json", progress));
+}
+
 }  // namespace
 
 models::DownloadProgress download_progress(const Observer& observer) {
@@ -19,7 +26,7 @@ models::DownloadProgress download_progress(const Observer& observer) {
 Model::Parts::Parts(const std::string& name, const models::DownloadProgress& progress)
     : files(name),
       config(read_config(files, progress)),
-      tokenizer(files.require("tokenizer.json", progress)),
+      tokenizer(read_tokenizer(files, progress)),
       chat({files.find("tokenizer_config.json", progress), files.find("chat_template.jinja", progress),
             files.find("chat_template.json", progress), files.find("special_tokens_map.json", progress)}),
       stop_tokens(config.stop_tokens) {

@@ -5,10 +5,14 @@ pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET GLOBAL libutf8proc)
 target_sources(longreach_models PRIVATE
   added_tokens.cpp
   bpe.cpp
+  bpe_tables.cpp
+  merges_file.cpp
   normalizer.cpp
   pre_tokenizer.cpp
+  sentencepiece_file.cpp
   text_stream.cpp
   tokenizer.cpp
+  tokenizer_config.cpp
   tokenizer_file.cpp
   vocabulary.cpp)
 target_link_libraries(longreach_models PRIVATE PkgConfig::PCRE2 PkgConfig::UTF8PROC)

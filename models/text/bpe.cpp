@@ -6,20 +6,41 @@
 #include <stdexcept>
 #include <utility>
 
+#include "models/text/utf8.h"
+
 namespace longreach::models {
+namespace {
+
+std::size_t seam(unsigned char left, unsigned char right) { return left * 256U + right; }
+
+}  // namespace
 
 Bpe::Bpe(const Vocabulary& vocabulary, std::vector<Merge> merges, bool whole_words)
     : vocabulary_(vocabulary),
       merges_(std::move(merges)),
-      ranks_(std::bit_ceil(2 * merges_.size() + 1), kNone),
+      slots_(std::bit_ceil(2 * merges_.size() + 1), kNone),
       whole_words_(whole_words) {
-  for (std::size_t rank = 0; rank < merges_.size(); ++rank) {
-    const Merge& merge = merges_[rank];
-    if (vocabulary.kind(merge.result) == TokenKind::kText) ranks_[slot_of(merge.left, merge.right)] = rank;
+  for (std::size_t index = 0; index < merges_.size(); ++index) {
+    const Merge& merge = merges_[index];
+    const std::string_view left = vocabulary.bytes(merge.left);
+    const std::string_view right = vocabulary.bytes(merge.right);
+    if (left.empty() || right.empty() || vocabulary.kind(merge.result) != TokenKind::kText) continue;
+    slots_[slot_of(merge.left, merge.right)] = index;
+    seams_.set(seam(left.back(), right.front()));
   }
   for (std::size_t byte = 0; byte < byte_tokens_.size(); ++byte) {
-    byte_tokens_[byte] = text_piece(std::string(1, static_cast<char>(byte)));
+    byte_tokens_[byte] =
+        vocabulary.find_fallback(byte).value_or(text_piece(std::string(1, static_cast<char>(byte))));
   }
+}
+
+std::size_t Bpe::independent_prefix(std::string_view word) const {
+  if (vocabulary_.alphabet() == Alphabet::kByteLevel) return word.size();
+  std::size_t size = 1;
+  while (size < word.size() &&
+         (utf8::is_continuation(word[size]) || seams_[seam(word[size - 1], word[size])]))
+    ++size;
+  return size;
 }
 
 std::span<const Bpe::Piece> Bpe::encode(std::string_view word, Workspace& workspace) const {
@@ -32,6 +53,7 @@ std::span<const Bpe::Piece> Bpe::encode(std::string_view word, Workspace& worksp
   }
 
   link_bytes(word, workspace);
+  if (vocabulary_.alphabet() == Alphabet::kSentencePiece) link_characters(word, workspace);
   merge_links(workspace);
   for (std::uint32_t at = 0; at < word.size(); ++at) {
     if (const Token token = workspace.links_[at].token; token != kNoToken) pieces.push_back({token, at});
@@ -44,14 +66,14 @@ Token Bpe::text_piece(std::string_view bytes) const {
   return vocabulary_.kind(token) == TokenKind::kText ? token : kNoToken;
 }
 
-// The slot that holds the rank of a pair, or the free one where it belongs.
+// The slot that holds the merge of a pair, or the free one where it belongs.
 std::size_t Bpe::slot_of(Token left, Token right) const {
   constexpr std::uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
   const std::uint64_t pair = static_cast<std::uint64_t>(left) << 32 | static_cast<std::uint32_t>(right);
-  const std::size_t mask = ranks_.size() - 1;
+  const std::size_t mask = slots_.size() - 1;
   for (std::size_t slot = (pair * kGoldenRatio >> 32) & mask;; slot = (slot + 1) & mask) {
-    const std::uint32_t rank = ranks_[slot];
-    if (rank == kNone || (merges_[rank].left == left && merges_[rank].right == right)) return slot;
+    const std::uint32_t index = slots_[slot];
+    if (index == kNone || (merges_[index].left == left && merges_[index].right == right)) return slot;
   }
 }
 
@@ -67,17 +89,32 @@ void Bpe::link_bytes(std::string_view word, Workspace& workspace) const {
   }
 }
 
+// Puts each character's piece, if it has one, in the place of its bytes.
+void Bpe::link_characters(std::string_view word, Workspace& workspace) const {
+  auto& links = workspace.links_;
+  for (std::uint32_t at = 0, end = 0; at < word.size(); at = end) {
+    end = at + utf8::first(word.substr(at)).size;
+    const Token piece = text_piece(word.substr(at, end - at));
+    if (piece == kNoToken) continue;
+    links[at].token = piece;
+    links[at].next = links[end - 1].next;
+    if (end < word.size()) links[end].previous = at;
+    for (std::uint32_t inner = at + 1; inner < end; ++inner) links[inner].token = kNoToken;
+  }
+}
+
 void Bpe::merge_links(Workspace& workspace) const {
   auto& links = workspace.links_;
   auto& queue = workspace.queue_;
-  const auto rank_at = [&](std::uint32_t at) {
-    if (at == kNone || links[at].token == kNoToken || links[at].next == kNone) return kNone;
-    return ranks_[slot_of(links[at].token, links[links[at].next].token)];
+  const auto merge_at = [&](std::uint32_t at) -> const Merge* {
+    if (at == kNone || links[at].token == kNoToken || links[at].next == kNone) return nullptr;
+    const std::uint32_t index = slots_[slot_of(links[at].token, links[links[at].next].token)];
+    return index == kNone ? nullptr : &merges_[index];
   };
   const auto offer = [&](std::uint32_t at) {
-    const std::uint64_t rank = rank_at(at);
-    if (rank == kNone) return;
-    queue.push_back(rank << 32 | at);
+    const Merge* merge = merge_at(at);
+    if (merge == nullptr) return;
+    queue.push_back(std::uint64_t{merge->rank} << 32 | at);
     std::ranges::push_heap(queue, std::greater());
   };
 
@@ -88,11 +125,12 @@ void Bpe::merge_links(Workspace& workspace) const {
     const auto rank = static_cast<std::uint32_t>(queue.back() >> 32);
     const auto at = static_cast<std::uint32_t>(queue.back());
     queue.pop_back();
-    if (rank_at(at) != rank) continue;  // One of the two has merged since the pair was offered.
+    const Merge* merge = merge_at(at);
+    if (merge == nullptr || merge->rank != rank) continue;  // One of the two has merged since the offer.
 
     Workspace::Link& left = links[at];
     Workspace::Link& right = links[left.next];
-    left.token = merges_[rank].result;
+    left.token = merge->result;
     right.token = kNoToken;
     left.next = right.next;
     if (left.next != kNone) links[left.next].previous = at;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bitset>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -12,10 +13,12 @@ namespace longreach::models {
 
 struct Merge {
   Token left, right, result;
+  std::uint32_t rank;  // The lowest goes first, and of equals the leftmost.
 };
 
-// Byte-pair encoding. It makes only tokens of TokenKind::kText, and leaves out a byte that has no token, as
-// transformers does. It borrows the vocabulary and is immutable, so threads may share it.
+// Byte-pair encoding, from bytes or, in SentencePiece's alphabet, from characters. It makes only tokens of
+// TokenKind::kText, and leaves out a byte that has no token, as transformers does. It borrows the vocabulary
+// and is immutable, so threads may share it.
 class Bpe {
  public:
   struct Piece {
@@ -35,8 +38,12 @@ class Bpe {
     std::vector<Piece> pieces_;
   };
 
-  // The earlier merge wins. With `whole_words`, a word that is in the vocabulary is taken without merging.
+  // With `whole_words`, a word that is in the vocabulary is taken without merging.
   Bpe(const Vocabulary& vocabulary, std::vector<Merge> merges, bool whole_words);
+
+  // The size of a start of `word` that can be encoded by itself, since no merge reaches across its end.
+  // SentencePiece cuts no words, so without this a whole book would be one.
+  std::size_t independent_prefix(std::string_view word) const;
 
   // Takes O(n log n) for n bytes. The result lasts until the workspace is used again.
   std::span<const Piece> encode(std::string_view word, Workspace& workspace) const;
@@ -48,12 +55,14 @@ class Bpe {
   Token text_piece(std::string_view bytes) const;
   std::size_t slot_of(Token left, Token right) const;
   void link_bytes(std::string_view word, Workspace& workspace) const;
+  void link_characters(std::string_view word, Workspace& workspace) const;
   void merge_links(Workspace& workspace) const;
 
   const Vocabulary& vocabulary_;
   std::vector<Merge> merges_;
-  std::vector<std::uint32_t> ranks_;  // Indices into merges_, found by their pair with linear probing.
+  std::vector<std::uint32_t> slots_;  // Indices into merges_, found by their pair with linear probing.
   std::array<Token, 256> byte_tokens_{};
+  std::bitset<1 << 16> seams_;  // The pairs of bytes that meet in some merge.
   bool whole_words_;
 };
 

@@ -88,14 +88,23 @@ std::size_t settled_prefix(std::string_view text) {
 
 }  // namespace
 
-NormalizedText::NormalizedText(std::string_view source, std::optional<NormalForm> form) {
+NormalizedText::NormalizedText(std::string_view source, const Normalization& normalization) {
+  const std::optional<NormalForm>& form = normalization.form;
   ClusterNormalizer clusters(form.value_or(NormalForm{}));
-  text_.reserve(source.size());
+  text_.reserve(source.size() + 1);
+  if (normalization.leading_space && !source.empty()) {
+    text_ += ' ';
+    edits_.push_back({0, 1, 0, 0});
+  }
   for (std::size_t at = 0; at < source.size();) {
     const std::string_view rest = source.substr(at);
     std::size_t size = settled_prefix(rest);
     if (size > 0) {
       text_ += rest.substr(0, size);
+    } else if (normalization.marks_to_spaces && rest.starts_with(utf8::kSpaceMark)) {
+      size = utf8::kSpaceMark.size();
+      edits_.push_back({text_.size(), text_.size() + 1, at, at + size});
+      text_ += ' ';
     } else {
       const std::size_t begin = text_.size();
       size = form ? clusters.append(rest, text_) : append_repaired(rest, text_);

@@ -14,10 +14,17 @@ struct NormalForm {
   bool composed = false;
 };
 
-// A copy of a text as valid UTF-8, in a normal form if one is given, that knows where each byte came from.
+struct Normalization {
+  std::optional<NormalForm> form;
+  // SentencePiece turns spaces into U+2581. The reverse makes the same texts equal, and changes far fewer.
+  bool marks_to_spaces = false;
+  bool leading_space = false;  // A space goes before a text that is not empty.
+};
+
+// A normalised copy of a text, as valid UTF-8, that knows where each byte came from.
 class NormalizedText {
  public:
-  NormalizedText(std::string_view source, std::optional<NormalForm> form);
+  NormalizedText(std::string_view source, const Normalization& normalization);
 
   std::string_view text() const { return text_; }
 

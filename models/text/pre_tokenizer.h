@@ -9,6 +9,10 @@
 
 namespace longreach::models {
 
+// What ByteLevel means by use_regex.
+inline constexpr std::string_view kGpt2Words =
+    R"('(?:[dmst]|ll|re|ve)| ?(?:\p{L}+|\p{N}+|[^\s\p{L}\p{N}]+)|\s+(?!\S)|\s+)";
+
 // Cuts a text at both ends of every match of a pattern.
 struct SplitRule {
   enum class Keep : std::uint8_t { kAll, kMatches, kGaps };

@@ -7,6 +7,10 @@ namespace longreach::models {
 std::string TextStream::push(Token token) {
   if (tokenizer_->is_control(token)) return {};
   held_ += tokenizer_->bytes(token);
+  if (!started_ && !held_.empty()) {
+    started_ = true;
+    if (strips_space_ && held_[0] == ' ') held_.erase(0, 1);
+  }
 
   std::string text;
   std::string_view rest = held_;
@@ -21,6 +25,7 @@ std::string TextStream::push(Token token) {
 }
 
 std::string TextStream::finish() {
+  started_ = false;
   if (held_.empty()) return {};
   held_.clear();
   return std::string(utf8::kReplacement);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 #include "models/text/tokenizer.h"
@@ -10,7 +11,12 @@ namespace longreach::models {
 // for invalid bytes. It borrows the tokenizer, and serves one thread.
 class TextStream {
  public:
-  explicit TextStream(const Tokenizer& tokenizer) : tokenizer_(&tokenizer) {}
+  // SentencePiece puts a space before a text, which decoding takes off again. Tokens that go on from a text
+  // keep theirs.
+  enum class Start : std::uint8_t { kNewText, kContinuation };
+
+  explicit TextStream(const Tokenizer& tokenizer, Start start = Start::kNewText)
+      : tokenizer_(&tokenizer), strips_space_(start == Start::kNewText && tokenizer.strips_leading_space()) {}
 
   // The text that this token completes. A split character is held back, and a control token gives nothing.
   std::string push(Token token);
@@ -20,6 +26,8 @@ class TextStream {
 
  private:
   const Tokenizer* tokenizer_;
+  bool strips_space_;
+  bool started_ = false;
   std::string held_;
 };
 

@@ -4,8 +4,9 @@
 #include <string>
 #include <utility>
 
-#include "models/error.h"
+#include "models/text/tokenizer_errors.h"
 #include "models/text/tokenizer_file.h"
+#include "models/text/utf8.h"
 
 namespace longreach::models {
 namespace {
@@ -36,10 +37,11 @@ class MarkupRanges {
 // The added tokens that are looked for before normalisation, or those after it.
 AddedTokenFinder make_finder(const TokenizerFile& file, bool normalized) {
   std::vector<AddedToken> tokens;
+  if (normalized) tokens = file.whole_pieces;
   for (const AddedToken& token : file.added_tokens) {
     if (token.normalized != normalized) continue;
     tokens.push_back(token);
-    if (normalized) tokens.back().text = NormalizedText(token.text, file.normal_form).text();
+    if (normalized) tokens.back().text = NormalizedText(token.text, file.normalization).text();
   }
   return AddedTokenFinder(std::move(tokens));
 }
@@ -53,26 +55,49 @@ struct Tokenizer::Pipeline {
   explicit Pipeline(TokenizerFile file)
       : vocabulary(std::move(file.vocabulary)),
         raw_tokens(make_finder(file, false)),
-        normal_form(file.normal_form),
+        normalization(file.normalization),
         normalized_tokens(make_finder(file, true)),
+        metaspace(file.metaspace),
         pre_tokenizer(file.split_rules),
-        bpe(vocabulary, std::move(file.merges), file.whole_words) {}
+        bpe(vocabulary, std::move(file.merges), file.whole_words),
+        strips_leading_space(file.strips_leading_space) {}
 
-  void encode(std::string_view text, const MarkupRanges& markup, const Sink& sink) const {
+  // With `continues`, the text goes on from an earlier one.
+  void encode(std::string_view text, const MarkupRanges& markup, bool continues, const Sink& sink) const {
     Bpe::Workspace workspace;
     const auto as_given = [](std::size_t offset) { return offset; };
     around(raw_tokens, text, as_given, markup, sink, [&](std::string_view stretch) {
-      const NormalizedText normalized(stretch, normal_form);
       const std::size_t start = stretch.data() - text.data();
+      Normalization steps = normalization;
+      if (continues && start == 0) steps.leading_space = false;
+      const NormalizedText normalized(stretch, steps);
       const auto source = [&](std::size_t offset) { return start + normalized.source_offset(offset); };
 
       around(normalized_tokens, normalized.text(), source, markup, sink, [&](std::string_view words) {
-        pre_tokenizer.split(words, [&](std::string_view word) {
-          const std::size_t word_start = word.data() - normalized.text().data();
-          for (const auto [token, offset] : bpe.encode(word, workspace))
-            sink(token, source(word_start + offset));
-        });
+        const std::size_t begin = words.data() - normalized.text().data();
+        const auto emit = [&](Token token, std::size_t offset) { sink(token, source(begin + offset)); };
+        if (!metaspace) return encode_words(words, workspace, emit);
+
+        const bool wants_space = source(begin) == 0 ? !continues && metaspace != Metaspace::kNever
+                                                    : metaspace == Metaspace::kAlways;
+        const bool has_space = words.starts_with(' ') || words.starts_with(utf8::kSpaceMark);
+        const NormalizedText spaced(words,
+                                    {.marks_to_spaces = true, .leading_space = wants_space && !has_space});
+        encode_words(spaced.text(), workspace,
+                     [&](Token token, std::size_t offset) { emit(token, spaced.source_offset(offset)); });
       });
+    });
+  }
+
+  // Gives `emit` each token with its offset in `words`.
+  void encode_words(std::string_view words, Bpe::Workspace& workspace, const auto& emit) const {
+    pre_tokenizer.split(words, [&](std::string_view word) {
+      while (!word.empty()) {
+        const std::string_view part = word.substr(0, bpe.independent_prefix(word));
+        const std::size_t start = part.data() - words.data();
+        for (const auto [token, offset] : bpe.encode(part, workspace)) emit(token, start + offset);
+        word.remove_prefix(part.size());
+      }
     });
   }
 
@@ -95,18 +120,30 @@ struct Tokenizer::Pipeline {
   Vocabulary vocabulary;
   // The steps, in the order that a text passes them.
   AddedTokenFinder raw_tokens;
-  std::optional<NormalForm> normal_form;
+  Normalization normalization;
   AddedTokenFinder normalized_tokens;
+  std::optional<Metaspace> metaspace;
   PreTokenizer pre_tokenizer;
   Bpe bpe;
+  bool strips_leading_space;
 };
 
-Tokenizer::Tokenizer(const std::filesystem::path& tokenizer_json) {
-  try {
-    pipeline_ = std::make_unique<const Pipeline>(read_tokenizer_file(tokenizer_json));
-  } catch (const ModelError& error) {
-    throw ModelError(tokenizer_json.string() + " " + error.what());
+Tokenizer::Tokenizer(const std::filesystem::path& path, TokenizerFile file)
+    : pipeline_(tokenizer_errors::in_file(
+          path, [&] { return std::make_unique<const Pipeline>(std::move(file)); })) {}
+
+Tokenizer::Tokenizer(const std::filesystem::path& tokenizer_json)
+    : Tokenizer(tokenizer_json, read_tokenizer_file(tokenizer_json)) {}
+
+std::optional<Tokenizer> Tokenizer::from_checkpoint(const FindFile& find_file) {
+  if (const auto json = find_file("tokenizer.json")) return Tokenizer(*json);
+  if (const auto model = find_file("tokenizer.model")) {
+    return Tokenizer(*model, read_sentencepiece_file(*model, read_tokenizer_config(find_file)));
   }
+  const auto vocabulary = find_file("vocab.json");
+  const auto merges = vocabulary ? find_file("merges.txt") : std::nullopt;
+  if (!merges) return std::nullopt;
+  return Tokenizer(*vocabulary, read_merges_files(*vocabulary, *merges, read_tokenizer_config(find_file)));
 }
 
 Tokenizer::Tokenizer(Tokenizer&&) noexcept = default;
@@ -115,7 +152,8 @@ Tokenizer::~Tokenizer() = default;
 
 std::vector<Token> Tokenizer::encode(std::string_view text) const {
   std::vector<Token> tokens;
-  pipeline_->encode(text, {}, [&](Token token, std::size_t) { tokens.push_back(token); });
+  pipeline_->encode(text, {}, /*continues=*/false,
+                    [&](Token token, std::size_t) { tokens.push_back(token); });
   return tokens;
 }
 
@@ -131,7 +169,8 @@ Encoding Tokenizer::encode(std::span<const Segment> segments) const {
   }
 
   Encoding encoding;
-  pipeline_->encode(text, markup, [&](Token token, std::size_t offset) {
+  const bool continues = !segments.empty() && !segments.front().markup;
+  pipeline_->encode(text, markup, continues, [&](Token token, std::size_t offset) {
     encoding.tokens.push_back(token);
     encoding.offsets.push_back(static_cast<std::int64_t>(offset));
   });
@@ -144,10 +183,18 @@ bool Tokenizer::is_control(Token token) const {
   return pipeline_->vocabulary.kind(token) == TokenKind::kControl;
 }
 
+bool Tokenizer::strips_leading_space() const { return pipeline_->strips_leading_space; }
+
 std::optional<Token> Tokenizer::find(std::string_view exact_token_text) const {
   if (const auto token = pipeline_->raw_tokens.find(exact_token_text)) return token;
-  if (const auto token = pipeline_->normalized_tokens.find(exact_token_text)) return token;
-  return pipeline_->vocabulary.find_piece(exact_token_text);
+  if (const auto token = pipeline_->vocabulary.find_piece(exact_token_text)) return token;
+  const NormalizedText normalized(exact_token_text, pipeline_->normalization);
+  for (const std::string_view text : {exact_token_text, normalized.text()}) {
+    const auto token = pipeline_->normalized_tokens.find(text);
+    if (token && bytes(*token) == exact_token_text) return token;
+  }
+  return exact_token_text.size() == 1 ? pipeline_->vocabulary.find_fallback(exact_token_text[0])
+                                      : std::nullopt;
 }
 
 std::int64_t Tokenizer::size() const { return pipeline_->vocabulary.size(); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <string_view>
 
@@ -7,7 +8,7 @@
 
 #include "models/error.h"
 
-// What the parts of a tokenizer throw while it loads. Tokenizer puts the file's name before the message.
+// What the parts of a tokenizer throw while it loads. in_file puts the file's name before the message.
 namespace longreach::models::tokenizer_errors {
 
 inline ModelError damaged(std::string_view cause) {
@@ -16,9 +17,18 @@ inline ModelError damaged(std::string_view cause) {
 
 inline ModelError unsupported(std::string_view feature) {
   return ModelError{
-      fmt::format("uses {}, which is not supported.\nChoose a model with a byte-level BPE tokenizer like "
-                  "that of SmolLM2, Llama 3 or Qwen2.",
+      fmt::format("uses {}, which is not supported.\nChoose a model with a BPE tokenizer like "
+                  "that of SmolLM2, Llama, Mistral or Qwen2.",
                   feature)};
+}
+
+// Returns what `read` returns, and names the file in what it throws.
+auto in_file(const std::filesystem::path& path, const auto& read) {
+  try {
+    return read();
+  } catch (const ModelError& error) {
+    throw ModelError(path.string() + " " + error.what());
+  }
 }
 
 // Text from the file, made short and fit for one line.

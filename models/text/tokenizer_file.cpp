@@ -6,7 +6,11 @@
 
 #include <nlohmann/json.hpp>
 
+#include "models/input_file.h"
+#include "models/text/bpe_tables.h"
 #include "models/text/tokenizer_errors.h"
+#include "models/text/tokenizer_json.h"
+#include "models/text/utf8.h"
 
 namespace longreach::models {
 namespace {
@@ -15,19 +19,18 @@ using nlohmann::json;
 using tokenizer_errors::damaged;
 using tokenizer_errors::excerpt;
 using tokenizer_errors::unsupported;
+using tokenizer_json::member;
+using tokenizer_json::setting;
+using tokenizer_json::text;
 
 // Bounds the recursion over nested sequences and over their rules. Real files stay below 8 of either.
 constexpr int kMaxDepth = 64;
-
-// What ByteLevel means by use_regex.
-constexpr std::string_view kGpt2Words =
-    R"('(?:[dmst]|ll|re|ve)| ?(?:\p{L}+|\p{N}+|[^\s\p{L}\p{N}]+)|\s+(?!\S)|\s+)";
 
 // Takes the vocabulary and the merges from the parser one entry at a time. As JSON values they would need
 // over ten times the memory.
 class TableReader {
  public:
-  explicit TableReader(Vocabulary& vocabulary) : vocabulary_(vocabulary) {}
+  explicit TableReader(BpeTables& tables) : tables_(tables) {}
 
   // Returns whether the parser should keep the value.
   bool operator()(int depth, json::parse_event_t event, const json& value) {
@@ -49,96 +52,57 @@ class TableReader {
   // Another type of model has other tables, and is refused by name before this is asked.
   bool well_formed() const { return well_formed_; }
 
-  // Merges wait as text until now, since they may come before the vocabulary.
-  std::vector<Merge> merges() const {
-    std::vector<Merge> result;
-    result.reserve(merge_sizes_.size());
-    std::string_view rest = merge_bytes_;
-    for (const auto& [left, both] : merge_sizes_) {
-      const std::string_view bytes = rest.substr(0, both);
-      result.push_back({piece(bytes.substr(0, left)), piece(bytes.substr(left)), piece(bytes)});
-      rest.remove_prefix(both);
-    }
-    return result;
-  }
-
  private:
   bool take_piece(const json& id) {
-    if (id.is_number_integer()) vocabulary_.add_piece(id.get<std::int64_t>(), spelling_);
+    if (id.is_number_integer()) tables_.add_piece(id.get<std::int64_t>(), spelling_);
     return id.is_number_integer();
   }
 
   // A merge is spelled ["left", "right"], or in older files "left right".
   bool take_merge(const json& merge) {
     if (merge.is_array() && merge.size() == 2) {
-      add_merge(merge[0].get_ref<const std::string&>(), merge[1].get_ref<const std::string&>());
+      tables_.add_merge(merge[0].get_ref<const std::string&>(), merge[1].get_ref<const std::string&>());
       return true;
     }
-    if (!merge.is_string()) return false;
-    const std::string_view line = merge.get_ref<const std::string&>();
-    if (line.starts_with("#version")) return true;
-    const std::size_t space = line.find(' ');
-    if (space == std::string_view::npos || space != line.rfind(' ')) return false;
-    add_merge(line.substr(0, space), line.substr(space + 1));
-    return true;
+    return merge.is_string() && tables_.add_merge_line(merge.get_ref<const std::string&>());
   }
 
-  void add_merge(std::string_view left_spelling, std::string_view right_spelling) {
-    const std::optional<std::string> left = spelled_bytes(left_spelling);
-    const std::optional<std::string> right = spelled_bytes(right_spelling);
-    if (!left || !right) return;  // No word can hold this pair.
-    merge_bytes_.append(*left).append(*right);
-    merge_sizes_.emplace_back(left->size(), left->size() + right->size());
-  }
-
-  Token piece(std::string_view bytes) const {
-    if (const std::optional<Token> token = vocabulary_.find_piece(bytes)) return *token;
-    throw damaged(fmt::format("a merge needs {}, which is not in the vocabulary", excerpt(bytes)));
-  }
-
-  Vocabulary& vocabulary_;
+  BpeTables& tables_;
   bool in_model_ = false;
   bool well_formed_ = true;
   std::string table_;
   std::string spelling_;
-  std::string merge_bytes_;
-  std::vector<std::pair<std::uint32_t, std::uint32_t>> merge_sizes_;  // Of the left part, and of both.
 };
-
-// A key that is missing reads as null.
-const json& member(const json& object, const char* key) {
-  static const json kNull;
-  return object.contains(key) ? object.at(key) : kNull;
-}
-
-template <typename T>
-T setting(const json& object, const char* key, T fallback) {
-  const json& value = member(object, key);
-  return value.is_null() ? std::move(fallback) : value.get<T>();
-}
-
-std::string text(const json& object, const char* key) { return object.at(key).get<std::string>(); }
 
 void check_model(const json& model) {
   // The oldest files give no type.
   const auto type = setting<std::string>(model, "type", model.contains("merges") ? "BPE" : "untyped");
   if (type != "BPE") throw unsupported(fmt::format("the {} model", excerpt(type)));
-  if (setting(model, "byte_fallback", false)) throw unsupported("SentencePiece's byte_fallback");
   if (setting(model, "dropout", 0.0) != 0) throw unsupported("BPE dropout");
   for (const char* affix : {"continuing_subword_prefix", "end_of_word_suffix"}) {
     if (!setting<std::string>(model, affix, "").empty()) throw unsupported(affix);
   }
 }
 
-void read_normalizer(const json& normalizer, std::optional<NormalForm>& form) {
+bool replaces(const json& step, std::string_view from, std::string_view to) {
+  return text(step, "type") == "Replace" && setting<std::string>(step.at("pattern"), "String", "") == from &&
+         text(step, "content") == to;
+}
+
+void read_normalizer(const json& normalizer, Normalization& steps) {
   if (normalizer.is_null()) return;
   const std::string type = text(normalizer, "type");
   if (type == "Sequence") {
-    for (const json& step : normalizer.at("normalizers")) read_normalizer(step, form);
+    for (const json& step : normalizer.at("normalizers")) read_normalizer(step, steps);
+  } else if (type == "Prepend" && text(normalizer, "prepend") == utf8::kSpaceMark && !steps.leading_space) {
+    steps.leading_space = true;
+  } else if (replaces(normalizer, " ", utf8::kSpaceMark)) {
+    steps.marks_to_spaces = true;
   } else if (type == "NFC" || type == "NFD" || type == "NFKC" || type == "NFKD") {
+    if (steps.marks_to_spaces) throw unsupported(fmt::format("the {} normalizer after Replace", type));
     // A later form undoes an earlier one's composition, but not its loss of compatibility characters.
-    form = {.compatibility = type[2] == 'K' || (form && form->compatibility),
-            .composed = type.ends_with('C')};
+    steps.form = {.compatibility = type[2] == 'K' || (steps.form && steps.form->compatibility),
+                  .composed = type.ends_with('C')};
   } else {
     throw unsupported(fmt::format("the {} normalizer", excerpt(type)));
   }
@@ -172,67 +136,102 @@ void read_pre_tokenizer(const json& step, std::vector<SplitRule>& rules, bool& b
     if (setting(step, "add_prefix_space", false)) throw unsupported("add_prefix_space");
     if (setting(step, "use_regex", true)) rules.push_back({std::string(kGpt2Words)});
     byte_level = true;
+  } else if (type == "Metaspace") {
+    throw unsupported("Metaspace without byte_fallback");
   } else {
     throw unsupported(fmt::format("the {} pre-tokenizer", excerpt(type)));
   }
 }
 
-// Qwen leaves <tool_call> and <think> unmarked so that decoding shows them, yet they shape a turn as much as
-// special tokens do. Their brackets tell them from added words and runs of spaces.
-bool is_tag(std::string_view token) {
-  return token.size() > 2 &&
-         ((token.front() == '<' && token.back() == '>') || (token.front() == '[' && token.back() == ']'));
+Metaspace read_metaspace(const json& step) {
+  const std::string mark = text(step, "replacement");
+  if (mark != utf8::kSpaceMark)
+    throw unsupported(fmt::format("Metaspace with {} for a space", excerpt(mark)));
+  if (!setting(step, "add_prefix_space", true)) return Metaspace::kNever;  // The older spelling.
+  const auto scheme = setting<std::string>(step, "prepend_scheme", "always");
+  if (scheme == "always") return Metaspace::kAlways;
+  if (scheme == "first") return Metaspace::kFirst;
+  if (scheme == "never") return Metaspace::kNever;
+  throw unsupported(fmt::format("the prepend_scheme {}", excerpt(scheme)));
 }
 
-AddedToken read_added_token(const json& entry, Vocabulary& vocabulary) {
-  AddedToken token{.text = text(entry, "content")};
-  if (setting(entry, "single_word", false)) {
-    throw unsupported(fmt::format("single_word, on the added token {}", excerpt(token.text)));
+void read_sentencepiece_pre_tokenizer(const json& step, TokenizerFile& file) {
+  if (step.is_null()) return;
+  const std::string type = text(step, "type");
+  if (type == "Sequence") {
+    for (const json& inner : step.at("pretokenizers")) read_sentencepiece_pre_tokenizer(inner, file);
+  } else if (type == "Metaspace" && !file.metaspace) {
+    file.metaspace = read_metaspace(step);
+    if (setting(step, "split", true)) file.split_rules.push_back({" [^ ]*"});
+  } else {
+    throw unsupported(fmt::format("the {} pre-tokenizer with byte_fallback", excerpt(type)));
   }
-  const bool special = setting(entry, "special", false);
-  token.kind = special ? TokenKind::kControl : is_tag(token.text) ? TokenKind::kTag : TokenKind::kText;
-  token.normalized = setting(entry, "normalized", !special);
-  token.strips_left = setting(entry, "lstrip", false);
-  token.strips_right = setting(entry, "rstrip", false);
-  const auto id = entry.at("id").get<std::int64_t>();
-  vocabulary.add_token(id, token.text, token.kind);
-  token.id = static_cast<Token>(id);
-  return token;
 }
 
-// A user's byte must never become a control token, which unk_token nearly always is.
-void check_bytes(const Vocabulary& vocabulary, bool has_unknown_token) {
-  for (int byte = 0; byte <= 0xF4; ++byte) {
-    if (byte == 0xC0 || byte == 0xC1) continue;  // Like those above 0xF4, these never occur in UTF-8.
-    const std::optional<Token> token = vocabulary.find_piece(std::string(1, static_cast<char>(byte)));
-    if (token ? vocabulary.kind(*token) != TokenKind::kText : has_unknown_token) {
-      throw unsupported(
-          fmt::format("{} for the byte {:#04x}", token ? "a control token" : "unk_token", byte));
-    }
+// Returns whether it drops a space at the start of a text. The vocabulary does the rest of its work.
+bool read_sentencepiece_decoder(const json& step) {
+  if (step.is_null()) return false;
+  const std::string type = text(step, "type");
+  if (type == "Sequence") {
+    bool strips = false;
+    for (const json& inner : step.at("decoders")) strips |= read_sentencepiece_decoder(inner);
+    return strips;
   }
+  if (type == "Metaspace") return read_metaspace(step) != Metaspace::kNever;
+  if (type == "Strip" && text(step, "content") == " " && setting(step, "stop", 0) == 0) {
+    if (const int count = setting(step, "start", 0); count <= 1) return count == 1;
+  }
+  if (type == "ByteFallback" || type == "Fuse" || replaces(step, utf8::kSpaceMark, " ")) return false;
+  throw unsupported(fmt::format("the {} decoder", excerpt(type)));
+}
+
+void read_sentencepiece_steps(const json& root, TokenizerFile& file) {
+  read_sentencepiece_pre_tokenizer(member(root, "pre_tokenizer"), file);
+  if (!file.metaspace && !file.normalization.marks_to_spaces) {
+    throw unsupported("byte_fallback without U+2581 for a space");
+  }
+  if (file.whole_words) throw unsupported("ignore_merges with byte_fallback");
+  file.strips_leading_space = read_sentencepiece_decoder(member(root, "decoder"));
+}
+
+void read_byte_level_steps(const json& root, TokenizerFile& file) {
+  if (file.normalization.marks_to_spaces || file.normalization.leading_space) {
+    throw unsupported("the Prepend or Replace normalizer without byte_fallback");
+  }
+  bool byte_level = false;
+  read_pre_tokenizer(member(root, "pre_tokenizer"), file.split_rules, byte_level);
+  if (!byte_level) throw unsupported("BPE without the ByteLevel pre-tokenizer or byte_fallback");
 }
 
 TokenizerFile parse(std::istream& stream) {
-  TokenizerFile file;
-  TableReader tables(file.vocabulary);
-  const json root = json::parse(stream, std::ref(tables));
+  BpeTables tables;
+  TableReader reader(tables);
+  const json root = json::parse(stream, std::ref(reader));
   const json& model = root.at("model");
   check_model(model);
-  read_normalizer(member(root, "normalizer"), file.normal_form);
-  bool byte_level = false;
-  read_pre_tokenizer(member(root, "pre_tokenizer"), file.split_rules, byte_level);
-  if (!byte_level) throw unsupported("BPE without the ByteLevel pre-tokenizer");
 
-  if (!tables.well_formed() || !model.at("vocab").is_object() || !model.at("merges").is_array() ||
+  const bool sentencepiece = setting(model, "byte_fallback", false);
+  TokenizerFile file{
+      .vocabulary = Vocabulary(sentencepiece ? Alphabet::kSentencePiece : Alphabet::kByteLevel),
+      .whole_words = setting(model, "ignore_merges", false)};
+  read_normalizer(member(root, "normalizer"), file.normalization);
+  (sentencepiece ? read_sentencepiece_steps : read_byte_level_steps)(root, file);
+
+  tables.fill(file.vocabulary);
+  if (!reader.well_formed() || !model.at("vocab").is_object() || !model.at("merges").is_array() ||
       file.vocabulary.size() == 0) {
     throw damaged("its vocabulary or its merges are malformed");
   }
-  file.merges = tables.merges();
-  file.whole_words = setting(model, "ignore_merges", false);
+  file.merges = tables.merges(file.vocabulary);
   for (const json& entry : member(root, "added_tokens")) {
-    file.added_tokens.push_back(read_added_token(entry, file.vocabulary));
+    AddedToken token = tokenizer_json::added_token(entry);
+    const auto id = entry.at("id").get<std::int64_t>();
+    file.vocabulary.add_token(id, token.text, token.kind);
+    token.id = static_cast<Token>(id);
+    file.added_tokens.push_back(std::move(token));
   }
-  check_bytes(file.vocabulary, !member(model, "unk_token").is_null());
+  // With every byte covered nothing is unknown, so fuse_unk has nothing to do.
+  file.vocabulary.check_coverage(sentencepiece || !member(model, "unk_token").is_null());
   return file;
 }
 
@@ -243,17 +242,35 @@ TokenizerFile read_tokenizer_file(const std::filesystem::path& path) {
     return ModelError(fmt::format(
         "cannot be read: {}.\nCheck the model's folder, or download the model again.", error.message()));
   };
-  std::ifstream stream(path, std::ios::binary);
-  if (!stream) throw unreadable({errno, std::generic_category()});
-  try {
-    return parse(stream);
-  } catch (const std::ios_base::failure& error) {
-    throw unreadable(error.code());
-  } catch (const json::parse_error& error) {
-    throw damaged(fmt::format("it stops being JSON at byte {}", error.byte));
-  } catch (const json::exception& error) {
-    const std::string_view message = error.what();  // "[json.exception.NAME] cause"
-    throw damaged(message.substr(message.find(' ') + 1, 100));
+  return tokenizer_json::in_file(path, [&] {
+    std::ifstream stream(path, std::ios::binary);
+    if (!stream) throw unreadable({errno, std::generic_category()});
+    try {
+      return parse(stream);
+    } catch (const std::ios_base::failure& error) {
+      throw unreadable(error.code());
+    }
+  });
+}
+
+std::string read_table_file(const std::filesystem::path& path) {
+  constexpr std::int64_t kMaxBytes = 64 << 20;  // A vocabulary of 256,000 pieces takes under 5 MB.
+  const InputFile file(path);
+  file.refuse_lfs_pointer();
+  if (file.size() > kMaxBytes) throw_damaged(path, fmt::format("is larger than {} MiB", kMaxBytes >> 20));
+  return file.read(0, file.size());
+}
+
+void add_configured_tokens(const TokenizerConfig& config, TokenizerFile& file) {
+  const auto add = [&](AddedToken token, Token id) {
+    token.id = id;
+    file.vocabulary.add_token(id, token.text, token.kind);
+    file.added_tokens.push_back(std::move(token));
+  };
+  for (const auto& [id, token] : config.added_tokens) add(token, id);
+  for (const auto& [name, token] : config.named_tokens) {
+    const std::optional<std::string> piece = spelled_bytes(name, file.vocabulary.alphabet());
+    if (const auto id = piece ? file.vocabulary.find_piece(*piece) : std::nullopt) add(token, *id);
   }
 }
 

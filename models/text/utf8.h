@@ -7,6 +7,8 @@
 namespace longreach::models::utf8 {
 
 inline constexpr std::string_view kReplacement = "\xEF\xBF\xBD";
+// U+2581, which SentencePiece writes for a space.
+inline constexpr std::string_view kSpaceMark = "\xE2\x96\x81";
 
 enum class Status : std::uint8_t { kValid, kInvalid, kUnfinished };
 
