@@ -19,8 +19,6 @@ using Segments = std::vector<Segment>;
 
 constexpr std::string_view kBreak = "\n\n";
 constexpr std::int64_t kLeastReread = 64;
-// Room for the answer is planned, so a generous --max-tokens must not be taken at its word.
-constexpr std::int64_t kLongestAnswer = 32 << 10;
 // Some templates print the date. Today's, on the first page, would make every stored page useless tomorrow.
 // So the long context has 1 January 2025, at an hour when that is the date in nearly every time zone.
 constexpr std::time_t kFixedDate = 1'735'729'200;
@@ -93,9 +91,10 @@ Corpus::Parts::Parts(const Model::Parts& source, std::vector<Document> documents
   encoding = model.tokenizer.encode(segments);
 }
 
-std::int64_t Corpus::Parts::reread_budget(std::int64_t trained_length) const {
+std::int64_t reread_budget(const models::DecoderConfig& config, const ReaderOptions& options,
+                           std::int64_t trained_length) {
   // A larger model can tell more passages apart.
-  const std::int64_t usual = model.config.width < 2048 ? 1280 : 2048;
+  const std::int64_t usual = config.width < 2048 ? 1280 : kLargestDefaultReread;
   return options.reread.value_or(std::clamp(trained_length / 2, kLeastReread, usual));
 }
 
@@ -177,8 +176,9 @@ std::int64_t Corpus::tokens() const { return std::ssize(parts_->encoding.tokens)
 std::int64_t Corpus::tokens_needed(std::string_view question) const {
   // Breaks and words cut anew add to the passages, but not as much again. The budget leaves out the first
   // document's heading, so an empty passage brings that in.
-  const std::int64_t reread =
-      2 * std::min(parts_->reread_budget(std::numeric_limits<std::int64_t>::max()), tokens());
+  const std::int64_t reread = 2 * std::min(reread_budget(parts_->model.config, parts_->options,
+                                                         std::numeric_limits<std::int64_t>::max()),
+                                           tokens());
   const std::vector<Extent> empty_passage(parts_->extents.empty() ? 0 : 1);
   return tokens() + reread + std::ssize(parts_->reread_tokens(empty_passage, question)) +
          parts_->answer_limit(parts_->encode_question(question));

@@ -18,14 +18,16 @@ struct Question {
   std::int64_t end = 0;
 };
 
+// How many tokens an answer rereads, if it does.
+std::int64_t reread_budget(const models::DecoderConfig& config, const ReaderOptions& options,
+                           std::int64_t trained_length);
+
 // A prompt is the template's opening, the documents, the question, and the template's closing. All up to the
 // question is the same for every question, and is tokenized once.
 struct Corpus::Parts {
   Parts(const Model::Parts& source, std::vector<Document> documents, ReaderOptions reader_options);
 
   PromptMap map() const { return {text, encoding.offsets, extents}; }
-  // How many tokens an answer rereads, if it does.
-  std::int64_t reread_budget(std::int64_t trained_length) const;
 
   // What follows the documents. If there are none, that is the whole prompt.
   Question encode_question(std::string_view question) const;

@@ -86,10 +86,17 @@ Engine::Engine(const Model& model, const EngineOptions& options, std::int64_t to
 Engine::~Engine() = default;
 
 std::string Engine::describe() const {
-  return fmt::format("{}, {} weights", parts_->device->name(), name_of(parts_->plan.weight_type));
+  return fmt::format("{}, {} weights", parts_->device->name(), weight_type());
 }
 
 const std::string& Engine::device_reason() const { return parts_->device_reason; }
+
+AttentionOptions Engine::attention() const {
+  const auto& [mode, sinks, window, budget, dense_until, trained_length] = parts_->plan.settings;
+  return {mode, sinks, window, budget, dense_until, trained_length};
+}
+
+std::string Engine::weight_type() const { return name_of(parts_->plan.weight_type); }
 
 TierUse Engine::tier_use() const {
   const memory::TierStats stats = parts_->tiers.stats();

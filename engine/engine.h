@@ -37,6 +37,9 @@ class Engine {
   std::string describe() const;
   // Why that device, such as "it is the first GPU with room".
   const std::string& device_reason() const;
+  // With every length settled.
+  AttentionOptions attention() const;
+  std::string weight_type() const;
   TierUse tier_use() const;
 
   struct Parts;

@@ -53,9 +53,12 @@ struct EngineOptions {
   GpuOptions gpu;
 };
 
+// Room for the answer is planned, so a generous `max_tokens` must not be taken at its word.
+inline constexpr std::int64_t kLongestAnswer = 32 << 10;
+
 struct SamplingOptions {
-  std::int64_t max_tokens = 256;  // An answer ends at 32K in any case.
-  float temperature = 0;          // 0 is greedy.
+  std::int64_t max_tokens = 256;
+  float temperature = 0;  // 0 is greedy.
   float top_p = 1;
   std::int64_t top_k = 0;  // 0 is no limit.
   std::uint64_t seed = 0;

@@ -19,7 +19,7 @@ struct Reader::State {
   Engine& engine;
   const Corpus::Parts& corpus;
   const AttentionSettings& settings = engine.parts().plan.settings;
-  Context documents{engine};
+  Context documents{engine, corpus.options.attention};
   std::int64_t cached_tokens = 0;
 
   // The tokens that the question points to, best first.
@@ -34,7 +34,9 @@ struct Reader::State {
   }
 
   Reach reach_at(std::int64_t position) const {
-    return reach_of(settings, position / kernels::kPageTokens, Purpose::kScratch);
+    AttentionSettings own = settings;
+    own.mode = corpus.options.attention.value_or(settings.mode);
+    return reach_of(own, position / kernels::kPageTokens, Purpose::kScratch);
   }
 
   bool rereads(std::int64_t prompt_tokens) const {
@@ -61,6 +63,10 @@ struct Reader::State {
   }
 };
 
+std::int64_t reread_tokens(const Engine& engine, const ReaderOptions& options) {
+  return reread_budget(engine.parts().config, options, engine.parts().plan.settings.trained_length);
+}
+
 Reader::Reader(Engine& engine, const Corpus& corpus, const Observer& observer)
     : state_(new State{engine, corpus.parts()}) {
   const std::int64_t trained = state_->settings.trained_length;
@@ -74,7 +80,7 @@ Reader::Reader(Engine& engine, const Corpus& corpus, const Observer& observer)
     observer.warn(
         fmt::format("The text is past the trained length of {} tokens, and nothing is pruned, so nothing "
                     "will be reread. Add --reread {} for surer answers, with sources.",
-                    trained, corpus.parts().reread_budget(trained)));
+                    trained, reread_tokens(engine, corpus.parts().options)));
   }
   state_->cached_tokens =
       state_->documents.keep(corpus.parts().encoding.tokens, corpus.parts().input(), observer);
@@ -95,7 +101,7 @@ Answer Reader::ask(std::string_view question, const std::function<void(std::stri
   }
   const std::vector<std::int64_t> ranked = state_->search(question, encoded, observer);
   const std::vector<Extent> passages =
-      choose_passages(corpus.map(), ranked, corpus.reread_budget(state_->settings.trained_length));
+      choose_passages(corpus.map(), ranked, reread_tokens(state_->engine, corpus.options));
   for (const Extent& passage : passages) answer.sources.push_back(corpus.source_of(passage));
   const std::vector<Token> prompt =
       corpus.reread_tokens(reading_order(corpus.map(), passages, ranked), question);

@@ -44,7 +44,13 @@ struct ReaderOptions {
   SamplingOptions sampling;
   // A limit on the documents, a question and its answer together. The answer ends there.
   std::optional<std::int64_t> context_limit;
+  std::optional<AttentionMode> attention;  // Overrides the engine's.
 };
+
+inline constexpr std::int64_t kLargestDefaultReread = 2048;
+
+// How many tokens an answer reads again under these options, if it does.
+std::int64_t reread_tokens(const Engine& engine, const ReaderOptions& options);
 
 // Documents as the start of a prompt. It needs no weights, so its length can go into an Engine's plan. The
 // model must outlive it.

@@ -8,18 +8,16 @@
 
 #include "engine/context.h"
 #include "tools/commands.h"
-#include "tools/input.h"
 #include "tools/json.h"
 #include "tools/process.h"
 #include "tools/progress.h"
 #include "tools/quantity.h"
+#include "tools/sample_text.h"
 #include "tools/stopwatch.h"
 #include "tools/unicode.h"
 
 namespace longreach::tools {
 namespace {
-
-constexpr const char* kLicences = "/usr/share/common-licenses";
 
 struct Test {
   bool prefill;
@@ -46,25 +44,10 @@ std::vector<Test> list_tests(const BenchCommand& command) {
   return tests;
 }
 
-std::string read_licences(InputReader& input) {
-  std::set<std::filesystem::path> files;
-  std::error_code missing;
-  for (const auto& entry : std::filesystem::directory_iterator(kLicences, missing)) {
-    if (entry.is_regular_file() && !entry.is_symlink()) files.insert(entry.path());
-  }
-  if (files.empty()) {
-    throw std::runtime_error(fmt::format("there is no text in {}. Give one with --text FILE.", kLicences));
-  }
-  std::string text;
-  for (const std::filesystem::path& file : files) text += input.read(file).text;
-  return text;
-}
-
 void repeat_to(std::int64_t length, std::vector<Token>& tokens, Console& console) {
   const std::int64_t period = std::ssize(tokens);
+  note_if_repeated(period, length, console);
   if (period >= length) return;
-  console.note(fmt::format("The text has {} tokens, so it is repeated to reach {}.", format_count(period),
-                           format_count(length)));
   tokens.resize(length);
   for (std::int64_t i = period; i < length; ++i) tokens[i] = tokens[i - period];
 }
@@ -151,8 +134,7 @@ void run(const BenchCommand& command, Console& console) {
                     *command.context_limit));
   }
 
-  InputReader input(console, command.engine.ram_bytes);
-  const std::string text = command.text_file ? input.read(*command.text_file).text : read_licences(input);
+  const std::string text = read_sample_text(command.text_file, command.engine.ram_bytes, console);
   ProgressMeter meter(console);
   const Model model(command.model, meter.observer());
   std::vector<Token> tokens = model.tokenize(text);

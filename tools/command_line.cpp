@@ -1,6 +1,6 @@
 #include "tools/command_line.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
@@ -33,8 +33,7 @@ void add_output(CLI::App& app, bool& json, Verbosity& verbosity) {
   });
 }
 
-void add_answers(CLI::App& app, ReaderOptions& options) {
-  const Section answers{app, "Answers"};
+void add_answers(const Section& answers, ReaderOptions& options) {
   SamplingOptions& sampling = options.sampling;
   answers.value("--system", "TEXT", "The system prompt",
                 [&](Text text) { options.system = utf8_text(text); });
@@ -42,6 +41,9 @@ void add_answers(CLI::App& app, ReaderOptions& options) {
                 [&](Text text) { options.reread = count_between(text, 0); });
   answers.value("--max-tokens", "TOKENS", fmt::format("The longest answer (default {})", sampling.max_tokens),
                 [&](Text text) { sampling.max_tokens = count_between(text, 1); });
+}
+
+void add_sampling(const Section& answers, SamplingOptions& sampling) {
   answers.value("--temperature", "X", "0 (default) is greedy",
                 [&](Text text) { sampling.temperature = real_between(text, 0, 100); });
   answers.value("--top-p", "X", "Sample from this much of the probability", [&](Text text) {
@@ -67,7 +69,8 @@ CLI::App& add_command(CLI::App& app, AskCommand& command) {
       ->take_all();
   questions.value("--questions", "FILE", "One a line, or JSONL with \"question\"",
                   [&](Text text) { command.questions_file = not_empty(text); });
-  add_answers(ask, command.reader);
+  add_answers({ask, "Answers"}, command.reader);
+  add_sampling({ask, "Answers"}, command.reader.sampling);
   add_model(ask, command.model);
   add_engine(ask, command.engine, command.reader.context_limit);
   Section{ask, kMemoryHeading}.flag("--no-store", "Reuse nothing, and leave nothing behind",
@@ -140,6 +143,67 @@ CLI::App& add_command(CLI::App& app, BenchCommand& command) {
   add_engine(bench, command.engine, command.context_limit);
   Section{bench, kMemoryHeading}.idle_flag("--no-store", "Leave nothing behind, as always");
   return bench;
+}
+
+CLI::App& add_command(CLI::App& app, EvalCommand& command) {
+  CLI::App& eval =
+      *app.add_subcommand("eval", "Score generated questions on long texts, beside two baselines");
+  eval.footer(
+      "Example:\n  longreach eval --task single,multi-key --length 32K,128K --data book.txt --output "
+      "run.jsonl");
+  const Section tests{eval, "Tests"};
+  tests.value("--task", "LIST",
+              "all, or some of single (default), multi-key,\nmulti-value, multi-query, reworded, "
+              "tracking,\ncommon-words and frequent-words",
+              [&](Text text) {
+                command.tasks = text == "all" ? task_names() : split_list(text);
+                for (Text task : command.tasks) make_puzzle(task, 0, 0, 1);
+              });
+  tests.value("--length", "LIST", "Tokens of each text (default 16K)",
+              [&](Text text) { command.lengths = count_list(text, 1); });
+  tests.value("--limit", "N", "Questions for each task and length (default 50)",
+              [&](Text text) { command.limit = count_between(text, 1); });
+  tests.value("--per-text", "N", "Questions that share a text (default 25)",
+              [&](Text text) { command.per_text = count_between(text, 1, kMostProbes); });
+  tests.value("--data,--text", "FILE", "The prose (default: the system's licences)",
+              [&](Text text) { command.data_file = not_empty(text); });
+  tests.value("--seed", "N", "Of the facts and their places (default 0)",
+              [&](Text text) { command.seed = parse_unsigned(text); });
+  tests.value("--short-length", "TOKENS", "For the dense baseline (default 4K)",
+              [&](Text text) { command.short_length = count_between(text, 1); });
+  tests.flag("--no-baselines", "Score longreach alone", command.no_baselines);
+  const Section output{eval, "Output"};
+  output.value("--output", "FILE", "Predictions as JSONL. A run goes on from it",
+               [&](Text text) { command.output = not_empty(text); });
+  output.value("--svg", "FILE", "The grid as a picture", [&](Text text) { command.svg = not_empty(text); });
+  add_answers({eval, "Answers"}, command.reader);
+  add_model(eval, command.model);
+  add_engine(eval, command.engine, command.reader.context_limit);
+  const Section memory{eval, kMemoryHeading};
+  memory.idle_flag("--no-store", "Leave nothing behind, which is the default");
+  memory.flag("--keep", "Keep the texts in the store, to try other settings", command.keep);
+  eval.get_option("--keep")->excludes("--no-store");
+  return eval;
+}
+
+CLI::App& add_command(CLI::App& app, StressCommand& command) {
+  CLI::App& stress =
+      *app.add_subcommand("stress", "Plant facts in a long text, ask for them, and report the peaks");
+  stress.footer("Example:\n  longreach stress --length 280K --ram 2G");
+  const Section test{stress, "Test"};
+  test.value("--length", "TOKENS", "Of the text (default 200K)",
+             [&](Text text) { command.length = count_between(text, 1); });
+  test.value("--facts", "N", "1 to 25 (default 25)",
+             [&](Text text) { command.facts = count_between(text, 1, kMostProbes); });
+  test.value("--text", "FILE", "The prose (default: the system's licences)",
+             [&](Text text) { command.text_file = not_empty(text); });
+  test.value("--seed", "N", "Of the facts and their places (default 0)",
+             [&](Text text) { command.seed = parse_unsigned(text); });
+  add_answers({stress, "Answers"}, command.reader);
+  add_model(stress, command.model);
+  add_engine(stress, command.engine, command.reader.context_limit);
+  Section{stress, kMemoryHeading}.idle_flag("--no-store", "Leave nothing behind, as always");
+  return stress;
 }
 
 CLI::App& add_command(CLI::App& app, SelftestCommand& command) {
@@ -224,8 +288,8 @@ std::optional<Command> parse_command_line(std::vector<std::string> arguments, Co
   app.get_formatter()->label("SUBCOMMAND", "COMMAND");
 
   Verbosity verbosity;
-  Command commands[] = {AskCommand(),      PlanCommand(),  StoreCommand(),
-                        TokenizeCommand(), BenchCommand(), SelftestCommand()};
+  Command commands[] = {AskCommand(),   PlanCommand(), StoreCommand(),  TokenizeCommand(),
+                        BenchCommand(), EvalCommand(), StressCommand(), SelftestCommand()};
   const Command* chosen = nullptr;
   const CLI::App* chosen_app = nullptr;
   for (Command& command : commands) {
@@ -259,7 +323,7 @@ std::optional<Command> parse_command_line(std::vector<std::string> arguments, Co
     if (chosen != nullptr) throw wrong_usage(error.what(), chosen_app);
   }
   if (chosen == nullptr) {
-    throw wrong_usage("expected the command ask, plan, store, tokenize, bench or selftest" +
+    throw wrong_usage("expected the command ask, plan, store, tokenize, bench, eval, stress or selftest" +
                           (first.empty() ? "" : ", found '" + first + "'"),
                       nullptr);
   }

@@ -10,6 +10,7 @@
 #include "engine/options.h"
 #include "engine/reader.h"
 #include "tools/console.h"
+#include "tools/eval/tasks.h"
 
 namespace longreach::tools {
 
@@ -63,6 +64,35 @@ struct BenchCommand {
   bool json = false;
 };
 
+struct EvalCommand {
+  std::vector<std::string> tasks = {"single"};
+  std::vector<std::int64_t> lengths = {16 << 10};
+  std::int64_t limit = 50;  // Questions for each task and length.
+  std::int64_t per_text = kMostProbes;
+  std::optional<std::int64_t> short_length;
+  std::uint64_t seed = 0;
+  std::optional<std::string> data_file;
+  std::optional<std::filesystem::path> output;
+  std::optional<std::filesystem::path> svg;
+  std::string model = kDefaultModel;
+  EngineOptions engine;
+  ReaderOptions reader{.sampling = {.max_tokens = 128}};
+  bool no_baselines = false;
+  bool keep = false;
+  bool json = false;
+};
+
+struct StressCommand {
+  std::int64_t length = 200 << 10;
+  std::int64_t facts = kMostProbes;
+  std::uint64_t seed = 0;
+  std::optional<std::string> text_file;
+  std::string model = kDefaultModel;
+  EngineOptions engine;
+  ReaderOptions reader{.sampling = {.max_tokens = 48}};
+  bool json = false;
+};
+
 struct SelftestCommand {
   DeviceKind device = DeviceKind::kAuto;
   std::vector<int> gpus;
@@ -76,6 +106,8 @@ void run(const PlanCommand& command, Console& console);
 void run(const StoreCommand& command, Console& console);
 void run(const TokenizeCommand& command, Console& console);
 void run(const BenchCommand& command, Console& console);
+void run(const EvalCommand& command, Console& console);
+void run(const StressCommand& command, Console& console);
 void run(const SelftestCommand& command, Console& console);
 
 }  // namespace longreach::tools

@@ -40,7 +40,7 @@ Json Json::array(std::span<const std::int32_t> numbers) {
   return json;
 }
 
-Json Json::object(std::initializer_list<std::pair<std::string, Json>> members) {
+Json Json::object(const Members& members) {
   Json json;
   json.text_ = enclose('{', members, '}',
                        [](const auto& member) { return dump(member.first) + ": " + member.second.text_; });

@@ -2,11 +2,11 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <initializer_list>
 #include <span>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 namespace longreach::tools {
 
@@ -14,6 +14,8 @@ namespace longreach::tools {
 // printable ASCII, whatever went in: invalid UTF-8 becomes U+FFFD, and a number that is not finite, null.
 class Json {
  public:
+  using Members = std::vector<std::pair<std::string, Json>>;
+
   Json(std::nullptr_t);
   Json(bool value);
   Json(std::int64_t value);
@@ -23,7 +25,7 @@ class Json {
 
   static Json array(std::span<const Json> items);
   static Json array(std::span<const std::int32_t> numbers);
-  static Json object(std::initializer_list<std::pair<std::string, Json>> members);
+  static Json object(const Members& members);
 
   std::string line() const { return text_ + '\n'; }
 

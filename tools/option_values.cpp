@@ -39,9 +39,9 @@ std::vector<std::string> split_list(const std::string& text) {
   return items;
 }
 
-std::vector<std::int64_t> count_list(const std::string& text) {
+std::vector<std::int64_t> count_list(const std::string& text, std::int64_t least) {
   std::vector<std::int64_t> counts;
-  for (const std::string& item : split_list(text)) counts.push_back(count_between(item, 0));
+  for (const std::string& item : split_list(text)) counts.push_back(count_between(item, least));
   return counts;
 }
 

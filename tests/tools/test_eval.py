@@ -1,0 +1,96 @@
+"""`eval` and `stress`. The weights are synthetic, but for one short run of each on SmolLM2-135M."""
+
+import json
+from xml.etree import ElementTree
+
+import pytest
+
+
+@pytest.fixture
+def output(tmp_path):
+    return tmp_path / "run.jsonl"
+
+
+@pytest.fixture
+def evaluate(synthetic_model, diary, output):
+    options = "--task single,tracking --length 1500 --per-text 2 --max-tokens 6 --reread 256 --threads 1"
+    return ["eval", "-m", synthetic_model, "--data", diary(100), "--output", output, *options.split()]
+
+
+def answers(path):
+    records = [json.loads(line) for line in path.read_text(encoding="utf-8-sig").splitlines()[1:] if line]
+    return sorted((r["task"], r["method"], r["index"], r["question"], r["prediction"]) for r in records)
+
+
+def test_each_method_gets_each_question(longreach, evaluate, output, tmp_path):
+    picture = tmp_path / "grid.svg"
+    rows = longreach.json(*evaluate, "--limit", "3", "--svg", picture)
+    assert [(row["task"], row["asked"]) for row in rows] == [("single", 3), ("tracking", 3)]
+    settings, *records = map(json.loads, output.read_text().splitlines())
+    assert settings["settings"].items() >= {"window": 256, "reread": 256, "weights": "int8"}.items()
+    assert len(records) == 18
+    assert len({record["question"] for record in records}) == 6
+    for record in records:
+        least, most = {"longreach": (1500, 1600), "dense": (896, 1000), "bm25": (0, 400)}[record["method"]]
+        assert least <= record["context_tokens"] <= most
+    labels = [text.text for text in ElementTree.parse(picture).iter("{http://www.w3.org/2000/svg}text")]
+    assert "tracking at 1500" in labels
+    assert not list(longreach.store.rglob("*.kv"))
+
+
+def test_a_run_that_was_cut_off_goes_on_to_the_same_answers(longreach, evaluate, output):
+    table = longreach.run(*evaluate, "--limit", "3").stdout
+    expected = answers(output)
+    lines = output.read_text().splitlines()
+    output.write_bytes(("\ufeff" + "\r\n\r\n".join(lines[:5]) + "\r\n" + lines[5][:30]).encode())
+    assert longreach.run(*evaluate, "--limit", "3").stdout == table
+    assert answers(output) == expected
+    assert "by longreach" not in longreach.run(*evaluate, "--limit", "2").stderr
+
+
+def test_another_runs_file_is_left_alone(longreach, evaluate, output):
+    longreach.run(*evaluate, "--limit", "1", "--no-baselines")
+    before = output.read_bytes()
+    assert "its budget is 256, and this run's is 64" in longreach.error(*evaluate, "--budget", "64")
+    assert output.read_bytes() == before
+    output.write_text("My notes")
+    assert "line 1 is not one that eval writes" in longreach.error(*evaluate)
+    assert output.read_text() == "My notes"
+
+
+def test_a_real_model_is_scored_by_its_answers(longreach, model, diary, output):
+    options = ["--length", "300", "--limit", "3", "--per-text", "3", "--max-tokens", "24", "--no-baselines"]
+    (row,) = longreach.json("eval", "-m", model, "--data", diary(30), "--output", output, *options)
+    records = [json.loads(line) for line in output.read_text().splitlines()[1:]]
+    right = sum(record["answers"][0] in record["prediction"] for record in records)
+    assert right >= 2
+    assert row["score"] == pytest.approx(100 * right / 3)
+
+
+def test_stress_counts_right_answers(longreach, model, diary):
+    result = longreach.run("stress", "-m", model, "--text", diary(30), "--length", "300", "--facts", "3")
+    right = result.stdout.count("%  right  ")
+    assert right >= 2
+    assert f"{right} of 3 right" in result.stdout
+
+
+def test_stress_reports_its_peaks_and_leaves_nothing(longreach, synthetic_model):
+    command = [
+        "stress",
+        "-m",
+        synthetic_model,
+        "--facts",
+        "2",
+        "--max-tokens",
+        "2",
+        "--ram",
+        "90M",
+        "--length",
+    ]
+    (short,), (long,) = (longreach.json(*command, length) for length in ("30K", "60K"))
+    assert (long["asked"], long["correct"], len(long["ingest_rates"])) == (2, 0, 10)
+    assert 60 << 10 <= long["context_tokens"] < 62 << 10
+    assert long["ram_cache_bytes"] < long["peak_rss_bytes"] <= 90 << 20
+    assert long["disk_bytes"] > long["context_tokens"] * 1024
+    assert long["peak_mappings"] <= short["peak_mappings"] + 8
+    assert not [path for path in longreach.store.rglob("*") if path.is_file()]

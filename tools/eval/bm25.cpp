@@ -1,0 +1,69 @@
+#include "tools/eval/bm25.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <set>
+
+namespace longreach::tools {
+namespace {
+
+// About as long as the passages that the engine rereads.
+constexpr std::int64_t kPassageBytes = 256;
+// The usual constants.
+constexpr double kSaturation = 1.2;
+constexpr double kLengthWeight = 0.75;
+
+}  // namespace
+
+Bm25::Bm25(std::string_view text) {
+  for (std::int64_t begin = 0; begin < std::ssize(text);) {
+    const std::int64_t least = std::min(begin + kPassageBytes, std::ssize(text));
+    const std::int64_t end = std::max(least, widen_to_sentences(text, {begin, least}).end);
+    Passage passage{longreach::trim(text, {begin, end}).of(text)};
+    for_each_word(passage.text, [&](Extent word) {
+      std::vector<Posting>& postings = postings_[stemmer_.term_of(word.of(passage.text))];
+      if (postings.empty() || postings.back().passage != passages_.size())
+        postings.push_back({passages_.size()});
+      ++postings.back().uses;
+      ++passage.words;
+    });
+    passages_.push_back(passage);
+    mean_words_ += static_cast<double>(passage.words);
+    begin = end;
+  }
+  mean_words_ /= static_cast<double>(passages_.size());
+}
+
+std::vector<std::string_view> Bm25::search(std::string_view question, std::int64_t budget,
+                                           const CountTokens& count) {
+  std::set<std::string> terms;
+  for_each_word(question, [&](Extent word) { terms.insert(stemmer_.term_of(word.of(question))); });
+  std::vector<double> scores(passages_.size());
+  for (const std::string& term : terms) {
+    const auto found = postings_.find(term);
+    if (found == postings_.end()) continue;
+    const auto having = static_cast<double>(found->second.size());
+    const double rarity =
+        std::log(1 + (static_cast<double>(passages_.size()) - having + 0.5) / (having + 0.5));
+    for (const auto& [passage, uses] : found->second) {
+      const double length =
+          1 - kLengthWeight + kLengthWeight * static_cast<double>(passages_[passage].words) / mean_words_;
+      scores[passage] += rarity * static_cast<double>(uses) * (kSaturation + 1) /
+                         (static_cast<double>(uses) + kSaturation * length);
+    }
+  }
+  std::vector<std::size_t> order(passages_.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, [&](std::size_t a, std::size_t b) { return scores[a] > scores[b]; });
+
+  std::vector<std::string_view> best;
+  for (const std::size_t passage : order) {
+    if ((budget -= count(passages_[passage].text)) < 0) break;
+    best.push_back(passages_[passage].text);
+  }
+  std::ranges::reverse(best);
+  return best;
+}
+
+}  // namespace longreach::tools

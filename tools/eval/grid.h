@@ -1,0 +1,43 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "tools/eval/predictions.h"
+#include "tools/json.h"
+
+namespace longreach::tools {
+
+struct Mean {
+  double sum = 0;
+  std::int64_t count = 0;
+
+  void add(double value) {
+    sum += value;
+    ++count;
+  }
+  std::optional<double> percent() const {
+    return count > 0 ? std::optional(100 * sum / static_cast<double>(count)) : std::nullopt;
+  }
+};
+
+// The scores of one task at one length.
+struct GridRow {
+  static constexpr int kDepths = 5;
+
+  void add(const Trial& trial, const Mark& mark);
+
+  std::string task;
+  std::int64_t length = 0;
+  std::array<Mean, kDepths> by_depth;
+  Mean all, found, dense, bm25;
+};
+
+std::string to_markdown(std::span<const GridRow> rows);
+std::string to_svg(std::span<const GridRow> rows);
+Json to_json(const GridRow& row);
+
+}  // namespace longreach::tools

@@ -1,0 +1,105 @@
+#include "tools/eval/predictions.h"
+
+#include <fmt/core.h>
+#include <sys/file.h>
+
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <stdexcept>
+#include <utility>
+
+#include "tools/unicode.h"
+
+namespace longreach::tools {
+namespace {
+
+// Far above any answer with its question.
+constexpr std::size_t kLongestLine = 4 << 20;
+
+// Flat records need no more, and copying a deep one would overflow the stack.
+nlohmann::json parse(std::string_view line) {
+  const auto shallow = [](int depth, nlohmann::json::parse_event_t, nlohmann::json&) { return depth < 4; };
+  return nlohmann::json::parse(line, shallow, /*allow_exceptions=*/false);
+}
+
+}  // namespace
+
+Predictions::Predictions(const std::optional<std::filesystem::path>& file, const Json& settings) {
+  if (!file) return;
+  path_ = *file;
+  file_.reset(std::fopen(path_.c_str(), "ae"));
+  if (!file_) fail(fmt::format("it cannot be written: {}", std::strerror(errno)));
+  if (flock(fileno(file_.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    fail("another run is writing it");
+  if (!std::filesystem::is_regular_file(path_) || !read(settings))
+    append(Json::object({{"settings", settings}}));
+}
+
+const Mark* Predictions::find(const Trial& trial) const {
+  const auto found = marks_.find(trial);
+  return found != marks_.end() ? &found->second : nullptr;
+}
+
+void Predictions::add(const Trial& trial, const Mark& mark, const Json::Members& details) {
+  Json::Members fields{{"task", trial.task},
+                       {"method", trial.method},
+                       {"length", trial.length},
+                       {"index", trial.question},
+                       {"depth", mark.depth ? Json(*mark.depth) : Json(nullptr)},
+                       {"score", mark.score},
+                       {"found", mark.found}};
+  fields.insert(fields.end(), details.begin(), details.end());
+  append(Json::object(fields));
+  marks_[trial] = mark;
+}
+
+bool Predictions::read(const Json& settings) {
+  std::ifstream in(path_, std::ios::binary);
+  std::string buffer(kLongestLine, '\0');
+  bool started = false;
+  std::int64_t whole_bytes = 0;
+  for (std::int64_t number = 1; in.peek() != EOF; ++number) {
+    if (!in.getline(buffer.data(), std::ssize(buffer))) fail(fmt::format("line {} is too long", number));
+    const std::string_view line = trim(buffer.c_str());
+    const nlohmann::json record = parse(line);
+    if (started && in.eof() && record.is_discarded()) {
+      std::filesystem::resize_file(path_, whole_bytes);
+      break;
+    }
+    whole_bytes += in.gcount();
+    if (line.empty()) continue;
+    try {
+      if (std::exchange(started, true)) {
+        const nlohmann::json& depth = record.at("depth");
+        marks_[{record.at("task"), record.at("method"), record.at("length"), record.at("index")}] = {
+            record.at("score"), record.at("found"),
+            depth.is_null() ? std::nullopt : std::optional(depth.get<double>())};
+      } else {
+        const nlohmann::json wanted = parse(settings.line());
+        for (const auto& [key, value] : wanted.items()) {
+          if (const nlohmann::json& had = record.at("settings").at(key); had != value)
+            fail(fmt::format("its {} is {}, and this run's is {}", key, had.dump(), value.dump()));
+        }
+      }
+    } catch (const nlohmann::json::exception&) {
+      fail(fmt::format("line {} is not one that eval writes", number));
+    }
+    if (in.eof()) std::fputc('\n', file_.get());
+  }
+  return started;
+}
+
+void Predictions::append(const Json& record) const {
+  if (!file_) return;
+  if (std::fputs(record.line().c_str(), file_.get()) < 0 || std::fflush(file_.get()) != 0)
+    fail(fmt::format("it cannot be written: {}", std::strerror(errno)));
+}
+
+void Predictions::fail(std::string_view fault) const {
+  throw std::runtime_error(
+      fmt::format("{}: {}.\nGive another --output.", printable_line(path_.native()), printable_line(fault)));
+}
+
+}  // namespace longreach::tools

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <cstdio>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "tools/json.h"
+
+namespace longreach::tools {
+
+inline constexpr const char* kOurMethod = "longreach";
+inline constexpr const char* kDenseMethod = "dense";
+inline constexpr const char* kBm25Method = "bm25";
+
+// Which question was put, and how.
+struct Trial {
+  std::string task;
+  std::string method;
+  std::int64_t length = 0;
+  std::int64_t question = 0;  // Counted over the task's texts.
+
+  auto operator<=>(const Trial&) const = default;
+};
+
+struct Mark {
+  double score = 0;
+  double found = 0;  // The share of the answers that were in what the model read.
+  std::optional<double> depth;
+};
+
+// The marks of a run, and the JSONL file from which it can go on: a line of settings, and one for each
+// answer.
+class Predictions {
+ public:
+  // Reads `file` if it exists, and drops a last line that was cut short. Throws std::runtime_error if it is
+  // another kind of file, has other settings or is in use. With no file, nothing is written.
+  Predictions(const std::optional<std::filesystem::path>& file, const Json& settings);
+
+  const Mark* find(const Trial& trial) const;
+  // `details` are the line's other fields.
+  void add(const Trial& trial, const Mark& mark, const Json::Members& details);
+
+ private:
+  // Returns whether the file has its line of settings.
+  bool read(const Json& settings);
+  void append(const Json& record) const;
+  [[noreturn]] void fail(std::string_view fault) const;
+
+  std::filesystem::path path_;
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, std::fclose};
+  std::map<Trial, Mark> marks_;
+};
+
+}  // namespace longreach::tools
