@@ -13,9 +13,10 @@ using kernels::kPageTokens;
 constexpr std::int64_t kMaxBatchBlocks = 128;
 
 std::size_t first_with_same_rope(const models::DecoderConfig& config, std::size_t layer) {
-  return std::ranges::find(config.layers, config.layers[layer].rope_frequencies,
-                           &models::LayerConfig::rope_frequencies) -
-         config.layers.begin();
+  const auto same = [&own = config.layers[layer]](const models::LayerConfig& other) {
+    return other.rope_frequencies == own.rope_frequencies && other.rope_scale == own.rope_scale;
+  };
+  return std::ranges::find_if(config.layers, same) - config.layers.begin();
 }
 
 }  // namespace
@@ -27,9 +28,13 @@ AttentionSpace::AttentionSpace(const models::DecoderConfig& config, const Attent
   batch_blocks =
       std::clamp(kernels::round_up((settings.sinks + settings.budget) / kBlockTokens, kernels::kTileBlocks),
                  kernels::kTileBlocks, kMaxBatchBlocks);
-  // No distance exceeds the context, nor both the trained length and the fold.
-  const std::int64_t rope_pages =
-      1 + std::min(pages, std::max(settings.trained_length, settings.window + kPageTokens) / kPageTokens);
+  // No distance exceeds the context, nor all of the trained length, the fold and the sliding windows.
+  std::int64_t farthest = std::max(settings.trained_length, settings.window + kPageTokens);
+  for (const models::LayerConfig& layer : config.layers) {
+    sliding_windows.push_back(sliding_window_of(settings, layer.sliding_window));
+    farthest = std::max(farthest, kernels::round_up(sliding_windows.back().value_or(0), kPageTokens));
+  }
+  const std::int64_t rope_pages = 1 + std::min(pages, farthest / kPageTokens);
 
   kernels::HeadShape most;
   std::int64_t query_width = 0;
@@ -53,8 +58,8 @@ AttentionSpace::AttentionSpace(const models::DecoderConfig& config, const Attent
 void AttentionSpace::prepare(const models::DecoderConfig& config, kernels::Device& device) const {
   for (std::size_t i = 0; i < config.layers.size(); ++i) {
     if (first_with_same_rope(config, i) < i) continue;
-    const std::vector<float> table =
-        kernels::rope_table(config.layers[i].rope_frequencies, ropes[i].by_page.rows);
+    const std::vector<float> table = kernels::rope_table(config.layers[i].rope_frequencies,
+                                                         ropes[i].by_page.rows, config.layers[i].rope_scale);
     const float* from = table.data();
     for (const kernels::ConstMatrix& part : {ropes[i].by_token, ropes[i].by_page}) {
       copy_now(device, const_cast<float*>(part.data), from, part.rows * part.cols * sizeof(float));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "engine/reach.h"
@@ -24,7 +25,10 @@ struct AttentionSpace {
   std::int64_t window_blocks = 0;
   std::int64_t batch_blocks = 0;
 
-  std::vector<kernels::Rope> ropes;  // For each layer. Layers with the same frequencies share a table.
+  // For each layer. Layers with the same rope share a table.
+  std::vector<std::optional<std::int64_t>> sliding_windows;
+  std::vector<kernels::Rope> ropes;
+
   kernels::PartialAttention state;
   kernels::Matrix scores;
   std::int32_t* chosen = nullptr;

@@ -63,9 +63,13 @@ void AttentionStep::store(std::int64_t layer, kernels::ConstMatrix keys, kernels
 
 void AttentionStep::attend(std::int64_t layer, kernels::ConstMatrix rows, kernels::Matrix out) {
   kernels::Device& device = means_.device;
-  const Queries near{rows, means_.config.layers[layer].heads, means_.space.ropes[layer], sequence_.size};
+  const Queries near{.rows = rows,
+                     .heads = means_.config.layers[layer].heads,
+                     .rope = means_.space.ropes[layer],
+                     .first_position = sequence_.size,
+                     .sliding_window = means_.space.sliding_windows[layer]};
   Queries far = near;
-  far.fold = reach_.fold;
+  if (!near.sliding_window) far.fold = reach_.fold;
   const auto part = [&](kernels::Matrix whole, std::int64_t cols) {
     return whole.slice_rows(0, rows.rows).slice_cols(0, cols);
   };
@@ -73,7 +77,7 @@ void AttentionStep::attend(std::int64_t layer, kernels::ConstMatrix rows, kernel
                                part(means_.space.state.peak, near.heads.query_heads),
                                part(means_.space.state.total, near.heads.query_heads)};
 
-  if (reach_.selects() && !reuse_selection_) select(layer, far);
+  if (reach_.selects() && !reuse_selection_ && !near.sliding_window) select(layer, far);
 
   Blocks window = fetch_window(layer, rows.rows);
   Blocks old = fetch_old(layer, 0);
@@ -120,16 +124,24 @@ void AttentionStep::select(std::int64_t layer, Queries queries) {
   copy_now(means_.device, selection.data(), chosen.data, selection.size() * sizeof(std::int32_t));
 }
 
+std::optional<std::int64_t> AttentionStep::sliding_start(std::int64_t layer) const {
+  const std::optional<std::int64_t>& window = means_.space.sliding_windows[layer];
+  if (!window) return std::nullopt;
+  return first_block_within(*window, sequence_.size / kPageTokens);
+}
+
 AttentionStep::Blocks AttentionStep::fetch_window(std::int64_t layer, std::int64_t rows) {
-  const std::int64_t entries = kernels::ceil_div(sequence_.size + rows, kBlockTokens) - reach_.window_block;
-  return {*this, layer, entries,
-          [&](std::int64_t /*head*/, std::int64_t entry) { return reach_.window_block + entry; }};
+  const std::int64_t start = std::max(reach_.window_block, sliding_start(layer).value_or(0));
+  const std::int64_t entries = kernels::ceil_div(sequence_.size + rows, kBlockTokens) - start;
+  return {*this, layer, entries, [&](std::int64_t /*head*/, std::int64_t entry) { return start + entry; }};
 }
 
 AttentionStep::Blocks AttentionStep::fetch_old(std::int64_t layer, std::int64_t first) {
-  const std::int64_t entries =
-      std::clamp<std::int64_t>(reach_.sink_blocks + reach_.far_taken - first, 0, means_.space.batch_blocks);
+  const std::optional<std::int64_t> start = sliding_start(layer);
+  const std::int64_t all = start ? reach_.window_block - *start : reach_.sink_blocks + reach_.far_taken;
+  const std::int64_t entries = std::clamp<std::int64_t>(all - first, 0, means_.space.batch_blocks);
   return {*this, layer, entries, [&](std::int64_t head, std::int64_t entry) {
+            if (start) return *start + first + entry;
             const std::int64_t far = first + entry - reach_.sink_blocks;
             if (far < 0 || !reach_.selects()) return first + entry;
             return reach_.sink_blocks + sequence_.selections[layer][head * reach_.far_taken + far];

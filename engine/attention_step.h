@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 
 #include "engine/attention_space.h"
@@ -41,8 +42,11 @@ class AttentionStep final : public models::Attention {
   class Blocks;
 
   void select(std::int64_t layer, kernels::Queries queries);
+  // The first block that the layer's sliding window can reach, if it has one.
+  std::optional<std::int64_t> sliding_start(std::int64_t layer) const;
   Blocks fetch_window(std::int64_t layer, std::int64_t rows);
-  // The batch of sinks and far blocks that starts at entry `first`. Past their end, it is empty.
+  // The batch of sinks and far blocks that starts at entry `first`. Past their end, it is empty. For a
+  // sliding layer they are all the blocks from its start to the window.
   Blocks fetch_old(std::int64_t layer, std::int64_t first);
   // Visits `first` and each later batch, while the next one is read.
   void stream_old(std::int64_t layer, Blocks first, const std::function<void(kernels::BlockLists)>& visit);

@@ -14,9 +14,14 @@ storage::Digest fingerprint(const Engine::Parts& engine, const AttentionSettings
   const auto& [vocabulary, width, config_length, norm_epsilon, stored_type, layers, embedding_tensor,
                final_norm_tensor, head_tensor, stop_tokens] = engine.config;
   hasher.add(vocabulary, width, norm_epsilon);
-  for (const auto& [heads, mlp_width, rope_frequencies, tensors] : layers) {
+  for (const auto& [heads, mlp_width, rope_frequencies, rope_scale, sliding_window, tensors] : layers) {
     const auto& [query_heads, kv_heads, dim] = heads;
     hasher.add(query_heads, kv_heads, dim, mlp_width).add_bytes(std::as_bytes(std::span(rope_frequencies)));
+    // What Llama lacks is hashed only where it is used, so that a new feature keeps other models' pages.
+    if (rope_scale != 1) hasher.add("rope scale").add(rope_scale);
+    if (sliding_window) hasher.add("sliding window").add(*sliding_window);
+    if (!tensors.query_norm.empty()) hasher.add("head norms");
+    if (!tensors.grouped_query_key_value.empty()) hasher.add("grouped by KV head");
   }
   return hasher.digest();
 }

@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "kernels/blocks.h"
+#include "kernels/tensor.h"
 
 namespace longreach {
 namespace {
@@ -65,6 +66,16 @@ Reach reach_of(const AttentionSettings& settings, std::int64_t page, Purpose pur
   }
   if (!trained) reach.fold = settings.window + kPageTokens;
   return reach;
+}
+
+std::optional<std::int64_t> sliding_window_of(const AttentionSettings& settings,
+                                              std::optional<std::int64_t> configured) {
+  const std::int64_t unfolded = kernels::round_up(settings.trained_length, kPageTokens);
+  return configured && *configured < unfolded ? configured : std::nullopt;
+}
+
+std::int64_t first_block_within(std::int64_t sliding_window, std::int64_t page) {
+  return std::max<std::int64_t>(0, page - kernels::ceil_div(sliding_window - 1, kPageTokens)) * kPageBlocks;
 }
 
 }  // namespace longreach

@@ -42,4 +42,13 @@ struct Reach {
 // A pure function of the page's position: never of the context's length, nor of free memory.
 Reach reach_of(const AttentionSettings& settings, std::int64_t page, Purpose purpose);
 
+// A layer's sliding window, unless it hides nothing within the trained length. A layer that has one attends
+// to just that, at true distances, whatever the Reach.
+std::optional<std::int64_t> sliding_window_of(const AttentionSettings& settings,
+                                              std::optional<std::int64_t> configured);
+
+// The first block of the earliest page that a sliding window reaches from `page`. Counting whole pages keeps
+// the tiles, and so the bits, the same however the page's tokens are batched.
+std::int64_t first_block_within(std::int64_t sliding_window, std::int64_t page);
+
 }  // namespace longreach

@@ -4,18 +4,18 @@
 
 namespace longreach::kernels {
 
-std::vector<float> rope_table(std::span<const double> frequencies, std::int64_t pages) {
+std::vector<float> rope_table(std::span<const double> frequencies, std::int64_t pages, double scale) {
   std::vector<float> table;
   table.reserve((kPageTokens + pages) * 2 * frequencies.size());
-  const auto add_row = [&](std::int64_t position) {
+  const auto add_row = [&](std::int64_t position, double length) {
     const auto turns = static_cast<double>(position);
     for (const double frequency : frequencies)
-      table.push_back(static_cast<float>(std::cos(turns * frequency)));
+      table.push_back(static_cast<float>(length * std::cos(turns * frequency)));
     for (const double frequency : frequencies)
-      table.push_back(static_cast<float>(std::sin(turns * frequency)));
+      table.push_back(static_cast<float>(length * std::sin(turns * frequency)));
   };
-  for (std::int64_t token = 0; token < kPageTokens; ++token) add_row(token);
-  for (std::int64_t page = 0; page < pages; ++page) add_row(page * kPageTokens);
+  for (std::int64_t token = 0; token < kPageTokens; ++token) add_row(token, scale);
+  for (std::int64_t page = 0; page < pages; ++page) add_row(page * kPageTokens, 1);
   return table;
 }
 

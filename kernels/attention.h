@@ -17,8 +17,9 @@ struct Rope {
   ConstMatrix by_page;   // Row r turns by r pages.
 };
 
-// The host copy of a Rope's rows: `by_token`, then `pages` rows of `by_page`.
-std::vector<float> rope_table(std::span<const double> frequencies, std::int64_t pages);
+// The host copy of a Rope's rows: `by_token`, then `pages` rows of `by_page`. Each key and each query meets
+// `by_token` exactly once, so those rows also multiply them by `scale`.
+std::vector<float> rope_table(std::span<const double> frequencies, std::int64_t pages, double scale = 1);
 
 // Queries at consecutive positions, or `step` apart, before any rotation.
 struct Queries {
@@ -29,6 +30,8 @@ struct Queries {
   std::int64_t step = 1;
   // If set, every page seems to start this many positions back, wherever it really is.
   std::optional<std::int64_t> fold;
+  // If set, a query attends only to this many keys, of which its own is the last. Selection ignores it.
+  std::optional<std::int64_t> sliding_window;
 
   std::int64_t position(std::int64_t row) const { return first_position + row * step; }
 

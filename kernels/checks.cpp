@@ -56,6 +56,8 @@ Results rms_norm(Workbench& bench) {
   const Matrix out = bench.random(70, 581);
   const Matrix in = bench.random(out.rows, out.cols);
   bench.device().rms_norm(in, bench.random(1, out.cols).data, 0.01F, out);
+  const Matrix head = out.slice_cols(16, 80);
+  bench.device().rms_norm(head, bench.random(1, head.cols).data, 0.01F, head);
   return bench.download(out);
 }
 
@@ -127,6 +129,15 @@ void for_each_attention(Workbench& bench, const Visit& visit) {
       bench.device().attend(queries, far, state);
       visit(queries, far, state);
     }
+  }
+  // Sliding windows that leave a whole tile behind, and that end within a block.
+  const Workbench::Pages slid = bench.pages({3, 1, 16}, kTokens);
+  for (const auto& [rows, window] : {std::pair{1, 1}, {3, 45}, {20, 7}, {20, 100}}) {
+    Queries queries{bench.random(rows, slid.heads.query_width()), slid.heads, slid.rope, kTokens - rows};
+    queries.sliding_window = window;
+    const PartialAttention state = bench.state(queries);
+    bench.device().attend(queries, slid.lists(), state);
+    visit(queries, slid.lists(), state);
   }
   // A list longer than a GPU takes at once.
   constexpr std::int64_t kLong = 33 * kPageTokens + 40;

@@ -89,6 +89,7 @@ class Device : public Footprint {
 
   // out[r] = table[tokens[r]], with `tokens` on the host.
   virtual void embed(const Weights& table, std::span<const std::int32_t> tokens, Matrix out) = 0;
+  // `out` may be `in`.
   virtual void rms_norm(ConstMatrix in, const float* gain, float epsilon, Matrix out) = 0;
   // out = in * transpose(weights), or out += the same.
   virtual void matmul(ConstMatrix in, const Weights& weights, Matrix out, Write write) = 0;
@@ -118,7 +119,8 @@ class Device : public Footprint {
 
   // Makes `state` the result over no keys.
   virtual void reset(const PartialAttention& state) = 0;
-  // Merges into `state` the attention of each query to the listed keys that are not after it.
+  // Merges into `state` the attention of each query to the listed keys that are not after it, nor
+  // behind its sliding window.
   virtual void attend(const Queries& queries, BlockLists blocks, const PartialAttention& state) = 0;
   // out = values / total
   virtual void normalize(const PartialAttention& state, Matrix out) = 0;

@@ -112,11 +112,15 @@ void compute_logits(const RowRange& rows, std::span<const BlockRef> tile, Logits
           store(&logits.at[r][b * kBlockTokens + key + v * kLanes], sums[r][v]);
       }
     }
-    if (reference::visible_keys(tile[b], queries.first_position) == kBlockTokens) continue;
+    if (reference::visible_keys(tile[b], queries.first_position) == kBlockTokens &&
+        reference::passed_keys(queries, tile[b], rows.position(Rows - 1)) == 0) {
+      continue;
+    }
     for (int r = 0; r < Rows; ++r) {
+      constexpr float kUnseen = -std::numeric_limits<float>::infinity();
       float* block = &logits.at[r][b * kBlockTokens];
-      std::fill(block + reference::visible_keys(tile[b], rows.position(r)), block + kBlockTokens,
-                -std::numeric_limits<float>::infinity());
+      std::fill_n(block, reference::passed_keys(queries, tile[b], rows.position(r)), kUnseen);
+      std::fill(block + reference::visible_keys(tile[b], rows.position(r)), block + kBlockTokens, kUnseen);
     }
   }
 }

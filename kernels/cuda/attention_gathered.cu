@@ -63,7 +63,9 @@ __global__ void __launch_bounds__(kThreads) weigh(QueryRows queries, int entries
   const auto for_logits = [&](const auto& use) {
     in_batches<8>(
         0, entries, 1, [&](int entry) { return logits[entry * kLanes]; },
-        [&](int entry, float logit) { use(entry, starts[entry] <= last_start ? logit : -INFINITY); });
+        [&](int entry, float logit) {
+          use(entry, queries.sees(last_start - starts[entry]) ? logit : -INFINITY);
+        });
   };
 
   float peak = -FLT_MAX;
@@ -96,7 +98,9 @@ __global__ void __launch_bounds__(kThreads)
     const float peak = state.peak.row(row)[head];
     const std::int64_t last = queries.position(row) - start;
     float share = 0;
-    for (int token = 0; token < kLanes && token <= last; ++token) share += __expf(logits[token] - peak);
+    for (int token = 0; token < kLanes; ++token) {
+      if (queries.sees(last - token)) share += __expf(logits[token] - peak);
+    }
     share /= state.total.row(row)[head];
     // The state of a few rows comes from unrounded queries, so a huge logit may here lie well above its peak.
     if (share > 1) share = 1;

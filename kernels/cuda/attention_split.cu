@@ -29,11 +29,15 @@ __device__ __forceinline__ void accumulate(PerHead& sums, const PerHead factors,
   for (int h = 0; h < kHeads; ++h) sums.of[h] = fmaf(factors.of[h], x, sums.of[h]);
 }
 
-// A thread for each key.
+// A thread for each key. One that the row does not see gets minus infinity.
 __device__ __forceinline__ void find_logits(const QueryRows& queries, int row, const BlockRef& block,
                                             int visible, TileShared& tile) {
-  PerHead logits{};
-  if (lane() < visible) {
+  const bool seen =
+      lane() < visible && queries.sees(queries.position(row) - block.index * kBlockTokens - lane());
+  PerHead logits;
+#pragma unroll
+  for (int h = 0; h < kHeads; ++h) logits.of[h] = seen ? 0 : -INFINITY;
+  if (seen) {
     const TurnedKeys keys(queries, block, queries.position(row) / kPageTokens);
     const int half = queries.dim / 2;
 #pragma unroll 8
@@ -52,7 +56,7 @@ __device__ __forceinline__ float2 weigh(TileShared& tile) {
   float peak = -FLT_MAX;
 #pragma unroll
   for (int b = 0; b < kWarps; ++b) {
-    logits[b] = lane() < tile.visible[b] ? tile.weights[b * kLanes + lane()].of[warp()] : -INFINITY;
+    logits[b] = tile.weights[b * kLanes + lane()].of[warp()];
     peak = fmaxf(peak, logits[b]);
   }
   peak = over_warp(peak, Max());

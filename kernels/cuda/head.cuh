@@ -22,11 +22,17 @@ struct QueryRows {
         first_position(queries.first_position),
         step(queries.step),
         fold(queries.fold.value_or(-1)),
+        sliding_window(queries.sliding_window.value_or(INT64_MAX)),
         count(static_cast<int>(queries.rows.rows)),
         group(static_cast<int>(queries.heads.group())),
         dim(static_cast<int>(queries.heads.dim)) {}
 
   __device__ std::int64_t position(int row) const { return first_position + row * step; }
+
+  // Whether a query sees the key that lies this far before it. A negative distance wraps, and is too far.
+  __device__ bool sees(std::int64_t distance) const {
+    return static_cast<std::uint64_t>(distance) < static_cast<std::uint64_t>(sliding_window);
+  }
 
   // A pair of a query as it meets the keys of `page`, scaled so that a dot product is a logit.
   __device__ float2 pair(int row, int head, std::int64_t page, int i) const {
@@ -45,6 +51,7 @@ struct QueryRows {
   std::int64_t first_position;
   std::int64_t step;
   std::int64_t fold;  // Negative if there is none.
+  std::int64_t sliding_window;
   int count;
   int group;
   int dim;

@@ -16,7 +16,9 @@ void for_each_logit(const Queries& queries, std::int64_t row, std::int64_t head,
   HeadVector query;
   place_query(queries, row, head, block.index / kPageBlocks, query.data());
   const MatrixView<const Half> keys = block_keys(block.data, dim);
-  for (std::int64_t token = 0; token < visible_keys(block, queries.position(row)); ++token) {
+  const std::int64_t position = queries.position(row);
+  const std::int64_t end = visible_keys(block, position);
+  for (std::int64_t token = passed_keys(queries, block, position); token < end; ++token) {
     float logit = 0;
     for (std::int64_t c = 0; c < dim; ++c) logit += query[c] * from_half(keys.row(c)[token]);
     visit(token, logit);

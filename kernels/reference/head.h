@@ -43,6 +43,11 @@ inline std::int64_t visible_keys(const BlockRef& block, std::int64_t position) {
   return std::clamp<std::int64_t>(position + 1 - block.index * kBlockTokens, 0, kBlockTokens);
 }
 
+// How many of a block's keys lie behind the sliding window of the query at `position`.
+inline std::int64_t passed_keys(const Queries& queries, const BlockRef& block, std::int64_t position) {
+  return queries.sliding_window ? visible_keys(block, position - *queries.sliding_window) : 0;
+}
+
 inline MatrixView<Half> block_keys(std::byte* block, std::int64_t dim) {
   return {reinterpret_cast<Half*>(block), dim, kBlockTokens};
 }

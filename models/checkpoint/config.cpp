@@ -15,8 +15,10 @@ struct Family {
   DecoderConfig (*read)(const ConfigKeys&);
 };
 
-constexpr std::array kFamilies = {Family{"llama", "LlamaForCausalLM", read_llama},
-                                  Family{"qwen2", "Qwen2ForCausalLM", read_qwen2}};
+constexpr std::array kFamilies = {
+    Family{"llama", "LlamaForCausalLM", read_llama}, Family{"mistral", "MistralForCausalLM", read_mistral},
+    Family{"qwen2", "Qwen2ForCausalLM", read_qwen2}, Family{"qwen3", "Qwen3ForCausalLM", read_qwen3},
+    Family{"internlm2", "InternLM2ForCausalLM", read_internlm2}};
 
 // Either key may be absent, but neither may disagree: a classifier has the model_type of its family.
 const Family& find_family(const ConfigKeys& keys) {

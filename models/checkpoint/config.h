@@ -15,6 +15,9 @@ namespace longreach::models {
 struct LayerTensors {
   std::string attention_norm, query, key, value, output, mlp_norm, gate, up, down;
   std::string query_bias, key_bias, value_bias;  // All empty, or none.
+  std::string query_norm, key_norm;              // Gains that all the heads share. Both empty, or neither.
+  // If not empty, it stands for query, key and value: for each KV head, its queries, its key and its value.
+  std::string grouped_query_key_value;
 };
 
 // Each layer is described by itself, since families mix kinds of layer.
@@ -23,6 +26,9 @@ struct LayerConfig {
   std::int64_t mlp_width = 0;
   // Radians per position for each pair of channels (i, i + head_dim / 2), scaling applied.
   std::vector<double> rope_frequencies;
+  double rope_scale = 1;  // Multiplies both queries and keys.
+  // If set, a token attends only to this many tokens, of which it is the last.
+  std::optional<std::int64_t> sliding_window;
   LayerTensors tensors;
 };
 

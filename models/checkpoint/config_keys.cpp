@@ -61,6 +61,20 @@ std::int64_t ConfigKeys::size(std::string_view key, std::int64_t fallback, std::
   return value->get<std::int64_t>();
 }
 
+std::int64_t ConfigKeys::count(std::string_view key, std::int64_t fallback, std::int64_t most) const {
+  const json* value = find(key);
+  if (value == nullptr) return fallback;
+  if (!is_whole(*value, 0, most)) refuse(key, fmt::format("expected a whole number from 0 to {}", most));
+  return value->get<std::int64_t>();
+}
+
+double ConfigKeys::number(std::string_view key, double fallback) const {
+  const json* value = find(key);
+  if (value == nullptr) return fallback;
+  if (!value->is_number()) refuse(key, "expected a number");
+  return value->get<double>();
+}
+
 double ConfigKeys::positive(std::string_view key, std::optional<double> fallback) const {
   const json* value = find(key);
   if (value == nullptr && fallback) return *fallback;

@@ -26,6 +26,9 @@ class ConfigKeys {
   std::string text(std::string_view key, std::string_view fallback) const;
   // A whole number from 1 to `most`.
   std::int64_t size(std::string_view key, std::int64_t fallback, std::int64_t most) const;
+  // A whole number from 0 to `most`.
+  std::int64_t count(std::string_view key, std::int64_t fallback, std::int64_t most) const;
+  double number(std::string_view key, double fallback) const;
   // A number above 0 that a float can hold.
   double positive(std::string_view key, std::optional<double> fallback = std::nullopt) const;
 

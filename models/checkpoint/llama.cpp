@@ -26,7 +26,6 @@ DecoderConfig read_llama_like(const ConfigKeys& keys, const Fallbacks& fallbacks
   DecoderConfig config;
   config.vocabulary = keys.size("vocab_size", fallbacks.vocabulary, kMaxVocabulary);
   config.width = keys.size("hidden_size", 4096, kMaxWidth);
-  config.trained_length = keys.size("max_position_embeddings", fallbacks.trained_length, kMaxTrainedLength);
   config.norm_epsilon = static_cast<float>(keys.positive("rms_norm_eps", 1e-6));
   config.embedding_tensor = "model.embed_tokens.weight";
   config.final_norm_tensor = "model.norm.weight";
@@ -35,7 +34,12 @@ DecoderConfig read_llama_like(const ConfigKeys& keys, const Fallbacks& fallbacks
   LayerConfig layer;
   layer.heads = read_heads(keys, config.width, fallbacks);
   layer.mlp_width = keys.size("intermediate_size", fallbacks.mlp_width, kMaxWidth);
-  layer.rope_frequencies = read_rope(keys, layer.heads.dim, config.trained_length);
+  const std::int64_t positions =
+      keys.size("max_position_embeddings", fallbacks.trained_length, kMaxTrainedLength);
+  const RopeConfig rope = read_rope(keys, layer.heads.dim, positions);
+  layer.rope_frequencies = rope.frequencies;
+  layer.rope_scale = rope.scale;
+  config.trained_length = rope.trained_length;
   const std::int64_t layers = keys.size("num_hidden_layers", 32, kMaxLayers);
   for (std::int64_t index = 0; index < layers; ++index) {
     layer.tensors = layer_tensors(index);
@@ -48,7 +52,7 @@ DecoderConfig read_llama(const ConfigKeys& keys) {
   for (const char* bias : {"attention_bias", "mlp_bias"}) {
     if (keys.flag(bias, false)) keys.refuse(bias, "biases are not supported");
   }
-  refuse_sliding_windows(keys, true);
+  refuse_sliding_windows(keys);
   DecoderConfig config =
       read_llama_like(keys, {.vocabulary = 32000, .mlp_width = 11008, .trained_length = 2048});
   config.stop_tokens = {2};

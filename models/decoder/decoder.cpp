@@ -63,11 +63,16 @@ void Decoder::forward(Matrix rows, Attention& attention, Until until) {
     const Matrix query_key_value = projected.slice_cols(0, query_width + 2 * kv_width);
     device_.matmul(normed, layer.query_key_value, query_key_value, Write::kOverwrite);
     if (layer.query_key_value_bias != nullptr) device_.add_bias(layer.query_key_value_bias, query_key_value);
-    attention.store(i, projected.slice_cols(query_width, kv_width),
-                    projected.slice_cols(query_width + kv_width, kv_width));
+    const Matrix queries = projected.slice_cols(0, query_width);
+    const Matrix keys = projected.slice_cols(query_width, kv_width);
+    if (layer.query_norm != nullptr) {
+      norm_heads(queries, config_.layers[i].heads.dim, layer.query_norm);
+      norm_heads(keys, config_.layers[i].heads.dim, layer.key_norm);
+    }
+    attention.store(i, keys, projected.slice_cols(query_width + kv_width, kv_width));
     if (until == Until::kStored && i + 1 == layers) return;
     const Matrix attended = space_.attended.slice_rows(0, rows.rows).slice_cols(0, query_width);
-    attention.attend(i, projected.slice_cols(0, query_width), attended);
+    attention.attend(i, queries, attended);
     add_product(attended, layer.output, rows);
 
     device_.rms_norm(rows, layer.mlp_norm, config_.norm_epsilon, normed);
@@ -82,6 +87,15 @@ ConstMatrix Decoder::logits(ConstMatrix row) {
   device_.rms_norm(row, weights_.final_norm, config_.norm_epsilon, normed);
   device_.matmul(normed, weights_.head, space_.logits, Write::kOverwrite);
   return space_.logits;
+}
+
+void Decoder::norm_heads(Matrix rows, std::int64_t dim, const float* gain) {
+  // A view holds the heads of one token, or one head of all the tokens. Take whichever needs fewer calls.
+  const std::int64_t heads = rows.cols / dim;
+  for (std::int64_t i = 0; i < std::min(rows.rows, heads); ++i) {
+    const Matrix view = rows.rows < heads ? Matrix{rows.row(i), heads, dim} : rows.slice_cols(i * dim, dim);
+    device_.rms_norm(view, gain, config_.norm_epsilon, view);
+  }
 }
 
 void Decoder::add_product(ConstMatrix in, const kernels::Weights& weights, Matrix residual) {

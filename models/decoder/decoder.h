@@ -48,6 +48,8 @@ class Decoder {
   kernels::ConstMatrix logits(kernels::ConstMatrix row);
 
  private:
+  // Norms each head of `dim` channels, in place.
+  void norm_heads(kernels::Matrix rows, std::int64_t dim, const float* gain);
   // residual += in * weights, summed over the ranks.
   void add_product(kernels::ConstMatrix in, const kernels::Weights& weights, kernels::Matrix residual);
 

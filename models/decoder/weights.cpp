@@ -14,14 +14,35 @@ namespace {
 
 using kernels::DType;
 
-// A tensor of the checkpoint, and where it goes: into a vector, such as a norm's gain, or into some rows of a
-// matrix.
+// Rows of a tensor of the checkpoint, and where they go: into a vector, such as a norm's gain, which counts
+// as one row, or into some rows of a matrix.
 struct Part {
   const TensorInfo* tensor = nullptr;
   float* vector = nullptr;
   kernels::Weights matrix;
   std::int64_t first_row = 0;
+  std::int64_t rows = 1;
+  std::int64_t first_stored_row = 0;
+
+  std::int64_t row_bytes() const {
+    return tensor->bytes / (tensor->shape.size() == 1 ? 1 : tensor->shape[0]);
+  }
 };
+
+// Sorts rows that are grouped by KV head into all the queries, then the keys, then the values.
+void add_ungrouped(const TensorInfo& tensor, const kernels::HeadShape& heads, const kernels::Weights& matrix,
+                   std::vector<Part>& parts) {
+  std::int64_t stored_row = 0;
+  for (std::int64_t head = 0; head < heads.kv_heads; ++head) {
+    const auto take = [&](std::int64_t section, std::int64_t rows) {
+      parts.push_back({&tensor, nullptr, matrix, section + head * rows, rows, stored_row});
+      stored_row += rows;
+    };
+    take(0, heads.group() * heads.dim);
+    take(heads.query_width(), heads.dim);
+    take(heads.query_width() + heads.kv_width(), heads.dim);
+  }
+}
 
 std::vector<Part> list_parts(const DecoderConfig& config, const TensorFiles& tensors,
                              const DecoderWeights& weights) {
@@ -37,22 +58,33 @@ std::vector<Part> list_parts(const DecoderConfig& config, const TensorFiles& ten
   const auto stack = [&](const kernels::Weights& matrix, std::int64_t inputs, Sources sources) {
     std::int64_t first_row = 0;
     for (const auto& [name, rows] : sources) {
-      parts.push_back({&tensors.require(name, std::vector{rows, inputs}), nullptr, matrix, first_row});
+      parts.push_back({&tensors.require(name, std::vector{rows, inputs}), nullptr, matrix, first_row, rows});
       first_row += rows;
     }
   };
   stack(weights.embedding, config.width, {{config.embedding_tensor, config.vocabulary}});
   for (std::size_t i = 0; i < config.layers.size(); ++i) {
-    const auto& [heads, mlp_width, rope, names] = config.layers[i];
+    const auto& [heads, mlp_width, rope_frequencies, rope_scale, sliding_window, names] = config.layers[i];
     const LayerWeights& layer = weights.layers[i];
     join(layer.attention_norm, {{names.attention_norm, config.width}});
-    stack(
-        layer.query_key_value, config.width,
-        {{names.query, heads.query_width()}, {names.key, heads.kv_width()}, {names.value, heads.kv_width()}});
+    if (names.grouped_query_key_value.empty()) {
+      stack(layer.query_key_value, config.width,
+            {{names.query, heads.query_width()},
+             {names.key, heads.kv_width()},
+             {names.value, heads.kv_width()}});
+    } else {
+      const std::vector shape{heads.query_width() + 2 * heads.kv_width(), config.width};
+      add_ungrouped(tensors.require(names.grouped_query_key_value, shape), heads, layer.query_key_value,
+                    parts);
+    }
     if (!names.query_bias.empty()) {
       join(layer.query_key_value_bias, {{names.query_bias, heads.query_width()},
                                         {names.key_bias, heads.kv_width()},
                                         {names.value_bias, heads.kv_width()}});
+    }
+    if (!names.query_norm.empty()) {
+      join(layer.query_norm, {{names.query_norm, heads.dim}});
+      join(layer.key_norm, {{names.key_norm, heads.dim}});
     }
     stack(layer.output, heads.query_width(), {{names.output, config.width}});
     join(layer.mlp_norm, {{names.mlp_norm, config.width}});
@@ -85,10 +117,15 @@ DecoderWeights place_weights(const DecoderConfig& config, DType type, const kern
   DecoderWeights weights{.embedding = matrix(config.vocabulary, config.width)};
   for (const LayerConfig& layer : config.layers) {
     const std::int64_t projected = layer.heads.query_width() + 2 * layer.heads.kv_width();
+    const auto head_norm = [&] {
+      return layer.tensors.query_norm.empty() ? nullptr : arena.matrix(1, layer.heads.dim).data;
+    };
     weights.layers.push_back({
         .attention_norm = norm(),
         .query_key_value = matrix(projected, config.width),
         .query_key_value_bias = layer.tensors.query_bias.empty() ? nullptr : arena.matrix(1, projected).data,
+        .query_norm = head_norm(),
+        .key_norm = head_norm(),
         .output = matrix(config.width, layer.heads.query_width()),
         .mlp_norm = norm(),
         .gate_up = matrix(2 * layer.mlp_width, config.width),
@@ -126,19 +163,19 @@ void load_weights(const DecoderConfig& config, const TensorFiles& tensors, const
                   kernels::Device& device, const std::function<void(const Loaded&)>& report) {
   const std::vector<Part> parts = list_parts(config, tensors, weights);
   std::int64_t total = 0;
-  for (const Part& part : parts) total += part.tensor->bytes;
+  for (const Part& part : parts) total += part.rows * part.row_bytes();
   std::int64_t done = 0;
   std::vector<std::byte> buffer(kLoadBufferBytes);
   for (const Part& part : parts) {
     const TensorInfo& tensor = *part.tensor;
-    const std::int64_t rows = part.vector != nullptr ? 1 : tensor.shape[0];
-    const std::int64_t row_bytes = tensor.bytes / rows;
+    const std::int64_t rows = part.rows;
+    const std::int64_t row_bytes = part.row_bytes();
     const std::int64_t step = std::clamp<std::int64_t>(kLoadBufferBytes / row_bytes, 1, rows);
     if (std::ssize(buffer) < step * row_bytes) buffer.resize(step * row_bytes);
     for (std::int64_t row = 0; row < rows; row += step) {
       const std::int64_t count = std::min(step, rows - row);
       const std::span<std::byte> stored = std::span(buffer).first(count * row_bytes);
-      tensors.read(tensor, row * row_bytes, stored);
+      tensors.read(tensor, (part.first_stored_row + row) * row_bytes, stored);
       if (part.vector != nullptr) {
         load_vector(part, stored, device);
       } else {

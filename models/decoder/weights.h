@@ -15,6 +15,8 @@ struct LayerWeights {
   float* attention_norm = nullptr;
   kernels::Weights query_key_value;
   float* query_key_value_bias = nullptr;  // Null if there is none.
+  float* query_norm = nullptr;            // Both null if heads are not normed.
+  float* key_norm = nullptr;
   kernels::Weights output;
   float* mlp_norm = nullptr;
   kernels::Weights gate_up;

@@ -134,6 +134,22 @@ TEST_P(EveryDevice, AttendsARowAlikeInAnyBatchAndAnyCutOfTheList) {
   }
 }
 
+TEST_P(EveryDevice, ASlidingWindowHidesWhatTheListCouldHaveLeftOut) {
+  const HeadShape heads{3, 1, 32};
+  const Workbench::Pages pages = bench_.pages(heads, 2 * kPageTokens + 70);
+  Queries all{bench_.random(70, heads.query_width()), heads, pages.rope, 2 * kPageTokens};
+  all.sliding_window = 65;  // For the rows below, it starts a block.
+  const PartialAttention together = bench_.state(all);
+  device_->attend(all, pages.lists(), together);
+  for (const std::int64_t row : {0, 32, 64}) {
+    const Queries one{all.rows.slice_rows(row, 1), heads, pages.rope, all.position(row)};
+    const PartialAttention alone = bench_.state(one);
+    device_->attend(one, pages.lists().slice_cols(one.first_position / kBlockTokens - 2, 3), alone);
+    EXPECT_THAT(bench_.download(together.total.slice_rows(row, 1)),
+                testing::Pointwise(FloatNear(0.05), bench_.download(alone.total)));
+  }
+}
+
 TEST_P(EveryDevice, ALogitBeyondFloat16PicksItsValue) {
   const HeadShape heads{1, 1, 16};
   const Workbench::Pages pages = bench_.pages(heads, 40);

@@ -1,11 +1,20 @@
 """Checkpoints with synthetic weights, written by transformers and checked against it. "cuda" is emulated."""
 
+import json
 import shutil
 
 import pytest
 import torch
 from huggingface_hub import hf_hub_download
-from transformers import AttentionInterface, LlamaForCausalLM, Qwen2ForCausalLM
+from safetensors.torch import save_file
+from transformers import (
+    AttentionInterface,
+    AutoModelForCausalLM,
+    LlamaForCausalLM,
+    MistralForCausalLM,
+    Qwen2ForCausalLM,
+    Qwen3ForCausalLM,
+)
 
 VOCABULARY = 300
 
@@ -80,6 +89,132 @@ def test_qwen2(probe, checkpoint, isa):
     ids = random_ids(300)
     theirs = Qwen2ForCausalLM.from_pretrained(folder)(torch.tensor([ids])).logits[0]
     assert_close(probe.logits(folder, ids, isa=isa), theirs)
+
+
+def their_logits(folder, ids):
+    return AutoModelForCausalLM.from_pretrained(folder)(torch.tensor([ids])).logits[0]
+
+
+def assert_every_row_close(ours, theirs):
+    """On float32 weights. One key too many or too few in a sliding window fails it."""
+    assert (ours - theirs).abs().mean(-1).max() < 0.01 * theirs.std()
+
+
+def edit_config(folder, without=(), **changes):
+    config = json.loads((folder / "config.json").read_text())
+    kept = {key: value for key, value in config.items() if key not in without}
+    (folder / "config.json").write_text(json.dumps(kept | changes))
+
+
+EVERY_DEVICE = pytest.mark.parametrize("isa", ["reference", "auto", "cuda"])
+
+
+@EVERY_DEVICE
+def test_qwen3(probe, checkpoint, isa):
+    folder = checkpoint(family=Qwen3ForCausalLM)
+    ids = random_ids(259)  # The last chunk has fewer tokens than there are heads.
+    assert_every_row_close(probe.logits(folder, ids, isa=isa), their_logits(folder, ids))
+
+
+INTERNLM2_NAMES = {
+    "embed_tokens": "tok_embeddings",
+    "lm_head": "output",
+    "input_layernorm": "attention_norm",
+    "post_attention_layernorm": "ffn_norm",
+    "self_attn.o_proj": "attention.wo",
+    "mlp.gate_proj": "feed_forward.w1",
+    "mlp.up_proj": "feed_forward.w3",
+    "mlp.down_proj": "feed_forward.w2",
+}
+
+
+def rewrite_as_internlm2(folder):
+    llama = LlamaForCausalLM.from_pretrained(folder)
+    tensors = {}
+    for name, tensor in llama.state_dict().items():
+        for old, new in INTERNLM2_NAMES.items():
+            name = name.replace(old, new)
+        tensors[name] = tensor.clone()
+    for index in range(llama.config.num_hidden_layers):
+        parts = [tensors.pop(f"model.layers.{index}.self_attn.{part}_proj.weight") for part in "qkv"]
+        groups = [part.unflatten(0, (llama.config.num_key_value_heads, -1)) for part in parts]
+        tensors[f"model.layers.{index}.attention.wqkv.weight"] = torch.cat(groups, 1).flatten(0, 1)
+    for file in folder.glob("model*.safetensors*"):
+        file.unlink()
+    save_file(tensors, folder / "model.safetensors")
+    edit_config(folder, model_type="internlm2", architectures=["InternLM2ForCausalLM"], bias=False)
+
+
+@EVERY_DEVICE
+def test_internlm2_with_dynamic_rope(probe, checkpoint, isa):
+    rope = {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e6}
+    folder = checkpoint(num_attention_heads=6, head_dim=16, rope_parameters=rope)
+    ids = random_ids(100)
+    theirs = their_logits(folder, ids)
+    rewrite_as_internlm2(folder)
+    assert_every_row_close(probe.logits(folder, ids, isa=isa), theirs)
+
+
+@pytest.mark.parametrize(
+    ("isa", "options"),
+    [
+        ("reference", {}),
+        ("cuda", {}),
+        ("auto", {"beta_fast": 8, "beta_slow": 2, "truncate": False, "attention_factor": 0.8}),
+        (
+            "auto",
+            {"mscale": 2.0, "mscale_all_dim": 0.5, "factor": None, "original_max_position_embeddings": 64},
+        ),
+    ],
+)
+def test_yarn(probe, checkpoint, isa, options):
+    folder = checkpoint(family=Qwen2ForCausalLM, max_position_embeddings=256, head_dim=16)
+    yarn = {"type": "yarn", "factor": 4.0, "original_max_position_embeddings": 256} | options
+    edit_config(folder, without=["rope_parameters"], rope_theta=1e4, rope_scaling=yarn)
+    ids = random_ids(600 if yarn["factor"] else 256)
+    assert_every_row_close(probe.logits(folder, ids, isa=isa), their_logits(folder, ids))
+
+
+@pytest.mark.parametrize(
+    ("isa", "window"), [("reference", 7), ("auto", 7), ("cuda", 7), ("auto", 530), ("cuda", 530)]
+)
+def test_mistral_slides_whatever_the_budget_and_past_the_trained_length(probe, checkpoint, isa, window):
+    folder = checkpoint(
+        family=MistralForCausalLM, sliding_window=window, max_position_embeddings=600, head_dim=16
+    )
+    ids = random_ids(1027)  # The last chunk is short enough for the kernels that decode.
+    ours = probe.logits(folder, ids, isa=isa, ingested=768, reach=(256, 32))
+    assert_every_row_close(ours, their_logits(folder, ids)[768:])
+
+
+@pytest.mark.parametrize(
+    ("family", "layers"),
+    [
+        (Qwen2ForCausalLM, {"max_window_layers": 1}),
+        (Qwen3ForCausalLM, {"layer_types": ["sliding_attention", "full_attention"]}),
+        (MistralForCausalLM, {"layer_types": ["full_attention", "sliding_attention"]}),
+    ],
+)
+def test_only_some_layers_slide(probe, checkpoint, family, layers):
+    folder = checkpoint(family=family)
+    edit_config(folder, without=["layer_types"], use_sliding_window=True, sliding_window=20, **layers)
+    ids = random_ids(300)
+    assert_every_row_close(probe.logits(folder, ids), their_logits(folder, ids))
+
+
+def test_pages_are_not_reused_under_another_window_or_attention_factor(longreach, checkpoint):
+    rope = {"rope_type": "yarn", "factor": 2.0, "original_max_position_embeddings": 1024}
+    folder = checkpoint(family=MistralForCausalLM, vocab_size=49152, sliding_window=99, rope_parameters=rope)
+    text = folder / "text.txt"
+    text.write_text("word " * 300)
+
+    def cached_after(**changes):
+        edit_config(folder, **changes)
+        return longreach.json("ask", text, "-m", folder, "-q", "Why?", "--max-tokens", 1)[0]["cached_tokens"]
+
+    assert [cached_after(), cached_after()] == [0, 256]
+    assert cached_after(sliding_window=100) == 0
+    assert cached_after(rope_parameters=rope | {"attention_factor": 1.5}) == 0
 
 
 TRAINED, WINDOW, PAGE, SINKS = 768, 256, 256, 32

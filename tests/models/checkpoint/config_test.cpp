@@ -2,6 +2,10 @@
 
 #include <gmock/gmock.h>
 
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "models/json_file.h"
 #include "tests/models/checkpoint/refusal.h"
 #include "tests/support/temp_dir.h"
 
@@ -9,7 +13,9 @@ namespace longreach::models {
 namespace {
 
 using test::refusal;
+using ::testing::Each;
 using ::testing::ElementsAre;
+using ::testing::FieldsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 
@@ -73,8 +79,81 @@ TEST(Config, Qwen2HasBiasesAndAnInactiveWindow) {
   EXPECT_EQ(config.trained_length, 32768);
   EXPECT_THAT(config.stop_tokens, IsEmpty());
   EXPECT_EQ(config.layers.at(5).tensors.key_bias, "model.layers.5.self_attn.k_proj.bias");
-  EXPECT_THAT(refusal([] { read_text(R"({"model_type": "qwen2", "use_sliding_window": true})"); }),
-              HasSubstr("use_sliding_window is true"));
+  EXPECT_FALSE(config.layers.back().sliding_window);
+}
+
+// Those of a model of three layers, with 0 for none.
+std::vector<std::int64_t> windows(const std::string& type, const std::string& keys) {
+  std::vector<std::int64_t> found;
+  const DecoderConfig config =
+      read_text(R"({"num_hidden_layers": 3, "model_type": ")" + type + "\", " + keys + "}");
+  found.reserve(config.layers.size());
+  for (const LayerConfig& layer : config.layers) found.push_back(layer.sliding_window.value_or(0));
+  return found;
+}
+
+TEST(Config, SlidingWindowsGoToTheLayersThatTransformersGivesThem) {
+  EXPECT_THAT(windows("mistral", R"("head_dim": 128)"), Each(4096));
+  EXPECT_THAT(windows("mistral", R"("sliding_window": null)"), Each(0));
+  const std::string on = R"("use_sliding_window": true, "sliding_window": 9, )";
+  const std::string types = R"("layer_types": ["sliding_attention", "full_attention", "sliding_attention"])";
+  for (const char* type : {"qwen2", "qwen3"}) {
+    EXPECT_THAT(windows(type, on + R"("max_window_layers": 0)"), Each(9));
+    EXPECT_THAT(windows(type, on + R"("max_window_layers": 2)"), ElementsAre(0, 0, 9));
+    EXPECT_THAT(windows(type, on + R"("max_window_layers": 70)"), Each(0));
+    EXPECT_THAT(windows(type, on + types), ElementsAre(9, 0, 9));
+    EXPECT_THAT(refusal([&] { windows(type, types); }), HasSubstr("use_sliding_window is not set"));
+  }
+}
+
+TEST(Config, EachFamilyRefusesByName) {
+  const std::array<const char*, 3> cases[] = {
+      {"mistral", R"("sliding_window": 0)", "sliding_window is 0"},
+      {"mistral", R"("layer_types": ["full_attention"])", "one for each of the 3 layers"},
+      {"qwen2", R"("use_sliding_window": true, "max_window_layers": -1)", "max_window_layers is -1"},
+      {"qwen3", R"("layer_types": ["full_attention", "full_attention", "linear_attention"])", "only full_"},
+      {"qwen3", R"("attention_bias": true)", "attention_bias is true"},
+      {"internlm2", R"("head_dim": 128)", "bias is not set"},
+      {"internlm2", R"("bias": false, "sliding_window": 9)", "sliding_window is 9"},
+  };
+  for (const auto& item : cases) EXPECT_THAT(refusal([&] { windows(item[0], item[1]); }), HasSubstr(item[2]));
+}
+
+TEST(Config, Qwen3HeadsDoNotFollowFromTheWidth) {
+  const DecoderConfig config = read_text(R"({"model_type": "qwen3", "hidden_size": 1000})");
+  EXPECT_EQ(config.layers.at(5).heads.dim, 128);
+  EXPECT_EQ(config.layers.at(5).tensors.key_norm, "model.layers.5.self_attn.k_norm.weight");
+}
+
+TEST(Config, ReadsPublishedConfigs) {
+  const std::filesystem::path folder = std::filesystem::path(LONGREACH_SHARED_DATA) / "checkpoints";
+  if (!std::filesystem::exists(folder)) GTEST_SKIP() << "published configs are not at " << folder;
+  struct Published {
+    const char* name;
+    std::int64_t layers, width, query_heads, kv_heads, mlp_width, vocabulary, trained_length;
+    const char* head_tensor;
+  };
+  const Published models[] = {
+      {"Mistral-7B-Instruct-v0.2", 32, 4096, 32, 8, 14336, 32000, 32768, "lm_head.weight"},
+      {"Qwen3", 36, 2560, 32, 8, 9728, 151936, 40960, "model.embed_tokens.weight"},
+      {"InternVL2-2B", 24, 2048, 16, 8, 8192, 92553, 32768, "output.weight"},
+      {"InternVL-Chat-V1-5", 48, 6144, 48, 8, 16384, 92553, 32768, "output.weight"},
+  };
+  for (const Published& model : models) {
+    SCOPED_TRACE(model.name);
+    const nlohmann::json file = read_json(folder / model.name / "config.json");
+    const DecoderConfig config = read_text(file.value("llm_config", file).dump());
+    ASSERT_EQ(std::ssize(config.layers), model.layers);
+    EXPECT_EQ(config.width, model.width);
+    EXPECT_EQ(config.vocabulary, model.vocabulary);
+    EXPECT_EQ(config.trained_length, model.trained_length);
+    EXPECT_EQ(config.head_tensor, model.head_tensor);
+    const LayerConfig& layer = config.layers.back();
+    EXPECT_THAT(layer.heads, FieldsAre(model.query_heads, model.kv_heads, 128));
+    EXPECT_EQ(layer.mlp_width, model.mlp_width);
+    EXPECT_DOUBLE_EQ(layer.rope_frequencies.at(32), 1e-3);  // All have a theta of a million.
+    EXPECT_FALSE(layer.sliding_window);
+  }
 }
 
 TEST(Config, StopTokensComeFromBothFiles) {
@@ -110,11 +189,39 @@ TEST(Rope, Llama3MatchesTransformersInEverySpelling) {
   expect_rope(R"("rope_parameters": {"rope_theta": 5e5, )" + scaling, expected);
 }
 
+TEST(Rope, YarnMatchesTransformersInEverySpelling) {
+  const std::vector<double> expected = {1,          0.1939228,    0.03760603,   0.007292665,
+                                        0.00106066, 0.0001371241, 1.329574e-05, 2.578346e-06};
+  const std::string scaling = R"("factor": 4, "original_max_position_embeddings": 32768})";
+  expect_rope(R"("rope_theta": 5e5, "rope_scaling": {"type": "yarn", )" + scaling, expected);
+  expect_rope(R"("rope_parameters": {"rope_theta": 5e5, "rope_type": "yarn", )" + scaling, expected);
+
+  const DecoderConfig config =
+      read_llama(R"("max_position_embeddings": 40960, "rope_scaling": {"type": "yarn", )" + scaling);
+  EXPECT_EQ(config.trained_length, 131072);
+  EXPECT_NEAR(config.layers[0].rope_scale, 1.1386294, 1e-6);
+}
+
+TEST(Rope, DynamicScalesNeitherTheFrequenciesNorTheTrainedLength) {
+  const DecoderConfig plain = read_llama(R"("rope_theta": 5e5)");
+  for (const char* keys :
+       {R"("rope_theta": 5e5, "rope_scaling": {"type": "dynamic", "factor": 2})",
+        R"("rope_parameters": {"rope_type": "dynamic", "factor": 2, "rope_theta": 5e5})"}) {
+    const DecoderConfig config = read_llama(keys);
+    EXPECT_EQ(config.layers[0].rope_frequencies, plain.layers[0].rope_frequencies);
+    EXPECT_EQ(config.trained_length, plain.trained_length);
+  }
+}
+
 TEST(Config, RefusesByName) {
   const std::pair<const char*, const char*> cases[] = {
       {R"("architectures": ["LlamaForSequenceClassification"])", "architectures is [\"LlamaForSequence"},
-      {R"("rope_scaling": {"type": "dynamic", "factor": 2})", "rope_scaling.type is \"dynamic\""},
-      {R"("rope_parameters": {"rope_type": "yarn"})", "rope_parameters.rope_type is \"yarn\""},
+      {R"("rope_scaling": {"type": "longrope", "factor": 2})", "rope_scaling.type is \"longrope\""},
+      {R"("rope_scaling": {"type": "dynamic"})", "rope_scaling.factor is not set"},
+      {R"("rope_theta": 1, "rope_scaling": {"type": "yarn", "factor": 2})", "rope_theta is 1"},
+      {R"("rope_parameters": {"sliding_attention": {"rope_theta": 1e6}})",
+       "rope_parameters.sliding_attention"},
+      {R"("rope_parameters": {"rope_type": "yarn"})", "rope_parameters.factor is not set"},
       {R"("rope_parameters": {"rope_type": "linear"})", "rope_parameters.factor is not set"},
       {R"("rope_parameters": {"full_attention": {"rope_theta": 1e6}})", "rope_parameters.full_attention"},
       {R"("rope_parameters": {"partial_rotary_factor": 0.5})", "partial_rotary_factor is 0.5"},
