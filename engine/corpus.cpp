@@ -39,6 +39,8 @@ std::pair<Segments, Segments> frame_of(const models::ChatTemplate& chat,
     Segments opening(rendered.begin(), segment.base());
     Segments closing(segment.base() - 1, rendered.end());
     opening.back().text.resize(at);
+    // A tokenizer takes a list that starts with a user's text to go on from another.
+    opening.insert(opening.begin(), {"", true});
     closing.front().text.erase(0, at + kMark.size());
     return {opening, closing};
   }

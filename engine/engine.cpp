@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <stdexcept>
 
 #include "engine/device_choice.h"
@@ -25,6 +26,18 @@ std::int64_t sketch_run(const memory::TierSizes& sizes) {
   return std::clamp<std::int64_t>(slots / memory::kMinSketchSlots, 1, kMaxSketchRun);
 }
 
+models::DecoderConfig with_rope(models::DecoderConfig config, const RopeOptions& rope) {
+  if (!(rope.base.value_or(1) >= 1 && rope.scale > 0))
+    throw std::invalid_argument("The rope's base must be 1 or more, and its scale above 0.");
+  for (models::LayerConfig& layer : config.layers) {
+    for (std::int64_t pair = 0; double& frequency : layer.rope_frequencies) {
+      if (rope.base) frequency = std::pow(*rope.base, -2.0 * pair++ / layer.heads.dim);
+      frequency *= rope.scale;
+    }
+  }
+  return config;
+}
+
 // A store that is too new, or cannot be written, is refused before the download.
 void try_store(const std::filesystem::path& path) {
   try {
@@ -39,9 +52,9 @@ void try_store(const std::filesystem::path& path) {
 
 }  // namespace
 
-Engine::Parts::Parts(const models::DecoderConfig& decoder_config, std::unique_ptr<kernels::Device> opened,
+Engine::Parts::Parts(models::DecoderConfig decoder_config, std::unique_ptr<kernels::Device> opened,
                      Plan settled, const std::filesystem::path& store, const Observer& observer)
-    : config(decoder_config),
+    : config(std::move(decoder_config)),
       device(std::move(opened)),
       plan(std::move(settled)),
       folder(store),
@@ -55,7 +68,7 @@ Engine::Parts::Parts(const models::DecoderConfig& decoder_config, std::unique_pt
 
 Engine::Engine(const Model& model, const EngineOptions& options, std::int64_t tokens,
                const Observer& observer) {
-  const models::DecoderConfig& config = model.parts().config;
+  const models::DecoderConfig config = with_rope(model.parts().config, options.rope);
   auto [device, reason, job] =
       choose_device({&config, config.stored_type.value_or(kernels::DType::kBF16), options, tokens}, observer);
 

@@ -13,10 +13,10 @@
 namespace longreach {
 
 struct Engine::Parts {
-  Parts(const models::DecoderConfig& decoder_config, std::unique_ptr<kernels::Device> opened, Plan settled,
+  Parts(models::DecoderConfig decoder_config, std::unique_ptr<kernels::Device> opened, Plan settled,
         const std::filesystem::path& store, const Observer& observer);
 
-  const models::DecoderConfig& config;
+  const models::DecoderConfig config;
   std::unique_ptr<kernels::Device> device;
   std::string device_reason;
   Plan plan;

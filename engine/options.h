@@ -22,6 +22,12 @@ struct AttentionOptions {
   std::optional<std::int64_t> trained_length;
 };
 
+// Changes to the checkpoint's rotation of positions.
+struct RopeOptions {
+  std::optional<double> base;  // Replaces its frequencies, scaled or not, by the plain ones of this base.
+  double scale = 1;            // Multiplies every distance.
+};
+
 // The unit in which lmdeploy counts its cache.
 inline constexpr std::int64_t kCacheEntryTokens = 64;
 
@@ -51,6 +57,7 @@ struct EngineOptions {
   std::int64_t kept_tokens = 0;
   DeviceKind device = DeviceKind::kAuto;  // The first GPU with room, else the CPU.
   GpuOptions gpu;
+  RopeOptions rope;
 };
 
 // Room for the answer is planned, so a generous `max_tokens` must not be taken at its word.

@@ -1,12 +1,12 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(spdlog REQUIRED)
-pkg_check_modules(TOOLS_TEXT REQUIRED IMPORTED_TARGET libutf8proc uchardet)
+pkg_check_modules(TOOLS_TEXT REQUIRED IMPORTED_TARGET libutf8proc uchardet yaml-cpp)
 
 longreach_library(tools
-  ask.cpp bench.cpp command_line.cpp console.cpp encoding.cpp engine_options.cpp file_format.cpp input.cpp
-  json.cpp option_values.cpp plan.cpp process.cpp progress.cpp quantity.cpp questions.cpp sample_text.cpp
-  selftest.cpp sources.cpp store.cpp tokenize.cpp unicode.cpp
+  ask.cpp bench.cpp command_line.cpp console.cpp encoding.cpp engine_options.cpp file_format.cpp
+  infllm_config.cpp input.cpp json.cpp option_values.cpp plan.cpp process.cpp progress.cpp quantity.cpp
+  questions.cpp sample_text.cpp selftest.cpp sources.cpp store.cpp tokenize.cpp unicode.cpp
   eval/bm25.cpp eval/eval.cpp eval/grid.cpp eval/haystack.cpp eval/predictions.cpp eval/stress.cpp
   eval/tasks.cpp)
 target_link_libraries(longreach_tools

@@ -8,6 +8,8 @@
 #include <algorithm>
 
 #include "tools/engine_options.h"
+#include "tools/infllm_config.h"
+#include "tools/input.h"
 #include "tools/option_values.h"
 #include "tools/process.h"
 #include "tools/quantity.h"
@@ -253,6 +255,25 @@ std::invalid_argument wrong_usage(std::string_view fault, const CLI::App* comman
                                            command != nullptr ? command->get_name() + " " : ""));
 }
 
+// Gives the options that the command line left out the values of the file that it names, if any.
+void apply_config(CLI::App& command, Console& console) {
+  const CLI::Option* file = command.get_option_no_throw(kConfigOption);
+  if (file == nullptr || file->count() == 0) return;
+  const Document document = InputReader(console).read(file->results().front());
+  try {
+    const InfLlmConfig config = read_infllm_config(document);
+    for (const auto& [name, value] : config.options) {
+      if (CLI::Option* option = command.get_option(name); option->count() == 0)
+        option->add_result(value)->run_callback();
+    }
+    console.note(printable_line(config.note));
+  } catch (const CLI::ParseError& error) {
+    throw wrong_usage(fmt::format("{}: {}", document.name, error.what()), &command);
+  } catch (const std::invalid_argument& error) {
+    throw wrong_usage(error.what(), &command);
+  }
+}
+
 }  // namespace
 
 CLI::Option* Section::value(Text names, Text kind, Text help, const std::function<void(Text)>& take) const {
@@ -291,7 +312,7 @@ std::optional<Command> parse_command_line(std::vector<std::string> arguments, Co
   Command commands[] = {AskCommand(),   PlanCommand(), StoreCommand(),  TokenizeCommand(),
                         BenchCommand(), EvalCommand(), StressCommand(), SelftestCommand()};
   const Command* chosen = nullptr;
-  const CLI::App* chosen_app = nullptr;
+  CLI::App* chosen_app = nullptr;
   for (Command& command : commands) {
     std::visit(
         [&](auto& options) {
@@ -329,6 +350,7 @@ std::optional<Command> parse_command_line(std::vector<std::string> arguments, Co
   }
   console.configure(verbosity.level.value_or(verbosity.quiet ? LogLevel::kWarning : LogLevel::kInfo),
                     verbosity.quiet);
+  apply_config(*chosen_app, console);
   warn_of_idle_options(*chosen_app, *chosen, console);
   return *chosen;
 }

@@ -28,9 +28,18 @@ void set_cache_entries(Text text, GpuOptions& gpu) {
   }
 }
 
+void add_rope(const Section& section, RopeOptions& rope) {
+  section.value("--rope-base", "X", "In place of the checkpoint's rope",
+                [&](Text text) { rope.base = real_between(text, 1, 1e30); });
+  section.value("--rope-scale", "X", "Multiplies every distance",
+                [&](Text text) { rope.scale = real_between(text, 1e-6, 1e6); });
+}
+
 void add_other_engines(CLI::App& app, EngineOptions& options, std::optional<std::int64_t>& context_limit) {
   using enum WeightFormat;
-  const Section others{app, "As in lmdeploy and vLLM"};
+  const Section others{app, "As in InfLLM, lmdeploy and vLLM"};
+  // It is read once all else is parsed, since the command line has the last word.
+  others.value(kConfigOption, "FILE", "One of InfLLM's YAML files", not_empty);
   others.value(
       "--cache-max-entry-count", "X",
       "The GPU's cache, as a share of what is free after the\nweights, or from 1 on, in entries of 64 tokens",
@@ -118,6 +127,7 @@ void add_engine(CLI::App& app, EngineOptions& options, std::optional<std::int64_
                [&](Text text) { options.ram_bytes = size_cap(text); });
   memory.value("--disk", "SIZE", "Cap on the store", [&](Text text) { options.disk_bytes = size_cap(text); });
   add_store(memory, options.store);
+  add_rope(model, options.rope);
   add_attention(app, options.attention);
   add_other_engines(app, options, context_limit);
 

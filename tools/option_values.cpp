@@ -45,8 +45,8 @@ std::vector<std::int64_t> count_list(const std::string& text, std::int64_t least
   return counts;
 }
 
-float real_between(const std::string& text, double least, double most) {
-  return static_cast<float>(between(parse_real(text), least, most, text));
+double real_between(const std::string& text, double least, double most) {
+  return between(parse_real(text), least, most, text);
 }
 
 std::int64_t size_cap(const std::string& text) {

@@ -21,7 +21,7 @@ std::int64_t count_between(const std::string& text, std::int64_t least, std::int
 std::vector<std::string> split_list(const std::string& text);
 // Token counts, separated by commas.
 std::vector<std::int64_t> count_list(const std::string& text, std::int64_t least = 0);
-float real_between(const std::string& text, double least, double most);
+double real_between(const std::string& text, double least, double most);
 std::int64_t size_cap(const std::string& text);
 std::string_view not_empty(std::string_view text);
 std::string_view utf8_text(std::string_view text);

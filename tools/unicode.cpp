@@ -63,6 +63,12 @@ std::string_view trim(std::string_view text) {
   return {begin, end};
 }
 
+std::string lower_ascii(std::string_view text) {
+  std::string lowered(text);
+  for (char& letter : lowered) letter += letter >= 'A' && letter <= 'Z' ? 'a' - 'A' : 0;
+  return lowered;
+}
+
 std::string printable(std::string_view text) { return spell_out(text, true); }
 
 std::string printable_line(std::string_view text) { return spell_out(text, false); }

@@ -26,6 +26,9 @@ inline bool is_utf8(std::string_view text) { return valid_prefix(text) == text.s
 std::string_view trim(std::string_view text);
 inline bool is_blank(std::string_view text) { return trim(text).empty(); }
 
+// With A to Z in lower case, and all else as it is.
+std::string lower_ascii(std::string_view text);
+
 // Text that cannot command a terminal: control characters, bidirectional overrides and invalid bytes are
 // spelled out, as in "\x1b". Line feeds and tabs stay.
 std::string printable(std::string_view text);

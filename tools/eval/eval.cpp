@@ -95,6 +95,7 @@ class Evaluation {
   Json settings() const {
     const auto& [mode, sinks, window, budget, dense_until, trained_length] = engine_.attention();
     const ReaderOptions& reader = command_.reader;
+    const RopeOptions& rope = command_.engine.rope;
     return Json::object({{"model", command_.model},
                          {"weights", engine_.weight_type()},
                          {"attention", std::string(mode == AttentionMode::kDense ? "dense" : "sparse")},
@@ -103,6 +104,8 @@ class Evaluation {
                          {"budget", *budget},
                          {"dense_until", *dense_until},
                          {"trained_length", *trained_length},
+                         {"rope_base", rope.base ? Json(*rope.base) : Json(nullptr)},
+                         {"rope_scale", rope.scale},
                          {"reread", reread_tokens(engine_, reader)},
                          {"always_reread", reader.reread.value_or(0) > 0},
                          {"system", reader.system ? Json(*reader.system) : Json(nullptr)},

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
 #include <memory>
 #include <set>
 #include <stdexcept>
@@ -11,6 +10,7 @@
 #include "storage/digest.h"
 #include "tools/eval/dice.h"
 #include "tools/eval/phrases.h"
+#include "tools/unicode.h"
 
 namespace longreach::tools {
 namespace {
@@ -217,12 +217,6 @@ constexpr Task kTasks[] = {{"single", single},
                            {"common-words", common_words},
                            {"frequent-words", frequent_words}};
 
-std::string lower(std::string_view text) {
-  std::string lowered(text);
-  for (char& letter : lowered) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return lowered;
-}
-
 }  // namespace
 
 std::vector<std::string> task_names() {
@@ -246,9 +240,10 @@ Puzzle make_puzzle(std::string_view task, std::uint64_t seed, std::int64_t index
 }
 
 double score(std::string_view prediction, std::span<const std::string> answers) {
-  const std::string text = lower(prediction);
-  const auto found = std::ranges::count_if(
-      answers, [&](const std::string& answer) { return text.find(lower(answer)) != std::string::npos; });
+  const std::string text = lower_ascii(prediction);
+  const auto found = std::ranges::count_if(answers, [&](const std::string& answer) {
+    return text.find(lower_ascii(answer)) != std::string::npos;
+  });
   return static_cast<double>(found) / static_cast<double>(answers.size());
 }
 
