@@ -12,7 +12,7 @@ storage::Digest fingerprint(const Engine::Parts& engine, const AttentionSettings
   hasher.add(mode, sinks, window, budget, dense_until, trained_length);
 
   const auto& [vocabulary, width, config_length, norm_epsilon, stored_type, layers, embedding_tensor,
-               final_norm_tensor, head_tensor, stop_tokens] = engine.config;
+               final_norm_tensor, head_tensor, stop_tokens, sampling] = engine.config;
   hasher.add(vocabulary, width, norm_epsilon);
   for (const auto& [heads, mlp_width, rope_frequencies, rope_scale, sliding_window, tensors] : layers) {
     const auto& [query_heads, kv_heads, dim] = heads;

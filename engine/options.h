@@ -65,9 +65,9 @@ inline constexpr std::int64_t kLongestAnswer = 32 << 10;
 
 struct SamplingOptions {
   std::int64_t max_tokens = 256;
-  float temperature = 0;  // 0 is greedy.
-  float top_p = 1;
-  std::int64_t top_k = 0;  // 0 is no limit.
+  float temperature = 0;              // 0 is greedy.
+  std::optional<float> top_p;         // By default the checkpoint's, as is top_k.
+  std::optional<std::int64_t> top_k;  // 0 is no limit.
   std::uint64_t seed = 0;
 };
 

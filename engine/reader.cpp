@@ -51,7 +51,7 @@ struct Reader::State {
       if (!text.empty()) on_text(text);
     };
     const std::vector<Token>& stops = corpus.model.stop_tokens;
-    Sampler sampler(corpus.options.sampling);
+    Sampler sampler(corpus.options.sampling, corpus.model.config.sampling);
     models::TextStream stream(corpus.model.tokenizer);
     Token token = sampler.pick(context.extend(prompt, observer));
     while (!(answer.complete = std::ranges::find(stops, token) != stops.end())) {

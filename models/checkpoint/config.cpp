@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <string_view>
 
 #include "models/checkpoint/family.h"
@@ -50,6 +51,13 @@ void add_stop_tokens(const ConfigKeys& keys, std::int64_t vocabulary, std::vecto
   }
 }
 
+// Files in use say 0 or -1 for no top_k, and 0 for a top_p that keeps the best token alone.
+SamplingDefaults read_sampling(const ConfigKeys& keys) {
+  const double top_p = std::clamp<double>(keys.number("top_p", 1), std::numeric_limits<float>::min(), 1);
+  const double top_k = std::clamp<double>(keys.number("top_k", 0), 0, kMaxVocabulary);
+  return {static_cast<float>(top_p), static_cast<std::int64_t>(top_k)};
+}
+
 }  // namespace
 
 DecoderConfig read_config(const std::filesystem::path& config,
@@ -69,7 +77,11 @@ DecoderConfig read_config(const std::filesystem::path& config,
 
   std::vector<Token> stops;
   add_stop_tokens(keys, decoder.vocabulary, stops);
-  if (generation_config) add_stop_tokens(ConfigKeys(*generation_config), decoder.vocabulary, stops);
+  if (generation_config) {
+    const ConfigKeys generation(*generation_config);
+    add_stop_tokens(generation, decoder.vocabulary, stops);
+    decoder.sampling = read_sampling(generation);
+  }
   if (!stops.empty() || keys.is_null("eos_token_id")) decoder.stop_tokens = std::move(stops);
   return decoder;
 }

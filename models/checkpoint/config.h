@@ -32,6 +32,12 @@ struct LayerConfig {
   LayerTensors tensors;
 };
 
+// The limits that the checkpoint's authors sample with.
+struct SamplingDefaults {
+  float top_p = 1;
+  std::int64_t top_k = 0;  // 0 is no limit.
+};
+
 // All that the decoder needs to know of a model, whatever its family.
 struct DecoderConfig {
   std::int64_t vocabulary = 0;
@@ -45,6 +51,7 @@ struct DecoderConfig {
   std::string final_norm_tensor;
   std::string head_tensor;  // Equals embedding_tensor when the two are tied.
   std::vector<Token> stop_tokens;
+  SamplingDefaults sampling;
 };
 
 // Reads config.json and, if there is one, generation_config.json. Throws ModelError for a family, or a

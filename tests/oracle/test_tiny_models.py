@@ -217,6 +217,15 @@ def test_pages_are_not_reused_under_another_window_or_attention_factor(longreach
     assert cached_after(rope_parameters=rope | {"attention_factor": 1.5}) == 0
 
 
+def test_sampling_takes_the_limits_that_are_not_given_from_the_checkpoint(longreach, checkpoint):
+    folder = checkpoint(vocab_size=49152)
+    (folder / "generation_config.json").write_text('{"do_sample": true, "temperature": 5, "top_k": 1}')
+    ask = ["ask", "-m", folder, "-q", "Why?", "--max-tokens", 5]
+    greedy = longreach.run(*ask).stdout
+    assert longreach.run(*ask, "--temperature", 5).stdout == greedy
+    assert longreach.run(*ask, "--temperature", 5, "--top-k", 0).stdout != greedy
+
+
 TRAINED, WINDOW, PAGE, SINKS = 768, 256, 256, 32
 
 

@@ -156,6 +156,15 @@ TEST(Config, ReadsPublishedConfigs) {
   }
 }
 
+TEST(Config, SamplingDefaultsComeFromTheGenerationConfig) {
+  const auto read = [](const char* generation) { return read_llama(R"("top_k": 50)", generation).sampling; };
+  EXPECT_THAT(read(""), FieldsAre(1, 0));
+  EXPECT_THAT(read(R"({"top_p": 0.75, "top_k": 20})"), FieldsAre(0.75, 20));
+  EXPECT_THAT(read(R"({"top_p": null, "top_k": -1})"), FieldsAre(1, 0));
+  EXPECT_GT(read(R"({"top_p": 0})").top_p, 0);
+  EXPECT_THAT(refusal([&] { read(R"({"top_k": "20"})"); }), HasSubstr("top_k is \"20\""));
+}
+
 TEST(Config, StopTokensComeFromBothFiles) {
   EXPECT_THAT(read_llama(R"("eos_token_id": 7)", R"({"eos_token_id": [9, 7, 0]})").stop_tokens,
               ElementsAre(7, 9, 0));
