@@ -30,6 +30,7 @@ models::DecoderConfig with_rope(models::DecoderConfig config, const RopeOptions&
   if (!(rope.base.value_or(1) >= 1 && rope.scale > 0))
     throw std::invalid_argument("The rope's base must be 1 or more, and its scale above 0.");
   for (models::LayerConfig& layer : config.layers) {
+    if (rope.base) layer.rope_scale = 1;
     for (std::int64_t pair = 0; double& frequency : layer.rope_frequencies) {
       if (rope.base) frequency = std::pow(*rope.base, -2.0 * pair++ / layer.heads.dim);
       frequency *= rope.scale;

@@ -63,17 +63,13 @@ Forecast::Traffic traffic_of(const Job& job, const Plan& plan) {
   const memory::PageLayout& layout = plan.layout;
   const std::int64_t last_page = (job.tokens - 1) / kPageTokens;
   const Reach reach = reach_of(plan.settings, last_page, Purpose::kScratch);
-  const auto of_blocks = [&](std::int64_t count) {
-    return static_cast<double>(count * layout.blocks_bytes() / kernels::kPageBlocks);
-  };
+  const std::int64_t block_bytes = layout.blocks_bytes() / kernels::kPageBlocks;  // In all layers and heads.
+  const auto of_blocks = [&](std::int64_t count) { return static_cast<double>(count * block_bytes); };
   const double near = of_blocks(reach.sink_blocks + kernels::ceil_div(job.tokens, kernels::kBlockTokens) -
                                 reach.window_block);
   const double far = of_blocks(reach.far_taken);
-  const double scanned =
-      reach.selects()
-          ? static_cast<double>(reach.window_block / kernels::kPageBlocks * layout.sketches_bytes()) /
-                kTokensPerSelection
-          : 0;
+  const std::int64_t scanned_pages = reach.selects() ? reach.window_block / kernels::kPageBlocks : 0;
+  const double scanned = static_cast<double>(scanned_pages * layout.sketches_bytes()) / kTokensPerSelection;
 
   // What a tier with these pools must get from below.
   const auto missed = [&](std::int64_t blocks, std::int64_t sketches) {

@@ -41,7 +41,12 @@ struct Reader::State {
 
   bool rereads(std::int64_t prompt_tokens) const {
     if (corpus.extents.empty()) return false;
-    return corpus.options.reread ? *corpus.options.reread > 0 : reach_at(prompt_tokens - 1).prunes();
+    if (corpus.options.reread) return *corpus.options.reread > 0;
+    const auto misses_the_start = [&](const std::optional<std::int64_t>& window) {
+      return window && *window < prompt_tokens;
+    };
+    return reach_at(prompt_tokens - 1).prunes() ||
+           std::ranges::all_of(engine.parts().placed.attention.sliding_windows, misses_the_start);
   }
 
   void generate(Context context, std::span<const Token> prompt, std::int64_t limit, Answer& answer,

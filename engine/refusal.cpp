@@ -127,6 +127,7 @@ class Remedy {
 
   std::string spelled() const {
     std::vector<std::string> words;
+    words.reserve(flags_.size());
     for (const auto& [flag, value] : flags_)
       words.push_back(value.empty() ? flag : fmt::format("{} {}", flag, value));
     return fmt::format("{}{}", fmt::join(words, " "),

@@ -213,7 +213,8 @@ TEST(EmulatedMemory, HasACapacity) {
   EXPECT_EQ(total - free, 12 * kMiB);
   void* refused = nullptr;
   EXPECT_EQ(cudaMalloc(&refused, free + 1), cudaErrorMemoryAllocation);
-  rig.data = rig.allocate(free) + free / sizeof(float) - kThreads;
+  const std::size_t count = free / sizeof(float);
+  rig.data = rig.allocate(free) + count - kThreads;
   EXPECT_OK(rig.launch(kernel::fill, 5));
   EXPECT_EQ(rig.read(), Floats(kThreads, 5));
   EXPECT_EQ(cudaFree(rig.data), cudaErrorInvalidValue);

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 FRANCE = "What is the capital of France?"
 FACT = "The name of the lighthouse keeper's cat is Marzipan."
@@ -81,3 +82,12 @@ def test_json_on_a_text_that_overflows_the_ram_cap(longreach, model, diary, prun
     for source in record["sources"]:
         assert (source["file"], source["page"]) == (str(book), None)
         assert source["text"].strip() in "\n".join(lines[source["line"] - 1 : source["last_line"]])
+
+
+def test_a_text_that_every_layer_slides_past_is_reread(longreach, synthetic_model, diary, tmp_path):
+    folder = shutil.copytree(synthetic_model, tmp_path / "sliding")
+    keys = {"architectures": ["MistralForCausalLM"], "model_type": "mistral", "sliding_window": 300}
+    (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | keys))
+    command = ["ask", "-m", folder, "-q", "When?", "--max-tokens", "1"]
+    assert longreach.json(*command, diary(12))[0]["sources"]
+    assert not longreach.json(*command, diary(3))[0]["sources"]

@@ -59,7 +59,8 @@ std::vector<std::string_view> Bm25::search(std::string_view question, std::int64
 
   std::vector<std::string_view> best;
   for (const std::size_t passage : order) {
-    if ((budget -= count(passages_[passage].text)) < 0) break;
+    budget -= count(passages_[passage].text);
+    if (budget < 0) break;
     best.push_back(passages_[passage].text);
   }
   std::ranges::reverse(best);

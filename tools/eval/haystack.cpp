@@ -74,10 +74,11 @@ std::string make_haystack(const Puzzle& puzzle, std::string_view prose, std::int
     high = {bytes, count(make(bytes))};
   }
   const std::int64_t slack = tokens / 100;
+  const std::int64_t aim = tokens + slack / 2;
   while (high.tokens > tokens + slack && high.bytes - low.bytes > 1) {
     // Aim at the middle of what is allowed, but always narrow the gap by a share of it.
     const double share =
-        static_cast<double>(tokens + slack / 2 - low.tokens) / static_cast<double>(high.tokens - low.tokens);
+        static_cast<double>(aim - low.tokens) / static_cast<double>(high.tokens - low.tokens);
     const auto step = static_cast<std::int64_t>(std::clamp(share, 0.05, 0.95) *
                                                 static_cast<double>(high.bytes - low.bytes));
     const std::int64_t bytes = low.bytes + std::max<std::int64_t>(step, 1);

@@ -48,11 +48,12 @@ class Maker {
 
   // The first sentence of the n-th question lies in the n-th stretch of the text, so that all depths are
   // tried.
-  void plant(std::vector<std::string> sentences, std::string question, std::vector<std::string> answers) {
+  void plant(const std::vector<std::string>& sentences, std::string question,
+             std::vector<std::string> answers) {
     const double first =
         (static_cast<double>(puzzle.probes.size()) + dice.share()) / static_cast<double>(count);
-    for (std::string& sentence : sentences)
-      puzzle.needles.push_back({std::move(sentence), &sentence == &sentences.front() ? first : dice.share()});
+    for (const std::string& sentence : sentences)
+      puzzle.needles.push_back({sentence, &sentence == &sentences.front() ? first : dice.share()});
     puzzle.probes.push_back({std::move(question), std::move(answers), first});
   }
 
