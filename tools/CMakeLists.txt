@@ -7,8 +7,8 @@ longreach_library(tools
   ask.cpp bench.cpp command_line.cpp console.cpp encoding.cpp engine_options.cpp file_format.cpp
   infllm_config.cpp input.cpp json.cpp option_values.cpp plan.cpp process.cpp progress.cpp quantity.cpp
   questions.cpp sample_text.cpp selftest.cpp sources.cpp store.cpp tokenize.cpp unicode.cpp
-  eval/bm25.cpp eval/eval.cpp eval/grid.cpp eval/haystack.cpp eval/predictions.cpp eval/stress.cpp
-  eval/tasks.cpp)
+  eval/benchmarks.cpp eval/bm25.cpp eval/eval.cpp eval/evaluation.cpp eval/example_file.cpp eval/grid.cpp
+  eval/haystack.cpp eval/overlap.cpp eval/predictions.cpp eval/stress.cpp eval/tasks.cpp)
 target_link_libraries(longreach_tools
   PUBLIC longreach_engine
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json spdlog::spdlog PkgConfig::TOOLS_TEXT)

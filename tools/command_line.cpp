@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "tools/engine_options.h"
+#include "tools/eval/benchmarks.h"
 #include "tools/infllm_config.h"
 #include "tools/input.h"
 #include "tools/option_values.h"
@@ -41,7 +42,9 @@ void add_answers(const Section& answers, ReaderOptions& options) {
                 [&](Text text) { options.system = utf8_text(text); });
   answers.value("--reread", "TOKENS", "Text to read again for an answer; 0 is none",
                 [&](Text text) { options.reread = count_between(text, 0); });
-  answers.value("--max-tokens", "TOKENS", fmt::format("The longest answer (default {})", sampling.max_tokens),
+  answers.value("--max-tokens", "TOKENS",
+                fmt::format("The longest answer (default {})",
+                            sampling.max_tokens > 0 ? std::to_string(sampling.max_tokens) : "by task"),
                 [&](Text text) { sampling.max_tokens = count_between(text, 1); });
 }
 
@@ -148,31 +151,36 @@ CLI::App& add_command(CLI::App& app, BenchCommand& command) {
 }
 
 CLI::App& add_command(CLI::App& app, EvalCommand& command) {
-  CLI::App& eval =
-      *app.add_subcommand("eval", "Score generated questions on long texts, beside two baselines");
+  CLI::App& eval = *app.add_subcommand("eval", "Score answers on generated tasks or a benchmark's file");
   eval.footer(
       "Example:\n  longreach eval --task single,multi-key --length 32K,128K --data book.txt --output "
       "run.jsonl");
   const Section tests{eval, "Tests"};
   tests.value("--task", "LIST",
               "all, or some of single (default), multi-key,\nmulti-value, multi-query, reworded, "
-              "tracking,\ncommon-words and frequent-words",
+              "tracking,\ncommon-words and frequent-words; or one task of\nLongBench or InfiniteBench, such "
+              "as hotpotqa",
               [&](Text text) {
                 command.tasks = text == "all" ? task_names() : split_list(text);
-                for (Text task : command.tasks) make_puzzle(task, 0, 0, 1);
+                for (Text task : command.tasks) {
+                  if (find_benchmark(task) == nullptr) make_puzzle(task, 0, 0, 1);
+                }
               });
   tests.value("--length", "LIST", "Tokens of each text (default 16K)",
               [&](Text text) { command.lengths = count_list(text, 1); });
-  tests.value("--limit", "N", "Questions for each task and length (default 50)",
+  tests.value("--limit", "N", "Questions for each task and length\nDefault: 50, or all of a benchmark's",
               [&](Text text) { command.limit = count_between(text, 1); });
   tests.value("--per-text", "N", "Questions that share a text (default 25)",
               [&](Text text) { command.per_text = count_between(text, 1, kMostProbes); });
-  tests.value("--data,--text", "FILE", "The prose (default: the system's licences)",
+  tests.value("--data,--text", "FILE",
+              "The prose (default: the system's licences),\nor a benchmark's JSONL file",
               [&](Text text) { command.data_file = not_empty(text); });
   tests.value("--seed", "N", "Of the facts and their places (default 0)",
               [&](Text text) { command.seed = parse_unsigned(text); });
   tests.value("--short-length", "TOKENS", "For the dense baseline (default 4K)",
               [&](Text text) { command.short_length = count_between(text, 1); });
+  tests.value("--prompts", "FILE", "A benchmark's own prompts, as a JSON object",
+              [&](Text text) { command.prompts_file = not_empty(text); });
   tests.flag("--no-baselines", "Score longreach alone", command.no_baselines);
   const Section output{eval, "Output"};
   output.value("--output", "FILE", "Predictions as JSONL. A run goes on from it",
@@ -244,6 +252,13 @@ void warn_of_idle_options(const CLI::App& app, const Command& command, Console& 
         }
       },
       command);
+  if (const auto* eval = std::get_if<EvalCommand>(&command)) {
+    if (std::ranges::any_of(eval->tasks, find_benchmark)) {
+      warn({"--length", "--per-text", "--seed", "--short-length"}, "on a benchmark's file");
+    } else {
+      warn({"--prompts"}, "on generated tasks");
+    }
+  }
   if (ask == nullptr) return;
   if (ask->reader.sampling.temperature == 0)
     warn({"--top-p", "--top-k", "--seed"}, "unless --temperature is above 0");

@@ -67,16 +67,17 @@ struct BenchCommand {
 struct EvalCommand {
   std::vector<std::string> tasks = {"single"};
   std::vector<std::int64_t> lengths = {16 << 10};
-  std::int64_t limit = 50;  // Questions for each task and length.
+  std::optional<std::int64_t> limit;  // Questions for each task and length.
   std::int64_t per_text = kMostProbes;
   std::optional<std::int64_t> short_length;
   std::uint64_t seed = 0;
   std::optional<std::string> data_file;
+  std::optional<std::string> prompts_file;
   std::optional<std::filesystem::path> output;
   std::optional<std::filesystem::path> svg;
   std::string model = kDefaultModel;
   EngineOptions engine;
-  ReaderOptions reader{.sampling = {.max_tokens = 128}};
+  ReaderOptions reader{.sampling = {.max_tokens = 0}};  // With 0, the task's own.
   bool no_baselines = false;
   bool keep = false;
   bool json = false;

@@ -67,6 +67,60 @@ def test_a_real_model_is_scored_by_its_answers(longreach, model, diary, output):
     assert row["score"] == pytest.approx(100 * right / 3)
 
 
+EXAMPLES = [
+    {
+        "context": "The pass key is 71432. Keep it {input} safe.",
+        "input": "What is the pass key?",
+        "answer": [71432],
+    },
+    {"context": "It rained all day.", "input": "What is the pass key?", "answers": ["90210"]},
+]
+
+
+def test_a_benchmarks_file_with_its_own_prompt(longreach, model, tmp_path, output):
+    data, prompts = tmp_path / "Passkey.JSONL", tmp_path / "prompts.json"
+    data.write_bytes(("\ufeff" + "\r\n\r\n".join(map(json.dumps, EXAMPLES))).encode())
+    prompts.write_text(json.dumps({"passkey": "Read this.\n{context}\n\nNow: {input}"}), encoding="utf-16")
+    command = [
+        "eval",
+        "-m",
+        model,
+        "--task",
+        "passkey",
+        "--data",
+        data,
+        "--output",
+        output,
+        "--max-tokens",
+        "16",
+    ]
+    (row,) = longreach.json(*command, "--prompts", prompts)
+    assert (row["asked"], row["score"], row["found"], row["dense"]) == (2, 50, 50, None)
+    assert {question for _, _, _, question, _ in answers(output)} == {"Now: What is the pass key?"}
+    assert "its prompt is" in longreach.error(*command, "--quiet")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ('{"context": "cut', "data.jsonl:2: this is not a whole JSON object"),
+        ('{"context": "x", "input": "y"}', 'no "answers"'),
+        ('{"context": "x", "answer": ' + "[" * 100000 + "]" * 100000 + "}", 'no "answers"'),
+        ('{"context": "x", "answer": "a", "options": ["a"]}', "nothing for the prompt's {OPTION_B}"),
+        ('{"context": "x", "answer": "e", "options": ["a", "b", "c", "d"]}', "not among four options"),
+    ],
+    ids=range(5),
+)
+def test_every_example_is_checked_before_any_is_answered(
+    longreach, synthetic_model, tmp_path, output, line, message
+):
+    data = tmp_path / "data.jsonl"
+    data.write_text(json.dumps({"context": "x", "answer": "a", "options": list("abcd")}) + "\n" + line)
+    command = ["eval", "-m", synthetic_model, "--task", "code_debug", "--data", data, "--output", output]
+    assert message in longreach.error(*command, "--quiet")
+    assert not output.exists()
+
+
 def test_stress_counts_right_answers(longreach, model, diary):
     result = longreach.run("stress", "-m", model, "--text", diary(30), "--length", "300", "--facts", "3")
     right = result.stdout.count("%  right  ")

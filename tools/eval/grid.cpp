@@ -19,6 +19,7 @@ std::vector<Mean> cells_of(const GridRow& row) {
 }
 
 std::string length_text(std::int64_t tokens) {
+  if (tokens == 0) return "any";
   if (tokens % (1 << 20) == 0) return fmt::format("{}M", tokens >> 20);
   return tokens % 1024 == 0 ? fmt::format("{}K", tokens >> 10) : std::to_string(tokens);
 }
@@ -47,15 +48,15 @@ void GridRow::add(const Trial& trial, const Mark& mark) {
 }
 
 std::string to_markdown(std::span<const GridRow> rows) {
-  std::string head = fmt::format("| {:<14} | {:>7} | {:>5} |", "task", "length", "asked");
-  std::string rule = fmt::format("|{:-<16}|{:->9}|{:->7}|", "", ":", ":");
+  std::string head = fmt::format("| {:<20} | {:>7} | {:>5} |", "task", "length", "asked");
+  std::string rule = fmt::format("|{:-<22}|{:->9}|{:->7}|", "", ":", ":");
   for (const char* heading : kHeadings) {
     head += fmt::format(" {:>7} |", heading);
     rule += fmt::format("{:->9}|", ":");
   }
   std::string table = fmt::format("{}\n{}\n", head, rule);
   for (const GridRow& row : rows) {
-    table += fmt::format("| {:<14} | {:>7} | {:>5} |", row.task, length_text(row.length), row.all.count);
+    table += fmt::format("| {:<20} | {:>7} | {:>5} |", row.task, length_text(row.length), row.all.count);
     for (const Mean& cell : cells_of(row)) table += fmt::format(" {:>7} |", cell_text(cell));
     table += '\n';
   }
@@ -85,7 +86,8 @@ std::string to_svg(std::span<const GridRow> rows) {
   for (int column = 0; const char* heading : kHeadings)
     svg += text(left_of(column++) + kWidth / 2, 1, "middle", heading);
   for (int line = 2; const GridRow& row : rows) {
-    svg += text(kLabel - 10, line, "end", fmt::format("{} at {}", row.task, length_text(row.length)));
+    svg += text(kLabel - 10, line, "end",
+                row.length > 0 ? fmt::format("{} at {}", row.task, length_text(row.length)) : row.task);
     for (int column = 0; const Mean& cell : cells_of(row)) {
       svg += fmt::format(R"(<rect x="{}" y="{}" width="{}" height="{}" fill="{}" stroke="white"/>)",
                          left_of(column), line * kHeight, kWidth, kHeight, colour_of(cell));

@@ -31,7 +31,7 @@ struct GridRow {
   void add(const Trial& trial, const Mark& mark);
 
   std::string task;
-  std::int64_t length = 0;
+  std::int64_t length = 0;  // 0 for a benchmark, whose texts differ.
   std::array<Mean, kDepths> by_depth;
   Mean all, found, dense, bm25;
 };

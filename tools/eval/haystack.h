@@ -5,11 +5,17 @@
 #include <string>
 #include <string_view>
 
+#include "engine/model.h"
 #include "tools/eval/tasks.h"
 
 namespace longreach::tools {
 
 using CountTokens = std::function<std::int64_t(std::string_view)>;
+
+// The model must outlive the result.
+inline CountTokens counter_of(const Model& model) {
+  return [&model](std::string_view text) { return std::ssize(model.tokenize(text)); };
+}
 
 // A text of at least `tokens` tokens, and about a hundredth more at the most, with the puzzle's needles
 // between its sentences. It starts at a seeded place in `prose`, and goes round if it reaches the end. Throws

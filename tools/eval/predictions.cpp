@@ -6,10 +6,10 @@
 #include <cerrno>
 #include <cstring>
 #include <fstream>
-#include <nlohmann/json.hpp>
 #include <stdexcept>
 #include <utility>
 
+#include "tools/eval/json_lines.h"
 #include "tools/unicode.h"
 
 namespace longreach::tools {
@@ -17,12 +17,6 @@ namespace {
 
 // Far above any answer with its question.
 constexpr std::size_t kLongestLine = 4 << 20;
-
-// Flat records need no more, and copying a deep one would overflow the stack.
-nlohmann::json parse(std::string_view line) {
-  const auto shallow = [](int depth, nlohmann::json::parse_event_t, nlohmann::json&) { return depth < 4; };
-  return nlohmann::json::parse(line, shallow, /*allow_exceptions=*/false);
-}
 
 }  // namespace
 
@@ -57,19 +51,19 @@ void Predictions::add(const Trial& trial, const Mark& mark, const Json::Members&
 
 bool Predictions::read(const Json& settings) {
   std::ifstream in(path_, std::ios::binary);
-  std::string buffer(kLongestLine, '\0');
   bool started = false;
   std::int64_t whole_bytes = 0;
   for (std::int64_t number = 1; in.peek() != EOF; ++number) {
-    if (!in.getline(buffer.data(), std::ssize(buffer))) fail(fmt::format("line {} is too long", number));
-    const std::string_view line = trim(buffer.c_str());
-    const nlohmann::json record = parse(line);
-    if (started && in.eof() && record.is_discarded()) {
+    const std::optional<std::string> line = read_line(in, kLongestLine);
+    if (!line) fail(fmt::format("line {} is too long", number));
+    const bool unended = !line->ends_with('\n');
+    const nlohmann::json record = parse_shallow(*line);
+    if (started && unended && record.is_discarded()) {
       std::filesystem::resize_file(path_, whole_bytes);
       break;
     }
-    whole_bytes += in.gcount();
-    if (line.empty()) continue;
+    whole_bytes += std::ssize(*line);
+    if (is_blank(*line)) continue;
     try {
       if (std::exchange(started, true)) {
         const nlohmann::json& depth = record.at("depth");
@@ -77,7 +71,7 @@ bool Predictions::read(const Json& settings) {
             record.at("score"), record.at("found"),
             depth.is_null() ? std::nullopt : std::optional(depth.get<double>())};
       } else {
-        const nlohmann::json wanted = parse(settings.line());
+        const nlohmann::json wanted = parse_shallow(settings.line());
         for (const auto& [key, value] : wanted.items()) {
           if (const nlohmann::json& had = record.at("settings").at(key); had != value)
             fail(fmt::format("its {} is {}, and this run's is {}", key, had.dump(), value.dump()));
@@ -86,7 +80,7 @@ bool Predictions::read(const Json& settings) {
     } catch (const nlohmann::json::exception&) {
       fail(fmt::format("line {} is not one that eval writes", number));
     }
-    if (in.eof()) std::fputc('\n', file_.get());
+    if (unended) std::fputc('\n', file_.get());
   }
   return started;
 }

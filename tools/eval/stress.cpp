@@ -88,7 +88,7 @@ void print_summary(const Result& result, const Watch& watch) {
 std::string haystack_of(const StressCommand& command, const Puzzle& puzzle, const Model& model,
                         Console& console) {
   const std::string prose = read_sample_text(command.text_file, command.engine.ram_bytes, console);
-  const CountTokens count = [&](std::string_view text) { return std::ssize(model.tokenize(text)); };
+  const CountTokens count = counter_of(model);
   note_if_repeated(count(prose), command.length, console);
   return make_haystack(puzzle, prose, command.length, count);
 }

@@ -229,8 +229,8 @@ std::vector<std::string> task_names() {
 Puzzle make_puzzle(std::string_view task, std::uint64_t seed, std::int64_t index, std::int64_t probes) {
   const Task* found = std::ranges::find(kTasks, task, &Task::name);
   if (found == std::end(kTasks))
-    throw std::invalid_argument(
-        fmt::format("expected one of {}, found '{}'", fmt::join(task_names(), ", "), task));
+    throw std::invalid_argument(fmt::format("expected one of {}, or a benchmark's task, found '{}'",
+                                            fmt::join(task_names(), ", "), task));
   Maker maker(storage::Hasher(seed).add(task).add(index).digest().low, seed,
               std::clamp<std::int64_t>(probes, 1, kMostProbes));
   maker.puzzle.prose_seed = maker.dice.bits();

@@ -1,0 +1,140 @@
+#include "tools/eval/evaluation.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "tools/eval/bm25.h"
+#include "tools/quantity.h"
+#include "tools/stopwatch.h"
+
+namespace longreach::tools {
+namespace {
+
+EngineOptions options_for(const EvalCommand& command, std::int64_t longest) {
+  EngineOptions options = command.engine;
+  options.kept_tokens = command.keep ? longest : 0;
+  return options;
+}
+
+std::int64_t tokens_needed(const ReaderOptions& reader, const Model& model, std::int64_t longest) {
+  constexpr std::int64_t kTemplateTokens = 1024;
+  const std::int64_t system = std::ssize(model.tokenize(reader.system.value_or("")));
+  const std::int64_t reread = std::min(longest, reader.reread.value_or(kLargestDefaultReread));
+  return longest + 2 * (system + reread) + std::min(reader.sampling.max_tokens, kLongestAnswer) +
+         kTemplateTokens;
+}
+
+void ignore(std::string_view /*piece*/) {}
+
+}  // namespace
+
+Evaluation::Evaluation(const EvalCommand& command, const Model& model, std::int64_t longest,
+                       Json::Members source, Judge judge, Console& console)
+    : command_(command),
+      model_(model),
+      judge_(std::move(judge)),
+      console_(console),
+      meter_(console),
+      engine_(model, options_for(command, longest), tokens_needed(command.reader, model, longest),
+              meter_.observer()),
+      predictions_(command.output, settings(std::move(source))) {
+  announce_device(console, engine_);
+}
+
+void Evaluation::mark(const Trial& first, std::span<const Probe> probes,
+                      const std::function<std::string()>& make_text, GridRow& row) {
+  std::vector<std::pair<Trial, const Probe*>> open;
+  for (Trial trial = first; const Probe& probe : probes) {
+    if (const Mark* known = predictions_.find(trial)) {
+      row.add(trial, *known);
+    } else {
+      open.emplace_back(trial, &probe);
+    }
+    ++trial.question;
+  }
+  if (open.empty()) return;
+
+  console_.note(fmt::format("{}{}, by {}: from question {}", first.task,
+                            first.length > 0 ? fmt::format(" at {} tokens", format_count(first.length)) : "",
+                            first.method, open.front().first.question + 1));
+  const std::string text = make_text();
+  const auto ask_all = [&](const Method& method) {
+    for (const auto& [trial, probe] : open) {
+      console_.set_status(fmt::format("Question {}...", trial.question + 1));
+      const Stopwatch stopwatch;
+      std::string read;
+      const Answer answer = method(probe->question, read);
+      const Mark mark{judge_(answer.text, *probe), score(read.empty() ? text : read, probe->answers),
+                      probe->depth};
+      predictions_.add(
+          trial, mark,
+          {{"question", probe->question},
+           {"answers", Json::array(std::vector<Json>(probe->answers.begin(), probe->answers.end()))},
+           {"prediction", answer.text},
+           {"context_tokens", answer.context_tokens},
+           {"seconds", stopwatch.seconds()},
+           {"backend", engine_.describe()}});
+      row.add(trial, mark);
+    }
+  };
+  first.method == kBm25Method ? with_bm25(text, ask_all) : with_reader(first, text, ask_all);
+  console_.clear_status();
+}
+
+// All that shapes an answer. A file of predictions goes on only under the same.
+Json Evaluation::settings(Json::Members source) const {
+  const auto& [mode, sinks, window, budget, dense_until, trained_length] = engine_.attention();
+  const ReaderOptions& reader = command_.reader;
+  const RopeOptions& rope = command_.engine.rope;
+  source.insert(source.begin(),
+                {{"model", command_.model},
+                 {"weights", engine_.weight_type()},
+                 {"attention", std::string(mode == AttentionMode::kDense ? "dense" : "sparse")},
+                 {"sinks", *sinks},
+                 {"window", *window},
+                 {"budget", *budget},
+                 {"dense_until", *dense_until},
+                 {"trained_length", *trained_length},
+                 {"rope_base", rope.base ? Json(*rope.base) : Json(nullptr)},
+                 {"rope_scale", rope.scale},
+                 {"reread", reread_tokens(engine_, reader)},
+                 {"always_reread", reader.reread.value_or(0) > 0},
+                 {"system", reader.system ? Json(*reader.system) : Json(nullptr)},
+                 {"max_tokens", reader.sampling.max_tokens}});
+  return Json::object(source);
+}
+
+void Evaluation::with_reader(const Trial& first, const std::string& text,
+                             const std::function<void(const Method&)>& use) {
+  ReaderOptions options = command_.reader;
+  if (first.method == kDenseMethod) {
+    options.attention = AttentionMode::kDense;
+    options.reread = 0;
+  }
+  const Corpus corpus(model_, {{fmt::format("{} #{}", first.task, first.question), text}}, options);
+  Reader reader(engine_, corpus, meter_.observer(&engine_));
+  use([&](const std::string& question, std::string& read) {
+    Answer answer = reader.ask(question, ignore, meter_.observer());
+    for (const Source& source : answer.sources) read += source.text + '\n';
+    return answer;
+  });
+}
+
+// The prompt has the form and the size of the one in which the engine rereads.
+void Evaluation::with_bm25(const std::string& text, const std::function<void(const Method&)>& use) {
+  Bm25 index(text);
+  ReaderOptions options = command_.reader;
+  options.attention = AttentionMode::kDense;
+  if (options.reread == 0) options.reread.reset();
+  const std::int64_t budget = reread_tokens(engine_, options);
+  const Corpus nothing(model_, {}, options);
+  Reader reader(engine_, nothing, {.warn = meter_.observer().warn});
+  use([&](const std::string& question, std::string& read) {
+    read = fmt::format("{}\n\n", fmt::join(index.search(question, budget, counter_of(model_)), "\n\n"));
+    return reader.ask(fmt::format("{}Question: {}\nAnswer:", read, question), ignore, meter_.observer());
+  });
+}
+
+}  // namespace longreach::tools
