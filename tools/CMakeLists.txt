@@ -4,16 +4,17 @@ find_package(spdlog REQUIRED)
 pkg_check_modules(TOOLS_TEXT REQUIRED IMPORTED_TARGET libutf8proc uchardet yaml-cpp)
 
 longreach_library(tools
-  ask.cpp bench.cpp command_line.cpp console.cpp encoding.cpp engine_options.cpp file_format.cpp
-  infllm_config.cpp input.cpp json.cpp option_values.cpp plan.cpp process.cpp progress.cpp quantity.cpp
-  questions.cpp sample_text.cpp selftest.cpp sources.cpp store.cpp tokenize.cpp unicode.cpp
+  ask.cpp bench.cpp command_line.cpp command_options.cpp console.cpp encoding.cpp engine_options.cpp
+  file_format.cpp infllm_config.cpp input.cpp json.cpp option_values.cpp plan.cpp process.cpp progress.cpp
+  quantity.cpp questions.cpp sample_text.cpp section.cpp selftest.cpp sources.cpp store.cpp tokenize.cpp
+  unicode.cpp
   eval/benchmarks.cpp eval/bm25.cpp eval/eval.cpp eval/evaluation.cpp eval/example_file.cpp eval/grid.cpp
-  eval/haystack.cpp eval/overlap.cpp eval/predictions.cpp eval/stress.cpp eval/tasks.cpp)
+  eval/haystack.cpp eval/overlap.cpp eval/perplexity.cpp eval/predictions.cpp eval/stress.cpp eval/tasks.cpp)
 target_link_libraries(longreach_tools
   PUBLIC longreach_engine
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json spdlog::spdlog PkgConfig::TOOLS_TEXT)
 # Optimising CLI11 would take longer than every run of it together.
-set_source_files_properties(command_line.cpp PROPERTIES
+set_source_files_properties(command_line.cpp command_options.cpp section.cpp PROPERTIES
   COMPILE_OPTIONS -O0
   COMPILE_DEFINITIONS LONGREACH_VERSION="${PROJECT_VERSION}")
 

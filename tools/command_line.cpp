@@ -7,13 +7,14 @@
 #include <CLI/Formatter.hpp>
 #include <algorithm>
 
+#include "tools/command_options.h"
 #include "tools/engine_options.h"
 #include "tools/eval/benchmarks.h"
+#include "tools/eval/perplexity.h"
 #include "tools/infllm_config.h"
 #include "tools/input.h"
 #include "tools/option_values.h"
 #include "tools/process.h"
-#include "tools/quantity.h"
 #include "tools/unicode.h"
 
 namespace longreach::tools {
@@ -34,193 +35,6 @@ void add_output(CLI::App& app, bool& json, Verbosity& verbosity) {
         text,
         {{"debug", kDebug}, {"info", kInfo}, {"warn", kWarning}, {"warning", kWarning}, {"error", kError}});
   });
-}
-
-void add_answers(const Section& answers, ReaderOptions& options) {
-  SamplingOptions& sampling = options.sampling;
-  answers.value("--system", "TEXT", "The system prompt",
-                [&](Text text) { options.system = utf8_text(text); });
-  answers.value("--reread", "TOKENS", "Text to read again for an answer; 0 is none",
-                [&](Text text) { options.reread = count_between(text, 0); });
-  answers.value("--max-tokens", "TOKENS",
-                fmt::format("The longest answer (default {})",
-                            sampling.max_tokens > 0 ? std::to_string(sampling.max_tokens) : "by task"),
-                [&](Text text) { sampling.max_tokens = count_between(text, 1); });
-}
-
-void add_sampling(const Section& answers, SamplingOptions& sampling) {
-  answers.value("--temperature", "X", "0 (default) is greedy",
-                [&](Text text) { sampling.temperature = real_between(text, 0, 100); });
-  answers.value("--top-p", "X", "Sample from this much of the probability", [&](Text text) {
-    sampling.top_p = real_between(text, 0, 1);
-    if (sampling.top_p == 0) throw std::invalid_argument("0 leaves no token to choose. Use 1 for no limit");
-  });
-  answers.value("--top-k", "N", "Sample from this many tokens; 0 is all",
-                [&](Text text) { sampling.top_k = count_between(text, 0); });
-  answers.value("--seed", "N", "The seed for sampling (default 0)",
-                [&](Text text) { sampling.seed = parse_unsigned(text); });
-}
-
-CLI::App& add_command(CLI::App& app, AskCommand& command) {
-  CLI::App& ask = *app.add_subcommand("ask", "Answer questions on text files");
-  ask.footer("Example:\n  longreach ask book.txt --ram 2G -q \"Who is the captain?\"");
-  ask.add_option("FILE", command.files,
-                 "Text files, or - for standard input\nWith none, a question is a plain prompt")
-      ->type_name("");
-  const Section questions{ask, "Questions"};
-  questions
-      .value("-q,--question", "TEXT", "A question; may be repeated",
-             [&](Text text) { command.questions.push_back(question_text(text)); })
-      ->take_all();
-  questions.value("--questions", "FILE", "One a line, or JSONL with \"question\"",
-                  [&](Text text) { command.questions_file = not_empty(text); });
-  add_answers({ask, "Answers"}, command.reader);
-  add_sampling({ask, "Answers"}, command.reader.sampling);
-  add_model(ask, command.model);
-  add_engine(ask, command.engine, command.reader.context_limit);
-  Section{ask, kMemoryHeading}.flag("--no-store", "Reuse nothing, and leave nothing behind",
-                                    command.no_store);
-  return ask;
-}
-
-CLI::App& add_command(CLI::App& app, PlanCommand& command) {
-  CLI::App& plan = *app.add_subcommand("plan", "Show where every byte would go, from config.json alone");
-  plan.footer(
-      "Example:\n  longreach plan -m Qwen/Qwen2.5-7B-Instruct --context 1M --gpus 24G --ram 64G --disk 1T");
-  const Section run{plan, "The run"};
-  run.value("--context", "TOKENS", "Its length, such as 280K\nDefault: the model's trained length",
-            [&](Text text) { command.request.context_tokens = count_between(text, 1); });
-  run.value("--gpus", "SIZES",
-            "Plan for another machine, whose GPUs have this much\nfree, as in 24G, 4x24G or 24G,10G",
-            [&](Text text) { command.request.gpus = gpu_sizes(text); });
-  add_model(plan, command.model);
-  add_engine(plan, command.engine, command.request.context_limit);
-  Section{plan, kMemoryHeading}.flag("--no-store", "Plan to keep nothing in the store", command.no_store);
-  return plan;
-}
-
-CLI::App& add_command(CLI::App& app, StoreCommand& command) {
-  CLI::App& store =
-      *app.add_subcommand("store", "List, remove, check or print the texts that have been read");
-  store.footer("Example:\n  longreach store rm book.txt");
-  Section{store, "Positionals"}
-      .value("ACTION", "",
-             "ls: list the stored contexts\nrm: delete some\nverify: check every byte\ncat: print one's text",
-             [&](Text text) {
-               using enum StoreCommand::Action;
-               command.action = one_of<StoreCommand::Action>(
-                   text, {{"ls", kList}, {"rm", kRemove}, {"verify", kVerify}, {"cat", kCat}});
-             })
-      ->required();
-  store.add_option("CONTEXT", command.targets, "For rm and cat: an id or its start, or a file")
-      ->type_name("");
-  const Section options{store, "Store"};
-  options.flag("--all", "With rm, delete every context", command.all);
-  add_store(options, command.store);
-  return store;
-}
-
-CLI::App& add_command(CLI::App& app, TokenizeCommand& command) {
-  CLI::App& tokenize = *app.add_subcommand("tokenize", "Count the tokens of a text file");
-  tokenize.add_option("FILE", command.file, "A text file, or - for standard input")
-      ->type_name("")
-      ->required();
-  add_model(tokenize, command.model);
-  Section{tokenize, "Output"}.flag("--ids", "Print the ids as a JSON array", command.ids);
-  return tokenize;
-}
-
-CLI::App& add_command(CLI::App& app, BenchCommand& command) {
-  CLI::App& bench = *app.add_subcommand("bench", "Time prefill and decode at several depths");
-  bench.footer("Example:\n  longreach bench -p 512 -n 64 -d 0,8K,32K");
-  const Section tests{bench, "Tests (lists such as 0,8K,32K)"};
-  tests.value("-p,--n-prompt", "LIST", "Tokens to prefill (default 512); 0 skips it",
-              [&](Text text) { command.prefill = count_list(text); });
-  tests.value("-n,--n-gen", "LIST", "Tokens to decode (default 64); 0 skips it",
-              [&](Text text) { command.decode = count_list(text); });
-  tests.value("-d,--n-depth", "LIST", "Tokens of context before a test (default 0)",
-              [&](Text text) { command.depths = count_list(text); });
-  tests.value("-r,--repetitions", "N", "Timed runs after one warm-up (default 3)",
-              [&](Text text) { command.repetitions = count_between(text, 1, 10000); });
-  tests.value("--text", "FILE", "The text (default: the system's licences)",
-              [&](Text text) { command.text_file = not_empty(text); });
-  add_model(bench, command.model);
-  add_engine(bench, command.engine, command.context_limit);
-  Section{bench, kMemoryHeading}.idle_flag("--no-store", "Leave nothing behind, as always");
-  return bench;
-}
-
-CLI::App& add_command(CLI::App& app, EvalCommand& command) {
-  CLI::App& eval = *app.add_subcommand("eval", "Score answers on generated tasks or a benchmark's file");
-  eval.footer(
-      "Example:\n  longreach eval --task single,multi-key --length 32K,128K --data book.txt --output "
-      "run.jsonl");
-  const Section tests{eval, "Tests"};
-  tests.value("--task", "LIST",
-              "all, or some of single (default), multi-key,\nmulti-value, multi-query, reworded, "
-              "tracking,\ncommon-words and frequent-words; or one task of\nLongBench or InfiniteBench, such "
-              "as hotpotqa",
-              [&](Text text) {
-                command.tasks = text == "all" ? task_names() : split_list(text);
-                for (Text task : command.tasks) {
-                  if (find_benchmark(task) == nullptr) make_puzzle(task, 0, 0, 1);
-                }
-              });
-  tests.value("--length", "LIST", "Tokens of each text (default 16K)",
-              [&](Text text) { command.lengths = count_list(text, 1); });
-  tests.value("--limit", "N", "Questions for each task and length\nDefault: 50, or all of a benchmark's",
-              [&](Text text) { command.limit = count_between(text, 1); });
-  tests.value("--per-text", "N", "Questions that share a text (default 25)",
-              [&](Text text) { command.per_text = count_between(text, 1, kMostProbes); });
-  tests.value("--data,--text", "FILE",
-              "The prose (default: the system's licences),\nor a benchmark's JSONL file",
-              [&](Text text) { command.data_file = not_empty(text); });
-  tests.value("--seed", "N", "Of the facts and their places (default 0)",
-              [&](Text text) { command.seed = parse_unsigned(text); });
-  tests.value("--short-length", "TOKENS", "For the dense baseline (default 4K)",
-              [&](Text text) { command.short_length = count_between(text, 1); });
-  tests.value("--prompts", "FILE", "A benchmark's own prompts, as a JSON object",
-              [&](Text text) { command.prompts_file = not_empty(text); });
-  tests.flag("--no-baselines", "Score longreach alone", command.no_baselines);
-  const Section output{eval, "Output"};
-  output.value("--output", "FILE", "Predictions as JSONL. A run goes on from it",
-               [&](Text text) { command.output = not_empty(text); });
-  output.value("--svg", "FILE", "The grid as a picture", [&](Text text) { command.svg = not_empty(text); });
-  add_answers({eval, "Answers"}, command.reader);
-  add_model(eval, command.model);
-  add_engine(eval, command.engine, command.reader.context_limit);
-  const Section memory{eval, kMemoryHeading};
-  memory.idle_flag("--no-store", "Leave nothing behind, which is the default");
-  memory.flag("--keep", "Keep the texts in the store, to try other settings", command.keep);
-  eval.get_option("--keep")->excludes("--no-store");
-  return eval;
-}
-
-CLI::App& add_command(CLI::App& app, StressCommand& command) {
-  CLI::App& stress =
-      *app.add_subcommand("stress", "Plant facts in a long text, ask for them, and report the peaks");
-  stress.footer("Example:\n  longreach stress --length 280K --ram 2G");
-  const Section test{stress, "Test"};
-  test.value("--length", "TOKENS", "Of the text (default 200K)",
-             [&](Text text) { command.length = count_between(text, 1); });
-  test.value("--facts", "N", "1 to 25 (default 25)",
-             [&](Text text) { command.facts = count_between(text, 1, kMostProbes); });
-  test.value("--text", "FILE", "The prose (default: the system's licences)",
-             [&](Text text) { command.text_file = not_empty(text); });
-  test.value("--seed", "N", "Of the facts and their places (default 0)",
-             [&](Text text) { command.seed = parse_unsigned(text); });
-  add_answers({stress, "Answers"}, command.reader);
-  add_model(stress, command.model);
-  add_engine(stress, command.engine, command.reader.context_limit);
-  Section{stress, kMemoryHeading}.idle_flag("--no-store", "Leave nothing behind, as always");
-  return stress;
-}
-
-CLI::App& add_command(CLI::App& app, SelftestCommand& command) {
-  CLI::App& selftest =
-      *app.add_subcommand("selftest", "Check this machine's kernels against their reference");
-  add_device({selftest, "Devices (auto is all)"}, command.device, command.gpus);
-  return selftest;
 }
 
 // Gives options their hyphens. Values and file names keep their underscores.
@@ -255,6 +69,10 @@ void warn_of_idle_options(const CLI::App& app, const Command& command, Console& 
   if (const auto* eval = std::get_if<EvalCommand>(&command)) {
     if (std::ranges::any_of(eval->tasks, find_benchmark)) {
       warn({"--length", "--per-text", "--seed", "--short-length"}, "on a benchmark's file");
+    } else if (eval->tasks.front() == kPerplexityTask) {
+      warn({"--per-text", "--short-length", "--prompts", "--no-baselines", "--output", "--svg", "--keep",
+            "--system", "--reread", "--max-tokens", "--max-model-len"},
+           "on perplexity");
     } else {
       warn({"--prompts"}, "on generated tasks");
     }
@@ -290,32 +108,6 @@ void apply_config(CLI::App& command, Console& console) {
 }
 
 }  // namespace
-
-CLI::Option* Section::value(Text names, Text kind, Text help, const std::function<void(Text)>& take) const {
-  const auto take_all = [take, names](const CLI::results_t& texts) {
-    try {
-      for (Text text : texts) take(text);
-    } catch (const std::invalid_argument& error) {
-      throw CLI::ValidationError(names, error.what());
-    }
-    return true;
-  };
-  return command.add_option(names, CLI::callback_t(take_all), help)->type_name(kind)->group(heading);
-}
-
-void Section::value(Text names, Text variable, Text kind, Text help,
-                    const std::function<void(Text)>& take) const {
-  value(names, kind, help, take)->envname(variable);
-}
-
-void Section::flag(Text names, Text help, bool& target) const {
-  const auto set = [&target] { target = true; };
-  command.add_flag_callback(names, set, help)->group(heading);
-}
-
-void Section::idle_flag(Text names, Text help) const {
-  command.add_flag(names)->description(help)->group(heading);
-}
 
 std::optional<Command> parse_command_line(std::vector<std::string> arguments, Console& console) {
   CLI::App app("Answers questions on texts far longer than a model's context or the RAM.", "longreach");

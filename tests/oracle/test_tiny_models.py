@@ -226,6 +226,32 @@ def test_sampling_takes_the_limits_that_are_not_given_from_the_checkpoint(longre
     assert longreach.run(*ask, "--temperature", 5, "--top-k", 0).stdout != greedy
 
 
+def test_perplexity(longreach, checkpoint):
+    folder = checkpoint(vocab_size=49152)
+    file = folder / "text.txt"
+    file.write_text(" ".join(f"Day {day} was dry." for day in range(110)))
+    ids = torch.tensor(longreach.json("tokenize", file, "-m", folder, "--ids")[0]["ids"])
+    command = [
+        "eval",
+        "--task",
+        "perplexity",
+        "-m",
+        folder,
+        "--data",
+        file,
+        "--length",
+        len(ids),
+        "--limit",
+        "1",
+    ]
+    (row,) = longreach.json(
+        *command, "--weights", "original", "--window", "256", "--budget", "0", "--dense-until", "0"
+    )
+    loss = LlamaForCausalLM.from_pretrained(folder)(ids[None], labels=ids[None]).loss
+    assert row["dense"] == pytest.approx(loss.exp().item(), rel=1e-3)
+    assert row["perplexity"] != pytest.approx(row["dense"], rel=1e-3)
+
+
 TRAINED, WINDOW, PAGE, SINKS = 768, 256, 256, 32
 
 

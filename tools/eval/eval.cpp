@@ -8,6 +8,7 @@
 #include "storage/digest.h"
 #include "tools/eval/evaluation.h"
 #include "tools/eval/example_file.h"
+#include "tools/eval/perplexity.h"
 #include "tools/input.h"
 #include "tools/process.h"
 #include "tools/sample_text.h"
@@ -117,6 +118,11 @@ void save(const std::filesystem::path& path, const std::string& text,
 }  // namespace
 
 void run(const EvalCommand& command, Console& console) {
+  if (std::ranges::count(command.tasks, kPerplexityTask) > 0) {
+    if (command.tasks.size() > 1)
+      throw std::invalid_argument("perplexity has no place in a grid. Give that task alone.");
+    return run_perplexity(command, console);
+  }
   if (command.svg) save(*command.svg, "", std::ios::app);  // A wrong path shows now, and not hours from now.
   std::vector<GridRow> rows;
   const auto on_row = [&](const GridRow& row) {
