@@ -141,7 +141,7 @@ std::int64_t Context::keep(std::span<const Token> tokens, Input input, const Obs
   std::shared_ptr<storage::Chain>& chain = state_->sequence.chain;
   chain.reset();
   state_->require_room(std::ssize(tokens));
-  if (engine.plan.tiers.kept_bytes > 0) {
+  if (engine.plan.tiers.kept_bytes > 0 && !tokens.empty()) {
     const storage::PageSource source{fingerprint(engine, state_->settings), tokens, kPageTokens,
                                      memory::page_disk_bytes(engine.plan.layout)};
     chain = std::make_shared<storage::Chain>(engine.folder, engine.plan.store, std::move(input), source,

@@ -112,6 +112,10 @@ AttentionOptions Engine::attention() const {
 
 std::string Engine::weight_type() const { return name_of(parts_->plan.weight_type); }
 
+std::string Engine::checkpoint_hash() const {
+  return fmt::format("{:016x}{:016x}", parts_->checkpoint.high, parts_->checkpoint.low);
+}
+
 TierUse Engine::tier_use() const {
   const memory::TierStats stats = parts_->tiers.stats();
   return {stats.ram_bytes,       stats.ram_capacity, stats.disk_bytes,      stats.disk_capacity,

@@ -40,6 +40,8 @@ class Engine {
   // With every length settled.
   AttentionOptions attention() const;
   std::string weight_type() const;
+  // Of every byte of the weights as they were stored, in hexadecimal.
+  std::string checkpoint_hash() const;
   TierUse tier_use() const;
 
   struct Parts;

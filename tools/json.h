@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -21,6 +22,8 @@ class Json {
   Json(std::int64_t value);
   Json(double value);
   Json(const std::string& value);
+  template <class T>
+  Json(const std::optional<T>& value) : Json(value ? Json(*value) : Json(nullptr)) {}
   Json(const char*) = delete;  // It would become a bool.
 
   static Json array(std::span<const Json> items);

@@ -55,7 +55,7 @@ TEST(Haystack, SplitsNoCharacterOfATextWithoutSpaces) {
 }
 
 TEST(Haystack, RefusesALengthThatTheNeedlesPass) {
-  EXPECT_THROW(make_haystack(make_puzzle("multi-key", 0, 0, 25), prose(), 100, kFourBytesEach),
+  EXPECT_THROW(require_room(make_puzzle("multi-key", 0, 0, 25), 100, kFourBytesEach, "--length"),
                std::invalid_argument);
 }
 
@@ -116,11 +116,12 @@ TEST(Bm25, PutsTheRarestMatchLastAndKeepsToItsBudget) {
   const std::string text =
       prose() + "The lighthouse was painted. " + prose() + "We walked and walked. " + prose();
   Bm25 index(text);
-  const std::vector<std::string_view> passages =
-      index.search("Who walks to lighthouses?", 200, kFourBytesEach);
-  ASSERT_THAT(passages,
-              ElementsAre(HasSubstr("walked"), HasSubstr("walked and walked"), HasSubstr("lighthouse")));
-  EXPECT_THAT(std::string(passages.back()), testing::EndsWith("."));
+  const std::vector<std::string> passages = index.search("Who walks to lighthouses?", 200, kFourBytesEach);
+  ASSERT_THAT(passages, ElementsAre("On day 8 we walked to th", HasSubstr("walked"),
+                                    HasSubstr("walked and walked"), HasSubstr("lighthouse")));
+  EXPECT_THAT(passages.back(), testing::EndsWith("."));
+  EXPECT_THAT(index.search("lighthouse", 10, kFourBytesEach),
+              ElementsAre(testing::SizeIs(testing::AllOf(testing::Ge(30), testing::Le(43)))));
 }
 
 TEST(Grid, KeepsEachMethodAndDepthApart) {
@@ -129,7 +130,7 @@ TEST(Grid, KeepsEachMethodAndDepthApart) {
   row.add({.method = kOurMethod}, {0, 1, 0.15});
   row.add({.method = kOurMethod}, {0.25, 0.25, 0.99});
   row.add({.method = kBm25Method}, {1, 1, 0.5});
-  std::string table = to_markdown({&row, 1});
+  std::string table = markdown_head() + to_markdown(row);
   std::erase(table, ' ');
   EXPECT_THAT(table, HasSubstr("\n|single|128K|3|50|-|-|-|25|42|75|-|100|\n"));
 }

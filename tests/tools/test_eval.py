@@ -31,7 +31,7 @@ def test_each_method_gets_each_question(longreach, evaluate, output, tmp_path):
     assert len(records) == 18
     assert len({record["question"] for record in records}) == 6
     for record in records:
-        least, most = {"longreach": (1500, 1600), "dense": (896, 1000), "bm25": (0, 400)}[record["method"]]
+        least, most = {"longreach": (1500, 1600), "dense": (896, 1000), "bm25": (300, 400)}[record["method"]]
         assert least <= record["context_tokens"] <= most
     labels = [text.text for text in ElementTree.parse(picture).iter("{http://www.w3.org/2000/svg}text")]
     assert "tracking at 1500" in labels
@@ -55,7 +55,13 @@ def test_another_runs_file_is_left_alone(longreach, evaluate, output):
     assert output.read_bytes() == before
     output.write_text("My notes")
     assert "line 1 is not one that eval writes" in longreach.error(*evaluate)
+    assert "--svg" in longreach.error(*evaluate, "--svg", output, status=2)
     assert output.read_text() == "My notes"
+
+
+def test_a_short_text_without_room_is_refused_before_any_work(longreach, evaluate, output):
+    assert "--short-length 100" in longreach.error(*evaluate, "--short-length", "100", "--quiet", status=2)
+    assert not output.read_text()
 
 
 def test_a_real_model_is_scored_by_its_answers(longreach, model, diary, output):
@@ -95,9 +101,15 @@ def test_a_benchmarks_file_with_its_own_prompt(longreach, model, tmp_path, outpu
         "16",
     ]
     (row,) = longreach.json(*command, "--prompts", prompts)
-    assert (row["asked"], row["score"], row["found"], row["dense"]) == (2, 50, 50, None)
+    assert (row["asked"], row["score"], row["found"], row["dense"]) == (2, 50, None, None)
     assert {question for _, _, _, question, _ in answers(output)} == {"Now: What is the pass key?"}
     assert "its prompt is" in longreach.error(*command, "--quiet")
+    data.write_text(json.dumps(EXAMPLES[0]) + "\n" + json.dumps(EXAMPLES[1] | {"context": "It snowed."}))
+    assert "question 2 of passkey is not this run's" in longreach.error(
+        *command, "--prompts", prompts, "--quiet"
+    )
+    prompts.write_text(json.dumps({"passkey": "{input} {context} Answer:"}))
+    assert "asks after its context" in longreach.error(*command, "--prompts", prompts)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,8 @@
 #include <numeric>
 #include <set>
 
+#include "engine/search/unwrap.h"
+
 namespace longreach::tools {
 namespace {
 
@@ -16,13 +18,14 @@ constexpr double kLengthWeight = 0.75;
 
 }  // namespace
 
-Bm25::Bm25(std::string_view text) {
+Bm25::Bm25(std::string_view text) : text_(text) {
   for (std::int64_t begin = 0; begin < std::ssize(text);) {
     const std::int64_t least = std::min(begin + kPassageBytes, std::ssize(text));
     const std::int64_t end = std::max(least, widen_to_sentences(text, {begin, least}).end);
-    Passage passage{longreach::trim(text, {begin, end}).of(text)};
-    for_each_word(passage.text, [&](Extent word) {
-      std::vector<Posting>& postings = postings_[stemmer_.term_of(word.of(passage.text))];
+    Passage passage{longreach::trim(text, {begin, end})};
+    const std::string_view words = passage.extent.of(text);
+    for_each_word(words, [&](Extent word) {
+      std::vector<Posting>& postings = postings_[stemmer_.term_of(word.of(words))];
       if (postings.empty() || postings.back().passage != passages_.size())
         postings.push_back({passages_.size()});
       ++postings.back().uses;
@@ -35,8 +38,8 @@ Bm25::Bm25(std::string_view text) {
   mean_words_ /= static_cast<double>(passages_.size());
 }
 
-std::vector<std::string_view> Bm25::search(std::string_view question, std::int64_t budget,
-                                           const CountTokens& count) {
+std::vector<std::string> Bm25::search(std::string_view question, std::int64_t budget,
+                                      const CountTokens& count) {
   std::set<std::string> terms;
   for_each_word(question, [&](Extent word) { terms.insert(stemmer_.term_of(word.of(question))); });
   std::vector<double> scores(passages_.size());
@@ -57,11 +60,15 @@ std::vector<std::string_view> Bm25::search(std::string_view question, std::int64
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, [&](std::size_t a, std::size_t b) { return scores[a] > scores[b]; });
 
-  std::vector<std::string_view> best;
-  for (const std::size_t passage : order) {
-    budget -= count(passages_[passage].text);
-    if (budget < 0) break;
-    best.push_back(passages_[passage].text);
+  std::vector<std::string> best;
+  for (auto passage = order.begin(); passage != order.end() && budget > 0; ++passage) {
+    Extent extent = passages_[*passage].extent;
+    const std::int64_t tokens = count(extent.of(text_));
+    if (tokens > budget)
+      extent = widen_to_characters(
+          text_, {extent.begin, extent.begin + (extent.end - extent.begin) * budget / tokens});
+    budget -= tokens;
+    best.push_back(unwrap(text_, extent));
   }
   std::ranges::reverse(best);
   return best;

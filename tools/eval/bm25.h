@@ -17,13 +17,13 @@ class Bm25 {
  public:
   explicit Bm25(std::string_view text);
 
-  // The best passages that fit in `budget` tokens together, with the best last.
-  std::vector<std::string_view> search(std::string_view question, std::int64_t budget,
-                                       const CountTokens& count);
+  // The best passages that fill `budget` tokens, with the best last. The worst is cut to fit. Wrapped lines
+  // are joined, as in the engine's passages.
+  std::vector<std::string> search(std::string_view question, std::int64_t budget, const CountTokens& count);
 
  private:
   struct Passage {
-    std::string_view text;
+    Extent extent;
     std::int64_t words = 0;
   };
   struct Posting {
@@ -31,6 +31,7 @@ class Bm25 {
     std::int64_t uses = 0;
   };
 
+  std::string_view text_;
   Stemmer stemmer_;
   std::vector<Passage> passages_;
   std::unordered_map<std::string, std::vector<Posting>> postings_;

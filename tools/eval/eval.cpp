@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <iomanip>
 #include <limits>
 #include <stdexcept>
 
@@ -19,8 +20,6 @@ namespace {
 
 using OnRow = std::function<void(const GridRow&)>;
 
-std::string hash_text(const storage::Hasher& hasher) { return fmt::format("{:016x}", hasher.digest().low); }
-
 void run_generated(EvalCommand command, Console& console, const OnRow& on_row) {
   constexpr std::int64_t kShortLength = 4096;
   if (command.reader.sampling.max_tokens == 0) command.reader.sampling.max_tokens = 128;
@@ -35,13 +34,18 @@ void run_generated(EvalCommand command, Console& console, const OnRow& on_row) {
       command, model, longest + longest / 50,
       {{"seed", std::to_string(command.seed)},
        {"per_text", command.per_text},
-       {"text_hash", hash_text(storage::Hasher().add(prose))}},
+       {"text_hash", fmt::format("{:016x}", storage::Hasher().add(prose).digest().low)}},
       [](std::string_view prediction, const Probe& probe) { return score(prediction, probe.answers); },
       console);
   note_if_repeated(count(prose), std::ranges::max(command.lengths), console);
   // With room for the question and the answer within the trained length.
   const std::int64_t short_length =
       command.short_length.value_or(std::min(kShortLength, evaluation.trained_length() * 7 / 8));
+  for (const std::string& task : command.tasks) {
+    const Puzzle puzzle = make_puzzle(task, command.seed, 0, command.per_text);
+    require_room(puzzle, std::ranges::min(command.lengths), count, "--length");
+    if (!command.no_baselines) require_room(puzzle, short_length, count, "--short-length");
+  }
 
   for (const std::string& task : command.tasks) {
     for (const std::int64_t length : command.lengths) {
@@ -83,21 +87,22 @@ void run_benchmark(EvalCommand command, const Benchmark& benchmark, Console& con
   const Model model(command.model, meter.observer());
   const CountTokens count = counter_of(model);
   std::int64_t longest = 0;
-  storage::Hasher first_example;
   file.for_each(limit, [&](const Example&, const Posed& posed) {
-    if (longest == 0) first_example.add(posed.text).add(posed.question);
     longest = std::max(longest, count(posed.text) + count(posed.question));
   });
 
   const Example* current = nullptr;
   Evaluation evaluation(
-      command, model, longest, {{"prompt", file.prompt()}, {"text_hash", hash_text(first_example)}},
+      command, model, longest, {{"prompt", file.prompt()}},
       [&](std::string_view prediction, const Probe&) { return benchmark.score(prediction, *current); },
       console);
   GridRow row{command.tasks.front()};
   file.for_each(limit, [&](const Example& example, const Posed& posed) {
     current = &example;
-    const Probe probe{posed.question, example.answers};
+    storage::Hasher hasher;
+    hasher.add(posed.text);
+    for (const std::string& choice : example.choices) hasher.add(choice);
+    const Probe probe{posed.question, example.answers, std::nullopt, hasher.digest().low};
     const std::int64_t index = row.all.count;
     for (const char* method : {kOurMethod, kBm25Method}) {
       evaluation.mark(
@@ -115,6 +120,18 @@ void save(const std::filesystem::path& path, const std::string& text,
         fmt::format("{} cannot be written. Give another --svg.", printable_line(path.native())));
 }
 
+// A wrong path shows now, and not hours from now. Nothing but an earlier picture is ever replaced.
+void require_place(const std::filesystem::path& svg, const std::optional<std::filesystem::path>& output) {
+  save(svg, "", std::ios::app);
+  std::string start;
+  std::ifstream(svg) >> std::setw(5) >> start;
+  std::error_code missing;
+  if ((start.empty() || start == "<svg") && !(output && std::filesystem::equivalent(svg, *output, missing)))
+    return;
+  throw std::invalid_argument(
+      fmt::format("{} is not for a picture to replace. Give another --svg.", printable_line(svg.native())));
+}
+
 }  // namespace
 
 void run(const EvalCommand& command, Console& console) {
@@ -123,11 +140,11 @@ void run(const EvalCommand& command, Console& console) {
       throw std::invalid_argument("perplexity has no place in a grid. Give that task alone.");
     return run_perplexity(command, console);
   }
-  if (command.svg) save(*command.svg, "", std::ios::app);  // A wrong path shows now, and not hours from now.
+  if (command.svg) require_place(*command.svg, command.output);
   std::vector<GridRow> rows;
   const auto on_row = [&](const GridRow& row) {
     rows.push_back(row);
-    if (command.json) print(to_json(row).line());
+    print(command.json ? to_json(row).line() : (rows.size() == 1 ? markdown_head() : "") + to_markdown(row));
     if (command.svg) save(*command.svg, to_svg(rows));
   };
   if (const auto task = std::ranges::find_if(command.tasks, find_benchmark); task != command.tasks.end()) {
@@ -135,7 +152,6 @@ void run(const EvalCommand& command, Console& console) {
   } else {
     run_generated(command, console, on_row);
   }
-  if (!command.json) print(to_markdown(rows));
 }
 
 }  // namespace longreach::tools

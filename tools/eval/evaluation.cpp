@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "storage/digest.h"
 #include "tools/eval/bm25.h"
 #include "tools/quantity.h"
 #include "tools/stopwatch.h"
@@ -25,6 +26,16 @@ std::int64_t tokens_needed(const ReaderOptions& reader, const Model& model, std:
   return longest + 2 * (system + reread) + std::min(reader.sampling.max_tokens, kLongestAnswer) +
          kTemplateTokens;
 }
+
+std::string hash_of(const Probe& probe) {
+  storage::Hasher hasher(probe.text_hash);
+  hasher.add(probe.question);
+  for (const std::string& answer : probe.answers) hasher.add(answer);
+  return fmt::format("{:016x}", hasher.digest().low);
+}
+
+// As the engine marks a question when it rereads, so that no method has the better prompt.
+std::string marked(const std::string& question) { return fmt::format("Question: {}\nAnswer:", question); }
 
 void ignore(std::string_view /*piece*/) {}
 
@@ -47,7 +58,7 @@ void Evaluation::mark(const Trial& first, std::span<const Probe> probes,
                       const std::function<std::string()>& make_text, GridRow& row) {
   std::vector<std::pair<Trial, const Probe*>> open;
   for (Trial trial = first; const Probe& probe : probes) {
-    if (const Mark* known = predictions_.find(trial)) {
+    if (const Mark* known = predictions_.find(trial, hash_of(probe))) {
       row.add(trial, *known);
     } else {
       open.emplace_back(trial, &probe);
@@ -66,8 +77,9 @@ void Evaluation::mark(const Trial& first, std::span<const Probe> probes,
       const Stopwatch stopwatch;
       std::string read;
       const Answer answer = method(probe->question, read);
-      const Mark mark{judge_(answer.text, *probe), score(read.empty() ? text : read, probe->answers),
-                      probe->depth};
+      const Mark mark{judge_(answer.text, *probe),
+                      read.empty() ? std::nullopt : std::optional(score(read, probe->answers)), probe->depth,
+                      hash_of(*probe)};
       predictions_.add(
           trial, mark,
           {{"question", probe->question},
@@ -90,6 +102,7 @@ Json Evaluation::settings(Json::Members source) const {
   const RopeOptions& rope = command_.engine.rope;
   source.insert(source.begin(),
                 {{"model", command_.model},
+                 {"checkpoint_hash", engine_.checkpoint_hash()},
                  {"weights", engine_.weight_type()},
                  {"attention", std::string(mode == AttentionMode::kDense ? "dense" : "sparse")},
                  {"sinks", *sinks},
@@ -97,11 +110,12 @@ Json Evaluation::settings(Json::Members source) const {
                  {"budget", *budget},
                  {"dense_until", *dense_until},
                  {"trained_length", *trained_length},
-                 {"rope_base", rope.base ? Json(*rope.base) : Json(nullptr)},
+                 {"rope_base", rope.base},
                  {"rope_scale", rope.scale},
                  {"reread", reread_tokens(engine_, reader)},
                  {"always_reread", reader.reread.value_or(0) > 0},
-                 {"system", reader.system ? Json(*reader.system) : Json(nullptr)},
+                 {"system", reader.system},
+                 {"context_limit", reader.context_limit},
                  {"max_tokens", reader.sampling.max_tokens}});
   return Json::object(source);
 }
@@ -116,7 +130,8 @@ void Evaluation::with_reader(const Trial& first, const std::string& text,
   const Corpus corpus(model_, {{fmt::format("{} #{}", first.task, first.question), text}}, options);
   Reader reader(engine_, corpus, meter_.observer(&engine_));
   use([&](const std::string& question, std::string& read) {
-    Answer answer = reader.ask(question, ignore, meter_.observer());
+    Answer answer =
+        reader.ask(first.method == kDenseMethod ? marked(question) : question, ignore, meter_.observer());
     for (const Source& source : answer.sources) read += source.text + '\n';
     return answer;
   });
@@ -133,7 +148,7 @@ void Evaluation::with_bm25(const std::string& text, const std::function<void(con
   Reader reader(engine_, nothing, {.warn = meter_.observer().warn});
   use([&](const std::string& question, std::string& read) {
     read = fmt::format("{}\n\n", fmt::join(index.search(question, budget, counter_of(model_)), "\n\n"));
-    return reader.ask(fmt::format("{}Question: {}\nAnswer:", read, question), ignore, meter_.observer());
+    return reader.ask(read + marked(question), ignore, meter_.observer());
   });
 }
 

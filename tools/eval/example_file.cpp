@@ -63,7 +63,7 @@ std::string filled(std::string_view prompt, const Example& example) {
 
 Posed pose(std::string_view prompt, const Example& example) {
   const std::size_t at = prompt.find(kContext);
-  Posed posed{filled(prompt.substr(0, at), example) + example.context,
+  Posed posed{std::string(prompt.substr(0, at)) + example.context,
               std::string(trim(filled(prompt.substr(at + kContext.size()), example)))};
   if (is_blank(posed.text) || posed.question.empty())
     throw std::invalid_argument("its context or its question is blank");
@@ -84,10 +84,13 @@ ExampleFile::ExampleFile(std::string path, const Benchmark& benchmark, const std
   const nlohmann::json all = parse_shallow(prompts->text);
   const auto own = all.find(benchmark.name);
   prompt_ = own != all.end() && own->is_string() ? own->get<std::string>() : "";
-  if (prompt_.find(kContext) != std::string::npos) return;
-  throw std::runtime_error(
-      fmt::format(R"({} has no prompt for this task. Write {{"{}": "... {} ... {{input}}"}}.)",
-                  printable_line(prompts->name), benchmark.name, kContext));
+  // What follows the context is the question, by which the text is searched.
+  const std::size_t at = prompt_.find(kContext);
+  if (at != std::string::npos && prompt_.find('{') == at && !is_blank(prompt_.substr(at + kContext.size())))
+    return;
+  throw std::runtime_error(fmt::format(
+      R"({} has no prompt for this task that asks after its context. Write {{"{}": "... {} ... {{input}}"}}.)",
+      printable_line(prompts->name), benchmark.name, kContext));
 }
 
 void ExampleFile::for_each(std::int64_t limit,

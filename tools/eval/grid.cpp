@@ -35,32 +35,31 @@ std::string colour_of(const Mean& mean) {
   return fmt::format("hsl({},80%,{:.0f}%)", score < 0.5 ? 25 : 205, 95 - 60 * std::abs(score - 0.5));
 }
 
-Json percent_of(const Mean& mean) { return mean.count > 0 ? Json(*mean.percent()) : Json(nullptr); }
-
 }  // namespace
 
 void GridRow::add(const Trial& trial, const Mark& mark) {
   if (trial.method != kOurMethod) return (trial.method == kDenseMethod ? dense : bm25).add(mark.score);
   all.add(mark.score);
-  found.add(mark.found);
+  if (mark.found) found.add(*mark.found);
   if (mark.depth)
     by_depth[static_cast<int>(std::clamp(*mark.depth * kDepths, 0.0, kDepths - 1.0))].add(mark.score);
 }
 
-std::string to_markdown(std::span<const GridRow> rows) {
+std::string markdown_head() {
   std::string head = fmt::format("| {:<20} | {:>7} | {:>5} |", "task", "length", "asked");
   std::string rule = fmt::format("|{:-<22}|{:->9}|{:->7}|", "", ":", ":");
   for (const char* heading : kHeadings) {
     head += fmt::format(" {:>7} |", heading);
     rule += fmt::format("{:->9}|", ":");
   }
-  std::string table = fmt::format("{}\n{}\n", head, rule);
-  for (const GridRow& row : rows) {
-    table += fmt::format("| {:<20} | {:>7} | {:>5} |", row.task, length_text(row.length), row.all.count);
-    for (const Mean& cell : cells_of(row)) table += fmt::format(" {:>7} |", cell_text(cell));
-    table += '\n';
-  }
-  return table;
+  return fmt::format("{}\n{}\n", head, rule);
+}
+
+std::string to_markdown(const GridRow& row) {
+  std::string line =
+      fmt::format("| {:<20} | {:>7} | {:>5} |", row.task, length_text(row.length), row.all.count);
+  for (const Mean& cell : cells_of(row)) line += fmt::format(" {:>7} |", cell_text(cell));
+  return line + '\n';
 }
 
 std::string to_svg(std::span<const GridRow> rows) {
@@ -101,15 +100,15 @@ std::string to_svg(std::span<const GridRow> rows) {
 Json to_json(const GridRow& row) {
   std::vector<Json> depths;
   depths.reserve(row.by_depth.size());
-  for (const Mean& mean : row.by_depth) depths.push_back(percent_of(mean));
+  for (const Mean& mean : row.by_depth) depths.emplace_back(mean.percent());
   return Json::object({{"task", row.task},
                        {"length", row.length},
                        {"asked", row.all.count},
-                       {"score", percent_of(row.all)},
+                       {"score", row.all.percent()},
                        {"by_depth", Json::array(depths)},
-                       {"found", percent_of(row.found)},
-                       {"dense", percent_of(row.dense)},
-                       {"bm25", percent_of(row.bm25)}});
+                       {"found", row.found.percent()},
+                       {"dense", row.dense.percent()},
+                       {"bm25", row.bm25.percent()}});
 }
 
 }  // namespace longreach::tools

@@ -36,7 +36,8 @@ struct GridRow {
   Mean all, found, dense, bm25;
 };
 
-std::string to_markdown(std::span<const GridRow> rows);
+std::string markdown_head();
+std::string to_markdown(const GridRow& row);
 std::string to_svg(std::span<const GridRow> rows);
 Json to_json(const GridRow& row);
 

@@ -49,6 +49,15 @@ std::string with_needles(std::string_view filler, std::vector<Needle> needles) {
 
 }  // namespace
 
+void require_room(const Puzzle& puzzle, std::int64_t tokens, const CountTokens& count,
+                  std::string_view option) {
+  const std::int64_t least = count(with_needles(puzzle.filler ? puzzle.filler(0) : "", puzzle.needles));
+  if (least <= tokens) return;
+  throw std::invalid_argument(fmt::format(
+      "the planted text alone has {} tokens, more than {} {}. Raise that, or ask fewer questions of a text.",
+      least, option, tokens));
+}
+
 std::string make_haystack(const Puzzle& puzzle, std::string_view prose, std::int64_t tokens,
                           const CountTokens& count) {
   const auto make = [&](std::int64_t bytes) {
@@ -62,12 +71,6 @@ std::string make_haystack(const Puzzle& puzzle, std::string_view prose, std::int
     std::int64_t tokens;
   };
   Point low{0, count(make(0))};
-  if (low.tokens > tokens) {
-    throw std::invalid_argument(
-        fmt::format("the planted text alone has {} tokens, more than the length of {}. Give a longer one, or "
-                    "fewer questions.",
-                    low.tokens, tokens));
-  }
   Point high = low;
   for (std::int64_t bytes = 3 * tokens; high.tokens < tokens; bytes += bytes / 2) {
     low = high;

@@ -17,9 +17,13 @@ inline CountTokens counter_of(const Model& model) {
   return [&model](std::string_view text) { return std::ssize(model.tokenize(text)); };
 }
 
+// Throws std::invalid_argument, which names `option`, if the puzzle alone has more than `tokens` tokens.
+void require_room(const Puzzle& puzzle, std::int64_t tokens, const CountTokens& count,
+                  std::string_view option);
+
 // A text of at least `tokens` tokens, and about a hundredth more at the most, with the puzzle's needles
-// between its sentences. It starts at a seeded place in `prose`, and goes round if it reaches the end. Throws
-// std::invalid_argument if the puzzle alone is longer.
+// between its sentences. It starts at a seeded place in `prose`, and goes round if it reaches the end. A
+// puzzle that is longer by itself gets no prose.
 std::string make_haystack(const Puzzle& puzzle, std::string_view prose, std::int64_t tokens,
                           const CountTokens& count);
 

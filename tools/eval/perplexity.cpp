@@ -47,6 +47,9 @@ void run_perplexity(const EvalCommand& command, Console& console) {
         fmt::format("--length must be from 2 to the {} tokens of the text.", tokens.size()));
   Engine engine(model, command.engine, longest, meter.observer());
   announce_device(console, engine);
+  if (const std::int64_t trained = *engine.attention().trained_length; longest > trained)
+    console.warn(fmt::format("Past the trained length of {} tokens, dense attention folds its positions too.",
+                             trained));
 
   const std::int64_t texts = command.limit.value_or(4);
   for (const std::int64_t length : command.lengths) {

@@ -28,23 +28,23 @@ Predictions::Predictions(const std::optional<std::filesystem::path>& file, const
   if (flock(fileno(file_.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
     fail("another run is writing it");
   if (!std::filesystem::is_regular_file(path_) || !read(settings))
-    append(Json::object({{"settings", settings}}));
+    unwritten_settings_ = Json::object({{"settings", settings}});
 }
 
-const Mark* Predictions::find(const Trial& trial) const {
+const Mark* Predictions::find(const Trial& trial, const std::string& hash) const {
   const auto found = marks_.find(trial);
-  return found != marks_.end() ? &found->second : nullptr;
+  if (found == marks_.end()) return nullptr;
+  if (found->second.hash != hash)
+    fail(fmt::format("its question {} of {} is not this run's", trial.question + 1, trial.task));
+  return &found->second;
 }
 
 void Predictions::add(const Trial& trial, const Mark& mark, const Json::Members& details) {
-  Json::Members fields{{"task", trial.task},
-                       {"method", trial.method},
-                       {"length", trial.length},
-                       {"index", trial.question},
-                       {"depth", mark.depth ? Json(*mark.depth) : Json(nullptr)},
-                       {"score", mark.score},
-                       {"found", mark.found}};
+  Json::Members fields{{"task", trial.task},      {"method", trial.method}, {"length", trial.length},
+                       {"index", trial.question}, {"depth", mark.depth},    {"score", mark.score},
+                       {"found", mark.found},     {"hash", mark.hash}};
   fields.insert(fields.end(), details.begin(), details.end());
+  if (unwritten_settings_) append(*std::exchange(unwritten_settings_, std::nullopt));
   append(Json::object(fields));
   marks_[trial] = mark;
 }
@@ -66,10 +66,11 @@ bool Predictions::read(const Json& settings) {
     if (is_blank(*line)) continue;
     try {
       if (std::exchange(started, true)) {
-        const nlohmann::json& depth = record.at("depth");
+        const auto maybe = [&](const char* key) {
+          return record.at(key).is_null() ? std::nullopt : std::optional(record.at(key).get<double>());
+        };
         marks_[{record.at("task"), record.at("method"), record.at("length"), record.at("index")}] = {
-            record.at("score"), record.at("found"),
-            depth.is_null() ? std::nullopt : std::optional(depth.get<double>())};
+            record.at("score"), maybe("found"), maybe("depth"), record.at("hash")};
       } else {
         const nlohmann::json wanted = parse_shallow(settings.line());
         for (const auto& [key, value] : wanted.items()) {

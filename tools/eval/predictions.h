@@ -29,8 +29,9 @@ struct Trial {
 
 struct Mark {
   double score = 0;
-  double found = 0;  // The share of the answers that were in what the model read.
+  std::optional<double> found;  // The share of the answers that were in the passages, if any were read.
   std::optional<double> depth;
+  std::string hash;  // Of what was asked.
 };
 
 // The marks of a run, and the JSONL file from which it can go on: a line of settings, and one for each
@@ -41,7 +42,8 @@ class Predictions {
   // another kind of file, has other settings or is in use. With no file, nothing is written.
   Predictions(const std::optional<std::filesystem::path>& file, const Json& settings);
 
-  const Mark* find(const Trial& trial) const;
+  // Throws std::runtime_error if the trial has a mark for something other than `hash`.
+  const Mark* find(const Trial& trial, const std::string& hash) const;
   // `details` are the line's other fields.
   void add(const Trial& trial, const Mark& mark, const Json::Members& details);
 
@@ -53,6 +55,7 @@ class Predictions {
 
   std::filesystem::path path_;
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, std::fclose};
+  std::optional<Json> unwritten_settings_;  // They wait for the first answer.
   std::map<Trial, Mark> marks_;
 };
 

@@ -89,6 +89,7 @@ std::string haystack_of(const StressCommand& command, const Puzzle& puzzle, cons
                         Console& console) {
   const std::string prose = read_sample_text(command.text_file, command.engine.ram_bytes, console);
   const CountTokens count = counter_of(model);
+  require_room(puzzle, command.length, count, "--length");
   note_if_repeated(count(prose), command.length, console);
   return make_haystack(puzzle, prose, command.length, count);
 }

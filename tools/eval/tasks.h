@@ -21,6 +21,7 @@ struct Probe {
   std::string question;
   std::vector<std::string> answers;  // A right answer has all of them.
   std::optional<double> depth;       // Of its first needle.
+  std::uint64_t text_hash = 0;       // Of a text that no setting stands for.
 };
 
 // One text's needles and questions, whatever its length.
