@@ -44,7 +44,9 @@ Processor::Processor(Memory& memory, const Settings& settings)
     : memory_(memory),
       random_(~settings.seed),
       ignored_barrier_(settings.ignored_barrier.substr(settings.ignored_barrier.rfind('/') + 1)),
-      ignored_line_(ignored_barrier_.empty() ? 0 : std::stoi(ignored_barrier_.substr(ignored_barrier_.rfind(':') + 1))) {}
+      ignored_line_(ignored_barrier_.empty()
+                        ? 0
+                        : std::stoi(ignored_barrier_.substr(ignored_barrier_.rfind(':') + 1))) {}
 
 void Processor::run(const Launch& launch) {
   launch_ = &launch;
