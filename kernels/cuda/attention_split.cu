@@ -92,8 +92,9 @@ __device__ __forceinline__ int sum_values(int dim, TileShared& tile) {
   return slices;
 }
 
-// The grid is [tile][KV head][row and part of the group].
-__global__ void __launch_bounds__(kThreads)
+// The grid is [tile][KV head][row and part of the group]. A T4 has shared memory for two blocks at most,
+// and without that bound CUDA 12 spills registers to make room for four.
+__global__ void __launch_bounds__(kThreads, 2)
     attend_tile(QueryRows queries, const BlockRef* lists, int entries, TileResults results) {
   auto& tile = shared<TileShared>();
   const int kv_head = static_cast<int>(blockIdx.y);

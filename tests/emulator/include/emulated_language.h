@@ -18,9 +18,9 @@
 
 // The bound is written as that many no-ops ahead of the kernel's entry, where a launch can count them.
 #if defined(__x86_64__) && !defined(__clang__)
-#define __launch_bounds__(threads) __attribute__((patchable_function_entry((threads), (threads))))
+#define __launch_bounds__(threads, ...) __attribute__((patchable_function_entry((threads), (threads))))
 #else
-#define __launch_bounds__(threads)
+#define __launch_bounds__(threads, ...)
 #endif
 
 struct alignas(8) float2 {
