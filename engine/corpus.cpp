@@ -100,6 +100,10 @@ std::int64_t reread_budget(const models::DecoderConfig& config, const ReaderOpti
   return options.reread.value_or(std::clamp(trained_length / 2, kLeastReread, usual));
 }
 
+std::string mark_question(std::string_view question) {
+  return fmt::format("Question: {}\nAnswer:", question);
+}
+
 Question Corpus::Parts::encode_question(std::string_view question) const {
   const Segments lead = extents.empty() ? opening : Segments{{std::string(kBreak)}};
   std::int64_t begin = 0;
@@ -132,8 +136,7 @@ std::vector<Token> Corpus::Parts::reread_tokens(std::span<const Extent> passages
     body += unwrap(text, passage);
     body += kBreak;
   }
-  // After scattered passages, a question that is marked as one is answered more surely and more briefly.
-  return encode_to_end(opening, fmt::format("{}Question: {}\nAnswer:", body, question)).tokens;
+  return encode_to_end(opening, body + mark_question(question)).tokens;
 }
 
 Input Corpus::Parts::input() const {

@@ -49,6 +49,9 @@ struct ReaderOptions {
 
 inline constexpr std::int64_t kLargestDefaultReread = 2048;
 
+// A question as it follows reread passages. Marked as one, it is answered more surely and more briefly.
+std::string mark_question(std::string_view question);
+
 // How many tokens an answer reads again under these options, if it does.
 std::int64_t reread_tokens(const Engine& engine, const ReaderOptions& options);
 

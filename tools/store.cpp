@@ -178,8 +178,7 @@ class Keeper {
     });
     if (!found.empty()) return found;
 
-    std::string id = target;
-    std::ranges::transform(id, id.begin(), [](unsigned char c) { return std::tolower(c); });
+    const std::string id = lower_ascii(target);
     std::ranges::copy_if(all, std::back_inserter(found), [&](const StoredContext& context) {
       return id.size() >= kShortestId && id_of(context).starts_with(id);
     });

@@ -34,9 +34,6 @@ std::string hash_of(const Probe& probe) {
   return fmt::format("{:016x}", hasher.digest().low);
 }
 
-// As the engine marks a question when it rereads, so that no method has the better prompt.
-std::string marked(const std::string& question) { return fmt::format("Question: {}\nAnswer:", question); }
-
 void ignore(std::string_view /*piece*/) {}
 
 }  // namespace
@@ -130,8 +127,9 @@ void Evaluation::with_reader(const Trial& first, const std::string& text,
   const Corpus corpus(model_, {{fmt::format("{} #{}", first.task, first.question), text}}, options);
   Reader reader(engine_, corpus, meter_.observer(&engine_));
   use([&](const std::string& question, std::string& read) {
-    Answer answer =
-        reader.ask(first.method == kDenseMethod ? marked(question) : question, ignore, meter_.observer());
+    // The baseline's question is marked too, so that no method has the better prompt.
+    Answer answer = reader.ask(first.method == kDenseMethod ? mark_question(question) : question, ignore,
+                               meter_.observer());
     for (const Source& source : answer.sources) read += source.text + '\n';
     return answer;
   });
@@ -148,7 +146,7 @@ void Evaluation::with_bm25(const std::string& text, const std::function<void(con
   Reader reader(engine_, nothing, {.warn = meter_.observer().warn});
   use([&](const std::string& question, std::string& read) {
     read = fmt::format("{}\n\n", fmt::join(index.search(question, budget, counter_of(model_)), "\n\n"));
-    return reader.ask(read + marked(question), ignore, meter_.observer());
+    return reader.ask(read + mark_question(question), ignore, meter_.observer());
   });
 }
 
