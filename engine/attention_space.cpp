@@ -11,6 +11,8 @@ using kernels::kPageTokens;
 
 // A larger budget streams through the tiers in several batches, as dense attention does.
 constexpr std::int64_t kMaxBatchBlocks = 128;
+// With four places, the best has seven times its weight. Larger steps did no better.
+constexpr float kFocusStep = 0.5F;
 
 std::size_t first_with_same_rope(const models::DecoderConfig& config, std::size_t layer) {
   const auto same = [&own = config.layers[layer]](const models::LayerConfig& other) {
@@ -53,9 +55,12 @@ AttentionSpace::AttentionSpace(const models::DecoderConfig& config, const Attent
   scores = arena.matrix(most.query_heads * kSelectingQueries, blocks);
   chosen = arena.matrix<std::int32_t>(most.kv_heads, std::min(blocks, settings.budget / kBlockTokens)).data;
   heat = arena.matrix(most.kv_heads, std::max(window_blocks, batch_blocks)).data;
+  focus_step = arena.matrix(1, most.query_heads).data;
 }
 
 void AttentionSpace::prepare(const models::DecoderConfig& config, kernels::Device& device) const {
+  const std::vector<float> steps(state.peak.cols, kFocusStep);
+  copy_now(device, focus_step, steps.data(), steps.size() * sizeof(float));
   for (std::size_t i = 0; i < config.layers.size(); ++i) {
     if (first_with_same_rope(config, i) < i) continue;
     const std::vector<float> table = kernels::rope_table(config.layers[i].rope_frequencies,

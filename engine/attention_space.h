@@ -18,7 +18,7 @@ struct AttentionSpace {
   AttentionSpace(const models::DecoderConfig& config, const AttentionSettings& settings, std::int64_t pages,
                  kernels::Arena& arena);
 
-  // Fills the rope tables, once the arena has memory.
+  // Fills the rope tables and `focus_step`, once the arena has memory.
   void prepare(const models::DecoderConfig& config, kernels::Device& device) const;
 
   // For each KV head: the most blocks in a window, and in one batch of the sinks and far blocks.
@@ -33,6 +33,7 @@ struct AttentionSpace {
   kernels::Matrix scores;
   std::int32_t* chosen = nullptr;
   float* heat = nullptr;
+  float* focus_step = nullptr;  // What a place in focus adds to its logits, once for each query head.
 };
 
 }  // namespace longreach

@@ -1,6 +1,7 @@
 #include "engine/attention_step.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -55,6 +56,13 @@ class AttentionStep::Blocks {
   memory::Fetch fetch_;
 };
 
+AttentionStep::AttentionStep(const Means& means, Sequence& sequence, const Reach& reach, bool reuse_selection,
+                             const HeatProbe& heat)
+    : means_(means), sequence_(sequence), reach_(reach), reuse_selection_(reuse_selection), heat_(heat) {
+  if (reach.selects() && reach.fold) focus_ = sequence.focus;
+  for (const std::vector<std::int64_t>& blocks : focus_) reach_.far_taken -= std::ssize(blocks);
+}
+
 void AttentionStep::store(std::int64_t layer, kernels::ConstMatrix keys, kernels::ConstMatrix values) {
   means_.device.store_kv(keys, values, means_.config.layers[layer].heads, means_.space.ropes[layer],
                          sequence_.size % kPageTokens,
@@ -77,13 +85,15 @@ void AttentionStep::attend(std::int64_t layer, kernels::ConstMatrix rows, kernel
                                part(means_.space.state.peak, near.heads.query_heads),
                                part(means_.space.state.total, near.heads.query_heads)};
 
-  if (reach_.selects() && !reuse_selection_ && !near.sliding_window) select(layer, far);
+  if (reach_.selects() && !reuse_selection_ && !near.sliding_window)
+    reach_.selection == Selection::kExact ? select_exactly(layer, far, state) : select(layer, far);
 
+  device.reset(state);
+  if (!near.sliding_window) attend_focus(layer, far, state);
   Blocks window = fetch_window(layer, rows.rows);
   Blocks old = fetch_old(layer, 0);
 
   const BlockLists window_lists = window.wait();
-  device.reset(state);
   device.attend(near, window_lists, state);
   stream_old(layer, std::move(old), [&](BlockLists lists) { device.attend(far, lists, state); });
   device.normalize(state, out);
@@ -124,6 +134,48 @@ void AttentionStep::select(std::int64_t layer, Queries queries) {
   copy_now(means_.device, selection.data(), chosen.data, selection.size() * sizeof(std::int32_t));
 }
 
+void AttentionStep::select_exactly(std::int64_t layer, const Queries& queries,
+                                   const PartialAttention& state) {
+  const std::int64_t count = reach_.far_blocks();
+  const auto for_each_batch = [&](const auto& visit) {
+    for (std::int64_t first = 0; first < count; first += means_.space.batch_blocks) {
+      Blocks batch(
+          *this, layer, std::min(means_.space.batch_blocks, count - first),
+          [&](std::int64_t /*head*/, std::int64_t entry) { return reach_.sink_blocks + first + entry; });
+      visit(batch.wait());
+    }
+  };
+  means_.device.reset(state);
+  for_each_batch([&](BlockLists lists) { means_.device.attend(queries, lists, state); });
+
+  std::vector<std::vector<float>> heat(queries.heads.kv_heads);
+  for_each_batch([&](BlockLists lists) {
+    const std::vector<float> measured = measure_heat(queries, lists, state);
+    for (std::size_t i = 0; i < measured.size(); ++i) heat[i / lists.cols].push_back(measured[i]);
+  });
+
+  std::vector<std::int32_t>& selection = sequence_.selections[layer];
+  selection.clear();
+  std::vector<std::int32_t> order(count);
+  for (const std::vector<float>& own : heat) {
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, std::greater(), [&](std::int32_t block) { return own[block]; });
+    const auto taken = std::span(order).first(reach_.far_taken);
+    std::ranges::sort(taken);
+    selection.insert(selection.end(), taken.begin(), taken.end());
+  }
+}
+
+void AttentionStep::attend_focus(std::int64_t layer, const Queries& queries, const PartialAttention& state) {
+  for (const std::vector<std::int64_t>& place : focus_) {
+    Blocks blocks(*this, layer, std::ssize(place),
+                  [&](std::int64_t /*head*/, std::int64_t entry) { return place[entry]; });
+    means_.device.attend(queries, blocks.wait(), state);
+    // To raise the peak is to raise every logit so far, so each place gains a step on those after it.
+    means_.device.add_bias(means_.space.focus_step, state.peak);
+  }
+}
+
 std::optional<std::int64_t> AttentionStep::sliding_start(std::int64_t layer) const {
   const std::optional<std::int64_t>& window = means_.space.sliding_windows[layer];
   if (!window) return std::nullopt;
@@ -157,8 +209,15 @@ void AttentionStep::stream_old(std::int64_t layer, Blocks first,
   }
 }
 
+std::vector<float> AttentionStep::measure_heat(const Queries& queries, BlockLists blocks,
+                                               const PartialAttention& state) {
+  means_.device.measure_heat(queries, blocks, state, {means_.space.heat, blocks.rows, blocks.cols});
+  std::vector<float> heat(blocks.rows * blocks.cols);
+  copy_now(means_.device, heat.data(), means_.space.heat, heat.size() * sizeof(float));
+  return heat;
+}
+
 void AttentionStep::add_heat(const Queries& queries, BlockLists blocks, const PartialAttention& state) {
-  std::vector<float> measured(blocks.rows * blocks.cols);
   // Each run of rows with the same weight is measured at once.
   for (std::int64_t first = 0, end = 0; first < queries.rows.rows; first = end) {
     const float weight = heat_.weights[first];
@@ -167,9 +226,8 @@ void AttentionStep::add_heat(const Queries& queries, BlockLists blocks, const Pa
     Queries run = queries;
     run.rows = rows(queries.rows);
     run.first_position = queries.position(first);
-    means_.device.measure_heat(run, blocks, {rows(state.values), rows(state.peak), rows(state.total)},
-                               {means_.space.heat, blocks.rows, blocks.cols});
-    copy_now(means_.device, measured.data(), means_.space.heat, measured.size() * sizeof(float));
+    const std::vector<float> measured =
+        measure_heat(run, blocks, {rows(state.values), rows(state.peak), rows(state.total)});
     for (std::size_t i = 0; i < measured.size(); ++i)
       heat_.blocks[blocks.data[i].index] += weight * measured[i];
   }

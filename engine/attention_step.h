@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "engine/attention_space.h"
 #include "engine/reach.h"
@@ -32,8 +33,7 @@ class AttentionStep final : public models::Attention {
 
   // Unless `reuse_selection`, it selects anew. An empty `heat` measures nothing.
   AttentionStep(const Means& means, Sequence& sequence, const Reach& reach, bool reuse_selection,
-                const HeatProbe& heat)
-      : means_(means), sequence_(sequence), reach_(reach), reuse_selection_(reuse_selection), heat_(heat) {}
+                const HeatProbe& heat);
 
   void store(std::int64_t layer, kernels::ConstMatrix keys, kernels::ConstMatrix values) override;
   void attend(std::int64_t layer, kernels::ConstMatrix rows, kernels::Matrix out) override;
@@ -42,6 +42,11 @@ class AttentionStep final : public models::Attention {
   class Blocks;
 
   void select(std::int64_t layer, kernels::Queries queries);
+  // By the heat that the far blocks get from attention to all of them, for which it overwrites `state`.
+  void select_exactly(std::int64_t layer, const kernels::Queries& queries,
+                      const kernels::PartialAttention& state);
+  void attend_focus(std::int64_t layer, const kernels::Queries& queries,
+                    const kernels::PartialAttention& state);
   // The first block that the layer's sliding window can reach, if it has one.
   std::optional<std::int64_t> sliding_start(std::int64_t layer) const;
   Blocks fetch_window(std::int64_t layer, std::int64_t rows);
@@ -50,12 +55,16 @@ class AttentionStep final : public models::Attention {
   Blocks fetch_old(std::int64_t layer, std::int64_t first);
   // Visits `first` and each later batch, while the next one is read.
   void stream_old(std::int64_t layer, Blocks first, const std::function<void(kernels::BlockLists)>& visit);
+  // [KV head][entry], on the host.
+  std::vector<float> measure_heat(const kernels::Queries& queries, kernels::BlockLists blocks,
+                                  const kernels::PartialAttention& state);
   void add_heat(const kernels::Queries& queries, kernels::BlockLists blocks,
                 const kernels::PartialAttention& state);
 
   const Means& means_;
   Sequence& sequence_;
-  Reach reach_;
+  Reach reach_;  // Less the blocks of `focus_`.
+  std::span<const std::vector<std::int64_t>> focus_;
   bool reuse_selection_;
   HeatProbe heat_;
 };

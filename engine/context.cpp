@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <stdexcept>
 #include <utility>
 
@@ -17,8 +18,14 @@ namespace longreach {
 namespace {
 
 using kernels::ConstMatrix;
+using kernels::kBlockTokens;
 using kernels::kPageTokens;
 using Until = models::Decoder::Until;
+
+// Enough for a question with several parts. Each costs an operation in every layer.
+constexpr std::size_t kFocusPlaces = 4;
+// To each side of a place, so that a sentence lies within its two or three blocks.
+constexpr std::int64_t kFocusMargin = 24;
 
 }  // namespace
 
@@ -34,14 +41,20 @@ struct Context::State {
                     sequence.size + count));
   }
 
-  // Calls visit(chunk, is the last) on each stretch of `tokens` that lies within one page. Each must be
-  // appended.
+  // The tokens of a chunk lie within one page, and share a selection unless that is exact.
+  std::int64_t chunk_limit(Purpose purpose) const {
+    const Reach reach = reach_of(settings, std::ssize(sequence.pages), purpose);
+    if (reach.selects() && reach.selection == Selection::kExact) return 1;
+    return kPageTokens - sequence.size % kPageTokens;
+  }
+
+  // Calls visit(chunk, is the last) on each chunk of `tokens`. Each must be appended.
   template <class Visit>
-  void for_each_chunk(std::span<const Token> tokens, const Visit& visit) {
+  void for_each_chunk(std::span<const Token> tokens, Purpose purpose, const Visit& visit) {
     const std::int64_t count = std::ssize(tokens);
     require_room(count);
     for (std::int64_t done = 0; done < count;) {
-      const std::int64_t size = std::min(count - done, kPageTokens - sequence.size % kPageTokens);
+      const std::int64_t size = std::min(count - done, chunk_limit(purpose));
       visit(tokens.subspan(done, size), done + size == count);
       done += size;
     }
@@ -55,7 +68,7 @@ struct Context::State {
     for (std::int64_t page = 0; chain && page < chain->size(); ++page)
       reused += chain->found(page) ? kPageTokens : 0;
     std::int64_t done = reused;
-    for_each_chunk(tokens, [&](std::span<const Token> chunk, bool /*last*/) {
+    for_each_chunk(tokens, Purpose::kIngest, [&](std::span<const Token> chunk, bool /*last*/) {
       const std::int64_t index = std::ssize(sequence.pages);
       memory::Page page =
           chain && chunk.size() == kPageTokens ? engine.tiers.open(chain, index) : memory::Page();
@@ -82,7 +95,7 @@ struct Context::State {
   // as a new one. The sequence is unchanged if it throws.
   ConstMatrix append(Chunk chunk, const Observer& observer, memory::Page page = {}) {
     const bool decoding = chunk.tokens.size() == 1 && chunk.until == Until::kOutput;
-    const int life = std::exchange(sequence.selection_life, 0);
+    const std::int64_t life = std::exchange(sequence.selection_life, 0);
     chunk.reuse_selection = decoding && life > 0;
     const ConstMatrix rows = forward_repairing(engine, settings, sequence, chunk, observer);
 
@@ -92,7 +105,7 @@ struct Context::State {
       add_page(seal_page(engine, sequence, std::move(page)),
                ingested_whole ? chunk.tokens : std::span<const Token>());
     } else if (decoding) {
-      sequence.selection_life = (chunk.reuse_selection ? life : kTokensPerSelection) - 1;
+      sequence.selection_life = (chunk.reuse_selection ? life : settings.selection_life) - 1;
     }
     sequence.size += rows.rows;
     return rows;
@@ -122,8 +135,8 @@ Context::Context(const Context& other)
     : state_(std::make_unique<State>(other.state_->engine, other.state_->settings)) {
   const Sequence& from = other.state_->sequence;
   Sequence& to = state_->sequence;
-  to = {from.size,          from.pages,      from.inputs,        from.chain,
-        std::move(to.tail), from.selections, from.selection_life};
+  to = {from.size,          from.pages,      from.inputs,         from.chain,
+        std::move(to.tail), from.selections, from.selection_life, from.focus};
   copy_now(*state_->engine.device, to.tail.data(), from.tail.data(), from.tail.size());
 }
 
@@ -162,10 +175,29 @@ std::int64_t Context::keep(std::span<const Token> tokens, Input input, const Obs
   }
 }
 
+void Context::focus(std::span<const std::int64_t> places) {
+  if (!std::ranges::all_of(places, [&](std::int64_t place) { return 0 <= place && place < size(); }))
+    throw std::invalid_argument("Context::focus needs positions within the context.");
+  Sequence& sequence = state_->sequence;
+  sequence.focus.clear();
+  sequence.selection_life = 0;
+  std::int64_t room = state_->settings.budget / kBlockTokens / 2;
+  for (const std::int64_t place : places.first(std::min(places.size(), kFocusPlaces))) {
+    std::int64_t first = std::max<std::int64_t>(place - kFocusMargin, 0) / kBlockTokens;
+    // The tail's last block is still being written.
+    std::int64_t end = std::min((place + kFocusMargin) / kBlockTokens + 1, size() / kBlockTokens);
+    while (end - first > room) (first + end) * kBlockTokens < 2 * place ? ++first : --end;
+    if (first == end) continue;
+    std::vector<std::int64_t>& blocks = sequence.focus.emplace_back(end - first);
+    std::iota(blocks.begin(), blocks.end(), first);
+    room -= end - first;
+  }
+}
+
 std::span<const float> Context::extend(std::span<const Token> tokens, const Observer& observer) {
   if (tokens.empty()) throw std::invalid_argument("Context::extend needs at least one token.");
   ConstMatrix rows;
-  state_->for_each_chunk(tokens, [&](std::span<const Token> chunk, bool last) {
+  state_->for_each_chunk(tokens, Purpose::kScratch, [&](std::span<const Token> chunk, bool last) {
     rows = state_->append_scratch(chunk, last ? Until::kOutput : Until::kStored, observer);
   });
   return state_->logits(rows, rows.rows - 1);
@@ -173,7 +205,7 @@ std::span<const float> Context::extend(std::span<const Token> tokens, const Obse
 
 void Context::predict(std::span<const Token> tokens,
                       const std::function<void(std::span<const float>)>& on_logits) {
-  state_->for_each_chunk(tokens, [&](std::span<const Token> chunk, bool /*last*/) {
+  state_->for_each_chunk(tokens, Purpose::kScratch, [&](std::span<const Token> chunk, bool /*last*/) {
     const ConstMatrix rows = state_->append_scratch(chunk, Until::kOutput, {});
     for (std::int64_t row = 0; row < rows.rows; ++row) on_logits(state_->logits(rows, row));
   });
@@ -185,8 +217,8 @@ std::vector<float> Context::search(std::span<const Token> tokens, std::span<cons
       !std::ranges::all_of(weights, [](float weight) { return std::isfinite(weight); })) {
     throw std::invalid_argument("Context::search needs one finite weight for each token.");
   }
-  std::vector<float> heat(kernels::ceil_div(size() + std::ssize(tokens), kernels::kBlockTokens));
-  state_->for_each_chunk(tokens, [&](std::span<const Token> chunk, bool /*last*/) {
+  std::vector<float> heat(kernels::ceil_div(size() + std::ssize(tokens), kBlockTokens));
+  state_->for_each_chunk(tokens, Purpose::kScratch, [&](std::span<const Token> chunk, bool /*last*/) {
     state_->append_scratch(chunk, Until::kOutput, observer,
                            {weights.subspan(chunk.data() - tokens.data(), chunk.size()), heat});
   });

@@ -34,6 +34,11 @@ class Context {
   // the engine was planned without kept tokens, the store is left alone.
   std::int64_t keep(std::span<const Token> tokens, Input input, const Observer& observer = {});
 
+  // Makes later tokens heed the text around the first few of these positions, and the first most, wherever
+  // far blocks are both selected and folded. That takes up to half of the budget. It replaces any earlier
+  // focus.
+  void focus(std::span<const std::int64_t> places);
+
   // Appends at least one token, retrieving far blocks for each, and returns the logits that follow the last.
   // They are valid until the engine is next used. Throws std::runtime_error if they are not finite.
   std::span<const float> extend(std::span<const Token> tokens, const Observer& observer = {});

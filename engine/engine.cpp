@@ -106,8 +106,9 @@ std::string Engine::describe() const {
 const std::string& Engine::device_reason() const { return parts_->device_reason; }
 
 AttentionOptions Engine::attention() const {
-  const auto& [mode, sinks, window, budget, dense_until, trained_length] = parts_->plan.settings;
-  return {mode, sinks, window, budget, dense_until, trained_length};
+  const auto& [mode, sinks, window, budget, dense_until, trained_length, selection, selection_life] =
+      parts_->plan.settings;
+  return {mode, sinks, window, budget, dense_until, trained_length, selection, selection_life};
 }
 
 std::string Engine::weight_type() const { return name_of(parts_->plan.weight_type); }

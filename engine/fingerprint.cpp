@@ -8,7 +8,9 @@ storage::Digest fingerprint(const Engine::Parts& engine, const AttentionSettings
   hasher.add(kArithmeticVersion).add(engine.device->arithmetic());
   hasher.add(engine.checkpoint).add(engine.plan.weight_type);
 
-  const auto& [mode, sinks, window, budget, dense_until, trained_length] = settings;
+  // Only questions and answers heed the last two.
+  const auto& [mode, sinks, window, budget, dense_until, trained_length, selection, selection_life] =
+      settings;
   hasher.add(mode, sinks, window, budget, dense_until, trained_length);
 
   const auto& [vocabulary, width, config_length, norm_epsilon, stored_type, layers, embedding_tensor,

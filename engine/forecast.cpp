@@ -67,9 +67,13 @@ Forecast::Traffic traffic_of(const Job& job, const Plan& plan) {
   const auto of_blocks = [&](std::int64_t count) { return static_cast<double>(count * block_bytes); };
   const double near = of_blocks(reach.sink_blocks + kernels::ceil_div(job.tokens, kernels::kBlockTokens) -
                                 reach.window_block);
-  const double far = of_blocks(reach.far_taken);
-  const std::int64_t scanned_pages = reach.selects() ? reach.window_block / kernels::kPageBlocks : 0;
-  const double scanned = static_cast<double>(scanned_pages * layout.sketches_bytes()) / kTokensPerSelection;
+  // An exact selection reads every far block twice, and no sketch.
+  const bool exact = reach.selects() && reach.selection == Selection::kExact;
+  const auto life = static_cast<double>(plan.settings.selection_life);
+  const double far = of_blocks(reach.far_taken) + (exact ? 2 * of_blocks(reach.far_blocks()) / life : 0);
+  const std::int64_t scanned_pages =
+      reach.selects() && !exact ? reach.window_block / kernels::kPageBlocks : 0;
+  const double scanned = static_cast<double>(scanned_pages * layout.sketches_bytes()) / life;
 
   // What a tier with these pools must get from below.
   const auto missed = [&](std::int64_t blocks, std::int64_t sketches) {
@@ -80,8 +84,8 @@ Forecast::Traffic traffic_of(const Job& job, const Plan& plan) {
     const double of_sketches = scanned * absent(sketches, std::ssize(layout.layers));
     if (absent_blocks == 0) return of_sketches;
     // A step that attends to more than the pool holds has evicted each block by the time it is needed again.
-    if (blocks < plan.working_blocks || !reach.prunes()) return near + far + of_sketches;
-    return far * absent_blocks / kTokensPerSelection + of_sketches;
+    if (blocks < plan.working_blocks || !reach.prunes() || exact) return near + far + of_sketches;
+    return far * absent_blocks / life + of_sketches;
   };
   const memory::TierSizes& tiers = plan.tiers;
   const double off_device =

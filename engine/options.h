@@ -9,6 +9,9 @@
 namespace longreach {
 
 enum class AttentionMode { kSparse, kDense };
+// How questions and answers choose far blocks. kExact reads every key at every token: it is slower than dense
+// attention, and serves to measure what the sketches cost in accuracy.
+enum class Selection { kSketch, kExact };
 enum class WeightFormat { kAuto, kOriginal, kInt8, kF16, kBF16, kF32 };
 enum class DeviceKind { kAuto, kCpu, kCuda };
 
@@ -20,6 +23,8 @@ struct AttentionOptions {
   std::optional<std::int64_t> budget;  // A multiple of 32.
   std::optional<std::int64_t> dense_until;
   std::optional<std::int64_t> trained_length;
+  Selection selection = Selection::kSketch;
+  std::optional<std::int64_t> selection_life;  // How many decoded tokens one selection serves.
 };
 
 // Changes to the checkpoint's rotation of positions.

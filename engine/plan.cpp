@@ -24,7 +24,7 @@ constexpr std::int64_t kReserveBytes = 24 << 20;
 constexpr std::int64_t kStoreBytes = 16 << 20;
 // A context's page handles and two copies of its tokens, and a question's heat, ranks and matched words, in
 // vectors that grow.
-constexpr std::int64_t kBookkeepingBytesPerPage = 22 * kPageTokens;
+constexpr std::int64_t kBookkeepingBytesPerPage = 40 * kPageTokens;
 
 // Unless told otherwise, leave a fifth of the free RAM and disk to the rest of the machine.
 std::int64_t share_of(std::int64_t free) { return free / 5 * 4; }

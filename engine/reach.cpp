@@ -16,6 +16,8 @@ using kernels::kPageBlocks;
 using kernels::kPageTokens;
 
 constexpr std::int64_t kMaxLength = std::int64_t{1} << 32;
+// While decoding, the far blocks that matter change slowly, and scanning the sketches is the largest cost.
+constexpr std::int64_t kSelectionLife = 4;
 
 std::int64_t checked(const char* option, std::int64_t tokens, std::int64_t least, std::int64_t step) {
   if (tokens >= least && tokens <= kMaxLength && tokens % step == 0) return tokens;
@@ -43,6 +45,10 @@ AttentionSettings settle(const AttentionOptions& options, std::int64_t trained_l
       .dense_until = checked("--dense-until",
                              options.dense_until.value_or(std::min<std::int64_t>(trained, 32 << 10)), 0, 1),
       .trained_length = trained,
+      .selection = options.selection,
+      .selection_life = checked(
+          "--selection-life",
+          options.selection_life.value_or(options.selection == Selection::kExact ? 1 : kSelectionLife), 1, 1),
   };
   if (options.window && settings.window + kPageTokens > trained) {
     throw std::invalid_argument(
@@ -65,6 +71,7 @@ Reach reach_of(const AttentionSettings& settings, std::int64_t page, Purpose pur
     reach.far_taken = std::min(reach.far_blocks(), settings.budget / kBlockTokens);
   }
   if (!trained) reach.fold = settings.window + kPageTokens;
+  if (purpose == Purpose::kScratch) reach.selection = settings.selection;
   return reach;
 }
 

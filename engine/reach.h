@@ -15,13 +15,12 @@ struct AttentionSettings {
   std::int64_t budget = 0;
   std::int64_t dense_until = 0;
   std::int64_t trained_length = 0;
+  Selection selection = Selection::kSketch;
+  std::int64_t selection_life = 1;
 };
 
 // Fills in the defaults for a model of this trained length. Throws std::invalid_argument.
 AttentionSettings settle(const AttentionOptions& options, std::int64_t trained_length);
-
-// While decoding, the far blocks that matter change slowly, and scanning the sketches is the largest cost.
-inline constexpr int kTokensPerSelection = 4;
 
 // Why tokens are computed. Text is ingested; questions and answers are scratch.
 enum class Purpose { kIngest, kScratch };
@@ -33,6 +32,7 @@ struct Reach {
   std::int64_t far_taken = 0;     // How many far blocks each KV head attends to.
   // If set, sinks and far blocks seem to lie in a page that starts this far before the query.
   std::optional<std::int64_t> fold;
+  Selection selection = Selection::kSketch;
 
   std::int64_t far_blocks() const { return window_block - sink_blocks; }
   bool prunes() const { return far_taken < far_blocks(); }

@@ -9,11 +9,21 @@
 #include "engine/corpus_parts.h"
 #include "engine/engine_parts.h"
 #include "engine/sampler.h"
+#include "engine/search/chains.h"
+#include "engine/search/concordance.h"
 #include "engine/search/matching.h"
 #include "engine/search/ranking.h"
+#include "engine/search/support.h"
+#include "engine/thesaurus.h"
 #include "models/text/text_stream.h"
 
 namespace longreach {
+namespace {
+
+// On the tuning texts, this parts most unanswerable questions from most rightly answered ones.
+constexpr float kLeastSupport = 0.67F;
+
+}  // namespace
 
 struct Reader::State {
   Engine& engine;
@@ -21,16 +31,28 @@ struct Reader::State {
   const AttentionSettings& settings = engine.parts().plan.settings;
   Context documents{engine, corpus.options.attention};
   std::int64_t cached_tokens = 0;
+  const Thesaurus thesaurus{engine.parts(), corpus.model.tokenizer};
 
-  // The tokens that the question points to, best first.
-  std::vector<std::int64_t> search(std::string_view text, const Question& question,
-                                   const Observer& observer) const {
+  struct Found {
+    std::vector<Sense> senses;
+    std::vector<std::int64_t> places;  // The tokens that the question points to, best first.
+  };
+
+  Found search(std::string_view text, const Question& question, const Observer& observer) const {
+    const PromptMap map = corpus.map();
     const std::vector<float> weights =
         heat_weights(std::ssize(question.tokens), question.first, question.end);
     std::vector<float> heat = Context(documents).search(question.tokens, weights, observer);
     heat.resize(documents.size() / kernels::kBlockTokens);  // The other blocks hold the question.
-    const std::vector<std::int64_t> matches = match_words(corpus.map(), text);
-    return rank_places(matches, heat, reach_at(documents.size()).window_block);
+
+    Found found{find_senses(map, text, [&](std::string_view word) { return thesaurus.synonyms(word); })};
+    const std::vector<float> said = score_senses(map, found.senses);
+    found.places = rank_places(map, {match_words(map, text), best_tokens(said), std::move(heat),
+                                     reach_at(documents.size()).window_block});
+    drop_weak_places(found.places, found.senses, said);
+    if (!found.places.empty())
+      insert_chain(found.places, follow_chain(map, found.senses, found.places.front()));
+    return found;
   }
 
   Reach reach_at(std::int64_t position) const {
@@ -49,7 +71,12 @@ struct Reader::State {
            std::ranges::all_of(engine.parts().placed.attention.sliding_windows, misses_the_start);
   }
 
-  void generate(Context context, std::span<const Token> prompt, std::int64_t limit, Answer& answer,
+  bool focuses(std::int64_t prompt_tokens) const {
+    const Reach reach = reach_at(prompt_tokens - 1);
+    return corpus.options.focus && !corpus.extents.empty() && reach.selects() && reach.fold;
+  }
+
+  void generate(Context& context, std::span<const Token> prompt, std::int64_t limit, Answer& answer,
                 const std::function<void(std::string_view)>& on_text, const Observer& observer) const {
     const auto emit = [&](const std::string& text) {
       answer.text += text;
@@ -101,10 +128,14 @@ Answer Reader::ask(std::string_view question, const std::function<void(std::stri
   Answer answer{.context_tokens = state_->documents.size() + std::ssize(encoded.tokens),
                 .cached_tokens = state_->cached_tokens};
   if (!state_->rereads(answer.context_tokens)) {
-    state_->generate(state_->documents, encoded.tokens, limit, answer, on_text, observer);
+    std::vector<std::int64_t> places;
+    if (state_->focuses(answer.context_tokens)) places = state_->search(question, encoded, observer).places;
+    Context context(state_->documents);
+    context.focus(places);
+    state_->generate(context, encoded.tokens, limit, answer, on_text, observer);
     return answer;
   }
-  const std::vector<std::int64_t> ranked = state_->search(question, encoded, observer);
+  const auto [senses, ranked] = state_->search(question, encoded, observer);
   const std::vector<Extent> passages =
       choose_passages(corpus.map(), ranked, reread_tokens(state_->engine, corpus.options));
   for (const Extent& passage : passages) answer.sources.push_back(corpus.source_of(passage));
@@ -116,7 +147,10 @@ Answer Reader::ask(std::string_view question, const std::function<void(std::stri
                     "question or a smaller --reread gives a surer answer.",
                     prompt.size(), state_->settings.trained_length));
   }
-  state_->generate(Context(state_->engine, AttentionMode::kDense), prompt, limit, answer, on_text, observer);
+  Context context(state_->engine, AttentionMode::kDense);
+  state_->generate(context, prompt, limit, answer, on_text, observer);
+  answer.support = measure_support(corpus.map(), senses, passages, answer.text);
+  answer.doubtful = *answer.support < kLeastSupport;
   return answer;
 }
 

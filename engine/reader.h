@@ -34,6 +34,9 @@ struct Answer {
   std::int64_t generated_tokens = 0;
   bool complete = false;           // False if the token limit ended it.
   std::int64_t cached_tokens = 0;  // Of the context, those that came from the store.
+  // From 0 to 1: how much of the question the sources say, where they say the answer. None without sources.
+  std::optional<double> support;
+  bool doubtful = false;  // The support is so low that the sources seem to hold no answer.
 };
 
 struct ReaderOptions {
@@ -45,6 +48,7 @@ struct ReaderOptions {
   // A limit on the documents, a question and its answer together. The answer ends there.
   std::optional<std::int64_t> context_limit;
   std::optional<AttentionMode> attention;  // Overrides the engine's.
+  bool focus = true;  // Whether an answer that rereads nothing still heeds most what a search finds.
 };
 
 inline constexpr std::int64_t kLargestDefaultReread = 2048;

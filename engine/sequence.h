@@ -22,7 +22,9 @@ struct Sequence {
   // For each layer, the far blocks last selected, as [KV head][entry], counted from the first far block.
   std::vector<std::vector<std::int32_t>> selections;
   // How many more decoded tokens they may serve.
-  int selection_life = 0;
+  std::int64_t selection_life = 0;
+  // The blocks of each place that Context::focus() named, best place first.
+  std::vector<std::vector<std::int64_t>> focus;
 };
 
 }  // namespace longreach

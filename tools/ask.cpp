@@ -97,6 +97,8 @@ struct Interview {
                         {"answer", answer.text},
                         {"complete", answer.complete},
                         {"sources", to_json(answer.sources)},
+                        {"support", answer.support},
+                        {"doubtful", answer.doubtful},
                         {"context_tokens", answer.context_tokens},
                         {"cached_tokens", answer.cached_tokens},
                         {"generated_tokens", answer.generated_tokens},
@@ -152,6 +154,11 @@ void run(const AskCommand& command, Console& console) {
     }
     const Answer answer =
         command.json ? interview.answer_as_json(question) : interview.answer_as_text(question);
+    if (answer.doubtful) {
+      console.warn(
+          "the passages that were read do not seem to hold an answer. Check them, or ask in the text's own "
+          "words.");
+    }
     if (!answer.complete) {
       const bool own_limit = answer.generated_tokens == command.reader.sampling.max_tokens;
       const bool context_full =

@@ -61,8 +61,18 @@ void warn_of_idle_options(const CLI::App& app, const Command& command, Console& 
       [&](const auto& options) {
         if constexpr (requires { options.engine; }) {
           if (options.engine.attention.mode == AttentionMode::kDense)
-            warn({"--budget", "--dense-until"}, "with --attention dense");
+            warn({"--budget", "--dense-until", "--selection", "--selection-life"}, "with --attention dense");
           if (app.count("--weights") > 0) warn({"--dtype"}, "with --weights");
+        }
+        if constexpr (requires { options.reader; }) {
+          const AttentionOptions& attention = options.engine.attention;
+          if (ask != nullptr && ask->files.empty()) return;
+          if (options.reader.reread != 0) {
+            warn({"--focus"}, "without --reread 0");
+            if (attention.selection == Selection::kSketch) warn({"--selection-life"}, "without --reread 0");
+          } else if (attention.mode == AttentionMode::kDense || attention.budget == 0) {
+            warn({"--focus"}, "when no blocks are selected");
+          }
         }
       },
       command);
@@ -80,7 +90,7 @@ void warn_of_idle_options(const CLI::App& app, const Command& command, Console& 
   if (ask == nullptr) return;
   if (ask->reader.sampling.temperature == 0)
     warn({"--top-p", "--top-k", "--seed"}, "unless --temperature is above 0");
-  if (ask->files.empty()) warn({"--reread"}, "without a file");
+  if (ask->files.empty()) warn({"--reread", "--focus"}, "without a file");
 }
 
 std::invalid_argument wrong_usage(std::string_view fault, const CLI::App* command) {

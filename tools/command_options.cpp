@@ -22,6 +22,10 @@ void add_answers(const Section& answers, ReaderOptions& options) {
                 [&](Text text) { options.system = utf8_text(text); });
   answers.value("--reread", "TOKENS", "Text to read again for an answer; 0 is none",
                 [&](Text text) { options.reread = count_between(text, 0); });
+  answers.value("--focus", "on|off", "With --reread 0, heed what a search finds (default on)",
+                [&](Text text) {
+                  options.focus = one_of<bool>(text, {{"on", true}, {"off", false}});
+                });
   answers.value("--max-tokens", "TOKENS",
                 fmt::format("The longest answer (default {})",
                             sampling.max_tokens > 0 ? std::to_string(sampling.max_tokens) : "by task"),
@@ -138,17 +142,17 @@ CLI::App& add_command(CLI::App& app, EvalCommand& command) {
       "Example:\n  longreach eval --task single,multi-key --length 32K,128K --data book.txt --output "
       "run.jsonl");
   const Section tests{eval, "Tests"};
-  tests.value("--task", "LIST",
-              "all, or some of single (default), multi-key,\nmulti-value, multi-query, reworded, "
-              "tracking,\ncommon-words and frequent-words; perplexity; or a task of\nLongBench or "
-              "InfiniteBench, such "
-              "as hotpotqa",
-              [&](Text text) {
-                command.tasks = text == "all" ? task_names() : split_list(text);
-                for (Text task : command.tasks) {
-                  if (task != kPerplexityTask && find_benchmark(task) == nullptr) make_puzzle(task, 0, 0, 1);
-                }
-              });
+  tests.value(
+      "--task", "LIST",
+      "all, or some of single (default), multi-key,\nmulti-value, multi-query, reworded, unanswerable,\n"
+      "tracking, common-words and frequent-words; perplexity;\n"
+      "or a task of LongBench or InfiniteBench, such as hotpotqa",
+      [&](Text text) {
+        command.tasks = text == "all" ? task_names() : split_list(text);
+        for (Text task : command.tasks) {
+          if (task != kPerplexityTask && find_benchmark(task) == nullptr) make_puzzle(task, 0, 0, 1);
+        }
+      });
   tests.value("--length", "LIST", "Tokens of each text (default 16K)",
               [&](Text text) { command.lengths = count_list(text, 1); });
   tests.value("--limit", "N", "Questions for each task and length\nDefault: 50, or all of a benchmark's",

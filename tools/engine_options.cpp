@@ -82,6 +82,11 @@ void add_attention(CLI::App& app, AttentionOptions& options) {
   length("--budget", "Far tokens attended a step; a multiple of 32", options.budget);
   length("--dense-until", "Where pruning starts", options.dense_until);
   length("--trained-length", "Where folding of positions starts", options.trained_length);
+  attention.value("--selection", "WAY", "sketch (default), or exact: slow, for measuring", [&](Text text) {
+    options.selection =
+        one_of<Selection>(text, {{"sketch", Selection::kSketch}, {"exact", Selection::kExact}});
+  });
+  length("--selection-life", "Tokens of an answer that one selection serves", options.selection_life);
 }
 
 }  // namespace

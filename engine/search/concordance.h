@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -10,16 +11,26 @@
 
 namespace longreach {
 
-// A text is scored in cells of a few words each.
-inline constexpr std::int64_t kCellTokens = 8;
-
 struct Uses {
-  std::vector<std::int32_t> cells;  // One for each use, in order.
+  std::vector<std::int64_t> tokens;  // One for each use, in order.
   std::int64_t capitalised = 0;
 };
 
 // Where the prompt uses each term, from its first document on. Those that it never uses are left out. It
 // scans the text, as an index would take memory for every word.
 std::map<std::string, Uses> find_uses(const PromptMap& prompt, const std::set<std::string>& terms);
+
+// BM25's inverse document frequency, over stretches of about a passage. It is above 0.
+float rarity(const PromptMap& prompt, const Uses& uses);
+
+// A text is scored in cells of a few words each.
+inline constexpr std::int64_t kCellTokens = 8;
+
+inline std::int64_t count_cells(const PromptMap& prompt) {
+  return (prompt.tokens() + kCellTokens - 1) / kCellTokens;
+}
+
+// The middles of the cells that score above zero, best first and about a sentence apart or more.
+std::vector<std::int64_t> best_tokens(std::span<const float> scores);
 
 }  // namespace longreach

@@ -8,7 +8,6 @@
 
 #include "engine/search/concordance.h"
 #include "engine/search/names.h"
-#include "engine/search/peaks.h"
 #include "engine/search/words.h"
 
 // The weights and distances here were tuned on benchmarks/moby-dick-tuning.jsonl, and on questions about
@@ -24,42 +23,15 @@ constexpr float kParagraphShare = 0.15F;
 constexpr std::int64_t kReachCells = 400 / kCellTokens;
 // BM25's k1. Every cell has as much text around it, so there is no term for length.
 constexpr float kSaturation = 1.5F;
-// Rarity counts the stretches of this many cells, about a passage, that use a term.
-constexpr std::int64_t kStretchCells = 64 / kCellTokens;
-// Matches this near each other would be read as one passage.
-constexpr std::int64_t kPeakCells = 32 / kCellTokens;
 
 // An answer is often a name that recurs among this many of the best matches. It raises those that hold it by
 // up to this share.
 constexpr std::size_t kMatchesForNames = 60;
 constexpr float kNameBoost = 0.6F;
 
-// The words that make an English sentence a question. Some are rare in a text, and yet say nothing.
-constexpr std::string_view kFrame =
-    "what when where which who whom whose why how many much is are was were do does did has have "
-    "a an the of in on to for 's";
 // A question for a name says so, and its answer only sometimes does.
 constexpr const char* kNameTerm = "name";
 constexpr float kNameTermWeight = 0.4F;
-
-std::set<std::string> terms_of(std::string_view question) {
-  std::set<std::string> terms;
-  Stemmer stemmer;
-  for_each_word(question, [&](Extent word) { terms.insert(stemmer.term_of(word.of(question))); });
-  for_each_word(kFrame, [&](Extent word) { terms.erase(stemmer.term_of(word.of(kFrame))); });
-  return terms;
-}
-
-float rarity(const Uses& uses, std::int64_t cells) {
-  float holders = 0;
-  std::int64_t previous = -1;
-  for (const std::int32_t cell : uses.cells) {
-    if (cell / kStretchCells != previous) ++holders;
-    previous = cell / kStretchCells;
-  }
-  const std::int64_t stretches = (cells + kStretchCells - 1) / kStretchCells;
-  return std::log((static_cast<float>(stretches) + 1) / (holders + 0.5F));
-}
 
 // Adds up to `weight` to each cell, by how many of the uses are near it.
 void add_nearness(const Uses& uses, float weight, std::span<float> scores) {
@@ -70,19 +42,14 @@ void add_nearness(const Uses& uses, float weight, std::span<float> scores) {
         std::exp(-tokens / kSentenceTokens) + kParagraphShare * std::exp(-tokens / kParagraphTokens);
   }
   std::vector<float> counts(scores.size());
-  for (const std::int64_t use : uses.cells) {
+  for (const std::int64_t token : uses.tokens) {
+    const std::int64_t use = token / kCellTokens;
     const std::int64_t end = std::min(use + kReachCells + 1, std::ssize(counts));
     for (std::int64_t cell = std::max<std::int64_t>(use - kReachCells, 0); cell < end; ++cell)
       counts[cell] += fading[std::abs(cell - use)];
   }
   for (std::size_t cell = 0; cell < scores.size(); ++cell)
     scores[cell] += weight * counts[cell] / (counts[cell] + kSaturation);
-}
-
-std::vector<std::int64_t> best_tokens(std::span<const float> scores) {
-  std::vector<std::int64_t> peaks = find_peaks(scores, kPeakCells);
-  for (std::int64_t& peak : peaks) peak = peak * kCellTokens + kCellTokens / 2;
-  return peaks;
 }
 
 // A factor for each cell, which is above 1 near the names that the best of `scores` share.
@@ -99,17 +66,18 @@ std::vector<float> name_boosts(const PromptMap& prompt, std::span<const float> s
 }  // namespace
 
 std::vector<std::int64_t> match_words(const PromptMap& prompt, std::string_view question) {
-  const std::set<std::string> terms = terms_of(question);
+  std::set<std::string> terms;
+  for (const Word& word : content_words(question)) terms.insert(word.term);
   std::map<std::string, Uses> found = find_uses(prompt, terms);
   const auto name_term = found.extract(kNameTerm);
 
-  const std::int64_t cells = (prompt.tokens() + kCellTokens - 1) / kCellTokens;
+  const std::int64_t cells = count_cells(prompt);
   std::vector<float> scores(cells);
-  for (const auto& [term, uses] : found) add_nearness(uses, rarity(uses, cells), scores);
+  for (const auto& [term, uses] : found) add_nearness(uses, rarity(prompt, uses), scores);
   // Names of every kind stand near the word "name", so it has no say in which are boosted.
   const std::vector<float> boosts = name_boosts(prompt, scores, terms);
   if (name_term)
-    add_nearness(name_term.mapped(), kNameTermWeight * rarity(name_term.mapped(), cells), scores);
+    add_nearness(name_term.mapped(), kNameTermWeight * rarity(prompt, name_term.mapped()), scores);
   for (std::int64_t cell = 0; cell < cells; ++cell) scores[cell] *= boosts[cell];
   return best_tokens(scores);
 }

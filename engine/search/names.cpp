@@ -18,8 +18,8 @@ constexpr double kCapitalisedShare = 0.9;
 constexpr std::size_t kShortestName = 3;
 // Five did no better on the tuning questions.
 constexpr std::size_t kNames = 3;
-// Uses within a page of each other are one mention.
-constexpr std::int32_t kMentionCells = 64;
+// Uses within two pages of each other are one mention.
+constexpr std::int64_t kMentionTokens = 512;
 // A sum over n mentions is divided by n to this power. With a half, as for a z-score, a name from one episode
 // beats one that goes with the question's words all through the text. With 0, the commonest names win.
 constexpr double kMentionsExponent = 0.25;
@@ -44,12 +44,12 @@ std::map<std::string, int> count_capitalised(const PromptMap& prompt, std::span<
 float affinity(const Uses& uses, std::span<const float> scores, double mean) {
   double excess = 0;
   double mentions = 0;
-  std::int32_t previous = -kMentionCells;
-  for (const std::int32_t cell : uses.cells) {
-    if (cell - previous < kMentionCells) continue;
-    previous = cell;
+  std::int64_t previous = -kMentionTokens;
+  for (const std::int64_t token : uses.tokens) {
+    if (token - previous < kMentionTokens) continue;
+    previous = token;
     ++mentions;
-    excess += scores[cell] - mean;
+    excess += scores[token / kCellTokens] - mean;
   }
   return static_cast<float>(excess / std::pow(mentions, kMentionsExponent));
 }
@@ -67,7 +67,7 @@ std::vector<Name> names_near(const PromptMap& prompt, std::span<const float> sco
   const double mean = std::accumulate(scores.begin(), scores.end(), 0.0) / static_cast<double>(scores.size());
   std::vector<Name> names;
   for (auto& [term, uses] : find_uses(prompt, repeated)) {
-    if (uses.capitalised <= kCapitalisedShare * static_cast<double>(uses.cells.size())) continue;
+    if (uses.capitalised <= kCapitalisedShare * static_cast<double>(uses.tokens.size())) continue;
     const float strength = affinity(uses, scores, mean);
     names.push_back({std::move(uses), strength});
   }

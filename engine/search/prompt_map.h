@@ -22,6 +22,8 @@ struct PromptMap {
     return std::ranges::lower_bound(token_starts, byte) - token_starts.begin();
   }
 
+  std::int64_t token_holding(std::int64_t byte) const { return token_at(byte + 1) - 1; }
+
   // The text of tokens `first` up to `end`, of which some may lie outside the prompt.
   Extent extent_of(std::int64_t first, std::int64_t end) const {
     const auto byte_of = [&](std::int64_t token) {

@@ -4,6 +4,8 @@
 #include <span>
 #include <vector>
 
+#include "engine/search/senses.h"
+
 // Which places in a text a question points to.
 namespace longreach {
 
@@ -11,9 +13,23 @@ namespace longreach {
 // Some blocks are hot whatever is asked. The tokens around the question show which, and so count against.
 std::vector<float> heat_weights(std::int64_t tokens, std::int64_t first, std::int64_t end);
 
-// The tokens to read around, best first: the `matches` of the question's words, in their order, and among
-// them the middles of the blocks whose `heat` is above zero.
-std::vector<std::int64_t> rank_places(std::span<const std::int64_t> matches, std::span<const float> heat,
-                                      std::int64_t window_block);
+// What each way of searching has found.
+struct Leads {
+  std::vector<std::int64_t> words;   // Tokens, best first.
+  std::vector<std::int64_t> senses;  // The same.
+  std::vector<float> heat;           // Of each block.
+  std::int64_t window_block = 0;
+};
+
+// The tokens to read around, best first. Leads to the same place add up.
+std::vector<std::int64_t> rank_places(const PromptMap& prompt, const Leads& leads);
+
+// If the first few places have most of the question's own words, drops those of the others whose `scores`, of
+// which there is one for each cell, are much below the best. They only look like an answer.
+void drop_weak_places(std::vector<std::int64_t>& places, std::span<const Sense> senses,
+                      std::span<const float> scores);
+
+// Puts the links of a chain from the best place among the first few.
+void insert_chain(std::vector<std::int64_t>& places, std::span<const std::int64_t> links);
 
 }  // namespace longreach

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <new>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -27,6 +28,10 @@ constexpr std::array<std::pair<char32_t, char32_t>, 6> kUnspaced{{
 }};
 // Longer than any English word. What is longer is data, and has no ending to lose.
 constexpr std::size_t kLongestStemmed = 64;
+// The words that make an English sentence a question. Some are rare in a text, and yet say nothing.
+constexpr std::string_view kFrame =
+    "what when where which who whom whose why how many much is are was were do does did has have "
+    "a an the of in on to for 's";
 
 enum class Kind { kOther, kUpper, kLower, kCaseless, kWholeWord };
 
@@ -80,23 +85,45 @@ bool is_capitalised(std::string_view word) { return kind_of(utf8::first(word).co
 
 char32_t initial_of(std::string_view word) { return lower(utf8::first(word).code); }
 
+std::string lower_case(std::string_view word) {
+  std::string lowered;
+  while (!word.empty()) {
+    const utf8::Character character = utf8::first(word);
+    std::array<utf8proc_uint8_t, 4> bytes{};
+    const utf8proc_ssize_t size = utf8proc_encode_char(lower(character.code), bytes.data());
+    lowered.append(bytes.begin(), bytes.begin() + size);
+    word.remove_prefix(character.size);
+  }
+  return lowered;
+}
+
 Stemmer::Stemmer() : snowball_(sb_stemmer_new("english", "UTF_8"), sb_stemmer_delete) {
   if (!snowball_) throw std::bad_alloc();
 }
 
 std::string Stemmer::term_of(std::string_view word) {
-  std::vector<sb_symbol> folded;
-  while (!word.empty()) {
-    const utf8::Character character = utf8::first(word);
-    std::array<utf8proc_uint8_t, 4> bytes{};
-    const utf8proc_ssize_t size = utf8proc_encode_char(lower(character.code), bytes.data());
-    folded.insert(folded.end(), bytes.begin(), bytes.begin() + size);
-    word.remove_prefix(character.size);
-  }
-  if (folded.size() > kLongestStemmed) return {folded.begin(), folded.end()};
-  const sb_symbol* stem = sb_stemmer_stem(snowball_.get(), folded.data(), static_cast<int>(folded.size()));
+  std::string folded = lower_case(word);
+  if (folded.size() > kLongestStemmed) return folded;
+  const sb_symbol* stem = sb_stemmer_stem(snowball_.get(), reinterpret_cast<const sb_symbol*>(folded.data()),
+                                          static_cast<int>(folded.size()));
   if (stem == nullptr) throw std::bad_alloc();
   return {stem, stem + sb_stemmer_length(snowball_.get())};
+}
+
+std::vector<Word> content_words(std::string_view text) {
+  Stemmer stemmer;
+  static const std::set<std::string> frame = [&] {
+    std::set<std::string> terms;
+    for_each_word(kFrame, [&](Extent word) { terms.insert(stemmer.term_of(word.of(kFrame))); });
+    return terms;
+  }();
+  std::set<std::string> seen;
+  std::vector<Word> words;
+  for_each_word(text, [&](Extent extent) {
+    Word word{extent.of(text), stemmer.term_of(extent.of(text))};
+    if (!frame.contains(word.term) && seen.insert(word.term).second) words.push_back(std::move(word));
+  });
+  return words;
 }
 
 }  // namespace longreach

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "engine/search/sentences.h"
 
@@ -20,6 +21,8 @@ bool is_capitalised(std::string_view word);
 // The first character of a word, in lower case. A word and its term have the same.
 char32_t initial_of(std::string_view word);
 
+std::string lower_case(std::string_view word);
+
 // Gives the forms of a word one spelling, its term: in lower case, and without an English ending. One thread
 // at a time may use it.
 class Stemmer {
@@ -31,5 +34,13 @@ class Stemmer {
  private:
   std::unique_ptr<sb_stemmer, void (*)(sb_stemmer*)> snowball_;
 };
+
+struct Word {
+  std::string_view text;
+  std::string term;
+};
+
+// The first word with each term, in order, but for those that only make an English sentence a question.
+std::vector<Word> content_words(std::string_view text);
 
 }  // namespace longreach

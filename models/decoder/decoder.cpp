@@ -89,6 +89,13 @@ ConstMatrix Decoder::logits(ConstMatrix row) {
   return space_.logits;
 }
 
+ConstMatrix Decoder::project(std::span<const float> direction) {
+  const Matrix row = space_.normed.slice_rows(0, 1);
+  copy_now(device_, row.data, direction.data(), direction.size_bytes());
+  device_.matmul(row, weights_.embedding, space_.logits, Write::kOverwrite);
+  return space_.logits;
+}
+
 void Decoder::norm_heads(Matrix rows, std::int64_t dim, const float* gain) {
   // A view holds the heads of one token, or one head of all the tokens. Take whichever needs fewer calls.
   const std::int64_t heads = rows.cols / dim;

@@ -47,6 +47,9 @@ class Decoder {
   // The logits of one row of the output, in the workspace.
   kernels::ConstMatrix logits(kernels::ConstMatrix row);
 
+  // The dot product of each token's embedding with `direction` (host), in the workspace.
+  kernels::ConstMatrix project(std::span<const float> direction);
+
  private:
   // Norms each head of `dim` channels, in place.
   void norm_heads(kernels::Matrix rows, std::int64_t dim, const float* gain);

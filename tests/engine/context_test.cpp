@@ -93,6 +93,38 @@ TEST_F(ContextTest, SelectingMoreBlocksComesCloserToDenseAttention) {
   }
 }
 
+TEST_F(ContextTest, AFocusCountsOnlyWhereBlocksAreSelectedAndFolded) {
+  const std::vector<std::int64_t> places{300, 700};
+  const auto changes = [&](std::size_t length) {
+    return converse(*model_, options_, length, places).logits != converse(*model_, options_, length).logits;
+  };
+  EXPECT_TRUE(changes(1500));
+  EXPECT_FALSE(changes(900));
+  options_.attention.budget = 2048;
+  EXPECT_FALSE(changes(1500));
+  EXPECT_THROW(changes(700), std::invalid_argument);
+}
+
+TEST_F(ContextTest, TiersChangeNeitherAFocusNorAnExactSelection) {
+  options_.attention.budget = 320;
+  options_.attention.selection = Selection::kExact;
+  const std::vector<std::int64_t> places{1529, 1400, 0, 700};  // The first is in an unfinished block.
+  EXPECT_TRUE(converse(*model_, options_, 1530, places).logits ==
+              converse(*model_, with_tiny_caches(options_), 1530, places).logits);
+}
+
+TEST_F(ContextTest, ASelectionServesAsManyTokensAsItsLife) {
+  options_.attention.dense_until = 1024;  // So that ingest selects nothing.
+  const auto scans = [&](std::int64_t life) {
+    options_.attention.selection_life = life;
+    return converse(*model_, with_tiny_caches(options_), 1800).tiers.sketch_misses;
+  };
+  // The question selects once, and then come 30 tokens.
+  const auto each = static_cast<double>(scans(1)) / 31;
+  EXPECT_NEAR(static_cast<double>(scans(10)) / each, 4, 0.3);
+  EXPECT_THROW(scans(0), std::invalid_argument);
+}
+
 TEST_F(ContextTest, ADenseResultDoesNotDependOnHowTokensAreBatched) {
   options_.attention.mode = AttentionMode::kDense;
   const std::vector<Token> tokens = random_tokens(1100);

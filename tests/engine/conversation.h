@@ -30,11 +30,13 @@ struct Outcome {
 };
 
 // Ingests `length` tokens, asks 40 more at once, and decodes 30, keeping all the logits.
-inline Outcome converse(const Model& model, const EngineOptions& options, std::size_t length) {
+inline Outcome converse(const Model& model, const EngineOptions& options, std::size_t length,
+                        std::span<const std::int64_t> focus = {}) {
   const std::vector<Token> tokens = random_tokens(length + 70);
   Engine engine(model, options, std::ssize(tokens));
   Context context(engine);
   context.keep(std::span(tokens).first(length), {});
+  context.focus(focus);
   Logits all = copy_of(context.extend(std::span(tokens).subspan(length, 40)));
   for (const Token& token : std::span(tokens).last(30)) {
     std::ranges::copy(context.extend({&token, 1}), std::back_inserter(all));

@@ -141,7 +141,7 @@ TEST_F(OnGpu, DecodingWaitsOnceALayerAndCopiesOnceALayer) {
     waits += after.host_waits - before.host_waits;
     copies += copied(after) - copied(before);
   }
-  EXPECT_EQ(waits, 16 + 16 / kTokensPerSelection * kLayers);
+  EXPECT_EQ(waits, 16 + 16 / *engine.attention().selection_life * kLayers);
   EXPECT_GT(copies, kLayers);
   EXPECT_EQ(emulator::counts().products_without_workspace, 0);
 }

@@ -1,13 +1,11 @@
 #include "engine/search/matching.h"
 
-#include <fmt/core.h>
 #include <gmock/gmock.h>
-
-#include <map>
 
 #include "engine/search/names.h"
 #include "engine/search/peaks.h"
 #include "engine/search/words.h"
+#include "tests/engine/sparse_text.h"
 
 namespace longreach {
 namespace {
@@ -46,29 +44,13 @@ TEST(Peaks, HideTheirNeighbours) {
   EXPECT_THAT(find_peaks(scores, 0), ElementsAre(6, 5, 0, 1, 2, 8, 7));
 }
 
-// A text of 40 stretches, each long enough to hide its sentence from the next. Four bytes are a token.
-class Matching : public testing::Test {
+class Matching : public test::SparseText {
  protected:
-  static constexpr std::int64_t kStretchTokens = 512;
-
-  void write(const std::map<int, std::string>& sentences) {
-    for (int i = 0; i < 40; ++i)
-      text_ += fmt::format("{:.^{}}", sentences.contains(i) ? sentences.at(i) : "", 4 * kStretchTokens);
-    for (std::int64_t byte = 0; byte < std::ssize(text_); byte += 4) starts_.push_back(byte);
-    document_ = {0, std::ssize(text_)};
-  }
-
-  PromptMap map() const { return {text_, starts_, {&document_, 1}}; }
-
   // The stretch of the best match, or -1.
   std::int64_t best(std::string_view question) const {
     const std::vector<std::int64_t> tokens = match_words(map(), question);
     return tokens.empty() ? -1 : tokens.front() / kStretchTokens;
   }
-
-  std::string text_;
-  std::vector<std::int64_t> starts_;
-  Extent document_;
 };
 
 TEST_F(Matching, ARareWordOutweighsACommonOneInAnyForm) {
@@ -123,7 +105,7 @@ TEST_F(Matching, ANameIsCapitalisedRepeatedAndNew) {
   std::fill_n(scores.begin(), 3 * kStretchTokens / kCellTokens, 1.0F);
   const std::vector<Name> names = names_near(map(), scores, near, {"karl"});
   ASSERT_EQ(names.size(), 1);
-  EXPECT_EQ(names[0].uses.cells, find_uses(map(), {"hilda"}).at("hilda").cells);
+  EXPECT_EQ(names[0].uses.tokens, find_uses(map(), {"hilda"}).at("hilda").tokens);
   EXPECT_EQ(names[0].strength, 1);
   EXPECT_THAT(names_near(map(), scores, {}, {}), IsEmpty());
 }

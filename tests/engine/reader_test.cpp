@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "engine/corpus_parts.h"
-#include "engine/search/ranking.h"
 #include "tests/engine/tiny_model.h"
 
 namespace longreach {
@@ -110,21 +109,6 @@ TEST_F(Passages, StayInOrderWithinTheirDocumentsAndTheBudget) {
   EXPECT_EQ(choose(10000), documents_);
 }
 
-TEST(Ranking, AHotWindowDoesNotCrowdOutFarBlocks) {
-  const std::vector<float> heat{900, 0, 2, -1, 1, 100, 200, 100};
-  EXPECT_THAT(rank_places({}, heat, 5), testing::ElementsAre(80, 144, 208, 176, 240));
-}
-
-TEST(Ranking, WordsComeFirstAndHeatHasItsShare) {
-  const std::vector<std::int64_t> matches{1, 2, 3, 4, 5, 6, 7, 8};
-  const std::vector<float> heat{0, 8, 9};
-  EXPECT_THAT(rank_places(matches, heat, 7), testing::ElementsAre(1, 2, 3, 4, 5, 80, 6, 7, 8, 48));
-}
-
-TEST(Ranking, TheTokensAroundAQuestionCountAgainstHeat) {
-  EXPECT_THAT(heat_weights(5, 1, 3), testing::ElementsAre(-1, 0.5, 0.5, -1, -1));
-}
-
 std::string numbered_lines(int count) {
   std::string text;
   for (int line = 1; line <= count; ++line) text += fmt::format("Line {} is here.\n", line);
@@ -202,6 +186,26 @@ TEST_F(ReaderTest, AnAnswerDependsOnNeitherEarlierQuestionsNorTheTiers) {
     EXPECT_EQ(both[1].text, alone.text);
     EXPECT_NE(both[0].text, alone.text);
   }
+}
+
+TEST_F(ReaderTest, WithoutRereadingTheSearchGivesAFocus) {
+  reader_.reread = 0;
+  options_.attention.budget = 256;
+  const Answer focused = ask({{"text", numbered_lines(200)}}, {"Line 77?"})[0];
+  EXPECT_FALSE(focused.support || focused.doubtful);
+  reader_.focus = false;
+  EXPECT_NE(ask({{"text", numbered_lines(200)}}, {"Line 77?"})[0].text, focused.text);
+}
+
+TEST_F(ReaderTest, AChainOfFactsIsRereadWhole) {
+  std::string text;
+  for (const char* fact :
+       {"Box ZED is inside box YAK.", "The gem is in box WOK.", "Box YAK is inside box WOK."})
+    text += numbered_lines(40) + fact + '\n';
+  for (int i = 0; i < 9; ++i) text += fmt::format("The box is box number{}.\n", i) + numbered_lines(10);
+  reader_.reread = 900;
+  EXPECT_THAT(ask({{"text", text}}, {"Which box has the gem?"})[0].sources,
+              Contains(testing::Field(&Source::text, HasSubstr("ZED"))));
 }
 
 TEST_F(ReaderTest, HeadingsCountTowardWhatIsReread) {

@@ -12,12 +12,14 @@ using testing::ElementsAre;
 using testing::FieldsAre;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
+using enum Selection;
 
 TEST(Settings, DefaultsFollowTheTrainedLength) {
-  EXPECT_THAT(settle({}, 8192), FieldsAre(AttentionMode::kSparse, 32, 1024, 1024, 8192, 8192));
-  EXPECT_THAT(settle({}, 131072), FieldsAre(AttentionMode::kSparse, 32, 4096, 2048, 32768, 131072));
+  EXPECT_THAT(settle({}, 8192), FieldsAre(AttentionMode::kSparse, 32, 1024, 1024, 8192, 8192, kSketch, 4));
+  EXPECT_THAT(settle({}, 131072),
+              FieldsAre(AttentionMode::kSparse, 32, 4096, 2048, 32768, 131072, kSketch, 4));
   EXPECT_THAT(settle({.trained_length = 2048}, 131072),
-              FieldsAre(AttentionMode::kSparse, 32, 512, 512, 2048, 2048));
+              FieldsAre(AttentionMode::kSparse, 32, 512, 512, 2048, 2048, kSketch, 4));
 }
 
 TEST(Settings, ALengthIsNeverRoundedSilently) {
@@ -34,12 +36,19 @@ TEST(Reach, FollowsThePositionOfThePage) {
   const auto reach = [&](std::int64_t page, Purpose purpose = Purpose::kIngest) {
     return reach_of(settings, page, purpose);
   };
-  EXPECT_THAT(reach(4), FieldsAre(0, 0, 0, std::nullopt));
-  EXPECT_THAT(reach(15), FieldsAre(1, 88, 87, std::nullopt));
-  EXPECT_THAT(reach(16), FieldsAre(1, 96, 32, std::nullopt));
-  EXPECT_THAT(reach(31), FieldsAre(1, 216, 32, std::nullopt));
-  EXPECT_THAT(reach(32), FieldsAre(1, 224, 0, 1280));
-  EXPECT_THAT(reach(32, Purpose::kScratch), FieldsAre(1, 224, 32, 1280));
+  EXPECT_THAT(reach(4), FieldsAre(0, 0, 0, std::nullopt, kSketch));
+  EXPECT_THAT(reach(15), FieldsAre(1, 88, 87, std::nullopt, kSketch));
+  EXPECT_THAT(reach(16), FieldsAre(1, 96, 32, std::nullopt, kSketch));
+  EXPECT_THAT(reach(31), FieldsAre(1, 216, 32, std::nullopt, kSketch));
+  EXPECT_THAT(reach(32), FieldsAre(1, 224, 0, 1280, kSketch));
+  EXPECT_THAT(reach(32, Purpose::kScratch), FieldsAre(1, 224, 32, 1280, kSketch));
+}
+
+TEST(Reach, OnlyQuestionsAndAnswersSelectExactly) {
+  const AttentionSettings settings = settle({.dense_until = 0, .selection = kExact}, 8192);
+  EXPECT_EQ(reach_of(settings, 20, Purpose::kIngest).selection, kSketch);
+  EXPECT_EQ(reach_of(settings, 20, Purpose::kScratch).selection, kExact);
+  EXPECT_EQ(settings.selection_life, 1);
 }
 
 TEST(Reach, NoPositionWithinTheTrainedLengthIsFolded) {

@@ -19,6 +19,7 @@ struct TinyShape {
   kernels::HeadShape heads{4, 2, 32};
   std::int64_t width = 64;
   std::int64_t mlp_width = 96;
+  std::vector<std::string> words;  // Tokens from 256 on, which put off the control tokens.
 };
 
 // A Llama checkpoint with synthetic weights, trained to 1,024 positions, whose tokens are bytes.
@@ -33,15 +34,20 @@ class TinyModel {
 
   explicit TinyModel(const Edit& edit) : TinyModel({}, edit) {}
   explicit TinyModel(const TinyShape& sizes = {}, const Edit& edit = {}) {
-    const auto& [layers, heads, width, mlp_width] = sizes;
+    const auto& [layers, heads, width, mlp_width, words] = sizes;
+    const std::int64_t vocabulary = kVocabulary + std::ssize(words);
     dir_.write(
         "config.json",
-        fmt::format(R"({{"architectures": ["LlamaForCausalLM"], "model_type": "llama", "vocab_size": 258,
+        fmt::format(R"({{"architectures": ["LlamaForCausalLM"], "model_type": "llama", "vocab_size": {},
         "hidden_size": {}, "intermediate_size": {}, "num_hidden_layers": {}, "num_attention_heads": {},
-        "num_key_value_heads": {}, "head_dim": {}, "max_position_embeddings": 1024, "eos_token_id": 257,
+        "num_key_value_heads": {}, "head_dim": {}, "max_position_embeddings": 1024, "eos_token_id": {},
         "tie_word_embeddings": false}})",
-                    width, mlp_width, layers, heads.query_heads, heads.kv_heads, heads.dim));
-    dir_.write("tokenizer.json", TestTokenizer{.added = {{"<|start|>"}, {"<|end|>"}}}.json());
+                    vocabulary, width, mlp_width, layers, heads.query_heads, heads.kv_heads, heads.dim,
+                    vocabulary - 1));
+    dir_.write("tokenizer.json", TestTokenizer{.words = words,
+                                               .added = {{"<|start|>"}, {"<|end|>"}},
+                                               .model_json = R"("type": "BPE", "ignore_merges": true)"}
+                                     .json());
     dir_.write("chat_template.jinja",
                "{% for m in messages %}<|start|>{{ m.role }}:{{ m.content | trim }}<|end|>{% endfor "
                "%}<|start|>assistant:");
@@ -58,9 +64,9 @@ class TinyModel {
       if (edit) edit(name, values);
       writer.add(name, "F32", shape, std::as_bytes(std::span(values)));
     };
-    add("model.embed_tokens.weight", {kVocabulary, width});
+    add("model.embed_tokens.weight", {vocabulary, width});
     add("model.norm.weight", {width});
-    add("lm_head.weight", {kVocabulary, width});
+    add("lm_head.weight", {vocabulary, width});
     for (std::int64_t layer = 0; layer < layers; ++layer) {
       const auto name = [&](const char* part) {
         return fmt::format("model.layers.{}.{}.weight", layer, part);

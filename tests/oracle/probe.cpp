@@ -1,9 +1,9 @@
 // Shows the Python tests what the engine computes. It writes raw int32 or float32 values to standard output.
 //
 //   probe prompt MODEL DOCUMENT QUESTION [SYSTEM]   the prompt's tokens; an empty DOCUMENT is none
-//   probe logits MODEL WEIGHTS ISA INGESTED [WINDOW BUDGET]
+//   probe logits MODEL WEIGHTS ISA INGESTED [WINDOW BUDGET [PLACE...]]
 //       the logits after each token on standard input, but for the first INGESTED of them; the ISA
-//       "cuda" is the GPU
+//       "cuda" is the GPU. With places to focus on, selection is exact
 
 #include <cstdio>
 #include <iostream>
@@ -44,11 +44,15 @@ void write_logits(const Model& model, const Arguments& arguments) {
   }
   if (arguments.size() > 3)
     options.attention = {.window = std::stoll(arguments[3]), .budget = std::stoll(arguments.at(4))};
+  std::vector<std::int64_t> places;
+  for (std::size_t i = 5; i < arguments.size(); ++i) places.push_back(std::stoll(arguments[i]));
+  if (!places.empty()) options.attention.selection = Selection::kExact;
   const std::vector<Token> tokens(std::istream_iterator<Token>(std::cin), {});
   const std::size_t ingested = std::stoul(arguments.at(2));
   Engine engine(model, options, std::ssize(tokens));
   Context context(engine);
   context.ingest(std::span(tokens).first(ingested));
+  context.focus(places);
   context.predict(std::span(tokens).subspan(ingested), write<float>);
 }
 

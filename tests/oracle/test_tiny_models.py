@@ -1,6 +1,7 @@
 """Checkpoints with synthetic weights, written by transformers and checked against it. "cuda" is emulated."""
 
 import json
+import math
 import shutil
 
 import pytest
@@ -252,10 +253,23 @@ def test_perplexity(longreach, checkpoint):
     assert row["perplexity"] != pytest.approx(row["dense"], rel=1e-3)
 
 
-TRAINED, WINDOW, PAGE, SINKS = 768, 256, 256, 32
+TRAINED, WINDOW, PAGE, BLOCK, SINKS = 768, 256, 256, 32, 32
+FOCUS_STEP = 0.5
 
 
-def folded_attention(ingested):
+def focused(logits, far, group, taken, places):
+    """The factor on each key's weight, if each KV head takes its hottest blocks besides those of `places`."""
+    heads, rows = logits.shape[1:3]
+    mass = logits.masked_fill(~far, -torch.inf).softmax(-1).view(heads, rows, -1, BLOCK).sum(-1)
+    heat = mass.square().view(heads // group, group, rows, -1).sum(1)
+    best = heat.topk(taken - sum(map(len, places))).indices
+    factors = torch.zeros_like(heat).scatter(-1, best, 1)
+    for steps, blocks in enumerate(reversed(places), 1):
+        factors[..., blocks] += math.exp(FOCUS_STEP * steps)
+    return torch.where(far, factors.repeat_interleave(group, 0).repeat_interleave(BLOCK, -1), 1)
+
+
+def folded_attention(ingested, **selection):
     """docs/architecture.md's rules, written by distances, for queries and keys that are not yet rotated."""
 
     def attend(module, query, key, value, attention_mask, scaling, **_):
@@ -272,7 +286,12 @@ def folded_attention(ingested):
         for pair in range(pairs):
             turn = torch.exp(1j * distance * 10000 ** (-pair / pairs))
             logits += (query[..., pair, None] * key[..., None, :, pair].conj() * turn).real
-        weights = (logits * scaling).masked_fill(hidden, -torch.inf).softmax(-1)
+        logits = logits * scaling
+        if selection:
+            far = (old & (j >= SINKS))[ingested:]
+            factors = focused(logits[:, :, ingested:], far, module.num_key_value_groups, **selection)
+            logits[:, :, ingested:] += factors.log()
+        weights = logits.masked_fill(hidden, -torch.inf).softmax(-1)
         return (weights @ value).transpose(1, 2), None
 
     return attend
@@ -287,3 +306,15 @@ def test_folding_beyond_the_trained_length(probe, checkpoint, ingested, isa):
     theirs = network(torch.tensor([ids]), position_ids=torch.zeros(1, len(ids), dtype=torch.long)).logits[0]
     ours = probe.logits(folder, ids, isa=isa, ingested=ingested, reach=(WINDOW, 4096))
     assert_close(ours[-100:], theirs[-100:])
+
+
+@pytest.mark.parametrize("isa", ["auto", "cuda"])
+def test_exact_selection_with_a_focus(probe, checkpoint, isa):
+    folder = checkpoint(max_position_embeddings=TRAINED, head_dim=16, initializer_range=0.2)
+    ids = random_ids(1312)
+    attention = folded_attention(1280, taken=10, places=[[20, 21], [4, 5, 6]])
+    AttentionInterface.register("focused", attention)
+    network = LlamaForCausalLM.from_pretrained(folder, attn_implementation="focused")
+    theirs = network(torch.tensor([ids]), position_ids=torch.zeros(1, len(ids), dtype=torch.long)).logits[0]
+    ours = probe.logits(folder, ids, isa=isa, ingested=1280, reach=(WINDOW, 10 * BLOCK, 672, 176))
+    assert_close(ours, theirs[1280:])

@@ -41,7 +41,8 @@ TEST(Haystack, HasItsLengthAndEveryNeedleWholeAtItsDepth) {
         const double depth = static_cast<double>(text.find(needle.text)) / static_cast<double>(text.size());
         EXPECT_NEAR(depth, needle.depth, 500.0 / static_cast<double>(length));
       }
-      for (const Probe& probe : puzzle.probes) EXPECT_EQ(score(text, probe.answers), 1) << probe.question;
+      for (const Probe& probe : puzzle.probes)
+        EXPECT_TRUE(!probe.answerable || score(text, probe.answers) == 1) << probe.question;
     }
   }
 }
@@ -106,6 +107,27 @@ TEST(Tasks, ARewordedQuestionSharesNoContentWordWithItsFact) {
   EXPECT_EQ(questions.size(), 50U);
 }
 
+TEST(Tasks, UnanswerableQuestionsAreOnTheTextOfSingleAndNoneOfItsOwn) {
+  for (std::uint64_t seed = 0; seed < 20; ++seed) {
+    const Puzzle single = make_puzzle("single", seed, 1, 25);
+    const Puzzle unanswerable = make_puzzle("unanswerable", seed, 1, 25);
+    ASSERT_EQ(make_haystack(single, prose(), 2000, kFourBytesEach),
+              make_haystack(unanswerable, prose(), 2000, kFourBytesEach));
+    std::set<std::string> questions;
+    for (const Probe& probe : single.probes) questions.insert(probe.question);
+    for (const Probe& probe : unanswerable.probes)
+      EXPECT_TRUE(!probe.answerable && questions.insert(probe.question).second) << probe.question;
+  }
+}
+
+TEST(Grid, OnlyWhollyRightAnswersCountTowardTrust) {
+  GridRow row;
+  for (const auto& [marked, doubtful] : {std::pair{1.0, false}, {1.0, true}, {0.5, true}, {0.0, false}})
+    row.add({.method = kOurMethod}, {.score = marked, .doubtful = doubtful});
+  row.add({.method = kOurMethod}, {.score = 1});
+  EXPECT_EQ(row.trusted.percent(), 50);
+}
+
 TEST(Score, IsTheShareOfTheAnswersThatArePresent) {
   const std::vector<std::string> answers{"1234567", "ABCDE", "7654321", "FGHIJ"};
   EXPECT_EQ(score("They are abcde and 1234567, or 765432.", answers), 0.5);
@@ -132,7 +154,7 @@ TEST(Grid, KeepsEachMethodAndDepthApart) {
   row.add({.method = kBm25Method}, {1, 1, 0.5});
   std::string table = markdown_head() + to_markdown(row);
   std::erase(table, ' ');
-  EXPECT_THAT(table, HasSubstr("\n|single|128K|3|50|-|-|-|25|42|75|-|100|\n"));
+  EXPECT_THAT(table, HasSubstr("\n|single|128K|3|50|-|-|-|25|42|75|-|-|100|\n"));
 }
 
 }  // namespace

@@ -38,6 +38,15 @@ def test_what_has_no_effect_gets_a_warning(longreach, model):
     assert "warning: standard input is not read" in result.stderr
 
 
+def test_the_options_of_selection_count_only_without_rereading(longreach, synthetic_model, diary, pruning):
+    ask = ["ask", diary(120), "-m", synthetic_model, "-q", "What of day 9?", "--max-tokens", "24", *pruning]
+    changes = [[], ["--focus", "off"], ["--selection", "exact"], ["--selection-life", "1"]]
+    results = [longreach.run(*ask, "--reread", "0", *change) for change in changes]
+    assert len({result.stdout for result in results}) == len(changes)
+    assert not any("no effect" in result.stderr for result in results)
+    assert longreach.run(*ask, *changes[1], *changes[3]).stderr.count("no effect without --reread 0") == 2
+
+
 def test_a_seed_repeats_its_answer(longreach, model):
     ask = ["ask", "-m", model, "-q", "Tell a story.", "--max-tokens", "10", "--temperature", "1.5", "--seed"]
     first, again, other = (longreach.run(*ask, seed).stdout for seed in (1, 1, 2))
@@ -53,6 +62,19 @@ def test_sources_are_short_and_safe(longreach, model, diary, pruning):
     assert re.search(r"a\\x1b\[2J\.txt:\d+-\d+\n", sources)
     assert FACT in sources
     assert "\x1b" not in result.stdout + result.stderr
+
+
+def test_a_fact_in_other_words_is_found_and_a_missing_one_warned_of(longreach, model, diary, pruning):
+    fact = "The physician owns an automobile."
+    questions = ["-q", "Which vehicle does the doctor have?", "-q", "Who won the tennis match?", "-q", CAT]
+    options = ["-m", model, "--max-tokens", "16", "--reread", "256", "--json", *pruning]
+    result = longreach.run("ask", diary(70, {12: fact, 40: FACT}), *questions, *options)
+    reworded, missing, plain = map(json.loads, result.stdout.splitlines())
+    assert any(fact in source["text"] for source in reworded["sources"])
+    assert missing["doubtful"]
+    assert missing["support"] < plain["support"]
+    assert not plain["doubtful"]
+    assert result.stderr.count("do not seem to hold an answer") == 1 + reworded["doubtful"]
 
 
 def test_json_on_a_text_that_overflows_the_ram_cap(longreach, model, diary, pruning):

@@ -64,6 +64,16 @@ def test_a_short_text_without_room_is_refused_before_any_work(longreach, evaluat
     assert not output.read_text()
 
 
+def test_an_unanswerable_question_is_scored_by_the_warning(longreach, evaluate, output):
+    command = ["unanswerable" if word == "single,tracking" else word for word in evaluate]
+    (row,) = longreach.json(*command, "--limit", "2")
+    assert (row["score"], row["found"], row["trusted"], row["dense"]) == (100, None, None, None)
+    output.unlink()
+    command[command.index("--reread") + 1] = "0"
+    (row,) = longreach.json(*command, "--limit", "2")
+    assert row["score"] == 0
+
+
 def test_a_real_model_is_scored_by_its_answers(longreach, model, diary, output):
     options = ["--length", "300", "--limit", "3", "--per-text", "3", "--max-tokens", "24", "--no-baselines"]
     (row,) = longreach.json("eval", "-m", model, "--data", diary(30), "--output", output, *options)

@@ -61,7 +61,8 @@ void run_generated(EvalCommand command, Console& console, const OnRow& on_row) {
               [&] { return make_haystack(puzzle, prose, tokens, count); }, row);
         };
         mark(kOurMethod, length);
-        if (command.no_baselines) continue;
+        // The baselines give no warning.
+        if (command.no_baselines || !probes.front().answerable) continue;
         mark(kDenseMethod, short_length);
         mark(kBm25Method, length);
       }

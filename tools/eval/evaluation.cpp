@@ -74,14 +74,18 @@ void Evaluation::mark(const Trial& first, std::span<const Probe> probes,
       const Stopwatch stopwatch;
       std::string read;
       const Answer answer = method(probe->question, read);
-      const Mark mark{judge_(answer.text, *probe),
-                      read.empty() ? std::nullopt : std::optional(score(read, probe->answers)), probe->depth,
-                      hash_of(*probe)};
+      Mark mark{.score = answer.doubtful ? 1.0 : 0.0, .depth = probe->depth, .hash = hash_of(*probe)};
+      if (probe->answerable) {
+        mark.score = judge_(answer.text, *probe);
+        if (!read.empty()) mark.found = score(read, probe->answers);
+        if (answer.support) mark.doubtful = answer.doubtful;
+      }
       predictions_.add(
           trial, mark,
           {{"question", probe->question},
            {"answers", Json::array(std::vector<Json>(probe->answers.begin(), probe->answers.end()))},
            {"prediction", answer.text},
+           {"support", answer.support},
            {"context_tokens", answer.context_tokens},
            {"seconds", stopwatch.seconds()},
            {"backend", engine_.describe()}});
@@ -94,7 +98,8 @@ void Evaluation::mark(const Trial& first, std::span<const Probe> probes,
 
 // All that shapes an answer. A file of predictions goes on only under the same.
 Json Evaluation::settings(Json::Members source) const {
-  const auto& [mode, sinks, window, budget, dense_until, trained_length] = engine_.attention();
+  const auto& [mode, sinks, window, budget, dense_until, trained_length, selection, selection_life] =
+      engine_.attention();
   const ReaderOptions& reader = command_.reader;
   const RopeOptions& rope = command_.engine.rope;
   source.insert(source.begin(),
@@ -107,10 +112,13 @@ Json Evaluation::settings(Json::Members source) const {
                  {"budget", *budget},
                  {"dense_until", *dense_until},
                  {"trained_length", *trained_length},
+                 {"selection", std::string(selection == Selection::kExact ? "exact" : "sketch")},
+                 {"selection_life", *selection_life},
                  {"rope_base", rope.base},
                  {"rope_scale", rope.scale},
                  {"reread", reread_tokens(engine_, reader)},
                  {"always_reread", reader.reread.value_or(0) > 0},
+                 {"focus", reader.focus},
                  {"system", reader.system},
                  {"context_limit", reader.context_limit},
                  {"max_tokens", reader.sampling.max_tokens}});

@@ -9,12 +9,12 @@
 namespace longreach::tools {
 namespace {
 
-constexpr const char* kHeadings[] = {"0-20%", "20-40%", "40-60%", "60-80%", "80-100%",
-                                     "all",   "found",  "dense",  "BM25"};
+constexpr const char* kHeadings[] = {"0-20%", "20-40%", "40-60%",  "60-80%", "80-100%",
+                                     "all",   "found",  "trusted", "dense",  "BM25"};
 
 std::vector<Mean> cells_of(const GridRow& row) {
   std::vector<Mean> cells(row.by_depth.begin(), row.by_depth.end());
-  cells.insert(cells.end(), {row.all, row.found, row.dense, row.bm25});
+  cells.insert(cells.end(), {row.all, row.found, row.trusted, row.dense, row.bm25});
   return cells;
 }
 
@@ -41,6 +41,7 @@ void GridRow::add(const Trial& trial, const Mark& mark) {
   if (trial.method != kOurMethod) return (trial.method == kDenseMethod ? dense : bm25).add(mark.score);
   all.add(mark.score);
   if (mark.found) found.add(*mark.found);
+  if (mark.doubtful && mark.score == 1) trusted.add(*mark.doubtful ? 0 : 1);
   if (mark.depth)
     by_depth[static_cast<int>(std::clamp(*mark.depth * kDepths, 0.0, kDepths - 1.0))].add(mark.score);
 }
@@ -107,6 +108,7 @@ Json to_json(const GridRow& row) {
                        {"score", row.all.percent()},
                        {"by_depth", Json::array(depths)},
                        {"found", row.found.percent()},
+                       {"trusted", row.trusted.percent()},
                        {"dense", row.dense.percent()},
                        {"bm25", row.bm25.percent()}});
 }

@@ -34,6 +34,7 @@ struct GridRow {
   std::int64_t length = 0;  // 0 for a benchmark, whose texts differ.
   std::array<Mean, kDepths> by_depth;
   Mean all, found, dense, bm25;
+  Mean trusted;  // Of the wholly right answers, those that drew no warning.
 };
 
 std::string markdown_head();

@@ -42,7 +42,7 @@ const Mark* Predictions::find(const Trial& trial, const std::string& hash) const
 void Predictions::add(const Trial& trial, const Mark& mark, const Json::Members& details) {
   Json::Members fields{{"task", trial.task},      {"method", trial.method}, {"length", trial.length},
                        {"index", trial.question}, {"depth", mark.depth},    {"score", mark.score},
-                       {"found", mark.found},     {"hash", mark.hash}};
+                       {"found", mark.found},     {"hash", mark.hash},      {"doubtful", mark.doubtful}};
   fields.insert(fields.end(), details.begin(), details.end());
   if (unwritten_settings_) append(*std::exchange(unwritten_settings_, std::nullopt));
   append(Json::object(fields));
@@ -69,12 +69,14 @@ bool Predictions::read(const Json& settings) {
         const auto maybe = [&](const char* key) {
           return record.at(key).is_null() ? std::nullopt : std::optional(record.at(key).get<double>());
         };
+        const nlohmann::json& doubtful = record.at("doubtful");
         marks_[{record.at("task"), record.at("method"), record.at("length"), record.at("index")}] = {
-            record.at("score"), maybe("found"), maybe("depth"), record.at("hash")};
+            record.at("score"), maybe("found"), maybe("depth"), record.at("hash"),
+            doubtful.is_null() ? std::nullopt : std::optional(doubtful.get<bool>())};
       } else {
         const nlohmann::json wanted = parse_shallow(settings.line());
         for (const auto& [key, value] : wanted.items()) {
-          if (const nlohmann::json& had = record.at("settings").at(key); had != value)
+          if (const nlohmann::json had = record.at("settings").value(key, nlohmann::json()); had != value)
             fail(fmt::format("its {} is {}, and this run's is {}", key, had.dump(), value.dump()));
         }
       }

@@ -31,7 +31,8 @@ struct Mark {
   double score = 0;
   std::optional<double> found;  // The share of the answers that were in the passages, if any were read.
   std::optional<double> depth;
-  std::string hash;  // Of what was asked.
+  std::string hash;              // Of what was asked.
+  std::optional<bool> doubtful;  // Whether an answerable question drew the warning, if passages were reread.
 };
 
 // The marks of a run, and the JSONL file from which it can go on: a line of settings, and one for each

@@ -93,17 +93,29 @@ std::string fact(std::string_view attribute, const std::string& key, const std::
 constexpr std::string_view kShared = "secret number";
 constexpr int kSeveral = 4;
 
-// No other needle has this one's attribute.
-void single(Maker& make) {
+std::string question_on(std::string_view attribute, const std::string& key) {
+  return fmt::format("What is the {} of the {}?", attribute, key);
+}
+
+struct Subject {
+  std::string_view attribute;
+  std::string key;
+};
+
+// No two needles have the same attribute.
+std::vector<Subject> plant_unlike_facts(Maker& make) {
   std::vector<std::string_view> attributes(std::begin(kAttributes), std::end(kAttributes));
   make.dice.shuffle(attributes);
+  std::vector<Subject> subjects;
   for (const std::string_view attribute : std::span(attributes).first(make.count)) {
-    const std::string key = make.key();
+    const std::string& key = subjects.emplace_back(Subject{attribute, make.key()}).key;
     const std::string value = make.number();
-    make.plant({fact(attribute, key, value)}, fmt::format("What is the {} of the {}?", attribute, key),
-               {value});
+    make.plant({fact(attribute, key, value)}, question_on(attribute, key), {value});
   }
+  return subjects;
 }
+
+void single(Maker& make) { plant_unlike_facts(make); }
 
 void multi_key(Maker& make) {
   for (std::int64_t i = 0; i < make.count; ++i) {
@@ -114,7 +126,7 @@ void multi_key(Maker& make) {
       const std::string decoy = make.key_like(key);
       sentences.push_back(fact(kShared, decoy, make.number()));
     }
-    make.plant(sentences, fmt::format("What is the {} of the {}?", kShared, key), {value});
+    make.plant(sentences, question_on(kShared, key), {value});
   }
 }
 
@@ -162,14 +174,32 @@ void tracking(Maker& make) {
   }
 }
 
-void reworded(Maker& make) {
+std::vector<Rewording> draw_rewordings(Maker& make) {
   const std::span<const Rewording> half =
       std::span(kRewordings).subspan(make.seed % 2 * kMostProbes, kMostProbes);
   std::vector<Rewording> pairs(half.begin(), half.end());
   make.dice.shuffle(pairs);
-  for (const auto& [statement, question] : std::span(pairs).first(make.count)) {
+  pairs.resize(make.count);
+  return pairs;
+}
+
+void reworded(Maker& make) {
+  for (const auto& [statement, question] : draw_rewordings(make)) {
     const std::string value = make.number();
     make.plant({fmt::format(fmt::runtime(statement), value)}, std::string(question), {value});
+  }
+}
+
+// In turn: a planted attribute of a key that is not planted, a question on another subject, and a planted
+// attribute of another needle's key.
+void unanswerable(Maker& make) {
+  const std::vector<Subject> subjects = plant_unlike_facts(make);
+  const std::vector<Rewording> others = draw_rewordings(make);
+  for (std::int64_t i = 0; i < make.count; ++i) {
+    const std::string key = i % 3 == 2 ? subjects[make.dice.below(i)].key : make.key();
+    make.puzzle.probes[i] = {
+        .question = i % 3 == 1 ? std::string(others[i].question) : question_on(subjects[i].attribute, key),
+        .answerable = false};
   }
 }
 
@@ -207,16 +237,13 @@ void frequent_words(Maker& make) {
 struct Task {
   std::string_view name;
   void (*make)(Maker&);
+  std::string_view text_of = name;  // The task whose text it has, so that --keep reads that once.
 };
 
-constexpr Task kTasks[] = {{"single", single},
-                           {"multi-key", multi_key},
-                           {"multi-value", multi_value},
-                           {"multi-query", multi_query},
-                           {"reworded", reworded},
-                           {"tracking", tracking},
-                           {"common-words", common_words},
-                           {"frequent-words", frequent_words}};
+constexpr Task kTasks[] = {
+    {"single", single},           {"multi-key", multi_key},       {"multi-value", multi_value},
+    {"multi-query", multi_query}, {"reworded", reworded},         {"unanswerable", unanswerable, "single"},
+    {"tracking", tracking},       {"common-words", common_words}, {"frequent-words", frequent_words}};
 
 }  // namespace
 
@@ -231,7 +258,7 @@ Puzzle make_puzzle(std::string_view task, std::uint64_t seed, std::int64_t index
   if (found == std::end(kTasks))
     throw std::invalid_argument(fmt::format("expected one of {}, or a benchmark's task, found '{}'",
                                             fmt::join(task_names(), ", "), task));
-  Maker maker(storage::Hasher(seed).add(task).add(index).digest().low, seed,
+  Maker maker(storage::Hasher(seed).add(found->text_of).add(index).digest().low, seed,
               std::clamp<std::int64_t>(probes, 1, kMostProbes));
   maker.puzzle.prose_seed = maker.dice.bits();
   found->make(maker);

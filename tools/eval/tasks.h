@@ -8,7 +8,8 @@
 #include <string_view>
 #include <vector>
 
-// Generated questions on a long text. The kinds are RULER's, but for `reworded`; the wording is our own.
+// Generated questions on a long text. The kinds are RULER's, but for `reworded` and `unanswerable`; the
+// wording is our own.
 namespace longreach::tools {
 
 // A sentence to plant, at a share of the text's length.
@@ -22,6 +23,7 @@ struct Probe {
   std::vector<std::string> answers;  // A right answer has all of them.
   std::optional<double> depth;       // Of its first needle.
   std::uint64_t text_hash = 0;       // Of a text that no setting stands for.
+  bool answerable = true;            // If not, it is right to warn, whatever the answer.
 };
 
 // One text's needles and questions, whatever its length.

@@ -1,0 +1,78 @@
+#include "engine/search/senses.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "engine/search/concordance.h"
+#include "engine/search/words.h"
+
+namespace longreach {
+namespace {
+
+// Each look-up reads the whole table of embeddings, so only a question's first words get one.
+constexpr std::size_t kMostLookUps = 16;
+// Weaker mentions change no ranking, and are most of all mentions.
+constexpr float kLeastStrength = 0.05F;
+// Some synonym of each word is nearly everywhere, so they must meet within a sentence to mean much.
+constexpr float kSentenceTokens = 18;
+constexpr float kParagraphTokens = 100;
+constexpr float kParagraphShare = 0.1F;
+constexpr std::int64_t kReachCells = 256 / kCellTokens;
+
+float square(float x) { return x * x; }
+
+}  // namespace
+
+std::vector<Sense> find_senses(const PromptMap& prompt, std::string_view question,
+                               const FindSynonyms& synonyms) {
+  const std::vector<Word> words = content_words(question);
+  std::vector<std::map<std::string, float>> likenesses(words.size());
+  std::set<std::string> terms;
+  for (std::size_t i = 0; i < words.size(); ++i) {
+    for (const Synonym& synonym : i < kMostLookUps ? synonyms(words[i].text) : std::vector<Synonym>()) {
+      for (const Word& word : content_words(synonym.word))
+        likenesses[i][word.term] = std::max(likenesses[i][word.term], synonym.likeness);
+    }
+    likenesses[i][words[i].term] = 1;
+    for (const auto& [term, likeness] : likenesses[i]) terms.insert(term);
+  }
+
+  std::map<std::string, Uses> found = find_uses(prompt, terms);
+  std::vector<Sense> senses;
+  for (std::size_t i = 0; i < words.size(); ++i) {
+    Sense& sense = senses.emplace_back(Sense{words[i].term, rarity(prompt, found[words[i].term])});
+    for (const auto& [term, likeness] : likenesses[i]) {
+      // A common word says little, however like a rare one it is.
+      const float strength = likeness * square(std::min(rarity(prompt, found[term]) / sense.rarity, 1.0F));
+      if (strength < kLeastStrength) continue;
+      for (const std::int64_t token : found[term].tokens)
+        sense.mentions.push_back({token, strength, term == sense.term});
+    }
+  }
+  return senses;
+}
+
+std::vector<float> score_senses(const PromptMap& prompt, std::span<const Sense> senses) {
+  std::array<float, kReachCells + 1> fading{};
+  for (std::int64_t cell = 0; cell <= kReachCells; ++cell) {
+    const auto tokens = static_cast<float>(cell * kCellTokens);
+    fading[cell] =
+        std::exp(-square(tokens / kSentenceTokens)) + kParagraphShare * std::exp(-tokens / kParagraphTokens);
+  }
+  std::vector<float> scores(count_cells(prompt));
+  for (const Sense& sense : senses) {
+    std::vector<float> best(scores.size());
+    for (const auto& [token, strength, literal] : sense.mentions) {
+      const std::int64_t own = token / kCellTokens;
+      const std::int64_t end = std::min(own + kReachCells + 1, std::ssize(best));
+      for (std::int64_t cell = std::max<std::int64_t>(own - kReachCells, 0); cell < end; ++cell)
+        best[cell] = std::max(best[cell], strength * fading[std::abs(cell - own)]);
+    }
+    for (std::size_t cell = 0; cell < scores.size(); ++cell)
+      scores[cell] += square(sense.rarity) * best[cell];
+  }
+  return scores;
+}
+
+}  // namespace longreach
