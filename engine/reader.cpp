@@ -50,8 +50,8 @@ struct Reader::State {
     found.places = rank_places(map, {match_words(map, text), best_tokens(said), std::move(heat),
                                      reach_at(documents.size()).window_block});
     drop_weak_places(found.places, found.senses, said);
-    if (!found.places.empty())
-      insert_chain(found.places, follow_chain(map, found.senses, found.places.front()));
+    const auto starts = std::span(found.places).first(std::min(std::ssize(found.places), kSurePlaces));
+    insert_chain(found.places, follow_chain(map, found.senses, starts));
     return found;
   }
 

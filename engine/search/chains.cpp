@@ -23,17 +23,19 @@ Extent sentence_at(const PromptMap& prompt, std::int64_t token) {
   return widen_to_sentences(prompt.text, {std::max(text.begin, text.end - 1), text.end});
 }
 
-// The strong mention of the rarest sense that has one near `token`.
-std::optional<std::int64_t> key_mention(std::span<const Sense> senses, std::int64_t token) {
+// The use of the question's rarest word near any of `starts`. Synonyms do not count, since a word that the
+// text lacks is the rarest of all.
+std::optional<std::int64_t> key_mention(std::span<const Sense> senses, std::span<const std::int64_t> starts) {
   std::optional<std::int64_t> best;
   float rarest = 0;
-  for (const Sense& sense : senses) {
-    for (const Mention& mention : sense.mentions) {
-      if (sense.rarity <= rarest || mention.strength < kStrong ||
-          std::abs(mention.token - token) > kNearTokens)
-        continue;
-      best = mention.token;
-      rarest = sense.rarity;
+  for (const std::int64_t start : starts) {
+    for (const Sense& sense : senses) {
+      for (const Mention& mention : sense.mentions) {
+        if (sense.rarity <= rarest || !mention.literal || std::abs(mention.token - start) > kNearTokens)
+          continue;
+        best = mention.token;
+        rarest = sense.rarity;
+      }
     }
   }
   return best;
@@ -54,12 +56,12 @@ float relevance(const PromptMap& prompt, std::span<const Sense> senses, const Ex
 }  // namespace
 
 std::vector<std::int64_t> follow_chain(const PromptMap& prompt, std::span<const Sense> senses,
-                                       std::int64_t token) {
+                                       std::span<const std::int64_t> starts) {
   std::set<std::string> known;
   for (const Sense& sense : senses) known.insert(sense.term);
   std::vector<Extent> visited;
   std::vector<std::int64_t> links;
-  for (std::optional<std::int64_t> at = key_mention(senses, token); at && links.size() < kMostLinks;) {
+  for (std::optional<std::int64_t> at = key_mention(senses, starts); at && links.size() < kMostLinks;) {
     std::set<std::string> fresh;
     for (const Word& word : content_words(visited.emplace_back(sentence_at(prompt, *at)).of(prompt.text))) {
       if (known.insert(word.term).second) fresh.insert(word.term);

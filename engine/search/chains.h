@@ -8,9 +8,10 @@
 
 namespace longreach {
 
-// The places to which the sentence near `token` leads, nearest link first. A sentence leads to another if the
-// two share a term that is in few others, and the second also says something of the question.
+// The places to which a sentence leads, nearest link first. It is the one with the question's rarest word,
+// near any of `starts`. A sentence leads to another if the two share a term that is in few others, and the
+// second also says something of the question.
 std::vector<std::int64_t> follow_chain(const PromptMap& prompt, std::span<const Sense> senses,
-                                       std::int64_t token);
+                                       std::span<const std::int64_t> starts);
 
 }  // namespace longreach

@@ -25,8 +25,6 @@ constexpr float kHeatWorth = 0.7F;
 constexpr float kWindowWorth = 0.15F;
 // A lead's worth fades to nothing over this many cells, since each way of searching is off by some.
 constexpr std::int64_t kSpreadCells = 5;
-// The best places, which are never dropped, and stay ahead of a chain.
-constexpr std::int64_t kSurePlaces = 4;
 // The scores of senses are trusted to drop places only if this much of the question, by rarity, is quoted
 // this near the best places. Otherwise the answer may be one that only heat has found.
 constexpr float kQuotedShare = 0.6F;

@@ -9,6 +9,9 @@
 // Which places in a text a question points to.
 namespace longreach {
 
+// The best places, which are never dropped. A chain starts from one of them, and is ranked after them.
+inline constexpr std::int64_t kSurePlaces = 4;
+
 // How much each token's attention counts toward heat, where the user wrote those from `first` up to `end`.
 // Some blocks are hot whatever is asked. The tokens around the question show which, and so count against.
 std::vector<float> heat_weights(std::int64_t tokens, std::int64_t first, std::int64_t end);
@@ -29,7 +32,7 @@ std::vector<std::int64_t> rank_places(const PromptMap& prompt, const Leads& lead
 void drop_weak_places(std::vector<std::int64_t>& places, std::span<const Sense> senses,
                       std::span<const float> scores);
 
-// Puts the links of a chain from the best place among the first few.
+// Puts the links of a chain right after the sure places.
 void insert_chain(std::vector<std::int64_t>& places, std::span<const std::int64_t> links);
 
 }  // namespace longreach

@@ -35,7 +35,8 @@ class Senses : public test::SparseText {
   }
 
   std::vector<std::int64_t> chain(std::string_view question, int start) {
-    return stretches_of(follow_chain(map(), senses_of(question), middle_of(start)));
+    return stretches_of(
+        follow_chain(map(), senses_of(question), std::vector{middle_of(39), middle_of(start)}));
   }
 
   float support(std::string_view question, std::string_view answer, const std::vector<int>& read) {
@@ -78,6 +79,11 @@ TEST_F(Senses, AChainGoesByRareTermsToSentencesThatBearOnTheQuestion) {
   EXPECT_THAT(chain("Which house is the otter in?", 9), ElementsAre(2, 20));
   EXPECT_THAT(chain("Which house is the otter in?", 30), IsEmpty());
   EXPECT_THAT(chain("Which house is the otter in?", 35), IsEmpty());
+}
+
+TEST_F(Senses, AChainStartsAtAWordOfTheQuestionAndNotAtASynonym) {
+  write({{2, "Zeb has a house"}, {9, "The otter belongs to Zeb"}, {39, "A physician"}});
+  EXPECT_THAT(chain("Which house has the doctor's otter?", 9), ElementsAre(2));
 }
 
 TEST_F(Senses, AChainEndsAndATopicIsNoLink) {
