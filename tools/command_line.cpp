@@ -80,8 +80,8 @@ void warn_of_idle_options(const CLI::App& app, const Command& command, Console& 
     if (std::ranges::any_of(eval->tasks, find_benchmark)) {
       warn({"--length", "--per-text", "--seed", "--short-length"}, "on a benchmark's file");
     } else if (eval->tasks.front() == kPerplexityTask) {
-      warn({"--per-text", "--short-length", "--prompts", "--no-baselines", "--output", "--svg", "--keep",
-            "--system", "--reread", "--max-tokens", "--max-model-len"},
+      warn({"--per-text", "--short-length", "--prompts", "--no-baselines", "--no-bm25", "--output", "--svg",
+            "--keep", "--system", "--reread", "--max-tokens", "--max-model-len"},
            "on perplexity");
     } else {
       warn({"--prompts"}, "on generated tasks");

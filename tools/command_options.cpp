@@ -169,6 +169,7 @@ CLI::App& add_command(CLI::App& app, EvalCommand& command) {
   tests.value("--prompts", "FILE", "A benchmark's own prompts, as a JSON object",
               [&](Text text) { command.prompts_file = not_empty(text); });
   tests.flag("--no-baselines", "Score longreach alone", command.no_baselines);
+  tests.flag("--no-bm25", "Leave out that baseline, which is the slower", command.no_bm25);
   const Section output{eval, "Output"};
   output.value("--output", "FILE", "Predictions as JSONL. A run goes on from it",
                [&](Text text) { command.output = not_empty(text); });

@@ -79,6 +79,7 @@ struct EvalCommand {
   EngineOptions engine;
   ReaderOptions reader{.sampling = {.max_tokens = 0}};  // With 0, the task's own.
   bool no_baselines = false;
+  bool no_bm25 = false;
   bool keep = false;
   bool json = false;
 };

@@ -48,6 +48,15 @@ def test_a_run_that_was_cut_off_goes_on_to_the_same_answers(longreach, evaluate,
     assert "by longreach" not in longreach.run(*evaluate, "--limit", "2").stderr
 
 
+def test_a_baseline_that_was_left_out_can_be_added_later(longreach, evaluate):
+    first = longreach.json(*evaluate, "--limit", "1", "--no-bm25")[0]
+    assert first["dense"] is not None
+    assert first["bm25"] is None
+    log = longreach.run(*evaluate, "--limit", "1").stderr
+    assert "by bm25" in log
+    assert "by dense" not in log
+
+
 def test_another_runs_file_is_left_alone(longreach, evaluate, output):
     longreach.run(*evaluate, "--limit", "1", "--no-baselines")
     before = output.read_bytes()

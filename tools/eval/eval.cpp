@@ -64,7 +64,7 @@ void run_generated(EvalCommand command, Console& console, const OnRow& on_row) {
         // The baselines give no warning.
         if (command.no_baselines || !probes.front().answerable) continue;
         mark(kDenseMethod, short_length);
-        mark(kBm25Method, length);
+        if (!command.no_bm25) mark(kBm25Method, length);
       }
       on_row(row);
     }
@@ -108,7 +108,7 @@ void run_benchmark(EvalCommand command, const Benchmark& benchmark, Console& con
     for (const char* method : {kOurMethod, kBm25Method}) {
       evaluation.mark(
           {row.task, method, 0, index}, {&probe, 1}, [&] { return posed.text; }, row);
-      if (command.no_baselines) break;
+      if (command.no_baselines || command.no_bm25) break;
     }
   });
   on_row(row);
