@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <cstdlib>
 #include <map>
 #include <set>
 #include <span>
@@ -32,5 +34,14 @@ inline std::int64_t count_cells(const PromptMap& prompt) {
 
 // The middles of the cells that score above zero, best first and about a sentence apart or more.
 std::vector<std::int64_t> best_tokens(std::span<const float> scores);
+
+// Calls visit(cell, its distance in cells) for each of `cells` that is within `reach` of the token's own.
+template <class Visit>
+void for_cells_near(std::int64_t token, std::int64_t reach, std::int64_t cells, const Visit& visit) {
+  const std::int64_t own = token / kCellTokens;
+  for (std::int64_t cell = std::max<std::int64_t>(own - reach, 0); cell < std::min(own + reach + 1, cells);
+       ++cell)
+    visit(cell, std::abs(cell - own));
+}
 
 }  // namespace longreach

@@ -43,10 +43,8 @@ void add_nearness(const Uses& uses, float weight, std::span<float> scores) {
   }
   std::vector<float> counts(scores.size());
   for (const std::int64_t token : uses.tokens) {
-    const std::int64_t use = token / kCellTokens;
-    const std::int64_t end = std::min(use + kReachCells + 1, std::ssize(counts));
-    for (std::int64_t cell = std::max<std::int64_t>(use - kReachCells, 0); cell < end; ++cell)
-      counts[cell] += fading[std::abs(cell - use)];
+    for_cells_near(token, kReachCells, std::ssize(counts),
+                   [&](std::int64_t cell, std::int64_t distance) { counts[cell] += fading[distance]; });
   }
   for (std::size_t cell = 0; cell < scores.size(); ++cell)
     scores[cell] += weight * counts[cell] / (counts[cell] + kSaturation);

@@ -67,12 +67,11 @@ std::vector<std::int64_t> rank_places(const PromptMap& prompt, const Leads& lead
     std::vector<float> best(scores.size());
     float rank = kRankOffset;
     for (const std::int64_t token : tokens) {
-      const std::int64_t own = token / kCellTokens;
-      const std::int64_t end = std::min(own + kSpreadCells, std::ssize(best));
-      for (std::int64_t cell = std::max<std::int64_t>(own - kSpreadCells + 1, 0); cell < end; ++cell) {
-        const float away = static_cast<float>(cell - own) / kSpreadCells;
-        best[cell] = std::max(best[cell], worth / rank * (1 - away * away));
-      }
+      for_cells_near(token, kSpreadCells - 1, std::ssize(best),
+                     [&](std::int64_t cell, std::int64_t distance) {
+                       const float away = static_cast<float>(distance) / kSpreadCells;
+                       best[cell] = std::max(best[cell], worth / rank * (1 - away * away));
+                     });
       ++rank;
     }
     std::ranges::transform(scores, best, scores.begin(), std::plus());

@@ -63,11 +63,11 @@ std::vector<float> score_senses(const PromptMap& prompt, std::span<const Sense> 
   std::vector<float> scores(count_cells(prompt));
   for (const Sense& sense : senses) {
     std::vector<float> best(scores.size());
-    for (const auto& [token, strength, literal] : sense.mentions) {
-      const std::int64_t own = token / kCellTokens;
-      const std::int64_t end = std::min(own + kReachCells + 1, std::ssize(best));
-      for (std::int64_t cell = std::max<std::int64_t>(own - kReachCells, 0); cell < end; ++cell)
-        best[cell] = std::max(best[cell], strength * fading[std::abs(cell - own)]);
+    for (const Mention& mention : sense.mentions) {
+      for_cells_near(mention.token, kReachCells, std::ssize(best),
+                     [&](std::int64_t cell, std::int64_t distance) {
+                       best[cell] = std::max(best[cell], mention.strength * fading[distance]);
+                     });
     }
     for (std::size_t cell = 0; cell < scores.size(); ++cell)
       scores[cell] += square(sense.rarity) * best[cell];
