@@ -3,8 +3,8 @@ find_library(STEMMER_LIBRARY stemmer REQUIRED)
 
 longreach_library(engine
   attention_space.cpp attention_step.cpp context.cpp corpus.cpp device_choice.cpp engine.cpp fingerprint.cpp
-  forecast.cpp forward.cpp model.cpp plan.cpp reach.cpp reader.cpp refusal.cpp repair.cpp sampler.cpp
-  selftest.cpp thesaurus.cpp
+  forecast.cpp forward.cpp model.cpp plan.cpp reach.cpp reader.cpp refusal.cpp repair.cpp roofline.cpp
+  sampler.cpp selftest.cpp thesaurus.cpp traffic.cpp
   search/chains.cpp search/concordance.cpp search/matching.cpp search/names.cpp search/passages.cpp
   search/peaks.cpp search/ranking.cpp search/senses.cpp search/sentences.cpp search/support.cpp
   search/unwrap.cpp search/words.cpp)

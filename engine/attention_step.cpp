@@ -17,14 +17,14 @@ using kernels::Queries;
 // Lists of blocks, pinned, and perhaps still on their way from the disk.
 class AttentionStep::Blocks {
  public:
-  // index_of(KV head, entry) is a block's index in the context.
+  // index_of(KV head, entry) is a block's index in the context. All heads list the same blocks of the tail.
   template <class IndexOf>
   Blocks(const AttentionStep& step, std::int64_t layer, std::int64_t entries, const IndexOf& index_of)
-      : entries_(entries) {
+      : entries_(entries), type_(step.means_.kv_type) {
     if (entries == 0) return;
-    const memory::LayerLayout& layout = step.means_.layout.layers[layer];
+    const memory::LayerLayout& layout = step.means_.tail_layout.layers[layer];
     const std::vector<memory::Page>& pages = step.sequence_.pages;
-    const std::byte* tail = step.sequence_.tail.data() + step.means_.layout.blocks_offset(layer);
+    const std::byte* tail = step.sequence_.tail.data() + step.means_.tail_layout.blocks_offset(layer);
     std::vector<memory::BlockRequest> requests;
     requests.reserve(layout.kv_heads * entries);
     refs_.reserve(layout.kv_heads * entries);
@@ -37,21 +37,31 @@ class AttentionStep::Blocks {
         refs_.push_back({stored ? nullptr : tail + (head * kPageBlocks + block) * layout.block_bytes, index});
       }
     }
+    stored_entries_ = std::ssize(requests) / layout.kv_heads;
     fetch_ = step.means_.tiers.fetch_blocks(layer, requests);
   }
 
   bool empty() const { return entries_ == 0; }
 
-  BlockLists wait() {
+  // Waits for the blocks, and calls visit(lists): once, or for the full pages and the tail apart if their
+  // types differ.
+  template <class Visit>
+  void visit(const Visit& visit) {
     auto address = fetch_.wait().begin();
     for (kernels::BlockRef& ref : refs_) {
       if (ref.data == nullptr) ref.data = *address++;
     }
-    return {refs_.data(), std::ssize(refs_) / entries_, entries_};
+    const kernels::MatrixView<const kernels::BlockRef> all{refs_.data(), std::ssize(refs_) / entries_,
+                                                           entries_};
+    const std::int64_t quantized = is_quantized(type_) ? stored_entries_ : 0;
+    if (quantized > 0) visit(BlockLists{all.slice_cols(0, quantized), type_});
+    if (quantized < entries_) visit(BlockLists{all.slice_cols(quantized, entries_ - quantized)});
   }
 
  private:
   std::int64_t entries_;
+  std::int64_t stored_entries_ = 0;
+  kernels::DType type_;
   std::vector<kernels::BlockRef> refs_;
   memory::Fetch fetch_;
 };
@@ -59,14 +69,14 @@ class AttentionStep::Blocks {
 AttentionStep::AttentionStep(const Means& means, Sequence& sequence, const Reach& reach, bool reuse_selection,
                              const HeatProbe& heat)
     : means_(means), sequence_(sequence), reach_(reach), reuse_selection_(reuse_selection), heat_(heat) {
-  if (reach.selects() && reach.fold) focus_ = sequence.focus;
+  if (reach.heeds_focus()) focus_ = sequence.focus;
   for (const std::vector<std::int64_t>& blocks : focus_) reach_.far_taken -= std::ssize(blocks);
 }
 
 void AttentionStep::store(std::int64_t layer, kernels::ConstMatrix keys, kernels::ConstMatrix values) {
   means_.device.store_kv(keys, values, means_.config.layers[layer].heads, means_.space.ropes[layer],
                          sequence_.size % kPageTokens,
-                         sequence_.tail.data() + means_.layout.blocks_offset(layer));
+                         sequence_.tail.data() + means_.tail_layout.blocks_offset(layer));
 }
 
 void AttentionStep::attend(std::int64_t layer, kernels::ConstMatrix rows, kernels::Matrix out) {
@@ -93,13 +103,12 @@ void AttentionStep::attend(std::int64_t layer, kernels::ConstMatrix rows, kernel
   Blocks window = fetch_window(layer, rows.rows);
   Blocks old = fetch_old(layer, 0);
 
-  const BlockLists window_lists = window.wait();
-  device.attend(near, window_lists, state);
+  window.visit([&](BlockLists lists) { device.attend(near, lists, state); });
   stream_old(layer, std::move(old), [&](BlockLists lists) { device.attend(far, lists, state); });
   device.normalize(state, out);
 
   if (heat_.blocks.empty()) return;
-  add_heat(near, window_lists, state);
+  window.visit([&](BlockLists lists) { add_heat(near, lists, state); });
   stream_old(layer, fetch_old(layer, 0), [&](BlockLists lists) { add_heat(far, lists, state); });
 }
 
@@ -142,7 +151,7 @@ void AttentionStep::select_exactly(std::int64_t layer, const Queries& queries,
       Blocks batch(
           *this, layer, std::min(means_.space.batch_blocks, count - first),
           [&](std::int64_t /*head*/, std::int64_t entry) { return reach_.sink_blocks + first + entry; });
-      visit(batch.wait());
+      batch.visit(visit);
     }
   };
   means_.device.reset(state);
@@ -170,7 +179,7 @@ void AttentionStep::attend_focus(std::int64_t layer, const Queries& queries, con
   for (const std::vector<std::int64_t>& place : focus_) {
     Blocks blocks(*this, layer, std::ssize(place),
                   [&](std::int64_t /*head*/, std::int64_t entry) { return place[entry]; });
-    means_.device.attend(queries, blocks.wait(), state);
+    blocks.visit([&](BlockLists lists) { means_.device.attend(queries, lists, state); });
     // To raise the peak is to raise every logit so far, so each place gains a step on those after it.
     means_.device.add_bias(means_.space.focus_step, state.peak);
   }
@@ -205,7 +214,7 @@ void AttentionStep::stream_old(std::int64_t layer, Blocks first,
   Blocks next = std::move(first);
   for (std::int64_t entry = means_.space.batch_blocks; !next.empty(); entry += means_.space.batch_blocks) {
     Blocks batch = std::exchange(next, fetch_old(layer, entry));
-    visit(batch.wait());
+    batch.visit(visit);
   }
 }
 
@@ -229,7 +238,7 @@ void AttentionStep::add_heat(const Queries& queries, BlockLists blocks, const Pa
     const std::vector<float> measured =
         measure_heat(run, blocks, {rows(state.values), rows(state.peak), rows(state.total)});
     for (std::size_t i = 0; i < measured.size(); ++i)
-      heat_.blocks[blocks.data[i].index] += weight * measured[i];
+      heat_.blocks[blocks.row(i / blocks.cols)[i % blocks.cols].index] += weight * measured[i];
   }
 }
 

@@ -24,7 +24,8 @@ class AttentionStep final : public models::Attention {
  public:
   struct Means {
     const models::DecoderConfig& config;
-    const memory::PageLayout& layout;
+    const memory::PageLayout& tail_layout;
+    kernels::DType kv_type;  // Of the full pages.
     const AttentionSpace& space;
     kernels::Device& device;
     memory::Tiers& tiers;

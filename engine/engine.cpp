@@ -62,7 +62,8 @@ Engine::Parts::Parts(models::DecoderConfig decoder_config, std::unique_ptr<kerne
       tiers(*device, plan.layout, plan.tiers, folder, observer.warn),
       placed(config, plan, *device, {*device, plan.device_bytes}),
       decoder(config, placed.weights, placed.activations, *device, ranks),
-      means{config, plan.layout, placed.attention, *device, tiers, sketch_run(plan.tiers)} {
+      means{config, plan.tail_layout,      plan.kv_type, placed.attention, *device,
+            tiers,  sketch_run(plan.tiers)} {
   device->reserve(placed.activations.limits);
   placed.attention.prepare(config, *device);
 }
@@ -99,9 +100,7 @@ Engine::Engine(const Model& model, const EngineOptions& options, std::int64_t to
 
 Engine::~Engine() = default;
 
-std::string Engine::describe() const {
-  return fmt::format("{}, {} weights", parts_->device->name(), weight_type());
-}
+std::string Engine::describe() const { return longreach::describe(parts_->device->name(), parts_->plan); }
 
 const std::string& Engine::device_reason() const { return parts_->device_reason; }
 
@@ -112,6 +111,8 @@ AttentionOptions Engine::attention() const {
 }
 
 std::string Engine::weight_type() const { return name_of(parts_->plan.weight_type); }
+
+std::string Engine::kv_type() const { return name_of(parts_->plan.kv_type); }
 
 std::string Engine::checkpoint_hash() const {
   return fmt::format("{:016x}{:016x}", parts_->checkpoint.high, parts_->checkpoint.low);

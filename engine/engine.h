@@ -33,14 +33,15 @@ class Engine {
          const Observer& observer = {});
   ~Engine();
 
-  // The device, threads and weight format that were chosen, such as "cpu (avx2, 2 threads), int8 weights".
+  // The device, threads and formats that were chosen: "cpu (avx2, 2 threads), int8 weights, int8 KV".
   std::string describe() const;
   // Why that device, such as "it is the first GPU with room".
   const std::string& device_reason() const;
   // With every length settled.
   AttentionOptions attention() const;
   std::string weight_type() const;
-  // Of every byte of the weights as they were stored, in hexadecimal.
+  std::string kv_type() const;
+  // Of every weight as the checkpoint gives it, in hexadecimal.
   std::string checkpoint_hash() const;
   TierUse tier_use() const;
 

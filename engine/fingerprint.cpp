@@ -6,7 +6,7 @@ namespace longreach {
 storage::Digest fingerprint(const Engine::Parts& engine, const AttentionSettings& settings) {
   storage::Hasher hasher;
   hasher.add(kArithmeticVersion).add(engine.device->arithmetic());
-  hasher.add(engine.checkpoint).add(engine.plan.weight_type);
+  hasher.add(engine.checkpoint).add(engine.plan.weight_type, engine.plan.kv_type);
 
   // Only questions and answers heed the last two.
   const auto& [mode, sinks, window, budget, dense_until, trained_length, selection, selection_life] =
@@ -14,8 +14,9 @@ storage::Digest fingerprint(const Engine::Parts& engine, const AttentionSettings
   hasher.add(mode, sinks, window, budget, dense_until, trained_length);
 
   const auto& [vocabulary, width, config_length, norm_epsilon, stored_type, layers, embedding_tensor,
-               final_norm_tensor, head_tensor, stop_tokens, sampling] = engine.config;
+               final_norm_tensor, head_tensor, stop_tokens, sampling, quantization] = engine.config;
   hasher.add(vocabulary, width, norm_epsilon);
+  if (quantization && quantization->fits_int4) hasher.add("own codes");
   for (const auto& [heads, mlp_width, rope_frequencies, rope_scale, sliding_window, tensors] : layers) {
     const auto& [query_heads, kv_heads, dim] = heads;
     hasher.add(query_heads, kv_heads, dim, mlp_width).add_bytes(std::as_bytes(std::span(rope_frequencies)));

@@ -9,7 +9,7 @@ namespace longreach {
 // Raise it whenever the same weights, settings and tokens would give a page other bytes: after a change to a
 // kernel, to a rule of attention, or to the layout of a block, a sketch or a page. Stored pages are then
 // computed again. A test holds it against the bytes of a known page.
-inline constexpr std::int64_t kArithmeticVersion = 1;
+inline constexpr std::int64_t kArithmeticVersion = 2;
 
 // A hash of all that shapes a page, but for its tokens and the pages before it.
 storage::Digest fingerprint(const Engine::Parts& engine, const AttentionSettings& settings);

@@ -21,7 +21,7 @@ namespace {
 }  // namespace
 
 Sequence empty_sequence(Engine::Parts& engine) {
-  Sequence sequence{.tail = engine.device->allocate(engine.plan.layout.blocks_bytes())};
+  Sequence sequence{.tail = engine.device->allocate(engine.plan.tail_layout.blocks_bytes())};
   sequence.selections.resize(engine.config.layers.size());
   return sequence;
 }
@@ -36,7 +36,7 @@ kernels::ConstMatrix forward(Engine::Parts& engine, const AttentionSettings& set
 }
 
 memory::Page seal_page(Engine::Parts& engine, const Sequence& sequence, memory::Page page) {
-  const memory::PageLayout& layout = engine.plan.layout;
+  const memory::PageLayout& layout = engine.plan.tail_layout;
   const std::byte* blocks = sequence.tail.data();
   for (std::int64_t layer = 0; layer < std::ssize(layout.layers); ++layer) {
     engine.device->sketch(blocks + layout.blocks_offset(layer), engine.config.layers[layer].heads,
@@ -49,6 +49,14 @@ memory::Page seal_page(Engine::Parts& engine, const Sequence& sequence, memory::
   copy_now(*engine.device, &found, engine.placed.not_finite, sizeof found);
   if (found != 0) throw_not_finite(sequence.size);
 
+  if (is_quantized(engine.plan.kv_type)) {
+    for (std::int64_t layer = 0; layer < std::ssize(layout.layers); ++layer) {
+      engine.device->quantize_blocks(
+          blocks + layout.blocks_offset(layer), engine.config.layers[layer].heads, engine.plan.kv_type,
+          engine.placed.quantized_blocks + engine.plan.layout.blocks_offset(layer));
+    }
+    blocks = engine.placed.quantized_blocks;
+  }
   if (!page) return engine.tiers.add(blocks, engine.placed.sketches);
   engine.tiers.write(page, blocks, engine.placed.sketches);
   return page;

@@ -12,7 +12,9 @@ enum class AttentionMode { kSparse, kDense };
 // How questions and answers choose far blocks. kExact reads every key at every token: it is slower than dense
 // attention, and serves to measure what the sketches cost in accuracy.
 enum class Selection { kSketch, kExact };
-enum class WeightFormat { kAuto, kOriginal, kInt8, kF16, kBF16, kF32 };
+enum class WeightFormat { kAuto, kOriginal, kInt8, kF16, kBF16, kF32, kInt4 };
+// Of full pages. kAuto is the fastest for the device where the weights are quantised, and otherwise kF16.
+enum class KvFormat { kAuto, kF16, kInt8, kInt4 };
 enum class DeviceKind { kAuto, kCpu, kCuda };
 
 // Lengths are in tokens. One that is not set follows from the model.
@@ -63,6 +65,7 @@ struct EngineOptions {
   DeviceKind device = DeviceKind::kAuto;  // The first GPU with room, else the CPU.
   GpuOptions gpu;
   RopeOptions rope;
+  KvFormat kv = KvFormat::kAuto;
 };
 
 // Room for the answer is planned, so a generous `max_tokens` must not be taken at its word.

@@ -48,6 +48,8 @@ DType weight_type_of(const Job& job) {
       return job.stored_type;
     case WeightFormat::kInt8:
       return DType::kInt8;
+    case WeightFormat::kInt4:
+      return DType::kInt4;
     case WeightFormat::kF16:
       return DType::kF16;
     case WeightFormat::kBF16:
@@ -57,7 +59,24 @@ DType weight_type_of(const Job& job) {
     case WeightFormat::kAuto:
       break;
   }
+  if (const auto& quantization = job.config->quantization)
+    return quantization->fits_int4 ? DType::kInt4 : DType::kInt8;
   return job.device->fastest_weights();
+}
+
+DType kv_type_of(const Job& job) {
+  switch (job.options.kv) {
+    case KvFormat::kF16:
+      return DType::kF16;
+    case KvFormat::kInt8:
+      return DType::kInt8;
+    case KvFormat::kInt4:
+      return DType::kInt4;
+    case KvFormat::kAuto:
+      break;
+  }
+  // Whoever asks for exact weights wants exact results.
+  return is_quantized(weight_type_of(job)) ? job.device->fastest_kv() : DType::kF16;
 }
 
 // A cap is a limit: it gives no right to disk that is not there. Without one, old contexts make way once the
@@ -70,10 +89,10 @@ storage::StoreLimits limits_of(const Job& job) {
   return {.cap = cap, .target = cap};
 }
 
-memory::PageLayout layout_of(const models::DecoderConfig& config) {
+memory::PageLayout layout_of(const models::DecoderConfig& config, DType type) {
   memory::PageLayout layout;
   for (const models::LayerConfig& layer : config.layers) {
-    layout.layers.push_back({layer.heads.kv_heads, kernels::block_bytes(layer.heads.dim),
+    layout.layers.push_back({layer.heads.kv_heads, kernels::block_bytes(layer.heads.dim, type),
                              kernels::sketch_bytes(layer.heads.dim)});
   }
   return layout;
@@ -138,6 +157,7 @@ DeviceMemory::DeviceMemory(const models::DecoderConfig& config, const Plan& plan
       activations(config, kPageTokens, arena),
       attention(config, plan.settings, plan.pages, arena),
       sketches(arena.take(plan.layout.sketches_bytes())),
+      quantized_blocks(arena.take(is_quantized(plan.kv_type) ? plan.layout.blocks_bytes() : 0)),
       not_finite(arena.matrix<std::int32_t>(1, 1).data) {}
 
 Plan make_plan(const Job& job) {
@@ -146,7 +166,9 @@ Plan make_plan(const Job& job) {
   Plan plan{
       .settings = settle(options.attention, config->trained_length),
       .weight_type = weight_type_of(job),
-      .layout = layout_of(*config),
+      .kv_type = kv_type_of(job),
+      .layout = layout_of(*config, kv_type_of(job)),
+      .tail_layout = layout_of(*config, DType::kF16),
       .pages = tokens / kPageTokens + kContexts,
       .store = limits_of(job),
   };
@@ -158,12 +180,12 @@ Plan make_plan(const Job& job) {
   plan.ram.overhead = machine.resident_bytes + kReserveBytes + device->overhead().ram_later +
                       (demand.kept_pages > 0 ? kStoreBytes : 0);
   plan.ram.workspace =
-      models::kLoadBufferBytes + config->vocabulary * 4 + plan.pages * kBookkeepingBytesPerPage;
+      models::load_buffer_bytes(*config) + config->vocabulary * 4 + plan.pages * kBookkeepingBytesPerPage;
   Shares& computing = machine.card ? plan.gpu : plan.ram;
   computing.weights = counted.weights_bytes;
   computing.workspace += device->allocated_bytes(plan.device_bytes) - counted.weights_bytes +
                          device->scratch_bytes(counted.activations.limits) +
-                         kTails * device->allocated_bytes(plan.layout.blocks_bytes());
+                         kTails * device->allocated_bytes(plan.tail_layout.blocks_bytes());
 
   memory::Room room{.may_thrash = options.cache_bytes.has_value()};
   if (machine.card) {
@@ -193,8 +215,12 @@ std::int64_t cached_token_bytes(const memory::PageLayout& layout) {
   return kernels::ceil_div(memory::tier_device_bytes(layout, page), kPageTokens);
 }
 
+std::string describe(std::string_view device, const Plan& plan) {
+  return fmt::format("{}, {} weights, {} KV", device, name_of(plan.weight_type), name_of(plan.kv_type));
+}
+
 const char* name_of(DType type) {
-  constexpr const char* kNames[] = {"f32", "f16", "bf16", "int8"};
+  constexpr const char* kNames[] = {"f32", "f16", "bf16", "int8", "int4"};
   return kNames[static_cast<int>(type)];
 }
 

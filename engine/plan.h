@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <string_view>
 
 #include "engine/attention_space.h"
 #include "engine/options.h"
@@ -40,7 +42,9 @@ struct Job {
 struct Plan {
   AttentionSettings settings;
   kernels::DType weight_type = kernels::DType::kInt8;
+  kernels::DType kv_type = kernels::DType::kF16;
   memory::PageLayout layout;
+  memory::PageLayout tail_layout;  // Of a page that is being filled, which is in float16.
   std::int64_t pages = 0;
   std::int64_t device_bytes = 0;  // The size of a DeviceMemory.
   std::int64_t working_blocks = 0;
@@ -72,6 +76,7 @@ struct DeviceMemory {
   AttentionSpace attention;
   // Of the page that has just been filled.
   std::byte* sketches;
+  std::byte* quantized_blocks;
   std::int32_t* not_finite;
 };
 
@@ -81,6 +86,9 @@ Plan make_plan(const Job& job);
 
 // What one token takes of a GPU's cache, with its part of a sketch.
 std::int64_t cached_token_bytes(const memory::PageLayout& layout);
+
+// The device's name, and the formats that the plan has chosen.
+std::string describe(std::string_view device, const Plan& plan);
 
 // "f16", "int8" and so on.
 const char* name_of(kernels::DType type);

@@ -72,8 +72,7 @@ struct Reader::State {
   }
 
   bool focuses(std::int64_t prompt_tokens) const {
-    const Reach reach = reach_at(prompt_tokens - 1);
-    return corpus.options.focus && !corpus.extents.empty() && reach.selects() && reach.fold;
+    return corpus.options.focus && !corpus.extents.empty() && reach_at(prompt_tokens - 1).heeds_focus();
   }
 
   void generate(Context& context, std::span<const Token> prompt, std::int64_t limit, Answer& answer,

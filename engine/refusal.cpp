@@ -27,9 +27,9 @@ class Remedy {
  public:
   explicit Remedy(Job job) : job_(std::move(job)) {}
 
-  Remedy& with_int8() {
-    job_.options.weights = WeightFormat::kInt8;
-    flags_["--weights"] = "int8";
+  Remedy& with_weights(WeightFormat format) {
+    job_.options.weights = format;
+    flags_["--weights"] = format == WeightFormat::kInt8 ? "int8" : "int4";
     return *this;
   }
 
@@ -188,13 +188,16 @@ std::string refusal_of(const Job& job) {
   offer(Remedy(job));
   if (plan.fits_gpu() && plan.fits_ram()) {
     offer(Remedy(job).without_disk());
-  } else if (plan.weight_type != kernels::DType::kInt8 && (!plan.fits_gpu() || !job.machine.card)) {
-    offer(Remedy(job).with_int8());
+  } else if (!plan.fits_gpu() || !job.machine.card) {
+    if (!is_quantized(plan.weight_type)) offer(Remedy(job).with_weights(WeightFormat::kInt8));
+    // It costs accuracy, so it is offered only where nothing better fits.
+    if (remedies.empty() && plan.weight_type != kernels::DType::kInt4)
+      offer(Remedy(job).with_weights(WeightFormat::kInt4));
   }
   if (remedies.empty() && job.machine.card) {
     const auto cpu = kernels::open_cpu(job.options.instruction_set, thread_count(job.options));
     offer(Remedy(job).on_cpu(*cpu));
-    if (remedies.empty()) offer(Remedy(job).on_cpu(*cpu).with_int8());
+    if (remedies.empty()) offer(Remedy(job).on_cpu(*cpu).with_weights(WeightFormat::kInt8));
   }
   return fmt::format("{}.\n{}.", shortfall(job, plan),
                      remedies.empty() ? "Free some memory, or use a smaller model"

@@ -43,7 +43,13 @@ struct Queries {
 
 // For each KV head, the same number of blocks, in rising order. The list is in host memory. No block lies in
 // a later page than the first query.
-using BlockLists = MatrixView<const BlockRef>;
+struct BlockLists : MatrixView<const BlockRef> {
+  DType type = DType::kF16;
+
+  BlockLists slice_cols(std::int64_t first, std::int64_t count) const {
+    return {MatrixView::slice_cols(first, count), type};
+  }
+};
 
 // Attention over some of the keys. Two results over different keys merge into the result over both.
 struct PartialAttention {

@@ -44,8 +44,8 @@ Results copy(Workbench& bench) {
 Results embed(Workbench& bench) {
   Results results;
   const std::int32_t tokens[] = {0, 69, 33, 33};
-  for (const DType type : {DType::kF32, DType::kF16, DType::kBF16, DType::kInt8}) {
-    const Matrix out = bench.random(4, 37);
+  for (const DType type : {DType::kF32, DType::kF16, DType::kBF16, DType::kInt8, DType::kInt4}) {
+    const Matrix out = bench.random(4, 101);
     bench.device().embed(bench.pack(type, bench.draw(70 * out.cols), out.cols), tokens, out);
     append(results, bench.download(out));
   }
@@ -116,10 +116,10 @@ Results matmul(Workbench& bench) {
 
 // Calls visit(queries, blocks, state) after each of several kinds of attention.
 template <class Visit>
-void for_each_attention(Workbench& bench, const Visit& visit) {
+void for_each_attention(Workbench& bench, DType type, const Visit& visit) {
   constexpr std::int64_t kTokens = kPageTokens + 75;
   for (const HeadShape& heads : kHeadShapes) {
-    const Workbench::Pages pages = bench.pages(heads, kTokens);
+    const Workbench::Pages pages = bench.pages(heads, kTokens, type);
     for (const std::int64_t rows : {1, 5, 50}) {
       Queries queries{bench.random(rows, heads.query_width()), heads, pages.rope, kTokens - rows};
       const PartialAttention state = bench.state(queries);
@@ -131,7 +131,7 @@ void for_each_attention(Workbench& bench, const Visit& visit) {
     }
   }
   // Sliding windows that leave a whole tile behind, and that end within a block.
-  const Workbench::Pages slid = bench.pages({3, 1, 16}, kTokens);
+  const Workbench::Pages slid = bench.pages({3, 1, 16}, kTokens, type);
   for (const auto& [rows, window] : {std::pair{1, 1}, {3, 45}, {20, 7}, {20, 100}}) {
     Queries queries{bench.random(rows, slid.heads.query_width()), slid.heads, slid.rope, kTokens - rows};
     queries.sliding_window = window;
@@ -141,7 +141,7 @@ void for_each_attention(Workbench& bench, const Visit& visit) {
   }
   // A list longer than a GPU takes at once.
   constexpr std::int64_t kLong = 33 * kPageTokens + 40;
-  const Workbench::Pages pages = bench.pages({2, 1, 16}, kLong);
+  const Workbench::Pages pages = bench.pages({2, 1, 16}, kLong, type);
   for (const std::int64_t rows : {3, 6}) {
     const Queries queries{bench.random(rows, pages.heads.query_width()), pages.heads, pages.rope,
                           kLong - rows};
@@ -151,9 +151,10 @@ void for_each_attention(Workbench& bench, const Visit& visit) {
   }
 }
 
+template <DType Type>
 Results attend(Workbench& bench) {
   Results results;
-  for_each_attention(bench, [&](const Queries& queries, BlockLists, const PartialAttention& state) {
+  for_each_attention(bench, Type, [&](const Queries& queries, BlockLists, const PartialAttention& state) {
     const Matrix out = bench.random(queries.rows.rows, queries.rows.cols);
     bench.device().normalize(state, out);
     append(results, bench.download(out));
@@ -161,13 +162,15 @@ Results attend(Workbench& bench) {
   return results;
 }
 
+template <DType Type>
 Results measure_heat(Workbench& bench) {
   Results results;
-  for_each_attention(bench, [&](const Queries& queries, BlockLists blocks, const PartialAttention& state) {
-    const Matrix heat = bench.random(blocks.rows, blocks.cols);
-    bench.device().measure_heat(queries, blocks, state, heat);
-    append(results, bench.download(heat));
-  });
+  for_each_attention(bench, Type,
+                     [&](const Queries& queries, BlockLists blocks, const PartialAttention& state) {
+                       const Matrix heat = bench.random(blocks.rows, blocks.cols);
+                       bench.device().measure_heat(queries, blocks, state, heat);
+                       append(results, bench.download(heat));
+                     });
   return results;
 }
 
@@ -196,8 +199,8 @@ Results select_blocks(Workbench& bench) {
   return results;
 }
 
-// Float32 sums differ by their order. With bfloat16 and int8 weights, activations may be rounded to 8 and 15
-// significant bits; the scan rounds its queries to 7. float16 has 11.
+// Float32 sums differ by their order. Activations may be rounded to 8 significant bits for bfloat16 and
+// quantised weights, and queries to 7 for the scan and to 9 or more for quantised blocks. float16 has 11.
 constexpr Check kChecks[] = {
     {"copy", copy, 1e-9},
     {"embed", embed, 1e-6},
@@ -207,9 +210,13 @@ constexpr Check kChecks[] = {
     {"matmul_f32", matmul<DType::kF32>, 1e-5},
     {"matmul_f16", matmul<DType::kF16>, 1e-5, 1e-3},
     {"matmul_bf16", matmul<DType::kBF16>, 4e-3},
-    {"matmul_int8", matmul<DType::kInt8>, 1e-4, 1e-3},
-    {"attend", attend, 2e-5, 2e-3},
-    {"measure_heat", measure_heat, 2e-5, 2e-3},
+    {"matmul_int8", matmul<DType::kInt8>, 2e-2, 1e-3},
+    {"matmul_int4", matmul<DType::kInt4>, 2e-2, 1e-3},
+    {"attend", attend<DType::kF16>, 2e-5, 2e-3},
+    {"attend_int8", attend<DType::kInt8>, 2e-3, 2e-3},
+    {"attend_int4", attend<DType::kInt4>, 2e-3, 2e-3},
+    {"measure_heat", measure_heat<DType::kF16>, 2e-5, 2e-3},
+    {"measure_heat_int8", measure_heat<DType::kInt8>, 2e-3, 2e-3},
     {"find_not_finite", find_not_finite, 1e-9},
     {"score_blocks", score_blocks, 2e-2},
     {"select_blocks", select_blocks, 1e-6},

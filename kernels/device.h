@@ -48,6 +48,12 @@ struct Copy {
   std::size_t size = 0;
 };
 
+// In a second.
+struct PeakRates {
+  double bytes = 0;
+  double int8_products = 0;
+};
+
 enum class Write { kOverwrite, kAdd };
 
 // A processor, its memory and its operations.
@@ -63,6 +69,11 @@ class Device : public Footprint {
   virtual std::string arithmetic() const = 0;
   // Whether the factors of a product of many rows, in attention too, are rounded to float16.
   virtual bool rounds_to_half() const { return false; }
+
+  // Times reading `memory`, and multiplying what is already in the cache. Nothing, if it cannot tell.
+  virtual std::optional<PeakRates> measure_peaks(std::span<const std::byte> /*memory*/) {
+    return std::nullopt;
+  }
 
   // Memory and ordering.
 
@@ -103,6 +114,9 @@ class Device : public Footprint {
   virtual void store_kv(ConstMatrix keys, ConstMatrix values, const HeadShape& heads, const Rope& rope,
                         std::int64_t offset, std::byte* blocks) = 0;
   virtual void sketch(const std::byte* blocks, const HeadShape& heads, std::byte* sketches) = 0;
+  // Quantises a full page of finite blocks to `type`.
+  virtual void quantize_blocks(const std::byte* blocks, const HeadShape& heads, DType type,
+                               std::byte* out) = 0;
   // *found = 1 if any of `values` is infinite or NaN, else 0.
   virtual void find_not_finite(std::span<const Half> values, std::int32_t* found) = 0;
 

@@ -30,6 +30,8 @@ class Footprint {
   virtual bool shares_host_memory() const = 0;
   // The type for weights, unless the user says otherwise. It never depends on free memory.
   virtual DType fastest_weights() const { return DType::kInt8; }
+  // The same for blocks, beside quantised weights.
+  virtual DType fastest_kv() const { return DType::kInt8; }
   virtual Overhead overhead() const { return {}; }
   // What an allocation of `size` bytes takes from the device.
   virtual std::int64_t allocated_bytes(std::int64_t size) const { return size; }

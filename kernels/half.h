@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
 
 #include "kernels/tensor.h"
 
@@ -42,38 +43,28 @@ inline std::uint16_t to_bfloat(float value) {
   return (bits + 0x7FFFU + ((bits >> 16) & 1U)) >> 16;
 }
 
-// Element `index` of an array of any type, at any alignment.
+// Calls body(type) with a constant, so that the choice of type stays out of its loops.
+template <class Body>
+void with_float_type(DType type, const Body& body) {
+  if (type == DType::kF32) return body(std::integral_constant<DType, DType::kF32>());
+  if (type == DType::kF16) return body(std::integral_constant<DType, DType::kF16>());
+  body(std::integral_constant<DType, DType::kBF16>());
+}
+
+// Element `index` of an array of any floating-point type, at any alignment.
 inline float load_element(DType type, const std::byte* array, std::int64_t index) {
   const auto read = [&](auto value) {
     std::memcpy(&value, array + index * sizeof value, sizeof value);
     return value;
   };
-  switch (type) {
-    case DType::kF16:
-      return from_half(read(Half{}));
-    case DType::kBF16:
-      return from_bfloat(read(std::uint16_t{}));
-    case DType::kInt8:
-      return read(std::int8_t{});
-    case DType::kF32:
-      break;
-  }
-  return read(float{});
+  if (type == DType::kF32) return read(float{});
+  return type == DType::kF16 ? from_half(read(Half{})) : from_bfloat(read(std::uint16_t{}));
 }
 
-// For int8, `value` must be a whole number within its range.
 inline void store_element(DType type, std::byte* array, std::int64_t index, float value) {
   const auto write = [&](auto bits) { std::memcpy(array + index * sizeof bits, &bits, sizeof bits); };
-  switch (type) {
-    case DType::kF16:
-      return write(to_half(value));
-    case DType::kBF16:
-      return write(to_bfloat(value));
-    case DType::kInt8:
-      return write(static_cast<std::int8_t>(value));
-    case DType::kF32:
-      return write(value);
-  }
+  if (type == DType::kF32) return write(value);
+  write(type == DType::kF16 ? to_half(value) : to_bfloat(value));
 }
 
 }  // namespace longreach::kernels

@@ -7,9 +7,15 @@
 
 namespace longreach::kernels {
 
-enum class DType { kF32, kF16, kBF16, kInt8 };
+enum class DType { kF32, kF16, kBF16, kInt8, kInt4 };
 
-constexpr std::int64_t size_of(DType type) { return type == DType::kF32 ? 4 : type == DType::kInt8 ? 1 : 2; }
+// Whether values are held as whole numbers with scales: weight_codes.h and blocks.h say how.
+constexpr bool is_quantized(DType type) { return type == DType::kInt8 || type == DType::kInt4; }
+constexpr std::int64_t bits_of(DType type) {
+  return type == DType::kF32 ? 32 : type == DType::kInt8 ? 8 : type == DType::kInt4 ? 4 : 16;
+}
+// Of a type that is not quantised.
+constexpr std::int64_t size_of(DType type) { return bits_of(type) / 8; }
 
 constexpr std::int64_t ceil_div(std::int64_t value, std::int64_t step) { return (value + step - 1) / step; }
 constexpr std::int64_t round_up(std::int64_t value, std::int64_t step) {
@@ -60,14 +66,24 @@ struct Weights {
   std::int64_t outputs = 0;
   std::int64_t inputs = 0;
   std::byte* data = nullptr;
+  // Whether its groups are mixed (weight_codes.h). A checkpoint's own codes are not.
+  bool mixed = is_quantized(type);
 };
 
-// Whole rows of a weight matrix in host memory, as a checkpoint holds them. Never int8.
+// What the codes of a group of weights stand for: (code - zero) * step.
+struct CodeGrid {
+  float step = 0;
+  float zero = 0;
+};
+
+// Whole rows of a weight matrix in host memory, in a floating-point type.
 struct StoredRows {
   DType type = DType::kF32;
   std::int64_t first = 0;
   std::int64_t count = 0;
   const std::byte* data = nullptr;
+  // For int4 weights that are not mixed: the grid that each group lies on already, as [row][group].
+  const CodeGrid* grids = nullptr;
 };
 
 }  // namespace longreach::kernels

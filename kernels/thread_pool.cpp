@@ -1,5 +1,7 @@
 #include "kernels/thread_pool.h"
 
+#include <limits>
+
 namespace longreach::kernels {
 namespace {
 
@@ -29,7 +31,8 @@ ThreadPool::ThreadPool(int threads) {
 ThreadPool::~ThreadPool() { stop(); }
 
 void ThreadPool::stop() {
-  unclaimed_.store(-1);
+  stopping_.store(true);
+  unclaimed_.store(std::numeric_limits<std::int32_t>::min() / 2);  // No worker waits on this value.
   unclaimed_.notify_all();
 }
 
@@ -53,21 +56,24 @@ void ThreadPool::run(const Loop& loop) {
 }
 
 void ThreadPool::take_tasks(int thread) {
-  std::int32_t left = unclaimed_.load(std::memory_order_relaxed);
-  while (left > 0) {
-    if (!unclaimed_.compare_exchange_weak(left, left - 1, std::memory_order_acquire)) continue;
+  std::int32_t finished = 0;
+  while (unclaimed_.load(std::memory_order_relaxed) > 0) {
+    const std::int32_t left = unclaimed_.fetch_sub(1, std::memory_order_acquire);
+    if (left <= 0) break;
     // Only now is loop_ safe to read: it cannot change while a claimed task is unfinished.
     loop_.call(loop_.body, loop_.count - left, thread);
-    unfinished_.fetch_sub(1, std::memory_order_release);
-    left = unclaimed_.load(std::memory_order_relaxed);
+    ++finished;
   }
+  if (finished > 0) unfinished_.fetch_sub(finished, std::memory_order_release);
 }
 
 void ThreadPool::work(int thread) {
-  while (unclaimed_.load(std::memory_order_relaxed) >= 0) {
+  for (;;) {
     take_tasks(thread);
-    for (int spins = 0; spins < kSpins && unclaimed_.load(std::memory_order_relaxed) == 0; ++spins) relax();
-    unclaimed_.wait(0);
+    for (int spins = 0; spins < kSpins && unclaimed_.load(std::memory_order_relaxed) <= 0; ++spins) relax();
+    const std::int32_t seen = unclaimed_.load();
+    if (stopping_.load()) return;
+    if (seen <= 0) unclaimed_.wait(seen);
   }
 }
 

@@ -53,7 +53,9 @@ class ThreadPool {
   void stop();
 
   Loop loop_{};
-  alignas(64) std::atomic<std::int32_t> unclaimed_{0};  // Negative once the pool is stopping.
+  std::atomic<bool> stopping_{false};
+  // Each claim is one subtraction, which never has to be tried again, so it may go below zero.
+  alignas(64) std::atomic<std::int32_t> unclaimed_{0};
   alignas(64) std::atomic<std::int32_t> unfinished_{0};
   std::vector<std::jthread> workers_;
 };

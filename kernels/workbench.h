@@ -23,8 +23,11 @@ class Workbench {
     Matrix values;
     std::vector<std::byte*> blocks;
     std::vector<BlockRef> refs;
+    DType type = DType::kF16;  // Of the blocks in `refs`.
 
-    BlockLists lists() const { return {refs.data(), heads.kv_heads, std::ssize(refs) / heads.kv_heads}; }
+    BlockLists lists() const {
+      return {{refs.data(), heads.kv_heads, std::ssize(refs) / heads.kv_heads}, type};
+    }
   };
 
   Workbench(Device& device, std::uint32_t seed) : device_(device), generator_(seed) {}
@@ -65,32 +68,42 @@ class Workbench {
     return weights;
   }
 
-  // Past the last token, blocks hold NaN, as stale memory may.
-  Pages pages(const HeadShape& heads, std::int64_t tokens) {
+  // Past the last token, float16 blocks hold NaN, as stale memory may. Quantised pages are filled up.
+  Pages pages(const HeadShape& heads, std::int64_t tokens, DType type = DType::kF16) {
+    const std::int64_t filled = is_quantized(type) ? round_up(tokens, kPageTokens) : tokens;
     std::vector<double> frequencies(heads.dim / 2);
     for (std::size_t i = 0; i < frequencies.size(); ++i) frequencies[i] = std::pow(1e4, -2.0 * i / heads.dim);
     const std::int64_t count = ceil_div(tokens, kPageTokens);
     const Matrix table = upload(rope_table(frequencies, count + 1), heads.dim);
     Pages made{heads,
                {table.slice_rows(0, kPageTokens), table.slice_rows(kPageTokens, count + 1)},
-               random(tokens, heads.kv_width()),
-               random(tokens, heads.kv_width())};
+               random(filled, heads.kv_width()),
+               random(filled, heads.kv_width())};
+    made.type = type;
+    std::vector<const std::byte*> listed;
     const std::vector<std::byte> stale(heads.kv_heads * kPageBlocks * block_bytes(heads.dim),
                                        std::byte{0xFF});
     for (std::int64_t first = 0; first < tokens; first += kPageTokens) {
       std::byte* blocks = made.blocks.emplace_back(allocate(std::ssize(stale)));
       copy_now(device_, blocks, stale.data(), stale.size());
-      const std::int64_t rows = std::min(kPageTokens, tokens - first);
+      const std::int64_t rows = std::min(kPageTokens, filled - first);
       device_.store_kv(made.keys.slice_rows(first, rows), made.values.slice_rows(first, rows), heads,
                        made.rope, 0, blocks);
+      listed.push_back(is_quantized(type) ? quantize(blocks, heads, type) : blocks);
     }
     for (std::int64_t head = 0; head < heads.kv_heads; ++head) {
       for (std::int64_t block = 0; block * kBlockTokens < tokens; ++block) {
         const std::int64_t slot = head * kPageBlocks + block % kPageBlocks;
-        made.refs.push_back({made.blocks[block / kPageBlocks] + slot * block_bytes(heads.dim), block});
+        made.refs.push_back({listed[block / kPageBlocks] + slot * block_bytes(heads.dim, type), block});
       }
     }
     return made;
+  }
+
+  const std::byte* quantize(const std::byte* blocks, const HeadShape& heads, DType type) {
+    std::byte* out = allocate(heads.kv_heads * kPageBlocks * block_bytes(heads.dim, type));
+    device_.quantize_blocks(blocks, heads, type, out);
+    return out;
   }
 
   // The estimated logits of all the blocks of `pages`, which must be full.

@@ -36,6 +36,7 @@ SlotBytes host_slot_bytes(const PageLayout& layout) { return PageFormat(layout).
 SlotBytes device_slot_bytes(const PageLayout& layout) { return PageFormat(layout).device_slot; }
 
 PageFormat::PageFormat(const PageLayout& layout) {
+  constexpr std::int64_t kSlotAlignment = 64;  // A line of the cache.
   if (layout.layers.empty()) throw std::invalid_argument("a page needs at least one layer");
   for (const LayerLayout& given : layout.layers) {
     if (std::min({given.kv_heads, given.block_bytes, given.sketch_bytes}) <= 0) {
@@ -49,8 +50,9 @@ PageFormat::PageFormat(const PageLayout& layout) {
                             .sketches_bytes = given.kv_heads * given.sketch_bytes};
     layers.push_back(layer);
     items += layer.items();
-    bytes = layer.item_offset(layer.items());
-    host_slot = {std::max(host_slot.block, layer.stored_bytes(kFirstBlockItem)),
+    bytes = kernels::round_up(layer.item_offset(layer.items()), storage::kSectorBytes);
+    whole_sectors &= layer.block_bytes % storage::kSectorBytes == 0;
+    host_slot = {std::max(host_slot.block, kernels::round_up(layer.block_bytes, kSlotAlignment)),
                  std::max(host_slot.sketch, layer.stored_bytes(kRecordItem))};
     device_slot = {std::max(device_slot.block, layer.block_bytes),
                    std::max(device_slot.sketch, layer.sketches_bytes)};

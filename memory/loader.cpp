@@ -10,28 +10,35 @@ namespace longreach::memory {
 using storage::kSectorBytes;
 using storage::ReadQueue;
 
-Loader::Loader(const storage::Folder& folder, const storage::Warn& warn)
+Loader::Loader(const PageFormat& format, const storage::Folder& folder, const storage::Warn& warn)
     : folder_(folder),
       sectors_(kernels::map_host_memory(ReadQueue::kDepth * kSectorBytes)),
+      buffers_(kernels::map_host_memory(ReadQueue::kDepth * buffer_bytes(format))),
       loads_(ReadQueue::kDepth),
       queue_(storage::open_read_queue(folder.file_system(), warn)) {
   for (std::int64_t i = 0; i < ReadQueue::kDepth; ++i) {
     loads_[i].checksums = {sectors_.data() + i * kSectorBytes, kSectorBytes};
+    loads_[i].buffer = buffers_.data() + i * buffer_bytes(format);
     loads_[i].items_read.tag = loads_[i].checksums_read.tag = i;
     idle_.push_back(&loads_[i]);
   }
 }
 
-std::int64_t Loader::ram_bytes(std::int64_t slots) {
+std::int64_t Loader::buffer_bytes(const PageFormat& format) {
+  if (format.whole_sectors) return 0;
+  return kernels::round_up(kCopiedRunBlocks * format.host_slot.block, kSectorBytes) + kSectorBytes;
+}
+
+std::int64_t Loader::ram_bytes(const PageFormat& format, std::int64_t slots) {
   constexpr std::int64_t kPerLoad = kSectorBytes + sizeof(Load) + sizeof(void*);
   constexpr std::int64_t kPerRun = sizeof(Run) + sizeof(void*);  // With its share of the deque's own.
-  return ReadQueue::kDepth * kPerLoad + slots * kPerRun;
+  return ReadQueue::kDepth * (kPerLoad + buffer_bytes(format)) + slots * kPerRun;
 }
 
 void Loader::add(const std::shared_ptr<StoredPage>& page, const LayerFormat& layer, std::int64_t item) {
   Run* last = backlog_.empty() ? nullptr : &backlog_.back();
   if (last != nullptr && last->page == page && last->layer == &layer && last->first + last->count == item &&
-      (item - kFirstBlockItem) % kRunBlocks != 0) {
+      (item - kFirstBlockItem) % kRunBlocks != 0 && !(copies(*last) && last->count == kCopiedRunBlocks)) {
     ++last->count;
   } else {
     backlog_.push_back({page, &layer, static_cast<std::int32_t>(item), 1});
@@ -86,6 +93,13 @@ void Loader::start(Load& load) {
   load.items_read.file = &page->file();
   load.items_read.offset = page->offset() + layer->item_offset(first);
   load.items_read.parts = std::span(load.parts).first(count);
+  if (copies(load.run)) {
+    const std::int64_t lead = load.items_read.offset % kSectorBytes;
+    load.parts[0] = {load.buffer, static_cast<std::size_t>(
+                                      kernels::round_up(lead + count * layer->block_bytes, kSectorBytes))};
+    load.items_read.offset -= lead;
+    load.items_read.parts = std::span(load.parts).first(1);
+  }
   push(load, load.items_read);
   if (first != kRecordItem) gather_checksums(load);
 }
@@ -119,6 +133,11 @@ void Loader::finish(Load& load) {
   SlotPool& pool = load.run.page->pools.host.of(load.run.first);
   for (std::int64_t i = 0; i < load.run.count; ++i) {
     const Slot slot = load.slots[i];
+    if (copies(load.run)) {
+      const LayerFormat& layer = *load.run.layer;
+      const std::int64_t lead = layer.item_offset(load.run.first) % kSectorBytes;
+      std::memcpy(pool.data(slot), load.buffer + lead + i * layer.block_bytes, layer.block_bytes);
+    }
     if (auto error = load.error ? load.error : verify(load, load.run.first + i, pool.data(slot))) {
       load.run.page->damaged = true;
       pool.fail(slot, std::move(error));

@@ -17,10 +17,10 @@ namespace longreach::memory {
 // and keeps its page alive, so whoever asked may go away. One thread at a time drives it.
 class Loader {
  public:
-  Loader(const storage::Folder& folder, const storage::Warn& warn);
+  Loader(const PageFormat& format, const storage::Folder& folder, const storage::Warn& warn);
 
   // The most RAM that it takes for pools of `slots` in all.
-  static std::int64_t ram_bytes(std::int64_t slots);
+  static std::int64_t ram_bytes(const PageFormat& format, std::int64_t slots);
 
   // Queues an item whose slot has been claimed. Items that come in the order of their keys are merged.
   void add(const std::shared_ptr<StoredPage>& page, const LayerFormat& layer, std::int64_t item);
@@ -38,6 +38,11 @@ class Loader {
   static constexpr std::int64_t kRunBlocks = 32;
   static_assert(storage::kSectorBytes % (kRunBlocks * storage::kChecksumBytes) == 0);
 
+  // Blocks that are not whole sectors are read into a buffer of their load, and copied to their slots. Their
+  // runs are shorter, to keep those buffers small.
+  static constexpr std::int64_t kCopiedRunBlocks = 4;
+  static std::int64_t buffer_bytes(const PageFormat& format);
+
   // One record, or neighbouring blocks.
   struct Run {
     std::shared_ptr<StoredPage> page;
@@ -52,12 +57,14 @@ class Loader {
     std::array<Slot, kRunBlocks> slots;
     std::array<iovec, kRunBlocks> parts;
     iovec checksums;  // Room for the sector of the record that holds the checksums of the run's blocks.
+    std::byte* buffer = nullptr;
     storage::Read items_read;
     storage::Read checksums_read;
     int reads_left = 0;
     std::exception_ptr error;
   };
 
+  bool copies(const Run& run) const { return buffers_.size() > 0 && run.first != kRecordItem; }
   // Waits for one read, of which there must be some under way.
   void step();
   void start(Load& load);
@@ -69,6 +76,7 @@ class Loader {
   const storage::Folder& folder_;
   std::deque<Run> backlog_;
   kernels::Buffer sectors_;
+  kernels::Buffer buffers_;
   std::vector<Load> loads_;
   std::vector<Load*> idle_;
   std::int64_t outstanding_ = 0;

@@ -12,7 +12,8 @@
 namespace longreach::memory {
 
 // An item is what one slot holds. Those of a layer are its sketch record, which is item 0, and then its
-// blocks as [KV head][block]. They lie in that order on disk, each padded to whole sectors.
+// blocks as [KV head][block]. They lie in that order on disk, where the record, and the blocks together, are
+// padded to whole sectors.
 //
 // The record is the checksums of the blocks, the sketches, and then the checksum of both.
 inline constexpr std::int64_t kRecordItem = 0;
@@ -45,8 +46,8 @@ struct LayerFormat {
     return item == kRecordItem ? sketches_offset() + sketches_bytes : block_bytes;
   }
   std::int64_t stored_bytes(std::int64_t item) const {
-    const std::int64_t trailer = item == kRecordItem ? storage::kChecksumBytes : 0;
-    return kernels::round_up(checked_bytes(item) + trailer, storage::kSectorBytes);
+    if (item != kRecordItem) return block_bytes;
+    return kernels::round_up(checked_bytes(item) + storage::kChecksumBytes, storage::kSectorBytes);
   }
 
   // In the stored page.
@@ -66,6 +67,7 @@ struct PageFormat {
   std::vector<LayerFormat> layers;
   std::int64_t items = 0;
   std::int64_t bytes = 0;
+  bool whole_sectors = true;  // Whether every block is, and so can be read straight into its slot.
   SlotBytes host_slot;
   SlotBytes device_slot;
 };

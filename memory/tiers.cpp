@@ -19,11 +19,11 @@ namespace longreach::memory {
 namespace {
 
 struct Disk {
-  Disk(kernels::Device& device, std::int64_t page_bytes, std::int64_t spill_bytes,
+  Disk(kernels::Device& device, const PageFormat& format, std::int64_t spill_bytes,
        const storage::Folder& folder, const storage::Warn& warn)
-      : spill(folder, {.extent_bytes = page_bytes, .cap_bytes = spill_bytes}),
-        writer(device, folder, page_bytes),
-        loader(folder, warn) {}
+      : spill(folder, {.extent_bytes = format.bytes, .cap_bytes = spill_bytes}),
+        writer(device, folder, format.bytes),
+        loader(format, folder, warn) {}
 
   storage::Spill spill;
   PageWriter writer;
@@ -114,7 +114,7 @@ class Tiers::State {
                          format.device_slot, !sizes.device.hold_all)} {
     if (sizes.disk_bytes() > 0) {
       folder.prepare(warn);
-      disk_.emplace(device, format.bytes, sizes.spill_bytes, folder, warn);
+      disk_.emplace(device, format, sizes.spill_bytes, folder, warn);
     }
     if (!device.shares_host_memory()) uploader_.emplace(device, loader());
     // The first question on a reopened context reads every sketch, and would wait for the memory to put it
@@ -413,7 +413,8 @@ std::int64_t tier_ram_bytes(const PageLayout& layout, const TierSizes& sizes, st
     bytes += SlotPool::index_bytes(count);
   if (sizes.device.blocks > 0) bytes += 2 * slots * (2 * sizeof(Slot) + kPerMiss);
   if (sizes.disk_bytes() == 0) return bytes;
-  return bytes + PageWriter::ram_bytes(format.bytes) + Loader::ram_bytes(slots) + 2 * slots * kPerMiss;
+  return bytes + PageWriter::ram_bytes(format.bytes) + Loader::ram_bytes(format, slots) +
+         2 * slots * kPerMiss;
 }
 
 }  // namespace longreach::memory

@@ -7,6 +7,7 @@
 #include <stdexcept>
 
 #include "engine/context.h"
+#include "engine/roofline.h"
 #include "tools/commands.h"
 #include "tools/json.h"
 #include "tools/process.h"
@@ -52,10 +53,12 @@ void repeat_to(std::int64_t length, std::vector<Token>& tokens, Console& console
   for (std::int64_t i = period; i < length; ++i) tokens[i] = tokens[i - period];
 }
 
-double time_once(const Test& test, const Context& base, std::span<const Token> text) {
+double time_once(const Test& test, const Context& base, std::span<const Token> next) {
   const Observer interruptible{.progress = [](const Progress&) { check_interrupt(); }};
-  const std::span<const Token> next = text.subspan(base.size(), test.tokens);
   Context context(base);
+  // An answer that is not reread has a focus.
+  if (const std::int64_t fifth = base.size() / 5; !test.prefill && fifth > 0)
+    context.focus(std::vector{fifth, 2 * fifth, 3 * fifth, 4 * fifth});
   const Stopwatch stopwatch;
   if (test.prefill) {
     context.ingest(next, interruptible);
@@ -66,9 +69,16 @@ double time_once(const Test& test, const Context& base, std::span<const Token> t
 }
 
 Speed measure(const Test& test, const Context& base, std::span<const Token> text, std::int64_t repetitions) {
-  time_once(test, base, text);  // The warm-up.
+  // Each run has tokens of its own, or it would find in the cache the very blocks that it selects.
+  std::vector<Token> next(test.tokens);
+  std::size_t position = base.size();
+  const auto time_next = [&] {
+    for (Token& token : next) token = text[position++ % text.size()];
+    return time_once(test, base, next);
+  };
+  time_next();  // The warm-up.
   std::vector<double> rates(repetitions);
-  for (double& rate : rates) rate = time_once(test, base, text);
+  std::ranges::generate(rates, time_next);
   const auto count = static_cast<double>(repetitions);
   const double mean = std::accumulate(rates.begin(), rates.end(), 0.0) / count;
   double squares = 0;
@@ -79,27 +89,51 @@ Speed measure(const Test& test, const Context& base, std::span<const Token> text
 // Prints each result as it comes: a row of a Markdown table, or a line of JSON.
 class Report {
  public:
-  Report(const BenchCommand& command, const Engine& engine)
-      : model_(printable_line(command.model)), backend_(engine.describe()), json_(command.json) {
+  Report(const BenchCommand& command, Engine& engine)
+      : engine_(engine),
+        roofline_(measure_roofline(engine)),
+        model_(printable_line(command.model)),
+        backend_(engine.describe()),
+        json_(command.json) {
     if (json_) return;
     print_row("model", "backend", "test", "t/s");
     print_row(std::string(model_width(), '-'), std::string(backend_.size(), '-'), rule(kTestWidth),
               rule(kSpeedWidth));
   }
 
-  void add(const Test& test, std::int64_t depth, const Speed& speed) const {
+  void add(const Test& test, std::int64_t depth, const Speed& speed) {
+    const std::string name = depth > 0 ? fmt::format("{} @ d{}", test.name(), depth) : test.name();
+    std::optional<double> peak;
+    std::optional<double> share;
+    if (roofline_) {
+      peak = test.prefill ? roofline_->products_per_second : roofline_->bytes_per_second;
+      const double each =
+          test.prefill ? ingest_products(engine_, depth, test.tokens) / static_cast<double>(test.tokens)
+                       : static_cast<double>(decode_bytes(engine_, depth + test.tokens / 2));
+      share = each * speed.mean / *peak;
+      shares_.push_back(fmt::format("{} runs at {:.0f}% of this machine's {:.1f} {}.", name, 100 * *share,
+                                    *peak / 1e9,
+                                    test.prefill ? "billion int8 products a second" : "GB/s from memory"));
+    }
     if (json_) {
       print(Json::object({{"test", test.name()},
                           {"depth", depth},
                           {"tokens_per_second", speed.mean},
                           {"spread", speed.spread},
+                          {test.prefill ? "peak_products_per_second" : "peak_bytes_per_second", peak},
+                          {"share_of_peak", share},
                           {"model", model_},
                           {"backend", backend_}})
                 .line());
     } else {
-      print_row(model_, backend_, depth > 0 ? fmt::format("{} @ d{}", test.name(), depth) : test.name(),
-                fmt::format("{:.2f} ± {:.2f}", speed.mean, speed.spread));
+      print_row(model_, backend_, name, fmt::format("{:.2f} ± {:.2f}", speed.mean, speed.spread));
     }
+  }
+
+  // The table keeps llama-bench's columns, so these come after it.
+  void note_shares(Console& console) const {
+    if (json_) return;
+    for (const std::string& share : shares_) console.note(share);
   }
 
  private:
@@ -115,6 +149,9 @@ class Report {
                       backend_.size(), test, kTestWidth, speed, kSpeedWidth));
   }
 
+  const Engine& engine_;
+  std::optional<Roofline> roofline_;
+  std::vector<std::string> shares_;
   std::string model_;
   std::string backend_;
   bool json_;
@@ -144,7 +181,7 @@ void run(const BenchCommand& command, Console& console) {
   if (deepest > 0) announce_ingest(console, deepest, 0, engine, command.engine.store);
 
   console.clear_status();
-  const Report report(command, engine);
+  Report report(command, engine);
   Context base(engine);
   for (const std::int64_t depth : depths) {
     if (depth > 0) base.ingest(std::span(tokens).first(depth).subspan(base.size()), meter.observer(&engine));
@@ -155,6 +192,7 @@ void run(const BenchCommand& command, Console& console) {
       report.add(test, depth, speed);
     }
   }
+  report.note_shares(console);
 }
 
 }  // namespace longreach::tools

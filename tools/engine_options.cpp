@@ -56,10 +56,9 @@ void add_other_engines(CLI::App& app, EngineOptions& options, std::optional<std:
                                                   {"float32", kF32},
                                                   {"float", kF32}});
   });
-  others.value("--quant-policy", "0", "The cache is always float16", [](Text text) {
-    if (one_of<bool>(text, {{"0", false}, {"4", true}, {"8", true}}))
-      throw std::invalid_argument(
-          "the cache cannot be quantised. Use 0: what does not fit goes to RAM and disk");
+  others.value("--quant-policy", "BITS", "0, 8 or 4, for --kv f16, int8 or int4", [&](Text text) {
+    options.kv =
+        one_of<KvFormat>(text, {{"0", KvFormat::kF16}, {"4", KvFormat::kInt4}, {"8", KvFormat::kInt8}});
   });
   others.value("--tp,--tensor-parallel-size", "1", "A model runs on one device", [](Text text) {
     if (count_between(text, 1) > 1)
@@ -136,15 +135,21 @@ void add_engine(CLI::App& app, EngineOptions& options, std::optional<std::int64_
   add_attention(app, options.attention);
   add_other_engines(app, options, context_limit);
 
-  // After --dtype, so that it has the last word.
-  model.value("--weights", "FORMAT", "auto (f16 on a GPU, else int8), original, f16 or int8", [&](Text text) {
-    using enum WeightFormat;
-    options.weights = one_of<WeightFormat>(
-        text, {{"auto", kAuto}, {"original", kOriginal}, {"f16", kF16}, {"int8", kInt8}});
-  });
-  model.value("--kv", "FORMAT", "auto or f16", [](Text text) {
-    one_of<bool>(text, {{"auto", true}, {"f16", true}});
-  });
+  // After --dtype and --quant-policy, so that these have the last word.
+  model.value(
+      "--weights", "FORMAT", "auto (f16 on a GPU, else int8), original,\nf16, int8 or int4", [&](Text text) {
+        using enum WeightFormat;
+        options.weights = one_of<WeightFormat>(
+            text,
+            {{"auto", kAuto}, {"original", kOriginal}, {"f16", kF16}, {"int8", kInt8}, {"int4", kInt4}});
+      });
+  model.value(
+      "--kv", "FORMAT", "auto (int8 on the CPU beside quantised weights,\nelse f16), f16, int8 or int4",
+      [&](Text text) {
+        using enum KvFormat;
+        options.kv =
+            one_of<KvFormat>(text, {{"auto", kAuto}, {"f16", kF16}, {"int8", kInt8}, {"int4", kInt4}});
+      });
 }
 
 }  // namespace longreach::tools

@@ -1,126 +1,55 @@
 #include <cmath>
 #include <limits>
 
-#include "kernels/cpu/device.h"
-#include "kernels/reference/head.h"
+#include "kernels/cpu/attention_coded.h"
+#include "kernels/cpu/attention_halves.h"
 
 LONGREACH_BEGIN_ISA
 namespace {
 
 using reference::HeadVector;
 
-constexpr std::int64_t kTileKeys = kTileBlocks * kBlockTokens;
 constexpr int kBlockVectors = kBlockTokens / kLanes;
 constexpr float kLowest = std::numeric_limits<float>::lowest();
-// Rows that pass over one tile of keys while it is in the cache.
-constexpr std::int64_t kTaskRows = 48;
+// Up to this many rows of a KV head, the threads share the tiles and not the rows.
+constexpr std::int64_t kFewRows = 48;
 // Tiles whose results wait side by side to be merged.
 constexpr std::int64_t kWaveTiles = 256;
 
-// Up to a tile of the queries of one KV head. They count through the heads of the group, then the tokens.
-class RowRange {
- public:
-  RowRange(const Queries& all, std::int64_t of_kv_head, std::int64_t first)
-      : queries(all), kv_head(of_kv_head) {
-    const std::int64_t group = all.heads.group();
-    count = std::min<std::int64_t>(kTileRows, all.rows.rows * group - first);
-    std::int64_t token = first / group;
-    std::int64_t member = first % group;
-    for (int r = 0; r < kTileRows; ++r) {
-      tokens_[r] = token;
-      heads_[r] = kv_head * group + member;
-      if (++member < group) continue;
-      member = 0;
-      ++token;
-    }
-  }
-
-  std::int64_t token(std::int64_t r) const { return tokens_[r]; }
-  std::int64_t head(std::int64_t r) const { return heads_[r]; }
-  std::int64_t position(std::int64_t r) const { return queries.position(tokens_[r]); }
-
-  const Queries& queries;
-  std::int64_t kv_head;
-  std::int64_t count;
-
- private:
-  std::int64_t tokens_[kTileRows];
-  std::int64_t heads_[kTileRows];
-};
-
-std::span<const BlockRef> tile_of(BlockLists blocks, std::int64_t kv_head, std::int64_t tile) {
+Blocks tile_of(BlockLists lists, std::int64_t kv_head, std::int64_t tile) {
   const std::int64_t first = tile * kTileBlocks;
-  return {blocks.row(kv_head) + first, static_cast<std::size_t>(std::min(kTileBlocks, blocks.cols - first))};
+  return {lists.row(kv_head) + first, static_cast<std::size_t>(std::min(kTileBlocks, lists.cols - first))};
 }
 
-// Rows are a little longer than they need be, or all would fall into the same few sets of the cache.
-struct Logits {
-  alignas(64) float at[kTileRows][kTileKeys + 16];
-};
-
-// The attention of a few rows to one tile.
-struct TileResult {
-  alignas(64) float values[kTileRows][kMaxHeadDim + 16];
-  float peak[kTileRows];
-  float total[kTileRows];
-};
-
-// sums += a * b, where `a` is Rows x depth and `b` is depth x Vectors vectors. Each step calls
-// prefetch(step).
-template <int Rows, int Vectors, std::size_t Stride, class Prefetch>
-[[gnu::always_inline]] inline void accumulate(Floats (&sums)[Rows][Vectors], const float (*a)[Stride],
-                                              std::int64_t first, MatrixView<const Half> b,
-                                              const Prefetch& prefetch) {
-  const Half* from = b.data;
-
-#pragma GCC unroll 4
-  for (std::int64_t k = 0; k < b.rows; ++k, from += b.stride) {
-    prefetch(k);
-    Floats w[Vectors];
-    LONGREACH_UNROLLED_FOR(int v = 0; v < Vectors; ++v) w[v] = load_halves(from + v * kLanes);
-    LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r) {
-      const Floats x = splat(a[r][first + k]);
-      LONGREACH_UNROLLED_FOR(int v = 0; v < Vectors; ++v) sums[r][v] = fma(x, w[v], sums[r][v]);
-    }
-  }
+// Calls body(tile) with the class that suits the format of the blocks, and that many rows.
+template <class Body>
+void with_tile(Blocks blocks, DType type, std::int64_t dim, std::int64_t rows, std::byte* room,
+               const Body& body) {
+  const auto with_source = [&](const auto& source) {
+    if (rows <= kTileRows) return body(CodedTile(source, blocks, type, dim));
+    body(CodedTile(WidenedBlocks(source, blocks.size(), dim, room), blocks, type, dim));
+  };
+  if (type == DType::kInt8) return with_source(BlocksInPlace<DType::kInt8>(blocks, dim));
+  if (type == DType::kInt4) return with_source(BlocksInPlace<DType::kInt4>(blocks, dim));
+  body(HalfTile(dim));
 }
 
 // Keys that a row may not see get minus infinity.
-template <int Rows>
-void compute_logits(const RowRange& rows, std::span<const BlockRef> tile, Logits& logits) {
+template <class Tile>
+void compute_logits(const Tile& tile, const RowRange& rows, Blocks blocks, Logits& logits) {
+  with_rows<kTileRows>(rows.count,
+                       [&](auto count) { tile.template compute_logits<count>(rows, blocks, logits); });
   const Queries& queries = rows.queries;
-  const std::int64_t dim = queries.heads.dim;
-  alignas(64) float placed[Rows][kMaxHeadDim + 16];
-  for (std::size_t b = 0; b < tile.size(); ++b) {
-    const std::int64_t page = tile[b].index / kPageBlocks;
-    if (b == 0 || queries.distance(0, page) != queries.distance(0, tile[b - 1].index / kPageBlocks)) {
-      for (int r = 0; r < Rows; ++r)
-        reference::place_query(queries, rows.token(r), rows.head(r), page, placed[r]);
-    }
-    const MatrixView<const Half> keys = reference::block_keys(tile[b].data, dim);
-    const std::byte* next = tile[std::min(b + 1, tile.size() - 1)].data;
-    for (std::int64_t key = 0; key < kBlockTokens; key += kPanelWidth) {
-      Floats sums[Rows][kTileVectors] = {};
-      // The hardware cannot guess where the next block lies, and a decoded token reads each block once.
-      const std::byte* ahead = next + key * 4 * dim;
-      accumulate(sums, placed, 0, keys.slice_cols(key, kPanelWidth), [&](std::int64_t channel) {
-        LONGREACH_UNROLLED_FOR(int line = 0; line < kPanelWidth * 4; line += 64)
-          __builtin_prefetch(ahead + channel * kPanelWidth * 4 + line, 0, 2);
-      });
-      LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r) {
-        LONGREACH_UNROLLED_FOR(int v = 0; v < kTileVectors; ++v)
-          store(&logits.at[r][b * kBlockTokens + key + v * kLanes], sums[r][v]);
-      }
-    }
-    if (reference::visible_keys(tile[b], queries.first_position) == kBlockTokens &&
-        reference::passed_keys(queries, tile[b], rows.position(Rows - 1)) == 0) {
+  for (std::size_t b = 0; b < blocks.size(); ++b) {
+    if (reference::visible_keys(blocks[b], rows.position(0)) == kBlockTokens &&
+        reference::passed_keys(queries, blocks[b], rows.position(rows.count - 1)) == 0) {
       continue;
     }
-    for (int r = 0; r < Rows; ++r) {
+    for (int r = 0; r < rows.count; ++r) {
       constexpr float kUnseen = -std::numeric_limits<float>::infinity();
       float* block = &logits.at[r][b * kBlockTokens];
-      std::fill_n(block, reference::passed_keys(queries, tile[b], rows.position(r)), kUnseen);
-      std::fill(block + reference::visible_keys(tile[b], rows.position(r)), block + kBlockTokens, kUnseen);
+      std::fill_n(block, reference::passed_keys(queries, blocks[b], rows.position(r)), kUnseen);
+      std::fill(block + reference::visible_keys(blocks[b], rows.position(r)), block + kBlockTokens, kUnseen);
     }
   }
 }
@@ -154,41 +83,18 @@ float exponentiate(float* logits, std::int64_t count, float peak) {
   return sum_of(totals);
 }
 
-template <int Rows, int Vectors>
-void weigh_values(const RowRange& rows, std::span<const BlockRef> tile, const Logits& weights,
-                  std::int64_t channel, TileResult& result) {
-  const std::int64_t last_position = rows.position(Rows - 1);
-  Floats sums[Rows][Vectors] = {};
-  for (std::size_t b = 0; b < tile.size(); ++b) {
-    // What lies past the last query is stale, and zero times it need not be zero.
-    const MatrixView<const Half> values = reference::block_values(tile[b].data, rows.queries.heads.dim)
-                                              .slice_rows(0, reference::visible_keys(tile[b], last_position));
-    accumulate(sums, weights.at, b * kBlockTokens, values.slice_cols(channel, Vectors * kLanes),
-               [](std::int64_t) {});
-  }
-  LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r) {
-    LONGREACH_UNROLLED_FOR(int v = 0; v < Vectors; ++v)
-      store(&result.values[r][channel + v * kLanes], sums[r][v]);
-  }
-}
-
-void attend_tile(const RowRange& rows, std::span<const BlockRef> tile, TileResult& result) {
-  const std::int64_t dim = rows.queries.heads.dim;
-  const std::int64_t keys = std::ssize(tile) * kBlockTokens;
+template <class Tile>
+void attend_tile(const Tile& tile, const RowRange& rows, Blocks blocks, TileResult& result) {
+  while (!blocks.empty() && reference::visible_keys(blocks.back(), rows.position(rows.count - 1)) == 0)
+    blocks = blocks.first(blocks.size() - 1);
+  const std::int64_t keys = std::ssize(blocks) * kBlockTokens;
   Logits logits;
-  with_rows<kTileRows>(rows.count, [&](auto count) { compute_logits<count>(rows, tile, logits); });
-  for (std::int64_t r = 0; r < rows.count; ++r) {
-    result.peak[r] = peak_of(logits.at[r], keys);
+  compute_logits(tile, rows, blocks, logits);
+  for (std::int64_t r = 0; r < rows.count; ++r) result.peak[r] = peak_of(logits.at[r], keys);
+  for (std::int64_t r = 0; r < rows.count; ++r)
     result.total[r] = exponentiate(logits.at[r], keys, result.peak[r]);
-  }
-  with_rows<kTileRows>(rows.count, [&](auto count) {
-    std::int64_t channel = 0;
-    for (; channel + kPanelWidth <= dim; channel += kPanelWidth)
-      weigh_values<count, kTileVectors>(rows, tile, logits, channel, result);
-    if constexpr (kPanelWidth > kHeadDimStep) {
-      if (channel < dim) weigh_values<count, 1>(rows, tile, logits, channel, result);
-    }
-  });
+  with_rows<kTileRows>(rows.count,
+                       [&](auto count) { tile.template weigh_values<count>(rows, blocks, logits, result); });
 }
 
 void merge(const RowRange& rows, const TileResult& result, const PartialAttention& state) {
@@ -212,7 +118,14 @@ void merge(const RowRange& rows, const TileResult& result, const PartialAttentio
 
 }  // namespace
 
-std::int64_t CpuDevice::attention_scratch_bytes() { return kWaveTiles * sizeof(TileResult); }
+std::int64_t CpuDevice::attention_scratch_bytes(const WorkLimits& limits) const {
+  return kWaveTiles * sizeof(TileResult) + pool_.threads() * WidenedBlocks::room_bytes(limits.heads.dim);
+}
+
+MatrixView<std::byte> CpuDevice::tile_rooms(std::int64_t dim) {
+  const std::int64_t each = WidenedBlocks::room_bytes(dim);
+  return {widened_.get<std::byte>(pool_.threads() * each), pool_.threads(), each};
+}
 
 void CpuDevice::store_kv(ConstMatrix keys, ConstMatrix values, const HeadShape& heads, const Rope& rope,
                          std::int64_t offset, std::byte* blocks) {
@@ -237,69 +150,86 @@ void CpuDevice::store_kv(ConstMatrix keys, ConstMatrix values, const HeadShape& 
 }
 
 void CpuDevice::attend(const Queries& queries, BlockLists blocks, const PartialAttention& state) {
+  const std::int64_t dim = queries.heads.dim;
   const std::int64_t head_rows = queries.rows.rows * queries.heads.group();
-  if (head_rows <= kTaskRows) return attend_by_tiles(queries, blocks, state);
-  const std::int64_t head_tasks = ceil_div(head_rows, kTaskRows);
-  pool_.for_each(blocks.rows * head_tasks, [&](std::int64_t task, int /*thread*/) {
-    const std::int64_t kv_head = task / head_tasks;
-    const std::int64_t begin = task % head_tasks * kTaskRows;
+  if (head_rows <= kFewRows) return attend_by_tiles(queries, blocks, state);
+  // The rows of a task pass over a tile while it is in the cache.
+  const std::int64_t task_rows =
+      std::clamp(round_up(blocks.rows * head_rows / (kTasksPerThread * pool_.threads()), kTileRows),
+                 kFewRows / 2, 3 * kFewRows);
+  const std::int64_t head_tasks = ceil_div(head_rows, task_rows);
+  const MatrixView<std::byte> rooms = tile_rooms(dim);
+  pool_.for_each(blocks.rows * head_tasks, [&](std::int64_t task, int thread) {
+    // Later rows see more keys, so they go first.
+    const std::int64_t kv_head = task % blocks.rows;
+    const std::int64_t begin = (head_tasks - 1 - task / blocks.rows) * task_rows;
     TileResult result;
-    for (std::int64_t tile = 0; tile * kTileBlocks < blocks.cols; ++tile) {
-      for (std::int64_t first = begin; first < std::min(begin + kTaskRows, head_rows); first += kTileRows) {
-        const RowRange rows(queries, kv_head, first);
-        std::span<const BlockRef> visible = tile_of(blocks, kv_head, tile);
-        while (!visible.empty() &&
-               reference::visible_keys(visible.back(), rows.position(rows.count - 1)) == 0) {
-          visible = visible.first(visible.size() - 1);
+    for (std::int64_t index = 0; index * kTileBlocks < blocks.cols; ++index) {
+      const Blocks listed = tile_of(blocks, kv_head, index);
+      with_tile(listed, blocks.type, dim, head_rows, rooms.row(thread), [&](const auto& tile) {
+        for (std::int64_t first = begin; first < std::min(begin + task_rows, head_rows); first += kTileRows) {
+          const RowRange rows(queries, kv_head, first);
+          attend_tile(tile, rows, listed, result);
+          merge(rows, result, state);
         }
-        attend_tile(rows, visible, result);
-        merge(rows, result, state);
-      }
+      });
     }
   });
 }
 
-// With too few rows to share out, the threads share the tiles. Merging them in order afterwards gives the
-// very bits that attend() does.
+// Merging the tiles in order afterwards gives the very bits that attend() does.
 void CpuDevice::attend_by_tiles(const Queries& queries, BlockLists blocks, const PartialAttention& state) {
-  const std::int64_t row_groups = ceil_div(queries.rows.rows * queries.heads.group(), kTileRows);
+  const std::int64_t dim = queries.heads.dim;
+  const std::int64_t head_rows = queries.rows.rows * queries.heads.group();
+  const std::int64_t row_groups = ceil_div(head_rows, kTileRows);
   const std::int64_t tiles = ceil_div(blocks.cols, kTileBlocks);
-  const std::int64_t tasks = blocks.rows * tiles * row_groups;
-  const auto rows_of = [&](std::int64_t task) {
-    return RowRange(queries, task / row_groups / tiles, task % row_groups * kTileRows);
-  };
-  TileResult* const results = tiles_.get<TileResult>(kWaveTiles);
-  for (std::int64_t first = 0; first < tasks; first += kWaveTiles) {
-    const std::int64_t wave = std::min(kWaveTiles, tasks - first);
-    pool_.for_each(wave, [&](std::int64_t i, int /*thread*/) {
-      const RowRange rows = rows_of(first + i);
-      attend_tile(rows, tile_of(blocks, rows.kv_head, (first + i) / row_groups % tiles), results[i]);
+  const std::int64_t tasks = blocks.rows * tiles;
+  const std::int64_t wave_tasks = kWaveTiles / std::max<std::int64_t>(row_groups, 1);
+  const MatrixView<TileResult> results{tiles_.get<TileResult>(kWaveTiles), wave_tasks, row_groups};
+  const MatrixView<std::byte> rooms = tile_rooms(dim);
+  for (std::int64_t first = 0; first < tasks; first += wave_tasks) {
+    const std::int64_t wave = std::min(wave_tasks, tasks - first);
+    const auto for_each_group = [&](std::int64_t i, const auto& visit) {
+      for (std::int64_t group = 0; group < row_groups; ++group)
+        visit(RowRange(queries, (first + i) / tiles, group * kTileRows), results.row(i)[group]);
+    };
+    pool_.for_each(wave, [&](std::int64_t i, int thread) {
+      const Blocks listed = tile_of(blocks, (first + i) / tiles, (first + i) % tiles);
+      with_tile(listed, blocks.type, dim, head_rows, rooms.row(thread), [&](const auto& tile) {
+        for_each_group(
+            i, [&](const RowRange& rows, TileResult& result) { attend_tile(tile, rows, listed, result); });
+      });
     });
-    for (std::int64_t i = 0; i < wave; ++i) merge(rows_of(first + i), results[i], state);
+    for (std::int64_t i = 0; i < wave; ++i)
+      for_each_group(i, [&](const RowRange& rows, const TileResult& result) { merge(rows, result, state); });
   }
 }
 
 void CpuDevice::measure_heat(const Queries& queries, BlockLists blocks, const PartialAttention& state,
                              Matrix heat) {
   const std::int64_t tiles = ceil_div(blocks.cols, kTileBlocks);
-  pool_.for_each(blocks.rows * tiles, [&](std::int64_t task, int /*thread*/) {
+  const std::int64_t head_rows = queries.rows.rows * queries.heads.group();
+  const MatrixView<std::byte> rooms = tile_rooms(queries.heads.dim);
+  pool_.for_each(blocks.rows * tiles, [&](std::int64_t task, int thread) {
     const std::int64_t kv_head = task / tiles;
-    const std::span<const BlockRef> tile = tile_of(blocks, kv_head, task % tiles);
+    const Blocks listed = tile_of(blocks, kv_head, task % tiles);
     float* const sums = heat.row(kv_head) + task % tiles * kTileBlocks;
-    std::fill_n(sums, tile.size(), 0.0F);
+    std::fill_n(sums, listed.size(), 0.0F);
     Logits logits;
-    for (std::int64_t first = 0; first < queries.rows.rows * queries.heads.group(); first += kTileRows) {
-      const RowRange rows(queries, kv_head, first);
-      with_rows<kTileRows>(rows.count, [&](auto count) { compute_logits<count>(rows, tile, logits); });
-      for (std::int64_t r = 0; r < rows.count; ++r) {
-        const float peak = state.peak.row(rows.token(r))[rows.head(r)];
-        const float total = state.total.row(rows.token(r))[rows.head(r)];
-        for (std::size_t b = 0; b < tile.size(); ++b) {
-          const float share = exponentiate(&logits.at[r][b * kBlockTokens], kBlockTokens, peak) / total;
-          sums[b] += share * share;
+    with_tile(listed, blocks.type, queries.heads.dim, head_rows, rooms.row(thread), [&](const auto& tile) {
+      for (std::int64_t first = 0; first < head_rows; first += kTileRows) {
+        const RowRange rows(queries, kv_head, first);
+        compute_logits(tile, rows, listed, logits);
+        for (std::int64_t r = 0; r < rows.count; ++r) {
+          const float peak = state.peak.row(rows.token(r))[rows.head(r)];
+          const float total = state.total.row(rows.token(r))[rows.head(r)];
+          for (std::size_t b = 0; b < listed.size(); ++b) {
+            const float share = exponentiate(&logits.at[r][b * kBlockTokens], kBlockTokens, peak) / total;
+            sums[b] += share * share;
+          }
         }
       }
-    }
+    });
   });
 }
 

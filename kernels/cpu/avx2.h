@@ -16,8 +16,6 @@ inline constexpr const char* kName = "avx2";
 inline constexpr int kLanes = 8;
 // 6 x 2 sums + 2 operands + 1 broadcast = 15 of 16 registers.
 inline constexpr int kTileRows = 6;
-// Whether dot_words is a single instruction.
-inline constexpr bool kFusedDot = false;
 
 using Floats = float __attribute__((vector_size(32)));
 using Ints = std::int32_t __attribute__((vector_size(32)));
@@ -40,9 +38,19 @@ inline Floats load_halves(const Half* from) {
 inline void store_halves(Half* to, Floats x) {
   _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
 }
-// Two int8 for each lane, each widened to 16 bits.
-inline Ints load_byte_pairs(const void* from) {
-  return Ints(_mm256_cvtepi8_epi16(_mm_loadu_si128(static_cast<const __m128i*>(from))));
+// Two bytes for each lane, each widened to 16 bits with zeros.
+inline Shorts load_byte_pairs(const void* from) {
+  return Shorts(_mm256_cvtepu8_epi16(_mm_loadu_si128(static_cast<const __m128i*>(from))));
+}
+// Each lane must be within the range of the narrower type.
+inline void store_words(std::int16_t* to, Ints x) {
+  _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm_packs_epi32(_mm256_castsi256_si128(__m256i(x)),
+                                                                   _mm256_extracti128_si256(__m256i(x), 1)));
+}
+inline void store_bytes(std::int8_t* to, Ints x) {
+  const __m128i words =
+      _mm_packs_epi32(_mm256_castsi256_si128(__m256i(x)), _mm256_extracti128_si256(__m256i(x), 1));
+  _mm_storeu_si64(to, _mm_packs_epi16(words, words));
 }
 
 // sum + a.low * b.low + a.high * b.high, for the 16-bit halves of each lane.
@@ -51,11 +59,14 @@ inline Ints dot_words(Ints sum, Ints a, Ints b) {
 }
 
 // Adds the products of each lane's four unsigned and four signed bytes to a running sum, which byte_total
-// reads. Here it is two 16-bit sums a lane, and the caller must keep each within that range.
+// reads. Here it is two 16-bit sums a lane, of two bytes each. They may wrap on the way, but the sum of two
+// products, and the final sums, must be within that range.
 inline Ints dot_bytes(Ints sum, Ints unsigned_bytes, Ints signed_bytes) {
   return Ints(
       _mm256_add_epi16(__m256i(sum), _mm256_maddubs_epi16(__m256i(unsigned_bytes), __m256i(signed_bytes))));
 }
 inline Ints byte_total(Ints sum) { return Ints(_mm256_madd_epi16(__m256i(sum), _mm256_set1_epi16(1))); }
+// One lane of a running sum that starts from these values for its lower and upper two bytes.
+inline std::int32_t byte_start(std::int32_t low, std::int32_t high) { return (low & 0xFFFF) | high << 16; }
 
 LONGREACH_END_ISA

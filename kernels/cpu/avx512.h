@@ -29,7 +29,6 @@ inline constexpr const char* kName = "avx512";
 inline constexpr int kLanes = 16;
 // 12 x 2 sums + 2 operands + 1 broadcast = 27 of 32 registers.
 inline constexpr int kTileRows = 12;
-inline constexpr bool kFusedDot = true;
 
 using Floats = float __attribute__((vector_size(64)));
 using Ints = std::int32_t __attribute__((vector_size(64)));
@@ -53,8 +52,14 @@ inline Floats load_halves(const Half* from) {
 inline void store_halves(Half* to, Floats x) {
   _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), _mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
 }
-inline Ints load_byte_pairs(const void* from) {
-  return Ints(_mm512_cvtepi8_epi16(_mm256_loadu_si256(static_cast<const __m256i*>(from))));
+inline Shorts load_byte_pairs(const void* from) {
+  return Shorts(_mm512_cvtepu8_epi16(_mm256_loadu_si256(static_cast<const __m256i*>(from))));
+}
+inline void store_words(std::int16_t* to, Ints x) {
+  _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), _mm512_cvtsepi32_epi16(__m512i(x)));
+}
+inline void store_bytes(std::int8_t* to, Ints x) {
+  _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm512_cvtsepi32_epi8(__m512i(x)));
 }
 
 inline Ints dot_words(Ints sum, Ints a, Ints b) {
@@ -65,6 +70,7 @@ inline Ints dot_bytes(Ints sum, Ints unsigned_bytes, Ints signed_bytes) {
   return Ints(_mm512_dpbusd_epi32(__m512i(sum), __m512i(unsigned_bytes), __m512i(signed_bytes)));
 }
 inline Ints byte_total(Ints sum) { return sum; }
+inline std::int32_t byte_start(std::int32_t low, std::int32_t high) { return low + high; }
 
 // As dot_words, for pairs of bfloat16.
 inline Floats dot_bfloats(Floats sum, Ints a, Ints b) {

@@ -10,6 +10,9 @@ LONGREACH_BEGIN_ISA
 inline constexpr int kTileVectors = 2;
 inline constexpr std::int64_t kPanelWidth = kTileVectors * kLanes;
 
+// With fewer, threads would wait long for the last task of a loop.
+inline constexpr std::int64_t kTasksPerThread = 8;
+
 // Memory that an operation uses while it runs. It grows to the largest request, and keeps no contents.
 class Scratch {
  public:
@@ -34,6 +37,7 @@ class CpuDevice final : public reference::ReferenceDevice {
 
   std::string arithmetic() const override;
   std::int64_t scratch_bytes(const WorkLimits& limits) const override;
+  std::optional<PeakRates> measure_peaks(std::span<const std::byte> memory) override;
 
   void rms_norm(ConstMatrix in, const float* gain, float epsilon, Matrix out) override;
   void matmul(ConstMatrix in, const Weights& weights, Matrix out, Write write) override;
@@ -53,13 +57,15 @@ class CpuDevice final : public reference::ReferenceDevice {
   template <class Format>
   void multiply(ConstMatrix in, const Weights& weights, Matrix out, Write write);
   void attend_by_tiles(const Queries& queries, BlockLists blocks, const PartialAttention& state);
+  // A row for each thread, in which it widens a tile of quantised blocks.
+  MatrixView<std::byte> tile_rooms(std::int64_t dim);
 
-  std::int64_t matmul_scratch_bytes(const WorkLimits& limits) const;
-  static std::int64_t attention_scratch_bytes();
+  static std::int64_t matmul_scratch_bytes(const WorkLimits& limits);
+  std::int64_t attention_scratch_bytes(const WorkLimits& limits) const;
 
   bool bfloat_dot_;
   Scratch inputs_;
-  Scratch panels_;
+  Scratch widened_;
   Scratch tiles_;
 };
 

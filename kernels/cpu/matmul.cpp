@@ -1,103 +1,80 @@
 #include "kernels/cpu/device.h"
+#include "kernels/cpu/matmul_coded.h"
 #include "kernels/cpu/matmul_formats.h"
 
 LONGREACH_BEGIN_ISA
 namespace {
 
-// From this many rows on, widening a panel for PairedInt8 pays.
-constexpr std::int64_t kPairedRows = 8;
-
-// One panel's columns of the result.
-struct Target {
-  Matrix out;
-  Write write;
-  const float* scales;  // Of the panel's int8 weights.
-
-  template <class Vector, int Rows>
-  void put(const Tile<Vector, Rows>& tile, std::int64_t first_row, const RowTerms* terms) const {
-    LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r) {
-      LONGREACH_UNROLLED_FOR(int v = 0; v < kTileVectors; ++v) {
-        Floats x;
-        if constexpr (std::is_same_v<Vector, Ints>) {
-          x = to_floats(tile.at[r][v]) * terms[r].scale * load(scales + v * kLanes);
-        } else {
-          x = tile.at[r][v];
-        }
-        float* to = out.row(first_row + r) + v * kLanes;
-        const std::int64_t count = out.cols - v * kLanes;
-        store_some(to, write == Write::kAdd ? x + load_some(to, count) : x, count);
-      }
+// `out` starts at the tile, and may end within it.
+template <int Rows>
+void put(const Tile<Rows>& tile, Matrix out, Write write) {
+  LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r) {
+    LONGREACH_UNROLLED_FOR(int v = 0; v < kTileVectors; ++v) {
+      float* to = out.row(r) + v * kLanes;
+      const std::int64_t count = out.cols - v * kLanes;
+      store_some(to, write == Write::kAdd ? tile[r][v] + load_some(to, count) : tile[r][v], count);
     }
   }
-};
+}
 
 }  // namespace
 
 reference::WeightLayout CpuDevice::layout(const Weights& weights) const {
-  return {weights, kPanelWidth, weights.type == DType::kInt8 || weights.type == DType::kBF16 ? 2 : 1};
+  return {weights, kPanelWidth, weights.type == DType::kBF16 ? 2 : 1};
 }
 
-std::int64_t CpuDevice::matmul_scratch_bytes(const WorkLimits& limits) const {
-  const std::int64_t inputs = round_up(limits.inputs, kInputStep);
-  return (limits.rows + kTileRows) * (inputs * sizeof(float) + sizeof(RowTerms)) +
-         pool_.threads() * PairedInt8::widened_vectors(inputs) * sizeof(Ints);
+std::int64_t CpuDevice::matmul_scratch_bytes(const WorkLimits& limits) {
+  return round_up(limits.rows, kTileRows) * round_up(limits.inputs, kGroupInputs) * sizeof(float);
 }
 
 template <class Format>
 void CpuDevice::multiply(ConstMatrix in, const Weights& weights, Matrix out, Write write) {
   using Input = typename Format::Input;
-  constexpr int kRows = Format::kRows;
-  constexpr bool kCanPair = std::is_same_v<Format, Int8Format> && !kFusedDot;
   const reference::WeightLayout packed = layout(weights);
-  const std::int64_t inputs = packed.padded_inputs();
+  const std::int64_t steps = packed.padded_inputs() / Format::kStep;
 
-  const std::int64_t converted_bytes = round_up(in.rows, kRows) * inputs * sizeof(Input);
-  auto* const scratch = inputs_.get<std::byte>(converted_bytes + in.rows * sizeof(RowTerms));
-  auto* const converted = reinterpret_cast<Input*>(scratch);
-  auto* const terms = reinterpret_cast<RowTerms*>(scratch + converted_bytes);
-  pool_.for_ranges(ceil_div(in.rows, kRows), 2, [&](std::int64_t begin, std::int64_t end, int /*thread*/) {
-    for (std::int64_t r = begin * kRows; r < std::min(end * kRows, in.rows); ++r) {
-      Input* tile = converted + r / kRows * kRows * inputs;
-      terms[r] = Format::prepare(in.row(r), in.cols, tile + input_offset<Format>(r % kRows, 0));
-    }
-  });
+  Input* const tiles = inputs_.get<Input>(round_up(in.rows, kTileRows) * steps);
+  pool_.for_ranges(ceil_div(in.rows, kTileRows), 2,
+                   [&](std::int64_t begin, std::int64_t end, int /*thread*/) {
+                     for (std::int64_t r = begin * kTileRows; r < std::min(end * kTileRows, in.rows); ++r) {
+                       Input* to = tiles + r / kTileRows * kTileRows * steps + r % kTileRows;
+                       for (std::int64_t k = 0; k < in.cols; k += Format::kStep, to += kTileRows)
+                         Format::prepare(in.row(r) + k, in.cols - k, weights.mixed, *to);
+                     }
+                   });
 
-  const bool paired = kCanPair && in.rows >= kPairedRows;
-  Ints* const widened =
-      paired ? panels_.get<Ints>(pool_.threads() * PairedInt8::widened_vectors(inputs)) : nullptr;
-  const auto multiply_panel = [&](std::int64_t panel, int thread) {
-    const std::int64_t first = panel * kPanelWidth;
-    const Target target{out.slice_cols(first, std::min(kPanelWidth, weights.outputs - first)), write,
-                        weights.type == DType::kInt8 ? packed.scales() + first : nullptr};
-    const auto for_each_tile = [&](const auto& product) {
-      for (std::int64_t r = 0; r < in.rows; r += kRows) {
-        with_rows<kRows>(in.rows - r, [&](auto rows) { target.put(product(rows, r), r, terms + r); });
-      }
-    };
-    if constexpr (kCanPair) {
-      if (paired) {
-        const PairedInt8 wide(packed.panel(panel), inputs,
-                              widened + thread * PairedInt8::widened_vectors(inputs));
-        return for_each_tile(
-            [&](auto rows, std::int64_t r) { return wide.product<rows>(converted + r * inputs, terms + r); });
-      }
+  const auto multiply_panel = [&](std::int64_t panel, std::int64_t begin, std::int64_t end) {
+    const Matrix columns = out.slice_cols(panel * kPanelWidth, weights.outputs - panel * kPanelWidth);
+    for (std::int64_t r = begin; r < end; r += kTileRows) {
+      with_rows<kTileRows>(end - r, [&](auto rows) {
+        Tile<rows> tile;
+        Format::template product<rows>(tiles + r * steps, packed.panel(panel), steps, tile);
+        put<rows>(tile, columns.slice_rows(r, rows), write);
+      });
     }
-    for_each_tile([&](auto rows, std::int64_t r) {
-      return Format::template product<rows>(converted + r * inputs, packed.panel(panel), inputs);
-    });
   };
 
-  // Few rows are bound by memory, and want long streams; many rows want the work spread evenly.
-  if (in.rows > kRows) return pool_.for_each(packed.panels(), multiply_panel);
-  pool_.for_ranges(packed.panels(), 1, [&](std::int64_t begin, std::int64_t end, int thread) {
-    for (std::int64_t panel = begin; panel < end; ++panel) multiply_panel(panel, thread);
+  // Few rows are bound by memory, and want long streams.
+  if (in.rows <= kTileRows) {
+    return pool_.for_ranges(packed.panels(), 1, [&](std::int64_t begin, std::int64_t end, int /*thread*/) {
+      for (std::int64_t panel = begin; panel < end; ++panel) multiply_panel(panel, 0, in.rows);
+    });
+  }
+  // Many want the work spread evenly, so where threads are many and panels few, the rows are cut too.
+  const std::int64_t bands = ceil_div(kTasksPerThread * pool_.threads(), packed.panels());
+  const std::int64_t band_rows = round_up(ceil_div(in.rows, bands), kTileRows);
+  pool_.for_each(ceil_div(in.rows, band_rows) * packed.panels(), [&](std::int64_t task, int /*thread*/) {
+    const std::int64_t begin = task / packed.panels() * band_rows;
+    multiply_panel(task % packed.panels(), begin, std::min(begin + band_rows, in.rows));
   });
 }
 
 void CpuDevice::matmul(ConstMatrix in, const Weights& weights, Matrix out, Write write) {
   switch (weights.type) {
+    case DType::kInt4:
+      return multiply<CodedFormat<DType::kInt4>>(in, weights, out, write);
     case DType::kInt8:
-      return multiply<Int8Format>(in, weights, out, write);
+      return multiply<CodedFormat<DType::kInt8>>(in, weights, out, write);
     case DType::kBF16:
 #ifdef LONGREACH_BFLOAT_DOT
       if (bfloat_dot_) return multiply<BFloatFormat>(in, weights, out, write);

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
+#include <utility>
 
 #include LONGREACH_ISA_HEADER
 
@@ -45,12 +46,24 @@ inline void store_some(float* to, Floats x, std::int64_t count) {
   copy_lanes(to, lanes, count);
 }
 
+inline Ints lane_indices() {
+  static constexpr std::int32_t kIndices[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return load<Ints>(kIndices);
+}
+
 // Lanes below `count` from `x`, and `rest` in the others.
 inline Floats keep_first(Floats x, std::int64_t count, float rest) {
-  static constexpr std::int32_t kIndices[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-  return load<Ints>(kIndices) < static_cast<std::int32_t>(std::min<std::int64_t>(count, kLanes))
-             ? x
-             : splat(rest);
+  return lane_indices() < static_cast<std::int32_t>(std::min<std::int64_t>(count, kLanes)) ? x : splat(rest);
+}
+
+// Lane i gets lane i ^ Gap.
+template <int Gap, class Vector, int... Lane>
+Vector swap_lanes(Vector x, std::integer_sequence<int, Lane...> /*lanes*/) {
+  return __builtin_shufflevector(x, x, (Lane ^ Gap)...);
+}
+template <int Gap, class Vector>
+Vector swap_lanes(Vector x) {
+  return swap_lanes<Gap>(x, std::make_integer_sequence<int, kLanes>());
 }
 
 inline Floats to_floats(Ints x) { return __builtin_convertvector(x, Floats); }

@@ -1,9 +1,9 @@
 # longreach_cuda_module(NAME) makes a module of this folder's sources. The tests compile them for the host too.
 function(longreach_cuda_module name)
   set(sources
-    blas.cpp device.cpp memory.cpp module.cpp queue.cpp ../buffer.cpp
-    attention.cu attention_gathered.cu attention_split.cu copy.cu elementwise.cu matmul.cu select.cu sketch.cu
-    weights.cu)
+    blas.cpp device.cpp memory.cpp module.cpp queue.cpp ../buffer.cpp ../thread_pool.cpp ../weight_codes.cpp
+    attention.cu attention_gathered.cu attention_split.cu blocks.cu copy.cu elementwise.cu matmul.cu
+    select.cu sketch.cu weights.cu)
   list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/)
   add_library(${name} MODULE ${sources})
   target_link_libraries(${name} PRIVATE longreach_settings)

@@ -1,32 +1,9 @@
 #include "kernels/cuda/device.h"
 #include "kernels/cuda/head.cuh"
 
-// Storing keys and values, and the state of attention. The two ways to attend have a file each.
+// The state of attention. The two ways to attend have a file each.
 namespace longreach::kernels::cuda {
 namespace {
-
-// A block for each row and KV head, and a thread for each pair.
-__global__ void __launch_bounds__(kThreads)
-    store_rows(ConstMatrix keys, ConstMatrix values, int dim, ConstMatrix turns, std::int64_t offset,
-               std::byte* blocks) {
-  const int half = dim / 2;
-  const int i = thread();
-  if (i >= half) return;
-  const std::int64_t head = blockIdx.y;
-  const std::int64_t token = (offset + grid_row()) % kBlockTokens;
-  std::byte* block = block_of(blocks, head, offset + grid_row(), dim);
-
-  const float* key = keys.row(grid_row()) + head * dim;
-  const float2 turned = rotate(make_float2(key[i], key[half + i]), turns.row(offset + grid_row()), i, half);
-  auto* stored_keys = reinterpret_cast<__half*>(block);
-  stored_keys[i * kBlockTokens + token] = __float2half_rn(turned.x);
-  stored_keys[(half + i) * kBlockTokens + token] = __float2half_rn(turned.y);
-
-  const float* value = values.row(grid_row()) + head * dim;
-  __half* stored_value = reinterpret_cast<__half*>(values_of(block, dim)) + token * dim;
-  stored_value[i] = __float2half_rn(value[i]);
-  stored_value[half + i] = __float2half_rn(value[half + i]);
-}
 
 __global__ void __launch_bounds__(kThreads) clear(PartialAttention state) {
   if (grid_col() < state.values.cols) state.values.row(grid_row())[grid_col()] = 0;
@@ -77,12 +54,6 @@ __global__ void __launch_bounds__(kThreads) divide(PartialAttention state, int d
 }
 
 }  // namespace
-
-void CudaDevice::store_kv(ConstMatrix keys, ConstMatrix values, const HeadShape& heads, const Rope& rope,
-                          std::int64_t offset, std::byte* blocks) {
-  launch(compute_, {.x = keys.rows, .y = heads.kv_heads, .threads = threads_for(heads.dim / 2)}, store_rows,
-         keys, values, static_cast<int>(heads.dim), rope.by_token, offset, blocks);
-}
 
 void CudaDevice::reset(const PartialAttention& state) {
   launch(compute_, over_elements(state.values.rows, state.values.cols), clear, state);

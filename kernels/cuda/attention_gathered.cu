@@ -27,6 +27,7 @@ __global__ void __launch_bounds__(kThreads) place_queries(QueryRows queries, Gat
 }
 
 // The grid is [entry][KV head]. Tokens that no row sees become zeros, as even a weight of 0 would keep a NaN.
+template <DType Type>
 __global__ void __launch_bounds__(kThreads)
     gather(QueryRows queries, const BlockRef* lists, GatherScratch room) {
   const std::int64_t tokens = gridDim.x * kBlockTokens;
@@ -36,7 +37,7 @@ __global__ void __launch_bounds__(kThreads)
   const int dim = queries.dim;
   if (thread() == 0) room.starts[index] = block.index * kBlockTokens;
 
-  const TurnedKeys keys(queries, block, base_page(queries));
+  const TurnedKeys<Type> keys(queries, block, base_page(queries));
   __half* keys_out = halves(room.keys) + blockIdx.y * tokens * dim + blockIdx.x * kBlockTokens + lane();
 #pragma unroll 4
   for (int i = warp(); i < dim / 2; i += kWarps) {
@@ -45,11 +46,18 @@ __global__ void __launch_bounds__(kThreads)
     keys_out[(dim / 2 + i) * tokens] = __float2half_rn(pair.y);
   }
 
-  const int words = dim / 8;
-  const auto* values = reinterpret_cast<const uint4*>(values_of(block.data, dim));
-  uint4* values_out = reinterpret_cast<uint4*>(room.values) + index * kBlockTokens * words;
-  for (int i = thread(); i < kLanes * words; i += kThreads)
-    values_out[i] = i < visible * words ? values[i] : uint4{};
+  const std::byte* values = block.data + values_offset(dim, Type);
+  __half* values_out = halves(room.values) + index * kBlockTokens * dim;
+  if constexpr (is_quantized(Type)) {
+    // The top code may lie a little past the largest float16.
+    for (int i = thread(); i < kLanes * dim; i += kThreads)
+      values_out[i] = __float2half_rn(
+          fmaxf(-65504, fminf(element(values, value_codes(Type, dim), i / dim, i % dim), 65504)));
+  } else {
+    for (int i = thread(); i < kLanes * dim / 8; i += kThreads)
+      reinterpret_cast<uint4*>(values_out)[i] =
+          i < visible * dim / 8 ? reinterpret_cast<const uint4*>(values)[i] : uint4{};
+  }
 }
 
 // The grid is [eight queries][KV head], with a warp for each query and a lane for each key of a block.
@@ -118,9 +126,12 @@ void for_each_span(Queue& queue, Blas& blas, const Queries& queries, BlockLists 
   const QueryRows rows(queries);
   launch(queue, {.x = rows.count, .y = heads.query_heads, .threads = threads_for(heads.dim / 2)},
          place_queries, rows, room);
+  const auto gather_blocks = blocks.type == DType::kInt8   ? gather<DType::kInt8>
+                             : blocks.type == DType::kInt4 ? gather<DType::kInt4>
+                                                           : gather<DType::kF16>;
   for (std::int64_t first = 0; first < blocks.cols; first += GatherScratch::kBlocks) {
     const std::int64_t entries = std::min(GatherScratch::kBlocks, blocks.cols - first);
-    launch(queue, {entries, heads.kv_heads}, gather, rows,
+    launch(queue, {entries, heads.kv_heads}, gather_blocks, rows,
            send_lists(queue, blocks.slice_cols(first, entries)), room);
     blas.multiply({heads.kv_heads, rows.count * heads.group(), heads.dim, entries * kBlockTokens},
                   room.queries, room.keys, room.logits);

@@ -30,6 +30,7 @@ __device__ __forceinline__ void accumulate(PerHead& sums, const PerHead factors,
 }
 
 // A thread for each key. One that the row does not see gets minus infinity.
+template <DType Type>
 __device__ __forceinline__ void find_logits(const QueryRows& queries, int row, const BlockRef& block,
                                             int visible, TileShared& tile) {
   const bool seen =
@@ -38,7 +39,7 @@ __device__ __forceinline__ void find_logits(const QueryRows& queries, int row, c
 #pragma unroll
   for (int h = 0; h < kHeads; ++h) logits.of[h] = seen ? 0 : -INFINITY;
   if (seen) {
-    const TurnedKeys keys(queries, block, queries.position(row) / kPageTokens);
+    const TurnedKeys<Type> keys(queries, block, queries.position(row) / kPageTokens);
     const int half = queries.dim / 2;
 #pragma unroll 8
     for (int i = 0; i < half; ++i) {
@@ -68,6 +69,7 @@ __device__ __forceinline__ float2 weigh(TileShared& tile) {
 }
 
 // A thread for each two neighbouring channels and each slice of the tokens. Returns the number of slices.
+template <DType Type>
 __device__ __forceinline__ int sum_values(int dim, TileShared& tile) {
   const int words = dim / 2;
   const int slices = kThreads / words;
@@ -77,15 +79,27 @@ __device__ __forceinline__ int sum_values(int dim, TileShared& tile) {
   PerHead low{};
   PerHead high{};
   for (int b = 0; b < kWarps; ++b) {
-    const auto* values = reinterpret_cast<const unsigned*>(tile.values[b]);
-    in_batches<8>(
-        slice, tile.visible[b], slices, [&](int token) { return values[token * words + word]; },
-        [&](int token, unsigned bits) {
-          const float2 value = from_halves(bits);
-          const PerHead weights = tile.weights[b * kLanes + token];
-          accumulate(low, weights, value.x);
-          accumulate(high, weights, value.y);
-        });
+    const std::byte* values = tile.values[b];
+    const auto use = [&](int token, float2 value) {
+      const PerHead weights = tile.weights[b * kLanes + token];
+      accumulate(low, weights, value.x);
+      accumulate(high, weights, value.y);
+    };
+    if constexpr (is_quantized(Type)) {
+      const CodeLayout layout = value_codes(Type, dim);
+      in_batches<2>(
+          slice, tile.visible[b], slices,
+          [&](int token) {
+            return make_float2(element(values, layout, token, 2 * word),
+                               element(values, layout, token, 2 * word + 1));
+          },
+          use);
+    } else {
+      in_batches<8>(
+          slice, tile.visible[b], slices,
+          [&](int token) { return reinterpret_cast<const unsigned*>(values)[token * words + word]; },
+          [&](int token, unsigned bits) { use(token, from_halves(bits)); });
+    }
   }
   tile.sums[slice * dim + 2 * word] = low;
   tile.sums[slice * dim + 2 * word + 1] = high;
@@ -94,6 +108,7 @@ __device__ __forceinline__ int sum_values(int dim, TileShared& tile) {
 
 // The grid is [tile][KV head][row and part of the group]. A T4 has shared memory for two blocks at most,
 // and without that bound CUDA 12 spills registers to make room for four.
+template <DType Type>
 __global__ void __launch_bounds__(kThreads, 2)
     attend_tile(QueryRows queries, const BlockRef* lists, int entries, TileResults results) {
   auto& tile = shared<TileShared>();
@@ -108,7 +123,7 @@ __global__ void __launch_bounds__(kThreads, 2)
   const BlockRef block = entry < entries ? lists[kv_head * entries + entry] : BlockRef{};
   const int visible = entry < entries ? visible_keys(block, position) : 0;
   if (lane() == 0) {
-    tile.values[warp()] = visible > 0 ? values_of(block.data, dim) : nullptr;
+    tile.values[warp()] = visible > 0 ? block.data + values_offset(dim, Type) : nullptr;
     tile.visible[warp()] = visible;
   }
   for (int i = lane(); i < dim / 2; i += kLanes) {
@@ -120,7 +135,7 @@ __global__ void __launch_bounds__(kThreads, 2)
   }
   __syncthreads();
 
-  find_logits(queries, row, block, visible, tile);
+  find_logits<Type>(queries, row, block, visible, tile);
   __syncthreads();
 
   const std::int64_t first =
@@ -134,7 +149,7 @@ __global__ void __launch_bounds__(kThreads, 2)
   }
   __syncthreads();
 
-  const int slices = sum_values(dim, tile);
+  const int slices = sum_values<Type>(dim, tile);
   __syncthreads();
 
   for (int i = thread(); i < heads * dim; i += kThreads) {
@@ -150,13 +165,16 @@ void CudaDevice::attend_split(const Queries& queries, BlockLists blocks, const P
   const HeadShape& heads = queries.heads;
   const std::int64_t listable = Queue::kListBytes / std::int64_t{sizeof(BlockRef)} / heads.kv_heads;
   const std::int64_t step = std::min(kSplitBlocks, listable / kTileBlocks * kTileBlocks);
+  const auto kernel = blocks.type == DType::kInt8   ? attend_tile<DType::kInt8>
+                      : blocks.type == DType::kInt4 ? attend_tile<DType::kInt4>
+                                                    : attend_tile<DType::kF16>;
   for (std::int64_t first = 0; first < blocks.cols; first += step) {
     const BlockLists span = blocks.slice_cols(first, std::min(step, blocks.cols - first));
     const std::int64_t tiles = ceil_div(span.cols, kTileBlocks);
     const auto results = scratch_as<TileResults>(tiles, queries.rows.rows, heads);
     launch<TileShared>(compute_, {tiles, heads.kv_heads, queries.rows.rows * ceil_div(heads.group(), kHeads)},
-                       attend_tile, QueryRows(queries), send_lists(compute_, span),
-                       static_cast<int>(span.cols), results);
+                       kernel, QueryRows(queries), send_lists(compute_, span), static_cast<int>(span.cols),
+                       results);
     merge(results, tiles, heads, state);
   }
 }

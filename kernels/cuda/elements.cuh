@@ -11,18 +11,15 @@ namespace longreach::kernels::cuda {
 __device__ __forceinline__ float load(DType type, const std::byte* array, std::int64_t index) {
   if (type == DType::kF32) return reinterpret_cast<const float*>(array)[index];
   if (type == DType::kF16) return __half2float(reinterpret_cast<const __half*>(array)[index]);
-  if (type == DType::kInt8) return reinterpret_cast<const std::int8_t*>(array)[index];
   return __uint_as_float(unsigned{reinterpret_cast<const std::uint16_t*>(array)[index]} << 16);
 }
 
-// Rounds to the nearest, ties to even. For int8, `value` must be within its range.
+// Rounds to the nearest, ties to even.
 __device__ __forceinline__ void store(DType type, std::byte* array, std::int64_t index, float value) {
   if (type == DType::kF32) {
     reinterpret_cast<float*>(array)[index] = value;
   } else if (type == DType::kF16) {
     reinterpret_cast<__half*>(array)[index] = __float2half_rn(value);
-  } else if (type == DType::kInt8) {
-    reinterpret_cast<std::int8_t*>(array)[index] = static_cast<std::int8_t>(__float2int_rn(value));
   } else {
     // The card's own NaN has every bit set, and would be rounded to zero.
     const unsigned bits = magnitude_bits(value) > 0x7F800000U ? 0x7FC00000U : __float_as_uint(value);
@@ -46,7 +43,6 @@ __device__ __forceinline__ unsigned to_halves(float low, float high) {
 // The bits of elements 4 * quad to 4 * quad + 3, in one access.
 __device__ __forceinline__ uint4 load_quad(DType type, const std::byte* array, int quad) {
   if (type == DType::kF32) return reinterpret_cast<const uint4*>(array)[quad];
-  if (type == DType::kInt8) return {reinterpret_cast<const unsigned*>(array)[quad], 0, 0, 0};
   const uint2 bits = reinterpret_cast<const uint2*>(array)[quad];
   return {bits.x, bits.y, 0, 0};
 }
@@ -55,10 +51,6 @@ __device__ __forceinline__ float4 from_quad(DType type, uint4 bits) {
   if (type == DType::kF32) {
     return make_float4(__uint_as_float(bits.x), __uint_as_float(bits.y), __uint_as_float(bits.z),
                        __uint_as_float(bits.w));
-  }
-  if (type == DType::kInt8) {
-    return make_float4(static_cast<std::int8_t>(bits.x), static_cast<std::int8_t>(bits.x >> 8),
-                       static_cast<std::int8_t>(bits.x >> 16), static_cast<std::int8_t>(bits.x >> 24));
   }
   if (type == DType::kBF16) {
     return make_float4(__uint_as_float(bits.x << 16), __uint_as_float(bits.x & 0xFFFF0000U),
@@ -73,14 +65,44 @@ constexpr std::byte* row_of(const Weights& weights, std::int64_t output) {
   return weights.data + output * row_bytes(weights);
 }
 
-// Of int8 weights only.
-__device__ __forceinline__ float* scales_of(const Weights& weights) {
-  return reinterpret_cast<float*>(row_of(weights, weights.outputs));
+// Of quantised weights: a step and a zero for each group of a row.
+__device__ __forceinline__ const unsigned* grids_of(const Weights& weights, std::int64_t output) {
+  return reinterpret_cast<const unsigned*>(row_of(weights, weights.outputs) +
+                                           output * row_grid_bytes(weights));
 }
 
-// What an element of a row is worth.
-__device__ __forceinline__ float scale_of(const Weights& weights, std::int64_t output) {
-  return weights.type == DType::kInt8 ? scales_of(weights)[output] : 1;
+// Four codes from the lowest bits on, less `zero`. Putting a code into the fraction of 2^15 is much faster
+// than converting it, and leaves room for the fraction of the zero.
+__device__ __forceinline__ float4 from_codes(DType type, unsigned codes, float zero) {
+  const auto bits = static_cast<unsigned>(bits_of(type));
+  const auto code = [&](unsigned i) {
+    return __uint_as_float(0x47000000U | (codes >> (i * bits) & ((1U << bits) - 1)) << 8) - (32768 + zero);
+  };
+  return make_float4(code(0), code(1), code(2), code(3));
+}
+
+// Weights 4 * quad to 4 * quad + 3 of a row of any type, still mixed if they were.
+__device__ __forceinline__ float4 weight_quad(const Weights& weights, std::int64_t output, int quad) {
+  const std::byte* row = row_of(weights, output);
+  if (!is_quantized(weights.type)) return from_quad(weights.type, load_quad(weights.type, row, quad));
+  const float2 grid = from_halves(grids_of(weights, output)[quad / (kGroupInputs / 4)]);
+  const unsigned codes = weights.type == DType::kInt8 ? reinterpret_cast<const unsigned*>(row)[quad]
+                                                      : reinterpret_cast<const std::uint16_t*>(row)[quad];
+  const float4 w = from_codes(weights.type, codes, grid.y);
+  return make_float4(w.x * grid.x, w.y * grid.x, w.z * grid.x, w.w * grid.x);
+}
+
+// Mixes a group, of which each of 16 neighbouring lanes holds a quad. Every lane of the warp must call it.
+__device__ __forceinline__ float4 mix_quads(float4 q) {
+  float x[] = {(q.x + q.y) + (q.z + q.w), (q.x - q.y) + (q.z - q.w), (q.x + q.y) - (q.z + q.w),
+               (q.x - q.y) - (q.z - q.w)};
+#pragma unroll
+  for (int i = 0; i < 16; ++i) {
+    const int gap = 1 << i / 4;
+    const float other = __shfl_xor_sync(~0U, x[i % 4], gap);
+    x[i % 4] = (lane() & gap) == 0 ? other + x[i % 4] : other - x[i % 4];
+  }
+  return make_float4(x[0] / 8, x[1] / 8, x[2] / 8, x[3] / 8);
 }
 
 }  // namespace longreach::kernels::cuda

@@ -20,6 +20,9 @@ class CudaFootprint : public Base {
   // Prefill reads int8 weights only by way of a float16 copy, and prefill is most of a long context's time.
   DType fastest_weights() const final { return DType::kF16; }
 
+  // So are quantised blocks.
+  DType fastest_kv() const final { return DType::kF16; }
+
   // Allowances, not measurements. Both memories later lose more, to kernels that are loaded at their first
   // use.
   Overhead overhead() const final { return {kContextBytes + (256 << 20), 512 << 20, 512 << 20}; }
@@ -28,7 +31,7 @@ class CudaFootprint : public Base {
   std::int64_t allocated_bytes(std::int64_t size) const final { return round_up(size, 2 << 20); }
 
   std::int64_t packed_bytes(const Weights& weights) const final {
-    return weights.outputs * (row_bytes(weights) + (weights.type == DType::kInt8 ? 4 : 0));
+    return weights.outputs * (row_bytes(weights) + row_grid_bytes(weights));
   }
 
   // Operations run one after another, so they share one allocation.

@@ -57,31 +57,40 @@ struct QueryRows {
   int dim;
 };
 
+// Of the keys or the values of a block. The type of `layout` should be a constant.
+__device__ __forceinline__ float element(const std::byte* matrix, const CodeLayout& layout, int row,
+                                         int col) {
+  if (!is_quantized(layout.type))
+    return __half2float(reinterpret_cast<const __half*>(matrix)[row * static_cast<int>(layout.cols) + col]);
+  const int code =
+      static_cast<int>(matrix[layout.code_offset(row, col)]) >> layout.code_shift(row) & layout.top_code();
+  const int base = reinterpret_cast<const std::int16_t*>(matrix + layout.bases_offset())[row];
+  const int step = reinterpret_cast<const std::int16_t*>(matrix + layout.steps_offset())[row];
+  return static_cast<float>(base + code * step) *
+         *reinterpret_cast<const float*>(matrix + layout.unit_offset());
+}
+
 // The keys of a block, turned back so that they meet queries that were placed for a later page. So one
 // placing of a query serves all of its blocks.
+template <DType Type>
 class TurnedKeys {
  public:
   __device__ TurnedKeys(const QueryRows& queries, const BlockRef& block, std::int64_t page)
-      : keys_(reinterpret_cast<const __half*>(block.data)),
+      : keys_(block.data),
         turn_(queries.rope.by_page.row(queries.fold >= 0 ? 0 : page - block.index / kPageBlocks)),
         half_(queries.dim / 2) {}
 
   __device__ float2 pair(int token, int i) const {
-    const float x = __half2float(keys_[i * kLanes + token]);
-    const float y = __half2float(keys_[(half_ + i) * kLanes + token]);
+    const float x = element(keys_, key_codes(Type, 2 * half_), i, token);
+    const float y = element(keys_, key_codes(Type, 2 * half_), half_ + i, token);
     return make_float2(fmaf(y, turn_[half_ + i], x * turn_[i]), fmaf(-x, turn_[half_ + i], y * turn_[i]));
   }
 
  private:
-  const __half* keys_;
+  const std::byte* keys_;
   const float* turn_;
   int half_;
 };
-
-template <class Byte>
-constexpr Byte* values_of(Byte* block, int dim) {
-  return block + block_bytes(dim) / 2;
-}
 
 // The block that holds token `offset` of a page, within one layer of it.
 template <class Byte>

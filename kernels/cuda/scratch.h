@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "kernels/arena.h"
+#include "kernels/weight_codes.h"
 
 // How the GPU's operations cut their scratch memory. It needs no CUDA, so a plan can count with the same
 // code. No size here depends on free memory, and none falls as an operand grows.
@@ -13,10 +14,17 @@ namespace longreach::kernels::cuda {
 inline constexpr std::int64_t kFewRows = 4;
 
 // Weights lie row by row. Rows are padded with zeros, so that each starts where the tensor cores can read it.
-// With int8, a float32 scale for each output follows the last row.
+// Quantised ones are padded to whole groups, in int4 with the earlier of two inputs in the lower half of a
+// byte. After their last row come a step and a zero in float16, as [output][group].
 constexpr std::int64_t padded(std::int64_t count) { return round_up(count, 16); }
+constexpr std::int64_t padded_inputs(const Weights& weights) {
+  return is_quantized(weights.type) ? round_up(weights.inputs, kGroupInputs) : padded(weights.inputs);
+}
 constexpr std::int64_t row_bytes(const Weights& weights) {
-  return padded(weights.inputs) * size_of(weights.type);
+  return padded_inputs(weights) * bits_of(weights.type) / 8;
+}
+constexpr std::int64_t row_grid_bytes(const Weights& weights) {
+  return is_quantized(weights.type) ? group_count(weights) * 4 : 0;
 }
 
 // Stored rows on their way from the host. One row of the widest model fits.
@@ -29,12 +37,14 @@ struct ProductScratch {
   static constexpr std::int64_t kExpandedBytes = 64 << 20;
 
   ProductScratch(std::int64_t rows, std::int64_t inputs, std::int64_t outputs, Arena& arena)
-      : in(arena.take(rows * padded(inputs) * 4)),
+      : in(arena.matrix(rows, round_up(inputs, kGroupInputs)).data),
+        halves(arena.matrix<Half>(rows, round_up(inputs, kGroupInputs)).data),
         row_scales(arena.matrix(1, rows).data),
         out(arena.matrix(rows, std::min(kTileOutputs, padded(outputs)))),
-        expanded(arena.take(std::min(kExpandedBytes, out.cols * padded(inputs) * 2))) {}
+        expanded(arena.take(std::min(kExpandedBytes, out.cols * round_up(inputs, kGroupInputs) * 2))) {}
 
-  std::byte* in;  // In float16 or float32, padded as the weights are.
+  float* in;     // Padded and mixed as the weights are.
+  Half* halves;  // The same, each row over its scale.
   float* row_scales;
   Matrix out;
   std::byte* expanded;  // Weights of a type that cuBLAS is not given, in float16.

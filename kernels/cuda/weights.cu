@@ -1,54 +1,72 @@
+#include <thread>
+#include <vector>
+
 #include "kernels/cuda/device.h"
 #include "kernels/cuda/elements.cuh"
+#include "kernels/thread_pool.h"
 
 namespace longreach::kernels::cuda {
 namespace {
 
-// A block for each row. int8 is rounded just as the reference rounds it.
 __global__ void __launch_bounds__(kThreads) pack_rows(StoredRows rows, Weights weights) {
-  const std::byte* from = rows.data + grid_row() * weights.inputs * size_of(rows.type);
-  const std::int64_t output = rows.first + grid_row();
-  const bool quantizes = weights.type == DType::kInt8;
-  float scale = 1;
-  if (quantizes) {
-    unsigned largest = 0;
-    for (int c = thread(); c < weights.inputs; c += threads())
-      largest = Max()(largest, magnitude_bits(load(rows.type, from, c)));
-    scale = __uint_as_float(over_block(largest, Max(), shared<WarpResults<unsigned>>())) / 127;
-    if (thread() == 0) scales_of(weights)[output] = scale;
-  }
-  const bool divides = scale >= FLT_MIN && scale <= FLT_MAX;
-  for (int c = thread(); c < padded(weights.inputs); c += threads()) {
-    const float value = c < weights.inputs && divides ? load(rows.type, from, c) : 0;
-    store(weights.type, row_of(weights, output), c, quantizes && divides ? value / scale : value);
-  }
+  if (grid_col() >= padded_inputs(weights)) return;
+  const float value =
+      grid_col() < weights.inputs ? load(rows.type, rows.data, grid_row() * weights.inputs + grid_col()) : 0;
+  store(weights.type, row_of(weights, rows.first + grid_row()), grid_col(), value);
 }
 
+// A thread for each quad.
 __global__ void __launch_bounds__(kThreads) look_up(Weights table, const std::int32_t* tokens, Matrix out) {
-  if (grid_col() >= out.cols) return;
-  const std::int32_t token = tokens[grid_row()];
-  out.row(grid_row())[grid_col()] =
-      load(table.type, row_of(table, token), grid_col()) * scale_of(table, token);
+  const int first = 4 * grid_col();
+  float4 w = first < padded_inputs(table) ? weight_quad(table, tokens[grid_row()], grid_col()) : float4{};
+  if (table.mixed) w = mix_quads(w);
+  float* row = out.row(grid_row());
+  if (first < out.cols) row[first] = w.x;
+  if (first + 1 < out.cols) row[first + 1] = w.y;
+  if (first + 2 < out.cols) row[first + 2] = w.z;
+  if (first + 3 < out.cols) row[first + 3] = w.w;
+}
+
+// On the host, so that every device gets the very same codes.
+void pack_quantized(Device& device, const StoredRows& rows, const Weights& weights) {
+  const std::int64_t groups = group_count(weights);
+  const std::int64_t bits = bits_of(weights.type);
+  std::vector<std::uint8_t> codes(rows.count * row_bytes(weights));
+  std::vector<std::array<Half, 2>> grids(rows.count * groups);
+  // A thread takes longer to start than to quantise fewer groups than this.
+  const std::int64_t threads =
+      std::min<std::int64_t>(std::ssize(grids) / 2048, std::thread::hardware_concurrency());
+  ThreadPool(static_cast<int>(threads)).for_each(rows.count, [&](std::int64_t row, int /*thread*/) {
+    for (std::int64_t group = 0; group < groups; ++group) {
+      const CodedGroup coded = quantize(rows, row, group, weights);
+      grids[row * groups + group] = {coded.step, coded.zero};
+      std::uint8_t* to = &codes[(row * groups + group) * kGroupInputs * bits / 8];
+      for (std::int64_t i = 0; i < kGroupInputs; ++i) to[i * bits / 8] |= coded.codes[i] << (i * bits % 8);
+    }
+  });
+  copy_now(device, row_of(weights, rows.first), codes.data(), codes.size());
+  copy_now(device, row_of(weights, weights.outputs) + rows.first * row_grid_bytes(weights), grids.data(),
+           rows.count * row_grid_bytes(weights));
 }
 
 }  // namespace
 
 void CudaDevice::pack(const StoredRows& rows, const Weights& weights) {
+  if (is_quantized(weights.type)) return pack_quantized(*this, rows, weights);
   const std::int64_t stored_bytes = weights.inputs * size_of(rows.type);
   const std::int64_t step = std::max<std::int64_t>(1, kPackBytes / stored_bytes);
   std::byte* staged = scratch(step * stored_bytes);
   for (std::int64_t row = 0; row < rows.count; row += step) {
     const StoredRows part{rows.type, rows.first + row, std::min(step, rows.count - row), staged};
     copy_now(*this, staged, rows.data + row * stored_bytes, part.count * stored_bytes);
-    launch<WarpResults<unsigned>>(compute_, {.x = part.count, .threads = threads_for(weights.inputs)},
-                                  pack_rows, part, weights);
+    launch(compute_, over_elements(part.count, padded_inputs(weights)), pack_rows, part, weights);
   }
 }
 
 void CudaDevice::embed(const Weights& table, std::span<const std::int32_t> tokens, Matrix out) {
   const std::span<std::int32_t> list = compute_.list<std::int32_t>(std::ssize(tokens));
   std::ranges::copy(tokens, list.begin());
-  launch(compute_, over_elements(out.rows, out.cols), look_up, table, list.data(), out);
+  launch(compute_, over_elements(out.rows, padded_inputs(table) / 4), look_up, table, list.data(), out);
 }
 
 }  // namespace longreach::kernels::cuda

@@ -8,41 +8,34 @@
 namespace longreach::kernels::reference {
 namespace {
 
+// Of the keys or the values of a block, in any type.
+float element(const std::byte* matrix, const CodeLayout& layout, std::int64_t row, std::int64_t col) {
+  if (!is_quantized(layout.type)) return load_element(layout.type, matrix, row * layout.cols + col);
+  const int code = std::to_integer<int>(matrix[layout.code_offset(row, col)]) >> layout.code_shift(row) &
+                   layout.top_code();
+  const int base = reinterpret_cast<const std::int16_t*>(matrix + layout.bases_offset())[row];
+  const int step = reinterpret_cast<const std::int16_t*>(matrix + layout.steps_offset())[row];
+  return static_cast<float>(base + code * step) * load_element(DType::kF32, matrix + layout.unit_offset(), 0);
+}
+
 // Calls visit(token, logit) for each key of `block` that the query may see.
 template <class Visit>
 void for_each_logit(const Queries& queries, std::int64_t row, std::int64_t head, const BlockRef& block,
-                    const Visit& visit) {
+                    DType type, const Visit& visit) {
   const std::int64_t dim = queries.heads.dim;
   HeadVector query;
   place_query(queries, row, head, block.index / kPageBlocks, query.data());
-  const MatrixView<const Half> keys = block_keys(block.data, dim);
   const std::int64_t position = queries.position(row);
   const std::int64_t end = visible_keys(block, position);
   for (std::int64_t token = passed_keys(queries, block, position); token < end; ++token) {
     float logit = 0;
-    for (std::int64_t c = 0; c < dim; ++c) logit += query[c] * from_half(keys.row(c)[token]);
+    for (std::int64_t c = 0; c < dim; ++c)
+      logit += query[c] * element(block.data, key_codes(type, dim), c, token);
     visit(token, logit);
   }
 }
 
 }  // namespace
-
-void ReferenceDevice::store_kv(ConstMatrix keys, ConstMatrix values, const HeadShape& heads, const Rope& rope,
-                               std::int64_t offset, std::byte* blocks) {
-  const std::int64_t dim = heads.dim;
-  for (std::int64_t head = 0; head < heads.kv_heads; ++head) {
-    for (std::int64_t row = 0; row < keys.rows; ++row) {
-      HeadVector key;
-      rotate(keys.row(row) + head * dim, rope.by_token.row(offset + row), dim, key.data());
-      std::byte* block = block_of(blocks, head, offset + row, dim);
-      const std::int64_t token = (offset + row) % kBlockTokens;
-      for (std::int64_t c = 0; c < dim; ++c) {
-        block_keys(block, dim).row(c)[token] = to_half(key[c]);
-        block_values(block, dim).row(token)[c] = to_half(values.row(row)[head * dim + c]);
-      }
-    }
-  }
-}
 
 void ReferenceDevice::reset(const PartialAttention& state) {
   for (std::int64_t row = 0; row < state.values.rows; ++row) {
@@ -61,12 +54,13 @@ void ReferenceDevice::attend(const Queries& queries, BlockLists blocks, const Pa
     float& peak = state.peak.row(row)[head];
     float& total = state.total.row(row)[head];
     for (const BlockRef& block : std::span(blocks.row(head / heads.group()), blocks.cols)) {
-      for_each_logit(queries, row, head, block, [&](std::int64_t token, float logit) {
+      for_each_logit(queries, row, head, block, blocks.type, [&](std::int64_t token, float logit) {
         const float new_peak = std::max(peak, logit);
         const float decay = std::exp(peak - new_peak);
         const float weight = std::exp(logit - new_peak);
-        const Half* value = block_values(block.data, heads.dim).row(token);
-        for (std::int64_t c = 0; c < heads.dim; ++c) sum[c] = sum[c] * decay + weight * from_half(value[c]);
+        const std::byte* values = block.data + values_offset(heads.dim, blocks.type);
+        for (std::int64_t c = 0; c < heads.dim; ++c)
+          sum[c] = sum[c] * decay + weight * element(values, value_codes(blocks.type, heads.dim), token, c);
         total = total * decay + weight;
         peak = new_peak;
       });
@@ -95,7 +89,7 @@ void ReferenceDevice::measure_heat(const Queries& queries, BlockLists blocks, co
     for (std::int64_t row = 0; row < queries.rows.rows; ++row) {
       for (std::int64_t head = kv_head * group; head < (kv_head + 1) * group; ++head) {
         float share = 0;
-        for_each_logit(queries, row, head, blocks.row(kv_head)[entry],
+        for_each_logit(queries, row, head, blocks.row(kv_head)[entry], blocks.type,
                        [&](std::int64_t /*token*/, float logit) {
                          share += std::exp(logit - state.peak.row(row)[head]) / state.total.row(row)[head];
                        });

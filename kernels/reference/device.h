@@ -36,6 +36,7 @@ class ReferenceDevice : public Device {
   void store_kv(ConstMatrix keys, ConstMatrix values, const HeadShape& heads, const Rope& rope,
                 std::int64_t offset, std::byte* blocks) override;
   void sketch(const std::byte* blocks, const HeadShape& heads, std::byte* sketches) override;
+  void quantize_blocks(const std::byte* blocks, const HeadShape& heads, DType type, std::byte* out) final;
   void find_not_finite(std::span<const Half> values, std::int32_t* found) final;
 
   void score_blocks(const Queries& queries, const SketchRun& sketches, Matrix scores) override;

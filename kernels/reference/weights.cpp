@@ -1,5 +1,5 @@
 #include <algorithm>
-#include <cmath>
+#include <cstring>
 #include <numeric>
 #include <vector>
 
@@ -9,44 +9,72 @@
 namespace longreach::kernels::reference {
 namespace {
 
-// Calls body(type) with a constant, so that the choice of type stays out of its loops.
-template <class Body>
-void with_type(DType type, const Body& body) {
-  switch (type) {
-    case DType::kF32:
-      return body(std::integral_constant<DType, DType::kF32>());
-    case DType::kF16:
-      return body(std::integral_constant<DType, DType::kF16>());
-    case DType::kBF16:
-      return body(std::integral_constant<DType, DType::kBF16>());
-    case DType::kInt8:
-      return body(std::integral_constant<DType, DType::kInt8>());
-  }
-}
+// The groups of one output of quantised weights.
+class CodedRow {
+ public:
+  CodedRow(const WeightLayout& layout, std::int64_t output)
+      : type_(layout.weights.type),
+        width_(layout.width),
+        panel_(layout.panel(output / width_)),
+        lane_(output % width_) {}
 
-// Rounds a row to whole numbers within +-127, and returns what one of them is worth.
-float quantize(std::span<float> row) {
-  // The bits of magnitudes order as the magnitudes do, with infinity and NaN on top.
-  std::int32_t largest = 0;
-  for (const float x : row) largest = std::max(largest, std::bit_cast<std::int32_t>(x) & 0x7FFFFFFF);
-  const float scale = std::bit_cast<float>(largest) / 127;
-  if (!std::isnormal(scale)) {
-    std::ranges::fill(row, 0.0F);
-    return scale;
+  void put(std::int64_t group, const CodedGroup& coded) const {
+    const auto quads = std::bit_cast<Quads>(coded.codes);
+    for (std::int64_t i = 0; i < words(); ++i) {
+      const std::uint32_t bits = type_ == DType::kInt8 ? quads[i] : quads[2 * i] | quads[2 * i + 1] << 4;
+      std::memcpy(word(group, i), &bits, sizeof bits);
+    }
+    std::memcpy(step(group), &coded.step, sizeof(Half));
+    if (type_ == DType::kInt4) std::memcpy(zero(group), &coded.zero, sizeof(Half));
   }
-  constexpr float kRounder = 0x1.8p23F;
-  for (float& x : row) x = x / scale + kRounder - kRounder;
-  return scale;
-}
+
+  CodedGroup get(std::int64_t group) const {
+    Quads quads;
+    for (std::int64_t i = 0; i < std::ssize(quads); ++i) {
+      std::memcpy(&quads[i], word(group, type_ == DType::kInt8 ? i : i / 2), sizeof quads[i]);
+      if (type_ == DType::kInt4) quads[i] = quads[i] >> (i % 2 * 4) & 0x0F0F0F0F;
+    }
+    CodedGroup coded{.codes = std::bit_cast<decltype(coded.codes)>(quads), .zero = to_half(kInt8Zero)};
+    std::memcpy(&coded.step, step(group), sizeof(Half));
+    if (type_ == DType::kInt4) std::memcpy(&coded.zero, zero(group), sizeof(Half));
+    return coded;
+  }
+
+ private:
+  using Quads = std::array<std::uint32_t, kGroupInputs / 4>;
+
+  std::int64_t words() const { return WeightLayout::code_bytes(type_) / 4; }
+  std::byte* start(std::int64_t group) const {
+    return panel_ + group * width_ * WeightLayout::group_bytes(type_);
+  }
+  std::byte* word(std::int64_t group, std::int64_t i) const {
+    return start(group) + (i * width_ + lane_) * 4;
+  }
+  std::byte* step(std::int64_t group) const { return start(group) + words() * width_ * 4 + lane_ * 2; }
+  std::byte* zero(std::int64_t group) const { return step(group) + width_ * 2; }
+
+  DType type_;
+  std::int64_t width_;
+  std::byte* panel_;
+  std::int64_t lane_;
+};
 
 void unpack_row(const WeightLayout& layout, std::int64_t output, float* row) {
   const Weights& weights = layout.weights;
-  const float scale = weights.type == DType::kInt8 ? layout.scales()[output] : 1;
-  with_type(weights.type, [&](auto type) {
-    layout.for_each_input(output, [&](std::int64_t input, std::int64_t element) {
-      if (input < weights.inputs) row[input] = load_element(type, weights.data, element) * scale;
+  if (!is_quantized(weights.type)) {
+    return with_float_type(weights.type, [&](auto type) {
+      layout.for_each_input(output, [&](std::int64_t input, std::int64_t element) {
+        if (input < weights.inputs) row[input] = load_element(type, weights.data, element);
+      });
     });
-  });
+  }
+  for (std::int64_t first = 0; first < weights.inputs; first += kGroupInputs) {
+    const CodedGroup coded = CodedRow(layout, output).get(first / kGroupInputs);
+    std::array<float, kGroupInputs> values;
+    for (std::int64_t i = 0; i < kGroupInputs; ++i) values[i] = coded.weight(i);
+    if (weights.mixed) mix(values);
+    std::copy_n(values.begin(), std::min(kGroupInputs, weights.inputs - first), row + first);
+  }
 }
 
 }  // namespace
@@ -56,12 +84,17 @@ void ReferenceDevice::pack(const StoredRows& rows, const Weights& weights) {
   pool_.for_ranges(rows.count, packed.width, [&](std::int64_t begin, std::int64_t end, int /*thread*/) {
     std::vector<float> row(packed.padded_inputs());
     for (std::int64_t r = begin; r < end; ++r) {
-      with_type(rows.type, [&](auto type) {
+      if (is_quantized(weights.type)) {
+        const CodedRow coded(packed, rows.first + r);
+        for (std::int64_t group = 0; group < group_count(weights); ++group)
+          coded.put(group, quantize(rows, r, group, weights));
+        continue;
+      }
+      with_float_type(rows.type, [&](auto type) {
         for (std::int64_t c = 0; c < weights.inputs; ++c)
           row[c] = load_element(type, rows.data, r * weights.inputs + c);
       });
-      if (weights.type == DType::kInt8) packed.scales()[rows.first + r] = quantize(row);
-      with_type(weights.type, [&](auto type) {
+      with_float_type(weights.type, [&](auto type) {
         packed.for_each_input(rows.first + r, [to = weights.data, from = row.data(), type](
                                                   std::int64_t input, std::int64_t element) {
           store_element(type, to, element, from[input]);

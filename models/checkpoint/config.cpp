@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "models/checkpoint/family.h"
+#include "models/checkpoint/quantization.h"
 
 namespace longreach::models {
 namespace {
@@ -64,16 +65,11 @@ DecoderConfig read_config(const std::filesystem::path& config,
                           const std::optional<std::filesystem::path>& generation_config) {
   const ConfigKeys keys(config);
   const Family& family = find_family(keys);
-  // MLX writes the second spelling.
-  for (const char* key : {"quantization_config", "quantization"}) {
-    if (keys.has(key)) {
-      keys.refuse(key, "quantised checkpoints are not supported.\nUse the original bf16, f16 or f32 model.");
-    }
-  }
   if (!keys.flag("is_causal", true)) keys.refuse("is_causal", "only causal attention is supported");
 
   DecoderConfig decoder = family.read(keys);
   decoder.stored_type = read_stored_type(keys);
+  decoder.quantization = read_quantization(keys);
 
   std::vector<Token> stops;
   add_stop_tokens(keys, decoder.vocabulary, stops);

@@ -38,6 +38,19 @@ struct SamplingDefaults {
   std::int64_t top_k = 0;  // 0 is no limit.
 };
 
+// How an AWQ or GPTQ checkpoint holds the matrices of its layers.
+struct Quantization {
+  enum class Method { kAwq, kGptq };
+
+  Method method = Method::kAwq;
+  int bits = 4;
+  std::optional<std::int64_t> group_size;  // Of inputs. By default, a whole row.
+  int zero_offset = 0;                     // What is added to each stored zero.
+  bool scattered = false;                  // Whether a table says which inputs make up each group.
+  // Whether int4 weights can hold the very same codes.
+  bool fits_int4 = false;
+};
+
 // All that the decoder needs to know of a model, whatever its family.
 struct DecoderConfig {
   std::int64_t vocabulary = 0;
@@ -52,6 +65,7 @@ struct DecoderConfig {
   std::string head_tensor;  // Equals embedding_tensor when the two are tied.
   std::vector<Token> stop_tokens;
   SamplingDefaults sampling;
+  std::optional<Quantization> quantization;
 };
 
 // Reads config.json and, if there is one, generation_config.json. Throws ModelError for a family, or a

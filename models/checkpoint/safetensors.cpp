@@ -137,15 +137,13 @@ std::vector<TensorFiles::Entry> TensorFiles::open_shard(const std::filesystem::p
                  .shape = *shape,
                  .shard = shards_.size() - 1,
                  .offset = data_start + range->front(),
-                 .bytes = range->back() - range->front()}};
-    if (const auto type = parse_type(dtype->get_ref<const std::string&>())) {
-      entry.info.type = *type;
-      if (!shape_fits_bytes(entry.info)) {
-        throw_damaged(path, fmt::format("gives {} a shape that does not match its {} bytes", printable(name),
-                                        entry.info.bytes));
-      }
-    } else {
-      entry.unsupported_type = dtype->get<std::string>();
+                 .bytes = range->back() - range->front()},
+                dtype->get<std::string>()};
+    const auto type = parse_type(entry.type);
+    entry.info.type = type.value_or(kernels::DType::kF32);
+    if ((type || entry.type == "I32") && !shape_fits_bytes(entry.info)) {
+      throw_damaged(path, fmt::format("gives {} a shape that does not match its {} bytes", printable(name),
+                                      entry.info.bytes));
     }
     entries.push_back(std::move(entry));
   }
@@ -174,15 +172,25 @@ std::vector<std::string> TensorFiles::names() const {
 }
 
 const TensorInfo& TensorFiles::require(std::string_view name, std::span<const std::int64_t> shape) const {
+  return require(name, shape, false);
+}
+
+const TensorInfo& TensorFiles::require_int32(std::string_view name,
+                                             std::span<const std::int64_t> shape) const {
+  return require(name, shape, true);
+}
+
+const TensorInfo& TensorFiles::require(std::string_view name, std::span<const std::int64_t> shape,
+                                       bool int32) const {
   const auto found = tensors_.find(name);
   if (found == tensors_.end()) {
     throw ModelError(fmt::format("{}: expected [{}], but the checkpoint has no such tensor", name,
                                  fmt::join(shape, ", ")));
   }
-  const auto& [tensor, unsupported_type] = found->second;
-  if (!unsupported_type.empty()) {
-    throw ModelError(fmt::format("{}: expected BF16, F16 or F32, found {}.\nUse the unquantised model.", name,
-                                 printable(unsupported_type)));
+  const auto& [tensor, type] = found->second;
+  if (int32 ? type != "I32" : !parse_type(type)) {
+    throw ModelError(fmt::format("{}: expected {}, found {}.\nUse the unquantised model.", name,
+                                 int32 ? "I32" : "BF16, F16 or F32", printable(type)));
   }
   if (!std::ranges::equal(tensor.shape, shape)) {
     throw ModelError(fmt::format("{}: expected [{}], found [{}]", name, fmt::join(shape, ", "),

@@ -38,6 +38,8 @@ class TensorFiles {
 
   // Throws ModelError unless the tensor is there, has this shape, and is bf16, f16 or f32.
   const TensorInfo& require(std::string_view name, std::span<const std::int64_t> shape) const;
+  // The same for int32, whose `type` means nothing.
+  const TensorInfo& require_int32(std::string_view name, std::span<const std::int64_t> shape) const;
 
   // Copies a stretch of a tensor's bytes; std::out_of_range if it has no such stretch. The files are never
   // mapped, since mapped pages count against the RAM cap.
@@ -46,10 +48,12 @@ class TensorFiles {
  private:
   struct Entry {
     TensorInfo info;
-    // Such a tensor is refused only when it is required: checkpoints carry integer buffers that nothing uses.
-    std::string unsupported_type;
+    // As the file spells it. Any is accepted until it is required: checkpoints carry buffers that nothing
+    // uses.
+    std::string type;
   };
 
+  const TensorInfo& require(std::string_view name, std::span<const std::int64_t> shape, bool int32) const;
   void add_shards(ModelFiles& files, const DownloadProgress& progress);
   std::vector<Entry> open_shard(const std::filesystem::path& path);
 

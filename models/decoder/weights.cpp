@@ -7,6 +7,8 @@
 #include <set>
 
 #include "kernels/half.h"
+#include "kernels/weight_codes.h"
+#include "models/checkpoint/packed_matrix.h"
 #include "models/error.h"
 
 namespace longreach::models {
@@ -14,28 +16,37 @@ namespace {
 
 using kernels::DType;
 
-// Rows of a tensor of the checkpoint, and where they go: into a vector, such as a norm's gain, which counts
-// as one row, or into some rows of a matrix.
-struct Part {
+constexpr std::int64_t kRowBufferBytes = 4 << 20;
+
+// A matrix of the checkpoint, in either form, or a vector, which counts as one row.
+struct Source {
+  std::string name;
+  std::int64_t cols = 0;
   const TensorInfo* tensor = nullptr;
+  std::optional<PackedMatrix> packed;
+
+  DType type() const { return packed ? DType::kF32 : tensor->type; }
+  std::int64_t row_bytes() const { return cols * size_of(type()); }
+  std::int64_t stored_row_bytes() const { return packed ? packed->stored_row_bytes() : row_bytes(); }
+};
+
+// Rows of a source, and where they go: into a vector, such as a norm's gain, or into some rows of a matrix.
+struct Part {
+  Source source;
   float* vector = nullptr;
   kernels::Weights matrix;
   std::int64_t first_row = 0;
   std::int64_t rows = 1;
   std::int64_t first_stored_row = 0;
-
-  std::int64_t row_bytes() const {
-    return tensor->bytes / (tensor->shape.size() == 1 ? 1 : tensor->shape[0]);
-  }
 };
 
 // Sorts rows that are grouped by KV head into all the queries, then the keys, then the values.
-void add_ungrouped(const TensorInfo& tensor, const kernels::HeadShape& heads, const kernels::Weights& matrix,
+void add_ungrouped(const Source& source, const kernels::HeadShape& heads, const kernels::Weights& matrix,
                    std::vector<Part>& parts) {
   std::int64_t stored_row = 0;
   for (std::int64_t head = 0; head < heads.kv_heads; ++head) {
     const auto take = [&](std::int64_t section, std::int64_t rows) {
-      parts.push_back({&tensor, nullptr, matrix, section + head * rows, rows, stored_row});
+      parts.push_back({source, nullptr, matrix, section + head * rows, rows, stored_row});
       stored_row += rows;
     };
     take(0, heads.group() * heads.dim);
@@ -46,19 +57,30 @@ void add_ungrouped(const TensorInfo& tensor, const kernels::HeadShape& heads, co
 
 std::vector<Part> list_parts(const DecoderConfig& config, const TensorFiles& tensors,
                              const DecoderWeights& weights) {
-  using Sources = std::initializer_list<std::pair<std::string_view, std::int64_t>>;
+  using Sources = std::initializer_list<std::pair<std::string, std::int64_t>>;
   std::vector<Part> parts;
   const auto join = [&](float* vector, Sources sources) {
     for (const auto& [name, size] : sources) {
-      parts.push_back({&tensors.require(name, std::vector{size}), vector});
+      parts.push_back({{name, size, &tensors.require(name, std::vector{size})}, vector});
       if (vector != nullptr) vector += size;
     }
+  };
+  const auto find_matrix = [&](const std::string& name, std::int64_t outputs, std::int64_t inputs) {
+    Source source{name, inputs};
+    const bool in_layer = name != config.embedding_tensor && name != config.head_tensor;
+    if (config.quantization &&
+        ((in_layer && config.quantization->fits_int4) || PackedMatrix::holds(tensors, name))) {
+      source.packed.emplace(tensors, *config.quantization, name, outputs, inputs);
+    } else {
+      source.tensor = &tensors.require(name, std::vector{outputs, inputs});
+    }
+    return source;
   };
   // Tensors that share an input are stacked, to be multiplied at once.
   const auto stack = [&](const kernels::Weights& matrix, std::int64_t inputs, Sources sources) {
     std::int64_t first_row = 0;
     for (const auto& [name, rows] : sources) {
-      parts.push_back({&tensors.require(name, std::vector{rows, inputs}), nullptr, matrix, first_row, rows});
+      parts.push_back({find_matrix(name, rows, inputs), nullptr, matrix, first_row, rows});
       first_row += rows;
     }
   };
@@ -73,9 +95,9 @@ std::vector<Part> list_parts(const DecoderConfig& config, const TensorFiles& ten
              {names.key, heads.kv_width()},
              {names.value, heads.kv_width()}});
     } else {
-      const std::vector shape{heads.query_width() + 2 * heads.kv_width(), config.width};
-      add_ungrouped(tensors.require(names.grouped_query_key_value, shape), heads, layer.query_key_value,
-                    parts);
+      add_ungrouped(find_matrix(names.grouped_query_key_value, heads.query_width() + 2 * heads.kv_width(),
+                                config.width),
+                    heads, layer.query_key_value, parts);
     }
     if (!names.query_bias.empty()) {
       join(layer.query_key_value_bias, {{names.query_bias, heads.query_width()},
@@ -98,23 +120,40 @@ std::vector<Part> list_parts(const DecoderConfig& config, const TensorFiles& ten
 }
 
 void load_vector(const Part& part, std::span<const std::byte> stored, kernels::Device& device) {
-  std::vector<float> values(part.tensor->shape[0]);
+  std::vector<float> values(part.source.cols);
   for (std::int64_t i = 0; i < std::ssize(values); ++i)
-    values[i] = kernels::load_element(part.tensor->type, stored.data(), i);
+    values[i] = kernels::load_element(part.source.type(), stored.data(), i);
   copy_now(device, part.vector, values.data(), values.size() * sizeof(float));
+}
+
+// GPTQ's tools give every matrix a bias, which is zeros if the model has none.
+bool is_zeros(const TensorFiles& tensors, const std::string& name, std::int64_t count) {
+  const TensorInfo& tensor = tensors.require(name, std::vector{count});
+  std::vector<std::byte> bytes(tensor.bytes);
+  tensors.read(tensor, 0, bytes);
+  return std::ranges::count(bytes, std::byte{}) == tensor.bytes;
 }
 
 }  // namespace
 
+std::int64_t load_buffer_bytes(const DecoderConfig& config) {
+  // Beside the rows are their grids, or their codes on the way to a GPU.
+  return 2 * kRowBufferBytes + (config.quantization ? PackedMatrix::kSlabBytes : 0);
+}
+
 DecoderWeights place_weights(const DecoderConfig& config, DType type, const kernels::Footprint& device,
                              kernels::Arena& arena) {
   const auto norm = [&] { return arena.matrix(1, config.width).data; };
-  const auto matrix = [&](std::int64_t outputs, std::int64_t inputs) {
-    kernels::Weights placed{type, outputs, inputs};
-    placed.data = arena.take(device.packed_bytes(placed));
-    return placed;
+  const auto place = [&](kernels::Weights weights) {
+    weights.data = arena.take(device.packed_bytes(weights));
+    return weights;
   };
-  DecoderWeights weights{.embedding = matrix(config.vocabulary, config.width)};
+  const bool keeps_codes = type == DType::kInt4 && config.quantization && config.quantization->fits_int4;
+  const auto matrix = [&](std::int64_t outputs, std::int64_t inputs) {
+    return place({type, outputs, inputs, nullptr, is_quantized(type) && !keeps_codes});
+  };
+  const kernels::Weights table = table_shape(config, type);
+  DecoderWeights weights{.embedding = place(table)};
   for (const LayerConfig& layer : config.layers) {
     const std::int64_t projected = layer.heads.query_width() + 2 * layer.heads.kv_width();
     const auto head_norm = [&] {
@@ -133,8 +172,7 @@ DecoderWeights place_weights(const DecoderConfig& config, DType type, const kern
     });
   }
   weights.final_norm = norm();
-  weights.head = config.head_tensor == config.embedding_tensor ? weights.embedding
-                                                               : matrix(config.vocabulary, config.width);
+  weights.head = config.head_tensor == config.embedding_tensor ? weights.embedding : place(table);
   return weights;
 }
 
@@ -143,18 +181,20 @@ DType check_tensors(const DecoderConfig& config, const TensorFiles& tensors) {
   std::optional<DType> common;
   const std::vector<Part> parts = list_parts(config, tensors, nowhere);
   std::set<std::string_view> used;
-  for (const Part& part : parts) used.insert(part.tensor->name);
+  for (const Part& part : parts) used.insert(part.source.name);
   for (const Part& part : parts) {
-    const TensorInfo& tensor = *part.tensor;
-    const std::string bias = tensor.name.substr(0, tensor.name.rfind('.')) + ".bias";
-    if (tensors.contains(bias) && !used.contains(bias)) {
+    const Source& source = part.source;
+    const std::string bias = source.name.substr(0, source.name.rfind('.')) + ".bias";
+    if (tensors.contains(bias) && !used.contains(bias) &&
+        !(source.packed && is_zeros(tensors, bias, source.packed->outputs()))) {
       throw ModelError(
           fmt::format("The checkpoint has {}, but its config.json describes a model without it.\n"
                       "Check that the two belong together.",
                       bias));
     }
-    if (tensor.shape.size() == 2)
-      common = common.value_or(tensor.type) == tensor.type ? tensor.type : DType::kF32;
+    if (source.tensor != nullptr && source.tensor->shape.size() == 1) continue;
+    const DType type = source.packed ? source.packed->scale_type() : source.type();
+    common = common.value_or(type) == type ? type : DType::kF32;
   }
   return *common;
 }
@@ -163,25 +203,37 @@ void load_weights(const DecoderConfig& config, const TensorFiles& tensors, const
                   kernels::Device& device, const std::function<void(const Loaded&)>& report) {
   const std::vector<Part> parts = list_parts(config, tensors, weights);
   std::int64_t total = 0;
-  for (const Part& part : parts) total += part.rows * part.row_bytes();
+  for (const Part& part : parts) total += part.rows * part.source.stored_row_bytes();
   std::int64_t done = 0;
-  std::vector<std::byte> buffer(kLoadBufferBytes);
+  std::vector<float> buffer;
+  std::vector<kernels::CodeGrid> grids;
   for (const Part& part : parts) {
-    const TensorInfo& tensor = *part.tensor;
-    const std::int64_t rows = part.rows;
-    const std::int64_t row_bytes = part.row_bytes();
-    const std::int64_t step = std::clamp<std::int64_t>(kLoadBufferBytes / row_bytes, 1, rows);
-    if (std::ssize(buffer) < step * row_bytes) buffer.resize(step * row_bytes);
-    for (std::int64_t row = 0; row < rows; row += step) {
-      const std::int64_t count = std::min(step, rows - row);
-      const std::span<std::byte> stored = std::span(buffer).first(count * row_bytes);
-      tensors.read(tensor, (part.first_stored_row + row) * row_bytes, stored);
+    Source source = part.source;  // What a packed matrix reads goes with this copy.
+    if (source.packed) source.packed->stop_at(part.first_stored_row + part.rows);
+    const std::int64_t row_bytes = source.row_bytes();
+    const std::int64_t step = std::clamp<std::int64_t>(kRowBufferBytes / row_bytes, 1, part.rows);
+    const std::int64_t row_grids =
+        part.matrix.type == DType::kInt4 && !part.matrix.mixed ? group_count(part.matrix) : 0;
+    buffer.resize(std::max(kRowBufferBytes, row_bytes) / sizeof(float) + 1);
+    grids.resize(step * row_grids);
+    for (std::int64_t row = 0; row < part.rows; row += step) {
+      const std::int64_t count = std::min(step, part.rows - row);
+      const std::span<std::byte> stored = std::as_writable_bytes(std::span(buffer)).first(count * row_bytes);
+      if (source.packed) {
+        for (std::int64_t i = 0; i < count; ++i) {
+          source.packed->read_row(part.first_stored_row + row + i,
+                                  std::span(buffer).subspan(i * source.cols, source.cols),
+                                  std::span(grids).subspan(i * row_grids, row_grids));
+        }
+      } else {
+        tensors.read(*source.tensor, (part.first_stored_row + row) * row_bytes, stored);
+      }
       if (part.vector != nullptr) {
         load_vector(part, stored, device);
       } else {
-        device.pack({tensor.type, part.first_row + row, count, stored.data()}, part.matrix);
+        device.pack({source.type(), part.first_row + row, count, stored.data(), grids.data()}, part.matrix);
       }
-      report({tensor.type, stored, done += std::ssize(stored), total});
+      report({source.type(), stored, done += count * source.stored_row_bytes(), total});
     }
   }
 }

@@ -32,14 +32,20 @@ struct DecoderWeights {
 };
 
 // Host memory that load_weights uses while it runs.
-inline constexpr std::int64_t kLoadBufferBytes = 4 << 20;
+std::int64_t load_buffer_bytes(const DecoderConfig& config);
 
-// Takes room for the weights, with matrices in `type`.
+// The embeddings, or the output layer. Beside layers in int4 they are in int8, since they lose the most.
+inline kernels::Weights table_shape(const DecoderConfig& config, kernels::DType type) {
+  return {type == kernels::DType::kInt4 ? kernels::DType::kInt8 : type, config.vocabulary, config.width};
+}
+
+// Takes room for the weights, with the layers' matrices in `type`.
 DecoderWeights place_weights(const DecoderConfig& config, kernels::DType type,
                              const kernels::Footprint& device, kernels::Arena& arena);
 
 // The one type that holds all of the checkpoint's matrices exactly. Throws ModelError if a tensor is missing
-// or has the wrong shape, or if the checkpoint has a bias that the config does not mention.
+// or has the wrong shape, or if the checkpoint has a bias that the config does not mention and is not all
+// zero. For quantised matrices it is the type of their scales.
 kernels::DType check_tensors(const DecoderConfig& config, const TensorFiles& tensors);
 
 // A stretch of the checkpoint that has just been loaded, and the bytes done and in all.

@@ -66,6 +66,23 @@ class ContextTest : public testing::Test {
   EngineOptions options_ = model_.options();
 };
 
+TEST_F(ContextTest, EachFormatOfBlocksComesBackFromTheDiskAndTakesItsRoom) {
+  std::vector<Outcome> outcomes;
+  options_.weights = WeightFormat::kOriginal;
+  options_.attention.mode = AttentionMode::kDense;
+  for (const KvFormat format : {KvFormat::kF16, KvFormat::kInt8, KvFormat::kInt4}) {
+    options_.kv = format;
+    outcomes.push_back(converse(*model_, with_tiny_caches(options_), 1010));
+    EXPECT_TRUE(outcomes.back().logits == converse(*model_, options_, 1010).logits);
+  }
+  EXPECT_LT(test::distance(outcomes[0].logits, outcomes[1].logits), 0.04);
+  // Its steps are 17 times as large.
+  EXPECT_LT(test::distance(outcomes[0].logits, outcomes[2].logits),
+            20 * test::distance(outcomes[0].logits, outcomes[1].logits));
+  EXPECT_LT(outcomes[1].tiers.disk_bytes, 0.8 * outcomes[0].tiers.disk_bytes);
+  EXPECT_LT(outcomes[2].tiers.disk_bytes, 0.8 * outcomes[1].tiers.disk_bytes);
+}
+
 TEST_F(ContextTest, NoCacheSizeOrThreadCountChangesAResult) {
   const Logits expected = converse(*model_, options_, 3000).logits;
   std::mt19937 generator(3);
@@ -154,6 +171,7 @@ TEST_F(ContextTest, HeatIsTheWeightedSumOfEachTokensHeat) {
 
 TEST_F(ContextTest, IngestBeyondTheTrainedLengthReadsNoFarBlock) {
   options_.cache_bytes = 8 << 20;
+  options_.kv = KvFormat::kF16;
   Engine engine(*model_, options_, 8192);
   Context context(engine);
   context.ingest(random_tokens(8192));

@@ -78,12 +78,16 @@ TEST_F(OnGpu, UnpinnedRamChangesNoResult) {
 TEST_F(OnGpu, AllThreeTiersMatchTheCpu) {
   // With nothing to select, only rounding differs.
   options_.attention.mode = AttentionMode::kDense;
-  for (const WeightFormat format : {WeightFormat::kF16, WeightFormat::kInt8}) {
-    options_.weights = format;
+  for (const auto& [weights, kv, limit] : {std::tuple{WeightFormat::kF16, KvFormat::kF16, 0.004},
+                                           {WeightFormat::kInt8, KvFormat::kF16, 0.004},
+                                           {WeightFormat::kInt4, KvFormat::kInt8, 0.02}}) {
+    options_.weights = weights;
+    options_.kv = kv;
     EngineOptions cpu = options_;
     cpu.device = DeviceKind::kCpu;
+    cpu.instruction_set = "reference";  // The others round activations to 8 bits.
     const Outcome streamed = converse(three_tiers(), {}, 1010);
-    EXPECT_LT(distance(converse(cpu, {}, 1010).logits, streamed.logits), 0.004);
+    EXPECT_LT(distance(converse(cpu, {}, 1010).logits, streamed.logits), limit);
     EXPECT_GT(streamed.tiers.disk_read_bytes, 0);
   }
 }
@@ -195,7 +199,8 @@ TEST_F(OnGpu, ANanIsAnErrorAndIsNeverStored) {
 TEST_F(OnGpu, AutoTakesAGpuWithRoom) {
   options_.device = DeviceKind::kAuto;
   test::use_emulated_gpu();
-  EXPECT_EQ(Engine(*model_, options_, 256, observer_).describe(), "cuda:0 (Emulated GPU), f16 weights");
+  EXPECT_EQ(Engine(*model_, options_, 256, observer_).describe(),
+            "cuda:0 (Emulated GPU), f16 weights, f16 KV");
   test::use_emulated_gpu({.device_count = 0});
   EXPECT_THAT(Engine(*model_, options_, 256, observer_).describe(), StartsWith("cpu"));
   EXPECT_THAT(warnings_, IsEmpty());

@@ -65,8 +65,8 @@ EngineOptions follow(const std::string& remedy, EngineOptions options) {
       options.gpu.cache_share = std::stod(value);
     } else if (flag == "--cache-max-entry-count") {
       options.gpu.cache_tokens = std::stoll(value) * 64;
-    } else if (flag == "--weights" && value == "int8") {
-      options.weights = WeightFormat::kInt8;
+    } else if (flag == "--weights") {
+      options.weights = value == "int8" ? WeightFormat::kInt8 : WeightFormat::kInt4;
     } else {
       EXPECT_EQ(flag + value, "--devicecpu");
       options.device = DeviceKind::kCpu;

@@ -27,16 +27,21 @@ bool compare(const Model& model, EngineOptions options, std::int64_t tokens) {
   };
   bool passed = true;
   options.attention.mode = AttentionMode::kDense;
-  for (const auto& [format, name] :
-       {std::pair{WeightFormat::kF16, "f16"}, {WeightFormat::kInt8, "int8"}, {WeightFormat::kF32, "f32"}}) {
-    options.weights = format;
+  // With quantised weights, the CPU rounds activations to 8 bits.
+  for (const auto& [weights, kv, limit, name] : {std::tuple{WeightFormat::kF16, KvFormat::kF16, 0.01, "f16"},
+                                                 {WeightFormat::kF32, KvFormat::kF16, 0.01, "f32"},
+                                                 {WeightFormat::kInt8, KvFormat::kInt8, 0.08, "int8"},
+                                                 {WeightFormat::kInt4, KvFormat::kInt8, 0.08, "int4"}}) {
+    options.weights = weights;
+    options.kv = kv;
     const double error = distance(logits_on(DeviceKind::kCpu), logits_on(DeviceKind::kCuda));
-    passed &= report(error < 0.01,
+    passed &= report(error < limit,
                      fmt::format("dense, {} weights: the logits differ by {:.3f}%", name, 100 * error));
   }
 
   // Rounding flips a choice between two blocks that score alike, so the yardstick is what selecting is worth.
   options.weights = WeightFormat::kF16;
+  options.kv = KvFormat::kF16;
   options.attention = {.dense_until = 0};
   const Logits expected = logits_on(DeviceKind::kCpu);
   const double error = distance(expected, logits_on(DeviceKind::kCuda));

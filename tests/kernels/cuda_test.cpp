@@ -98,7 +98,7 @@ TEST(Cuda, ANanSurvivesAnyConversionOfWeights) {
   const std::unique_ptr<Device> device = open_emulated_gpu();
   Workbench bench(*device, 1);
   const std::vector<float> row{1, std::bit_cast<float>(0x7FFFFFFFU)};
-  for (const DType type : {DType::kF16, DType::kBF16, DType::kInt8}) {
+  for (const DType type : {DType::kF16, DType::kBF16, DType::kInt8, DType::kInt4}) {
     const Matrix out = bench.random(1, 1);
     device->matmul(bench.random(1, 2), bench.pack(type, row, 2), out, Write::kOverwrite);
     EXPECT_TRUE(std::isnan(bench.download(out)[0]));

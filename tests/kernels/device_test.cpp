@@ -32,6 +32,16 @@ std::vector<std::string> device_names() {
   return names;
 }
 
+double relative_error(const std::vector<float>& actual, const std::vector<float>& expected) {
+  double errors = 0;
+  double squares = 0;
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    errors += std::pow(actual[i] - expected[i], 2);
+    squares += std::pow(expected[i], 2);
+  }
+  return std::sqrt(errors / squares);
+}
+
 class EveryDevice : public testing::TestWithParam<std::string> {
  protected:
   // For the GPU, `threads` seeds the order in which its own run.
@@ -72,7 +82,7 @@ TEST_P(EveryDevice, GivesTheSameBitsOnAnyNumberOfThreads) {
 }
 
 TEST_P(EveryDevice, MultipliesARowAlikeInAnyBatch) {
-  for (const DType type : {DType::kF32, DType::kF16, DType::kBF16, DType::kInt8}) {
+  for (const DType type : {DType::kF32, DType::kF16, DType::kBF16, DType::kInt8, DType::kInt4}) {
     const Weights weights = bench_.pack(type, bench_.draw(50 * 100), 100);
     const Matrix in = bench_.random(29, 100);
     const Matrix together = bench_.random(29, 50);
@@ -84,29 +94,69 @@ TEST_P(EveryDevice, MultipliesARowAlikeInAnyBatch) {
   }
 }
 
-TEST_P(EveryDevice, Int8SumsDoNotOverflowOnTheWorstInput) {
-  constexpr std::int64_t kInputs = 30000;
-  const Weights weights = bench_.pack(DType::kInt8, std::vector<float>(2 * kInputs, 1), kInputs);
-  for (const std::int64_t rows : {1, 9}) {
-    const Matrix out = bench_.random(rows, 2);
-    device_->matmul(bench_.upload(std::vector<float>(rows * kInputs, -2), kInputs), weights, out,
-                    Write::kOverwrite);
-    EXPECT_THAT(bench_.download(out), Each(FloatNear(-2 * kInputs, 0.002 * kInputs)));
+// A row times itself reaches the bound on a sum, whichever of these shapes it has once it is mixed.
+TEST_P(EveryDevice, QuantizedSumsDoNotOverflowOnTheWorstInputs) {
+  for (const DType type : {DType::kInt8, DType::kInt4}) {
+    for (const int period : {1, 2, 4, 16, 64}) {
+      for (const int run : {1, 2}) {
+        std::vector<float> row(kGroupInputs);
+        for (int i = 0; i < kGroupInputs; ++i) row[i] = i % period < run ? 3 : 0;
+        const float squares = std::inner_product(row.begin(), row.end(), row.begin(), 0.0F);
+        mix(std::span(row).first<kGroupInputs>());
+        const Weights weights = bench_.pack(type, row, kGroupInputs);
+        for (const float sign : {1.0F, -1.0F}) {
+          for (float& x : row) x *= sign;
+          const Matrix out = bench_.random(1, 1);
+          device_->matmul(bench_.upload(row, kGroupInputs), weights, out, Write::kOverwrite);
+          EXPECT_NEAR(bench_.download(out)[0], sign * squares, 0.03 * squares) << period << " " << run;
+        }
+      }
+    }
   }
 }
 
-TEST_P(EveryDevice, Int8KeepsSmallChannelsBesideAHugeOne) {
-  std::vector<float> row(64, 1);
-  row[5] = 2000;
-  std::vector<float> values(64, 1);
-  values[5] = 0;
+TEST_P(EveryDevice, AHugeActivationCostsOtherGroupsNothing) {
+  std::vector<float> row(2 * kGroupInputs, 1);
+  row[5] = 1e6;
+  std::vector<float> values(2 * kGroupInputs, 1);
+  std::fill_n(values.begin(), kGroupInputs, 0);
   const Matrix out = bench_.random(1, 1);
-  device_->matmul(bench_.upload(row, 64), bench_.pack(DType::kInt8, values, 64), out, Write::kOverwrite);
-  EXPECT_NEAR(bench_.download(out)[0], 63, 2);
+  device_->matmul(bench_.upload(row, 128), bench_.pack(DType::kInt8, values, 128), out, Write::kOverwrite);
+  EXPECT_NEAR(bench_.download(out)[0], 64, 0.5);
+}
+
+TEST_P(EveryDevice, QuantizedWeightsStayCloseToTheOriginals) {
+  const std::vector<float> values = bench_.draw(20 * 640);
+  std::vector<std::int32_t> rows(20);
+  std::iota(rows.begin(), rows.end(), 0);
+  for (const auto& [type, limit] : {std::pair{DType::kInt8, 0.0105}, {DType::kInt4, 0.085}}) {
+    const Matrix out = bench_.random(20, 640);
+    device_->embed(bench_.pack(type, values, 640), rows, out);
+    EXPECT_LT(relative_error(bench_.download(out), values), limit);
+  }
+}
+
+TEST_P(EveryDevice, KeepsTheCodesOfACheckpointExactly) {
+  const CodeGrid grids[] = {{0.25F, 3}, {-0.5F, 15}};
+  std::vector<float> row(100);
+  for (int i = 0; i < 100; ++i)
+    row[i] = (static_cast<float>(i % 16) - grids[i / 64].zero) * grids[i / 64].step;
+  Weights weights{.type = DType::kInt4, .outputs = 1, .inputs = 100, .mixed = false};
+  weights.data = bench_.allocate(device_->packed_bytes(weights));
+  device_->pack({DType::kF32, 0, 1, reinterpret_cast<const std::byte*>(row.data()), grids}, weights);
+  const Matrix out = bench_.random(1, 100);
+  device_->embed(weights, std::vector{0}, out);
+  EXPECT_EQ(bench_.download(out), row);
+  for (const std::int64_t rows : {1, 9}) {
+    const Matrix squares = bench_.random(rows, 1);
+    device_->matmul({out.data, rows, 100, 0}, weights, squares, Write::kOverwrite);
+    const float expected = std::inner_product(row.begin(), row.end(), row.begin(), 0.0F);
+    EXPECT_THAT(bench_.download(squares), Each(FloatNear(expected, 0.01F * expected)));
+  }
 }
 
 TEST_P(EveryDevice, ANanReachesTheProduct) {
-  for (const DType type : {DType::kF32, DType::kBF16, DType::kInt8}) {
+  for (const DType type : {DType::kF32, DType::kBF16, DType::kInt8, DType::kInt4}) {
     std::vector<float> row = bench_.draw(40);
     row[3] = NAN;
     const Matrix out = bench_.random(1, 1);
@@ -118,20 +168,47 @@ TEST_P(EveryDevice, ANanReachesTheProduct) {
 }
 
 TEST_P(EveryDevice, AttendsARowAlikeInAnyBatchAndAnyCutOfTheList) {
-  const HeadShape heads{3, 1, 32};
-  const Workbench::Pages pages = bench_.pages(heads, 2 * kPageTokens + 70);
-  const Queries all{bench_.random(70, heads.query_width()), heads, pages.rope, 2 * kPageTokens};
-  const PartialAttention together = bench_.state(all);
-  device_->attend(all, pages.lists(), together);
-  for (const std::int64_t row : {0, 31, 32, 69}) {
-    const Queries one{all.rows.slice_rows(row, 1), heads, pages.rope, all.position(row)};
-    const PartialAttention alone = bench_.state(one);
-    const std::int64_t blocks = one.first_position / kBlockTokens + 1;
-    device_->attend(one, pages.lists().slice_cols(0, kTileBlocks), alone);
-    device_->attend(one, pages.lists().slice_cols(kTileBlocks, blocks - kTileBlocks), alone);
-    expect_alike(alone.values, together.values.slice_rows(row, 1));
-    expect_alike(alone.total, together.total.slice_rows(row, 1));
+  for (const DType type : {DType::kF16, DType::kInt8, DType::kInt4}) {
+    const HeadShape heads{3, 1, 32};
+    const Workbench::Pages pages = bench_.pages(heads, 2 * kPageTokens + 70, type);
+    const Queries all{bench_.random(70, heads.query_width()), heads, pages.rope, 2 * kPageTokens};
+    const PartialAttention together = bench_.state(all);
+    device_->attend(all, pages.lists(), together);
+    for (const std::int64_t row : {0, 31, 32, 69}) {
+      const Queries one{all.rows.slice_rows(row, 1), heads, pages.rope, all.position(row)};
+      const PartialAttention alone = bench_.state(one);
+      // The engine lists only those quantised blocks that lie before every row.
+      const std::int64_t blocks =
+          is_quantized(type) ? pages.lists().cols : one.first_position / kBlockTokens + 1;
+      device_->attend(one, pages.lists().slice_cols(0, kTileBlocks), alone);
+      device_->attend(one, pages.lists().slice_cols(kTileBlocks, blocks - kTileBlocks), alone);
+      expect_alike(alone.values, together.values.slice_rows(row, 1));
+      expect_alike(alone.total, together.total.slice_rows(row, 1));
+    }
   }
+}
+
+// Some models have channels of their keys that are always a hundred times the others.
+TEST_P(EveryDevice, QuantizedBlocksStayCloseToFloat16BesideAHugeChannel) {
+  const HeadShape heads{2, 1, 64};
+  const Workbench::Pages pages = bench_.pages(heads, kPageTokens);
+  std::vector<float> bias(64);
+  bias[31] = 100;  // Which hardly turns within a page.
+  device_->add_bias(bench_.upload(bias, 64).data, pages.keys);
+  device_->store_kv(pages.keys, pages.values, heads, pages.rope, 0, pages.blocks[0]);
+  const Queries queries{bench_.random(3, heads.query_width()), heads, pages.rope, kPageTokens};
+  const auto attend = [&](const std::byte* blocks, DType type) {
+    std::vector<BlockRef> refs(kPageBlocks);
+    for (std::int64_t b = 0; b < kPageBlocks; ++b) refs[b] = {blocks + b * block_bytes(64, type), b};
+    const PartialAttention state = bench_.state(queries);
+    device_->attend(queries, {{refs.data(), 1, kPageBlocks}, type}, state);
+    const Matrix out = bench_.random(3, heads.query_width());
+    device_->normalize(state, out);
+    return bench_.download(out);
+  };
+  const std::vector<float> expected = attend(pages.blocks[0], DType::kF16);
+  for (const auto& [type, limit] : {std::pair{DType::kInt8, 0.012}, {DType::kInt4, 0.16}})
+    EXPECT_LT(relative_error(attend(bench_.quantize(pages.blocks[0], heads, type), type), expected), limit);
 }
 
 TEST_P(EveryDevice, ASlidingWindowHidesWhatTheListCouldHaveLeftOut) {

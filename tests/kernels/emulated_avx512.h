@@ -3,6 +3,7 @@
 // The AVX-512 kernels over SIMDe's portable intrinsics, so that their logic is tested on any processor.
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #include <simde/x86/avx512/cvt.h>
+#include <simde/x86/avx512/cvts.h>
 #include <simde/x86/avx512/dpbf16.h>
 #include <simde/x86/avx512/dpbusd.h>
 #include <simde/x86/avx512/dpwssd.h>
@@ -16,7 +17,7 @@
 
 #include "kernels/half.h"
 
-// The three conversions that Debian 12's SIMDe lacks.
+// The four conversions that Debian 12's SIMDe lacks.
 namespace longreach::test {
 
 inline simde__m512 widen_halves(simde__m256i from) {
@@ -43,9 +44,11 @@ inline simde__m512i round_to_nearest(simde__m512 from) {
 
 }  // namespace longreach::test
 
+#undef _mm512_cvtepu8_epi16
 #undef _mm512_cvtph_ps
 #undef _mm512_cvtps_ph
 #undef _mm512_cvtps_epi32
+#define _mm512_cvtepu8_epi16(x) (simde_mm512_cvtepi8_epi16(x) & 0x00FF00FF00FF00FF)
 #define _mm512_cvtph_ps(x) longreach::test::widen_halves(x)
 #define _mm512_cvtps_ph(x, rounding) longreach::test::narrow_to_halves(x)
 #define _mm512_cvtps_epi32(x) longreach::test::round_to_nearest(x)

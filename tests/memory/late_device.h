@@ -63,6 +63,7 @@ class LateDevice final : public kernels::Device {
   void silu_gate(Matrix, ConstMatrix) override {}
   void store_kv(ConstMatrix, ConstMatrix, const kernels::HeadShape&, const kernels::Rope&, std::int64_t,
                 std::byte*) override {}
+  void quantize_blocks(const std::byte*, const kernels::HeadShape&, kernels::DType, std::byte*) override {}
   void sketch(const std::byte*, const kernels::HeadShape&, std::byte*) override {}
   void find_not_finite(std::span<const kernels::Half>, std::int32_t*) override {}
   void score_blocks(const Queries&, const kernels::SketchRun&, Matrix) override {}

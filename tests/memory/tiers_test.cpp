@@ -27,9 +27,9 @@ TEST_F(Cache, LayoutsGiveOffsetsAndPaddedSizes) {
   EXPECT_EQ(layout.block_count(), 32);
   EXPECT_EQ(layout.blocks_offset(2), 16 * 4096 + 8 * 2048);
   EXPECT_EQ(layout.sketches_offset(1), 2 * kernels::sketch_bytes(32));
-  EXPECT_EQ(host_slot_bytes(layout).block, 8192);
+  EXPECT_EQ(host_slot_bytes(layout).block, 6144);
   EXPECT_EQ(host_slot_bytes(layout).sketch, 8192);
-  EXPECT_EQ(page_disk_bytes(layout), ((2 + 16) + (1 + 8) + (1 + 16)) * 4096);
+  EXPECT_EQ(page_disk_bytes(layout), ((2 + 16) + (1 + 4) + (1 + 12)) * 4096);
 }
 
 TEST_F(Cache, WithoutADiskNothingIsWrittenOrEvicted) {
@@ -113,7 +113,7 @@ TEST_F(Cache, BlocksNeedNoSketchSlotsHoweverManyPagesTheyComeFrom) {
 }
 
 TEST_F(Cache, NeighboursAreMergedWhereTheirChecksumsSpanTwoSectors) {
-  layout = {{layer_of(66, 16)}};
+  layout = {{layer_of(66, 32)}};
   open({layout.block_count(), 0, kPlenty});
   const std::vector<Sample> samples = add_written(2);
   std::vector<Pick> picks;
@@ -122,6 +122,17 @@ TEST_F(Cache, NeighboursAreMergedWhereTheirChecksumsSpanTwoSectors) {
   EXPECT_TRUE(blocks(0, picks).arrives());
   // 17 runs of up to 32 blocks, each with one sector of checksums.
   EXPECT_EQ(tiers->stats().disk_read_bytes, (std::ssize(picks) + 17) * 4096);
+}
+
+TEST_F(Cache, BlocksThatAreNotWholeSectorsComeBackFromAnyOffset) {
+  layout = {{{3, kernels::block_bytes(64, kernels::DType::kInt8), kernels::sketch_bytes(64)}}};
+  open({layout.block_count(), 0, kPlenty});
+  const std::vector<Sample> samples = add_written(2);
+  std::vector<Pick> picks;
+  for (std::int64_t block = 1; block < layout.block_count(); ++block) picks.push_back({&samples[0], block});
+  EXPECT_TRUE(blocks(0, picks).arrives());
+  // Six runs, each with a sector of checksums and up to one more at each end.
+  EXPECT_LE(tiers->stats().disk_read_bytes, std::ssize(picks) * layout.layers[0].block_bytes + 6 * 3 * 4096);
 }
 
 TEST_F(Cache, AFetchOutlivesItsPage) {

@@ -35,7 +35,9 @@ void write_prompt(const Model& model, const Arguments& arguments) {
 
 void write_logits(const Model& model, const Arguments& arguments) {
   EngineOptions options{.instruction_set = arguments.at(1),
-                        .weights = arguments[0] == "int8" ? WeightFormat::kInt8 : WeightFormat::kOriginal,
+                        .weights = arguments[0] == "int8"   ? WeightFormat::kInt8
+                                   : arguments[0] == "auto" ? WeightFormat::kAuto
+                                                            : WeightFormat::kOriginal,
                         .store = std::filesystem::temp_directory_path()};
   options.device = DeviceKind::kCpu;
   if (options.instruction_set == "cuda") {

@@ -3,6 +3,9 @@
 import json
 import os
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -56,6 +59,33 @@ def test_bench_prints_json(longreach, model):
     records = longreach.json("bench", "-m", model, "-p", "0", "-n", "2", "-d", "0.25K,0", "-r", "1")
     assert [(r["test"], r["depth"], r["spread"]) for r in records] == [("tg2", 0, 0), ("tg2", 256, 0)]
     assert all(record["tokens_per_second"] > 0 for record in records)
+
+
+def test_bench_gives_its_share_of_the_machines_peaks(longreach, synthetic_model):
+    bench = ["bench", "-m", synthetic_model, "-p", "8", "-n", "2", "-r", "1"]
+    prefill, decode = longreach.json(*bench)
+    if "reference" in prefill["backend"]:
+        pytest.skip("only the vector kernels measure their peaks")
+    # Three whole layers, in which a token sees 4.5 keys on average, and the last one's projection.
+    products = 3 * (64 * (256 + 128 + 3 * 96) + 2 * 128 * 4.5) + 64 * 256
+    assert prefill["share_of_peak"] * prefill["peak_products_per_second"] == pytest.approx(
+        products * prefill["tokens_per_second"]
+    )
+    assert decode["share_of_peak"] * decode["peak_bytes_per_second"] > 64 * 256 * decode["tokens_per_second"]
+    assert "tg2 runs at" in longreach.run(*bench).stderr
+
+
+def test_the_comparison_takes_the_peers_better_setting(build_dir, synthetic_model, tmp_path):
+    lines = [{"n_prompt": 8, "n_gen": 0, "n_depth": 0, "avg_ts": speed} for speed in (4, 2)]
+    peer = tmp_path / "llama-bench"
+    peer.write_text("#!/bin/sh\n" + "".join(f"echo '{json.dumps(line)}'\n" for line in lines))
+    peer.chmod(0o755)
+    script = Path(__file__).resolve().parents[2] / "benchmarks/compare.py"
+    options = ["--program", build_dir / "longreach", "-m", synthetic_model, "-p", "8", "-n", "0"]
+    table = subprocess.check_output([sys.executable, script, peer, "model.gguf", *options], encoding="utf-8")
+    test, _, ours, theirs, ratio = (cell.split()[0] for cell in table.splitlines()[2].split("|")[1:-1])
+    assert (test, theirs) == ("pp8", "4.0")
+    assert float(ratio) == pytest.approx(float(ours) / 4, abs=0.02)
 
 
 def test_selftest(longreach):

@@ -106,6 +106,7 @@ Json Evaluation::settings(Json::Members source) const {
                 {{"model", command_.model},
                  {"checkpoint_hash", engine_.checkpoint_hash()},
                  {"weights", engine_.weight_type()},
+                 {"kv", engine_.kv_type()},
                  {"attention", std::string(mode == AttentionMode::kDense ? "dense" : "sparse")},
                  {"sinks", *sinks},
                  {"window", *window},

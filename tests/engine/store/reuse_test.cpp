@@ -53,7 +53,7 @@ TEST_F(Reuse, PagesAreReusedUpToTheFirstTokenThatDiffers) {
 
 TEST_F(Reuse, ACancelledIngestKeepsEveryPageThatItFinished) {
   struct Cancelled {};
-  options.disk_bytes = 5 << 20;  // Room for one copy, so each try must give back what it reserved.
+  options.disk_bytes = 3 << 20;  // Room for one copy, so each try must give back what it reserved.
   Engine engine(*model, Session::with_kept(options, kWhole), 2000);
   for (const std::int64_t stop : {256, 1024, 1280}) {
     const Observer impatient{.progress = [&](const Progress& progress) {
@@ -72,6 +72,7 @@ TEST_F(Reuse, NothingIsReusedAfterASettingChanges) {
   start();
   std::vector<std::function<void(EngineOptions&)>> changes{
       [](EngineOptions& changed) { changed.weights = WeightFormat::kOriginal; },
+      [](EngineOptions& changed) { changed.kv = KvFormat::kF16; },
       [](EngineOptions& changed) { changed.attention.mode = AttentionMode::kDense; },
       [](EngineOptions& changed) { changed.attention.sinks = 64; },
       [](EngineOptions& changed) { changed.attention.window = 512; },
@@ -85,7 +86,9 @@ TEST_F(Reuse, NothingIsReusedAfterASettingChanges) {
     changes[i](changed);
     EXPECT_EQ(Session(*model, changed, tokens).cached, 0) << i;
   }
-  options.weights = WeightFormat::kInt8;  // Which is what `auto` came to.
+  // Which is what `auto` came to.
+  options.weights = WeightFormat::kInt8;
+  options.kv = KvFormat::kInt8;
   EXPECT_EQ(start().cached, 512);
 }
 
@@ -133,7 +136,7 @@ TEST_F(Reuse, TheVersionOfTheArithmeticFollowsTheBytesOfAPage) {
     hasher.add(page.substr(layer.item_offset(memory::kFirstBlockItem), layer.blocks * layer.block_bytes));
   }
   EXPECT_EQ(std::pair(kArithmeticVersion, hasher.digest().low),
-            std::pair(std::int64_t{1}, std::uint64_t{17125145546386607125U}));
+            std::pair(std::int64_t{2}, std::uint64_t{13700962324731886863U}));
 }
 
 TEST_F(Reuse, EightInterleavedTextsNeverMixInTinyTiers) {
@@ -160,9 +163,9 @@ TEST_F(Reuse, EightInterleavedTextsNeverMixInTinyTiers) {
 TEST_F(Reuse, ATextThatCannotFitIsRefusedWithACapThatWorks) {
   options.disk_bytes = 1 << 20;
   EXPECT_THAT([&] { start(); },
-              ThrowsMessage<memory::CapacityError>(AllOf(HasSubstr("--disk 5M"), HasSubstr("--no-store"))));
+              ThrowsMessage<memory::CapacityError>(AllOf(HasSubstr("--disk 3M"), HasSubstr("--no-store"))));
   EXPECT_FALSE(std::filesystem::exists(options.store));
-  options.disk_bytes = 5 << 20;
+  options.disk_bytes = 3 << 20;
   start();
   EXPECT_EQ(start().cached, kWhole);
 }

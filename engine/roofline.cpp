@@ -1,0 +1,46 @@
+#include "engine/roofline.h"
+
+#include <algorithm>
+
+#include "engine/engine_parts.h"
+#include "engine/traffic.h"
+
+namespace longreach {
+
+std::optional<Roofline> measure_roofline(Engine& engine) {
+  const Engine::Parts& parts = engine.parts();
+  // The weights themselves, which need no more memory, and which the caches help just as they help decoding.
+  const std::optional<kernels::PeakRates> rates = parts.device->measure_peaks(
+      {parts.placed.weights.embedding.data, static_cast<std::size_t>(parts.placed.weights_bytes)});
+  if (!rates) return std::nullopt;
+  return Roofline{rates->bytes, rates->int8_products};
+}
+
+std::int64_t decode_bytes(const Engine& engine, std::int64_t depth) {
+  const Engine::Parts& parts = engine.parts();
+  const Job job{.config = &parts.config,
+                .tokens = depth + 1,
+                .device = parts.device.get(),
+                .machine = {.card = parts.device->card()}};
+  return traffic_of(job, parts.plan).computed;
+}
+
+double ingest_products(const Engine& engine, std::int64_t depth, std::int64_t count) {
+  const Engine::Parts& parts = engine.parts();
+  const models::DecoderConfig& config = parts.config;
+  double products = 0;
+  for (std::int64_t position = depth; position < depth + count; ++position) {
+    const Reach reach = reach_of(parts.plan.settings, position / kernels::kPageTokens, Purpose::kIngest);
+    const std::int64_t keys = position + 1 - (reach.far_blocks() - reach.far_taken) * kernels::kBlockTokens;
+    for (const models::LayerConfig& layer : config.layers) {
+      const std::int64_t queries = layer.heads.query_width();
+      products += static_cast<double>(config.width * (queries + 2 * layer.heads.kv_width()));
+      if (&layer == &config.layers.back()) break;  // Ingest ends with its keys and values.
+      const std::int64_t seen = std::min(keys, layer.sliding_window.value_or(keys));
+      products += static_cast<double>(2 * seen * queries + config.width * (queries + 3 * layer.mlp_width));
+    }
+  }
+  return products;
+}
+
+}  // namespace longreach

@@ -1,0 +1,209 @@
+#pragma once
+
+#include "kernels/cpu/attention_tile.h"
+
+LONGREACH_BEGIN_ISA
+
+// The keys or the values of a quantised block, as whole numbers of their unit.
+template <DType Type>
+struct CodedMatrix {
+  // Rows `row` and `row + 1` of kLanes columns, in the two halves of each lane.
+  [[gnu::always_inline]] Ints pairs(std::int64_t row, std::int64_t col) const {
+    using Words = std::uint16_t __attribute__((vector_size(sizeof(Ints))));
+    const CodeLayout layout{Type, rows, cols};
+    auto codes = Words(load_byte_pairs(data + layout.code_offset(row, col)));
+    if constexpr (Type == DType::kInt4) codes = layout.code_shift(row) > 0 ? codes >> 4 : codes & 15;
+    return Ints(Words(splat_word(data + layout.bases_offset() + 2 * row)) +
+                Words(splat_word(data + layout.steps_offset() + 2 * row)) * codes);
+  }
+
+  const std::byte* data;
+  std::int64_t rows;
+  std::int64_t cols;
+};
+
+// Reads blocks where they lie, which is the faster for rows that pass over them once.
+template <DType Type>
+class BlocksInPlace {
+ public:
+  BlocksInPlace(Blocks blocks, std::int64_t dim) : blocks_(blocks), dim_(dim) {}
+
+  // Both return a function of a row, and of a vector of the panel that starts at `col`.
+  auto keys(std::size_t b, std::int64_t col) const {
+    // The hardware cannot guess where the next block lies. Each panel of keys fetches its share of that.
+    constexpr std::int64_t kRowBytes = kPanelWidth * bits_of(Type) / 4;
+    const std::byte* next = blocks_[std::min(b + 1, blocks_.size() - 1)].data;
+    for (std::int64_t at = kRowBytes * dim_ * kBlockTokens / kPanelWidth;
+         col == 0 && at < block_bytes(dim_, Type); at += 64)
+      __builtin_prefetch(next + at, 0, 2);
+    return [matrix = CodedMatrix<Type>{blocks_[b].data, dim_, kBlockTokens}, col,
+            ahead = next + col / kPanelWidth * kRowBytes * dim_](std::int64_t row, int v) {
+      if (v * 64 < 2 * kRowBytes) __builtin_prefetch(ahead + row * kRowBytes + v * 64, 0, 2);
+      return matrix.pairs(row, col + v * kLanes);
+    };
+  }
+  auto values(std::size_t b, std::int64_t col) const {
+    return [matrix = CodedMatrix<Type>{blocks_[b].data + values_offset(dim_, Type), kBlockTokens, dim_}, col](
+               std::int64_t row, int v) { return matrix.pairs(row, col + v * kLanes); };
+  }
+
+ private:
+  Blocks blocks_;
+  std::int64_t dim_;
+};
+
+// The same, from a copy in 16 bits, for more rows. It lies as [panel][row / 2][vector].
+class WidenedBlocks {
+  static auto reader(const Ints* panel) {
+    return [panel](std::int64_t row, int v) { return panel[row / 2 * kTileVectors + v]; };
+  }
+
+ public:
+  static constexpr std::int64_t room_bytes(std::int64_t dim) {
+    return kTileKeys * (dim + round_up(dim, kPanelWidth)) * 2;
+  }
+
+  template <DType Type>
+  WidenedBlocks(const BlocksInPlace<Type>& source, std::size_t blocks, std::int64_t dim, std::byte* room)
+      : dim_(dim), room_(reinterpret_cast<Ints*>(room)) {
+    const auto copy = [](const auto& read, std::int64_t rows, int vectors, Ints* to) {
+      for (std::int64_t row = 0; row < rows; row += 2, to += kTileVectors) {
+        LONGREACH_UNROLLED_FOR(int v = 0; v < vectors; ++v) to[v] = read(row, v);
+      }
+    };
+    for (std::size_t b = 0; b < blocks; ++b) {
+      for (std::int64_t col = 0; col < kBlockTokens; col += kPanelWidth)
+        copy(source.keys(b, col), dim, kTileVectors, key_panel(b, col));
+      for_each_panel(dim, [&](std::int64_t col, int vectors) {
+        copy(source.values(b, col), kBlockTokens, vectors, value_panel(b, col));
+      });
+    }
+  }
+
+  auto keys(std::size_t b, std::int64_t col) const { return reader(key_panel(b, col)); }
+  auto values(std::size_t b, std::int64_t col) const { return reader(value_panel(b, col)); }
+
+ private:
+  static constexpr std::int64_t kVectorElements = 2 * kLanes;
+
+  Ints* key_panel(std::size_t b, std::int64_t col) const {
+    return room_ + (b * kBlockTokens + col) * dim_ / kVectorElements;
+  }
+  Ints* value_panel(std::size_t b, std::int64_t col) const {
+    return room_ + ((dim_ + col) * kTileKeys + b * kBlockTokens * kPanelWidth) / kVectorElements;
+  }
+
+  std::int64_t dim_;
+  Ints* room_;
+};
+
+// Quantised blocks. Queries and weights are rounded to 16 bits, where products take half the time of float32
+// ones. Their sums are exact, so both sources give the same bits.
+template <class Source>
+class CodedTile {
+ public:
+  CodedTile(const Source& source, Blocks blocks, DType type, std::int64_t dim)
+      : source_(source),
+        dim_(dim),
+        key_unit_offset_(key_codes(type, dim).unit_offset()),
+        value_unit_offset_(values_offset(dim, type) + value_codes(type, dim).unit_offset()),
+        all_(blocks) {}
+
+  template <int Rows>
+  void compute_logits(const RowRange& rows, Blocks blocks, Logits& logits) const {
+    alignas(64) std::int16_t placed[Rows][kMaxHeadDim + 32];
+    float units[Rows] = {};
+    for (std::size_t b = 0; b < blocks.size(); ++b) {
+      for (int r = 0; r < Rows && starts_page(rows.queries, blocks, b); ++r)
+        units[r] = place(rows, r, blocks[b].index / kPageBlocks, placed[r]);
+      for (std::size_t key = b * kBlockTokens; key < (b + 1) * kBlockTokens; key += kPanelWidth) {
+        Ints sums[Rows][kTileVectors] = {};
+        accumulate(sums, placed, 0, dim_, source_.keys(b, key % kBlockTokens));
+        const auto key_unit = load<float>(blocks[b].data + key_unit_offset_);
+        LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r) {
+          LONGREACH_UNROLLED_FOR(int v = 0; v < kTileVectors; ++v)
+            store(&logits.at[r][key + v * kLanes], to_floats(sums[r][v]) * (units[r] * key_unit));
+        }
+      }
+    }
+  }
+
+  template <int Rows>
+  void weigh_values(const RowRange& /*rows*/, Blocks blocks, const Logits& weights,
+                    TileResult& result) const {
+    alignas(64) std::int16_t rounded[Rows][kTileKeys + 32];
+    const auto value_unit = [&](const BlockRef& block) {
+      return load<float>(block.data + value_unit_offset_);
+    };
+    float largest_unit = 0;
+    for (const BlockRef& block : all_) largest_unit = std::max(largest_unit, value_unit(block));
+    float units[Rows];
+    for (int r = 0; r < Rows; ++r) {
+      units[r] = unit_for(1, result.total[r]) * largest_unit;
+      const float inverse = 1 / units[r];
+      for (std::size_t b = 0; b < blocks.size(); ++b) {
+        const float scale = value_unit(blocks[b]) * inverse;
+        LONGREACH_UNROLLED_FOR(std::int64_t key = 0; key < kBlockTokens; key += kLanes) {
+          store_words(&rounded[r][b * kBlockTokens + key],
+                      round_to_ints(load(&weights.at[r][b * kBlockTokens + key]) * scale));
+        }
+      }
+    }
+    for_each_panel(dim_, [&](std::int64_t channel, auto vectors) {
+      constexpr int kVectors = vectors;
+      Ints sums[Rows][kVectors] = {};
+      for (std::size_t b = 0; b < blocks.size(); ++b)
+        accumulate(sums, rounded, b * kBlockTokens, kBlockTokens, source_.values(b, channel));
+      LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r) {
+        LONGREACH_UNROLLED_FOR(int v = 0; v < kVectors; ++v)
+          store(&result.values[r][channel + v * kLanes], to_floats(sums[r][v]) * units[r]);
+      }
+    });
+  }
+
+ private:
+  // In which numbers with this largest size and this sum of sizes each fit in 16 bits, and their products
+  // with any others sum within 32. The sum comes first, so that a NaN reaches the result.
+  static float unit_for(float largest, float sum) { return std::max({sum / 65000, largest / 32700, 1e-30F}); }
+
+  // Returns the unit.
+  float place(const RowRange& rows, int r, std::int64_t page, std::int16_t* to) const {
+    reference::HeadVector query;
+    reference::place_query(rows.queries, rows.token(r), rows.head(r), page, query.data());
+    Floats peaks{};
+    Floats sums{};
+    for (std::int64_t c = 0; c < dim_; c += kLanes) {
+      peaks = max(peaks, abs(load(&query[c])));
+      sums += abs(load(&query[c]));
+    }
+    const float unit = unit_for(max_of(peaks), sum_of(sums));
+    for (std::int64_t c = 0; c < dim_; c += kLanes)
+      store_words(to + c, round_to_ints(load(&query[c]) * (1 / unit)));
+    return unit;
+  }
+
+  // sums += a * b, over `depth` columns of `a` from `first` on.
+  template <int Rows, int Vectors, std::size_t Stride, class Panel>
+  [[gnu::always_inline]] static void accumulate(Ints (&sums)[Rows][Vectors],
+                                                const std::int16_t (&a)[Rows][Stride], std::size_t first,
+                                                std::int64_t depth, const Panel& b) {
+    for (std::int64_t run = 0; run < depth / 8; ++run) {
+      LONGREACH_UNROLLED_FOR(int k = 0; k < 8; k += 2) {
+        Ints w[Vectors];
+        LONGREACH_UNROLLED_FOR(int v = 0; v < Vectors; ++v) w[v] = b(8 * run + k, v);
+        LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r) {
+          const Ints x = splat_word(&a[r][first + 8 * run + k]);
+          LONGREACH_UNROLLED_FOR(int v = 0; v < Vectors; ++v) sums[r][v] = dot_words(sums[r][v], x, w[v]);
+        }
+      }
+    }
+  }
+
+  Source source_;
+  std::int64_t dim_;
+  std::int64_t key_unit_offset_;
+  std::int64_t value_unit_offset_;
+  Blocks all_;  // Even those that some rows cannot see, so that no row's result depends on its batch.
+};
+
+LONGREACH_END_ISA

@@ -1,0 +1,95 @@
+#include "kernels/cuda/device.h"
+#include "kernels/cuda/head.cuh"
+
+// Making blocks: storing keys and values, and quantising them.
+namespace longreach::kernels::cuda {
+namespace {
+
+// A block for each row and KV head, and a thread for each pair.
+__global__ void __launch_bounds__(kThreads)
+    store_rows(ConstMatrix keys, ConstMatrix values, int dim, ConstMatrix turns, std::int64_t offset,
+               std::byte* blocks) {
+  const int half = dim / 2;
+  const int i = thread();
+  if (i >= half) return;
+  const std::int64_t head = blockIdx.y;
+  const std::int64_t token = (offset + grid_row()) % kBlockTokens;
+  std::byte* block = block_of(blocks, head, offset + grid_row(), dim);
+
+  const float* key = keys.row(grid_row()) + head * dim;
+  const float2 turned = rotate(make_float2(key[i], key[half + i]), turns.row(offset + grid_row()), i, half);
+  auto* stored_keys = reinterpret_cast<__half*>(block);
+  stored_keys[i * kBlockTokens + token] = __float2half_rn(turned.x);
+  stored_keys[(half + i) * kBlockTokens + token] = __float2half_rn(turned.y);
+
+  const float* value = values.row(grid_row()) + head * dim;
+  __half* stored_value = reinterpret_cast<__half*>(block + values_offset(dim)) + token * dim;
+  stored_value[i] = __float2half_rn(value[i]);
+  stored_value[half + i] = __float2half_rn(value[half + i]);
+}
+
+struct QuantizeShared {
+  WarpResults<float> largest;
+  float slopes[kMaxHeadDim];
+  float offsets[kMaxHeadDim];
+};
+
+// The grid is [block][keys, then values]. It rounds just as the reference does.
+__global__ void __launch_bounds__(kThreads)
+    quantize_matrix(const std::byte* blocks, int dim, DType type, std::byte* out) {
+  static_assert(kMaxHeadDim <= kThreads);
+  const bool keys = blockIdx.y == 0;
+  const CodeLayout layout = keys ? key_codes(type, dim) : value_codes(type, dim);
+  const int cols = static_cast<int>(layout.cols);
+  const auto* from = reinterpret_cast<const __half*>(blocks + grid_row() * block_bytes(dim) +
+                                                     (keys ? 0 : values_offset(dim)));
+  std::byte* to = out + grid_row() * block_bytes(dim, type) + (keys ? 0 : values_offset(dim, type));
+  auto& rows = shared<QuantizeShared>();
+
+  // A thread for each row.
+  float low = FLT_MAX;
+  float high = -FLT_MAX;
+  for (int col = 0; thread() < layout.rows && col < cols; ++col) {
+    low = fminf(low, __half2float(from[thread() * cols + col]));
+    high = fmaxf(high, __half2float(from[thread() * cols + col]));
+  }
+  const float unit =
+      over_block(fmaxf(fmaxf(-low, high), 0x1p-24F), Max(), rows.largest) / CodeLayout::kLargest;
+  if (layout.unit_offset() + 4 * thread() < layout.bytes())
+    reinterpret_cast<float*>(to + layout.unit_offset())[thread()] = thread() == 0 ? unit : 0;
+  if (thread() < layout.rows) {
+    const float base = floorf(low / unit);
+    const float step = floorf((high / unit - base) / static_cast<float>(layout.top_code())) + 1;
+    reinterpret_cast<std::int16_t*>(to + layout.bases_offset())[thread()] = static_cast<std::int16_t>(base);
+    reinterpret_cast<std::int16_t*>(to + layout.steps_offset())[thread()] = static_cast<std::int16_t>(step);
+    rows.slopes[thread()] = 1 / (unit * step);
+    rows.offsets[thread()] = 0.5F - base / step;
+  }
+  __syncthreads();
+
+  // A thread for each byte.
+  for (int at = thread(); at < layout.steps_offset(); at += kThreads) {
+    const auto code = [&](int row) {
+      return static_cast<int>(__half2float(from[row * cols + at / 2 % cols]) * rows.slopes[row] +
+                              rows.offsets[row]);
+    };
+    const int row = at / 2 / cols * (type == DType::kInt4 ? 4 : 2) + at % 2;
+    to[at] = static_cast<std::byte>(type == DType::kInt4 ? code(row) | code(row + 2) << 4 : code(row));
+  }
+}
+
+}  // namespace
+
+void CudaDevice::store_kv(ConstMatrix keys, ConstMatrix values, const HeadShape& heads, const Rope& rope,
+                          std::int64_t offset, std::byte* blocks) {
+  launch(compute_, {.x = keys.rows, .y = heads.kv_heads, .threads = threads_for(heads.dim / 2)}, store_rows,
+         keys, values, static_cast<int>(heads.dim), rope.by_token, offset, blocks);
+}
+
+void CudaDevice::quantize_blocks(const std::byte* blocks, const HeadShape& heads, DType type,
+                                 std::byte* out) {
+  launch<QuantizeShared>(compute_, {heads.kv_heads * kPageBlocks, 2}, quantize_matrix, blocks,
+                         static_cast<int>(heads.dim), type, out);
+}
+
+}  // namespace longreach::kernels::cuda

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+#include "kernels/half.h"
+#include "kernels/tensor.h"
+
+// Quantised weights, as every device holds them.
+//
+// A row is cut into groups, and each is first mixed by a Hadamard transform. The inputs of a product are
+// mixed in the same way, which leaves the product as it was. A channel that is far larger than the rest is
+// then spread over its group, so that 8 bits serve the inputs too.
+namespace longreach::kernels {
+
+inline constexpr std::int64_t kGroupInputs = 64;
+
+// A group has two halves: the inputs 4i and 4i + 1, and the others. In 8 bits, neither half of weights or of
+// inputs is longer than this before it is rounded, nor than 180.9 after. So the dot product of two halves
+// fits in 16 bits, where AVX2 can sum it at twice the speed.
+inline constexpr float kLongestHalf = 178;
+inline constexpr int kInt8Zero = 128;
+
+struct CodedGroup {
+  float weight(std::int64_t input) const {
+    return (static_cast<float>(codes[input]) - from_half(zero)) * from_half(step);
+  }
+
+  std::array<std::uint8_t, kGroupInputs> codes;
+  Half step;  // Not finite, if a weight was not.
+  Half zero;  // A multiple of 1/16. In int8, always kInt8Zero.
+};
+
+constexpr std::int64_t group_count(const Weights& weights) { return ceil_div(weights.inputs, kGroupInputs); }
+
+// It is its own inverse.
+void mix(std::span<float, kGroupInputs> group);
+
+// One group of rows[row], padded with zeros, in the type of `weights`.
+CodedGroup quantize(const StoredRows& rows, std::int64_t row, std::int64_t group, const Weights& weights);
+
+}  // namespace longreach::kernels
