@@ -1,0 +1,84 @@
+"""Runs `longreach bench` and llama.cpp's `llama-bench` in turns, and prints the ratios of their speeds."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+PROGRAM = Path(__file__).resolve().parent.parent / "run"
+
+# Tokens a second, by test and depth.
+Speeds = dict[tuple[str, int], float]
+
+
+def counts(text: str) -> str:
+    """llama-bench knows no K."""
+    items = [item.strip().upper() for item in text.split(",")]
+    return ",".join(str(int(item.removesuffix("K")) * (1024 if item.endswith("K") else 1)) for item in items)
+
+
+def records(*command: str | Path) -> list[dict[str, Any]]:
+    try:
+        output = subprocess.run(command, stdout=subprocess.PIPE, encoding="utf-8", check=True).stdout
+    except (OSError, subprocess.CalledProcessError) as error:
+        sys.exit(f"{command[0]} failed: {error}")
+    return [json.loads(line) for line in output.splitlines() if line.startswith("{")]
+
+
+def our_speeds(arguments: argparse.Namespace, tests: list[str], passed_on: list[str]) -> Speeds:
+    options = ["--device", "cpu", "--threads", str(arguments.threads), "--json", "--quiet", *passed_on]
+    lines = records(arguments.program, "bench", *tests, *options)
+    return {(line["test"], line["depth"]): line["tokens_per_second"] for line in lines}
+
+
+def peer_speeds(arguments: argparse.Namespace, tests: list[str]) -> Speeds:
+    """For each test, the speed under the better of its attention settings."""
+    options = ["-m", arguments.gguf, "-t", str(arguments.threads), "-fa", arguments.flash, "-o", "jsonl"]
+    speeds: Speeds = {}
+    for line in records(arguments.llama_bench, *tests, *options):
+        test = (f"pp{line['n_prompt']}" if line["n_prompt"] else f"tg{line['n_gen']}", line["n_depth"])
+        speeds[test] = max(speeds.get(test, 0), line["avg_ts"])
+    return speeds
+
+
+def summary(values: list[float], digits: int) -> str:
+    spread = f" ± {statistics.stdev(values):.{digits}f}" if len(values) > 1 else ""
+    return f"{statistics.mean(values):.{digits}f}{spread}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog="Other options, such as -m, go to `longreach bench`.", allow_abbrev=False
+    )
+    parser.add_argument("llama_bench", type=Path, help="built for this processor")
+    parser.add_argument("gguf", type=Path, help="the same model as ours")
+    parser.add_argument("-p", type=counts, default="512", help="tokens to prefill")
+    parser.add_argument("-n", type=counts, default="64", help="tokens to decode")
+    parser.add_argument("-d", type=counts, default="0", help="depths, such as 0,8K")
+    parser.add_argument("-r", type=counts, default="2", help="timed runs in each turn")
+    parser.add_argument("--rounds", type=int, default=3, help="turns for each")
+    parser.add_argument("--flash", default="1,0", help="llama-bench's -fa")
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--program", type=Path, default=PROGRAM)
+    arguments, passed_on = parser.parse_known_args()
+    if arguments.rounds < 1:
+        parser.error("--rounds must be at least 1")
+
+    tests = [word for flag in "pndr" for word in (f"-{flag}", getattr(arguments, flag))]
+    rounds = [
+        (our_speeds(arguments, tests, passed_on), peer_speeds(arguments, tests))
+        for _ in range(arguments.rounds)
+    ]
+    print("| Test | Depth | longreach | llama.cpp | Ratio |\n|---|---:|---:|---:|---:|")
+    for test in rounds[0][0]:
+        ours, theirs = ([turn[side][test] for turn in rounds] for side in (0, 1))
+        ratios = [our / their for our, their in zip(ours, theirs, strict=True)]
+        print(f"| {test[0]} | {test[1]} | {summary(ours, 1)} | {summary(theirs, 1)} | {summary(ratios, 2)} |")
+
+
+if __name__ == "__main__":
+    main()
