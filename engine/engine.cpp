@@ -100,7 +100,9 @@ Engine::Engine(const Model& model, const EngineOptions& options, std::int64_t to
 
 Engine::~Engine() = default;
 
-std::string Engine::describe() const { return longreach::describe(parts_->device->name(), parts_->plan); }
+std::string Engine::describe() const {
+  return fmt::format("{}, {} weights", parts_->device->name(), weight_type());
+}
 
 const std::string& Engine::device_reason() const { return parts_->device_reason; }
 

@@ -33,7 +33,7 @@ class Engine {
          const Observer& observer = {});
   ~Engine();
 
-  // The device, threads and formats that were chosen: "cpu (avx2, 2 threads), int8 weights, int8 KV".
+  // The device, threads and weight format that were chosen, such as "cpu (avx2, 2 threads), int8 weights".
   std::string describe() const;
   // Why that device, such as "it is the first GPU with room".
   const std::string& device_reason() const;

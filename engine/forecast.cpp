@@ -92,7 +92,9 @@ Forecast forecast(const std::string& model, const EngineOptions& options, const 
   const Plan plan = make_plan(job);
 
   Forecast result{
-      .device = describe(choice.device ? choice.device->name() : fmt::format("cuda:{}", used), plan),
+      .device =
+          fmt::format("{}, {} weights", choice.device ? choice.device->name() : fmt::format("cuda:{}", used),
+                      name_of(plan.weight_type)),
       .reason = choice.reason,
       .context_tokens = tokens,
       .max_context_tokens = longest_context(choice.job, request, plan.fits() ? tokens : 0),
@@ -102,6 +104,7 @@ Forecast forecast(const std::string& model, const EngineOptions& options, const 
       .disk_bytes = plan.tiers.disk_bytes(),
       .disk_limit_bytes = plan.store.cap,
       .per_token = traffic_of(job, plan),
+      .kv_type = name_of(plan.kv_type),
   };
   if (elsewhere) {
     for (const std::int64_t bytes : request.gpus)

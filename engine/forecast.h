@@ -51,6 +51,7 @@ struct Forecast {
   std::int64_t disk_bytes = 0;
   std::int64_t disk_limit_bytes = 0;
   Traffic per_token;
+  std::string kv_type;
 };
 
 // Plans as an Engine would, from the model's config.json alone. It allocates nothing for the model, and

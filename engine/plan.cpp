@@ -215,10 +215,6 @@ std::int64_t cached_token_bytes(const memory::PageLayout& layout) {
   return kernels::ceil_div(memory::tier_device_bytes(layout, page), kPageTokens);
 }
 
-std::string describe(std::string_view device, const Plan& plan) {
-  return fmt::format("{}, {} weights, {} KV", device, name_of(plan.weight_type), name_of(plan.kv_type));
-}
-
 const char* name_of(DType type) {
   constexpr const char* kNames[] = {"f32", "f16", "bf16", "int8", "int4"};
   return kNames[static_cast<int>(type)];

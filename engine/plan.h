@@ -2,8 +2,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <string>
-#include <string_view>
 
 #include "engine/attention_space.h"
 #include "engine/options.h"
@@ -86,9 +84,6 @@ Plan make_plan(const Job& job);
 
 // What one token takes of a GPU's cache, with its part of a sketch.
 std::int64_t cached_token_bytes(const memory::PageLayout& layout);
-
-// The device's name, and the formats that the plan has chosen.
-std::string describe(std::string_view device, const Plan& plan);
 
 // "f16", "int8" and so on.
 const char* name_of(kernels::DType type);

@@ -108,6 +108,7 @@ struct Interview {
                         {"disk_read_bytes", tiers.disk_read_bytes - before.disk_read_bytes},
                         {"uploaded_bytes", tiers.uploaded_bytes - before.uploaded_bytes},
                         {"backend", engine.describe()},
+                        {"kv", engine.kv_type()},
                         {"peak_rss_bytes", peak_resident_bytes()}})
               .line());
     return answer;

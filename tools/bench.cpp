@@ -123,7 +123,8 @@ class Report {
                           {test.prefill ? "peak_products_per_second" : "peak_bytes_per_second", peak},
                           {"share_of_peak", share},
                           {"model", model_},
-                          {"backend", backend_}})
+                          {"backend", backend_},
+                          {"kv", engine_.kv_type()}})
                 .line());
     } else {
       print_row(model_, backend_, name, fmt::format("{:.2f} ± {:.2f}", speed.mean, speed.spread));

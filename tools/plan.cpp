@@ -61,7 +61,7 @@ void print_table(const PlanCommand& command, const Forecast& plan) {
   print(fmt::format("\nDisk: up to {}\n", format_size(plan.disk_limit_bytes)));
   print_total(plan.disk_bytes, plan.disk_limit_bytes);
 
-  print("\nMoved per token, about\n");
+  print(fmt::format("\nMoved per token with {} KV, about\n", plan.kv_type));
   print_row(plan.gpus.empty() ? "decode: read in RAM" : "decode: read on the GPU", plan.per_token.computed);
   if (!plan.gpus.empty()) print_row("decode: from RAM to the GPU", plan.per_token.uploaded);
   print_row("decode: from the disk", plan.per_token.read);
@@ -92,6 +92,7 @@ Json to_json(const Forecast& plan) {
   return Json::object({{"fits", plan.refusal.empty()},
                        {"refusal", plan.refusal.empty() ? Json(nullptr) : Json(plan.refusal)},
                        {"backend", plan.device},
+                       {"kv", plan.kv_type},
                        {"context_tokens", plan.context_tokens},
                        {"max_context_tokens", plan.max_context_tokens},
                        {"ram_bytes", plan.ram.total()},

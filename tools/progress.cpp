@@ -124,7 +124,8 @@ double ProgressMeter::rate() const {
 }
 
 void announce_device(Console& console, const Engine& engine) {
-  console.note(fmt::format("Using {}: {}.", engine.describe(), engine.device_reason()));
+  console.note(
+      fmt::format("Using {}, {} KV: {}.", engine.describe(), engine.kv_type(), engine.device_reason()));
 }
 
 void announce_ingest(Console& console, std::int64_t tokens, std::int64_t stored, const Engine& engine,

@@ -93,6 +93,7 @@ struct CodedFormat : CodedInputs {
             sums[r][v] = dot_bytes(sums[r][v], w[v], x);
         }
       }
+      if (Rows < kTileRows) prefetch_weights(words(panel, kStep / 4), kPanelWidth * 4);
       const auto* grids = reinterpret_cast<const Half*>(words(panel, kStep / 4));
       LONGREACH_UNROLLED_FOR(int v = 0; v < kTileVectors; ++v) {
         const Floats weight_step = load_halves(grids + v * kLanes);

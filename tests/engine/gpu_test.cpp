@@ -199,8 +199,7 @@ TEST_F(OnGpu, ANanIsAnErrorAndIsNeverStored) {
 TEST_F(OnGpu, AutoTakesAGpuWithRoom) {
   options_.device = DeviceKind::kAuto;
   test::use_emulated_gpu();
-  EXPECT_EQ(Engine(*model_, options_, 256, observer_).describe(),
-            "cuda:0 (Emulated GPU), f16 weights, f16 KV");
+  EXPECT_EQ(Engine(*model_, options_, 256, observer_).describe(), "cuda:0 (Emulated GPU), f16 weights");
   test::use_emulated_gpu({.device_count = 0});
   EXPECT_THAT(Engine(*model_, options_, 256, observer_).describe(), StartsWith("cpu"));
   EXPECT_THAT(warnings_, IsEmpty());

@@ -84,6 +84,14 @@ def test_several_gpus_are_listed_and_the_roomiest_is_used(longreach):
     assert "only 0 to 1" in longreach.error(*command, "cuda:2", status=2)
 
 
+def test_quantised_kv_takes_less_disk(longreach):
+    command = [*published("Qwen2-0.5B-Instruct"), "--device", "cpu", "--context", "16K"]
+    choices = (["--weights", "original"], [], ["--quant-policy", "4"])
+    plans = [longreach.json(*command, *choice)[0] for choice in choices]
+    assert [plan["kv"] for plan in plans] == ["f16", "int8", "int4"]
+    assert plans[0]["disk_bytes"] > 1.5 * plans[1]["disk_bytes"] > 2 * plans[2]["disk_bytes"]
+
+
 def test_other_engines_options(longreach):
     command = [*published("Qwen1.5-7B-Chat"), "--gpus", "80G", "--disk", "1T", "--trust-remote-code"]
     (vllm,) = longreach.json(

@@ -234,7 +234,7 @@ def test_a_context_in_use_is_neither_removed_nor_evicted(longreach, ask, diary):
     busy = longreach.start(*ask, book, "--json", *["-q", "?" * 200] * 200, pipesize=4096)
     busy.stdout.buffer.raw.read(1)
     assert "in use" in longreach.error("store", "rm", book)
-    assert "in use" in longreach.error(*ask, other, "--disk", "4M", "--log-level", "error")
+    assert "in use" in longreach.error(*ask, other, "--disk", "2.5M", "--log-level", "error")
     longreach.run(*ask, other)
     busy.send_signal(signal.SIGINT)
     assert busy.wait(timeout=60) == 130

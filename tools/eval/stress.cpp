@@ -67,7 +67,8 @@ void print_json(const Result& result, const Watch& watch, const Engine& engine) 
                     {"gpu_cache_bytes", watch.peak.gpu_bytes},
                     {"ram_cache_bytes", watch.peak.ram_bytes},
                     {"disk_bytes", watch.peak.disk_bytes},
-                    {"backend", engine.describe()}})
+                    {"backend", engine.describe()},
+                    {"kv", engine.kv_type()}})
           .line());
 }
 
