@@ -99,15 +99,22 @@ void attend_tile(const Tile& tile, const RowRange& rows, Blocks blocks, TileResu
 
 void merge(const RowRange& rows, const TileResult& result, const PartialAttention& state) {
   const std::int64_t dim = rows.queries.heads.dim;
-  for (std::int64_t r = 0; r < rows.count; ++r) {
+  static_assert(kTileRows <= kLanes);
+  float differences[kLanes] = {};
+  for (int r = 0; r < rows.count; ++r)
+    differences[r] = state.peak.row(rows.token(r))[rows.head(r)] - result.peak[r];
+  const Floats gaps = load(differences);
+  const Floats ratios = exp(-abs(gaps));
+  const Floats old_shares = gaps < 0 ? ratios : splat(1);
+  const Floats new_shares = gaps < 0 ? splat(1) : ratios;
+  for (int r = 0; r < rows.count; ++r) {
     const std::int64_t token = rows.token(r);
     const std::int64_t head = rows.head(r);
     float& peak = state.peak.row(token)[head];
     float& total = state.total.row(token)[head];
     float* values = state.values.row(token) + head * dim;
-    const float ratio = exp(splat(-std::abs(peak - result.peak[r])))[0];
-    const float old_share = peak < result.peak[r] ? ratio : 1;
-    const float new_share = peak < result.peak[r] ? 1 : ratio;
+    const float old_share = old_shares[r];
+    const float new_share = new_shares[r];
     for (std::int64_t c = 0; c < dim; c += kLanes) {
       store(values + c, load(values + c) * old_share + load(&result.values[r][c]) * new_share);
     }

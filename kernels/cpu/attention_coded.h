@@ -22,8 +22,7 @@ class CodedTile {
     alignas(64) std::int16_t placed[Rows][kMaxHeadDim + 32];
     float units[Rows] = {};
     for (std::size_t b = 0; b < blocks.size(); ++b) {
-      for (int r = 0; r < Rows && starts_page(rows.queries, blocks, b); ++r)
-        units[r] = place(rows, r, blocks[b].index / kPageBlocks, placed[r]);
+      if (starts_page(rows.queries, blocks, b)) place(rows, blocks[b].index / kPageBlocks, placed, units);
       for (std::size_t key = b * kBlockTokens; key < (b + 1) * kBlockTokens; key += kPanelWidth) {
         Ints sums[Rows][kTileVectors] = {};
         accumulate(sums, placed, 0, dim_, source_.keys(b, key % kBlockTokens));
@@ -74,20 +73,26 @@ class CodedTile {
   // with any others sum within 32. The sum comes first, so that a NaN reaches the result.
   static float unit_for(float largest, float sum) { return std::max({sum / 65000, largest / 32700, 1e-30F}); }
 
-  // Returns the unit.
-  float place(const RowRange& rows, int r, std::int64_t page, std::int16_t* to) const {
-    reference::HeadVector query;
-    reference::place_query(rows.queries, rows.token(r), rows.head(r), page, query.data());
-    Floats peaks{};
-    Floats sums{};
-    for (std::int64_t c = 0; c < dim_; c += kLanes) {
-      peaks = max(peaks, abs(load(&query[c])));
-      sums += abs(load(&query[c]));
+  // Each step is taken for all rows before the next, so that their long chains run side by side.
+  template <int Rows, std::size_t Stride>
+  void place(const RowRange& rows, std::int64_t page, std::int16_t (&to)[Rows][Stride],
+             float (&units)[Rows]) const {
+    alignas(64) float queries[Rows][kMaxHeadDim + 16];
+    for (int r = 0; r < Rows; ++r) place_query(rows, r, page, queries[r]);
+    for (int r = 0; r < Rows; ++r) {
+      Floats peaks{};
+      Floats sums{};
+      for (std::int64_t c = 0; c < dim_; c += kLanes) {
+        peaks = max(peaks, abs(load(&queries[r][c])));
+        sums += abs(load(&queries[r][c]));
+      }
+      units[r] = unit_for(max_of(peaks), sum_of(sums));
     }
-    const float unit = unit_for(max_of(peaks), sum_of(sums));
-    for (std::int64_t c = 0; c < dim_; c += kLanes)
-      store_words(to + c, round_to_ints(load(&query[c]) * (1 / unit)));
-    return unit;
+    for (int r = 0; r < Rows; ++r) {
+      const float inverse = 1 / units[r];
+      for (std::int64_t c = 0; c < dim_; c += kLanes)
+        store_words(&to[r][c], round_to_ints(load(&queries[r][c]) * inverse));
+    }
   }
 
   // sums += a * b, over `depth` columns of `a` from `first` on.

@@ -14,8 +14,7 @@ class HalfTile {
     alignas(64) float placed[Rows][kMaxHeadDim + 16];
     for (std::size_t b = 0; b < blocks.size(); ++b) {
       for (int r = 0; r < Rows && starts_page(rows.queries, blocks, b); ++r)
-        reference::place_query(rows.queries, rows.token(r), rows.head(r), blocks[b].index / kPageBlocks,
-                               placed[r]);
+        place_query(rows, r, blocks[b].index / kPageBlocks, placed[r]);
       const MatrixView<const Half> keys = reference::block_keys(blocks[b].data, dim_);
       const std::byte* next = blocks[std::min(b + 1, blocks.size() - 1)].data;
       for (std::int64_t key = 0; key < kBlockTokens; key += kPanelWidth) {

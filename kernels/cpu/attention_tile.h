@@ -1,8 +1,10 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <span>
+#include <utility>
 
 #include "kernels/cpu/device.h"
 #include "kernels/reference/head.h"
@@ -62,6 +64,30 @@ struct TileResult {
 // Whether queries must be placed anew to meet blocks[b], after meeting the block before it.
 inline bool starts_page(const Queries& queries, Blocks blocks, std::size_t b) {
   return b == 0 || (!queries.fold && blocks[b].index / kPageBlocks != blocks[b - 1].index / kPageBlocks);
+}
+
+// reference::place_query for row `r`, in whole vectors where the head allows. A load that spans two narrower
+// stores would wait for them to reach the cache.
+inline void place_query(const RowRange& rows, int r, std::int64_t page, float* out) {
+  const Queries& queries = rows.queries;
+  const std::int64_t half = queries.heads.dim / 2;
+  if (half % kLanes != 0) return reference::place_query(queries, rows.token(r), rows.head(r), page, out);
+  const std::int64_t distance = queries.distance(rows.token(r), page);
+  const float* in = queries.rows.row(rows.token(r)) + rows.head(r) * 2 * half;
+  const float* const turns[] = {queries.rope.by_token.row(distance % kPageTokens),
+                                queries.rope.by_page.row(distance / kPageTokens)};
+  const float scale = 1 / std::sqrt(static_cast<float>(2 * half));
+  for (std::int64_t c = 0; c < half; c += kLanes) {
+    Floats x = load(in + c);
+    Floats y = load(in + half + c);
+    LONGREACH_UNROLLED_FOR(const float* turn : turns) {
+      const Floats cosine = load(turn + c);
+      const Floats sine = load(turn + half + c);
+      y = fma(y, cosine, std::exchange(x, fma(x, cosine, -(y * sine))) * sine);
+    }
+    store(out + c, x * scale);
+    store(out + half + c, y * scale);
+  }
 }
 
 // Calls body(channel, vectors) for each panel of a head's channels, with its width as a constant.

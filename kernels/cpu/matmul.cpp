@@ -5,14 +5,30 @@
 LONGREACH_BEGIN_ISA
 namespace {
 
-// `out` starts at the tile, and may end within it.
-template <int Rows>
-void put(const Tile<Rows>& tile, Matrix out, Write write) {
-  LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r) {
+// A tile's rows lie far apart, and put() would wait for each.
+void prefetch_tile(Matrix out) {
+  for (std::int64_t r = 0; r < out.rows; ++r) {
+    LONGREACH_UNROLLED_FOR(int c = 0; c < kPanelWidth; c += 16) __builtin_prefetch(out.row(r) + c, 1);
+  }
+}
+
+// `out` starts at the tile, and ends within it.
+[[gnu::noinline]] void put_part(const Floats (*tile)[kTileVectors], Matrix out, Write write) {
+  for (std::int64_t r = 0; r < out.rows; ++r) {
+    for (std::int64_t c = 0; c < out.cols; ++c) {
+      const float sum = tile[r][c / kLanes][c % kLanes];
+      out.row(r)[c] = write == Write::kAdd ? sum + out.row(r)[c] : sum;
+    }
+  }
+}
+
+// `out` starts at the tile.
+void put(const Floats (*tile)[kTileVectors], Matrix out, Write write) {
+  if (out.cols < kPanelWidth) return put_part(tile, out, write);
+  for (std::int64_t r = 0; r < out.rows; ++r) {
     LONGREACH_UNROLLED_FOR(int v = 0; v < kTileVectors; ++v) {
       float* to = out.row(r) + v * kLanes;
-      const std::int64_t count = out.cols - v * kLanes;
-      store_some(to, write == Write::kAdd ? tile[r][v] + load_some(to, count) : tile[r][v], count);
+      store(to, write == Write::kAdd ? tile[r][v] + load(to) : tile[r][v]);
     }
   }
 }
@@ -47,9 +63,10 @@ void CpuDevice::multiply(ConstMatrix in, const Weights& weights, Matrix out, Wri
     const Matrix columns = out.slice_cols(panel * kPanelWidth, weights.outputs - panel * kPanelWidth);
     for (std::int64_t r = begin; r < end; r += kTileRows) {
       with_rows<kTileRows>(end - r, [&](auto rows) {
+        prefetch_tile(columns.slice_rows(r, rows));
         Tile<rows> tile;
         Format::template product<rows>(tiles + r * steps, packed.panel(panel), steps, tile);
-        put<rows>(tile, columns.slice_rows(r, rows), write);
+        put(tile, columns.slice_rows(r, rows), write);
       });
     }
   };

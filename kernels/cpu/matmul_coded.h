@@ -79,7 +79,24 @@ template <DType Type>
 struct CodedFormat : CodedInputs {
   template <int Rows>
   static void product(const Input* in, const std::byte* panel, std::int64_t steps, Tile<Rows>& out) {
-    LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r) out[r][0] = out[r][1] = Floats{};
+    pass<std::min(Rows, kPassRows)>(in, panel, steps, out);
+    if constexpr (Rows > kPassRows) pass<Rows - kPassRows>(in + kPassRows, panel, steps, out + kPassRows);
+  }
+
+ private:
+  // 6 x 2 sums of a group, as many totals, 2 operands and 1 broadcast = 27 of 32 registers. With only 16, the
+  // totals live in memory.
+  static constexpr int kPassRows = 6;
+  static constexpr bool kTotalsInRegisters = kTileRows > kPassRows;
+  static constexpr std::int64_t kGroupBytes = kPanelWidth * reference::WeightLayout::group_bytes(Type);
+  static constexpr int kWordQuads = 8 / bits_of(Type);
+
+  template <int Rows>
+  [[gnu::noinline]] static void pass(const Input* in, const std::byte* panel, std::int64_t steps,
+                                     Floats (*out)[kTileVectors]) {
+    Tile<Rows> held;
+    Floats(*const totals)[kTileVectors] = kTotalsInRegisters ? held : out;
+    LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r) totals[r][0] = totals[r][1] = Floats{};
     for (std::int64_t step = 0; step < steps; ++step, in += kTileRows, panel += kGroupBytes) {
       Ints sums[Rows][kTileVectors];
       LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r)
@@ -102,17 +119,16 @@ struct CodedFormat : CodedInputs {
         LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r) {
           Floats sum = to_floats(byte_total(sums[r][v])) * in[r].step;
           if constexpr (Type == DType::kInt4) sum = fma(minus_zero, splat(in[r].sum), sum);
-          out[r][v] = fma(sum, weight_step, out[r][v]);
+          totals[r][v] = fma(sum, weight_step, totals[r][v]);
         }
       }
-      // The registers are full, and without this GCC keeps a second copy of the tile on the stack.
-      asm("" ::: "memory");
+      // Without this, GCC keeps a second copy of the totals on the stack.
+      if constexpr (!kTotalsInRegisters) asm("" ::: "memory");
+    }
+    LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r) {
+      LONGREACH_UNROLLED_FOR(int v = 0; v < kTileVectors; ++v) out[r][v] = totals[r][v];
     }
   }
-
- private:
-  static constexpr std::int64_t kGroupBytes = kPanelWidth * reference::WeightLayout::group_bytes(Type);
-  static constexpr int kWordQuads = 8 / bits_of(Type);
 
   static const std::byte* words(const std::byte* group, int quad) {
     return group + quad / kWordQuads * kPanelWidth * 4;

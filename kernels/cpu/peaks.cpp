@@ -46,8 +46,9 @@ std::optional<PeakRates> CpuDevice::measure_peaks(std::span<const std::byte> mem
     for (std::int64_t step = 0; step < kSteps; ++step) {
       touch(operands);
       LONGREACH_UNROLLED_FOR(int r = 0; r < kTileRows; ++r) {
+        const Ints x = splat_word(&operands[kTileVectors + r]);
         LONGREACH_UNROLLED_FOR(int v = 0; v < kTileVectors; ++v)
-          sums[r][v] = dot_bytes(sums[r][v], operands[v], operands[kTileVectors + r]);
+          sums[r][v] = dot_bytes(sums[r][v], operands[v], x);
       }
     }
     LONGREACH_UNROLLED_FOR(int r = 0; r < kTileRows; ++r) operands[r] = sums[r][0] ^ sums[r][1];
