@@ -6,8 +6,8 @@ longreach_library(engine
   forecast.cpp forward.cpp model.cpp plan.cpp reach.cpp reader.cpp refusal.cpp repair.cpp roofline.cpp
   sampler.cpp selftest.cpp thesaurus.cpp traffic.cpp
   search/chains.cpp search/concordance.cpp search/matching.cpp search/names.cpp search/passages.cpp
-  search/peaks.cpp search/ranking.cpp search/senses.cpp search/sentences.cpp search/support.cpp
-  search/unwrap.cpp search/words.cpp)
+  search/peaks.cpp search/quotes.cpp search/ranking.cpp search/senses.cpp search/sentences.cpp
+  search/support.cpp search/unwrap.cpp search/words.cpp)
 target_link_libraries(longreach_engine
   PUBLIC longreach_memory longreach_models
   PRIVATE ${STEMMER_LIBRARY} PkgConfig::UTF8PROC)

@@ -12,6 +12,7 @@
 #include "engine/search/chains.h"
 #include "engine/search/concordance.h"
 #include "engine/search/matching.h"
+#include "engine/search/quotes.h"
 #include "engine/search/ranking.h"
 #include "engine/search/support.h"
 #include "engine/thesaurus.h"
@@ -22,6 +23,8 @@ namespace {
 
 // On the tuning texts, this parts most unanswerable questions from most rightly answered ones.
 constexpr float kLeastSupport = 0.67F;
+// The sentences that are read twice may add the budget, divided by this.
+constexpr std::int64_t kQuotesDivisor = 10;
 
 }  // namespace
 
@@ -135,11 +138,14 @@ Answer Reader::ask(std::string_view question, const std::function<void(std::stri
     return answer;
   }
   const auto [senses, ranked] = state_->search(question, encoded, observer);
-  const std::vector<Extent> passages =
-      choose_passages(corpus.map(), ranked, reread_tokens(state_->engine, corpus.options));
+  const std::int64_t budget = reread_tokens(state_->engine, corpus.options);
+  const std::vector<Extent> passages = choose_passages(corpus.map(), ranked, budget);
   for (const Extent& passage : passages) answer.sources.push_back(corpus.source_of(passage));
-  const std::vector<Token> prompt =
-      corpus.reread_tokens(reading_order(corpus.map(), passages, ranked), question);
+  std::vector<Extent> reading = reading_order(corpus.map(), passages, ranked);
+  // A small model answers from what it read last, so the likeliest sentences come once more.
+  std::ranges::copy(find_quotes(corpus.map(), senses, reading, budget / kQuotesDivisor),
+                    std::back_inserter(reading));
+  const std::vector<Token> prompt = corpus.reread_tokens(reading, question);
   if (std::ssize(prompt) > state_->settings.trained_length) {
     observer.warn(
         fmt::format("The question and its passages take {} tokens, past the trained length of {}. A shorter "

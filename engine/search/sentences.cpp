@@ -72,4 +72,15 @@ Extent widen_to_sentences(std::string_view text, Extent extent) {
   return widen(text, extent, {ends_sentence, ends_line, ends_word, ends_character});
 }
 
+std::vector<Extent> split_sentences(std::string_view text, Extent extent) {
+  std::vector<Extent> sentences;
+  for (std::int64_t at = extent.begin + 1; at <= extent.end; ++at) {
+    if (at < extent.end && !ends_sentence(text, at)) continue;
+    const Extent sentence = trim(text, {extent.begin, at});
+    if (sentence.begin < sentence.end) sentences.push_back(sentence);
+    extent.begin = at;
+  }
+  return sentences;
+}
+
 }  // namespace longreach

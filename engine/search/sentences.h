@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string_view>
+#include <vector>
 
 namespace longreach {
 
@@ -25,5 +26,8 @@ Extent widen_to_characters(std::string_view text, Extent extent);
 // Moves each end outward to the end of a sentence or paragraph, and trims. Where none is near, as in code or
 // a log, it settles for the end of a line, then of a word, then of a character.
 Extent widen_to_sentences(std::string_view text, Extent extent);
+
+// The sentences and paragraphs of an extent, trimmed. Code or a log may be a single one.
+std::vector<Extent> split_sentences(std::string_view text, Extent extent);
 
 }  // namespace longreach

@@ -28,10 +28,11 @@ constexpr std::array<std::pair<char32_t, char32_t>, 6> kUnspaced{{
 }};
 // Longer than any English word. What is longer is data, and has no ending to lose.
 constexpr std::size_t kLongestStemmed = 64;
-// The words that make an English sentence a question. Some are rare in a text, and yet say nothing.
+// The words that make an English sentence a question, or ask for all answers. Some are rare in a text, and
+// yet say nothing.
 constexpr std::string_view kFrame =
     "what when where which who whom whose why how many much is are was were do does did has have "
-    "a an the of in on to for 's";
+    "a an the all any each every of in on to for 's";
 
 enum class Kind { kOther, kUpper, kLower, kCaseless, kWholeWord };
 
