@@ -28,13 +28,17 @@ class ThreadPool {
          &body, static_cast<std::int32_t>(count)});
   }
 
-  // Calls body(begin, end, thread) on a few ranges a thread, none but the last shorter than `grain`.
+  // Calls body(begin, end, thread) on a few ranges a thread, which start at multiples of `grain`. They get
+  // shorter and shorter, so that the threads finish together.
   template <class Body>
   void for_ranges(std::int64_t count, std::int64_t grain, const Body& body) {
-    const std::int64_t step = std::max(grain, ceil_div(count, std::int64_t{kRangesPerThread} * threads()));
-    for_each(ceil_div(count, step), [&](std::int64_t task, int thread) {
-      body(task * step, std::min(count, (task + 1) * step), thread);
-    });
+    const std::int64_t grains = ceil_div(count, grain);
+    const std::int64_t tasks = std::min(grains, std::int64_t{kRangesPerThread} * threads());
+    const auto start = [&](std::int64_t task) {
+      const std::int64_t left = tasks - task;
+      return std::min(count, (grains - left - (grains - tasks) * left * left / (tasks * tasks)) * grain);
+    };
+    for_each(tasks, [&](std::int64_t task, int thread) { body(start(task), start(task + 1), thread); });
   }
 
  private:

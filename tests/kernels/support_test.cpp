@@ -40,6 +40,14 @@ TEST(ThreadPool, RunsEachTaskOfEachLoopOnce) {
   }
 }
 
+TEST(ThreadPool, RangesStartAtWholeGrainsAndGetShorter) {
+  ThreadPool pool(1);
+  std::vector<std::int64_t> ends;
+  pool.for_ranges(199, 10,
+                  [&](std::int64_t /*begin*/, std::int64_t end, int /*thread*/) { ends.push_back(end); });
+  EXPECT_EQ(ends, (std::vector<std::int64_t>{80, 140, 180, 199}));
+}
+
 TEST(ThreadPool, WakesEverySleepingWorker) {
   ThreadPool pool(3);
   std::this_thread::sleep_for(std::chrono::milliseconds(50));
