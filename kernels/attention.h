@@ -46,9 +46,7 @@ struct Queries {
 struct BlockLists : MatrixView<const BlockRef> {
   DType type = DType::kF16;
 
-  BlockLists slice_cols(std::int64_t first, std::int64_t count) const {
-    return {MatrixView::slice_cols(first, count), type};
-  }
+  BlockLists slice(std::int64_t first, std::int64_t count) const { return {slice_cols(first, count), type}; }
 };
 
 // Attention over some of the keys. Two results over different keys merge into the result over both.

@@ -123,9 +123,9 @@ void for_each_attention(Workbench& bench, DType type, const Visit& visit) {
     for (const std::int64_t rows : {1, 5, 50}) {
       Queries queries{bench.random(rows, heads.query_width()), heads, pages.rope, kTokens - rows};
       const PartialAttention state = bench.state(queries);
-      bench.device().attend(queries, pages.lists().slice_cols(6, pages.lists().cols - 6), state);
+      bench.device().attend(queries, pages.lists().slice(6, pages.lists().cols - 6), state);
       queries.fold = 300;
-      const BlockLists far = pages.lists().slice_cols(1, 3);
+      const BlockLists far = pages.lists().slice(1, 3);
       bench.device().attend(queries, far, state);
       visit(queries, far, state);
     }

@@ -132,7 +132,7 @@ void for_each_span(Queue& queue, Blas& blas, const Queries& queries, BlockLists 
   for (std::int64_t first = 0; first < blocks.cols; first += GatherScratch::kBlocks) {
     const std::int64_t entries = std::min(GatherScratch::kBlocks, blocks.cols - first);
     launch(queue, {entries, heads.kv_heads}, gather_blocks, rows,
-           send_lists(queue, blocks.slice_cols(first, entries)), room);
+           send_lists(queue, blocks.slice(first, entries)), room);
     blas.multiply({heads.kv_heads, rows.count * heads.group(), heads.dim, entries * kBlockTokens},
                   room.queries, room.keys, room.logits);
     visit(first, entries);

@@ -169,7 +169,7 @@ void CudaDevice::attend_split(const Queries& queries, BlockLists blocks, const P
                       : blocks.type == DType::kInt4 ? attend_tile<DType::kInt4>
                                                     : attend_tile<DType::kF16>;
   for (std::int64_t first = 0; first < blocks.cols; first += step) {
-    const BlockLists span = blocks.slice_cols(first, std::min(step, blocks.cols - first));
+    const BlockLists span = blocks.slice(first, std::min(step, blocks.cols - first));
     const std::int64_t tiles = ceil_div(span.cols, kTileBlocks);
     const auto results = scratch_as<TileResults>(tiles, queries.rows.rows, heads);
     launch<TileShared>(compute_, {tiles, heads.kv_heads, queries.rows.rows * ceil_div(heads.group(), kHeads)},

@@ -180,8 +180,8 @@ TEST_P(EveryDevice, AttendsARowAlikeInAnyBatchAndAnyCutOfTheList) {
       // The engine lists only those quantised blocks that lie before every row.
       const std::int64_t blocks =
           is_quantized(type) ? pages.lists().cols : one.first_position / kBlockTokens + 1;
-      device_->attend(one, pages.lists().slice_cols(0, kTileBlocks), alone);
-      device_->attend(one, pages.lists().slice_cols(kTileBlocks, blocks - kTileBlocks), alone);
+      device_->attend(one, pages.lists().slice(0, kTileBlocks), alone);
+      device_->attend(one, pages.lists().slice(kTileBlocks, blocks - kTileBlocks), alone);
       expect_alike(alone.values, together.values.slice_rows(row, 1));
       expect_alike(alone.total, together.total.slice_rows(row, 1));
     }
@@ -221,7 +221,7 @@ TEST_P(EveryDevice, ASlidingWindowHidesWhatTheListCouldHaveLeftOut) {
   for (const std::int64_t row : {0, 32, 64}) {
     const Queries one{all.rows.slice_rows(row, 1), heads, pages.rope, all.position(row)};
     const PartialAttention alone = bench_.state(one);
-    device_->attend(one, pages.lists().slice_cols(one.first_position / kBlockTokens - 2, 3), alone);
+    device_->attend(one, pages.lists().slice(one.first_position / kBlockTokens - 2, 3), alone);
     EXPECT_THAT(bench_.download(together.total.slice_rows(row, 1)),
                 testing::Pointwise(FloatNear(0.05), bench_.download(alone.total)));
   }
