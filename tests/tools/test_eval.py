@@ -160,18 +160,8 @@ def test_stress_counts_right_answers(longreach, model, diary):
 
 
 def test_stress_reports_its_peaks_and_leaves_nothing(longreach, synthetic_model):
-    command = [
-        "stress",
-        "-m",
-        synthetic_model,
-        "--facts",
-        "2",
-        "--max-tokens",
-        "2",
-        "--ram",
-        "90M",
-        "--length",
-    ]
+    command = ["stress", "-m", synthetic_model, "--facts", "2", "--max-tokens", "2"]
+    command += ["--kv", "f16", "--ram", "90M", "--length"]
     (short,), (long,) = (longreach.json(*command, length) for length in ("30K", "60K"))
     assert (long["asked"], long["correct"], len(long["ingest_rates"])) == (2, 0, 10)
     assert 60 << 10 <= long["context_tokens"] < 62 << 10

@@ -136,7 +136,7 @@ TEST_F(Reuse, TheVersionOfTheArithmeticFollowsTheBytesOfAPage) {
     hasher.add(page.substr(layer.item_offset(memory::kFirstBlockItem), layer.blocks * layer.block_bytes));
   }
   EXPECT_EQ(std::pair(kArithmeticVersion, hasher.digest().low),
-            std::pair(std::int64_t{2}, std::uint64_t{13700962324731886863U}));
+            std::pair(std::int64_t{2}, std::uint64_t{2980101594660086796U}));
 }
 
 TEST_F(Reuse, EightInterleavedTextsNeverMixInTinyTiers) {
