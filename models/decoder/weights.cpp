@@ -134,6 +134,10 @@ bool is_zeros(const TensorFiles& tensors, const std::string& name, std::int64_t 
   return std::ranges::count(bytes, std::byte{}) == tensor.bytes;
 }
 
+// The last matrix of an MLP makes the few huge activations in a model's first layers, and undoes them in its
+// last. Rounding there costs the most: in SmolLM2, a sixth to two fifths of all that int4 loses.
+bool is_delicate(std::int64_t layer, std::int64_t layers) { return layer < 4 || layer >= layers - 2; }
+
 }  // namespace
 
 std::int64_t load_buffer_bytes(const DecoderConfig& config) {
@@ -159,6 +163,8 @@ DecoderWeights place_weights(const DecoderConfig& config, DType type, const kern
     const auto head_norm = [&] {
       return layer.tensors.query_norm.empty() ? nullptr : arena.matrix(1, layer.heads.dim).data;
     };
+    const bool spared = type == DType::kInt4 && !keeps_codes &&
+                        is_delicate(std::ssize(weights.layers), std::ssize(config.layers));
     weights.layers.push_back({
         .attention_norm = norm(),
         .query_key_value = matrix(projected, config.width),
@@ -168,7 +174,8 @@ DecoderWeights place_weights(const DecoderConfig& config, DType type, const kern
         .output = matrix(config.width, layer.heads.query_width()),
         .mlp_norm = norm(),
         .gate_up = matrix(2 * layer.mlp_width, config.width),
-        .down = matrix(config.width, layer.mlp_width),
+        .down = spared ? place({DType::kInt8, config.width, layer.mlp_width})
+                       : matrix(config.width, layer.mlp_width),
     });
   }
   weights.final_norm = norm();

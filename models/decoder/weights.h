@@ -39,7 +39,8 @@ inline kernels::Weights table_shape(const DecoderConfig& config, kernels::DType 
   return {type == kernels::DType::kInt4 ? kernels::DType::kInt8 : type, config.vocabulary, config.width};
 }
 
-// Takes room for the weights, with the layers' matrices in `type`.
+// Takes room for the weights, with the layers' matrices in `type`. Beside int4 that is made at load, a few
+// are in int8.
 DecoderWeights place_weights(const DecoderConfig& config, kernels::DType type,
                              const kernels::Footprint& device, kernels::Arena& arena);
 

@@ -84,6 +84,14 @@ def test_several_gpus_are_listed_and_the_roomiest_is_used(longreach):
     assert "only 0 to 1" in longreach.error(*command, "cuda:2", status=2)
 
 
+def test_int4_spares_the_tables_and_six_matrices(longreach):
+    command = [*published("Qwen1.5-7B-Chat"), "--gpus", "80G", "--disk", "1T", "--weights", "int4"]
+    (gpu,) = longreach.json(*command)[0]["gpus"]
+    spared = 2 * 151_936 * 4096 + 6 * 11_008 * 4096
+    bits = 8.5 * spared + 4.5 * (7_721_324_544 - spared)  # On a GPU, every group has a step and a zero.
+    assert gpu["weights_bytes"] == pytest.approx(bits / 8, rel=0.002)
+
+
 def test_quantised_kv_takes_less_disk(longreach):
     command = [*published("Qwen2-0.5B-Instruct"), "--device", "cpu", "--context", "16K"]
     choices = (["--weights", "original"], [], ["--quant-policy", "4"])
