@@ -5,13 +5,6 @@
 LONGREACH_BEGIN_ISA
 namespace {
 
-// A tile's rows lie far apart, and put() would wait for each.
-void prefetch_tile(Matrix out) {
-  for (std::int64_t r = 0; r < out.rows; ++r) {
-    LONGREACH_UNROLLED_FOR(int c = 0; c < kPanelWidth; c += 16) __builtin_prefetch(out.row(r) + c, 1);
-  }
-}
-
 // `out` starts at the tile, and ends within it.
 [[gnu::noinline]] void put_part(const Floats (*tile)[kTileVectors], Matrix out, Write write) {
   for (std::int64_t r = 0; r < out.rows; ++r) {
@@ -23,15 +16,58 @@ void prefetch_tile(Matrix out) {
 }
 
 // `out` starts at the tile.
-void put(const Floats (*tile)[kTileVectors], Matrix out, Write write) {
+template <int Rows>
+[[gnu::always_inline]] inline void put(const Tile<Rows>& tile, const Matrix& out, Write write) {
   if (out.cols < kPanelWidth) return put_part(tile, out, write);
-  for (std::int64_t r = 0; r < out.rows; ++r) {
+  for (int r = 0; r < Rows; ++r) {
     LONGREACH_UNROLLED_FOR(int v = 0; v < kTileVectors; ++v) {
       float* to = out.row(r) + v * kLanes;
       store(to, write == Write::kAdd ? tile[r][v] + load(to) : tile[r][v]);
     }
   }
 }
+
+// The product of prepared tiles of rows, and packed weights.
+template <class Format>
+struct Product {
+  static constexpr int kRows = Format::kRows;
+
+  // The tile that starts at `row`, by the panels from `first` to `end`. Meanwhile the weights at `ahead` are
+  // fetched, a line for each step of each panel.
+  void multiply(std::int64_t row, std::int64_t first, std::int64_t end, const std::byte* ahead) const {
+    if (out.rows - row >= kRows && end - first == Format::kPanels)
+      return multiply<kRows, Format::kPanels>(row, first, ahead);
+    for (std::int64_t panel = first; panel < end; ++panel)
+      with_rows<kRows>(out.rows - row, [&](auto rows) { multiply<rows, 1>(row, panel, ahead); });
+  }
+
+  template <int Rows, int Count>
+  void multiply(std::int64_t row, std::int64_t first, const std::byte* ahead) const {
+    const auto part = [&](int i) {
+      const std::int64_t column = (first + i) * kPanelWidth;
+      return out.slice_rows(row, Rows).slice_cols(column, packed.weights.outputs - column);
+    };
+    // The rows of the result lie far apart, and put() would wait for each.
+    const auto prefetch = [ahead, to = part(0)](std::int64_t step) {
+      LONGREACH_UNROLLED_FOR(int i = 0; i < Count; ++i)
+        __builtin_prefetch(ahead + (step * Count + i) * 64, 0, 2);
+      if (step >= Rows) return;
+      LONGREACH_UNROLLED_FOR(int c = 0; c < Count * kPanelWidth; c += 16)
+        __builtin_prefetch(to.row(step) + c, 1);
+    };
+    Panels<Count> panels;
+    LONGREACH_UNROLLED_FOR(int i = 0; i < Count; ++i) panels[i] = packed.panel(first + i);
+    Tiles<Rows, Count> sums;
+    Format::template product<Rows, Count>(tiles + row * steps, panels, steps, sums, prefetch);
+    LONGREACH_UNROLLED_FOR(int i = 0; i < Count; ++i) put<Rows>(sums[i], part(i), write);
+  }
+
+  const typename Format::Input* tiles;
+  std::int64_t steps;
+  reference::WeightLayout packed;
+  Matrix out;
+  Write write;
+};
 
 }  // namespace
 
@@ -46,44 +82,48 @@ std::int64_t CpuDevice::matmul_scratch_bytes(const WorkLimits& limits) {
 template <class Format>
 void CpuDevice::multiply(ConstMatrix in, const Weights& weights, Matrix out, Write write) {
   using Input = typename Format::Input;
+  constexpr std::int64_t kRows = Format::kRows;
   const reference::WeightLayout packed = layout(weights);
   const std::int64_t steps = packed.padded_inputs() / Format::kStep;
+  const std::int64_t tile_count = ceil_div(in.rows, kRows);
 
-  Input* const tiles = inputs_.get<Input>(round_up(in.rows, kTileRows) * steps);
-  pool_.for_ranges(ceil_div(in.rows, kTileRows), 2,
-                   [&](std::int64_t begin, std::int64_t end, int /*thread*/) {
-                     for (std::int64_t r = begin * kTileRows; r < std::min(end * kTileRows, in.rows); ++r) {
-                       Input* to = tiles + r / kTileRows * kTileRows * steps + r % kTileRows;
-                       for (std::int64_t k = 0; k < in.cols; k += Format::kStep, to += kTileRows)
-                         Format::prepare(in.row(r) + k, in.cols - k, weights.mixed, *to);
-                     }
-                   });
-
-  const auto multiply_panel = [&](std::int64_t panel, std::int64_t begin, std::int64_t end) {
-    const Matrix columns = out.slice_cols(panel * kPanelWidth, weights.outputs - panel * kPanelWidth);
-    for (std::int64_t r = begin; r < end; r += kTileRows) {
-      with_rows<kTileRows>(end - r, [&](auto rows) {
-        prefetch_tile(columns.slice_rows(r, rows));
-        Tile<rows> tile;
-        Format::template product<rows>(tiles + r * steps, packed.panel(panel), steps, tile);
-        put(tile, columns.slice_rows(r, rows), write);
-      });
+  Input* const tiles = inputs_.get<Input>(tile_count * kRows * steps);
+  pool_.for_ranges(tile_count, 2, [&](std::int64_t begin, std::int64_t end, int /*thread*/) {
+    for (std::int64_t tile = begin; tile < end; ++tile) {
+      const ConstMatrix rows = in.slice_rows(tile * kRows, std::min(kRows, in.rows - tile * kRows));
+      for (std::int64_t step = 0; step < steps; ++step)
+        Format::prepare(rows, step * Format::kStep, weights.mixed, tiles + (tile * steps + step) * kRows);
     }
-  };
+  });
+  const Product<Format> product{tiles, steps, packed, out.slice_rows(0, in.rows), write};
 
-  // Few rows are bound by memory, and want long streams.
+  // Few rows are bound by memory, and want one long stream.
   if (in.rows <= kTileRows) {
     return pool_.for_ranges(packed.panels(), 1, [&](std::int64_t begin, std::int64_t end, int /*thread*/) {
-      for (std::int64_t panel = begin; panel < end; ++panel) multiply_panel(panel, 0, in.rows);
+      for (std::int64_t panel = begin; panel < end; ++panel) {
+        for (std::int64_t row = 0; row < in.rows; row += kRows)
+          product.multiply(row, panel, panel + 1, packed.panel(panel));
+      }
     });
   }
+
   // Many want the work spread evenly, so where threads are many and panels few, the rows are cut too.
-  const std::int64_t bands = ceil_div(kTasksPerThread * pool_.threads(), packed.panels());
-  const std::int64_t band_rows = round_up(ceil_div(in.rows, bands), kTileRows);
-  pool_.for_each(ceil_div(in.rows, band_rows) * packed.panels(), [&](std::int64_t task, int /*thread*/) {
-    const std::int64_t begin = task / packed.panels() * band_rows;
-    multiply_panel(task % packed.panels(), begin, std::min(begin + band_rows, in.rows));
-  });
+  const std::int64_t strips = ceil_div(packed.panels(), Format::kPanels);
+  const std::int64_t band_tiles = ceil_div(tile_count, ceil_div(kTasksPerThread * pool_.threads(), strips));
+  const auto run = [&](std::int64_t begin, std::int64_t end, int /*thread*/) {
+    for (std::int64_t task = begin; task < end; ++task) {
+      const std::int64_t first = task % strips * Format::kPanels;
+      const std::int64_t last = std::min(first + Format::kPanels, packed.panels());
+      const std::int64_t first_tile = task / strips * band_tiles;
+      // The next task's panels follow these.
+      const std::byte* ahead = packed.panel(last);
+      for (std::int64_t tile = first_tile; tile < std::min(first_tile + band_tiles, tile_count); ++tile) {
+        product.multiply(tile * kRows, first, last, ahead);
+        ahead += steps * Format::kPanels * 64;
+      }
+    }
+  };
+  pool_.for_ranges(ceil_div(tile_count, band_tiles) * strips, 1, run);
 }
 
 void CpuDevice::matmul(ConstMatrix in, const Weights& weights, Matrix out, Write write) {

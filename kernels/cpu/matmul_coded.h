@@ -12,6 +12,7 @@ LONGREACH_BEGIN_ISA
 
 struct CodedInputs {
   static constexpr std::int64_t kStep = kGroupInputs;
+  static constexpr int kRows = 6;
   struct alignas(16) Input {
     std::int8_t codes[kStep];
     float step;
@@ -19,12 +20,25 @@ struct CodedInputs {
     std::int32_t start;  // From which a sum with int8 codes comes out as one with the codes less their zero.
   };
 
-  static void prepare(const float* from, std::int64_t count, bool mixed, Input& to) {
-    Floats x[kVectors];
-    LONGREACH_UNROLLED_FOR(int i = 0; i < kVectors; ++i)
-      x[i] = load_some(from + i * kLanes, count - i * kLanes);
-    if (mixed) mix_unscaled(x);
+  // Each stage is taken for all rows before the next, so that their long chains run side by side.
+  static void prepare(const ConstMatrix& rows, std::int64_t col, bool mixed, Input* to) {
+    Group groups[kRows];
+    for (std::int64_t r = 0; r < rows.rows; ++r) {
+      Group x;
+      LONGREACH_UNROLLED_FOR(int i = 0; i < kVectors; ++i)
+        x[i] = load_some(rows.row(r) + col + i * kLanes, rows.cols - col - i * kLanes);
+      if (mixed) mix_unscaled(x);
+      LONGREACH_UNROLLED_FOR(int i = 0; i < kVectors; ++i) groups[r][i] = x[i];
+    }
+    for (std::int64_t r = 0; r < rows.rows; ++r) to[r].step = step_for(groups[r]);
+    for (std::int64_t r = 0; r < rows.rows; ++r) round(groups[r], mixed, to[r]);
+  }
 
+ private:
+  static constexpr int kVectors = kStep / kLanes;
+  using Group = Floats[kVectors];
+
+  static float step_for(const Group& x) {
     Floats squares{};
     Floats peaks{};
     LONGREACH_UNROLLED_FOR(int i = 0; i < kVectors; ++i) {
@@ -34,26 +48,27 @@ struct CodedInputs {
     }
     squares = sum_halves(squares);
     // The first keeps a NaN. Activations whose squares underflow are far below the last.
-    const float step = std::max({std::sqrt(std::max(squares[0], squares[2])) / kLongestHalf + 0 * squares[2],
-                                 max_of(peaks) / 126.9F, 1e-17F});
+    return std::max({std::sqrt(std::max(squares[0], squares[2])) / kLongestHalf + 0 * squares[2],
+                     max_of(peaks) / 126.9F, 1e-17F});
+  }
 
+  // To whole numbers of `to.step`.
+  static void round(const Group& x, bool mixed, Input& to) {
+    const float inverse = 1 / to.step;
     Ints sums{};
     LONGREACH_UNROLLED_FOR(int i = 0; i < kVectors; ++i) {
-      const Ints codes = round_to_ints(max(x[i] * (1 / step), splat(-127)));
+      const Ints codes = round_to_ints(max(x[i] * inverse, splat(-127)));
       store_bytes(to.codes + i * kLanes, codes);
       sums += codes;
     }
     sums = sum_halves(sums);
-    to.step = mixed ? step / 8 : step;
+    if (mixed) to.step /= 8;
     to.sum = to.step * static_cast<float>(sums[0] + sums[2]);
     to.start = byte_start(-kInt8Zero * sums[0], -kInt8Zero * sums[2]);
   }
 
- private:
-  static constexpr int kVectors = kStep / kLanes;
-
   template <int Gap = 1>
-  [[gnu::always_inline]] static void mix_unscaled(Floats (&x)[kVectors]) {
+  [[gnu::always_inline]] static void mix_unscaled(Group& x) {
     LONGREACH_UNROLLED_FOR(int i = 0; i < kVectors; ++i) {
       if constexpr (Gap < kLanes) {
         x[i] = fma(x[i], (lane_indices() & Gap) == 0 ? splat(1) : splat(-1), swap_lanes<Gap>(x[i]));
@@ -77,58 +92,58 @@ struct CodedInputs {
 
 template <DType Type>
 struct CodedFormat : CodedInputs {
-  template <int Rows>
-  static void product(const Input* in, const std::byte* panel, std::int64_t steps, Tile<Rows>& out) {
-    pass<std::min(Rows, kPassRows)>(in, panel, steps, out);
-    if constexpr (Rows > kPassRows) pass<Rows - kPassRows>(in + kPassRows, panel, steps, out + kPassRows);
-  }
+  // With 32 registers: 6 x 4 sums of a group + 4 operands + 1 broadcast. That takes three eighths fewer loads
+  // a product than 6 x 2, and leaves the totals in memory.
+  static constexpr int kPanels = kTileRows / kRows;
 
- private:
-  // 6 x 2 sums of a group, as many totals, 2 operands and 1 broadcast = 27 of 32 registers. With only 16, the
-  // totals live in memory.
-  static constexpr int kPassRows = 6;
-  static constexpr bool kTotalsInRegisters = kTileRows > kPassRows;
-  static constexpr std::int64_t kGroupBytes = kPanelWidth * reference::WeightLayout::group_bytes(Type);
-  static constexpr int kWordQuads = 8 / bits_of(Type);
-
-  template <int Rows>
-  [[gnu::noinline]] static void pass(const Input* in, const std::byte* panel, std::int64_t steps,
-                                     Floats (*out)[kTileVectors]) {
-    Tile<Rows> held;
-    Floats(*const totals)[kTileVectors] = kTotalsInRegisters ? held : out;
-    LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r) totals[r][0] = totals[r][1] = Floats{};
-    for (std::int64_t step = 0; step < steps; ++step, in += kTileRows, panel += kGroupBytes) {
-      Ints sums[Rows][kTileVectors];
-      LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r)
-        sums[r][0] = sums[r][1] = Type == DType::kInt8 ? splat_word(&in[r].start) : Ints{};
+  template <int Rows, int Count, class Prefetch>
+  [[gnu::noinline]] static void product(const Input* in, Panels<Count> panels, std::int64_t steps,
+                                        Tiles<Rows, Count>& totals, Prefetch prefetch) {
+    constexpr int kVectors = Count * kTileVectors;
+    // A whole tile is one of many, which find the panels in the cache.
+    constexpr bool kStreams = Rows * Count < kTileRows;
+    const auto total = [&](int r, int v) -> Floats& { return totals[v / kTileVectors][r][v % kTileVectors]; };
+    LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r) {
+      LONGREACH_UNROLLED_FOR(int v = 0; v < kVectors; ++v) total(r, v) = Floats{};
+    }
+    for (std::int64_t step = 0; step < steps; ++step, in += kRows) {
+      prefetch(step);
+      Ints sums[Rows][kVectors];
+      LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r) {
+        LONGREACH_UNROLLED_FOR(int v = 0; v < kVectors; ++v)
+          sums[r][v] = Type == DType::kInt8 ? splat_word(&in[r].start) : Ints{};
+      }
       LONGREACH_UNROLLED_FOR(int quad = 0; quad < kStep / 4; ++quad) {
-        if (Rows < kTileRows && quad % kWordQuads == 0) prefetch_weights(words(panel, quad), kPanelWidth * 4);
-        const Ints w[] = {codes(panel, quad, 0), codes(panel, quad, 1)};
+        if (kStreams && quad % kWordQuads == 0) prefetch_weights(words(panels[0], quad), kPanelWidth * 4);
+        Ints w[kVectors];
+        LONGREACH_UNROLLED_FOR(int v = 0; v < kVectors; ++v)
+          w[v] = codes(panels[v / kTileVectors], quad, v % kTileVectors);
         LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r) {
           const Ints x = splat_word(in[r].codes + 4 * quad);
-          LONGREACH_UNROLLED_FOR(int v = 0; v < kTileVectors; ++v)
-            sums[r][v] = dot_bytes(sums[r][v], w[v], x);
+          LONGREACH_UNROLLED_FOR(int v = 0; v < kVectors; ++v) sums[r][v] = dot_bytes(sums[r][v], w[v], x);
         }
       }
-      if (Rows < kTileRows) prefetch_weights(words(panel, kStep / 4), kPanelWidth * 4);
-      const auto* grids = reinterpret_cast<const Half*>(words(panel, kStep / 4));
-      LONGREACH_UNROLLED_FOR(int v = 0; v < kTileVectors; ++v) {
-        const Floats weight_step = load_halves(grids + v * kLanes);
-        const Floats minus_zero =
-            Type == DType::kInt4 ? -load_halves(grids + kPanelWidth + v * kLanes) : Floats{};
+      if (kStreams) prefetch_weights(words(panels[0], kStep / 4), kPanelWidth * 4);
+      LONGREACH_UNROLLED_FOR(int v = 0; v < kVectors; ++v) {
+        const Half* grid = reinterpret_cast<const Half*>(words(panels[v / kTileVectors], kStep / 4)) +
+                           v % kTileVectors * kLanes;
+        const Floats weight_step = load_halves(grid);
+        const Floats minus_zero = Type == DType::kInt4 ? -load_halves(grid + kPanelWidth) : Floats{};
         LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r) {
           Floats sum = to_floats(byte_total(sums[r][v])) * in[r].step;
           if constexpr (Type == DType::kInt4) sum = fma(minus_zero, splat(in[r].sum), sum);
-          totals[r][v] = fma(sum, weight_step, totals[r][v]);
+          total(r, v) = fma(sum, weight_step, total(r, v));
         }
       }
+      LONGREACH_UNROLLED_FOR(const std::byte*& panel : panels) panel += kGroupBytes;
       // Without this, GCC keeps a second copy of the totals on the stack.
-      if constexpr (!kTotalsInRegisters) asm("" ::: "memory");
-    }
-    LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r) {
-      LONGREACH_UNROLLED_FOR(int v = 0; v < kTileVectors; ++v) out[r][v] = totals[r][v];
+      asm("" ::: "memory");
     }
   }
+
+ private:
+  static constexpr std::int64_t kGroupBytes = kPanelWidth * reference::WeightLayout::group_bytes(Type);
+  static constexpr int kWordQuads = 8 / bits_of(Type);
 
   static const std::byte* words(const std::byte* group, int quad) {
     return group + quad / kWordQuads * kPanelWidth * 4;

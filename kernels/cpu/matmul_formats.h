@@ -1,21 +1,28 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 
 #include "kernels/cpu/device.h"
 
 // The inner loops of the matrix product, one for each format of weights. A format has:
-//   Input     a step of one row of activations, converted. A tile of rows lies as [step][kTileRows];
+//   Input     a step of one row of activations, converted. A tile of rows lies as [step][kRows];
 //   kStep     the inputs in a step;
-//   prepare   which converts one step;
-//   product   which multiplies a tile by a panel, adding each row's steps strictly in order.
+//   kRows     the rows of a whole tile, and kPanels the panels that it can meet at once;
+//   prepare   which converts the step of a tile that starts at some column;
+//   product   which multiplies a tile by panels, adding each row's steps strictly in order. It calls
+//             prefetch(step) before each, since many prefetches at once would stall it.
 LONGREACH_BEGIN_ISA
 
 using reference::kInputStep;
 
 template <int Rows>
 using Tile = Floats[Rows][kTileVectors];
+template <int Rows, int Count>
+using Tiles = Tile<Rows>[Count];
+template <int Count>
+using Panels = std::array<const std::byte*, Count>;
 
 // Sums grow in a local array and are copied at the end. The compiler could not keep the result itself in
 // registers, as the loads of weights might alias it.
@@ -37,12 +44,17 @@ inline void prefetch_weights(const std::byte* at, std::int64_t bytes) {
 template <DType Type>
 struct FloatFormat {
   static constexpr std::int64_t kStep = kInputStep;
+  static constexpr int kRows = kTileRows;
+  static constexpr int kPanels = 1;
   struct Input {
     float at[kStep];
   };
 
-  static void prepare(const float* from, std::int64_t count, bool /*mixed*/, Input& to) {
-    for (std::int64_t k = 0; k < kStep; k += kLanes) store(to.at + k, load_some(from + k, count - k));
+  static void prepare(const ConstMatrix& rows, std::int64_t col, bool /*mixed*/, Input* to) {
+    for (std::int64_t r = 0; r < rows.rows; ++r) {
+      for (std::int64_t k = 0; k < kStep; k += kLanes)
+        store(to[r].at + k, load_some(rows.row(r) + col + k, rows.cols - col - k));
+    }
   }
 
   static Floats weights(const std::byte* step, int k, int vector) {
@@ -56,11 +68,14 @@ struct FloatFormat {
     }
   }
 
-  template <int Rows>
-  static void product(const Input* in, const std::byte* panel, std::int64_t steps, Tile<Rows>& out) {
+  template <int Rows, int Count, class Prefetch>
+  static void product(const Input* in, Panels<Count> panels, std::int64_t steps, Tiles<Rows, Count>& out,
+                      Prefetch prefetch) {
+    auto [panel] = panels;
     constexpr std::int64_t kPairBytes = 2 * kPanelWidth * size_of(Type);
     Tile<Rows> sums = {};
-    for (std::int64_t step = 0; step < steps; ++step, in += kTileRows) {
+    for (std::int64_t step = 0; step < steps; ++step, in += kRows) {
+      prefetch(step);
       for (int pair = 0; pair < kStep; pair += 2, panel += kPairBytes) {
         prefetch_weights(panel, kPairBytes);
         LONGREACH_UNROLLED_FOR(int k = 0; k < 2; ++k) {
@@ -72,7 +87,7 @@ struct FloatFormat {
         }
       }
     }
-    copy_tile<Rows>(sums, out);
+    copy_tile<Rows>(sums, out[0]);
   }
 };
 
@@ -80,22 +95,29 @@ struct FloatFormat {
 // bfloat16 weights, with activations rounded to the same type.
 struct BFloatFormat {
   static constexpr std::int64_t kStep = kInputStep;
+  static constexpr int kRows = kTileRows;
+  static constexpr int kPanels = 1;
   struct Input {
     std::int16_t at[kStep];
   };
 
-  static void prepare(const float* from, std::int64_t count, bool /*mixed*/, Input& to) {
-    for (std::int64_t k = 0; k < kStep; k += kLanes) {
-      const Floats x = load_some(from + k, count - k);
-      const Ints bits = abs(x) < __builtin_inff() ? Ints(x) : Ints{} + 0x7FC00000;
-      store_words(to.at + k, (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16);
+  static void prepare(const ConstMatrix& rows, std::int64_t col, bool /*mixed*/, Input* to) {
+    for (std::int64_t r = 0; r < rows.rows; ++r) {
+      for (std::int64_t k = 0; k < kStep; k += kLanes) {
+        const Floats x = load_some(rows.row(r) + col + k, rows.cols - col - k);
+        const Ints bits = abs(x) < __builtin_inff() ? Ints(x) : Ints{} + 0x7FC00000;
+        store_words(to[r].at + k, (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16);
+      }
     }
   }
 
-  template <int Rows>
-  static void product(const Input* in, const std::byte* panel, std::int64_t steps, Tile<Rows>& out) {
+  template <int Rows, int Count, class Prefetch>
+  static void product(const Input* in, Panels<Count> panels, std::int64_t steps, Tiles<Rows, Count>& out,
+                      Prefetch prefetch) {
+    auto [panel] = panels;
     Tile<Rows> sums = {};
-    for (std::int64_t step = 0; step < steps; ++step, in += kTileRows) {
+    for (std::int64_t step = 0; step < steps; ++step, in += kRows) {
+      prefetch(step);
       prefetch_weights(panel, kStep * kPanelWidth * 2);
       LONGREACH_UNROLLED_FOR(int pair = 0; pair < kStep; pair += 2, panel += kTileVectors * sizeof(Ints)) {
         const Ints w[] = {load<Ints>(panel), load<Ints>(panel + sizeof(Ints))};
@@ -106,7 +128,7 @@ struct BFloatFormat {
         }
       }
     }
-    copy_tile<Rows>(sums, out);
+    copy_tile<Rows>(sums, out[0]);
   }
 };
 #endif
