@@ -114,6 +114,22 @@ Results matmul(Workbench& bench) {
   return results;
 }
 
+// Every byte, over memory that held others.
+Results quantize_blocks(Workbench& bench) {
+  Results results;
+  for (const HeadShape& heads : kHeadShapes) {
+    const std::byte* blocks = bench.pages(heads, kPageTokens).blocks.front();
+    for (const DType type : {DType::kInt8, DType::kInt4}) {
+      const std::int64_t size = heads.kv_heads * kPageBlocks * block_bytes(heads.dim, type);
+      auto* const out = reinterpret_cast<std::byte*>(bench.random(1, size / 4).data);
+      bench.device().quantize_blocks(blocks, heads, type, out);
+      append(results,
+             bench.download(MatrixView<std::uint8_t>{reinterpret_cast<std::uint8_t*>(out), 1, size}));
+    }
+  }
+  return results;
+}
+
 // Calls visit(queries, blocks, state) after each of several kinds of attention.
 template <class Visit>
 void for_each_attention(Workbench& bench, DType type, const Visit& visit) {
@@ -212,6 +228,7 @@ constexpr Check kChecks[] = {
     {"matmul_bf16", matmul<DType::kBF16>, 4e-3},
     {"matmul_int8", matmul<DType::kInt8>, 2e-2, 1e-3},
     {"matmul_int4", matmul<DType::kInt4>, 2e-2, 1e-3},
+    {"quantize_blocks", quantize_blocks, 1e-9},
     {"attend", attend<DType::kF16>, 2e-5, 2e-3},
     {"attend_int8", attend<DType::kInt8>, 2e-3, 2e-3},
     {"attend_int4", attend<DType::kInt4>, 2e-3, 2e-3},

@@ -7,8 +7,6 @@
 LONGREACH_BEGIN_ISA
 namespace {
 
-using reference::HeadVector;
-
 constexpr int kBlockVectors = kBlockTokens / kLanes;
 constexpr float kLowest = std::numeric_limits<float>::lowest();
 // Up to this many rows of a KV head, the threads share the tiles and not the rows.
@@ -132,28 +130,6 @@ std::int64_t CpuDevice::attention_scratch_bytes(const WorkLimits& limits) const 
 MatrixView<std::byte> CpuDevice::tile_rooms(std::int64_t dim) {
   const std::int64_t each = WidenedBlocks::room_bytes(dim);
   return {widened_.get<std::byte>(pool_.threads() * each), pool_.threads(), each};
-}
-
-void CpuDevice::store_kv(ConstMatrix keys, ConstMatrix values, const HeadShape& heads, const Rope& rope,
-                         std::int64_t offset, std::byte* blocks) {
-  const std::int64_t dim = heads.dim;
-  pool_.for_ranges(keys.rows, kBlockTokens, [&](std::int64_t begin, std::int64_t end, int /*thread*/) {
-    for (std::int64_t head = 0; head < heads.kv_heads; ++head) {
-      for (std::int64_t row = begin; row < end; ++row) {
-        HeadVector key;
-        reference::rotate(keys.row(row) + head * dim, rope.by_token.row(offset + row), dim, key.data());
-        std::byte* block = reference::block_of(blocks, head, offset + row, dim);
-        const std::int64_t token = (offset + row) % kBlockTokens;
-        Half halves[kMaxHeadDim];
-        for (std::int64_t c = 0; c < dim; c += kLanes) {
-          store_halves(halves + c, load(&key[c]));
-          store_halves(reference::block_values(block, dim).row(token) + c,
-                       load(values.row(row) + head * dim + c));
-        }
-        for (std::int64_t c = 0; c < dim; ++c) reference::block_keys(block, dim).row(c)[token] = halves[c];
-      }
-    }
-  });
 }
 
 void CpuDevice::attend(const Queries& queries, BlockLists blocks, const PartialAttention& state) {

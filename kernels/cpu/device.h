@@ -45,6 +45,7 @@ class CpuDevice final : public reference::ReferenceDevice {
   void store_kv(ConstMatrix keys, ConstMatrix values, const HeadShape& heads, const Rope& rope,
                 std::int64_t offset, std::byte* blocks) override;
   void sketch(const std::byte* blocks, const HeadShape& heads, std::byte* sketches) override;
+  void quantize_blocks(const std::byte* blocks, const HeadShape& heads, DType type, std::byte* out) override;
   void score_blocks(const Queries& queries, const SketchRun& sketches, Matrix scores) override;
   void attend(const Queries& queries, BlockLists blocks, const PartialAttention& state) override;
   void measure_heat(const Queries& queries, BlockLists blocks, const PartialAttention& state,

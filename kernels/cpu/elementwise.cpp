@@ -4,47 +4,33 @@
 #include "kernels/cpu/device.h"
 
 LONGREACH_BEGIN_ISA
-namespace {
-
-// Fewer elements than this are not worth handing to another thread.
-constexpr std::int64_t kGrain = 16 << 10;
-
-}  // namespace
 
 void CpuDevice::rms_norm(ConstMatrix in, const float* gain, float epsilon, Matrix out) {
-  const std::int64_t cols = in.cols;
-  pool_.for_ranges(
-      in.rows, ceil_div(kGrain, cols), [&](std::int64_t begin, std::int64_t end, int /*thread*/) {
-        for (std::int64_t r = begin; r < end; ++r) {
-          const float* from = in.row(r);
-          float* to = out.row(r);
-          Floats squares{};
-          for (std::int64_t c = 0; c < cols; c += kLanes) {
-            const Floats x = load_some(from + c, cols - c);
-            squares = fma(x, x, squares);
-          }
-          const float scale = 1 / std::sqrt(sum_of(squares) / static_cast<float>(cols) + epsilon);
-          for (std::int64_t c = 0; c < cols; c += kLanes) {
-            store_some(to + c, load_some(from + c, cols - c) * scale * load_some(gain + c, cols - c),
-                       cols - c);
-          }
-        }
-      });
+  for_each_row(in, [&](std::int64_t r) {
+    const std::int64_t cols = in.cols;
+    const float* from = in.row(r);
+    float* to = out.row(r);
+    Floats squares{};
+    for (std::int64_t c = 0; c < cols; c += kLanes) {
+      const Floats x = load_some(from + c, cols - c);
+      squares = fma(x, x, squares);
+    }
+    const float scale = 1 / std::sqrt(sum_of(squares) / static_cast<float>(cols) + epsilon);
+    for (std::int64_t c = 0; c < cols; c += kLanes)
+      store_some(to + c, load_some(from + c, cols - c) * scale * load_some(gain + c, cols - c), cols - c);
+  });
 }
 
 void CpuDevice::silu_gate(Matrix gate, ConstMatrix up) {
-  const std::int64_t cols = gate.cols;
-  pool_.for_ranges(
-      gate.rows, ceil_div(kGrain, cols), [&](std::int64_t begin, std::int64_t end, int /*thread*/) {
-        for (std::int64_t r = begin; r < end; ++r) {
-          float* gates = gate.row(r);
-          const float* ups = up.row(r);
-          for (std::int64_t c = 0; c < cols; c += kLanes) {
-            const Floats x = load_some(gates + c, cols - c);
-            store_some(gates + c, x / (1 + exp(min(-x, splat(60)))) * load_some(ups + c, cols - c), cols - c);
-          }
-        }
-      });
+  for_each_row(gate, [&](std::int64_t r) {
+    const std::int64_t cols = gate.cols;
+    float* gates = gate.row(r);
+    const float* ups = up.row(r);
+    for (std::int64_t c = 0; c < cols; c += kLanes) {
+      const Floats x = load_some(gates + c, cols - c);
+      store_some(gates + c, x / (1 + exp(min(-x, splat(60)))) * load_some(ups + c, cols - c), cols - c);
+    }
+  });
 }
 
 void CpuDevice::softmax(std::span<float> row) const {

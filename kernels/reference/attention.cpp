@@ -38,11 +38,11 @@ void for_each_logit(const Queries& queries, std::int64_t row, std::int64_t head,
 }  // namespace
 
 void ReferenceDevice::reset(const PartialAttention& state) {
-  for (std::int64_t row = 0; row < state.values.rows; ++row) {
+  for_each_row(state.values, [&](std::int64_t row) {
     std::fill_n(state.values.row(row), state.values.cols, 0.0F);
     std::fill_n(state.peak.row(row), state.peak.cols, std::numeric_limits<float>::lowest());
     std::fill_n(state.total.row(row), state.total.cols, 0.0F);
-  }
+  });
 }
 
 void ReferenceDevice::attend(const Queries& queries, BlockLists blocks, const PartialAttention& state) {
@@ -70,13 +70,13 @@ void ReferenceDevice::attend(const Queries& queries, BlockLists blocks, const Pa
 
 void ReferenceDevice::normalize(const PartialAttention& state, Matrix out) {
   const std::int64_t dim = out.cols / state.total.cols;
-  for (std::int64_t row = 0; row < out.rows; ++row) {
+  for_each_row(out, [&](std::int64_t row) {
     for (std::int64_t head = 0; head < state.total.cols; ++head) {
       const float* sum = state.values.row(row) + head * dim;
       const float scale = 1 / state.total.row(row)[head];
       std::transform(sum, sum + dim, out.row(row) + head * dim, [&](float x) { return x * scale; });
     }
-  }
+  });
 }
 
 void ReferenceDevice::measure_heat(const Queries& queries, BlockLists blocks, const PartialAttention& state,

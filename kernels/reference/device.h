@@ -36,7 +36,7 @@ class ReferenceDevice : public Device {
   void store_kv(ConstMatrix keys, ConstMatrix values, const HeadShape& heads, const Rope& rope,
                 std::int64_t offset, std::byte* blocks) override;
   void sketch(const std::byte* blocks, const HeadShape& heads, std::byte* sketches) override;
-  void quantize_blocks(const std::byte* blocks, const HeadShape& heads, DType type, std::byte* out) final;
+  void quantize_blocks(const std::byte* blocks, const HeadShape& heads, DType type, std::byte* out) override;
   void find_not_finite(std::span<const Half> values, std::int32_t* found) final;
 
   void score_blocks(const Queries& queries, const SketchRun& sketches, Matrix scores) override;
@@ -51,6 +51,18 @@ class ReferenceDevice : public Device {
  protected:
   virtual WeightLayout layout(const Weights& weights) const { return {weights, 1, 1}; }
   virtual void softmax(std::span<float> row) const;
+
+  // Calls body(row) for each row, on as many threads as the size is worth.
+  template <class Body>
+  void for_each_row(ConstMatrix rows, const Body& body) {
+    pool_.for_ranges(rows.rows, ceil_div(kGrain, rows.cols),
+                     [&](std::int64_t begin, std::int64_t end, int /*thread*/) {
+                       for (std::int64_t row = begin; row < end; ++row) body(row);
+                     });
+  }
+
+  // Fewer elements than this are not worth handing to another thread.
+  static constexpr std::int64_t kGrain = 4 << 10;
 
   ThreadPool pool_;
 };

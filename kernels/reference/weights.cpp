@@ -105,7 +105,7 @@ void ReferenceDevice::pack(const StoredRows& rows, const Weights& weights) {
 }
 
 void ReferenceDevice::embed(const Weights& table, std::span<const std::int32_t> tokens, Matrix out) {
-  for (std::int64_t r = 0; r < out.rows; ++r) unpack_row(layout(table), tokens[r], out.row(r));
+  for_each_row(out, [&](std::int64_t r) { unpack_row(layout(table), tokens[r], out.row(r)); });
 }
 
 void ReferenceDevice::matmul(ConstMatrix in, const Weights& weights, Matrix out, Write write) {
