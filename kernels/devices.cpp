@@ -38,7 +38,12 @@ std::unique_ptr<Device> open_cpu(std::string_view instruction_set, int threads) 
   }
 #if defined(__x86_64__)
   if (instruction_set == "avx2") return avx2::open({threads});
-  if (instruction_set.starts_with("avx512")) return avx512::open({threads, instruction_set == "avx512-bf16"});
+  if (instruction_set.starts_with("avx512")) {
+    // Wide tiles are the faster on Ice Lake, and the slower on Zen 5.
+    return avx512::open({.threads = threads,
+                         .bfloat_dot = instruction_set == "avx512-bf16",
+                         .wide_tiles = !__builtin_cpu_is("amd")});
+  }
 #endif
   return std::make_unique<reference::ReferenceDevice>(threads);
 }

@@ -33,7 +33,9 @@ class Scratch {
 class CpuDevice final : public reference::ReferenceDevice {
  public:
   explicit CpuDevice(const CpuSettings& settings)
-      : ReferenceDevice(settings.threads), bfloat_dot_(settings.bfloat_dot) {}
+      : ReferenceDevice(settings.threads),
+        bfloat_dot_(settings.bfloat_dot),
+        wide_tiles_(settings.wide_tiles) {}
 
   std::string arithmetic() const override;
   std::int64_t scratch_bytes(const WorkLimits& limits) const override;
@@ -57,6 +59,8 @@ class CpuDevice final : public reference::ReferenceDevice {
 
   template <class Format>
   void multiply(ConstMatrix in, const Weights& weights, Matrix out, Write write);
+  template <DType Type>
+  void multiply_codes(ConstMatrix in, const Weights& weights, Matrix out, Write write);
   void attend_by_tiles(const Queries& queries, BlockLists blocks, const PartialAttention& state);
   // A row for each thread, in which it widens a tile of quantised blocks.
   MatrixView<std::byte> tile_rooms(std::int64_t dim);
@@ -65,6 +69,7 @@ class CpuDevice final : public reference::ReferenceDevice {
   std::int64_t attention_scratch_bytes(const WorkLimits& limits) const;
 
   bool bfloat_dot_;
+  bool wide_tiles_;
   Scratch inputs_;
   Scratch widened_;
   Scratch tiles_;

@@ -126,12 +126,19 @@ void CpuDevice::multiply(ConstMatrix in, const Weights& weights, Matrix out, Wri
   pool_.for_ranges(ceil_div(tile_count, band_tiles) * strips, 1, run);
 }
 
+template <DType Type>
+void CpuDevice::multiply_codes(ConstMatrix in, const Weights& weights, Matrix out, Write write) {
+  if (wide_tiles_)
+    return multiply<CodedFormat<Type, kTileRows / CodedInputs::kRows>>(in, weights, out, write);
+  multiply<CodedFormat<Type, 1>>(in, weights, out, write);
+}
+
 void CpuDevice::matmul(ConstMatrix in, const Weights& weights, Matrix out, Write write) {
   switch (weights.type) {
     case DType::kInt4:
-      return multiply<CodedFormat<DType::kInt4>>(in, weights, out, write);
+      return multiply_codes<DType::kInt4>(in, weights, out, write);
     case DType::kInt8:
-      return multiply<CodedFormat<DType::kInt8>>(in, weights, out, write);
+      return multiply_codes<DType::kInt8>(in, weights, out, write);
     case DType::kBF16:
 #ifdef LONGREACH_BFLOAT_DOT
       if (bfloat_dot_) return multiply<BFloatFormat>(in, weights, out, write);

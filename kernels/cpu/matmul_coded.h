@@ -90,18 +90,21 @@ struct CodedInputs {
   }
 };
 
-template <DType Type>
+// With 32 registers, one panel keeps all in them: 6 x 2 sums of a group + 6 x 2 totals + 2 operands + 1
+// broadcast. Two panels take three eighths fewer loads a product, but leave the totals in memory.
+template <DType Type, int PanelsAtOnce>
 struct CodedFormat : CodedInputs {
-  // With 32 registers: 6 x 4 sums of a group + 4 operands + 1 broadcast. That takes three eighths fewer loads
-  // a product than 6 x 2, and leaves the totals in memory.
-  static constexpr int kPanels = kTileRows / kRows;
+  static constexpr int kPanels = PanelsAtOnce;
 
   template <int Rows, int Count, class Prefetch>
   [[gnu::noinline]] static void product(const Input* in, Panels<Count> panels, std::int64_t steps,
-                                        Tiles<Rows, Count>& totals, Prefetch prefetch) {
+                                        Tiles<Rows, Count>& out, Prefetch prefetch) {
     constexpr int kVectors = Count * kTileVectors;
     // A whole tile is one of many, which find the panels in the cache.
-    constexpr bool kStreams = Rows * Count < kTileRows;
+    constexpr bool kStreams = Rows * Count < kRows * kPanels;
+    constexpr bool kHoldsTotals = 2 * Rows * Count <= kTileRows;
+    Tiles<Rows, Count> held;
+    Tiles<Rows, Count>& totals = kHoldsTotals ? held : out;
     const auto total = [&](int r, int v) -> Floats& { return totals[v / kTileVectors][r][v % kTileVectors]; };
     LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r) {
       LONGREACH_UNROLLED_FOR(int v = 0; v < kVectors; ++v) total(r, v) = Floats{};
@@ -137,7 +140,10 @@ struct CodedFormat : CodedInputs {
       }
       LONGREACH_UNROLLED_FOR(const std::byte*& panel : panels) panel += kGroupBytes;
       // Without this, GCC keeps a second copy of the totals on the stack.
-      asm("" ::: "memory");
+      if constexpr (!kHoldsTotals) asm("" ::: "memory");
+    }
+    if constexpr (kHoldsTotals) {
+      LONGREACH_UNROLLED_FOR(int i = 0; i < Count; ++i) copy_tile<Rows>(held[i], out[i]);
     }
   }
 

@@ -49,8 +49,11 @@ class EveryDevice : public testing::TestWithParam<std::string> {
     if (GetParam() == "emulated-gpu")
       return test::open_emulated_gpu({.seed = static_cast<std::uint32_t>(threads)});
 #if defined(__x86_64__)
-    if (GetParam().starts_with("emulated"))
-      return emulated_avx512::open({threads, GetParam().ends_with("bf16")});
+    if (GetParam().starts_with("emulated")) {
+      // So both shapes of tile are tried, on any processor.
+      const bool bf16 = GetParam().ends_with("bf16");
+      return emulated_avx512::open({.threads = threads, .bfloat_dot = bf16, .wide_tiles = !bf16});
+    }
 #endif
     return open_cpu(GetParam(), threads);
   }
