@@ -87,6 +87,20 @@ inline float max_of(Floats x) {
   return reduce(x, [](auto a, auto b) { return a > b ? a : b; });
 }
 
+// Lane r gets max_of(x[r]). Each step folds two vectors into one, so this is far cheaper than one at a time.
+template <int Gap = 1, int Count>
+[[gnu::always_inline]] inline Floats max_of_each(const Floats (&x)[Count]) {
+  static_assert(Count * Gap <= kLanes);
+  const Ints second = (lane_indices() & Gap) != 0;
+  Floats folded[(Count + 1) / 2];
+  LONGREACH_UNROLLED_FOR(int i = 0; i < Count; i += 2) {
+    const Floats other = x[std::min(i + 1, Count - 1)];
+    folded[i / 2] = max(second ? other : x[i], swap_lanes<Gap>(second ? x[i] : other));
+  }
+  if constexpr (2 * Gap < kLanes) return max_of_each<2 * Gap>(folded);
+  return folded[0];
+}
+
 // e^x for each x up to 88, within 3e-7 of it. Below -60 it is exactly 0, so that no product with it is
 // subnormal, which is slow. NaN stays NaN. The steps form one long chain, so several vectors go side by side.
 template <int Count>

@@ -72,16 +72,9 @@ class QueryLanes {
         __builtin_prefetch(reinterpret_cast<const std::byte*>(next.mean()) + block * block_share + at, 0, 2);
       }
       Floats best[Rows];
-      std::fill_n(best, Rows, splat(std::numeric_limits<float>::lowest()));
-      for (std::int64_t token = 0; token < kBlockTokens; token += kLanes) {
-        Ints sums[Rows] = {};
-        add_products(sketch.codes(block).slice_cols(token, kLanes), sums);
-        const Floats scales = load_halves(sketch.scales() + block * kBlockTokens + token);
-        LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r) {
-          best[r] = max(best[r], (to_floats(byte_total(sums[r])) - splat(centre_[r])) * scales);
-        }
-      }
-      for (int r = 0; r < Rows; ++r) scores.row(r)[block] = base[r] + scale_[r] * max_of(best[r]);
+      score_tokens<0>(sketch, block, best);
+      const Floats own = base + load(scale_) * max_of_each(best);
+      LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r) scores.row(r)[block] = own[r];
     }
   }
 
@@ -109,14 +102,40 @@ class QueryLanes {
     store(centre_, to_floats(total) * kCodeCentre);
   }
 
+  // For each query from `First` on, a vector whose greatest lane is the estimate for the block's best token.
+  template <int First, int Rows>
+  [[gnu::always_inline]] void score_tokens(const SketchView& sketch, std::int64_t block,
+                                           Floats (&best)[Rows]) const {
+    // Half of the registers hold sums.
+    constexpr int kCount = std::min(Rows - First, kLanes / kTileVectors);
+    const MatrixView<const std::uint32_t> codes = sketch.codes(block);
+    LONGREACH_UNROLLED_FOR(int r = First; r < First + kCount; ++r)
+      best[r] = splat(std::numeric_limits<float>::lowest());
+    for (std::int64_t token = 0; token < kBlockTokens; token += kPanelWidth) {
+      Ints sums[kCount][kTileVectors] = {};
+      add_products(codes.slice_cols(token, kPanelWidth), First, sums);
+      LONGREACH_UNROLLED_FOR(int v = 0; v < kTileVectors; ++v) {
+        const Floats scales = load_halves(sketch.scales() + block * kBlockTokens + token + v * kLanes);
+        LONGREACH_UNROLLED_FOR(int r = First; r < First + kCount; ++r)
+          best[r] = max(best[r], (to_floats(byte_total(sums[r - First][v])) - splat(centre_[r])) * scales);
+      }
+    }
+    if constexpr (First + kCount < Rows) score_tokens<First + kCount>(sketch, block, best);
+  }
+
   template <int Rows>
-  [[gnu::always_inline]] void add_products(MatrixView<const std::uint32_t> codes, Ints (&sums)[Rows]) const {
+  [[gnu::always_inline]] void add_products(MatrixView<const std::uint32_t> codes, int first,
+                                           Ints (&sums)[Rows][kTileVectors]) const {
     for (std::int64_t word = 0; word < codes.rows; ++word) {
-      const Ints packed = load<Ints>(codes.row(word));
       LONGREACH_UNROLLED_FOR(int quad = 0; quad < 4; ++quad) {
-        const Ints four = (packed >> (2 * quad)) & 0x03030303;
-        LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r)
-          sums[r] = dot_bytes(sums[r], four, splat_word(&bytes_[word * 4 + quad][r]));
+        Ints fours[kTileVectors];
+        LONGREACH_UNROLLED_FOR(int v = 0; v < kTileVectors; ++v)
+          fours[v] = (load<Ints>(codes.row(word) + v * kLanes) >> (2 * quad)) & 0x03030303;
+        LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r) {
+          const Ints x = splat_word(&bytes_[word * 4 + quad][first + r]);
+          LONGREACH_UNROLLED_FOR(int v = 0; v < kTileVectors; ++v)
+            sums[r][v] = dot_bytes(sums[r][v], fours[v], x);
+        }
       }
     }
   }
