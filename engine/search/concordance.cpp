@@ -1,8 +1,8 @@
 #include "engine/search/concordance.h"
 
+#include <bitset>
 #include <cmath>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "engine/search/peaks.h"
 #include "engine/search/words.h"
@@ -20,14 +20,14 @@ constexpr std::int64_t kPeakCells = 32 / kCellTokens;
 
 std::map<std::string, Uses> find_uses(const PromptMap& prompt, const std::set<std::string>& terms) {
   if (terms.empty()) return {};
-  std::unordered_set<char32_t> initials;  // They spare most words the stemmer.
-  for (const std::string& term : terms) initials.insert(initial_of(term));
+  std::bitset<1024> initials;  // They spare most words the stemmer.
+  for (const std::string& term : terms) initials.set(initial_of(term) % initials.size());
 
   std::map<std::string, Uses> found;
   Stemmer stemmer;
   std::unordered_map<std::string_view, Uses*> remembered;
   const auto uses_of = [&](std::string_view word) -> Uses* {
-    if (!initials.contains(initial_of(word))) return nullptr;
+    if (!initials[initial_of(word) % initials.size()]) return nullptr;
     if (const auto known = remembered.find(word); known != remembered.end()) return known->second;
     const std::string term = stemmer.term_of(word);
     Uses* uses = terms.contains(term) ? &found[term] : nullptr;

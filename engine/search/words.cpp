@@ -36,7 +36,7 @@ constexpr std::string_view kFrame =
 
 enum class Kind { kOther, kUpper, kLower, kCaseless, kWholeWord };
 
-Kind kind_of(char32_t code) {
+Kind look_up_kind(char32_t code) {
   const utf8proc_category_t category = utf8proc_category(static_cast<utf8proc_int32_t>(code));
   if (category == UTF8PROC_CATEGORY_LU) return Kind::kUpper;
   if (category == UTF8PROC_CATEGORY_LL) return Kind::kLower;
@@ -46,7 +46,19 @@ Kind kind_of(char32_t code) {
   return std::ranges::any_of(kUnspaced, holds) ? Kind::kWholeWord : Kind::kCaseless;
 }
 
-utf8proc_int32_t lower(char32_t code) { return utf8proc_tolower(static_cast<utf8proc_int32_t>(code)); }
+// A question scans the whole text several times, so ASCII is spared Unicode's tables.
+Kind kind_of(char32_t code) {
+  if (code >= 0x80) return look_up_kind(code);
+  if (code >= 'a' && code <= 'z') return Kind::kLower;
+  if (code >= 'A' && code <= 'Z') return Kind::kUpper;
+  return code >= '0' && code <= '9' ? Kind::kCaseless : Kind::kOther;
+}
+
+utf8proc_int32_t lower(char32_t code) {
+  const auto value = static_cast<utf8proc_int32_t>(code);
+  if (code >= 0x80) return utf8proc_tolower(value);
+  return kind_of(code) == Kind::kUpper ? value - 'A' + 'a' : value;
+}
 
 // Where the word at `begin` ends, or with `at_hump` its part. That is `begin` if no word starts there.
 std::int64_t end_of_word(std::string_view text, std::int64_t begin, bool at_hump) {
@@ -72,7 +84,9 @@ void for_each_word(std::string_view text, const std::function<void(Extent)>& vis
       at += static_cast<std::int64_t>(utf8::first(text.substr(at)).size);
       continue;
     }
-    const Extent word{at, end_of_word(text, at, false)};
+    // Only a capital can end a part before the end of its word.
+    const bool goes_on = hump < std::ssize(text) && is_capitalised(text.substr(hump));
+    const Extent word{at, goes_on ? end_of_word(text, at, false) : hump};
     visit(word);
     for (Extent part{at, at}; hump < word.end && part.end < word.end;) {
       part = {part.end, end_of_word(text, part.end, true)};
