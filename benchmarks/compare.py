@@ -54,7 +54,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, epilog="Other options, such as -m, go to `longreach bench`.", allow_abbrev=False
     )
-    parser.add_argument("llama_bench", type=Path, help="built for this processor")
+    parser.add_argument("llama_bench", help="built for this processor")
     parser.add_argument("gguf", type=Path, help="the same model as ours")
     parser.add_argument("-p", type=counts, default="512", help="tokens to prefill")
     parser.add_argument("-n", type=counts, default="64", help="tokens to decode")
@@ -63,7 +63,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3, help="turns for each")
     parser.add_argument("--flash", default="1,0", help="llama-bench's -fa")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--program", type=Path, default=PROGRAM)
+    parser.add_argument("--program", default=PROGRAM)
     arguments, passed_on = parser.parse_known_args()
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
