@@ -3,12 +3,12 @@ longreach_library(kernels
   reference/attention.cpp reference/blocks.cpp reference/device.cpp reference/elementwise.cpp reference/select.cpp
   reference/sketch.cpp reference/weights.cpp)
 target_link_libraries(longreach_kernels PRIVATE ${CMAKE_DL_LIBS})
-# Quantising and packing weights have no vector twins, and the time to load a model is mostly this.
+# Packing weights, and quantising them to int4, have no vector twins, and take much of the time to load a model.
 set_source_files_properties(reference/weights.cpp weight_codes.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
 # longreach_cpu_kernels(NAME HEADER) compiles cpu/ over the instruction set that HEADER describes.
 function(longreach_cpu_kernels name header)
-  set(sources attention.cpp blocks.cpp device.cpp elementwise.cpp matmul.cpp peaks.cpp sketch.cpp)
+  set(sources attention.cpp blocks.cpp device.cpp elementwise.cpp matmul.cpp peaks.cpp sketch.cpp weights.cpp)
   list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/kernels/cpu/)
   add_library(${name} OBJECT ${sources})
   target_link_libraries(${name} PRIVATE longreach_settings)

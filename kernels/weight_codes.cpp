@@ -7,7 +7,7 @@
 namespace longreach::kernels {
 namespace {
 
-// Loading a model is mostly this file, so it works on vectors of a width that every processor has.
+// This file sets the time to load a model, so it works on vectors of a width that every processor has.
 using Quad = float __attribute__((vector_size(16)));
 using IntQuad = std::int32_t __attribute__((vector_size(16)));
 using Group = std::array<Quad, kGroupInputs / 4>;
@@ -50,23 +50,23 @@ Group read_group(const StoredRows& rows, std::int64_t first, std::int64_t count)
 }
 
 // The nearest codes from 0 to `top`. That of a NaN is 0.
-Quad codes_of(Quad x, float inverse_step, float zero, float top) {
+Quad codes_of(Quad x, float inverse, float zero, float top) {
   constexpr float kRounder = 0x1.8p23F;
-  return lower(higher(x * inverse_step + zero, Quad{}), Quad{} + top) + kRounder - kRounder;
+  return lower(higher(x * inverse + zero, Quad{}), Quad{} + top) + kRounder - kRounder;
 }
 
 CodedGroup encode(const Group& group, CodeGrid grid, float top) {
   CodedGroup coded{.step = to_half(grid.step), .zero = to_half(std::rint(grid.zero * 16) / 16)};
-  const float inverse_step = from_half(coded.step) == 0 ? 0 : 1 / from_half(coded.step);
+  const float inverse = inverse_step(coded.step);
   std::array<IntQuad, kGroupInputs / 4> codes;
   for (std::size_t i = 0; i < group.size(); ++i)
-    codes[i] = __builtin_convertvector(codes_of(group[i], inverse_step, from_half(coded.zero), top), IntQuad);
+    codes[i] = __builtin_convertvector(codes_of(group[i], inverse, from_half(coded.zero), top), IntQuad);
   const auto wide = std::bit_cast<std::array<std::int32_t, kGroupInputs>>(codes);
   for (std::int64_t i = 0; i < kGroupInputs; ++i) coded.codes[i] = wide[i];
   return coded;
 }
 
-CodeGrid int8_grid(const Group& group) {
+Half step_of(const Group& group) {
   Quad squares{};
   Quad peaks{};
   for (const Quad x : group) {
@@ -79,7 +79,7 @@ CodeGrid int8_grid(const Group& group) {
                std::sqrt(std::max({peaks[0], peaks[1], peaks[2], peaks[3]})) / 127);
   // It must not be rounded down, or a half could be too long.
   const Half nearest = to_half(step);
-  return {from_half(from_half(nearest) < step ? nearest + 1 : nearest), kInt8Zero};
+  return nearest + (from_half(nearest) < step ? 1 : 0);
 }
 
 // Tries grids that clip either end of the range a little, or not, and fits each to its codes by least
@@ -103,13 +103,13 @@ CodeGrid int4_grid(const Group& group) {
   CodeGrid best{range / kTopInt4, -low / range * kTopInt4};
   float most_explained = 0;
   for (const auto& [below, above] : {std::pair{0.0F, 0.0F}, {kClip, 0}, {0, kClip}, {kClip, kClip}}) {
-    const float inverse_step = kTopInt4 / (range * (1 - below - above));
-    const float zero = -(low + below * range) * inverse_step;
+    const float inverse = kTopInt4 / (range * (1 - below - above));
+    const float zero = -(low + below * range) * inverse;
     Quad codes{};
     Quad squares{};
     Quad products{};
     for (const Quad x : group) {
-      const Quad code = codes_of(x, inverse_step, zero, kTopInt4);
+      const Quad code = codes_of(x, inverse, zero, kTopInt4);
       codes += code;
       squares += code * code;
       products += code * (x - mean);
@@ -133,13 +133,19 @@ void mix(std::span<float, kGroupInputs> group) {
   std::memcpy(group.data(), quads.data(), sizeof quads);
 }
 
+Half int8_step(std::span<const float, kGroupInputs> group) {
+  Group quads;
+  std::memcpy(quads.data(), group.data(), sizeof quads);
+  return step_of(quads);
+}
+
 CodedGroup quantize(const StoredRows& rows, std::int64_t row, std::int64_t group, const Weights& weights) {
   const std::int64_t input = group * kGroupInputs;
   Group values =
       read_group(rows, row * weights.inputs + input, std::min(kGroupInputs, weights.inputs - input));
   if (!weights.mixed) return encode(values, rows.grids[row * group_count(weights) + group], kTopInt4);
   mix(values);
-  return weights.type == DType::kInt8 ? encode(values, int8_grid(values), 255)
+  return weights.type == DType::kInt8 ? encode(values, {from_half(step_of(values)), kInt8Zero}, 255)
                                       : encode(values, int4_grid(values), kTopInt4);
 }
 

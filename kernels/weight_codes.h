@@ -37,6 +37,11 @@ constexpr std::int64_t group_count(const Weights& weights) { return ceil_div(wei
 // It is its own inverse.
 void mix(std::span<float, kGroupInputs> group);
 
+// For a group that has been mixed.
+Half int8_step(std::span<const float, kGroupInputs> group);
+
+inline float inverse_step(Half step) { return from_half(step) == 0 ? 0 : 1 / from_half(step); }
+
 // One group of rows[row], padded with zeros, in the type of `weights`.
 CodedGroup quantize(const StoredRows& rows, std::int64_t row, std::int64_t group, const Weights& weights);
 

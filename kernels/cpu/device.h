@@ -55,6 +55,8 @@ class CpuDevice final : public reference::ReferenceDevice {
 
  private:
   reference::WeightLayout layout(const Weights& weights) const override;
+  void quantize_row(const StoredRows& rows, std::int64_t row, const Weights& weights,
+                    std::span<CodedGroup> out) const override;
   void softmax(std::span<float> row) const override;
 
   template <class Format>

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "kernels/cpu/matmul_formats.h"
-#include "kernels/weight_codes.h"
+#include "kernels/cpu/mix.h"
 
 // The format of quantised weights. Each group of activations is mixed as the weights were, and rounded to 8
 // bits. The sum over a group is exact.
@@ -25,23 +25,20 @@ struct CodedInputs {
     Group groups[kRows];
     for (std::int64_t r = 0; r < rows.rows; ++r) {
       Group x;
-      LONGREACH_UNROLLED_FOR(int i = 0; i < kVectors; ++i)
+      LONGREACH_UNROLLED_FOR(int i = 0; i < kGroupVectors; ++i)
         x[i] = load_some(rows.row(r) + col + i * kLanes, rows.cols - col - i * kLanes);
       if (mixed) mix_unscaled(x);
-      LONGREACH_UNROLLED_FOR(int i = 0; i < kVectors; ++i) groups[r][i] = x[i];
+      LONGREACH_UNROLLED_FOR(int i = 0; i < kGroupVectors; ++i) groups[r][i] = x[i];
     }
     for (std::int64_t r = 0; r < rows.rows; ++r) to[r].step = step_for(groups[r]);
     for (std::int64_t r = 0; r < rows.rows; ++r) round(groups[r], mixed, to[r]);
   }
 
  private:
-  static constexpr int kVectors = kStep / kLanes;
-  using Group = Floats[kVectors];
-
   static float step_for(const Group& x) {
     Floats squares{};
     Floats peaks{};
-    LONGREACH_UNROLLED_FOR(int i = 0; i < kVectors; ++i) {
+    LONGREACH_UNROLLED_FOR(int i = 0; i < kGroupVectors; ++i) {
       squares = fma(x[i], x[i], squares);
       // Two neighbours, each times a code of up to 255, must sum within 16 bits.
       peaks = max(peaks, max(abs(x[i]), abs(x[i] + swap_lanes<1>(x[i]))));
@@ -56,7 +53,7 @@ struct CodedInputs {
   static void round(const Group& x, bool mixed, Input& to) {
     const float inverse = 1 / to.step;
     Ints sums{};
-    LONGREACH_UNROLLED_FOR(int i = 0; i < kVectors; ++i) {
+    LONGREACH_UNROLLED_FOR(int i = 0; i < kGroupVectors; ++i) {
       const Ints codes = round_to_ints(max(x[i] * inverse, splat(-127)));
       store_bytes(to.codes + i * kLanes, codes);
       sums += codes;
@@ -65,20 +62,6 @@ struct CodedInputs {
     if (mixed) to.step /= 8;
     to.sum = to.step * static_cast<float>(sums[0] + sums[2]);
     to.start = byte_start(-kInt8Zero * sums[0], -kInt8Zero * sums[2]);
-  }
-
-  template <int Gap = 1>
-  [[gnu::always_inline]] static void mix_unscaled(Group& x) {
-    LONGREACH_UNROLLED_FOR(int i = 0; i < kVectors; ++i) {
-      if constexpr (Gap < kLanes) {
-        x[i] = fma(x[i], (lane_indices() & Gap) == 0 ? splat(1) : splat(-1), swap_lanes<Gap>(x[i]));
-      } else if ((i & Gap / kLanes) == 0) {
-        const Floats other = x[i + Gap / kLanes];
-        x[i + Gap / kLanes] = x[i] - other;
-        x[i] += other;
-      }
-    }
-    if constexpr (2 * Gap < kStep) mix_unscaled<2 * Gap>(x);
   }
 
   // Lanes 0 and 2 get the sums over the two halves of a group.

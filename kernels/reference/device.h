@@ -50,6 +50,8 @@ class ReferenceDevice : public Device {
 
  protected:
   virtual WeightLayout layout(const Weights& weights) const { return {weights, 1, 1}; }
+  virtual void quantize_row(const StoredRows& rows, std::int64_t row, const Weights& weights,
+                            std::span<CodedGroup> out) const;
   virtual void softmax(std::span<float> row) const;
 
   // Calls body(row) for each row, on as many threads as the size is worth.

@@ -79,15 +79,22 @@ void unpack_row(const WeightLayout& layout, std::int64_t output, float* row) {
 
 }  // namespace
 
+void ReferenceDevice::quantize_row(const StoredRows& rows, std::int64_t row, const Weights& weights,
+                                   std::span<CodedGroup> out) const {
+  for (std::int64_t group = 0; group < std::ssize(out); ++group)
+    out[group] = quantize(rows, row, group, weights);
+}
+
 void ReferenceDevice::pack(const StoredRows& rows, const Weights& weights) {
   const WeightLayout packed = layout(weights);
   pool_.for_ranges(rows.count, packed.width, [&](std::int64_t begin, std::int64_t end, int /*thread*/) {
     std::vector<float> row(packed.padded_inputs());
+    std::vector<CodedGroup> groups(group_count(weights));
     for (std::int64_t r = begin; r < end; ++r) {
       if (is_quantized(weights.type)) {
+        quantize_row(rows, r, weights, groups);
         const CodedRow coded(packed, rows.first + r);
-        for (std::int64_t group = 0; group < group_count(weights); ++group)
-          coded.put(group, quantize(rows, r, group, weights));
+        for (std::int64_t group = 0; group < std::ssize(groups); ++group) coded.put(group, groups[group]);
         continue;
       }
       with_float_type(rows.type, [&](auto type) {

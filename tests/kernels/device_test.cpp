@@ -139,6 +139,28 @@ TEST_P(EveryDevice, QuantizedWeightsStayCloseToTheOriginals) {
   }
 }
 
+TEST_P(EveryDevice, RoundsWeightsToTheReferencesCodesFromEveryStoredType) {
+  constexpr std::int64_t kInputs = 11 * kGroupInputs;
+  std::vector<float> values = bench_.draw(3 * kInputs);
+  std::fill_n(values.begin(), kGroupInputs, 0);
+  values[kInputs] = 300;
+  for (const DType stored : {DType::kF32, DType::kF16, DType::kBF16}) {
+    std::vector<std::byte> bytes(values.size() * size_of(stored));
+    for (std::int64_t i = 0; i < std::ssize(values); ++i) store_element(stored, bytes.data(), i, values[i]);
+    const auto rounded = [&](Device& device) {
+      Workbench bench(device, 1);
+      Weights weights{DType::kInt8, 3, kInputs};
+      weights.data = bench.allocate(device.packed_bytes(weights));
+      device.pack({stored, 0, 3, bytes.data()}, weights);
+      const Matrix out = bench.random(3, kInputs);
+      device.embed(weights, std::vector{0, 1, 2}, out);
+      return bench.download(out);
+    };
+    // One wrong code would show as 0.001 or more.
+    EXPECT_THAT(rounded(*device_), Pointwise(FloatNear(1e-4F), rounded(*open_cpu("reference", 1))));
+  }
+}
+
 TEST_P(EveryDevice, KeepsTheCodesOfACheckpointExactly) {
   const CodeGrid grids[] = {{0.25F, 3}, {-0.5F, 15}};
   std::vector<float> row(100);
