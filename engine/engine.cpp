@@ -9,6 +9,7 @@
 #include "engine/model_parts.h"
 #include "engine/refusal.h"
 #include "memory/machine.h"
+#include "memory/prefault.h"
 #include "storage/read_queue.h"
 #include "storage/transaction.h"
 
@@ -89,6 +90,13 @@ Engine::Engine(const Model& model, const EngineOptions& options, std::int64_t to
   }
   parts_ = std::make_unique<Parts>(config, std::move(device), std::move(plan), options.store, observer);
   parts_->device_reason = std::move(reason);
+  // The loader fills one huge page at a time, so all of its threads would wait for each. The embeddings come
+  // first.
+  std::jthread prefaulter;
+  if (parts_->device->shares_host_memory()) {
+    const DeviceMemory& placed = parts_->placed;
+    prefaulter = memory::prefault({std::span(placed.weights.embedding.data, placed.weights_bytes)});
+  }
   storage::Hasher checkpoint;
   models::load_weights(config, tensors, parts_->placed.weights, *parts_->device,
                        [&](const models::Loaded& loaded) {

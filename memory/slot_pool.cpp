@@ -1,12 +1,13 @@
 #include "memory/slot_pool.h"
 
 #include <fmt/core.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <bit>
 #include <limits>
 #include <stdexcept>
+
+#include "memory/prefault.h"
 
 namespace longreach::memory {
 namespace {
@@ -50,16 +51,10 @@ std::int64_t SlotPool::index_bytes(std::int64_t slots) {
 }
 
 void SlotPool::prefault() {
-  prefaulter_ = std::jthread([this](const std::stop_token& stop) {
-    constexpr std::size_t kHugePageBytes = 2 << 20;
-    for (const kernels::Buffer& slab : slabs_) {
-      for (std::size_t at = 0; at < slab.size() && !stop.stop_requested(); at += kHugePageBytes) {
-        // It changes no byte. Where it fails, as before Linux 5.14, the memory comes with its first use.
-        if (madvise(slab.data() + at, std::min(kHugePageBytes, slab.size() - at), MADV_POPULATE_WRITE) != 0)
-          return;
-      }
-    }
-  });
+  std::vector<std::span<std::byte>> ranges;
+  ranges.reserve(slabs_.size());
+  for (const kernels::Buffer& slab : slabs_) ranges.emplace_back(slab.data(), slab.size());
+  prefaulter_ = memory::prefault(std::move(ranges));
 }
 
 Slot SlotPool::claim(Key key) {
