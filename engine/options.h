@@ -66,6 +66,8 @@ struct EngineOptions {
   GpuOptions gpu;
   RopeOptions rope;
   KvFormat kv = KvFormat::kAuto;
+  // A hint that the kept context will be searched once and then reread, so its sketches need not stay in RAM.
+  bool one_search = false;
 };
 
 // Room for the answer is planned, so a generous `max_tokens` must not be taken at its word.

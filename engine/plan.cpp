@@ -174,7 +174,10 @@ Plan make_plan(const Job& job) {
   };
   const DeviceMemory counted(*config, plan, *device, {});
   plan.device_bytes = counted.arena.used();
-  const memory::Demand demand = demand_of(plan, counted.attention, options.kept_tokens);
+  memory::Demand demand = demand_of(plan, counted.attention, options.kept_tokens);
+  // Ingest selects only within the trained length.
+  if (options.one_search && !machine.card)
+    demand.rescanned_pages = kernels::ceil_div(plan.settings.trained_length, kPageTokens);
   plan.working_blocks = demand.working_blocks;
 
   plan.ram.overhead = machine.resident_bytes + kReserveBytes + device->overhead().ram_later +

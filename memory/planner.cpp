@@ -12,7 +12,7 @@ namespace {
 
 // Few texts have more bytes for a token. The store counts them exactly when it gets the text.
 constexpr std::int64_t kInputBytesPerPage = 8 * kernels::kPageTokens;
-// Enough for the disk to bring sketches at its full speed, on their way to a device that holds them all.
+// Enough for the disk to bring sketches at its full speed, where RAM need not keep them.
 constexpr std::int64_t kPassingSketchSlots = 1024;
 constexpr std::int64_t kMaxSlots = std::numeric_limits<Slot>::max();
 
@@ -25,6 +25,13 @@ std::int64_t kept_bytes(const Demand& demand) {
 
 std::int64_t all_blocks(const Demand& demand) { return demand.pages * demand.layout.block_count(); }
 std::int64_t all_sketches(const Demand& demand) { return demand.pages * std::ssize(demand.layout.layers); }
+
+std::int64_t useful_sketches(const Demand& demand) {
+  if (!demand.rescanned_pages) return all_sketches(demand);
+  const std::int64_t layers = std::ssize(demand.layout.layers);
+  const std::int64_t slots = *demand.rescanned_pages * layers + kPassingSketchSlots;
+  return slots < demand.kept_pages * layers ? slots : all_sketches(demand);
+}
 
 // Raises `slots` as far toward `most` as `fits` allows.
 template <class Fits>
@@ -44,7 +51,7 @@ void grow(std::int64_t& slots, std::int64_t most, const Fits& fits) {
 template <class Fits>
 void share_out(std::int64_t& blocks, std::int64_t& sketches, const Demand& demand, const Fits& fits) {
   grow(blocks, std::min(demand.working_blocks, all_blocks(demand)), fits);
-  grow(sketches, all_sketches(demand), fits);
+  grow(sketches, useful_sketches(demand), fits);
   grow(blocks, all_blocks(demand), fits);
 }
 
@@ -76,7 +83,8 @@ TierSizes plan_host(const Demand& demand, const Room& room, const DeviceSlots& d
   sizes.spill_bytes = (demand.pages - demand.kept_pages) * page_disk_bytes(demand.layout);
   // A short context takes less RAM whole than the disk's buffers would.
   const std::int64_t allowed = room.may_thrash ? room.ram_bytes : std::max(room.ram_bytes, bytes(sizes));
-  if (bytes(all) <= allowed && all.block_slots <= kMaxSlots) return all;
+  if (bytes(all) <= allowed && all.block_slots <= kMaxSlots && useful_sketches(demand) == all.sketch_slots)
+    return all;
   // Sketches that the device keeps only pass through.
   if (device.sketches == all.sketch_slots) {
     grow(sizes.sketch_slots, passing, fits);

@@ -16,6 +16,9 @@ struct Demand {
   // Slots for what every step attends to, in all layers. With fewer, each token waits for a slower tier.
   std::int64_t working_blocks = 0;
   std::int64_t kept_pages = 0;  // Of `pages`, those that belong to a chain.
+  // If set, only this many pages have their sketches scanned more than once. Those of a longer chain pass
+  // through a small pool.
+  std::optional<std::int64_t> rescanned_pages;
 };
 
 // The bytes that are left for the tiers, which may be less than none.

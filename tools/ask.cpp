@@ -133,6 +133,7 @@ void run(const AskCommand& command, Console& console) {
   const Corpus corpus(model, std::move(documents), command.reader);
   EngineOptions options = command.engine;
   options.kept_tokens = command.no_store ? 0 : corpus.tokens();
+  options.one_search = questions.size() == 1 && command.reader.reread != 0;
   Engine engine(model, options, tokens_needed(corpus, questions), meter.observer());
   announce_device(console, engine);
 

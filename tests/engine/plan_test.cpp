@@ -121,6 +121,19 @@ TEST_F(Planner, TouchesNoDiskWhenEverythingFits) {
   EXPECT_EQ(tiers.disk_bytes(), 0);
 }
 
+TEST_F(Planner, LetsSketchesPassThroughForOneSearchOfALongKeptText) {
+  const auto sketch_slots = [&](std::int64_t pages, std::int64_t kept_pages) {
+    Job job = on_cpu(pages * 256);
+    job.options.kept_tokens = kept_pages * 256;
+    job.options.one_search = true;
+    return make_plan(job).tiers.sketch_slots;
+  };
+  // Those of the trained length stay, as ingest may scan them for every page.
+  EXPECT_THAT(sketch_slots(1198, 1190), testing::AllOf(testing::Gt(32 * 32), testing::Lt(100 * 32)));
+  EXPECT_EQ(sketch_slots(48, 40), 50 * 32);
+  EXPECT_EQ(sketch_slots(1198, 0), 1200 * 32);
+}
+
 TEST_F(Planner, KeepsAllSketchesBeforeMoreBlocks) {
   Job job = on_cpu(1198 * 256);
   job.options.ram_bytes = 2 * kGiB;
