@@ -33,14 +33,19 @@ struct Pools {
 // has. It takes them out of the pools when it goes.
 struct StoredPage {
   StoredPage(Pools& home, Key first, std::shared_ptr<storage::Chain> keeper = {}, std::int64_t position = 0)
-      : pools(home), first_key(first), chain(std::move(keeper)), index(position) {
-    pools.kept_pages += chain ? 1 : 0;
+      : pools(home), first_key(first), index(position) {
+    join(std::move(keeper));
   }
   StoredPage(const StoredPage&) = delete;
   StoredPage& operator=(const StoredPage&) = delete;
   ~StoredPage() {
     forget();
-    pools.kept_pages -= chain ? 1 : 0;
+    join(nullptr);
+  }
+
+  void join(std::shared_ptr<storage::Chain> keeper) {
+    pools.kept_pages += (keeper ? 1 : 0) - (chain ? 1 : 0);
+    chain = std::move(keeper);
   }
 
   Key key(const LayerFormat& layer, std::int64_t item) const { return first_key + layer.first_item + item; }

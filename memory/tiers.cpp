@@ -183,8 +183,12 @@ class Tiers::State {
     fetch.state_ = std::make_unique<Fetch::State>(Fetch::State{{pool, count}});
     Fetch::State& state = *fetch.state_;
     if (uploader_) {
-      if (const std::vector<Miss> misses = pin_hits(layer, state.pins, request); !misses.empty())
-        upload(*uploader_, layer, misses, state.pins);
+      const std::vector<Miss> misses = pin_hits(layer, state.pins, request);
+      if (!misses.empty()) upload(*uploader_, layer, misses, state.pins);
+      if (item != kRecordItem) {
+        counts_.device_hits += static_cast<std::int64_t>(count - misses.size());
+        counts_.device_misses += std::ssize(misses);
+      }
       state.uploader = &*uploader_;
       state.ticket = uploader_->ticket();
     } else {
@@ -363,6 +367,10 @@ Page Tiers::add(const std::byte* blocks, const std::byte* sketches) {
 
 Page Tiers::open(std::shared_ptr<storage::Chain> chain, std::int64_t index) {
   return Page(state_->open(std::move(chain), index));
+}
+
+void Tiers::hand_over(const Page& page, std::shared_ptr<storage::Chain> chain) {
+  state_->own(page.stored_).join(std::move(chain));
 }
 
 void Tiers::write(const Page& page, const std::byte* blocks, const std::byte* sketches) {

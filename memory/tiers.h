@@ -97,6 +97,8 @@ struct TierStats {
   std::int64_t misses = 0;
   std::int64_t sketch_hits = 0;
   std::int64_t sketch_misses = 0;
+  std::int64_t device_hits = 0;  // Of blocks.
+  std::int64_t device_misses = 0;
 };
 
 // Keeps pages on disk, and caches their blocks and sketches in host memory and, if the device cannot read
@@ -112,6 +114,9 @@ class Tiers {
 
   // A page of a chain whose bodies are page_disk_bytes(). Unless the chain found it, write() it first.
   Page open(std::shared_ptr<storage::Chain> chain, std::int64_t index);
+  // Hands a page, with all that is cached of it, to a chain that has found it at the same index. Between two
+  // chains it belongs to none, and must not be used. Call settle() first.
+  void hand_over(const Page& page, std::shared_ptr<storage::Chain> chain);
   // A page that lasts as long as its handles, written as by write(). Throws storage::StoreError at the cap.
   Page add(const std::byte* blocks, const std::byte* sketches);
   // Copies a page out of device memory, after the work queued so far, and writes it behind. A page is written

@@ -31,10 +31,18 @@ void drop_outgrown(Ledger& ledger, ContextId id) {
   for (const ContextId other : outgrown) ledger.drop(other);
 }
 
+// Its pages go at once, since their headers hold text that the user may have taken back.
+void drop_if_idle(Ledger& ledger, ContextId id) {
+  const auto context = ledger.contexts().find(id);
+  if (context == ledger.contexts().end() || context->second.in_use) return;
+  ledger.drop(id);
+  ledger.sweep();
+}
+
 }  // namespace
 
 Chain::Chain(const Folder& folder, const StoreLimits& limits, Input input, const PageSource& source,
-             const Warn& warn)
+             const Warn& warn, std::optional<ContextId> predecessor)
     : folder_(folder),
       slot_bytes_(kPageHeaderBytes + source.body_bytes),
       page_tokens_(source.page_tokens),
@@ -56,20 +64,23 @@ Chain::Chain(const Folder& folder, const StoreLimits& limits, Input input, const
     files_.clear();  // Of an attempt that met a ruined catalogue.
     input_.reset();
     Ledger ledger(folder, transaction.catalogue);
-    open(ledger, contents, limits, warn);
+    open(ledger, contents, limits, warn, predecessor);
   });
   committer_.emplace(folder);
 }
 
 // Each step leaves a store that is whole and within its cap.
-void Chain::open(Ledger& ledger, const InputFile& contents, const StoreLimits& limits, const Warn& warn) {
-  const bool known = ledger.contexts().contains(id_);
+void Chain::open(Ledger& ledger, const InputFile& contents, const StoreLimits& limits, const Warn& warn,
+                 std::optional<ContextId> predecessor) {
+  known_ = ledger.contexts().contains(id_);
   ledger.put(id_, {ContextRecord::of(contents), contents.bytes(), true});
   find_pages(ledger);
   make_room(ledger, limits);
   ledger.commit();
-  keep_input(contents, known, warn);
-  drop_outgrown(ledger, id_);
+  keep_input(contents, warn);
+  if (predecessor) drop_if_idle(ledger, *predecessor);
+  // Two conversations may differ only after their last whole page.
+  if (std::ranges::count(contents.input.parts, kUserRole, &InputPart::role) == 0) drop_outgrown(ledger, id_);
   ledger.commit();
   place_pages(ledger);
   reserve_spill(limits.spill);
@@ -128,10 +139,10 @@ void Chain::make_room(Ledger& ledger, const StoreLimits& limits) {
                   size_text(own), others, folder_.path().string(), size_text(limits.cap), size_text(needed)));
 }
 
-void Chain::keep_input(const InputFile& contents, bool known, const Warn& warn) {
+void Chain::keep_input(const InputFile& contents, const Warn& warn) {
   if (!read_input(folder_, id_, Texts::kCheck)) {
     write_input(folder_, contents);
-    if (known) {
+    if (known_) {
       warn(fmt::format("the copy of this text in the store in {} was damaged, and has been replaced",
                        folder_.path().string()));
     }

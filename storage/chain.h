@@ -35,14 +35,17 @@ struct PageSource {
 class Chain {
  public:
   // Stores the input, finds the pages that any context has stored, and evicts to make room for the others. It
-  // takes the place of an unsaved context that had the same files before they grew. Throws StoreError, with
-  // nothing evicted, if it cannot fit.
+  // takes the place of an unsaved context that had the same files before they grew, and that of
+  // `predecessor`, saved or not, unless that is in use. Throws StoreError, with nothing evicted, if it cannot
+  // fit.
   Chain(const Folder& folder, const StoreLimits& limits, Input input, const PageSource& source,
-        const Warn& warn);
+        const Warn& warn, std::optional<ContextId> predecessor = {});
   // Commits the pages that were written, and gives back the room of those that were not.
   ~Chain();
 
   ContextId id() const { return id_; }
+  // Whether the store had this very context already.
+  bool known() const { return known_; }
   std::int64_t size() const { return std::ssize(keys_); }
   // Whether the page was found, with the right tokens. The caller checks its body, as it reads it.
   bool found(std::int64_t page) const { return slots_[page].found; }
@@ -71,10 +74,11 @@ class Chain {
     bool found = false;
   };
 
-  void open(Ledger& ledger, const InputFile& contents, const StoreLimits& limits, const Warn& warn);
+  void open(Ledger& ledger, const InputFile& contents, const StoreLimits& limits, const Warn& warn,
+            std::optional<ContextId> predecessor);
   void find_pages(const Ledger& ledger);
   void make_room(Ledger& ledger, const StoreLimits& limits);
-  void keep_input(const InputFile& contents, bool known, const Warn& warn);
+  void keep_input(const InputFile& contents, const Warn& warn);
   void place_pages(const Ledger& ledger);
   void reserve_spill(std::int64_t bytes);
   const File& open_segment(const SegmentId& id, int flags);
@@ -86,6 +90,7 @@ class Chain {
   std::vector<std::int32_t> tokens_;
   std::vector<Digest> keys_;
   ContextId id_ = 0;
+  bool known_ = false;
   std::vector<Slot> slots_;
   std::int64_t lost_ = 0;
   std::int64_t evicted_ = 0;

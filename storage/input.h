@@ -8,7 +8,7 @@ namespace longreach::storage {
 
 // A document, or one message of a conversation.
 struct InputPart {
-  std::string role;       // kDocumentRole, or who spoke.
+  std::string role;       // kDocumentRole, who spoke, or another of those in docs/store-format.md.
   std::string file;       // Where a document came from.
   std::int64_t line = 1;  // The line of that file on which the text starts.
   std::string text;
@@ -17,6 +17,7 @@ struct InputPart {
 };
 
 inline constexpr const char* kDocumentRole = "document";
+inline constexpr const char* kUserRole = "user";
 
 // What a context was made from. It is the user's data, and needs no model to be read.
 struct Input {

@@ -47,6 +47,21 @@ TEST_F(Chains, AppendedTextReusesEveryPageAndReplacesTheOldContext) {
   EXPECT_EQ(slots(), 5);
 }
 
+TEST_F(Chains, APredecessorGoesWithItsOwnPagesUnlessItIsInUse) {
+  const Text first = document("a.txt", 4).saved_as("talk");
+  const Text second = first.fork("b.txt", 2, 0).saved_as("talk");
+  const ContextId id = user.ingest(first);
+  {
+    const auto in_use = user.open(first);
+    EXPECT_FALSE(user.open(second, id)->known());
+    EXPECT_EQ(user.store.list().size(), 2);
+  }
+  EXPECT_TRUE(user.open(second, id)->known());
+  EXPECT_EQ(user.store.list().size(), 1);
+  EXPECT_EQ(slots(), 2);
+  EXPECT_EQ(user.look(second), "++");
+}
+
 TEST_F(Chains, AnOutgrownContextStaysIfItIsSavedInUseEditedOrOfAnotherFile) {
   const Text text = document("log.txt", 2);
   user.ingest(text.saved_as("kept"));

@@ -53,7 +53,7 @@ class User {
                 storage::FileSystem& file_system = storage::FileSystem::real())
       : folder(path, file_system), store(path, warnings.sink(), file_system) {}
 
-  std::unique_ptr<storage::Chain> open(const Text& text);
+  std::unique_ptr<storage::Chain> open(const Text& text, std::optional<storage::ContextId> predecessor = {});
   // Writes the pages that are missing or wrong, up to `end`, and saves them.
   void fill(storage::Chain& chain, const Text& text, std::int64_t end = INT64_MAX);
   storage::ContextId ingest(const Text& text, std::int64_t end = INT64_MAX);
