@@ -2,12 +2,16 @@
 find_library(STEMMER_LIBRARY stemmer REQUIRED)
 
 longreach_library(engine
-  attention_space.cpp attention_step.cpp context.cpp corpus.cpp device_choice.cpp engine.cpp fingerprint.cpp
-  forecast.cpp forward.cpp model.cpp plan.cpp reach.cpp reader.cpp refusal.cpp repair.cpp roofline.cpp
-  sampler.cpp selftest.cpp thesaurus.cpp traffic.cpp
-  search/chains.cpp search/concordance.cpp search/matching.cpp search/names.cpp search/passages.cpp
-  search/peaks.cpp search/quotes.cpp search/ranking.cpp search/senses.cpp search/sentences.cpp
-  search/support.cpp search/unwrap.cpp search/words.cpp)
+  answerer.cpp attention_space.cpp attention_step.cpp context.cpp corpus.cpp device_choice.cpp engine.cpp
+  fingerprint.cpp forecast.cpp forward.cpp generation.cpp model.cpp plan.cpp reach.cpp reader.cpp refusal.cpp
+  repair.cpp roofline.cpp sampler.cpp selftest.cpp thesaurus.cpp traffic.cpp
+  chat/conversation.cpp chat/inquiry.cpp chat/runner.cpp
+  prompt/frame.cpp prompt/step.cpp prompt/transcript.cpp
+  search/chains.cpp search/concordance.cpp search/heat_profile.cpp search/matching.cpp search/names.cpp
+  search/passages.cpp search/peaks.cpp search/quotes.cpp search/ranking.cpp search/senses.cpp
+  search/sentences.cpp search/support.cpp search/unwrap.cpp search/words.cpp
+  survey/items.cpp survey/listing.cpp survey/notes.cpp survey/sections.cpp survey/survey.cpp
+  survey/wording.cpp)
 target_link_libraries(longreach_engine
   PUBLIC longreach_memory longreach_models
   PRIVATE ${STEMMER_LIBRARY} PkgConfig::UTF8PROC)

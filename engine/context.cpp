@@ -60,14 +60,15 @@ struct Context::State {
     }
   }
 
-  // `chain` has a place for each whole page, or is null. Returns the number of tokens found there.
+  // `chain` has a place for each whole page, or is null. Progress counts from `done`. Returns the number of
+  // tokens found in the chain.
   std::int64_t ingest(std::span<const Token> tokens, const std::shared_ptr<storage::Chain>& chain,
-                      const Observer& observer) {
-    const std::int64_t total = std::ssize(tokens);
+                      std::int64_t done, const Observer& observer) {
+    const std::int64_t total = done + std::ssize(tokens);
     std::int64_t reused = 0;
-    for (std::int64_t page = 0; chain && page < chain->size(); ++page)
+    for (std::int64_t page = std::ssize(sequence.pages); chain && page < chain->size(); ++page)
       reused += chain->found(page) ? kPageTokens : 0;
-    std::int64_t done = reused;
+    done += reused;
     for_each_chunk(tokens, Purpose::kIngest, [&](std::span<const Token> chunk, bool /*last*/) {
       const std::int64_t index = std::ssize(sequence.pages);
       memory::Page page =
@@ -85,6 +86,34 @@ struct Context::State {
     return reused;
   }
 
+  // Keeps the first pages, for as long as keeps(index) holds, and nothing else.
+  template <class Keeps>
+  void cut_back(const Keeps& keeps) {
+    std::int64_t pages = 0;
+    while (pages < std::ssize(sequence.pages) && keeps(pages)) ++pages;
+    sequence.pages.resize(pages);
+    sequence.inputs.resize(pages);
+    sequence.size = pages * kPageTokens;
+    sequence.selection_life = 0;
+    sequence.focus.clear();
+  }
+
+  void open_chain(std::span<const Token> tokens, Input input, std::optional<std::uint64_t> predecessor,
+                  const Observer& observer) {
+    const storage::PageSource source{fingerprint(engine, settings), tokens, kPageTokens,
+                                     memory::page_disk_bytes(engine.plan.layout)};
+    const auto& chain = sequence.chain = std::make_shared<storage::Chain>(
+        engine.folder, engine.plan.store, std::move(input), source, observer.warn, predecessor);
+    cut_back([&](std::int64_t page) { return chain->found(page); });
+    for (const memory::Page& page : sequence.pages) engine.tiers.hand_over(page, chain);
+    if (chain->lost() > 0) warn_of_damage(engine, observer);
+    if (chain->evicted() > 0) {
+      observer.note(
+          fmt::format("Evicted {} of the least recently used texts, to keep the store within --disk {}.",
+                      storage::size_text(chain->evicted()), storage::size_text(engine.plan.store.target)));
+    }
+  }
+
   ConstMatrix append_scratch(std::span<const Token> chunk, Until until, const Observer& observer,
                              const HeatProbe& heat = {}) {
     observer.progress({Stage::kAnswer, {}, sequence.size, 0});
@@ -94,31 +123,31 @@ struct Context::State {
   // Returns the chunk's rows as the decoder left them. If it fills a page, that is written as `page`, or else
   // as a new one. The sequence is unchanged if it throws.
   ConstMatrix append(Chunk chunk, const Observer& observer, memory::Page page = {}) {
-    const bool decoding = chunk.tokens.size() == 1 && chunk.until == Until::kOutput;
     const std::int64_t life = std::exchange(sequence.selection_life, 0);
-    chunk.reuse_selection = decoding && life > 0;
+    chunk.reuse_selection = chunk.decodes() && life > 0;
     const ConstMatrix rows = forward_repairing(engine, settings, sequence, chunk, observer);
+    advance(chunk, life, std::move(page));
+    return rows;
+  }
 
-    if ((sequence.size + rows.rows) % kPageTokens == 0) {
-      // The far blocks change with the page, so no selection outlives it.
-      const bool ingested_whole = chunk.purpose == Purpose::kIngest && rows.rows == kPageTokens;
+  // Takes in a chunk that has been computed, before which the selection had `life` left.
+  void advance(const Chunk& chunk, std::int64_t life, memory::Page page = {}) {
+    const std::int64_t count = std::ssize(chunk.tokens);
+    if ((sequence.size + count) % kPageTokens == 0) {
+      const bool ingested_whole = chunk.purpose == Purpose::kIngest && count == kPageTokens;
       add_page(seal_page(engine, sequence, std::move(page)),
                ingested_whole ? chunk.tokens : std::span<const Token>());
-    } else if (decoding) {
-      sequence.selection_life = (chunk.reuse_selection ? life : settings.selection_life) - 1;
+      sequence.selection_life = 0;  // The far blocks change with the page.
+    } else if (chunk.decodes()) {
+      sequence.selection_life = (life > 0 ? life : settings.selection_life) - 1;
     }
-    sequence.size += rows.rows;
-    return rows;
+    sequence.size += count;
   }
 
   void add_page(memory::Page page, std::span<const Token> input) {
     sequence.inputs.push_back(
         input.empty() ? nullptr : std::make_shared<std::vector<Token>>(input.begin(), input.end()));
     sequence.pages.push_back(std::move(page));
-  }
-
-  std::span<const float> logits(ConstMatrix rows, std::int64_t row) {
-    return download(engine, engine.decoder.logits(rows.slice_rows(row, 1)), sequence.size);
   }
 
   Engine::Parts& engine;
@@ -145,32 +174,49 @@ Context::~Context() = default;
 std::int64_t Context::size() const { return state_->sequence.size; }
 
 void Context::ingest(std::span<const Token> tokens, const Observer& observer) {
-  state_->ingest(tokens, nullptr, observer);
+  state_->ingest(tokens, nullptr, 0, observer);
 }
 
 std::int64_t Context::keep(std::span<const Token> tokens, Input input, const Observer& observer) {
   if (size() != 0) throw std::invalid_argument("Context::keep needs an empty context.");
+  revise(tokens, tokens.empty() ? std::nullopt : std::optional(std::move(input)), {}, observer);
+  return catch_up(tokens, observer);
+}
+
+std::optional<Kept> Context::revise(std::span<const Token> tokens, std::optional<Input> input,
+                                    std::optional<std::uint64_t> predecessor, const Observer& observer) {
   Engine::Parts& engine = state_->engine;
-  std::shared_ptr<storage::Chain>& chain = state_->sequence.chain;
-  chain.reset();
-  state_->require_room(std::ssize(tokens));
-  if (engine.plan.tiers.kept_bytes > 0 && !tokens.empty()) {
-    const storage::PageSource source{fingerprint(engine, state_->settings), tokens, kPageTokens,
-                                     memory::page_disk_bytes(engine.plan.layout)};
-    chain = std::make_shared<storage::Chain>(engine.folder, engine.plan.store, std::move(input), source,
-                                             observer.warn);
-    if (chain->lost() > 0) warn_of_damage(engine, observer);
-    if (chain->evicted() > 0) {
-      observer.note(
-          fmt::format("Evicted {} of the least recently used texts, to keep the store within --disk {}.",
-                      storage::size_text(chain->evicted()), storage::size_text(engine.plan.store.target)));
-    }
-  }
+  Sequence& sequence = state_->sequence;
+  state_->require_room(std::ssize(tokens) - size());
+  const bool keeps = input && engine.plan.tiers.kept_bytes > 0;
+  engine.tiers.settle();
+  // A page can pass from one chain to the next, but neither into the store nor out of it.
+  state_->cut_back([&](std::int64_t page) {
+    return keeps == (sequence.chain != nullptr) && sequence.inputs[page] &&
+           page < std::ssize(tokens) / kPageTokens &&
+           std::ranges::equal(*sequence.inputs[page], tokens.subspan(page * kPageTokens, kPageTokens));
+  });
+  // The old chain closes first, so that the new one can take its place, and go on in its files.
+  for (const memory::Page& page : sequence.pages) engine.tiers.hand_over(page, nullptr);
+  sequence.chain.reset();
+  if (!keeps) return std::nullopt;
   try {
-    return state_->ingest(tokens, chain, observer);
+    state_->open_chain(tokens, std::move(*input), predecessor, observer);
+  } catch (...) {
+    state_->cut_back([](std::int64_t /*page*/) { return false; });
+    sequence.chain.reset();
+    throw;
+  }
+  return Kept{sequence.chain->id(), sequence.chain->known()};
+}
+
+std::int64_t Context::catch_up(std::span<const Token> tokens, const Observer& observer) {
+  if (std::ssize(tokens) < size()) throw std::invalid_argument("Context::catch_up needs all of the tokens.");
+  try {
+    return state_->ingest(tokens.subspan(size()), state_->sequence.chain, size(), observer);
   } catch (...) {
     // A queued write would hold the chain open, and its room with it, after this context has gone.
-    engine.tiers.settle();
+    state_->engine.tiers.settle();
     throw;
   }
 }
@@ -200,14 +246,52 @@ std::span<const float> Context::extend(std::span<const Token> tokens, const Obse
   state_->for_each_chunk(tokens, Purpose::kScratch, [&](std::span<const Token> chunk, bool last) {
     rows = state_->append_scratch(chunk, last ? Until::kOutput : Until::kStored, observer);
   });
-  return state_->logits(rows, rows.rows - 1);
+  Engine::Parts& engine = state_->engine;
+  return download(engine, engine.decoder.logits(rows.slice_rows(rows.rows - 1, 1)), size());
+}
+
+void Context::extend_together(std::span<const Move> moves, const Observer& observer) {
+  if (moves.empty()) return;
+  Engine::Parts& engine = moves.front().context->state_->engine;
+  if (std::ssize(moves) > engine.plan.batch)
+    throw std::invalid_argument("Context::extend_together has more contexts than the engine's batch.");
+  std::vector<Decoding> batch;
+  for (const Move& move : moves) {
+    State& state = *move.context->state_;
+    if (&state.engine != &engine || std::ranges::count(moves, move.context, &Move::context) > 1)
+      throw std::invalid_argument("Context::extend_together needs distinct contexts of one engine.");
+    state.require_room(1);
+    batch.push_back({state.settings, state.sequence, move.token});
+  }
+  observer.progress({Stage::kAnswer, {}, batch.front().sequence.size, 0});
+  ConstMatrix logits;
+  try {
+    logits = engine.decoder.logits(forward_together(engine, batch));
+  } catch (const storage::DamageError&) {
+    // A context repairs its pages when it runs alone.
+    for (const Move& move : moves) move.on_logits(move.context->extend({&move.token, 1}, observer));
+    return;
+  }
+  for (std::int64_t row = 0; row < logits.rows; ++row) {
+    const Move& move = moves[row];
+    State& state = *move.context->state_;
+    const std::span<const float> values = download(engine, logits.slice_rows(row, 1), state.sequence.size);
+    state.advance({{&move.token, 1}, Purpose::kScratch, Until::kOutput}, state.sequence.selection_life);
+    move.on_logits(values);
+  }
 }
 
 void Context::predict(std::span<const Token> tokens,
                       const std::function<void(std::span<const float>)>& on_logits) {
   state_->for_each_chunk(tokens, Purpose::kScratch, [&](std::span<const Token> chunk, bool /*last*/) {
     const ConstMatrix rows = state_->append_scratch(chunk, Until::kOutput, {});
-    for (std::int64_t row = 0; row < rows.rows; ++row) on_logits(state_->logits(rows, row));
+    Engine::Parts& engine = state_->engine;
+    for (std::int64_t first = 0; first < rows.rows; first += engine.plan.batch) {
+      const ConstMatrix logits =
+          engine.decoder.logits(rows.slice_rows(first, std::min(engine.plan.batch, rows.rows - first)));
+      for (std::int64_t row = 0; row < logits.rows; ++row)
+        on_logits(download(engine, logits.slice_rows(row, 1), size()));
+    }
   });
 }
 

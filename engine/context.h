@@ -12,9 +12,16 @@
 
 namespace longreach {
 
-// One sequence of tokens, and their keys and values. The engine must outlive it, and plans for two at a
-// time. After an exception it holds some of the tokens that it was given, as size() tells. An ingested
-// page that proves damaged is computed again, with a warning to the observer of the call that needed it.
+// A context as the store has it.
+struct Kept {
+  std::uint64_t id = 0;
+  bool known = false;  // Whether it was there already.
+};
+
+// One sequence of tokens, and their keys and values. The engine must outlive it, and plans for one more
+// than its batch. After an exception it holds some of the tokens that it was given, as size() tells. An
+// ingested page that proves damaged is computed again, with a warning to the observer of the call that needed
+// it.
 class Context {
  public:
   // `mode` overrides the engine's.
@@ -34,6 +41,15 @@ class Context {
   // the engine was planned without kept tokens, the store is left alone.
   std::int64_t keep(std::span<const Token> tokens, Input input, const Observer& observer = {});
 
+  // keep() in two steps, for a text that grows or changes. This one computes nothing. It cuts the context
+  // back to the whole pages that `tokens` start with, and stores `input`, if any, in place of `predecessor`.
+  // The context must have no copies.
+  std::optional<Kept> revise(std::span<const Token> tokens, std::optional<Input> input,
+                             std::optional<std::uint64_t> predecessor, const Observer& observer = {});
+  // Ingests what the context lacks of the tokens that it was last revised for. If that is cancelled, a later
+  // call goes on. Returns the number of them that the store had.
+  std::int64_t catch_up(std::span<const Token> tokens, const Observer& observer = {});
+
   // Makes later tokens heed the text around the first few of these positions, and the first most, wherever
   // far blocks are both selected and folded. That takes up to half of the budget. It replaces any earlier
   // focus.
@@ -42,6 +58,18 @@ class Context {
   // Appends at least one token, retrieving far blocks for each, and returns the logits that follow the last.
   // They are valid until the engine is next used. Throws std::runtime_error if they are not finite.
   std::span<const float> extend(std::span<const Token> tokens, const Observer& observer = {});
+
+  // A token for a context, and where its logits go.
+  struct Move {
+    Context* context = nullptr;
+    Token token = 0;
+    std::function<void(std::span<const float>)> on_logits;  // It must not use the engine.
+  };
+
+  // As extend() for each, in one pass over the weights. The contexts are distinct, of one engine, and no more
+  // than its batch. On the CPU each gets the bits that it would get alone. If it throws, those that have had
+  // no logits are unchanged.
+  static void extend_together(std::span<const Move> moves, const Observer& observer = {});
 
   // As extend(), with the logits that follow each token.
   void predict(std::span<const Token> tokens, const std::function<void(std::span<const float>)>& on_logits);

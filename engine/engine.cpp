@@ -90,13 +90,9 @@ Engine::Engine(const Model& model, const EngineOptions& options, std::int64_t to
   }
   parts_ = std::make_unique<Parts>(config, std::move(device), std::move(plan), options.store, observer);
   parts_->device_reason = std::move(reason);
-  // The loader fills one huge page at a time, so all of its threads would wait for each. The embeddings come
-  // first.
+  // The loader fills one huge page at a time, so all of its threads would wait for each.
   std::jthread prefaulter;
-  if (parts_->device->shares_host_memory()) {
-    const DeviceMemory& placed = parts_->placed;
-    prefaulter = memory::prefault({std::span(placed.weights.embedding.data, placed.weights_bytes)});
-  }
+  if (parts_->device->shares_host_memory()) prefaulter = memory::prefault({parts_->placed.weights_memory()});
   storage::Hasher checkpoint;
   models::load_weights(config, tensors, parts_->placed.weights, *parts_->device,
                        [&](const models::Loaded& loaded) {
@@ -128,10 +124,14 @@ std::string Engine::checkpoint_hash() const {
   return fmt::format("{:016x}{:016x}", parts_->checkpoint.high, parts_->checkpoint.low);
 }
 
+std::int64_t Engine::batch() const { return parts_->plan.batch; }
+
 TierUse Engine::tier_use() const {
   const memory::TierStats stats = parts_->tiers.stats();
-  return {stats.ram_bytes,       stats.ram_capacity, stats.disk_bytes,      stats.disk_capacity,
-          stats.disk_read_bytes, stats.device_bytes, stats.device_capacity, stats.uploaded_bytes};
+  return {stats.ram_bytes,       stats.ram_capacity,    stats.disk_bytes,
+          stats.disk_capacity,   stats.disk_read_bytes, stats.device_bytes,
+          stats.device_capacity, stats.uploaded_bytes,  stats.hits,
+          stats.misses,          stats.device_hits,     stats.device_misses};
 }
 
 }  // namespace longreach

@@ -20,6 +20,11 @@ struct TierUse {
   std::int64_t gpu_bytes = 0;
   std::int64_t gpu_capacity = 0;    // 0 on the CPU.
   std::int64_t uploaded_bytes = 0;  // Of blocks and sketches, from RAM to the GPU.
+  // How often a block was wanted of a tier, and was there or not. RAM is asked for what the GPU misses.
+  std::int64_t ram_hits = 0;
+  std::int64_t ram_misses = 0;
+  std::int64_t gpu_hits = 0;
+  std::int64_t gpu_misses = 0;
 };
 
 // A model on a device, with the tiers that hold its contexts. One thread at a time may use an engine and
@@ -44,6 +49,8 @@ class Engine {
   // Of every weight as the checkpoint gives it, in hexadecimal.
   std::string checkpoint_hash() const;
   TierUse tier_use() const;
+  // How many contexts may decode together.
+  std::int64_t batch() const;
 
   struct Parts;
   Parts& parts() const { return *parts_; }

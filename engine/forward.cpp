@@ -18,6 +18,25 @@ namespace {
                   position));
 }
 
+// Gives each row to the attention of its own sequence.
+class RowAttention final : public models::Attention {
+ public:
+  explicit RowAttention(std::vector<AttentionStep> steps) : steps_(std::move(steps)) {}
+
+  void store(std::int64_t layer, kernels::ConstMatrix keys, kernels::ConstMatrix values) override {
+    for (std::int64_t row = 0; row < keys.rows; ++row)
+      steps_[row].store(layer, keys.slice_rows(row, 1), values.slice_rows(row, 1));
+  }
+
+  void attend(std::int64_t layer, kernels::ConstMatrix queries, kernels::Matrix out) override {
+    for (std::int64_t row = 0; row < queries.rows; ++row)
+      steps_[row].attend(layer, queries.slice_rows(row, 1), out.slice_rows(row, 1));
+  }
+
+ private:
+  std::vector<AttentionStep> steps_;
+};
+
 }  // namespace
 
 Sequence empty_sequence(Engine::Parts& engine) {
@@ -32,6 +51,21 @@ kernels::ConstMatrix forward(Engine::Parts& engine, const AttentionSettings& set
                      chunk.reuse_selection, chunk.heat);
   const kernels::Matrix rows = engine.decoder.embed(chunk.tokens);
   engine.decoder.forward(rows, step, chunk.until);
+  return rows;
+}
+
+kernels::ConstMatrix forward_together(Engine::Parts& engine, std::span<const Decoding> batch) {
+  std::vector<AttentionStep> steps;
+  std::vector<Token> tokens;
+  for (const auto& [settings, sequence, token] : batch) {
+    steps.emplace_back(engine.means, sequence,
+                       reach_of(settings, std::ssize(sequence.pages), Purpose::kScratch),
+                       sequence.selection_life > 0, HeatProbe());
+    tokens.push_back(token);
+  }
+  RowAttention attention(std::move(steps));
+  const kernels::Matrix rows = engine.decoder.embed(tokens);
+  engine.decoder.forward(rows, attention, models::Decoder::Until::kOutput);
   return rows;
 }
 

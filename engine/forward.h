@@ -14,6 +14,8 @@ struct Chunk {
   models::Decoder::Until until = models::Decoder::Until::kStored;
   bool reuse_selection = false;
   HeatProbe heat;
+
+  bool decodes() const { return tokens.size() == 1 && until == models::Decoder::Until::kOutput; }
 };
 
 Sequence empty_sequence(Engine::Parts& engine);
@@ -21,6 +23,16 @@ Sequence empty_sequence(Engine::Parts& engine);
 // Puts the chunk's keys and values in the tail, and returns its rows as the decoder left them.
 kernels::ConstMatrix forward(Engine::Parts& engine, const AttentionSettings& settings, Sequence& sequence,
                              const Chunk& chunk);
+
+// The next token of one sequence among several.
+struct Decoding {
+  const AttentionSettings& settings;
+  Sequence& sequence;
+  Token token = 0;
+};
+
+// As forward(), with a row for each. A sequence reuses its selection if that has life left.
+kernels::ConstMatrix forward_together(Engine::Parts& engine, std::span<const Decoding> batch);
 
 // Sketches the tail, which is full, and writes it as `page`, or as a new page if that is none. Throws
 // std::runtime_error if it holds a value that is not finite.

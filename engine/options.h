@@ -49,6 +49,9 @@ struct GpuOptions {
   bool limits_memory() const { return memory_bytes || total_share || cache_share || cache_tokens; }
 };
 
+// A batch is one pass of the decoder, whose workspace holds a page.
+inline constexpr std::int64_t kLargestBatch = 256;
+
 struct EngineOptions {
   std::string instruction_set = "auto";  // Any other also chooses the CPU, unless `device` says otherwise.
   std::optional<int> threads;            // By default, the cores that this process may use.
@@ -68,6 +71,13 @@ struct EngineOptions {
   KvFormat kv = KvFormat::kAuto;
   // A hint that the kept context will be searched once and then reread, so its sketches need not stay in RAM.
   bool one_search = false;
+  // RAM that the caller will take after the plan is made, and which so counts against the cap.
+  std::int64_t later_ram_bytes = 0;
+  // How many contexts should decode together, up to kLargestBatch. Where memory is short, the plan takes
+  // fewer.
+  std::int64_t batch = 1;
+  // Room for each of them but the first, on top of the tokens that the engine is planned for.
+  std::int64_t batch_tokens = 0;
 };
 
 // Room for the answer is planned, so a generous `max_tokens` must not be taken at its word.

@@ -16,7 +16,7 @@ using kernels::kPageTokens;
 
 // A document, and a question or its passages.
 constexpr std::int64_t kContexts = 2;
-// The page that each is filling, and one more to repair a page in.
+// The page that each is filling, and one more to repair a page in. A batch has one for each further context.
 constexpr std::int64_t kTails = kContexts + 1;
 // Library code not yet paged in, the heap's slack, and the short lists of a step.
 constexpr std::int64_t kReserveBytes = 24 << 20;
@@ -36,6 +36,8 @@ std::int64_t times(double share, std::int64_t bytes) {
 void require_sense(const Job& job) {
   if (job.options.kept_tokens < 0 || job.options.kept_tokens > job.tokens)
     throw std::invalid_argument("The kept tokens must be among those that the engine is planned for.");
+  if (job.options.batch < 1 || job.options.batch > kLargestBatch)
+    throw std::invalid_argument(fmt::format("--max-batch-size must be from 1 to {}.", kLargestBatch));
   for (const std::optional<double>& share : {job.options.gpu.total_share, job.options.gpu.cache_share}) {
     if (share && !(*share > 0 && *share <= 1))
       throw std::invalid_argument("A share of the GPU's memory must be above 0, and at most 1.");
@@ -98,13 +100,20 @@ memory::PageLayout layout_of(const models::DecoderConfig& config, DType type) {
   return layout;
 }
 
-memory::Demand demand_of(const Plan& plan, const AttentionSpace& space, std::int64_t kept_tokens) {
-  memory::Demand demand{.layout = plan.layout, .pages = plan.pages, .kept_pages = kept_tokens / kPageTokens};
+std::int64_t batch_pages(const EngineOptions& options) {
+  return kernels::ceil_div(options.batch_tokens, kPageTokens);
+}
+
+memory::Demand demand_of(const Plan& plan, const AttentionSpace& space, const EngineOptions& options) {
+  memory::Demand demand{
+      .layout = plan.layout, .pages = plan.pages, .kept_pages = options.kept_tokens / kPageTokens};
   for (const memory::LayerLayout& layer : plan.layout.layers) {
     demand.pinned_blocks =
         std::max(demand.pinned_blocks, layer.kv_heads * (space.window_blocks + 2 * space.batch_blocks));
     demand.working_blocks += layer.kv_heads * (space.window_blocks + space.batch_blocks);
   }
+  demand.working_blocks +=
+      (plan.batch - 1) * std::min(demand.working_blocks, batch_pages(options) * plan.layout.block_count());
   return demand;
 }
 
@@ -133,35 +142,7 @@ void add_pools(Shares& shares, std::int64_t blocks, std::int64_t sketches, std::
   shares.far_blocks = blocks * slot.block - shares.attended;
 }
 
-}  // namespace
-
-Machine this_machine(const EngineOptions& options, std::optional<kernels::Card> card) {
-  const std::int64_t stored =
-      options.kept_tokens >= kPageTokens ? storage::Store(options.store, {}).disk_bytes() : 0;
-  return {memory::resident_bytes(), memory::available_ram(), memory::free_disk(options.store), stored,
-          std::move(card)};
-}
-
-int thread_count(const EngineOptions& options) {
-  constexpr int kMost = 1024;
-  const int threads = options.threads.value_or(std::min(memory::usable_cores(), kMost));
-  if (threads >= 1 && threads <= kMost) return threads;
-  throw std::invalid_argument(fmt::format("--threads must be from 1 to {}, not {}.", kMost, threads));
-}
-
-DeviceMemory::DeviceMemory(const models::DecoderConfig& config, const Plan& plan,
-                           const kernels::Footprint& device, kernels::Arena source)
-    : arena(std::move(source)),
-      weights(models::place_weights(config, plan.weight_type, device, arena)),
-      weights_bytes(arena.used()),
-      activations(config, kPageTokens, arena),
-      attention(config, plan.settings, plan.pages, arena),
-      sketches(arena.take(plan.layout.sketches_bytes())),
-      quantized_blocks(arena.take(is_quantized(plan.kv_type) ? plan.layout.blocks_bytes() : 0)),
-      not_finite(arena.matrix<std::int32_t>(1, 1).data) {}
-
-Plan make_plan(const Job& job) {
-  require_sense(job);
+Plan plan_for_batch(const Job& job, std::int64_t batch) {
   const auto& [config, stored_type, options, tokens, device, machine] = job;
   Plan plan{
       .settings = settle(options.attention, config->trained_length),
@@ -169,26 +150,27 @@ Plan make_plan(const Job& job) {
       .kv_type = kv_type_of(job),
       .layout = layout_of(*config, kv_type_of(job)),
       .tail_layout = layout_of(*config, DType::kF16),
-      .pages = tokens / kPageTokens + kContexts,
+      .pages = tokens / kPageTokens + kContexts + (batch - 1) * batch_pages(options),
+      .batch = batch,
       .store = limits_of(job),
   };
   const DeviceMemory counted(*config, plan, *device, {});
   plan.device_bytes = counted.arena.used();
-  memory::Demand demand = demand_of(plan, counted.attention, options.kept_tokens);
+  memory::Demand demand = demand_of(plan, counted.attention, options);
   // Ingest selects only within the trained length.
   if (options.one_search && !machine.card)
     demand.rescanned_pages = kernels::ceil_div(plan.settings.trained_length, kPageTokens);
   plan.working_blocks = demand.working_blocks;
 
-  plan.ram.overhead = machine.resident_bytes + kReserveBytes + device->overhead().ram_later +
-                      (demand.kept_pages > 0 ? kStoreBytes : 0);
+  plan.ram.overhead = machine.resident_bytes + kReserveBytes + options.later_ram_bytes +
+                      device->overhead().ram_later + (demand.kept_pages > 0 ? kStoreBytes : 0);
   plan.ram.workspace =
       models::load_buffer_bytes(*config) + config->vocabulary * 4 + plan.pages * kBookkeepingBytesPerPage;
   Shares& computing = machine.card ? plan.gpu : plan.ram;
   computing.weights = counted.weights_bytes;
   computing.workspace += device->allocated_bytes(plan.device_bytes) - counted.weights_bytes +
                          device->scratch_bytes(counted.activations.limits) +
-                         kTails * device->allocated_bytes(plan.tail_layout.blocks_bytes());
+                         (kTails + batch - 1) * device->allocated_bytes(plan.tail_layout.blocks_bytes());
 
   memory::Room room{.may_thrash = options.cache_bytes.has_value()};
   if (machine.card) {
@@ -211,6 +193,43 @@ Plan make_plan(const Job& job) {
             memory::host_slot_bytes(plan.layout));
   plan.ram.workspace += memory::tier_ram_bytes(plan.layout, tiers, plan.pages) - plan.ram.cache();
   return plan;
+}
+
+}  // namespace
+
+Machine this_machine(const EngineOptions& options, std::optional<kernels::Card> card) {
+  const std::int64_t stored =
+      options.kept_tokens >= kPageTokens ? storage::Store(options.store, {}).disk_bytes() : 0;
+  return {memory::resident_bytes(), memory::available_ram(), memory::free_disk(options.store), stored,
+          std::move(card)};
+}
+
+int thread_count(const EngineOptions& options) {
+  constexpr int kMost = 1024;
+  const int threads = options.threads.value_or(std::min(memory::usable_cores(), kMost));
+  if (threads >= 1 && threads <= kMost) return threads;
+  throw std::invalid_argument(fmt::format("--threads must be from 1 to {}, not {}.", kMost, threads));
+}
+
+DeviceMemory::DeviceMemory(const models::DecoderConfig& config, const Plan& plan,
+                           const kernels::Footprint& device, kernels::Arena source)
+    : arena(std::move(source)),
+      weights(models::place_weights(config, plan.weight_type, device, arena)),
+      weights_bytes(arena.used()),
+      activations(config, kPageTokens, plan.batch, arena),
+      attention(config, plan.settings, plan.pages, arena),
+      sketches(arena.take(plan.layout.sketches_bytes())),
+      quantized_blocks(arena.take(is_quantized(plan.kv_type) ? plan.layout.blocks_bytes() : 0)),
+      not_finite(arena.matrix<std::int32_t>(1, 1).data) {}
+
+Plan make_plan(const Job& job) {
+  require_sense(job);
+  for (std::int64_t batch = job.options.batch;; batch = batch * 3 / 4) {
+    Plan plan = plan_for_batch(job, batch);
+    // Where a kept text lacks disk, a smaller batch is no remedy.
+    const bool fits = plan.fits_gpu() && plan.fits_ram() && (plan.fits_disk() || job.options.kept_tokens > 0);
+    if (fits || batch == 1) return plan;
+  }
 }
 
 std::int64_t cached_token_bytes(const memory::PageLayout& layout) {

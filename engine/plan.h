@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 
 #include "engine/attention_space.h"
 #include "engine/options.h"
@@ -44,6 +45,7 @@ struct Plan {
   memory::PageLayout layout;
   memory::PageLayout tail_layout;  // Of a page that is being filled, which is in float16.
   std::int64_t pages = 0;
+  std::int64_t batch = 1;
   std::int64_t device_bytes = 0;  // The size of a DeviceMemory.
   std::int64_t working_blocks = 0;
   memory::TierSizes tiers;
@@ -66,6 +68,10 @@ struct Plan {
 struct DeviceMemory {
   DeviceMemory(const models::DecoderConfig& config, const Plan& plan, const kernels::Footprint& device,
                kernels::Arena source);
+
+  std::span<std::byte> weights_memory() const {
+    return {arena.start(), static_cast<std::size_t>(weights_bytes)};
+  }
 
   kernels::Arena arena;
   models::DecoderWeights weights;

@@ -12,19 +12,41 @@
 
 namespace longreach {
 
+// From this byte of a text on, lines count from `line`, on `page`.
+struct Landmark {
+  std::int64_t byte = 0;
+  std::int64_t line = 1;
+  std::optional<std::int64_t> page;
+
+  bool operator==(const Landmark&) const = default;
+};
+
 // UTF-8 text with "\n" line ends.
 struct Document {
   std::string name;
   std::string text;
   std::string path;  // What the store lists it as. By default, its name.
+  // In order. They lead back to the file, where the text's own lines are not the file's.
+  std::vector<Landmark> landmarks;
 };
 
 // A passage that was read again for an answer.
 struct Source {
   std::string file;
-  std::int64_t line = 0;  // Of the passage's first character, from 1.
+  std::int64_t line = 0;  // Of the passage's first character, from 1. Where there are pages, within its page.
   std::int64_t last_line = 0;
   std::string text;
+  std::optional<std::int64_t> page;  // From 1.
+  std::optional<std::int64_t> last_page;
+};
+
+// How much of a text an answer went through, section by section.
+struct Coverage {
+  std::int64_t tokens = 0;
+  std::int64_t sections = 0;
+  std::int64_t contributing = 0;    // The sections that had something to say.
+  std::int64_t cut = 0;             // Those that had more to say than there was room for.
+  std::int64_t routine_tokens = 0;  // They only repeat the text's usual wording, and were passed over.
 };
 
 struct Answer {
@@ -37,6 +59,12 @@ struct Answer {
   // From 0 to 1: how much of the question the sources say, where they say the answer. None without sources.
   std::optional<double> support;
   bool doubtful = false;  // The support is so low that the sources seem to hold no answer.
+  // From 0 to 1, for equal stretches of the text: how much attention the question paid to each. Empty without
+  // a search.
+  std::vector<float> heat;
+  bool spread_thin = false;  // The question points to no place in particular, and so is one for survey().
+  std::optional<Coverage> coverage;  // Of a survey.
+  std::int64_t unread_tokens = 0;    // The end of a conversation that a hurried answer did not wait for.
 };
 
 struct ReaderOptions {
@@ -51,6 +79,7 @@ struct ReaderOptions {
   bool focus = true;  // Whether an answer that rereads nothing still heeds most what a search finds.
 };
 
+inline constexpr std::int64_t kLeastReread = 64;
 inline constexpr std::int64_t kLargestDefaultReread = 2048;
 
 // A question as it follows reread passages. Marked as one, it is answered more surely and more briefly.
@@ -71,6 +100,8 @@ class Corpus {
   // What an Engine must be planned for, to ingest the documents and answer this question. Throws
   // std::runtime_error if the context limit leaves no room for an answer.
   std::int64_t tokens_needed(std::string_view question) const;
+  // The tokens that the question adds to them.
+  std::int64_t question_tokens(std::string_view question) const;
 
   struct Parts;
   const Parts& parts() const { return *parts_; }

@@ -8,7 +8,11 @@ namespace longreach {
 using storage::Input;
 using storage::InputPart;
 using storage::kDocumentRole;
+using storage::kUserRole;
 using storage::Store;
 using storage::StoredContext;
+
+// Whether a part only says how others are arranged, and holds no text of the user's.
+bool is_annotation(const InputPart& part);
 
 }  // namespace longreach

@@ -15,6 +15,7 @@ class Arena {
   // Over memory that it does not own.
   explicit Arena(std::byte* data) : data_(data) {}
 
+  std::byte* start() const { return data_; }
   std::int64_t used() const { return used_; }
 
   // Null, if the arena only counts.

@@ -124,20 +124,21 @@ CodeGrid int4_grid(const Group& group) {
   return best;
 }
 
+Group group_of(std::span<const float, kGroupInputs> values) {
+  Group quads;
+  std::memcpy(quads.data(), values.data(), sizeof quads);
+  return quads;
+}
+
 }  // namespace
 
 void mix(std::span<float, kGroupInputs> group) {
-  Group quads;
-  std::memcpy(quads.data(), group.data(), sizeof quads);
+  Group quads = group_of(group);
   mix(quads);
   std::memcpy(group.data(), quads.data(), sizeof quads);
 }
 
-Half int8_step(std::span<const float, kGroupInputs> group) {
-  Group quads;
-  std::memcpy(quads.data(), group.data(), sizeof quads);
-  return step_of(quads);
-}
+Half int8_step(std::span<const float, kGroupInputs> group) { return step_of(group_of(group)); }
 
 CodedGroup quantize(const StoredRows& rows, std::int64_t row, std::int64_t group, const Weights& weights) {
   const std::int64_t input = group * kGroupInputs;

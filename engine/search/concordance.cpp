@@ -39,7 +39,7 @@ std::map<std::string, Uses> find_uses(const PromptMap& prompt, const std::set<st
   const std::string_view text = prompt.text.substr(start);
   for_each_word(text, [&](Extent word) {
     Uses* uses = uses_of(word.of(text));
-    if (uses == nullptr) return;
+    if (uses == nullptr || prompt.hides(start + word.begin)) return;
     uses->tokens.push_back(prompt.token_holding(start + word.begin));
     uses->capitalised += is_capitalised(word.of(text)) ? 1 : 0;
   });

@@ -42,7 +42,8 @@ class Choice {
   const std::vector<Extent>& extents() const { return extents_; }
 
  private:
-  // What lies between two documents is the heading of the second, which is read with any passage of it.
+  // What lies between two documents, and after anything hidden there, is the heading of the second. It is
+  // read with any passage of it.
   std::int64_t cost(std::span<const Extent> extents) const {
     std::int64_t total = 0;
     auto headed = prompt_.documents.begin();
@@ -50,7 +51,10 @@ class Choice {
       total += prompt_.token_at(extent.end) - prompt_.token_at(extent.begin);
       if (extent.begin < headed->end) continue;
       headed = std::ranges::upper_bound(prompt_.documents, extent.begin, {}, &Extent::end);
-      total += prompt_.token_at(headed->begin) - prompt_.token_at(std::prev(headed)->end);
+      const std::size_t hidden = first_ending_after(prompt_.hidden, headed->begin);
+      const std::int64_t heading =
+          std::max(std::prev(headed)->end, hidden > 0 ? prompt_.hidden[hidden - 1].end : 0);
+      total += prompt_.token_at(headed->begin) - prompt_.token_at(heading);
     }
     return total;
   }
@@ -80,7 +84,7 @@ std::vector<Extent> choose_passages(const PromptMap& prompt, std::span<const std
                                     std::int64_t budget) {
   Choice choice(prompt);
   const std::int64_t first = prompt.token_at(prompt.documents.front().begin);
-  const std::int64_t end = prompt.tokens();
+  const std::int64_t end = prompt.token_at(prompt.documents.back().end);
   if (end - first <= budget) return {prompt.documents.begin(), prompt.documents.end()};
 
   // A last block that the text does not fill has no heat, so it is always taken.
@@ -102,23 +106,20 @@ std::vector<Extent> choose_passages(const PromptMap& prompt, std::span<const std
 
 std::vector<Extent> reading_order(const PromptMap& prompt, std::span<const Extent> passages,
                                   std::span<const std::int64_t> ranked) {
-  const auto holder = [](std::span<const Extent> extents, std::int64_t byte) {
-    return std::ranges::upper_bound(extents, byte, {}, &Extent::end) - extents.begin();
-  };
   // Worth falls with the rank, and is 0 without one.
   std::vector<std::int64_t> passage_worth(passages.size());
   std::vector<std::int64_t> document_worth(prompt.documents.size());
   std::int64_t worth = 0;
   for (auto token = ranked.rbegin(); token != ranked.rend(); ++token) {
     const std::int64_t byte = prompt.extent_of(*token, *token).begin;
-    const std::int64_t passage = holder(passages, byte);
-    if (passage < std::ssize(passages) && passages[passage].begin <= byte)
-      passage_worth[passage] = document_worth[holder(prompt.documents, byte)] = ++worth;
+    const std::size_t passage = first_ending_after(passages, byte);
+    if (passage < passages.size() && passages[passage].begin <= byte)
+      passage_worth[passage] = document_worth[first_ending_after(prompt.documents, byte)] = ++worth;
   }
   std::vector<Extent> ordered(passages.begin(), passages.end());
   std::ranges::stable_sort(ordered, {}, [&](const Extent& passage) {
-    return std::pair(document_worth[holder(prompt.documents, passage.begin)],
-                     passage_worth[holder(passages, passage.begin)]);
+    return std::pair(document_worth[first_ending_after(prompt.documents, passage.begin)],
+                     passage_worth[first_ending_after(passages, passage.begin)]);
   });
   return ordered;
 }

@@ -9,13 +9,24 @@
 
 namespace longreach {
 
+// Of extents that are in order, the one that holds `byte`, or else the next.
+inline std::size_t first_ending_after(std::span<const Extent> extents, std::int64_t byte) {
+  return std::ranges::upper_bound(extents, byte, {}, &Extent::end) - extents.begin();
+}
+
 // A prompt, and where its tokens and documents lie in it.
 struct PromptMap {
   std::string_view text;
   std::span<const std::int64_t> token_starts;
   std::span<const Extent> documents;  // In order, and none empty.
+  std::span<const Extent> hidden;     // In order, and outside the documents. No search finds what they say.
 
   std::int64_t tokens() const { return std::ssize(token_starts); }
+
+  bool hides(std::int64_t byte) const {
+    const std::size_t next = first_ending_after(hidden, byte);
+    return next < hidden.size() && hidden[next].begin <= byte;
+  }
 
   // The first token that starts at `byte` or later.
   std::int64_t token_at(std::int64_t byte) const {

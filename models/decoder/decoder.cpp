@@ -12,7 +12,8 @@ using kernels::ConstMatrix;
 using kernels::Matrix;
 using kernels::Write;
 
-Decoder::Workspace::Workspace(const DecoderConfig& config, std::int64_t rows, kernels::Arena& arena)
+Decoder::Workspace::Workspace(const DecoderConfig& config, std::int64_t rows, std::int64_t scored_rows,
+                              kernels::Arena& arena)
     : limits{rows, config.width, config.width} {
   std::int64_t projected_width = 0;
   std::int64_t attended_width = 0;
@@ -25,7 +26,7 @@ Decoder::Workspace::Workspace(const DecoderConfig& config, std::int64_t rows, ke
                     std::max(limits.heads.kv_heads, layer.heads.kv_heads),
                     std::max(limits.heads.dim, layer.heads.dim)};
   }
-  limits.outputs = std::max(limits.outputs, projected_width);
+  limits.outputs = std::max({limits.outputs, projected_width, scored_rows > 1 ? config.vocabulary : 0});
   // Rows that lie a multiple of 4 KiB apart would share one set of the cache.
   constexpr std::int64_t kSkew = 16;
   const auto matrix = [&](std::int64_t cols) { return arena.matrix(rows, cols + kSkew).slice_cols(0, cols); };
@@ -33,7 +34,7 @@ Decoder::Workspace::Workspace(const DecoderConfig& config, std::int64_t rows, ke
   normed = matrix(config.width);
   projected = matrix(projected_width);
   attended = matrix(attended_width);
-  logits = arena.matrix(1, config.vocabulary);
+  logits = arena.matrix(scored_rows, config.vocabulary);
 }
 
 Matrix Decoder::embed(std::span<const Token> tokens) {
@@ -82,18 +83,20 @@ void Decoder::forward(Matrix rows, Attention& attention, Until until) {
   }
 }
 
-ConstMatrix Decoder::logits(ConstMatrix row) {
-  const Matrix normed = space_.normed.slice_rows(0, 1);
-  device_.rms_norm(row, weights_.final_norm, config_.norm_epsilon, normed);
-  device_.matmul(normed, weights_.head, space_.logits, Write::kOverwrite);
-  return space_.logits;
+ConstMatrix Decoder::logits(ConstMatrix rows) {
+  const Matrix normed = space_.normed.slice_rows(0, rows.rows);
+  const Matrix out = space_.logits.slice_rows(0, rows.rows);
+  device_.rms_norm(rows, weights_.final_norm, config_.norm_epsilon, normed);
+  device_.matmul(normed, weights_.head, out, Write::kOverwrite);
+  return out;
 }
 
 ConstMatrix Decoder::project(std::span<const float> direction) {
   const Matrix row = space_.normed.slice_rows(0, 1);
+  const Matrix out = space_.logits.slice_rows(0, 1);
   copy_now(device_, row.data, direction.data(), direction.size_bytes());
-  device_.matmul(row, weights_.embedding, space_.logits, Write::kOverwrite);
-  return space_.logits;
+  device_.matmul(row, weights_.embedding, out, Write::kOverwrite);
+  return out;
 }
 
 void Decoder::norm_heads(Matrix rows, std::int64_t dim, const float* gain) {

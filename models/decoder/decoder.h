@@ -23,9 +23,10 @@ class Attention {
 // The forward pass of every family. All that it is given must outlive it.
 class Decoder {
  public:
-  // The activations of up to `rows` rows.
+  // The activations of up to `rows` rows, and the logits of up to `scored_rows` of them.
   struct Workspace {
-    Workspace(const DecoderConfig& config, std::int64_t rows, kernels::Arena& arena);
+    Workspace(const DecoderConfig& config, std::int64_t rows, std::int64_t scored_rows,
+              kernels::Arena& arena);
 
     kernels::WorkLimits limits;
     kernels::Matrix residual, normed, projected, attended, logits;
@@ -44,8 +45,8 @@ class Decoder {
   // Runs rows of embeddings, of any number of sequences, through the layers in place.
   void forward(kernels::Matrix rows, Attention& attention, Until until);
 
-  // The logits of one row of the output, in the workspace.
-  kernels::ConstMatrix logits(kernels::ConstMatrix row);
+  // The logits of rows of the output, in the workspace.
+  kernels::ConstMatrix logits(kernels::ConstMatrix rows);
 
   // The dot product of each token's embedding with `direction` (host), in the workspace.
   kernels::ConstMatrix project(std::span<const float> direction);

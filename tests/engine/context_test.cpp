@@ -53,6 +53,13 @@ TEST_P(OnEachDevice, ABudgetThatCoversEverythingEqualsDenseAttention) {
   EXPECT_GT(sparse.tiers.misses, 4 * sparse.tiers.hits);
 }
 
+// They are short, selecting and folded, and two of them cross into a new page.
+TEST_P(OnEachDevice, ContextsThatDecodeTogetherGetTheBitsThatTheyGetAlone) {
+  const std::vector<std::size_t> lengths = {3, 250, 700, 1530, 2000, 40, 1};
+  EXPECT_TRUE(test::decode_each(*model_, with_tiny_caches(options_), lengths, true) ==
+              test::decode_each(*model_, options_, lengths, false));
+}
+
 INSTANTIATE_TEST_SUITE_P(Invariants, OnEachDevice, testing::ValuesIn(kernels::usable_instruction_sets()),
                          [](const auto& device) {
                            std::string name = device.param;
@@ -232,6 +239,18 @@ TEST_F(ContextTest, AKeyBeyondFloat16InTheLastLayerIsNeverStored) {
   Engine engine(*damaged, options_, 256);
   EXPECT_THAT([&] { Context(engine).ingest(random_tokens(256)); },
               ThrowsMessage<std::runtime_error>(HasSubstr("not finite")));
+}
+
+TEST_F(ContextTest, ABatchIsOfDistinctContextsAndNoLargerThanPlanned) {
+  options_.batch = 2;
+  Engine engine(*model_, options_, 100);
+  Context a(engine);
+  Context b(engine);
+  Context c(engine);
+  using Moves = std::vector<Context::Move>;
+  EXPECT_THROW(Context::extend_together(Moves{{&a}, {&a}}), std::invalid_argument);
+  EXPECT_THROW(Context::extend_together(Moves{{&a}, {&b}, {&c}}), std::invalid_argument);
+  EXPECT_EQ(a.size(), 0);
 }
 
 TEST_F(ContextTest, RefusesWhatItCannotHold) {

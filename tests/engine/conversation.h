@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <iterator>
+#include <list>
+#include <numeric>
 
 #include "engine/engine_parts.h"
 #include "tests/engine/tiny_model.h"
@@ -42,6 +44,29 @@ inline Outcome converse(const Model& model, const EngineOptions& options, std::s
     std::ranges::copy(context.extend({&token, 1}), std::back_inserter(all));
   }
   return {all, engine.parts().tiers.stats()};
+}
+
+// Ingests a text of each length, and decodes 12 tokens after each, keeping all the logits.
+inline Logits decode_each(const Model& model, EngineOptions options, std::span<const std::size_t> lengths,
+                          bool together) {
+  options.batch = together ? std::ssize(lengths) : 1;
+  Engine engine(model, options, std::reduce(lengths.begin(), lengths.end(), 256 * std::ssize(lengths)));
+  std::list<Context> contexts;
+  for (const std::size_t length : lengths)
+    contexts.emplace_back(engine).ingest(random_tokens(length, length));
+  Logits all;
+  const auto keep = [&](std::span<const float> logits) {
+    std::ranges::copy(logits, std::back_inserter(all));
+  };
+  for (Token token : random_tokens(12)) {
+    std::vector<Context::Move> moves;
+    for (Context& context : contexts) {
+      token = (token + 1) % 256;
+      together ? moves.push_back({&context, token, keep}) : keep(context.extend({&token, 1}));
+    }
+    Context::extend_together(moves);
+  }
+  return all;
 }
 
 }  // namespace longreach::test

@@ -56,6 +56,14 @@ class OnGpu : public testing::Test {
   Observer observer_{.warn = [this](std::string_view text) { warnings_.emplace_back(text); }};
 };
 
+TEST_F(OnGpu, ABatchAgreesWithinRounding) {
+  test::use_emulated_gpu({});
+  const std::vector<std::size_t> lengths = {3, 250, 800};
+  EXPECT_LT(distance(test::decode_each(*model_, options_, lengths, false),
+                     test::decode_each(*model_, two_tiers(), lengths, true)),
+            0.02);
+}
+
 TEST_F(OnGpu, TiersNeverChangeAResult) {
   const Outcome resident = converse(options_);
   EXPECT_EQ(resident.tiers.uploaded_bytes + resident.tiers.ram_bytes + resident.tiers.disk_bytes, 0);

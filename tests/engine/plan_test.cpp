@@ -134,6 +134,18 @@ TEST_F(Planner, LetsSketchesPassThroughForOneSearchOfALongKeptText) {
   EXPECT_EQ(sketch_slots(1198, 0), 1200 * 32);
 }
 
+TEST_F(Planner, ShrinksTheBatchBeforeItRefuses) {
+  Job job = on_cpu(4096);
+  job.options.batch = 64;
+  job.options.batch_tokens = 1024;
+  EXPECT_EQ(make_plan(job).batch, 64);
+  job.options.ram_bytes = kGiB;
+  const Plan plan = make_plan(job);
+  EXPECT_TRUE(plan.fits());
+  EXPECT_GT(plan.batch, 1);
+  EXPECT_LT(plan.batch, 64);
+}
+
 TEST_F(Planner, KeepsAllSketchesBeforeMoreBlocks) {
   Job job = on_cpu(1198 * 256);
   job.options.ram_bytes = 2 * kGiB;

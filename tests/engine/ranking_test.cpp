@@ -1,8 +1,9 @@
-#include "engine/search/ranking.h"
+#include "engine/search/heat_profile.h"
 
 #include <gmock/gmock.h>
 
 #include "engine/search/concordance.h"
+#include "engine/search/heat_profile.h"
 #include "tests/engine/sparse_text.h"
 
 namespace longreach {
@@ -65,6 +66,17 @@ TEST_F(Ranking, AChainFollowsTheBestFewPlaces) {
 
 TEST_F(Ranking, TheTokensAroundAQuestionCountAgainstHeat) {
   EXPECT_THAT(heat_weights(5, 1, 3), ElementsAre(-1, 0.5, 0.5, -1, -1));
+}
+
+TEST(HeatProfile, IsThinOnlyIfNeitherHeatNorWordsPointAnywhere) {
+  const std::vector<Sense> senses = {{"main", 3}, {"theme", 4}};
+  const std::vector<float> one_word = {0, 9, 0};
+  // The first block and the window are hot whatever is asked.
+  Leads leads{.heat = {1, 0.001F, 0.002F, 0.001F, 1}, .window_block = 4};
+  EXPECT_TRUE(is_spread_thin(leads, 100, senses, one_word));
+  EXPECT_FALSE(is_spread_thin(leads, 100, senses, std::vector<float>{0, 24, 0}));
+  leads.heat[2] = 0.2F;
+  EXPECT_FALSE(is_spread_thin(leads, 100, senses, one_word));
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "engine/corpus_parts.h"
+#include "engine/search/passages.h"
 #include "tests/engine/tiny_model.h"
 
 namespace longreach {

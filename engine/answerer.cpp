@@ -1,0 +1,152 @@
+#include "engine/answerer.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+#include <stdexcept>
+
+#include "engine/search/chains.h"
+#include "engine/search/concordance.h"
+#include "engine/search/heat_profile.h"
+#include "engine/search/matching.h"
+#include "engine/search/passages.h"
+#include "engine/search/quotes.h"
+#include "engine/search/ranking.h"
+#include "engine/search/support.h"
+
+namespace longreach {
+namespace {
+
+using kernels::kBlockTokens;
+
+// On the tuning texts, this parts most unanswerable questions from most rightly answered ones.
+constexpr float kLeastSupport = 0.67F;
+// The sentences that are read twice may add the budget, divided by this.
+constexpr std::int64_t kQuotesDivisor = 10;
+
+std::int64_t query_heads(const models::DecoderConfig& config) {
+  std::int64_t heads = 0;
+  for (const models::LayerConfig& layer : config.layers) heads += layer.heads.query_heads;
+  return heads;
+}
+
+void cool_hidden_blocks(const PromptMap& map, std::span<float> heat) {
+  for (const Extent& hidden : map.hidden) {
+    const std::int64_t end =
+        std::min(kernels::ceil_div(map.token_at(hidden.end), kBlockTokens), std::ssize(heat));
+    for (std::int64_t block = map.token_at(hidden.begin) / kBlockTokens; block < end; ++block)
+      heat[block] = 0;
+  }
+}
+
+}  // namespace
+
+std::int64_t reread_budget(const models::DecoderConfig& config, const ReaderOptions& options,
+                           std::int64_t trained_length) {
+  // A larger model can tell more passages apart.
+  const std::int64_t usual = config.width < 2048 ? 1280 : kLargestDefaultReread;
+  return options.reread.value_or(std::clamp(trained_length / 2, kLeastReread, usual));
+}
+
+void require_fitting_reread(const ReaderOptions& options, std::int64_t tokens, std::int64_t trained) {
+  if (!options.reread || std::min(*options.reread, tokens) < trained) return;
+  throw std::invalid_argument(
+      fmt::format("--reread {} does not fit in the trained length of {} tokens.\nTry --reread {}.",
+                  *options.reread, trained, trained / 2));
+}
+
+std::int64_t scratch_tokens(const Transcript& transcript, std::string_view question,
+                            std::span<const Turn> recent) {
+  // Breaks and words cut anew add to the passages, but not as much again. The budget leaves out the first
+  // document's heading, so an empty passage brings that in.
+  const std::int64_t budget =
+      reread_budget(transcript.model.config, transcript.options, std::numeric_limits<std::int64_t>::max());
+  const std::vector<Extent> empty_passage(transcript.extents.empty() ? 0 : 1);
+  return 2 * std::min(budget, transcript.tokens()) +
+         std::ssize(transcript.reread_tokens(empty_passage, question, recent)) +
+         transcript.answer_limit(transcript.encode_question(question));
+}
+
+Answerer::Answerer(Engine& engine, const Model::Parts& model, std::optional<AttentionMode> mode)
+    : engine_(engine), settings_(engine.parts().plan.settings), thesaurus_(engine.parts(), model.tokenizer) {
+  settings_.mode = mode.value_or(settings_.mode);
+}
+
+Reach Answerer::reach_at(std::int64_t position) const {
+  return reach_of(settings_, position / kernels::kPageTokens, Purpose::kScratch);
+}
+
+bool Answerer::slides_past(std::int64_t prompt_tokens) const {
+  return std::ranges::all_of(engine_.parts().placed.attention.sliding_windows,
+                             [&](const auto& window) { return window && *window < prompt_tokens; });
+}
+
+bool Answerer::prunes(std::int64_t prompt_tokens) const {
+  return reach_at(prompt_tokens - 1).prunes() || slides_past(prompt_tokens);
+}
+
+bool Answerer::loses_the_start(std::int64_t prompt_tokens) const {
+  return prompt_tokens > settings_.trained_length || slides_past(prompt_tokens);
+}
+
+Answerer::Found Answerer::search(const PromptMap& map, const Context& text, std::string_view topic,
+                                 const Question& question, Answer& answer, const Observer& observer) const {
+  const std::vector<float> weights = heat_weights(std::ssize(question.tokens), question.first, question.end);
+  std::vector<float> heat = Context(text).search(question.tokens, weights, observer);
+  heat.resize(text.size() / kBlockTokens);  // The other blocks hold the question.
+  cool_hidden_blocks(map, heat);
+
+  Found found{find_senses(map, topic, [&](std::string_view word) { return thesaurus_.synonyms(word); })};
+  const std::vector<float> said = score_senses(map, found.senses);
+  const Leads leads{match_words(map, topic), best_tokens(said), std::move(heat),
+                    reach_at(text.size()).window_block};
+  answer.heat = profile_heat(map, leads);
+  answer.spread_thin = is_spread_thin(leads, query_heads(engine_.parts().config), found.senses, said);
+  found.places = rank_places(map, leads);
+  drop_weak_places(found.places, found.senses, said);
+  const auto starts = std::span(found.places).first(std::min(std::ssize(found.places), kSurePlaces));
+  insert_chain(found.places, follow_chain(map, found.senses, starts));
+  return found;
+}
+
+void Answerer::answer(const Transcript& transcript, const Context& text, const Inquiry& inquiry,
+                      Answer& answer, const OnText& on_text, const Observer& observer) const {
+  const Question question = transcript.encode_question(inquiry.question);
+  const PromptMap map{transcript.text, transcript.encoding.offsets, inquiry.searched, inquiry.hidden};
+  SamplingOptions sampling = transcript.options.sampling;
+  sampling.max_tokens = transcript.answer_limit(question);
+  sampling.seed = inquiry.seed;
+  Generation generation(transcript.model, sampling);
+  answer.context_tokens = transcript.tokens() + std::ssize(question.tokens);
+  if (!inquiry.reread) {
+    std::vector<std::int64_t> places;
+    if (transcript.options.focus && !map.documents.empty() &&
+        reach_at(answer.context_tokens - 1).heeds_focus())
+      places = search(map, text, inquiry.topic, question, answer, observer).places;
+    Context context(text);
+    context.focus(places);
+    return generation.run(context, question.tokens, answer, on_text, observer);
+  }
+
+  const auto [senses, ranked] = search(map, text, inquiry.topic, question, answer, observer);
+  const std::int64_t budget = reread_tokens(engine_, transcript.options);
+  const std::vector<Extent> passages = choose_passages(map, ranked, budget);
+  for (const Extent& passage : passages) answer.sources.push_back(transcript.source_of(passage));
+  std::vector<Extent> reading = reading_order(map, passages, ranked);
+  // A small model answers from what it read last, so the likeliest sentences come once more.
+  std::ranges::copy(find_quotes(map, senses, reading, budget / kQuotesDivisor), std::back_inserter(reading));
+  const std::vector<Token> prompt = transcript.reread_tokens(reading, inquiry.question, inquiry.recent);
+  if (std::ssize(prompt) > settings_.trained_length) {
+    observer.warn(
+        fmt::format("The question and its passages take {} tokens, past the trained length of {}. A shorter "
+                    "question or a smaller --reread gives a surer answer.",
+                    prompt.size(), settings_.trained_length));
+  }
+  Context context(engine_, AttentionMode::kDense);
+  generation.run(context, prompt, answer, on_text, observer);
+  answer.support = measure_support(map, senses, passages, answer.text);
+  answer.doubtful = *answer.support < kLeastSupport;
+}
+
+}  // namespace longreach

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "engine/generation.h"
+#include "engine/prompt/transcript.h"
+#include "engine/thesaurus.h"
+
+namespace longreach {
+
+// A question on a transcript, and how to go about it.
+struct Inquiry {
+  std::string_view question;
+  std::string topic;             // The words to search for.
+  std::vector<Extent> searched;  // The pieces that may be sources.
+  std::vector<Extent> hidden;    // The others.
+  std::vector<Turn> recent;      // They are read again whole.
+  std::uint64_t seed = 0;
+  bool reread = false;
+};
+
+// How many tokens an answer rereads, if it does.
+std::int64_t reread_budget(const models::DecoderConfig& config, const ReaderOptions& options,
+                           std::int64_t trained_length);
+
+// Throws std::invalid_argument if an answer on so many tokens could reread more than the trained length.
+void require_fitting_reread(const ReaderOptions& options, std::int64_t tokens, std::int64_t trained);
+
+// The most tokens that answering a question takes beside the transcript's. Throws std::runtime_error if the
+// context limit leaves no room for an answer.
+std::int64_t scratch_tokens(const Transcript& transcript, std::string_view question,
+                            std::span<const Turn> recent = {});
+
+// Searches, rereads and decodes. The engine and the model must outlive it.
+class Answerer {
+ public:
+  Answerer(Engine& engine, const Model::Parts& model, std::optional<AttentionMode> mode);
+
+  // Whether the end of a prompt so long cannot attend to all of it.
+  bool prunes(std::int64_t prompt_tokens) const;
+  // Whether it cannot even attend to its start at the true distance.
+  bool loses_the_start(std::int64_t prompt_tokens) const;
+
+  // `text` holds the transcript. If the inquiry rereads, it may hold only the start, and the rest is searched
+  // by its words alone. An exception leaves in `answer` what was said until then.
+  void answer(const Transcript& transcript, const Context& text, const Inquiry& inquiry, Answer& answer,
+              const OnText& on_text, const Observer& observer) const;
+
+ private:
+  struct Found {
+    std::vector<Sense> senses;
+    std::vector<std::int64_t> places;  // The tokens that the question points to, best first.
+  };
+
+  Found search(const PromptMap& map, const Context& text, std::string_view topic, const Question& question,
+               Answer& answer, const Observer& observer) const;
+  Reach reach_at(std::int64_t position) const;
+  bool slides_past(std::int64_t prompt_tokens) const;
+
+  Engine& engine_;
+  AttentionSettings settings_;
+  Thesaurus thesaurus_;
+};
+
+}  // namespace longreach

@@ -1,0 +1,57 @@
+#include "engine/chat/runner.h"
+
+#include <malloc.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "memory/error.h"
+
+namespace longreach {
+namespace {
+
+using kernels::kPageTokens;
+
+constexpr std::int64_t kLeastGrowth = 32 << 10;
+// A transcript's text, tokens and offsets in vectors that grow, the copy in which it is changed, and that
+// which is stored.
+constexpr std::int64_t kRamPerToken = 80;
+// For reading and tokenizing an addition, of which a byte may be a token.
+constexpr std::int64_t kRamForAdditions = 16 << 20;
+constexpr std::int64_t kRamPerAddedByte = 32;
+
+}  // namespace
+
+Runner::Runner(const Model& model, EngineOptions options, bool keeps, std::optional<AttentionMode> mode)
+    : model_(model), options_(std::move(options)), keeps_(keeps), mode_(mode) {}
+
+void Runner::expect(std::int64_t text_bytes) {
+  // Without the store, that would lose every page.
+  if (keeps_ && text_bytes * kRamPerAddedByte > kRamForAdditions) parts_.reset();
+}
+
+bool Runner::reserve(std::int64_t text_tokens, std::int64_t scratch_tokens, const Observer& observer) {
+  if (parts_ && text_tokens <= text_room_ && scratch_tokens <= scratch_room_) return false;
+  const bool announced = text_room_ > 0;
+  parts_.reset();
+  malloc_trim(0);  // The plan counts all that is resident.
+  Observer quiet = observer;
+  if (announced) quiet.warn = quiet.note = [](std::string_view) {};
+  // A plan that does not fit is refused before any weights are read, so several can be tried.
+  for (std::int64_t growth = std::max(text_tokens, kLeastGrowth);; growth /= 4) {
+    const bool last = growth < kPageTokens;
+    const std::int64_t room = std::max(text_tokens + (last ? 0 : growth), kPageTokens);
+    options_.kept_tokens = keeps_ ? room : 0;
+    options_.later_ram_bytes = kRamForAdditions + room * kRamPerToken;
+    try {
+      parts_ = std::make_unique<Parts>(model_, options_, room + scratch_tokens, mode_, quiet);
+      text_room_ = room;
+      scratch_room_ = scratch_tokens;
+      return true;
+    } catch (const memory::CapacityError&) {
+      if (last) throw;
+    }
+  }
+}
+
+}  // namespace longreach

@@ -1,0 +1,52 @@
+#include "engine/prompt/frame.h"
+
+#include "models/error.h"
+
+namespace longreach {
+namespace {
+
+// It stands for a message's text. No filter takes it for white space.
+const std::string kMark = "\x01-\x01";
+
+// Removes the last mark, and returns what followed it.
+Segments cut_at_last_mark(Segments& rendered) {
+  for (auto segment = rendered.rbegin(); segment != rendered.rend(); ++segment) {
+    const std::size_t at = segment->text.rfind(kMark);
+    if (at == std::string::npos) continue;
+    Segments rest(segment.base() - 1, rendered.end());
+    rest.front().text.erase(0, at + kMark.size());
+    segment->text.resize(at);
+    rendered.erase(segment.base(), rendered.end());
+    return rest;
+  }
+  throw models::ModelError("The model's chat template leaves out a message.\nUse another model.");
+}
+
+}  // namespace
+
+Frame frame_of(const models::ChatTemplate& chat, const std::optional<std::string>& system, std::time_t now) {
+  if (!chat.present())
+    return {{{chat.bos_token().value_or(""), true}, {system ? *system + "\n\n" : ""}}, {{"\n"}}};
+  std::vector<models::Message> messages{{"user", kMark}};
+  if (system) messages.insert(messages.begin(), {"system", *system});
+  Frame frame{chat.render(messages, true, now)};
+  frame.closing = cut_at_last_mark(frame.opening);
+  // A tokenizer takes a list that starts with a user's text to go on from another.
+  frame.opening.insert(frame.opening.begin(), {"", true});
+  return frame;
+}
+
+Joints joints_of(const models::ChatTemplate& chat) {
+  if (!chat.present()) return {{{"\n"}}, {{"\n\n"}}};
+  // Templates treat the last turn apart, so these are the joints of the first of three.
+  const models::Message user{"user", kMark};
+  const models::Message assistant{"assistant", kMark};
+  Segments rendered = chat.render(std::vector{user, assistant, user, assistant, user}, true);
+  for (int later = 0; later < 3; ++later) cut_at_last_mark(rendered);
+  Joints joints;
+  joints.to_user = cut_at_last_mark(rendered);
+  joints.to_answer = cut_at_last_mark(rendered);
+  return joints;
+}
+
+}  // namespace longreach

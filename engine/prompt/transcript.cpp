@@ -1,0 +1,235 @@
+#include "engine/prompt/transcript.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <stdexcept>
+#include <tuple>
+
+#include "engine/sampler.h"
+#include "engine/search/unwrap.h"
+
+namespace longreach {
+namespace {
+
+using enum Step::Kind;
+
+const std::string kBreak = "\n\n";
+// Some templates print the date. Today's, on the first page, would make every stored page useless tomorrow.
+// So the long context has 1 January 2025, at an hour when that is the date in nearly every time zone.
+constexpr std::time_t kFixedDate = 1'735'729'200;
+
+// The length of the start, up to a slash, that all the paths have.
+std::size_t shared_folder_of(const std::vector<Document>& documents) {
+  const auto [least, most] = std::ranges::minmax_element(documents, {}, &Document::path);
+  const std::string_view shared(least->path.begin(), std::ranges::mismatch(least->path, most->path).in1);
+  return shared.rfind('/') + 1;
+}
+
+Landmark locate_in(std::string_view text, std::span<const Landmark> landmarks, std::int64_t byte) {
+  const auto next = std::ranges::upper_bound(landmarks, byte, {}, &Landmark::byte);
+  const Landmark last = next == landmarks.begin() ? Landmark() : *std::prev(next);
+  return {byte, last.line + std::ranges::count(Extent{last.byte, byte}.of(text), '\n'), last.page};
+}
+
+void append(Segments& segments, const Segments& more) {
+  segments.insert(segments.end(), more.begin(), more.end());
+}
+
+// What is left goes on from an earlier text.
+Segments without_start(const Segments& segments, std::size_t bytes) {
+  Segments rest{{}};
+  for (const auto& [text, markup] : segments) {
+    if (bytes < text.size()) rest.push_back({text.substr(bytes), markup});
+    bytes -= std::min(bytes, text.size());
+  }
+  return rest;
+}
+
+}  // namespace
+
+Transcript::Transcript(const Model::Parts& source, ReaderOptions reader_options)
+    : model(source),
+      options(std::move(reader_options)),
+      frame_(frame_of(model.chat, options.system, std::time(nullptr))) {
+  std::ignore = Sampler(options.sampling);  // Its options are refused now, and not after the ingest.
+  if (options.sampling.max_tokens < 1) throw std::invalid_argument("--max-tokens must be 1 or more.");
+  if (options.reread && *options.reread != 0 && *options.reread < kLeastReread) {
+    throw std::invalid_argument(
+        fmt::format("--reread must be 0, to turn it off, or at least {} tokens.", kLeastReread));
+  }
+  options.sampling.max_tokens = std::min(options.sampling.max_tokens, kLongestAnswer);
+}
+
+void Transcript::add(Step step) {
+  auto& [kind, texts] = step;
+  if (texts.empty()) return;
+  const Segments opening =
+      pieces.empty() ? frame_of(model.chat, options.system, kFixedDate).opening : Segments();
+  if (kind == kTurn) {
+    if (!joints_) joints_ = joints_of(model.chat);
+    texts.resize(2);
+    ++turns_;
+    write(lead(opening));
+    add_piece({kind, true, fmt::format("message {}", turns_), "", "The user said earlier:\n"},
+              std::move(texts[0]));
+    write(joints_->to_answer);
+    add_piece({kind, false, fmt::format("answer {}", turns_), "", "You said earlier:\n"},
+              std::move(texts[1]));
+    return encode();
+  }
+
+  for (Document& document : texts) {
+    if (kind == kPaste) document.name = fmt::format("pasted text {}", turns_ + 1);
+    if (is_blank(document.text)) throw std::invalid_argument(fmt::format("{} holds no text.", document.name));
+    if (kind != kPaste && document.path.empty()) document.path = document.name;
+  }
+  // A single document needs no name, and so gives the same answer from a file as from a pipe. Others are
+  // named below the folder that they share, so that their pages are found however the paths were typed.
+  const bool named = kind != kPaste && (!pieces.empty() || texts.size() > 1);
+  const std::size_t shared = shared_folder_of(texts);
+  several_files_ |= texts.size() > 1 || std::ranges::any_of(pieces, [&](const Piece& piece) {
+                      return piece.kind != kTurn && piece.path != step.texts.front().path;
+                    });
+  for (Document& document : texts) {
+    Piece piece{
+        kind, &document == &texts.front(), document.name, document.path,
+        fmt::format("Document: {}{}", kind == kPaste ? document.name : document.path.substr(shared), kBreak)};
+    write(lead(opening));
+    if (named) write({{piece.heading}});
+    add_piece(std::move(piece), std::move(document));
+  }
+  encode();
+}
+
+void Transcript::extend(std::string_view more) {
+  write({{std::string(more)}});
+  extents.back().end = std::ssize(text);
+  encode();
+}
+
+Segments Transcript::lead(const Segments& opening) const {
+  if (pieces.empty()) return opening;
+  return pieces.back().kind == kTurn ? joints_->to_user : Segments{{kBreak}};
+}
+
+void Transcript::write(Segments segments) {
+  for (models::Segment& segment : segments) {
+    text += segment.text;
+    unsettled_.push_back(std::move(segment));
+  }
+}
+
+void Transcript::add_piece(Piece piece, Document document) {
+  const Extent kept = trim(document.text, {0, std::ssize(document.text)});
+  piece.landmarks = {locate_in(document.text, document.landmarks, kept.begin)};
+  for (const Landmark& landmark : document.landmarks) {
+    if (kept.begin < landmark.byte && landmark.byte < kept.end) piece.landmarks.push_back(landmark);
+  }
+  for (Landmark& landmark : piece.landmarks) landmark.byte -= kept.begin;
+  pieces.push_back(std::move(piece));
+  extents.push_back({std::ssize(text), std::ssize(text) + kept.end - kept.begin});
+  write({{std::move(document.text.erase(kept.end).erase(0, kept.begin))}});
+}
+
+void Transcript::encode() {
+  models::Encoding fresh = model.tokenizer.encode(unsettled_);
+  auto& [tokens, offsets] = encoding;
+  const std::int64_t settled = map().token_at(settled_bytes_);
+  if (settled == 0) {
+    encoding = std::move(fresh);
+  } else {
+    tokens.resize(settled);
+    offsets.resize(settled);
+    tokens.insert(tokens.end(), fresh.tokens.begin(), fresh.tokens.end());
+    for (const std::int64_t offset : fresh.offsets) offsets.push_back(settled_bytes_ + offset);
+  }
+  // Tokenizers start afresh at a line that has no indent.
+  for (auto start = offsets.rbegin(); start != offsets.rend() && *start > settled_bytes_; ++start) {
+    if (text[*start - 1] != '\n' || is_blank(std::string_view(text).substr(*start, 1))) continue;
+    unsettled_ = without_start(unsettled_, *start - settled_bytes_);
+    settled_bytes_ = *start;
+    break;
+  }
+}
+
+std::vector<Step> Transcript::steps() const {
+  std::vector<Step> steps;
+  for (std::size_t i = 0; i < pieces.size(); ++i) {
+    const Piece& piece = pieces[i];
+    if (piece.starts_step) steps.push_back({piece.kind});
+    steps.back().texts.push_back({piece.name, std::string(extents[i].of(text)), piece.path, piece.landmarks});
+  }
+  return steps;
+}
+
+Input Transcript::input() const {
+  Input input{.model = model.files.name(), .parts = to_parts(steps())};
+  if (options.system) input.parts.insert(input.parts.begin(), {.role = kSystemRole, .text = *options.system});
+  return input;
+}
+
+Landmark Transcript::locate(std::size_t piece, std::int64_t byte) const {
+  return locate_in(extents[piece].of(text), pieces[piece].landmarks, byte - extents[piece].begin);
+}
+
+Source Transcript::source_of(const Extent& passage) const {
+  const std::size_t piece = first_ending_after(extents, passage.begin);
+  const Landmark first = locate(piece, passage.begin);
+  const Landmark last = locate(piece, passage.end - 1);
+  return {pieces[piece].name, first.line, last.line, std::string(passage.of(text)), first.page, last.page};
+}
+
+Question Transcript::encode_question(std::string_view question) const {
+  const Segments start = lead(frame_.opening);
+  std::int64_t begin = 0;
+  for (const models::Segment& segment : start) begin += std::ssize(segment.text);
+  auto [tokens, offsets] = encode_to_end(start, std::string(question));
+  const std::int64_t first = std::ranges::lower_bound(offsets, begin) - offsets.begin();
+  const std::int64_t end = std::ranges::lower_bound(offsets, begin + std::ssize(question)) - offsets.begin();
+  return {std::move(tokens), first, end};
+}
+
+std::int64_t Transcript::answer_limit(const Question& question) const {
+  if (!options.context_limit) return options.sampling.max_tokens;
+  const std::int64_t prompt = tokens() + std::ssize(question.tokens);
+  if (prompt < *options.context_limit)
+    return std::min(options.sampling.max_tokens, *options.context_limit - prompt);
+  throw std::runtime_error(fmt::format(
+      "The prompt has {} tokens, and the maximum context length of {} leaves no room for an answer.\n"
+      "Raise --max-model-len or --session-len, or leave it out: a longer context costs only disk.",
+      prompt, *options.context_limit));
+}
+
+std::vector<Token> Transcript::reread_tokens(std::span<const Extent> passages, std::string_view question,
+                                             std::span<const Turn> recent) const {
+  Segments start = frame_.opening;
+  for (const Turn& turn : recent) {
+    start.push_back({std::string(turn.question.of(text))});
+    append(start, joints_->to_answer);
+    start.push_back({std::string(turn.answer.of(text))});
+    append(start, joints_->to_user);
+  }
+  std::string body;
+  std::string_view heading;
+  for (const Extent& passage : passages) {
+    const Piece& piece = pieces[first_ending_after(extents, passage.begin)];
+    if (piece.heading != heading && (several_files_ || piece.kind == kTurn || !heading.empty()))
+      body += heading = piece.heading;
+    body += unwrap(text, passage);
+    body += kBreak;
+  }
+  return encode_to_end(std::move(start), body + mark_question(question)).tokens;
+}
+
+std::vector<Token> Transcript::message_tokens(std::string message) const {
+  return encode_to_end(frame_.opening, std::move(message)).tokens;
+}
+
+models::Encoding Transcript::encode_to_end(Segments start, std::string user_text) const {
+  start.push_back({std::move(user_text)});
+  append(start, frame_.closing);
+  return model.tokenizer.encode(start);
+}
+
+}  // namespace longreach

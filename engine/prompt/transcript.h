@@ -1,0 +1,92 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/model_parts.h"
+#include "engine/prompt/frame.h"
+#include "engine/prompt/step.h"
+#include "engine/search/prompt_map.h"
+
+namespace longreach {
+
+// The end of a prompt. The user wrote the tokens from `first` up to `end`.
+struct Question {
+  std::vector<Token> tokens;
+  std::int64_t first = 0;
+  std::int64_t end = 0;
+};
+
+// A question and its answer, where they lie in a transcript.
+struct Turn {
+  Extent question;
+  Extent answer;
+};
+
+// The long part of a prompt: the template's opening, and then documents and turns as they came. It only
+// grows, and each addition is tokenized with no more than the line before it. The model must outlive it.
+class Transcript {
+ public:
+  // One text of a step.
+  struct Piece {
+    Step::Kind kind = Step::Kind::kLoad;
+    bool starts_step = false;
+    std::string name;
+    std::string path;
+    std::string heading;              // Over its passages.
+    std::vector<Landmark> landmarks;  // From the start of its extent, where the first is.
+  };
+
+  // Throws std::invalid_argument for options that make no sense.
+  Transcript(const Model::Parts& source, ReaderOptions reader_options);
+
+  // Throws std::invalid_argument for a document without text.
+  void add(Step step);
+  // Appends to the last piece, as it is.
+  void extend(std::string_view more);
+  // Those that would build it again.
+  std::vector<Step> steps() const;
+  // What the store keeps of the user's own.
+  Input input() const;
+
+  std::int64_t tokens() const { return std::ssize(encoding.tokens); }
+  PromptMap map() const { return {text, encoding.offsets, extents}; }
+  Source source_of(const Extent& passage) const;
+
+  // What follows the transcript. If that is empty, this is the whole prompt.
+  Question encode_question(std::string_view question) const;
+  // The most tokens that an answer to it may have. Throws std::runtime_error if that is none.
+  std::int64_t answer_limit(const Question& question) const;
+  // A whole prompt: the `recent` turns, and a message of these passages and the question.
+  std::vector<Token> reread_tokens(std::span<const Extent> passages, std::string_view question,
+                                   std::span<const Turn> recent = {}) const;
+  // A whole prompt of one message.
+  std::vector<Token> message_tokens(std::string message) const;
+
+  const Model::Parts& model;
+  ReaderOptions options;
+  std::string text;
+  models::Encoding encoding;
+  std::vector<Piece> pieces;
+  std::vector<Extent> extents;  // Of each piece's text. Only an answer's may be empty.
+
+ private:
+  // What comes before a user's text. At the very start, that is `opening`.
+  Segments lead(const Segments& opening) const;
+  void write(Segments segments);
+  void add_piece(Piece piece, Document document);
+  void encode();
+  Landmark locate(std::size_t piece, std::int64_t byte) const;
+  models::Encoding encode_to_end(Segments start, std::string user_text) const;
+
+  Frame frame_;
+  std::optional<Joints> joints_;  // From the first turn on.
+  std::int64_t turns_ = 0;
+  bool several_files_ = false;
+  // The end of the text, from a token that nothing appended can change.
+  Segments unsettled_;
+  std::int64_t settled_bytes_ = 0;
+};
+
+}  // namespace longreach

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string_view>
+
+#include "engine/reader.h"
+
+// Questions on the whole of a text, such as a summary or "list every ...". They need no long context, and
+// leave nothing in the store.
+namespace longreach {
+
+// Returns the tokens that an Engine must be planned for, to survey the corpus for this question, and raises
+// the batch of `options` to what would serve it.
+std::int64_t plan_survey(const Corpus& corpus, std::string_view question, EngineOptions& options);
+
+// Puts the question to each section of the corpus. If it asks for a list, the answer is every distinct item
+// that the text bears out, each with its source. Otherwise the model combines the sections' answers. Throws
+// std::invalid_argument without documents, or if nothing may be reread.
+Answer survey(Engine& engine, const Corpus& corpus, std::string_view question,
+              const std::function<void(std::string_view)>& on_text, const Observer& observer = {});
+
+}  // namespace longreach

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "engine/search/prompt_map.h"
+
+namespace longreach {
+
+// Those that are not blank, trimmed.
+std::vector<Extent> lines_of(std::string_view text, Extent extent);
+// Sentences, or else lines where a sentence would be very long, as in code or a log.
+std::vector<Extent> statements_of(std::string_view text, Extent extent);
+
+// Stretches that follow each other, each within a document.
+using Section = std::vector<Extent>;
+
+// Cuts all the documents, between sentences where it can, into sections of up to about `budget` tokens with
+// their headings.
+std::vector<Section> cut_sections(const PromptMap& prompt, std::int64_t budget);
+
+}  // namespace longreach
