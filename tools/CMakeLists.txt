@@ -1,13 +1,16 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(spdlog REQUIRED)
-pkg_check_modules(TOOLS_TEXT REQUIRED IMPORTED_TARGET libutf8proc uchardet yaml-cpp)
+pkg_check_modules(TOOLS_TEXT REQUIRED IMPORTED_TARGET libedit libutf8proc libxml-2.0 poppler-cpp uchardet yaml-cpp)
 
 longreach_library(tools
-  ask.cpp bench.cpp command_line.cpp command_options.cpp console.cpp encoding.cpp engine_options.cpp
-  file_format.cpp infllm_config.cpp input.cpp json.cpp option_values.cpp plan.cpp process.cpp progress.cpp
-  quantity.cpp questions.cpp sample_text.cpp section.cpp selftest.cpp sources.cpp store.cpp tokenize.cpp
-  unicode.cpp
+  answers.cpp ask.cpp bench.cpp command_line.cpp command_options.cpp console.cpp engine_options.cpp
+  infllm_config.cpp json.cpp option_values.cpp plan.cpp process.cpp progress.cpp quantity.cpp questions.cpp
+  sample_text.cpp section.cpp selftest.cpp sources.cpp store.cpp stored.cpp tokenize.cpp unicode.cpp
+  chat/chat.cpp chat/completion.cpp chat/follower.cpp chat/following.cpp chat/line_editor.cpp
+  chat/line_source.cpp chat/repl.cpp chat/stats.cpp
+  documents/encoding.cpp documents/file_format.cpp documents/folder.cpp documents/html.cpp documents/input.cpp
+  documents/open_file.cpp documents/pdf.cpp
   eval/benchmarks.cpp eval/bm25.cpp eval/eval.cpp eval/evaluation.cpp eval/example_file.cpp eval/grid.cpp
   eval/haystack.cpp eval/overlap.cpp eval/perplexity.cpp eval/predictions.cpp eval/stress.cpp eval/tasks.cpp)
 target_link_libraries(longreach_tools

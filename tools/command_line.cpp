@@ -8,11 +8,11 @@
 #include <algorithm>
 
 #include "tools/command_options.h"
+#include "tools/documents/input.h"
 #include "tools/engine_options.h"
 #include "tools/eval/benchmarks.h"
 #include "tools/eval/perplexity.h"
 #include "tools/infllm_config.h"
-#include "tools/input.h"
 #include "tools/option_values.h"
 #include "tools/process.h"
 #include "tools/unicode.h"
@@ -66,6 +66,10 @@ void warn_of_idle_options(const CLI::App& app, const Command& command, Console& 
         }
         if constexpr (requires { options.reader; }) {
           const AttentionOptions& attention = options.engine.attention;
+          if constexpr (requires { options.encoding; }) {
+            if (options.reader.sampling.temperature == 0)
+              warn({"--top-p", "--top-k", "--seed"}, "unless --temperature is above 0");
+          }
           if (ask != nullptr && ask->files.empty()) return;
           if (options.reader.reread != 0) {
             warn({"--focus"}, "without --reread 0");
@@ -88,8 +92,9 @@ void warn_of_idle_options(const CLI::App& app, const Command& command, Console& 
     }
   }
   if (ask == nullptr) return;
-  if (ask->reader.sampling.temperature == 0)
-    warn({"--top-p", "--top-k", "--seed"}, "unless --temperature is above 0");
+  if (ask->whole) {
+    warn({"--attention", "--sinks", "--window", "--budget", "--dense-until", "--selection"}, "with --whole");
+  }
   if (ask->files.empty()) warn({"--reread", "--focus"}, "without a file");
 }
 
@@ -126,9 +131,9 @@ std::optional<Command> parse_command_line(std::vector<std::string> arguments, Co
   app.get_formatter()->label("SUBCOMMAND", "COMMAND");
 
   Verbosity verbosity;
-  Command commands[] = {AskCommand(),   PlanCommand(), StoreCommand(),  TokenizeCommand(),
+  Command commands[] = {AskCommand(),   ChatCommand(), PlanCommand(),   StoreCommand(),   TokenizeCommand(),
                         BenchCommand(), EvalCommand(), StressCommand(), SelftestCommand()};
-  const Command* chosen = nullptr;
+  Command* chosen = nullptr;
   CLI::App* chosen_app = nullptr;
   for (Command& command : commands) {
     std::visit(
@@ -161,13 +166,17 @@ std::optional<Command> parse_command_line(std::vector<std::string> arguments, Co
     if (chosen != nullptr) throw wrong_usage(error.what(), chosen_app);
   }
   if (chosen == nullptr) {
-    throw wrong_usage("expected the command ask, plan, store, tokenize, bench, eval, stress or selftest" +
-                          (first.empty() ? "" : ", found '" + first + "'"),
-                      nullptr);
+    throw wrong_usage(
+        "expected the command ask, chat, plan, store, tokenize, bench, eval, stress or selftest" +
+            (first.empty() ? "" : ", found '" + first + "'"),
+        nullptr);
   }
   console.configure(verbosity.level.value_or(verbosity.quiet ? LogLevel::kWarning : LogLevel::kInfo),
                     verbosity.quiet);
   apply_config(*chosen_app, console);
+  if (auto* ask = std::get_if<AskCommand>(chosen);
+      ask != nullptr && ask->whole && chosen_app->count("--max-tokens") == 0)
+    ask->reader.sampling.max_tokens = kLongestAnswer;  // A list is long.
   warn_of_idle_options(*chosen_app, *chosen, console);
   return *chosen;
 }

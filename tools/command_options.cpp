@@ -7,11 +7,13 @@
 #include <CLI/Formatter.hpp>
 #include <stdexcept>
 
+#include "tools/documents/encoding.h"
 #include "tools/engine_options.h"
 #include "tools/eval/benchmarks.h"
 #include "tools/eval/perplexity.h"
 #include "tools/option_values.h"
 #include "tools/quantity.h"
+#include "tools/unicode.h"
 
 namespace longreach::tools {
 namespace {
@@ -45,13 +47,24 @@ void add_sampling(const Section& answers, SamplingOptions& sampling) {
                 [&](Text text) { sampling.seed = parse_unsigned(text); });
 }
 
+void add_encoding(CLI::App& app, std::optional<std::string>& encoding) {
+  Section{app, "Documents"}.value(
+      "--encoding", "NAME", "Of text that is not Unicode, such as GBK\nDefault: detected", [&](Text text) {
+        if (!lower_ascii(text).starts_with("utf") && !is_legacy_encoding(text))
+          throw std::invalid_argument(
+              "'" + text + "' is unknown, or does not extend ASCII. 'iconv -l' lists the encodings");
+        encoding = text;
+      });
+}
+
 }  // namespace
 
 CLI::App& add_command(CLI::App& app, AskCommand& command) {
-  CLI::App& ask = *app.add_subcommand("ask", "Answer questions on text files");
+  CLI::App& ask = *app.add_subcommand("ask", "Answer questions on documents");
   ask.footer("Example:\n  longreach ask book.txt --ram 2G -q \"Who is the captain?\"");
-  ask.add_option("FILE", command.files,
-                 "Text files, or - for standard input\nWith none, a question is a plain prompt")
+  ask.add_option(
+         "FILE", command.files,
+         "Text, PDF or HTML files, folders, or - for standard input\nWith none, a question is a plain prompt")
       ->type_name("");
   const Section questions{ask, "Questions"};
   questions
@@ -60,6 +73,8 @@ CLI::App& add_command(CLI::App& app, AskCommand& command) {
       ->take_all();
   questions.value("--questions", "FILE", "One a line, or JSONL with \"question\"",
                   [&](Text text) { command.questions_file = not_empty(text); });
+  questions.flag("--whole", "Go through every section, for a summary or a list", command.whole);
+  add_encoding(ask, command.encoding);
   add_answers({ask, "Answers"}, command.reader);
   add_sampling({ask, "Answers"}, command.reader.sampling);
   add_model(ask, command.model);
@@ -67,6 +82,29 @@ CLI::App& add_command(CLI::App& app, AskCommand& command) {
   Section{ask, kMemoryHeading}.flag("--no-store", "Reuse nothing, and leave nothing behind",
                                     command.no_store);
   return ask;
+}
+
+CLI::App& add_command(CLI::App& app, ChatCommand& command) {
+  CLI::App& chat =
+      *app.add_subcommand("chat", "Talk about documents and logs, in a context that keeps growing");
+  chat.footer(
+      "Example:\n  longreach chat manual.pdf --follow app.log\nIn the chat, /help lists its commands.");
+  chat.add_option("FILE", command.files, "Text, PDF or HTML files, or folders")->type_name("");
+  const Section documents{chat, "Documents"};
+  documents.value("--resume", "NAME", "Go on with a saved conversation\nAn id from 'store ls' does as well",
+                  [&](Text text) { command.resume = not_empty(text); });
+  documents
+      .value("--follow", "FILE", "A growing file or a pipe; may be repeated",
+             [&](Text text) { command.followed.emplace_back(not_empty(text)); })
+      ->take_all();
+  add_encoding(chat, command.encoding);
+  add_answers({chat, "Answers"}, command.reader);
+  add_sampling({chat, "Answers"}, command.reader.sampling);
+  add_model(chat, command.model);
+  add_engine(chat, command.engine, command.reader.context_limit);
+  Section{chat, kMemoryHeading}.flag("--no-store", "Reuse nothing, and leave nothing behind",
+                                     command.no_store);
+  return chat;
 }
 
 CLI::App& add_command(CLI::App& app, PlanCommand& command) {
@@ -98,7 +136,7 @@ CLI::App& add_command(CLI::App& app, StoreCommand& command) {
                    text, {{"ls", kList}, {"rm", kRemove}, {"verify", kVerify}, {"cat", kCat}});
              })
       ->required();
-  store.add_option("CONTEXT", command.targets, "For rm and cat: an id or its start, or a file")
+  store.add_option("CONTEXT", command.targets, "For rm and cat: an id or its start, a name or a file")
       ->type_name("");
   const Section options{store, "Store"};
   options.flag("--all", "With rm, delete every context", command.all);
@@ -107,10 +145,11 @@ CLI::App& add_command(CLI::App& app, StoreCommand& command) {
 }
 
 CLI::App& add_command(CLI::App& app, TokenizeCommand& command) {
-  CLI::App& tokenize = *app.add_subcommand("tokenize", "Count the tokens of a text file");
-  tokenize.add_option("FILE", command.file, "A text file, or - for standard input")
+  CLI::App& tokenize = *app.add_subcommand("tokenize", "Count the tokens of a document or a folder");
+  tokenize.add_option("FILE", command.file, "A text, PDF or HTML file, a folder, or - for standard input")
       ->type_name("")
       ->required();
+  add_encoding(tokenize, command.encoding);
   add_model(tokenize, command.model);
   Section{tokenize, "Output"}.flag("--ids", "Print the ids as a JSON array", command.ids);
   return tokenize;

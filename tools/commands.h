@@ -23,6 +23,20 @@ struct AskCommand {
   std::string model = kDefaultModel;
   EngineOptions engine;
   ReaderOptions reader;
+  std::optional<std::string> encoding;
+  bool whole = false;
+  bool no_store = false;
+  bool json = false;
+};
+
+struct ChatCommand {
+  std::vector<std::string> files;
+  std::vector<std::string> followed;
+  std::optional<std::string> resume;
+  std::string model;  // By default that of the resumed conversation, or else kDefaultModel.
+  EngineOptions engine;
+  ReaderOptions reader{.sampling = {.max_tokens = 1024}};
+  std::optional<std::string> encoding;
   bool no_store = false;
   bool json = false;
 };
@@ -48,6 +62,7 @@ struct StoreCommand {
 struct TokenizeCommand {
   std::string file;
   std::string model = kDefaultModel;
+  std::optional<std::string> encoding;
   bool ids = false;
   bool json = false;
 };
@@ -104,6 +119,7 @@ struct SelftestCommand {
 // Each writes its results to standard output. Wrong usage is std::invalid_argument, and any other
 // std::exception is a failure.
 void run(const AskCommand& command, Console& console);
+void run(const ChatCommand& command, Console& console);
 void run(const PlanCommand& command, Console& console);
 void run(const StoreCommand& command, Console& console);
 void run(const TokenizeCommand& command, Console& console);

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <stdexcept>
 
+#include "tools/commands.h"
 #include "tools/option_values.h"
 #include "tools/quantity.h"
 
@@ -91,7 +92,8 @@ void add_attention(CLI::App& app, AttentionOptions& options) {
 }  // namespace
 
 void add_model(CLI::App& app, std::string& model) {
-  Section{app, "Model"}.value("-m,--model", "NAME|DIR", "A Hugging Face name or a folder\nDefault: " + model,
+  Section{app, "Model"}.value("-m,--model", "NAME|DIR",
+                              std::string("A Hugging Face name or a folder\nDefault: ") + kDefaultModel,
                               [&](Text text) { model = not_empty(text); });
 }
 

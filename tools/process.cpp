@@ -21,10 +21,13 @@ namespace longreach::tools {
 namespace {
 
 std::atomic<bool> interrupted = false;
-static_assert(std::atomic<bool>::is_always_lock_free, "a signal handler sets it");
+std::atomic<bool> terminated = false;
+std::atomic<bool> patient = false;
+static_assert(std::atomic<bool>::is_always_lock_free, "a signal handler uses them");
 
-void on_interrupt(int /*signal*/) {
-  if (interrupted.exchange(true)) _exit(kInterruptedStatus);
+void on_interrupt(int signal) {
+  if (signal == SIGTERM) terminated = true;
+  if (interrupted.exchange(true) && (terminated || !patient)) _exit(kInterruptedStatus);
 }
 
 }  // namespace
@@ -50,8 +53,17 @@ void prepare_process() {
 }
 
 void check_interrupt() {
-  if (interrupted) throw Interrupted();
+  if (interrupted || terminated) throw Interrupted();
 }
+
+bool dismiss_interrupt() {
+  if (!terminated) interrupted = false;
+  return !terminated;
+}
+
+PatientCtrlC::PatientCtrlC(bool active) { patient = active; }
+
+PatientCtrlC::~PatientCtrlC() { patient = false; }
 
 void wait_for(int descriptor, short events) {
   // The signal may go to another thread, or come just before poll() does; the time-out covers both.

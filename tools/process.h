@@ -17,6 +17,17 @@ void prepare_process();
 constexpr int kInterruptedStatus = 130;
 
 void check_interrupt();
+// Lets the process go on after Interrupted, and returns true, unless that came of SIGTERM.
+bool dismiss_interrupt();
+
+// While one lives that is `active`, no second Ctrl-C ends the process.
+class PatientCtrlC {
+ public:
+  explicit PatientCtrlC(bool active);
+  PatientCtrlC(const PatientCtrlC&) = delete;
+  PatientCtrlC& operator=(const PatientCtrlC&) = delete;
+  ~PatientCtrlC();
+};
 
 // Waits for poll() `events` on a descriptor, and throws Interrupted sooner than wait for ever.
 void wait_for(int descriptor, short events);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "tools/process.h"
@@ -128,16 +129,27 @@ void announce_device(Console& console, const Engine& engine) {
       fmt::format("Using {}, {} KV: {}.", engine.describe(), engine.kv_type(), engine.device_reason()));
 }
 
-void announce_ingest(Console& console, std::int64_t tokens, std::int64_t stored, const Engine& engine,
+void announce_ingest(Console& console, std::int64_t tokens, std::int64_t stored, std::int64_t disk,
                      const std::filesystem::path& store) {
   if (tokens < kLongIngestTokens) return;
   const std::string path = printable_line(store.native());
-  const std::int64_t disk = engine.tier_use().disk_capacity;
   const std::string need = fmt::format("need {} disk", disk > 0 ? format_size(disk) + " of" : "no");
   if (stored == 0)
     return console.note(fmt::format("Reading {} tokens, which {} in {}", format_count(tokens), need, path));
   console.note(fmt::format("Found {} of {} tokens in {}{}", format_count(stored), format_count(tokens), path,
                            tokens - stored < kLongIngestTokens ? "" : "; in all they " + need));
+}
+
+Observer announcing_ingest(Observer observer, Console& console, std::int64_t disk_bytes,
+                           const std::filesystem::path& store) {
+  // The first report of the ingest shows how much of it the store has spared.
+  observer.progress = [=, &console, show = observer.progress,
+                       announced = false](const Progress& progress) mutable {
+    if (progress.stage == Stage::kIngest && !std::exchange(announced, true))
+      announce_ingest(console, progress.total, progress.done, disk_bytes, store);
+    show(progress);
+  };
+  return observer;
 }
 
 }  // namespace longreach::tools

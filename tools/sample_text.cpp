@@ -6,7 +6,7 @@
 #include <set>
 #include <stdexcept>
 
-#include "tools/input.h"
+#include "tools/documents/input.h"
 #include "tools/quantity.h"
 
 namespace longreach::tools {

@@ -1,19 +1,24 @@
 #include "tools/sources.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cctype>
+#include <cmath>
 #include <map>
 #include <set>
+#include <span>
 #include <sstream>
 #include <vector>
 
+#include "tools/process.h"
 #include "tools/unicode.h"
 
 namespace longreach::tools {
 namespace {
 
+constexpr int kWidestSource = 160;
 constexpr std::string_view kIndent = "    ";
 constexpr std::string_view kEllipsis = "...";
 
@@ -82,17 +87,44 @@ std::string excerpt(std::string_view passage, const Weights& weights, int width)
   return fit(line, width);
 }
 
+std::string strip_of(std::span<const float> heat, int width) {
+  constexpr std::string_view kBars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+  const std::size_t cells = std::min<std::size_t>(heat.size(), std::max(width, 1));
+  std::string strip;
+  for (std::size_t cell = 0; cell < cells; ++cell) {
+    const float most = *std::max_element(heat.begin() + cell * heat.size() / cells,
+                                         heat.begin() + (cell + 1) * heat.size() / cells);
+    strip += kBars[std::lround(std::clamp(most, 0.0F, 1.0F) * (std::size(kBars) - 1))];
+  }
+  return strip;
+}
+
+std::string place_of(const Source& source) {
+  if (source.page && source.last_page > source.page)
+    return fmt::format(", pages {}-{}", *source.page, *source.last_page);
+  if (source.page) return fmt::format(", page {}", *source.page);
+  return source.last_line > source.line ? fmt::format(":{}-{}", source.line, source.last_line)
+                                        : fmt::format(":{}", source.line);
+}
+
 }  // namespace
 
 std::string describe_sources(std::string_view question, const Answer& answer, int width) {
   const Weights weights = weigh_words(question, answer.text);
-  std::string text = "Sources:\n";
+  std::string text;
+  if (!answer.heat.empty())
+    text = fmt::format("Heat: [{}]\n", strip_of(answer.heat, width - columns("Heat: []")));
+  text += "Sources:\n";
   for (const Source& source : answer.sources) {
-    text += fmt::format("  {}:{}", printable_line(source.file), source.line);
-    if (source.last_line > source.line) text += fmt::format("-{}", source.last_line);
-    text += fmt::format("\n{}{}\n", kIndent, excerpt(source.text, weights, width - columns(kIndent)));
+    text += fmt::format("  {}{}\n{}{}\n", printable_line(source.file), place_of(source), kIndent,
+                        excerpt(source.text, weights, width - columns(kIndent)));
   }
   return text;
+}
+
+int source_width() {
+  const int width = terminal_width(STDOUT_FILENO);
+  return width > 0 ? std::min(width, kWidestSource) : kWidestSource;
 }
 
 }  // namespace longreach::tools

@@ -10,11 +10,12 @@
 #include <stdexcept>
 
 #include "tools/commands.h"
-#include "tools/input.h"
+#include "tools/documents/input.h"
 #include "tools/json.h"
 #include "tools/process.h"
 #include "tools/progress.h"
 #include "tools/quantity.h"
+#include "tools/stored.h"
 #include "tools/unicode.h"
 
 namespace longreach::tools {
@@ -22,23 +23,17 @@ namespace {
 
 using Contexts = std::vector<StoredContext>;
 
-// A shorter start of an id could be meant as a word.
-constexpr std::size_t kShortestId = 4;
-
-std::string id_of(const StoredContext& context) { return fmt::format("{:016x}", context.id); }
-
-std::vector<std::string> files_of(const StoredContext& context) {
-  std::vector<std::string> files;
-  for (const InputPart& part : context.input.parts) {
-    if (!part.file.empty()) files.push_back(part.file);
-  }
-  return files;
-}
+// Of a folder's files, a row names only the first.
+constexpr std::size_t kMostNamedFiles = 8;
 
 bool is_damaged(const StoredContext& context) { return !context.readable || context.damaged_pages > 0; }
 
 std::string title_of(const StoredContext& context) {
   std::vector<std::string> names = files_of(context);
+  if (const std::size_t files = names.size(); files > kMostNamedFiles) {
+    names.resize(kMostNamedFiles);
+    names.back() = fmt::format("and {} more", files - kMostNamedFiles + 1);
+  }
   if (!context.input.name.empty()) names.insert(names.begin(), fmt::format("\"{}\"", context.input.name));
   return printable_line(fmt::format("{}", fmt::join(names, ", ")));
 }
@@ -108,7 +103,16 @@ class Keeper {
     const Contexts all = store_.list();
     std::set<std::uint64_t> chosen;
     for (const std::string& target : command_.targets) {
-      for (const StoredContext& context : find(target, all)) chosen.insert(context.id);
+      for (const StoredContext& context : find_contexts(target, all, command_.store)) {
+        const std::string& name = context.input.name;
+        if (name.empty() || name == target || has_id(context, target)) {
+          chosen.insert(context.id);
+        } else {
+          console_.warn(
+              fmt::format("the saved conversation '{}' has that file too. It goes only by its name or id.",
+                          printable_line(name)));
+        }
+      }
     }
     std::vector<std::uint64_t> ids;
     Contexts removed;
@@ -146,7 +150,9 @@ class Keeper {
 
   // Of several contexts with the file, the most recent.
   void cat() const {
-    const Input input = store_.read(find(command_.targets.front(), store_.list()).front().id);
+    Input input =
+        store_.read(find_contexts(command_.targets.front(), store_.list(), command_.store).front().id);
+    std::erase_if(input.parts, is_annotation);
     const bool terminal = terminal_width(STDOUT_FILENO) > 0;
     for (const auto& [role, file, line, text] : input.parts) {
       if (command_.json) {
@@ -165,28 +171,6 @@ class Keeper {
     if (contexts.empty()) return console_.note(fmt::format("The store in {} is empty.", path_));
     if (!command_.json) return print_table(contexts);
     for (const StoredContext& context : contexts) print(to_json(context).line());
-  }
-
-  // The contexts that have this name or file, or else the one whose id starts so.
-  Contexts find(const std::string& target, const Contexts& all) const {
-    const std::string path = source_path(target);
-    Contexts found;
-    std::ranges::copy_if(all, std::back_inserter(found), [&](const StoredContext& context) {
-      return context.input.name == target ||
-             std::ranges::any_of(files_of(context),
-                                 [&](const std::string& file) { return file == target || file == path; });
-    });
-    if (!found.empty()) return found;
-
-    const std::string id = lower_ascii(target);
-    std::ranges::copy_if(all, std::back_inserter(found), [&](const StoredContext& context) {
-      return id.size() >= kShortestId && id_of(context).starts_with(id);
-    });
-    if (found.size() == 1) return found;
-    throw std::runtime_error(
-        fmt::format("{} in the store in {} has the id or file '{}'.\n"
-                    "See 'longreach store ls'.",
-                    found.empty() ? "no context" : "more than one context", path_, printable_line(target)));
   }
 
   const StoreCommand& command_;

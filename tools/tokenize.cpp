@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
 #include "tools/commands.h"
-#include "tools/input.h"
+#include "tools/documents/input.h"
 #include "tools/json.h"
 #include "tools/process.h"
 #include "tools/progress.h"
@@ -9,20 +9,24 @@
 namespace longreach::tools {
 
 void run(const TokenizeCommand& command, Console& console) {
-  const Document document = InputReader(console).read(command.file);
+  const std::vector<Document> documents =
+      InputReader(console, {}, command.encoding).read_documents(command.file);
   ProgressMeter meter(console);
   const Model model(command.model, meter.observer());
   console.clear_status();
 
-  const std::vector<Token> tokens = model.tokenize(document.text);
-  const std::int64_t count = std::ssize(tokens);
-  if (!command.json) {
-    print(command.ids ? Json::array(tokens).line() : fmt::format("{}\n", count));
-  } else if (command.ids) {
-    print(Json::object({{"file", document.name}, {"tokens", count}, {"ids", Json::array(tokens)}}).line());
-  } else {
-    print(Json::object({{"file", document.name}, {"tokens", count}}).line());
+  std::vector<Token> all;
+  for (const Document& document : documents) {
+    const std::vector<Token> tokens = model.tokenize(document.text);
+    if (!command.json) {
+      all.insert(all.end(), tokens.begin(), tokens.end());
+      continue;
+    }
+    Json::Members members{{"file", document.name}, {"tokens", std::ssize(tokens)}};
+    if (command.ids) members.emplace_back("ids", Json::array(tokens));
+    print(Json::object(members).line());
   }
+  if (!command.json) print(command.ids ? Json::array(all).line() : fmt::format("{}\n", all.size()));
 }
 
 }  // namespace longreach::tools

@@ -1,9 +1,9 @@
-#include "tools/input.h"
+#include "tools/documents/input.h"
 
 #include <gmock/gmock.h>
 
 #include "tests/support/temp_dir.h"
-#include "tools/encoding.h"
+#include "tools/documents/encoding.h"
 #include "tools/questions.h"
 
 namespace longreach::tools {

@@ -94,6 +94,7 @@ def test_a_file_name_cannot_command_the_terminal(longreach):
 def test_a_huge_file_is_refused(longreach, tmp_path):
     huge = tmp_path / "huge.txt"
     with huge.open("wb") as file:
+        file.write(b"text\n" * 20_000)
         file.truncate(100 << 30)
     assert "limit of 256 MiB" in longreach.error("tokenize", *NO_MODEL, huge)
 

@@ -7,10 +7,10 @@
 #include <stdexcept>
 
 #include "storage/digest.h"
+#include "tools/documents/input.h"
 #include "tools/eval/evaluation.h"
 #include "tools/eval/example_file.h"
 #include "tools/eval/perplexity.h"
-#include "tools/input.h"
 #include "tools/process.h"
 #include "tools/sample_text.h"
 #include "tools/unicode.h"

@@ -1,4 +1,4 @@
-#include "tools/file_format.h"
+#include "tools/documents/file_format.h"
 
 #include <fmt/core.h>
 

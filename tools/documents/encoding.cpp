@@ -1,4 +1,4 @@
-#include "tools/encoding.h"
+#include "tools/documents/encoding.h"
 
 #include <fmt/core.h>
 #include <iconv.h>
@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <memory>
 #include <stdexcept>
+#include <utility>
 
 #include "tools/unicode.h"
 
@@ -39,6 +40,8 @@ constexpr WideEncoding kWideEncodings[] = {
 struct Conversion {
   std::string text;  // Up to the first byte that the encoding does not allow.
   bool complete = false;
+  std::size_t used = 0;    // The bytes before that one.
+  bool cut_short = false;  // More bytes could make a character of it.
 };
 
 Conversion convert(const char* encoding, std::string_view bytes) {
@@ -56,7 +59,9 @@ Conversion convert(const char* encoding, std::string_view bytes) {
     const bool last = left == 0;
     const std::size_t status = iconv(opened, last ? nullptr : &in, &left, &out, &room);
     const bool failed = status == static_cast<std::size_t>(-1) && errno != E2BIG;
+    result.cut_short = failed && errno == EINVAL;
     result.text.append(buffer.data(), out);
+    result.used = bytes.size() - left;
     if (failed) break;
     result.complete = last;
   }
@@ -116,7 +121,7 @@ std::runtime_error damaged(std::string_view name, std::string_view encoding, std
       encoding, line_after(before), iconv_command(name, fmt::format("-c -f {}", encoding))));
 }
 
-void refuse_binary_data(std::string_view name, std::string_view text) {
+void refuse_controls(std::string_view name, std::string_view text) {
   // Such controls are 9% of random bytes. A few are normal in text that was extracted from a PDF.
   const std::string_view sample = text.substr(0, kSampleBytes);
   const std::size_t odd = std::count_if(sample.begin(), sample.end(), is_binary_byte);
@@ -124,6 +129,10 @@ void refuse_binary_data(std::string_view name, std::string_view text) {
     throw std::runtime_error(
         fmt::format("{} is binary data, not text. Convert it to plain text first.", printable_line(name)));
   }
+}
+
+void refuse_binary_data(std::string_view name, std::string_view text) {
+  refuse_controls(name, text);
   if (const std::size_t zero = text.find('\0'); zero != std::string_view::npos) {
     throw std::runtime_error(fmt::format(
         "{} is binary data, or text with a zero byte on line {}.\nDrop stray zeros with tr -d '\\0'; if it "
@@ -132,22 +141,51 @@ void refuse_binary_data(std::string_view name, std::string_view text) {
   }
 }
 
-// Any bytes can be read as Windows-1252, so that is done only if the likeliest encoding would give the same
-// characters.
-std::string decode_legacy(std::string_view name, std::string_view bytes, std::size_t first_invalid) {
-  const std::string_view sample =
-      bytes.substr(first_invalid - std::min(first_invalid, kSampleBytes / 2), kSampleBytes);
-  const std::string guess = guess_encoding(sample);
-  Conversion western = convert(kWestern, bytes);
-  const bool agreed = guess.empty() || convert(guess.c_str(), sample).text == convert(kWestern, sample).text;
-  if (western.complete && agreed) return std::move(western.text);
-  throw std::runtime_error(
-      fmt::format("{} is not UTF-8, and its encoding is uncertain{}.\nConvert it from the right one: {}",
-                  printable_line(name), guess.empty() ? "" : "; it may be " + guess,
-                  iconv_command(name, "-f " + (guess.empty() ? "ENCODING" : guess))));
+// Files are labelled with these names, and written in Windows' larger sets. Those also keep the backslash.
+std::string widest_form(const std::string& encoding) {
+  const std::string name = lower_ascii(encoding);
+  if (name == "gbk" || name == "gb2312" || name == "gb18030") return "GB18030";
+  if (name == "shift_jis" || name == "shift-jis" || name == "sjis") return "CP932";
+  if (name == "iso-8859-1" || name == "latin1" || name == "us-ascii" || name == "windows-1252")
+    return kWestern;
+  return encoding;
 }
 
-DecodedText to_utf8(std::string_view name, std::string bytes) {
+struct Guess {
+  std::string encoding;
+  bool trusted = false;
+};
+
+// Any bytes can be read as Windows-1252, so that is trusted only if the likeliest encoding would give the
+// same characters.
+Guess guess_legacy(std::string_view bytes, std::size_t first_invalid) {
+  const std::string_view sample =
+      bytes.substr(first_invalid - std::min(first_invalid, kSampleBytes / 2), kSampleBytes);
+  const std::string guess = widest_form(guess_encoding(sample));
+  if (guess == "GB18030" || guess == "CP932") return {guess, true};
+  if (guess.empty() || convert(guess.c_str(), sample).text == convert(kWestern, sample).text)
+    return {kWestern, true};
+  return {guess};
+}
+
+DecodedText decode_legacy(std::string_view name, std::string_view bytes, const Guess& guess) {
+  Conversion converted = guess.trusted ? convert(guess.encoding.c_str(), bytes) : Conversion();
+  if (converted.complete) return {std::move(converted.text), guess.encoding};
+  if (guess.trusted && guess.encoding != kWestern) throw damaged(name, guess.encoding, converted.text);
+  throw std::runtime_error(fmt::format(
+      "{} is not UTF-8, and its encoding is uncertain{}.\nName it with --encoding, or convert it: {}",
+      printable_line(name), guess.trusted ? "" : "; it may be " + guess.encoding,
+      iconv_command(name, "-f " + (guess.trusted ? "ENCODING" : guess.encoding))));
+}
+
+const WideEncoding* find_wide(std::string_view bytes) {
+  const auto* wide = std::ranges::find_if(kWideEncodings, [&](const WideEncoding& encoding) {
+    return bytes.starts_with(encoding.mark) || looks_like(encoding, bytes);
+  });
+  return wide != std::end(kWideEncodings) ? wide : nullptr;
+}
+
+DecodedText to_utf8(std::string_view name, std::string bytes, const std::optional<std::string>& legacy) {
   for (const WideEncoding& wide : kWideEncodings) {
     const bool marked = bytes.starts_with(wide.mark);
     if (!marked && !looks_like(wide, bytes)) continue;
@@ -158,11 +196,14 @@ DecodedText to_utf8(std::string_view name, std::string bytes) {
   }
   refuse_binary_data(name, bytes);
   const std::size_t valid = valid_prefix(bytes);
+  // ISO-2022-JP and its kin use only the bytes of ASCII.
+  if (legacy && lower_ascii(*legacy).starts_with("iso-2022") && bytes.find('\x1B') != std::string::npos)
+    return decode_legacy(name, bytes, {*legacy, true});
   if (valid == bytes.size()) return {std::move(bytes), kUtf8};
-  if (bytes.starts_with(kUtf8Mark) || is_mostly_utf8(bytes)) {
+  if (bytes.starts_with(kUtf8Mark) || (!legacy && is_mostly_utf8(bytes))) {
     throw damaged(name, kUtf8, std::string_view(bytes).substr(0, valid));
   }
-  return {decode_legacy(name, bytes, valid), kWestern};
+  return decode_legacy(name, bytes, legacy ? Guess{widest_form(*legacy), true} : guess_legacy(bytes, valid));
 }
 
 // Drops byte-order marks, which start later lines too when files were joined, and the Ctrl-Z with which DOS
@@ -185,10 +226,70 @@ void normalize_lines(std::string& text) {
 
 }  // namespace
 
-DecodedText decode_text(std::string_view name, std::string bytes) {
-  DecodedText decoded = to_utf8(name, std::move(bytes));
+DecodedText decode_text(std::string_view name, std::string bytes, const std::optional<std::string>& legacy) {
+  DecodedText decoded = to_utf8(name, std::move(bytes), legacy);
   normalize_lines(decoded.text);
   return decoded;
+}
+
+void refuse_binary_start(std::string_view name, std::string_view head) {
+  if (find_wide(head) == nullptr) refuse_controls(name, head);
+}
+
+bool is_legacy_encoding(const std::string& name) {
+  return !name.empty() && !lower_ascii(name).starts_with("utf") && name.find('/') == std::string::npos &&
+         convert(widest_form(name).c_str(), "text").text == "text";
+}
+
+std::string StreamDecoder::decode(std::string_view bytes) {
+  held_bytes_ += bytes;
+  std::string_view rest = held_bytes_;
+  if (!started_ && rest.size() < 4 && !rest.ends_with('\n')) return {};
+  if (const WideEncoding* wide = std::exchange(started_, true) ? nullptr : find_wide(rest))
+    encoding_ = wide->name;
+  if (encoding_.empty()) {
+    const Conversion utf8 = convert(kUtf8, rest);
+    if (utf8.complete || utf8.cut_short || (!legacy_ && is_mostly_utf8(rest))) {
+      if (std::ranges::any_of(utf8.text, [](unsigned char c) { return c >= 0x80; })) encoding_ = kUtf8;
+    } else if (legacy_) {
+      encoding_ = widest_form(*legacy_);
+    } else if (const Guess guess = guess_legacy(rest, utf8.used);
+               guess.trusted && guess.encoding != kWestern) {
+      encoding_ = guess.encoding;
+    }
+  }
+
+  std::string text = std::move(held_text_);
+  const std::size_t unit = encoding_.starts_with("UTF-16") ? 2 : encoding_.starts_with("UTF-32") ? 4 : 1;
+  while (!rest.empty()) {
+    const Conversion converted = convert(encoding_.empty() ? kUtf8 : encoding_.c_str(), rest);
+    text += converted.text;
+    rest.remove_prefix(converted.used);
+    if (converted.complete || converted.cut_short) break;
+    // Too little of it to tell is likeliest a stray byte of Windows-1252.
+    const Conversion western = encoding_.empty() ? convert(kWestern, rest.substr(0, 1)) : Conversion();
+    text += western.complete ? western.text : "\uFFFD";
+    ++replaced_;
+    rest.remove_prefix(std::min(unit, rest.size()));
+  }
+  held_bytes_ = std::string(rest);
+  const std::size_t end = text.find_last_not_of('\r') + 1;
+  held_text_ = text.substr(end);
+  text.resize(end);
+  // A log that is cut while its writer has it open starts with zeros.
+  std::erase(text, '\0');
+  normalize_lines(text);
+  return text;
+}
+
+std::string StreamDecoder::finish() {
+  started_ = true;
+  std::string text = decode({});
+  if (!std::exchange(held_bytes_, {}).empty()) {
+    text += "\uFFFD";
+    ++replaced_;
+  }
+  return text + (std::exchange(held_text_, {}).empty() ? "" : "\n");
 }
 
 }  // namespace longreach::tools

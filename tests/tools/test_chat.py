@@ -1,0 +1,272 @@
+"""`chat`, on a pseudo-terminal and through pipes."""
+
+import json
+import os
+import pty
+import re
+import select
+import signal
+import subprocess
+import termios
+
+import pytest
+
+FACT = "The name of the lighthouse keeper's cat is Marzipan."
+CAT = "What is the name of the lighthouse keeper's cat?"
+PROMPT = "\x1b[?2004h> "
+PATIENCE_SECONDS = 120
+
+
+class Terminal:
+    """A chat whose terminal is ours to type on. Ctrl-C is sent as the signal that a terminal makes of it."""
+
+    def __init__(self, longreach, *arguments):
+        self.screen, self.device = pty.openpty()
+        termios.tcsetwinsize(self.device, (24, 200))
+        streams = dict.fromkeys(["stdin", "stdout", "stderr"], self.device)
+        self.process = longreach.start("chat", *arguments, env={"TERM": "xterm", "LC_ALL": "C"}, **streams)
+        self.unseen = b""
+        self.opening = self.until(PROMPT)
+
+    def until(self, text):
+        while text.encode() not in self.unseen:
+            assert select.select([self.screen], [], [], PATIENCE_SECONDS)[0], self.unseen
+            self.unseen += os.read(self.screen, 65536)
+        shown, _, self.unseen = self.unseen.partition(text.encode())
+        return shown.decode().replace("\r\n", "\n")
+
+    def type(self, keys):
+        os.write(self.screen, keys.encode())
+
+    def enter(self, keys):
+        """What is shown after the line, up to the next prompt."""
+        self.type(keys + "\r")
+        return self.until(PROMPT).partition("\x1b[?2004l")[2]
+
+    def stat(self, label):
+        return re.search(rf"{label} +(.*)", self.enter("/stats"))[1]
+
+    def end(self, status=0):
+        assert self.process.wait(PATIENCE_SECONDS) == status
+        assert termios.tcgetattr(self.device)[3] & termios.ICANON
+        os.close(self.screen)
+        os.close(self.device)
+
+
+class Piped:
+    def __init__(self, longreach, *arguments):
+        self.process = longreach.start("chat", "--json", *arguments, stdin=subprocess.PIPE)
+
+    def tell(self, line):
+        print(line, file=self.process.stdin, flush=True)
+
+    def ask(self, line):
+        self.tell(line)
+        return json.loads(self.process.stdout.readline() or self.process.stderr.read())
+
+
+@pytest.fixture
+def tiny(synthetic_model):
+    return ["-m", synthetic_model, "--max-tokens", "8", "--threads", "1"]
+
+
+def stored(longreach, name):
+    return [(part["role"], part["text"]) for part in longreach.json("store", "cat", name)]
+
+
+def test_a_terminal_drives_every_command(longreach, model, diary, tmp_path):
+    book = diary(70, {20: FACT + " \x1b]0;title\x07"}, name="the diary.txt")
+    log = tmp_path / "app.log"
+    log.write_text("The pump started.\n")
+    options = ["-m", model, "--max-tokens", "24", "--reread", "256"]
+    chat = Terminal(longreach, *options)
+    listed = set(re.findall(r"^  (/\w+)", chat.enter("/help"), re.MULTILINE))
+    assert listed == {
+        "/load",
+        "/follow",
+        "/unfollow",
+        "/save",
+        "/undo",
+        "/reset",
+        "/sources",
+        "/stats",
+        "/help",
+        "/quit",
+    }
+
+    assert "Added" in chat.enter(f"/lo\t{tmp_path}/the d\t")
+    loaded = chat.stat("Tokens")
+    assert "Marzipan" in chat.enter(CAT)
+    sources = chat.enter("/sources")
+    assert re.search(rf"Heat: \[[▁-█]+\]\nSources:\n  {book}:1", sources)
+    assert r"\x1b]0;title\x07" in sources
+    assert re.fullmatch(r".* of .* \(\d+%\), hit rate [\d.]+%", chat.stat("RAM"))
+    assert "Took back: What is" in chat.enter("/undo")
+    assert chat.stat("Tokens").split()[0] == loaded
+
+    assert "Following" in chat.enter(f"/follow {log}")
+    assert "Saved as" in chat.enter("/save my notes")
+    with log.open("a") as file:
+        file.write("The colour of the new valve is turquoise.\n")
+    assert "turquoise" in chat.enter("What is the colour of the new valve?")
+    assert chat.stat("Following") == f"{log}, at line 2"
+    assert "Stopped following" in chat.enter("/unfollow")
+    assert "stays saved" in chat.enter("/reset")
+    assert chat.stat("Tokens") == "0"
+    chat.type("/quit\r")
+    chat.end()
+
+    chat = Terminal(longreach, "--resume", "my notes", *options[2:])
+    assert "1 turns" in chat.opening
+    assert "turquoise" in chat.enter("\x1b[A")
+    chat.type("\x04")
+    chat.end()
+
+
+def test_a_follow_up_finds_what_the_last_answer_was_about(longreach, model, diary):
+    book = diary(120, {50: "The old ferry sank on 14 October 1911, near Cape Wrath."})
+    chat = Piped(longreach, book, "-m", model, "--max-tokens", "24", "--reread", "256")
+    assert "Wrath" in chat.ask("Where did the old ferry sink?")["answer"]
+    assert "1911" in chat.ask("and when was that?")["answer"]
+
+
+def test_editing_history_and_pastes(longreach, tiny):
+    chat = Terminal(longreach, *tiny)
+    chat.enter("/save s")
+    chat.enter("wrld é🐋\x01h\x7f\x1b[Co\x05!")
+    chat.enter("\x1b[A again")
+    chat.enter("Read \x1b[200~/reset\r\x1b[2Jtwo\x1b[201~ now")
+    chat.enter("\x1b[200~/reset\rthis\x1b[201~")
+    chat.type('"""/undo\r')
+    chat.until("... ")
+    chat.enter('b"""')
+    chat.type("\x04")
+    chat.end()
+    assert [text for role, text in stored(longreach, "s") if role == "user"] == [
+        "world é🐋!",
+        "world é🐋! again",
+        "Read \n\n/reset\n\x1b[2Jtwo\n\n now",
+        "/reset\nthis",
+        "/undo\nb",
+    ]
+
+
+def test_ctrl_c_stops_only_the_answer_or_the_line(longreach, model):
+    chat = Terminal(longreach, "-m", model, "--max-tokens", "4000")
+    chat.type("Write a very long story that starts with Once upon a time.\r")
+    chat.until("\x1b[?2004l")
+    chat.until("upon a time")
+    chat.process.send_signal(signal.SIGINT)
+    assert "Stopped." in chat.until(PROMPT)
+    chat.type("half a line")
+    chat.until("line")
+    chat.process.send_signal(signal.SIGINT)
+    chat.until(PROMPT)
+    assert chat.stat("Turns") == "1"
+    chat.process.send_signal(signal.SIGTERM)
+    chat.end(130)
+
+
+def test_mistakes_leave_the_conversation_as_it_was(longreach, tiny, diary, tmp_path):
+    (tmp_path / "image.png").write_bytes(b"\x89PNG\r\n\x1a\n")
+    mistakes = [
+        "/laod x",
+        "/load",
+        "/load absent.txt",
+        f"/load {tmp_path}/image.png",
+        f"/load {diary(900, name='long.txt')}",
+        f"/follow {tmp_path}",
+        f"/follow {tmp_path}/image.png",
+        "/unfollow",
+        "/reset now",
+        "/save taken",
+        "/save a\x1b[2J",
+    ]
+    longreach.run("chat", *tiny, input="/save taken\n")
+    command = ["chat", diary(40), *tiny, "--disk", "20M", "--json"]
+    clean = longreach.run(*command, input="One?\nTwo?\n")
+    result = longreach.run(*command, input="\r\n".join(["\ufeffOne?", *mistakes, "", "Two?"]))
+    assert result.stderr.count("error: ") == len(mistakes)
+    assert "\x1b" not in result.stderr
+    answers = [
+        [(r["answer"], r["context_tokens"]) for r in map(json.loads, run.stdout.splitlines())]
+        for run in (clean, result)
+    ]
+    assert len(answers[0]) == 2
+    assert answers[0] == answers[1]
+
+
+def test_a_log_is_followed_through_rotation_a_kill_and_a_resume(longreach, tiny, tmp_path):
+    log = tmp_path / "app.log"
+    lines = [f"Entry {n} of the log." for n in range(400)]
+
+    def write(first, end, mode="a"):
+        with log.open(mode) as file:
+            file.writelines(line + "\r\n" for line in lines[first:end])
+
+    write(0, 100)
+    chat = Piped(longreach, *tiny, "--follow", log)
+    chat.tell("/save watch")
+    chat.ask("/stats")
+    write(100, 150)
+    log.rename(tmp_path / "app.log.1")
+    write(150, 200)
+    chat.ask("/stats")
+    write(200, 300, "w")
+    before = chat.ask("What is entry 7?")
+    assert "in another chat" in longreach.error("chat", "--resume", "watch")
+    chat.process.kill()
+    chat.process.wait()
+
+    write(300, 400)
+    chat = Piped(longreach, *tiny[2:], "--resume", "watch", "--follow", log)
+    after = chat.ask("What is entry 350?")
+    assert after["cached_tokens"] > before["context_tokens"] - 512
+    (source,) = [source for source in after["sources"] if "Entry 350 " in source["text"]]
+    assert log.read_text().splitlines()[source["line"] - 1] in source["text"]
+    followed = [text for role, text in stored(longreach, "watch") if role == "followed"]
+    assert "\n".join(followed).splitlines() == lines
+    assert len(longreach.json("store", "ls")) == 1
+
+
+def test_a_pipe_is_read_while_nothing_is_asked(longreach, tiny, tmp_path):
+    pipe = tmp_path / "pipe"
+    os.mkfifo(pipe)
+    chat = Piped(longreach, *tiny)
+    chat.tell(f"/follow {pipe}")
+    # It takes two writers, and more than a pipe holds.
+    for _ in range(2):
+        pipe.write_bytes(b"A line with a bad \xff byte.\n" * 1500)
+    while not any(context["stored_pages"] > 8 for context in longreach.json("store", "ls")):
+        assert chat.process.poll() is None
+    assert chat.ask("/stats")["context_tokens"] > 3000 * 26
+    assert "not valid text" in chat.process.communicate()[1]
+
+
+def test_sigterm_stores_what_a_pipe_has_given(longreach, tiny, tmp_path):
+    pipe = tmp_path / "pipe"
+    os.mkfifo(pipe)
+    chat = Piped(longreach, *tiny, "--follow", pipe)
+    chat.tell("/save s")
+    chat.ask("/stats")
+    pipe.write_text("The last words")
+    chat.process.terminate()
+    assert chat.process.wait(PATIENCE_SECONDS) == 130
+    assert stored(longreach, "s") == [("followed", "The last words")]
+
+
+def test_a_saved_text_outlives_its_pages(longreach, tiny, diary):
+    first = longreach.json("chat", diary(100), *tiny, input="/save keep\nWhy?\n/undo\nWhy?\n")
+    longreach.run("ask", diary(400, {1: "Other."}, name="other.txt"), *tiny, "-q", "Why?", "--disk", "17M")
+    (saved,) = [context for context in longreach.json("store", "ls") if context["name"] == "keep"]
+    assert saved["stored_pages"] < saved["pages"]
+    assert "goes only by its name" in longreach.run("store", "rm", saved["files"][0]).stderr
+    (again,) = longreach.json("chat", "--resume", "keep", *tiny, input="/undo\nWhy?\n")
+    assert first[0]["answer"] == first[1]["answer"] == again["answer"]
+    assert "no context" in longreach.error("chat", "--resume", "absent")
+
+
+def test_no_store_leaves_nothing(longreach, tiny, diary):
+    result = longreach.run("chat", diary(100), *tiny, "--no-store", input="Why?\n/save a\n")
+    assert "under --no-store" in result.stderr
+    assert not [path for path in longreach.store.rglob("*") if path.is_file()]

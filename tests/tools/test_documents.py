@@ -1,0 +1,158 @@
+"""PDF, HTML, folders and encodings, through the program."""
+
+import os
+import re
+
+import pytest
+from pdf import PICTURE, write_pdf
+
+CHINESE = (
+    "灯塔看守人每天傍晚都会爬上楼梯，点亮那盏大灯。\n\n"
+    "他的猫在窗边睡觉，等待渔船从海上回来。今天的天气很好，风也不大。\n"
+)
+JAPANESE = (
+    "灯台守は毎晩、階段を上って大きな明かりをつけます。\n猫は窓のそばで眠っています。保存先は C:\\表 です。\n"
+)
+
+
+@pytest.fixture
+def text_of(longreach, synthetic_model):
+    """What a file is read as. The model's tokens are bytes."""
+
+    def read(*arguments, **options):
+        records = longreach.json("tokenize", *arguments, "-m", synthetic_model, "--ids", **options)
+        return "".join(bytes(record["ids"]).decode() for record in records)
+
+    return read
+
+
+@pytest.fixture
+def sources(longreach, synthetic_model):
+    def ask(path, question):
+        options = ["-m", synthetic_model, "--max-tokens", "1", "--reread", "256"]
+        return longreach.json("ask", path, "-q", question, *options)[0]["sources"]
+
+    return ask
+
+
+@pytest.mark.parametrize(
+    ("text", "encodings"),
+    [(CHINESE, ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "gbk"]), (JAPANESE, ["utf-16-le", "cp932"])],
+    ids=["chinese", "japanese"],
+)
+def test_encodings_and_line_ends_give_the_same_tokens(text_of, tmp_path, text, encodings):
+    path = tmp_path / "NOTES.TXT"
+    for encoding in encodings:
+        for line_end in ("\n", "\r\n", "\r"):
+            path.write_bytes((text + "The end.\n").replace("\n", line_end).encode(encoding))
+            assert text_of(path) == text + "The end.\n", (encoding, line_end)
+
+
+def test_an_uncertain_encoding_can_be_named(longreach, text_of, tmp_path):
+    text = "Привет, это проверка текста."
+    path = tmp_path / "a.txt"
+    path.write_bytes(text.encode("cp1251"))
+    assert "--encoding" in longreach.error("tokenize", path)
+    assert text_of(path, "--encoding", "cp1251") == text
+    assert "iconv -l" in longreach.error("tokenize", path, "--encoding", "klingon", status=2)
+    page = tmp_path / "a.HTM"
+    page.write_bytes(f'<META CHARSET="windows-1251"><p>{text}'.encode("cp1251"))
+    assert text_of(page) == text
+
+
+def test_a_pdf_is_cited_by_its_pages(longreach, sources, synthetic_model, tmp_path):
+    pages = [[f"Page {n} has its own line number {k}." for k in range(4)] for n in range(1, 21)]
+    pages[0] = pages[4] = []
+    pages[12][2] = "The walrus sleeps in the attic."
+    manual = write_pdf(tmp_path / "Manual.PDF", pages)
+    found = sources(manual, "Where does the walrus sleep?")
+    assert found[-1]["last_page"] == 20
+    (walrus,) = [source for source in found if "walrus" in source["text"]]
+    assert walrus["page"] <= 13 <= walrus["last_page"]
+    for source in found:
+        numbers = [int(n) for n in re.findall(r"Page (\d+) has", source["text"])]
+        assert all(source["page"] <= n <= source["last_page"] for n in numbers)
+
+    result = longreach.run(
+        "ask", manual, "-q", "Walrus?", "-m", synthetic_model, "--max-tokens", "1", "--reread", "256"
+    )
+    assert re.search(r"\nHeat: \[[▁-█]{64}\]\nSources:\n.*Manual.PDF, pages? \d", result.stdout)
+    assert "pictures" not in result.stderr
+    assert "landmarks" not in longreach.run("store", "cat", manual).stdout
+
+
+def test_a_pdf_may_come_through_a_pipe(text_of, tmp_path):
+    with write_pdf(tmp_path / "a", [["The \xaeeld."], ["Two."]]).open("rb") as file:
+        assert text_of("-", stdin=file) == "The field.\n\nTwo."
+
+
+def test_a_pdf_that_cannot_be_read_says_why(longreach, synthetic_model, tmp_path):
+    path = tmp_path / "a.pdf"
+    assert "scanned PDF" in longreach.error("tokenize", write_pdf(path, [PICTURE, []]))
+    assert "encrypted PDF" in longreach.error("tokenize", write_pdf(path, [["Secret."]], locked=True))
+    path.write_bytes(path.read_bytes()[:40])
+    assert "damaged" in longreach.error("tokenize", path)
+    result = longreach.run("tokenize", write_pdf(path, [["Text."], PICTURE, []]), "-m", synthetic_model)
+    assert "only pictures on 1 of its 3 pages (2)" in result.stderr
+
+
+def test_html_is_cited_by_the_lines_of_its_markup(sources, tmp_path):
+    rows = [f'<div\n class="c">\n<p>Paragraph number {n} is\nhere.</p></div>\n' for n in range(60)]
+    rows[33] = "<script>\nhidden()\n</script>\n<p>The walrus sleeps in the attic.</p>\n"
+    page = tmp_path / "page.html"
+    page.write_text("".join(rows))
+    lines = page.read_text().splitlines()
+    found = sources(page, "Where does the walrus sleep?")
+    assert any("The walrus sleeps" in source["text"] for source in found)
+    for source in found:
+        words = source["text"].split()
+        assert words[0] in lines[source["line"] - 1]
+        assert all(
+            f"number {n} " in "".join(lines[source["line"] - 1 : source["last_line"]])
+            for n in re.findall(r"(\d+) is", source["text"])
+        )
+        assert words[-1] in lines[source["last_line"] - 1]
+
+
+def test_a_folder_is_read_in_order_and_what_cannot_be_is_named(longreach, text_of, synthetic_model, tmp_path):
+    folder = tmp_path / "docs"
+    (folder / "src").mkdir(parents=True)
+    (folder / ".git").mkdir()
+    (folder / ".git/config").write_text("hidden")
+    (folder / "a.md").write_text("# One\n")
+    (folder / "B.HTML").write_text("<b>Two</b>")
+    write_pdf(folder / "c.pdf", [["Three"]])
+    (folder / "src/main.c").write_text("if (a < b) four();\n")
+    (folder / "logo.png").write_bytes(b"\x89PNG\r\n\x1a\n")
+    with (folder / "film").open("wb") as film:
+        film.truncate(1 << 30)
+    (folder / "lost\x1b[2J").symlink_to("nowhere")
+    (folder / "loop").symlink_to(folder)
+    os.mkfifo(folder / "pipe")
+
+    assert text_of(folder) == "# One\nTwoThreeif (a < b) four();\n"
+    warnings = "\n".join(longreach.warnings(longreach.run("tokenize", folder, "-m", synthetic_model).stderr))
+    for name in ("logo.png", "film", r"lost\x1b[2J", "loop", "pipe"):
+        assert f"{folder}/{name}" in warnings
+    (tmp_path / "empty").mkdir()
+    assert "no text" in longreach.error("tokenize", tmp_path / "empty")
+
+
+def test_a_folder_past_the_limit_is_refused_and_not_cut(longreach, tmp_path):
+    for name in "abc":
+        (tmp_path / name).write_text("word " * 200_000)
+    assert "Raise --ram" in longreach.error("ask", tmp_path, "-q", "Why?", "--ram", "64M")
+
+
+def test_whole_states_its_coverage_and_stores_nothing(longreach, model, diary):
+    command = ["ask", diary(60), "-m", model, "--whole", "--reread", "512", "--max-tokens", "24"]
+    (record,) = longreach.json(*command, "-q", "Summarise the diary.")
+    assert record["coverage"]["sections"] == 2
+    assert record["coverage"]["tokens"] == record["context_tokens"] > 800
+    assert re.search("walk|day|diary", record["answer"])
+    assert re.search(
+        r"Went through all [\d,]+ tokens in 2 sections",
+        longreach.run(*command, "-q", "List the places.").stdout,
+    )
+    assert not longreach.json("store", "ls")
+    assert "needs a file" in longreach.error("ask", "-m", model, "--whole", "-q", "Why?", status=2)

@@ -1,0 +1,137 @@
+#include "tools/answers.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+
+#include "tools/process.h"
+#include "tools/stopwatch.h"
+#include "tools/unicode.h"
+
+namespace longreach::tools {
+namespace {
+
+Json heat_as_json(const Answer& answer) {
+  std::vector<Json> cells;
+  cells.reserve(answer.heat.size());
+  for (const float heat : answer.heat) cells.emplace_back(std::round(heat * 100.0) / 100);
+  return Json::array(cells);
+}
+
+Json coverage_as_json(const Answer& answer) {
+  if (!answer.coverage) return nullptr;
+  const auto& [tokens, sections, contributing, cut, routine_tokens] = *answer.coverage;
+  return Json::object({{"tokens", tokens},
+                       {"sections", sections},
+                       {"contributing", contributing},
+                       {"cut", cut},
+                       {"routine_tokens", routine_tokens}});
+}
+
+}  // namespace
+
+Json sources_as_json(const Answer& answer) {
+  std::vector<Json> items;
+  items.reserve(answer.sources.size());
+  for (const Source& source : answer.sources) {
+    items.push_back(Json::object({{"file", source.file},
+                                  {"line", source.line},
+                                  {"last_line", source.last_line},
+                                  {"page", source.page},
+                                  {"last_page", source.last_page},
+                                  {"text", source.text}}));
+  }
+  return Json::array(items);
+}
+
+Answer AnswerPrinter::print(const std::string& question, const Observer& observer, const Ask& ask) const {
+  const TierUse before = engine() != nullptr ? engine()->tier_use() : TierUse();
+  const Stopwatch answering;
+  double reading_seconds = 0;
+  bool begun = false;
+  bool line_open = true;
+  // Once the answer has begun, a status line would overwrite it.
+  Observer discreet = observer;
+  discreet.progress = [&](Progress progress) {
+    if (begun) progress.stage = Stage::kAnswer;
+    observer.progress(progress);
+    if (progress.stage != Stage::kIngest || progress.done < progress.total) return;
+    reading_seconds = answering.seconds();
+    console.set_status("Answering...");
+  };
+  const auto on_text = [&](std::string_view piece) {
+    if (json) return;
+    begun = true;
+    console.clear_status();
+    tools::print(printable(piece));
+    line_open = !piece.ends_with('\n');
+  };
+
+  console.set_status("Answering...");
+  Answer answer;
+  try {
+    answer = ask(on_text, discreet);
+  } catch (const Interrupted&) {
+    // print() would throw again.
+    if (begun && line_open) std::fputs("\n", stdout), std::fflush(stdout);
+    throw;
+  }
+  console.clear_status();
+  if (!json) {
+    if (line_open) tools::print("\n");
+    return answer;
+  }
+
+  // The counts start again with a new engine.
+  const TierUse tiers = engine() != nullptr ? engine()->tier_use() : before;
+  const auto since = [](std::int64_t then, std::int64_t now) { return now >= then ? now - then : now; };
+  tools::print(Json::object({{"question", question},
+                             {"answer", answer.text},
+                             {"complete", answer.complete},
+                             {"sources", sources_as_json(answer)},
+                             {"support", answer.support},
+                             {"doubtful", answer.doubtful},
+                             {"heat", heat_as_json(answer)},
+                             {"spread_thin", answer.spread_thin},
+                             {"coverage", coverage_as_json(answer)},
+                             {"context_tokens", answer.context_tokens},
+                             {"cached_tokens", answer.cached_tokens},
+                             {"generated_tokens", answer.generated_tokens},
+                             {"ingest_seconds", ingest_seconds + reading_seconds},
+                             {"answer_seconds", answering.seconds() - reading_seconds},
+                             {"disk_bytes", tiers.disk_bytes},
+                             {"disk_read_bytes", since(before.disk_read_bytes, tiers.disk_read_bytes)},
+                             {"uploaded_bytes", since(before.uploaded_bytes, tiers.uploaded_bytes)},
+                             {"backend", engine() != nullptr ? engine()->describe() : ""},
+                             {"kv", engine() != nullptr ? engine()->kv_type() : ""},
+                             {"peak_rss_bytes", peak_resident_bytes()}})
+                   .line());
+  return answer;
+}
+
+void remark_on(const Answer& answer, const ReaderOptions& options, Console& console) {
+  if (answer.doubtful) {
+    console.warn(
+        "the passages that were read do not seem to hold an answer. Check them, or ask in the text's own "
+        "words.");
+  }
+  if (answer.spread_thin) {
+    console.note(
+        "The question points to no place in particular, and only a few passages were read. For a summary "
+        "or a list, 'ask --whole' goes through all of the text.");
+  }
+  if (answer.complete) return;
+  const bool context_full =
+      !answer.coverage && answer.context_tokens + answer.generated_tokens == options.context_limit;
+  const bool own_limit = options.sampling.max_tokens < kLongestAnswer &&
+                         (answer.generated_tokens == options.sampling.max_tokens || !context_full);
+  console.note(fmt::format("The answer was cut at {} tokens. {}", answer.generated_tokens,
+                           own_limit      ? "Raise --max-tokens for more."
+                           : context_full ? "The context is at its limit."
+                                          : "None can be longer."));
+}
+
+}  // namespace longreach::tools

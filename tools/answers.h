@@ -1,0 +1,30 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "engine/reader.h"
+#include "tools/console.h"
+#include "tools/json.h"
+
+namespace longreach::tools {
+
+// Puts an answer on standard output: as text while it is made, or as one line of JSON after.
+struct AnswerPrinter {
+  using OnText = std::function<void(std::string_view)>;
+  using Ask = std::function<Answer(const OnText&, const Observer&)>;
+
+  Console& console;
+  bool json = false;
+  std::function<const Engine*()> engine;  // Before an answer there may be none.
+  double ingest_seconds = 0;
+
+  Answer print(const std::string& question, const Observer& observer, const Ask& ask) const;
+};
+
+Json sources_as_json(const Answer& answer);
+
+// Says on standard error what there is to know of an answer: that it is doubtful or cut, or what it covers.
+void remark_on(const Answer& answer, const ReaderOptions& options, Console& console);
+
+}  // namespace longreach::tools

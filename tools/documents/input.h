@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "engine/reader.h"
+#include "tools/console.h"
+
+namespace longreach::tools {
+
+// How the store names a file: by its real path, or, like a pipe that has none, as it was given.
+std::string source_path(const std::string& path);
+
+// The input as a whole is too large, so no file is to be skipped for it.
+struct InputLimitError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// Reads one command's files, and holds them all to one limit. The console must outlive it.
+class InputReader {
+ public:
+  // About 60 million tokens.
+  static constexpr std::int64_t kMaxBytes = std::int64_t{256} << 20;
+  // Beside a text, RAM holds its decoded copy, and its tokens and their offsets in vectors that grow.
+  static constexpr std::int64_t kRamPerByte = 32;
+  // Most of a PDF is fonts and pictures, and only its text is kept.
+  static constexpr std::int64_t kMaxPdfBytes = std::int64_t{1} << 30;
+  static constexpr std::int64_t kRamPerPdfByte = 4;
+
+  // `encoding` is that of text which is not Unicode. By default it is detected.
+  explicit InputReader(Console& console, std::optional<std::int64_t> ram_bytes = std::nullopt,
+                       std::optional<std::string> encoding = std::nullopt);
+
+  // `path` is a file, a pipe, or "-" for standard input. Throws std::runtime_error unless it holds plain
+  // text, std::invalid_argument for a second "-", and Interrupted.
+  Document read(const std::string& path);
+  // The same for PDF and HTML too, and for all the files below a folder. Of those, any that cannot be read is
+  // skipped, with a warning.
+  std::vector<Document> read_documents(const std::string& path);
+
+  // Whether something was piped to the process that no read() asked for.
+  bool stdin_left_unread() const;
+
+ private:
+  enum class Formats { kText, kDocuments };
+
+  Document read_file(const std::string& path, Formats formats);
+  std::vector<Document> read_folder(const std::string& path);
+  std::string read_bytes(int descriptor, const std::string& name, Formats formats) const;
+  void extract_pdf(Document& document, std::string_view bytes) const;
+  void check_size(const std::string& name, std::int64_t bytes) const;
+  void check_pdf_size(const std::string& name, std::int64_t bytes) const;
+
+  Console& console_;
+  std::optional<std::int64_t> ram_bytes_;
+  std::optional<std::string> encoding_;
+  std::int64_t total_bytes_ = 0;
+  bool stdin_read_ = false;
+};
+
+}  // namespace longreach::tools

@@ -1,0 +1,34 @@
+#include "tools/documents/open_file.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "tools/unicode.h"
+
+namespace longreach::tools {
+
+std::runtime_error unreadable(const std::string& name, int error) {
+  if (error == EISDIR)
+    return std::runtime_error(fmt::format("{} is a folder. Name a file in it.", printable_line(name)));
+  return std::runtime_error(fmt::format("cannot read {}: {}. Check its {}.", printable_line(name),
+                                        std::strerror(error), error == EACCES ? "permissions" : "path"));
+}
+
+OpenFile::OpenFile(const std::string& path)
+    : descriptor_(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)) {
+  if (descriptor_ < 0) throw unreadable(path, errno);
+}
+
+OpenFile::~OpenFile() { close(descriptor_); }
+
+struct stat status_of(int descriptor) {
+  struct stat status {};
+  fstat(descriptor, &status);
+  return status;
+}
+
+}  // namespace longreach::tools
