@@ -7,6 +7,7 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 PROGRAM = Path(__file__).resolve().parent.parent / "run"
 
@@ -15,6 +16,12 @@ PROGRAM = Path(__file__).resolve().parent.parent / "run"
 class Question:
     text: str
     answer: re.Pattern[str]
+    page: int | None
+
+    def is_found_in(self, source: dict[str, Any]) -> bool:
+        if self.page is None:
+            return self.is_answered_by(source["text"])
+        return bool(source["page"] <= self.page <= source["last_page"])
 
     def is_answered_by(self, text: str) -> bool:
         """Case and line breaks do not count."""
@@ -28,7 +35,9 @@ def read_questions(path: Path) -> list[Question]:
             continue
         try:
             record = json.loads(line)
-            questions.append(Question(record["question"], re.compile(record["answer"], re.IGNORECASE)))
+            questions.append(
+                Question(record["question"], re.compile(record["answer"], re.IGNORECASE), record.get("page"))
+            )
         except (ValueError, KeyError, TypeError, re.error) as error:
             sys.exit(f'{path}:{number}: expected {{"question": TEXT, "answer": REGEX}}: {error}')
     if not questions:
@@ -41,7 +50,11 @@ def main() -> int:
         description=__doc__, epilog="Other options go to `longreach ask`.", allow_abbrev=False
     )
     parser.add_argument("text", type=Path)
-    parser.add_argument("questions", type=Path, help='lines of JSON: {"question": TEXT, "answer": REGEX}')
+    parser.add_argument(
+        "questions",
+        type=Path,
+        help='lines of JSON: {"question": TEXT, "answer": REGEX}; a "page" judges the sources',
+    )
     parser.add_argument("--program", type=Path, default=PROGRAM)
     arguments, passed_on = parser.parse_known_args()
 
@@ -58,10 +71,12 @@ def main() -> int:
                 continue
             question, reply = questions[index], json.loads(line)
             is_right = question.is_answered_by(reply["answer"])
-            is_found = any(question.is_answered_by(source["text"]) for source in reply["sources"])
+            is_found = any(question.is_found_in(source) for source in reply["sources"])
             right, found = right + is_right, found + is_found
             slowest = max(slowest, reply["answer_seconds"])
-            verdict = "right" if is_right else "misread" if is_found else "missed"
+            verdict = (
+                ("right" if is_found else "guessed") if is_right else "misread" if is_found else "missed"
+            )
             print(
                 f"{verdict:8}{reply['answer_seconds']:5.1f} s  {question.text}  {reply['answer'][:120]!r}",
                 flush=True,
