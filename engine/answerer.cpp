@@ -6,8 +6,10 @@
 #include <limits>
 #include <stdexcept>
 
+#include "engine/prompt/message.h"
 #include "engine/search/chains.h"
 #include "engine/search/concordance.h"
+#include "engine/search/edges.h"
 #include "engine/search/heat_profile.h"
 #include "engine/search/matching.h"
 #include "engine/search/passages.h"
@@ -24,6 +26,8 @@ using kernels::kBlockTokens;
 constexpr float kLeastSupport = 0.67F;
 // The sentences that are read twice may add the budget, divided by this.
 constexpr std::int64_t kQuotesDivisor = 10;
+// A follow-up says so little that other passages would lead a small model astray.
+constexpr std::int64_t kFollowUpDivisor = 3;
 
 std::int64_t query_heads(const models::DecoderConfig& config) {
   std::int64_t heads = 0;
@@ -68,6 +72,22 @@ std::int64_t scratch_tokens(const Transcript& transcript, std::string_view quest
          transcript.answer_limit(transcript.encode_question(question));
 }
 
+Rereading choose_rereading(const PromptMap& map, const Findings& findings, std::int64_t budget,
+                           bool follows_up) {
+  if (findings.edge) return {{*findings.edge}, {*findings.edge}};
+  if (follows_up) {
+    const std::vector<Extent> few = choose_passages(map, findings.places, budget / kFollowUpDivisor);
+    if (const std::optional<Extent> subject = find_subject(map, findings.senses, few))
+      return {few, reading_order(map, few, findings.places), *subject};
+  }
+  std::vector<Extent> passages = choose_passages(map, findings.places, budget);
+  std::vector<Extent> order = reading_order(map, passages, findings.places);
+  // A small model answers from what it read last, so the likeliest sentences come once more.
+  std::ranges::copy(find_quotes(map, findings.senses, order, budget / kQuotesDivisor),
+                    std::back_inserter(order));
+  return {std::move(passages), std::move(order)};
+}
+
 Answerer::Answerer(Engine& engine, const Model::Parts& model, std::optional<AttentionMode> mode)
     : engine_(engine), settings_(engine.parts().plan.settings), thesaurus_(engine.parts(), model.tokenizer) {
   settings_.mode = mode.value_or(settings_.mode);
@@ -90,19 +110,25 @@ bool Answerer::loses_the_start(std::int64_t prompt_tokens) const {
   return prompt_tokens > settings_.trained_length || slides_past(prompt_tokens);
 }
 
-Answerer::Found Answerer::search(const PromptMap& map, const Context& text, std::string_view topic,
-                                 const Question& question, Answer& answer, const Observer& observer) const {
+bool Answerer::heeds_focus(std::int64_t prompt_tokens) const {
+  return reach_at(prompt_tokens - 1).heeds_focus();
+}
+
+Findings Answerer::search(const PromptMap& map, const Context& text, std::string_view topic,
+                          const Question& question, const Observer& observer) const {
   const std::vector<float> weights = heat_weights(std::ssize(question.tokens), question.first, question.end);
   std::vector<float> heat = Context(text).search(question.tokens, weights, observer);
   heat.resize(text.size() / kBlockTokens);  // The other blocks hold the question.
   cool_hidden_blocks(map, heat);
 
-  Found found{find_senses(map, topic, [&](std::string_view word) { return thesaurus_.synonyms(word); })};
+  Findings found{find_senses(map, topic, [&](std::string_view word) { return thesaurus_.synonyms(word); })};
   const std::vector<float> said = score_senses(map, found.senses);
   const Leads leads{match_words(map, topic), best_tokens(said), std::move(heat),
                     reach_at(text.size()).window_block};
-  answer.heat = profile_heat(map, leads);
-  answer.spread_thin = is_spread_thin(leads, query_heads(engine_.parts().config), found.senses, said);
+  found.heat = profile_heat(map, leads);
+  found.edge = find_edge(map, topic);
+  found.spread_thin =
+      !found.edge && is_spread_thin(leads, query_heads(engine_.parts().config), found.senses, said);
   found.places = rank_places(map, leads);
   drop_weak_places(found.places, found.senses, said);
   const auto starts = std::span(found.places).first(std::min(std::ssize(found.places), kSurePlaces));
@@ -119,24 +145,23 @@ void Answerer::answer(const Transcript& transcript, const Context& text, const I
   sampling.seed = inquiry.seed;
   Generation generation(transcript.model, sampling);
   answer.context_tokens = transcript.tokens() + std::ssize(question.tokens);
+  const bool focuses =
+      transcript.options.focus && !map.documents.empty() && heeds_focus(answer.context_tokens);
+  const Findings found =
+      inquiry.reread || focuses ? search(map, text, inquiry.topic, question, observer) : Findings();
+  answer.heat = found.heat;
+  answer.spread_thin = found.spread_thin || (inquiry.reread && asks_of_the_whole(inquiry.question));
   if (!inquiry.reread) {
-    std::vector<std::int64_t> places;
-    if (transcript.options.focus && !map.documents.empty() &&
-        reach_at(answer.context_tokens - 1).heeds_focus())
-      places = search(map, text, inquiry.topic, question, answer, observer).places;
     Context context(text);
-    context.focus(places);
+    context.focus(found.places);
     return generation.run(context, question.tokens, answer, on_text, observer);
   }
 
-  const auto [senses, ranked] = search(map, text, inquiry.topic, question, answer, observer);
-  const std::int64_t budget = reread_tokens(engine_, transcript.options);
-  const std::vector<Extent> passages = choose_passages(map, ranked, budget);
+  const auto [passages, order, subject] = choose_rereading(
+      map, found, reread_tokens(engine_, transcript.options), inquiry.topic != inquiry.question);
   for (const Extent& passage : passages) answer.sources.push_back(transcript.source_of(passage));
-  std::vector<Extent> reading = reading_order(map, passages, ranked);
-  // A small model answers from what it read last, so the likeliest sentences come once more.
-  std::ranges::copy(find_quotes(map, senses, reading, budget / kQuotesDivisor), std::back_inserter(reading));
-  const std::vector<Token> prompt = transcript.reread_tokens(reading, inquiry.question, inquiry.recent);
+  const std::vector<Token> prompt =
+      transcript.reread_tokens(order, inquiry.question, inquiry.recent, subject);
   if (std::ssize(prompt) > settings_.trained_length) {
     observer.warn(
         fmt::format("The question and its passages take {} tokens, past the trained length of {}. A shorter "
@@ -145,7 +170,8 @@ void Answerer::answer(const Transcript& transcript, const Context& text, const I
   }
   Context context(engine_, AttentionMode::kDense);
   generation.run(context, prompt, answer, on_text, observer);
-  answer.support = measure_support(map, senses, passages, answer.text);
+  if (found.edge || subject.begin < subject.end) return;  // Those were not found by the question's own words.
+  answer.support = measure_support(map, found.senses, passages, answer.text);
   answer.doubtful = *answer.support < kLeastSupport;
 }
 

@@ -32,6 +32,23 @@ void require_fitting_reread(const ReaderOptions& options, std::int64_t tokens, s
 std::int64_t scratch_tokens(const Transcript& transcript, std::string_view question,
                             std::span<const Turn> recent = {});
 
+struct Findings {
+  std::vector<Sense> senses;
+  std::vector<std::int64_t> places;  // The tokens that the question points to, best first.
+  std::vector<float> heat;           // As in Answer.
+  bool spread_thin = false;
+  std::optional<Extent> edge;  // The text's first or last line, if just that is asked for.
+};
+
+struct Rereading {
+  std::vector<Extent> passages;  // In the order of the text.
+  std::vector<Extent> order;     // As they are read, with the sentences that come twice.
+  Extent subject;                // What a follow-up points back to. It may be empty.
+};
+
+Rereading choose_rereading(const PromptMap& map, const Findings& findings, std::int64_t budget,
+                           bool follows_up);
+
 // Searches, rereads and decodes. The engine and the model must outlive it.
 class Answerer {
  public:
@@ -41,20 +58,19 @@ class Answerer {
   bool prunes(std::int64_t prompt_tokens) const;
   // Whether it cannot even attend to its start at the true distance.
   bool loses_the_start(std::int64_t prompt_tokens) const;
+  // Whether its answer heeds a focus.
+  bool heeds_focus(std::int64_t prompt_tokens) const;
 
   // `text` holds the transcript. If the inquiry rereads, it may hold only the start, and the rest is searched
   // by its words alone. An exception leaves in `answer` what was said until then.
   void answer(const Transcript& transcript, const Context& text, const Inquiry& inquiry, Answer& answer,
               const OnText& on_text, const Observer& observer) const;
 
- private:
-  struct Found {
-    std::vector<Sense> senses;
-    std::vector<std::int64_t> places;  // The tokens that the question points to, best first.
-  };
+  // Runs the question after `text`, which holds the start of the map's tokens, and matches the topic's words.
+  Findings search(const PromptMap& map, const Context& text, std::string_view topic, const Question& question,
+                  const Observer& observer) const;
 
-  Found search(const PromptMap& map, const Context& text, std::string_view topic, const Question& question,
-               Answer& answer, const Observer& observer) const;
+ private:
   Reach reach_at(std::int64_t position) const;
   bool slides_past(std::int64_t prompt_tokens) const;
 

@@ -66,7 +66,9 @@ struct Context::State {
                       std::int64_t done, const Observer& observer) {
     const std::int64_t total = done + std::ssize(tokens);
     std::int64_t reused = 0;
-    for (std::int64_t page = std::ssize(sequence.pages); chain && page < chain->size(); ++page)
+    const std::int64_t end =
+        chain ? std::min(chain->size(), (sequence.size + std::ssize(tokens)) / kPageTokens) : 0;
+    for (std::int64_t page = std::ssize(sequence.pages); page < end; ++page)
       reused += chain->found(page) ? kPageTokens : 0;
     done += reused;
     for_each_chunk(tokens, Purpose::kIngest, [&](std::span<const Token> chunk, bool /*last*/) {
@@ -81,9 +83,12 @@ struct Context::State {
       observer.progress({Stage::kIngest, {}, std::exchange(done, done + std::ssize(chunk)), total});
       append({chunk, Purpose::kIngest, Until::kStored}, observer, std::move(page));
     });
-    save(engine, sequence, observer);
-    observer.progress({Stage::kIngest, {}, total, total});
     return reused;
+  }
+
+  void finish_ingest(std::int64_t total, const Observer& observer) {
+    longreach::save(engine, sequence, observer);
+    observer.progress({Stage::kIngest, {}, total, total});
   }
 
   // Keeps the first pages, for as long as keeps(index) holds, and nothing else.
@@ -103,7 +108,7 @@ struct Context::State {
     const storage::PageSource source{fingerprint(engine, settings), tokens, kPageTokens,
                                      memory::page_disk_bytes(engine.plan.layout)};
     const auto& chain = sequence.chain = std::make_shared<storage::Chain>(
-        engine.folder, engine.plan.store, std::move(input), source, observer.warn, predecessor);
+        engine.folder, engine.plan.chain_limits(), std::move(input), source, observer.warn, predecessor);
     cut_back([&](std::int64_t page) { return chain->found(page); });
     for (const memory::Page& page : sequence.pages) engine.tiers.hand_over(page, chain);
     if (chain->lost() > 0) warn_of_damage(engine, observer);
@@ -175,6 +180,7 @@ std::int64_t Context::size() const { return state_->sequence.size; }
 
 void Context::ingest(std::span<const Token> tokens, const Observer& observer) {
   state_->ingest(tokens, nullptr, 0, observer);
+  state_->finish_ingest(std::ssize(tokens), observer);
 }
 
 std::int64_t Context::keep(std::span<const Token> tokens, Input input, const Observer& observer) {
@@ -207,19 +213,32 @@ std::optional<Kept> Context::revise(std::span<const Token> tokens, std::optional
     sequence.chain.reset();
     throw;
   }
-  return Kept{sequence.chain->id(), sequence.chain->known()};
+  std::int64_t found = 0;
+  while (found < sequence.chain->size() && sequence.chain->found(found)) ++found;
+  return Kept{sequence.chain->id(), sequence.chain->known(), found * kPageTokens};
 }
 
 std::int64_t Context::catch_up(std::span<const Token> tokens, const Observer& observer) {
   if (std::ssize(tokens) < size()) throw std::invalid_argument("Context::catch_up needs all of the tokens.");
   try {
-    return state_->ingest(tokens.subspan(size()), state_->sequence.chain, size(), observer);
+    const std::int64_t reused =
+        state_->ingest(tokens.subspan(size()), state_->sequence.chain, size(), observer);
+    state_->finish_ingest(size(), observer);
+    return reused;
   } catch (...) {
     // A queued write would hold the chain open, and its room with it, after this context has gone.
     state_->engine.tiers.settle();
     throw;
   }
 }
+
+std::int64_t Context::read_page(std::span<const Token> tokens, const Observer& observer) {
+  if (std::ssize(tokens) < size()) throw std::invalid_argument("Context::read_page needs all of the tokens.");
+  const std::int64_t count = std::min(std::ssize(tokens) - size(), kPageTokens - size() % kPageTokens);
+  return state_->ingest(tokens.subspan(size(), count), state_->sequence.chain, size(), observer);
+}
+
+void Context::save(const Observer& observer) { longreach::save(state_->engine, state_->sequence, observer); }
 
 void Context::focus(std::span<const std::int64_t> places) {
   if (!std::ranges::all_of(places, [&](std::int64_t place) { return 0 <= place && place < size(); }))

@@ -15,7 +15,8 @@ namespace longreach {
 // A context as the store has it.
 struct Kept {
   std::uint64_t id = 0;
-  bool known = false;  // Whether it was there already.
+  bool known = false;             // Whether it was there already.
+  std::int64_t found_tokens = 0;  // Of its first pages, up to one that the store lacks.
 };
 
 // One sequence of tokens, and their keys and values. The engine must outlive it, and plans for one more
@@ -49,6 +50,10 @@ class Context {
   // Ingests what the context lacks of the tokens that it was last revised for. If that is cancelled, a later
   // call goes on. Returns the number of them that the store had.
   std::int64_t catch_up(std::span<const Token> tokens, const Observer& observer = {});
+  // The same for one page at most, without waiting until it is saved.
+  std::int64_t read_page(std::span<const Token> tokens, const Observer& observer = {});
+  // Waits until the store has every page that was read, so that other contexts find them.
+  void save(const Observer& observer = {});
 
   // Makes later tokens heed the text around the first few of these positions, and the first most, wherever
   // far blocks are both selected and folded. That takes up to half of the budget. It replaces any earlier

@@ -6,7 +6,7 @@ namespace longreach {
 
 Generation::Generation(const Model::Parts& model, const SamplingOptions& sampling,
                        models::TextStream::Start start)
-    : stops_(model.stop_tokens),
+    : stops_(sampling.endless ? std::span<const Token>() : model.stop_tokens),
       limit_(sampling.max_tokens),
       sampler_(sampling, model.config.sampling),
       stream_(model.tokenizer, start) {}

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -78,6 +79,8 @@ struct EngineOptions {
   std::int64_t batch = 1;
   // Room for each of them but the first, on top of the tokens that the engine is planned for.
   std::int64_t batch_tokens = 0;
+  // Whether the tokens are only room for many contexts, which come and go.
+  bool shared = false;
 };
 
 // Room for the answer is planned, so a generous `max_tokens` must not be taken at its word.
@@ -89,6 +92,11 @@ struct SamplingOptions {
   std::optional<float> top_p;         // By default the checkpoint's, as is top_k.
   std::optional<std::int64_t> top_k;  // 0 is no limit.
   std::uint64_t seed = 0;
+  // Taken from the logit of a token that the answer has already: once, and once for each use.
+  float presence_penalty = 0;
+  float frequency_penalty = 0;
+  std::map<std::int32_t, float> bias;  // Added to the logits of these tokens.
+  bool endless = false;                // Whether the answer goes on past a token that would end it.
 };
 
 }  // namespace longreach

@@ -153,6 +153,7 @@ Plan plan_for_batch(const Job& job, std::int64_t batch) {
       .pages = tokens / kPageTokens + kContexts + (batch - 1) * batch_pages(options),
       .batch = batch,
       .store = limits_of(job),
+      .shared = options.shared,
   };
   const DeviceMemory counted(*config, plan, *device, {});
   plan.device_bytes = counted.arena.used();
@@ -184,6 +185,7 @@ Plan plan_for_batch(const Job& job, std::int64_t batch) {
   room.ram_bytes = std::min(plan.ram_limit - plan.ram.total(), options.cache_bytes.value_or(plan.ram_limit));
 
   plan.tiers = memory::plan_tiers(demand, room);
+  plan.tiers.lazy = options.shared;
   const memory::TierSizes& tiers = plan.tiers;
   plan.store.spill = tiers.spill_bytes;
   add_pools(plan.gpu, tiers.device.blocks, tiers.device.sketches, demand.working_blocks,

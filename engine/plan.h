@@ -50,6 +50,7 @@ struct Plan {
   std::int64_t working_blocks = 0;
   memory::TierSizes tiers;
   storage::StoreLimits store;
+  bool shared = false;
 
   Shares gpu;  // All 0 on the CPU.
   Shares ram;
@@ -57,6 +58,11 @@ struct Plan {
   std::int64_t gpu_limit = 0;
   std::int64_t gpu_cache_limit = 0;
   std::int64_t ram_limit = 0;
+
+  // Chains that are open together leave the room for spilling once, and not each.
+  storage::StoreLimits chain_limits() const {
+    return shared ? storage::StoreLimits{store.cap - store.spill, store.target - store.spill} : store;
+  }
 
   bool fits_gpu() const { return gpu.total() <= gpu_limit && gpu.cache() <= gpu_cache_limit; }
   bool fits_ram() const { return ram.total() <= ram_limit; }

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <map>
 #include <random>
+#include <set>
 #include <span>
+#include <vector>
 
 #include "engine/options.h"
 #include "models/checkpoint/config.h"
@@ -9,7 +12,8 @@
 
 namespace longreach {
 
-// Picks tokens from logits: temperature, then top-k, then top-p. A seed gives the same picks on any machine.
+// Picks the tokens of one answer from logits: bias and penalties, temperature, top-k, and then top-p. A seed
+// gives the same picks on any machine.
 class Sampler {
  public:
   // `defaults` stand in for limits that are not set. Throws std::invalid_argument for an option out of its
@@ -19,6 +23,13 @@ class Sampler {
   models::Token pick(std::span<const float> logits);
 
  private:
+  models::Token draw(std::span<const float> logits);
+  std::vector<models::Token> candidates(std::span<const float> logits, float best, double& total) const;
+
+  float presence_penalty_;
+  float frequency_penalty_;
+  std::map<models::Token, float> bias_;  // With the penalties so far.
+  std::set<models::Token> used_;
   float temperature_;
   float top_p_;
   std::int64_t top_k_;

@@ -119,7 +119,7 @@ class Tiers::State {
     if (!device.shares_host_memory()) uploader_.emplace(device, loader());
     // The first question on a reopened context reads every sketch, and would wait for the memory to put it
     // in. Pinned memory is there already.
-    if (sizes.kept_bytes > 0 && !uploader_) pools_.host.sketches.prefault();
+    if (sizes.kept_bytes > 0 && !uploader_ && !sizes.lazy) pools_.host.sketches.prefault();
   }
 
   const LayerFormat& layer(std::int64_t index) const {

@@ -28,6 +28,7 @@ struct TierSizes {
   std::int64_t spill_bytes = 0;
   std::int64_t kept_bytes = 0;  // For chains. With 0, there can be none.
   DeviceSlots device;
+  bool lazy = false;  // Whether the pools may well stay empty, so that their memory is touched only for use.
 
   std::int64_t disk_bytes() const { return spill_bytes + kept_bytes; }
 };

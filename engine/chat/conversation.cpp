@@ -20,8 +20,6 @@ using enum Step::Kind;
 constexpr std::int64_t kUnbounded = std::numeric_limits<std::int64_t>::max();
 // A hurried answer still waits for this much, which takes about as long as rereading does.
 constexpr std::int64_t kShortBacklog = 2048;
-// The recent turns that are reread, and a question, beside the passages.
-constexpr std::int64_t kRecentTokens = 768;
 constexpr std::int64_t kUsualQuestionTokens = 1024;
 
 // Chat templates leave it out of past turns too.

@@ -1,5 +1,7 @@
 #include "engine/prompt/frame.h"
 
+#include <algorithm>
+
 #include "models/error.h"
 
 namespace longreach {
@@ -34,6 +36,18 @@ Frame frame_of(const models::ChatTemplate& chat, const std::optional<std::string
   // A tokenizer takes a list that starts with a user's text to go on from another.
   frame.opening.insert(frame.opening.begin(), {"", true});
   return frame;
+}
+
+Question frame_question(const models::Tokenizer& tokenizer, Frame frame, std::string_view text) {
+  Segments& segments = frame.opening;
+  std::int64_t begin = 0;
+  for (const models::Segment& segment : segments) begin += std::ssize(segment.text);
+  segments.push_back({std::string(text)});
+  segments.insert(segments.end(), frame.closing.begin(), frame.closing.end());
+  auto [tokens, offsets] = tokenizer.encode(segments);
+  const std::int64_t first = std::ranges::lower_bound(offsets, begin) - offsets.begin();
+  const std::int64_t end = std::ranges::lower_bound(offsets, begin + std::ssize(text)) - offsets.begin();
+  return {std::move(tokens), first, end};
 }
 
 Joints joints_of(const models::ChatTemplate& chat) {

@@ -6,12 +6,17 @@
 #include <vector>
 
 #include "models/text/chat_template.h"
+#include "models/text/tokenizer.h"
 
 // What a model's template puts around messages. A prompt is put together from these parts, so that it only
 // ever grows, even under a template that renders old turns anew. Failures are models::ModelError.
 namespace longreach {
 
 using Segments = std::vector<models::Segment>;
+
+// Some templates print the date. Today's, on the first page, would make every stored page useless tomorrow.
+// So a long context has 1 January 2025, at an hour when that is the date in nearly every time zone.
+inline constexpr std::time_t kFixedDate = 1'735'729'200;
 
 // Around the text of a user's first message, when an answer is to follow.
 struct Frame {
@@ -20,6 +25,15 @@ struct Frame {
 };
 
 Frame frame_of(const models::ChatTemplate& chat, const std::optional<std::string>& system, std::time_t now);
+
+// The end of a prompt. The user wrote the tokens from `first` up to `end`.
+struct Question {
+  std::vector<models::Token> tokens;
+  std::int64_t first = 0;
+  std::int64_t end = 0;
+};
+
+Question frame_question(const models::Tokenizer& tokenizer, Frame frame, std::string_view text);
 
 // Between the messages of turns that are over.
 struct Joints {

@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <tuple>
 
+#include "engine/prompt/message.h"
 #include "engine/sampler.h"
 #include "engine/search/unwrap.h"
 
@@ -15,9 +16,6 @@ namespace {
 using enum Step::Kind;
 
 const std::string kBreak = "\n\n";
-// Some templates print the date. Today's, on the first page, would make every stored page useless tomorrow.
-// So the long context has 1 January 2025, at an hour when that is the date in nearly every time zone.
-constexpr std::time_t kFixedDate = 1'735'729'200;
 
 // The length of the start, up to a slash, that all the paths have.
 std::size_t shared_folder_of(const std::vector<Document>& documents) {
@@ -181,13 +179,7 @@ Source Transcript::source_of(const Extent& passage) const {
 }
 
 Question Transcript::encode_question(std::string_view question) const {
-  const Segments start = lead(frame_.opening);
-  std::int64_t begin = 0;
-  for (const models::Segment& segment : start) begin += std::ssize(segment.text);
-  auto [tokens, offsets] = encode_to_end(start, std::string(question));
-  const std::int64_t first = std::ranges::lower_bound(offsets, begin) - offsets.begin();
-  const std::int64_t end = std::ranges::lower_bound(offsets, begin + std::ssize(question)) - offsets.begin();
-  return {std::move(tokens), first, end};
+  return frame_question(model.tokenizer, {lead(frame_.opening), frame_.closing}, question);
 }
 
 std::int64_t Transcript::answer_limit(const Question& question) const {
@@ -202,7 +194,7 @@ std::int64_t Transcript::answer_limit(const Question& question) const {
 }
 
 std::vector<Token> Transcript::reread_tokens(std::span<const Extent> passages, std::string_view question,
-                                             std::span<const Turn> recent) const {
+                                             std::span<const Turn> recent, Extent subject) const {
   Segments start = frame_.opening;
   for (const Turn& turn : recent) {
     start.push_back({std::string(turn.question.of(text))});
@@ -219,17 +211,13 @@ std::vector<Token> Transcript::reread_tokens(std::span<const Extent> passages, s
     body += unwrap(text, passage);
     body += kBreak;
   }
-  return encode_to_end(std::move(start), body + mark_question(question)).tokens;
+  return frame_question(model.tokenizer, {std::move(start), frame_.closing},
+                        body + pose(options.system.value_or(""), unwrap(text, subject), question))
+      .tokens;
 }
 
-std::vector<Token> Transcript::message_tokens(std::string message) const {
-  return encode_to_end(frame_.opening, std::move(message)).tokens;
-}
-
-models::Encoding Transcript::encode_to_end(Segments start, std::string user_text) const {
-  start.push_back({std::move(user_text)});
-  append(start, frame_.closing);
-  return model.tokenizer.encode(start);
+std::vector<Token> Transcript::message_tokens(std::string_view message) const {
+  return frame_question(model.tokenizer, frame_, message).tokens;
 }
 
 }  // namespace longreach

@@ -11,13 +11,6 @@
 
 namespace longreach {
 
-// The end of a prompt. The user wrote the tokens from `first` up to `end`.
-struct Question {
-  std::vector<Token> tokens;
-  std::int64_t first = 0;
-  std::int64_t end = 0;
-};
-
 // A question and its answer, where they lie in a transcript.
 struct Turn {
   Extent question;
@@ -58,11 +51,11 @@ class Transcript {
   Question encode_question(std::string_view question) const;
   // The most tokens that an answer to it may have. Throws std::runtime_error if that is none.
   std::int64_t answer_limit(const Question& question) const;
-  // A whole prompt: the `recent` turns, and a message of these passages and the question.
+  // A whole prompt: the `recent` turns, and a message of these passages, any subject, and the question.
   std::vector<Token> reread_tokens(std::span<const Extent> passages, std::string_view question,
-                                   std::span<const Turn> recent = {}) const;
+                                   std::span<const Turn> recent = {}, Extent subject = {}) const;
   // A whole prompt of one message.
-  std::vector<Token> message_tokens(std::string message) const;
+  std::vector<Token> message_tokens(std::string_view message) const;
 
   const Model::Parts& model;
   ReaderOptions options;
@@ -78,7 +71,6 @@ class Transcript {
   void add_piece(Piece piece, Document document);
   void encode();
   Landmark locate(std::size_t piece, std::int64_t byte) const;
-  models::Encoding encode_to_end(Segments start, std::string user_text) const;
 
   Frame frame_;
   std::optional<Joints> joints_;  // From the first turn on.

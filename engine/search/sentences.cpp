@@ -72,6 +72,17 @@ Extent widen_to_sentences(std::string_view text, Extent extent) {
   return widen(text, extent, {ends_sentence, ends_line, ends_word, ends_character});
 }
 
+std::vector<Extent> lines_of(std::string_view text, Extent extent) {
+  std::vector<Extent> lines;
+  while (extent.begin < extent.end) {
+    const std::size_t length = std::min(extent.of(text).find('\n'), extent.of(text).size());
+    const Extent line = trim(text, {extent.begin, extent.begin + static_cast<std::int64_t>(length)});
+    if (line.begin < line.end) lines.push_back(line);
+    extent.begin += static_cast<std::int64_t>(length) + 1;
+  }
+  return lines;
+}
+
 std::vector<Extent> split_sentences(std::string_view text, Extent extent) {
   std::vector<Extent> sentences;
   for (std::int64_t at = extent.begin + 1; at <= extent.end; ++at) {

@@ -27,6 +27,9 @@ Extent widen_to_characters(std::string_view text, Extent extent);
 // a log, it settles for the end of a line, then of a word, then of a character.
 Extent widen_to_sentences(std::string_view text, Extent extent);
 
+// Those that are not blank, trimmed.
+std::vector<Extent> lines_of(std::string_view text, Extent extent);
+
 // The sentences and paragraphs of an extent, trimmed. Code or a log may be a single one.
 std::vector<Extent> split_sentences(std::string_view text, Extent extent);
 

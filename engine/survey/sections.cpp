@@ -2,17 +2,6 @@
 
 namespace longreach {
 
-std::vector<Extent> lines_of(std::string_view text, Extent extent) {
-  std::vector<Extent> lines;
-  while (extent.begin < extent.end) {
-    const std::size_t length = std::min(extent.of(text).find('\n'), extent.of(text).size());
-    const Extent line = trim(text, {extent.begin, extent.begin + static_cast<std::int64_t>(length)});
-    if (line.begin < line.end) lines.push_back(line);
-    extent.begin += static_cast<std::int64_t>(length) + 1;
-  }
-  return lines;
-}
-
 std::vector<Extent> statements_of(std::string_view text, Extent extent) {
   constexpr std::int64_t kLongestSentenceBytes = 600;
   std::vector<Extent> statements;

@@ -7,8 +7,6 @@
 
 namespace longreach {
 
-// Those that are not blank, trimmed.
-std::vector<Extent> lines_of(std::string_view text, Extent extent);
 // Sentences, or else lines where a sentence would be very long, as in code or a log.
 std::vector<Extent> statements_of(std::string_view text, Extent extent);
 

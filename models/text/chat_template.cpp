@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <fstream>
 #include <map>
 #include <nlohmann/json.hpp>
@@ -12,6 +11,7 @@
 
 #include "models/error.h"
 #include "models/text/jinja/error.h"
+#include "models/text/jinja/from_json.h"
 #include "models/text/jinja/interpreter.h"
 
 namespace longreach::models {
@@ -111,13 +111,14 @@ std::optional<std::string> token_named(const SpecialTokens& tokens, const std::s
 }
 
 Value to_value(std::span<const Message> messages) {
-  const std::array keys = {Value::markup("role"), Value::markup("content")};
   jinja::Collection list;
-  for (const auto& [role, content] : messages) {
+  for (const auto& [role, content, fields] : messages) {
+    jinja::Collection message = jinja::dict_from_json(fields);
     // Some templates build a control token around the role, as in '<|' + role + '|>'.
     const bool standard = role == "system" || role == "user" || role == "assistant" || role == "tool";
-    const std::array items = {Value(jinja::Text(role, standard)), Value(jinja::Text(content, false))};
-    list.push({jinja::Kind::kDict, jinja::Collection(keys, items)});
+    message.set(Value::markup("role"), Value(jinja::Text(role, standard)));
+    message.set(Value::markup("content"), Value(jinja::Text(content, false)));
+    list.push({jinja::Kind::kDict, std::move(message)});
   }
   return {jinja::Kind::kList, std::move(list)};
 }
@@ -125,8 +126,13 @@ Value to_value(std::span<const Message> messages) {
 }  // namespace
 
 struct ChatTemplate::Contents {
+  std::vector<Segment> render(std::span<const Message> messages, std::string_view more,
+                              bool add_generation_prompt, std::time_t now) const;
+
   SpecialTokens tokens;
+  std::optional<bool> adds_bos;
   fs::path file;
+  std::string source;
   std::optional<jinja::Block> program;
 };
 
@@ -134,6 +140,9 @@ ChatTemplate::ChatTemplate(const TemplateFiles& files) {
   const json config = read_object(files.tokenizer_config);
   auto contents = std::make_unique<Contents>();
   contents->tokens = special_tokens(config, read_object(files.special_tokens_map));
+
+  if (const auto adds = config.find("add_bos_token"); adds != config.end() && adds->is_boolean())
+    contents->adds_bos = adds->get<bool>();
 
   std::optional<std::string> source;
   if (files.template_jinja) {
@@ -154,6 +163,7 @@ ChatTemplate::ChatTemplate(const TemplateFiles& files) {
   } catch (const jinja::Error& error) {
     unusable(contents->file, error);
   }
+  contents->source = source.value_or("");
   contents_ = std::move(contents);
 }
 
@@ -163,32 +173,47 @@ ChatTemplate::~ChatTemplate() = default;
 
 bool ChatTemplate::present() const { return contents_->program.has_value(); }
 
-std::vector<Segment> ChatTemplate::render(std::span<const Message> messages, bool add_generation_prompt,
-                                          std::time_t now) const {
-  const std::optional<jinja::Block>& program = contents_->program;
+std::vector<Segment> ChatTemplate::Contents::render(std::span<const Message> messages, std::string_view more,
+                                                    bool add_generation_prompt, std::time_t now) const {
   if (!program) {
     throw ModelError(
         "This model has no chat template, so it is probably a base model.\n"
         "Use its instruct or chat version, or put a chat_template.jinja in its folder.");
   }
-  std::vector<Value> names = {Value::markup("messages"), Value::markup("add_generation_prompt"),
-                              Value::markup("tools"), Value::markup("documents")};
-  std::vector<Value> values = {to_value(messages), Value::boolean(add_generation_prompt), Value::none(),
-                               Value::none()};
-  for (const auto& [name, text] : contents_->tokens) {
-    names.push_back(Value::markup(name));
-    values.push_back(Value::markup(text));
-  }
   try {
-    return jinja::render(*program, jinja::Collection(names, values), now);
+    jinja::Collection variables = jinja::dict_from_json(more);
+    for (const char* name : {"tools", "documents"}) {
+      if (variables.find(Value::markup(name)) == nullptr) variables.set(Value::markup(name), Value::none());
+    }
+    variables.set(Value::markup("messages"), to_value(messages));
+    variables.set(Value::markup("add_generation_prompt"), Value::boolean(add_generation_prompt));
+    for (const auto& [name, text] : tokens) variables.set(Value::markup(name), Value::markup(text));
+    return jinja::render(*program, variables, now);
   } catch (const jinja::Refusal& refusal) {
     throw ModelError(
         fmt::format("The model's chat template refuses these messages: {}\nChange their roles or their "
                     "order, or use another model.",
                     one_line(refusal.what())));
   } catch (const jinja::Error& error) {
-    unusable(contents_->file, error);
+    unusable(file, error);
   }
+}
+
+std::vector<Segment> ChatTemplate::render(std::span<const Message> messages, bool add_generation_prompt,
+                                          std::time_t now) const {
+  return contents_->render(messages, {}, add_generation_prompt, now);
+}
+
+std::vector<Segment> ChatTemplate::render(const Chat& chat, std::time_t now) const {
+  return contents_->render(chat.messages, chat.variables, true, now);
+}
+
+bool ChatTemplate::mentions(std::string_view word) const {
+  return contents_->source.find(word) != std::string::npos;
+}
+
+std::string ChatTemplate::plain_opening() const {
+  return contents_->adds_bos.value_or(!present() || mentions("bos_token")) ? bos_token().value_or("") : "";
 }
 
 std::optional<std::string> ChatTemplate::bos_token() const {

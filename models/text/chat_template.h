@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "models/text/segment.h"
@@ -15,6 +16,13 @@ namespace longreach::models {
 struct Message {
   std::string role;
   std::string content;
+  std::string fields;  // Any others, such as tool_calls, as a JSON object.
+};
+
+// All that a template is given.
+struct Chat {
+  std::vector<Message> messages;
+  std::string variables;  // Such as tools or enable_thinking, as a JSON object. It may be empty.
 };
 
 // The files in which a checkpoint may keep its chat template and special tokens.
@@ -44,7 +52,14 @@ class ChatTemplate {
   // refuses these messages.
   std::vector<Segment> render(std::span<const Message> messages, bool add_generation_prompt,
                               std::time_t now = std::time(nullptr)) const;
+  // The same, with a generation prompt. No string of the JSON is markup.
+  std::vector<Segment> render(const Chat& chat, std::time_t now) const;
 
+  // Whether the template's source has this word, as one that takes "tools" does.
+  bool mentions(std::string_view word) const;
+
+  // What comes before a text that is no conversation: the start token, if the model expects one.
+  std::string plain_opening() const;
   std::optional<std::string> bos_token() const;
   std::optional<std::string> eos_token() const;
 

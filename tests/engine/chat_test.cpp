@@ -89,6 +89,18 @@ TEST(Inquiry, FindsTheQuestionOfALongMessage) {
   }
   const std::string line = std::string(5000, 'x') + ". Who?";
   EXPECT_EQ(split_message(line).question, "Who?");
+  EXPECT_EQ(split_message("Who came? " + std::string(5000, 'X')).question, "Who came?");
+  EXPECT_EQ(split_message("Tell me who came.\n\n" + bulk).question, "Tell me who came.");
+  EXPECT_EQ(split_message("Who came?\n\n" + bulk + "\n\nAnd then?").question, "Who came?");
+  EXPECT_EQ(split_message("My notes:\n\n" + bulk + "\n\nSummarize them.").question, "Summarize them.");
+  EXPECT_EQ(split_message(bulk + "\n\nWho came?\n\nA. Ann\nB. Bob\n\nAnswer:").question,
+            "Who came?\n\nA. Ann\nB. Bob\n\nAnswer:");
+}
+
+TEST(Inquiry, KnowsARequestForTheWhole) {
+  EXPECT_TRUE(asks_of_the_whole("List the warnings."));
+  EXPECT_TRUE(asks_of_the_whole("Could you summarize it?"));
+  EXPECT_FALSE(asks_of_the_whole("Which command prints a list of files?"));
 }
 
 class Chat : public testing::Test {

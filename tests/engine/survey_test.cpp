@@ -4,6 +4,8 @@
 
 #include <numeric>
 
+#include "engine/search/edges.h"
+#include "engine/search/quotes.h"
 #include "engine/survey/listing.h"
 #include "tests/engine/tiny_model.h"
 
@@ -128,6 +130,27 @@ TEST(Listing, KeepsTheFullestOfItemsThatSayOneThing) {
                                            testing::Field(&Listing::Item::text, "An oak")));
 }
 
+TEST(Edges, AreFoundOnlyIfNothingElseIsAsked) {
+  const Bytes log("It began.\nIt went on.\nIt ended.\n");
+  EXPECT_EQ(find_edge(log.map(), "Show me the first line of the file.")->of(log.text), "It began.");
+  EXPECT_EQ(find_edge(log.map(), "What's the latest entry?")->of(log.text), "It ended.");
+  for (const char* other :
+       {"What is the last line of the song?", "What came first?", "Show the first and last line."})
+    EXPECT_FALSE(find_edge(log.map(), other)) << other;
+}
+
+TEST(Subject, IsTheLineOfALogThatSaysTheMostOfAnExchange) {
+  const Bytes log("09:01 fan 3 started\n09:02 pump 7 failed\n09:03 pump 8 started\n09:04 door closed");
+  const auto subject = [&](std::string_view topic) {
+    const auto senses =
+        find_senses(log.map(), topic, [](std::string_view) { return std::vector<Synonym>(); });
+    return find_subject(log.map(), senses, log.whole).value_or(Extent()).of(log.text);
+  };
+  EXPECT_EQ(subject("and when was that? Which pump failed? Going by the log, pump 7."),
+            "09:02 pump 7 failed");
+  EXPECT_EQ(subject("and when was that? Who wrote it? Nobody knows."), "");
+}
+
 TEST(Notes, AreTheSameInAnyBatch) {
   const test::TinyModel model({.layers = 2});
   const auto texts = [&](std::int64_t batch) {
@@ -156,7 +179,7 @@ TEST(Survey, ListsNothingThatTheTextDoesNotSay) {
   Engine engine(*model, options, tokens);
   const Answer answer = survey(engine, corpus, "List what happened.", [](std::string_view) {});
   EXPECT_EQ(answer.text, "");
-  EXPECT_EQ(answer.coverage->sections, 7);
+  EXPECT_EQ(answer.coverage->sections, 6);  // Of 19 sentences each.
   EXPECT_EQ(answer.coverage->contributing, 0);
 }
 

@@ -4,6 +4,7 @@ target_sources(longreach_models PRIVATE
   builtins.cpp
   expression_parser.cpp
   filters.cpp
+  from_json.cpp
   interpreter.cpp
   lexer.cpp
   operators.cpp

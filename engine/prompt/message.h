@@ -1,0 +1,43 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+// What a user's message asks. All of it goes by English words, and by question marks.
+namespace longreach {
+
+bool asks(std::string_view text);
+
+struct SplitMessage {
+  std::string_view pasted;  // Empty, unless the message is long.
+  std::string_view question;
+};
+
+// The question of a long message is at its end, unless its start reads more like a request.
+SplitMessage split_message(std::string_view message);
+
+// Whether a question leans on the one before it, as "and when was that?" does.
+bool is_follow_up(std::string_view question);
+
+struct Exchange {
+  std::string_view question;
+  std::string_view answer;
+};
+
+// The most turns that a question may lean on, and that are read again with it.
+inline constexpr std::size_t kMostRecentTurns = 4;
+inline constexpr std::int64_t kRecentTokens = 768;
+
+// The words to search for: the question's and, for a follow-up, those of the `earlier` exchanges that it
+// leans on.
+std::string topic_of(std::span<const Exchange> earlier, std::string_view question);
+
+// The question as it follows reread passages. A small model forgets a system prompt over those, so a short
+// one is said again. Then comes the `subject` that a follow-up points back to. Either may be empty.
+std::string pose(std::string_view system, std::string_view subject, std::string_view question);
+
+// Whether it asks in so many words for a summary or a list.
+bool asks_of_the_whole(std::string_view question);
+
+}  // namespace longreach

@@ -1,0 +1,162 @@
+#include "engine/serve/outline.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "engine/prompt/message.h"
+#include "engine/search/prompt_map.h"
+#include "engine/search/unwrap.h"
+#include "engine/serve/abridgement.h"
+#include "engine/serve/attribution.h"
+
+namespace longreach::serve {
+namespace {
+
+const std::string kBreak = "\n\n";
+// What is to be continued is reread as it is.
+constexpr std::int64_t kEndingBytes = 512;
+
+Extent extent_in(std::string_view text, std::string_view part) {
+  return {part.data() - text.data(), part.data() - text.data() + std::ssize(part)};
+}
+
+std::int64_t line_breaks(std::string_view text) { return std::ranges::count(text, '\n'); }
+
+std::string_view question_of(const Message& message) { return split_message(message.content).question; }
+
+// Of the kept messages, before the one that asks.
+std::vector<Exchange> exchanges_of(const Abridgement& abridged) {
+  std::vector<Exchange> exchanges;
+  for (const Message& message : std::span(abridged.chat.messages).first(abridged.asking)) {
+    if (message.role == "user") exchanges.push_back({question_of(message)});
+    if (message.role == "assistant" && !exchanges.empty()) exchanges.back().answer = message.content;
+  }
+  return exchanges;
+}
+
+// The last system message, unless it has lost its middle.
+std::string_view instructions_of(const Abridgement& abridged) {
+  std::string_view instructions;
+  auto message = abridged.chat.messages.begin();
+  for (const Abridgement::Fate fate : abridged.fates) {
+    if (fate == Abridgement::Fate::kWhole && message->role == "system") instructions = message->content;
+    if (fate != Abridgement::Fate::kDropped) ++message;
+  }
+  return instructions;
+}
+
+// Beside documents, old questions would be the best matches for new ones, and their answers may be out of
+// date.
+bool is_old_inquiry(std::span<const Message> messages, std::size_t index) {
+  if (messages[index].role == "assistant" && index > 0) --index;
+  return messages[index].role == "user" && asks(question_of(messages[index]));
+}
+
+std::string heading_of(const Message& message, std::size_t index, bool bulky) {
+  if (message.role == "assistant") return "You said earlier:\n";
+  if (message.role == "tool") return "A tool returned:\n";
+  return bulky ? fmt::format("Document: message {}{}", index + 1, kBreak) : "The user said earlier:\n";
+}
+
+}  // namespace
+
+Excerpt Outline::excerpt(std::string_view text, const Extent& passage) const {
+  const std::size_t i = first_ending_after(searched, passage.begin);
+  const std::int64_t line = origins[i].line + line_breaks(Extent{searched[i].begin, passage.begin}.of(text));
+  return {origins[i].message, line, line + line_breaks(passage.of(text)), std::string(passage.of(text))};
+}
+
+Segments Outline::reread(std::string_view text, const Rereading& rereading) const {
+  std::string body;
+  std::string_view heading;
+  for (const Extent& passage : rereading.order) {
+    const Origin& origin = origins[first_ending_after(searched, passage.begin)];
+    if (searched.size() > 1 && origin.heading != heading) body += heading = origin.heading;
+    body += unwrap(text, passage);
+    body += kBreak;
+  }
+  return frame(body, unwrap(text, rereading.subject));
+}
+
+std::optional<Outline> outline_chat(const Model::Parts& model, const Chat& chat, const Segments& rendered,
+                                    std::string_view text, std::int64_t trained_length) {
+  std::optional<Abridgement> abridged = abridge(model, chat, trained_length);
+  if (!abridged) return std::nullopt;
+  const std::span messages = chat.messages;
+  const auto bulky = [&](const Message& message) { return is_bulky(message, trained_length); };
+  const bool has_documents = std::ranges::any_of(messages, bulky);
+  std::vector<bool> searchable;
+  for (std::size_t i = 0; i < messages.size(); ++i) {
+    searchable.push_back(abridged->fates[i] != Abridgement::Fate::kWhole &&
+                         (bulky(messages[i]) || !has_documents || !is_old_inquiry(messages, i)));
+  }
+
+  Outline outline;
+  for (const auto& [extent, index] : attribute(rendered, messages)) {
+    if (!index || !searchable[*index]) {
+      outline.hidden.push_back(extent);
+      continue;
+    }
+    const Message& message = messages[*index];
+    Extent searched = extent;
+    if (const auto [pasted, question] = split_message(extent.of(text));
+        message.role == "user" && !pasted.empty() &&
+        (asks(question) || abridged->fates[*index] == Abridgement::Fate::kShortened)) {
+      searched = extent_in(text, pasted);
+      outline.hidden.push_back(extent_in(text, question));
+    }
+    const std::string_view indent(message.content.data(),
+                                  trim(message.content, {0, std::ssize(message.content)}).begin);
+    outline.searched.push_back(searched);
+    outline.origins.push_back(
+        {static_cast<std::int64_t>(*index),
+         1 + line_breaks(indent) + line_breaks(Extent{extent.begin, searched.begin}.of(text)),
+         heading_of(message, *index, bulky(message))});
+  }
+  const std::string_view question = question_of(abridged->chat.messages[abridged->asking]);
+  if (outline.searched.empty() || question.empty()) return std::nullopt;
+
+  outline.topic = topic_of(exchanges_of(*abridged), question);
+  outline.follows_up = outline.topic != question;
+  outline.probe =
+      frame_question(model.tokenizer, {{{kBreak}}, frame_of(model.chat, {}, kFixedDate).closing}, question);
+  outline.frame = [&model, kept = std::move(*abridged)](const std::string& passages,
+                                                        std::string_view subject) {
+    Chat short_chat = kept.chat;
+    std::string& asking = short_chat.messages[kept.asking].content;
+    asking = passages + pose(instructions_of(kept), subject, asking);
+    Segments segments = model.chat.render(short_chat, std::time(nullptr));
+    segments.insert(segments.begin(), {"", true});
+    return segments;
+  };
+  return outline;
+}
+
+std::optional<Outline> outline_text(const Model::Parts& model, std::string_view text, std::int64_t start) {
+  const auto [pasted, question] = split_message(text.substr(start));
+  if (pasted.empty()) return std::nullopt;
+  const Extent asked = extent_in(text, question);
+  Extent searched = extent_in(text, pasted);
+  const bool asked_first = asked.begin < searched.begin;
+  const std::int64_t ending = std::max(searched.begin, std::ssize(text) - kEndingBytes);
+  const std::int64_t cut =
+      asked_first ? widen_to_sentences(text, {ending, std::ssize(text)}).begin : asked.begin;
+  searched = trim(text, {searched.begin, std::min(searched.end, cut)});
+  if (searched.begin >= searched.end) return std::nullopt;
+
+  Outline outline{{searched},
+                  {{0, 1 + line_breaks(text.substr(0, searched.begin))}},
+                  {{cut, std::ssize(text)}},
+                  std::string(question),
+                  frame_question(model.tokenizer, {{{kBreak}}}, question)};
+  if (asked_first) outline.hidden.insert(outline.hidden.begin(), asked);
+  outline.frame = [opening = std::string(text.substr(0, start)),
+                   before = asked_first ? outline.topic + kBreak : "", after = std::string(text.substr(cut))](
+                      const std::string& passages, std::string_view /*subject*/) {
+    return Segments{{opening, true}, {before + passages + after}};
+  };
+  return outline;
+}
+
+}  // namespace longreach::serve

@@ -1,0 +1,311 @@
+#include "engine/service.h"
+
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "engine/context.h"
+#include "engine/sampler.h"
+#include "engine/serve/attribution.h"
+#include "engine/serve/outline.h"
+#include "engine/serve/stop_strings.h"
+#include "tests/engine/tiny_model.h"
+
+// On synthetic weights, whose tokens are bytes. The tests step the service themselves, so nothing is timed.
+namespace longreach {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::AllOf;
+using testing::Contains;
+using testing::ElementsAre;
+using testing::Field;
+using testing::HasSubstr;
+using testing::Not;
+using testing::StartsWith;
+using testing::ThrowsMessage;
+
+std::string entries(int count, int first = 0) {
+  std::string text;
+  for (int i = first; i < first + count; ++i) text += fmt::format("Entry {} is plain.\n", i);
+  return text;
+}
+
+Request chat(std::string text, std::int64_t max_tokens = 12) {
+  return {.prompt = Chat{{{"user", std::move(text)}}},
+          .max_tokens = max_tokens,
+          .sampling = {.endless = true},
+          .alternatives = 0};
+}
+
+struct Result {
+  std::map<std::int64_t, std::vector<float>>
+      scores;  // Of each choice's tokens, which tell more than its text.
+  std::vector<Excerpt> sources;
+  Usage usage;
+};
+
+class Serving : public testing::Test {
+ protected:
+  Serving() { options_.engine.batch = 4; }
+
+  Service& service() { return service_ ? *service_ : service_.emplace(*model_, options_); }
+  Ticket submit(Request request) { return service().submit({std::move(request)}); }
+
+  void step(int count) {
+    while (count-- > 0) service().work(0ms);
+  }
+
+  Result finish(Ticket ticket) {
+    Result result;
+    for (int steps = 0; !ticket.done() && steps < 10000; ++steps) {
+      step(1);
+      for (const Update& update : ticket.wait(0ms)) {
+        for (const ScoredToken& token : update.tokens)
+          result.scores[update.choice].push_back(token.taken.log_probability);
+        if (update.sources) result.sources = *update.sources;
+      }
+    }
+    EXPECT_TRUE(ticket.done());
+    result.usage = ticket.usage();
+    return result;
+  }
+
+  test::TinyModel model_{{.layers = 2}};
+  ServiceOptions options_{model_.options(), 16 << 10};
+  std::optional<Service> service_;
+};
+
+TEST_F(Serving, EachRequestGetsWhatItGetsAloneWhereverItsPagesLie) {
+  std::vector<Request> requests;
+  for (const int size : {0, 13, 45, 150, 300, 2, 160, 30})
+    requests.push_back(chat(entries(size, 1000 * size) + "\nWhich entry is 7?", 20 + size % 7));
+  requests[4].reread = 0;
+  requests[5].choices = 5;
+  requests[5].sampling.temperature = 1;
+  options_.keep = false;
+  std::vector<Result> alone;
+  alone.reserve(requests.size());
+  for (const Request& request : requests) alone.push_back(finish(submit(request)));
+  const std::int64_t steps_alone = service().stats().decode_steps;
+
+  service_.reset();
+  options_.keep = true;
+  options_.engine.cache_bytes = 0;
+  for (const bool stored : {false, true}) {
+    std::vector<Ticket> tickets;
+    tickets.reserve(requests.size());
+    for (const Request& request : requests) tickets.push_back(submit(request));
+    for (std::size_t i = 0; i < requests.size(); ++i) {
+      const Result together = finish(std::move(tickets[i]));
+      EXPECT_EQ(together.scores, alone[i].scores) << i;
+      EXPECT_EQ(together.usage.cached_tokens > 0, stored && together.usage.prompt_tokens > 256) << i;
+    }
+  }
+  EXPECT_LT(service().stats().decode_steps, 2 * steps_alone);
+}
+
+TEST_F(Serving, AnswersDecodeInOnePass) {
+  std::vector<Ticket> tickets;
+  for (const char* text : {"a", "b", "c", "d"}) tickets.push_back(submit(chat(text, 30)));
+  for (Ticket& ticket : tickets) finish(std::move(ticket));
+  EXPECT_EQ(service().stats().decode_steps, 29);
+}
+
+TEST_F(Serving, EachChoiceIsTheAnswerToItsSeedInAnyBatch) {
+  Request request = chat("Hello");
+  request.sampling.temperature = 1;
+  for (const std::int64_t batch : {1, 2, 8}) {
+    service_.reset();
+    options_.engine.batch = batch;
+    request.choices = 6;
+    request.sampling.seed = 10;
+    const Result all = finish(submit(request));
+    request.choices = 1;
+    request.sampling.seed = 15;
+    EXPECT_EQ(all.scores.at(5), finish(submit(request)).scores.at(0));
+    EXPECT_NE(all.scores.at(5), all.scores.at(4));
+    EXPECT_EQ(all.usage.generated_tokens, 6 * 12);
+  }
+}
+
+TEST_F(Serving, ShortRequestsPassLongOnesThatFillTheBatch) {
+  std::vector<Ticket> long_ones;
+  long_ones.reserve(5);
+  for (int i = 0; i < 5; ++i) long_ones.push_back(submit(chat(entries(400, 1000 * i))));
+  step(3);
+  Ticket brief = submit(chat("Hello"));
+  step(1);
+  EXPECT_EQ(brief.wait(0ms).size(), 1);
+  EXPECT_EQ(service().stats().waiting, 3);
+  for (Ticket& ticket : long_ones) EXPECT_EQ(finish(std::move(ticket)).usage.generated_tokens, 12);
+}
+
+TEST_F(Serving, APrefixThatIsStillBeingReadIsComputedOnce) {
+  const std::string common = entries(250);
+  Ticket first = submit(chat(common + entries(250, 5000) + "\nWhy?"));
+  step(3);
+  Ticket second = submit(chat(common + "\nHow?"));
+  const Usage usage = finish(std::move(second)).usage;
+  EXPECT_GT(usage.cached_tokens, std::ssize(common) - 256);
+  EXPECT_TRUE(first.wait(0ms).empty());
+  EXPECT_EQ(finish(std::move(first)).usage.cached_tokens, 0);
+}
+
+TEST_F(Serving, WorkStopsWithinAPageAndARetryHasThePagesThatWereDone) {
+  {
+    const Ticket ticket = submit(chat(entries(400)));
+    step(5);
+  }
+  step(5);
+  const ServiceStats stats = service().stats();
+  EXPECT_EQ(stats.computed_tokens, 5 * 256);
+  EXPECT_EQ(stats.running, 0);
+  EXPECT_EQ(stats.abandoned, 1);
+  EXPECT_EQ(finish(submit(chat(entries(400)))).usage.cached_tokens, 5 * 256);
+}
+
+TEST_F(Serving, ClosingFailsWhatIsUnfinishedAndKeepsItsPages) {
+  Ticket ticket = submit(chat(entries(400)));
+  step(4);
+  service().close();
+  EXPECT_THROW(ticket.wait(0ms), ServiceClosed);
+  EXPECT_THROW(submit(chat("Hello")), ServiceClosed);
+  service_.reset();
+  EXPECT_EQ(finish(submit(chat(entries(400)))).usage.cached_tokens, 4 * 256);
+}
+
+TEST_F(Serving, AFullQueueRefusesUntilThereIsRoom) {
+  options_.queue = 1;
+  std::vector<Ticket> tickets;
+  tickets.reserve(5);
+  for (int i = 0; i < 5; ++i) tickets.push_back(submit(chat("Hello")));
+  EXPECT_THROW(submit(chat("Hello")), QueueFull);
+  tickets.pop_back();
+  EXPECT_EQ(finish(submit(chat("Hello"))).usage.generated_tokens, 12);
+}
+
+TEST_F(Serving, OneTokenPastTheLimitIsRefused) {
+  options_.context_limit = 300;
+  Request request{.prompt = std::vector<Token>(290, 7), .max_tokens = 11, .sampling = {.endless = true}};
+  EXPECT_THAT([&] { submit(request); },
+              ThrowsMessage<ContextTooLong>(
+                  AllOf(HasSubstr("maximum context length is 300"), HasSubstr("290 for the prompt and 11"))));
+  request.max_tokens.reset();
+  EXPECT_EQ(finish(submit(request)).usage.generated_tokens, 10);
+}
+
+TEST_F(Serving, TakesTheLongestContextThatTheDiskAllows) {
+  options_.context_limit.reset();
+  options_.engine.disk_bytes = 32 << 20;
+  const std::int64_t limit = service().context_limit();
+  EXPECT_THAT(limit, AllOf(testing::Gt(8 << 10), testing::Lt(128 << 10)));
+  for (const Token token : {1, 2}) {
+    const Request request{
+        .prompt = std::vector<Token>(limit - 5, token), .max_tokens = 5, .sampling = {.endless = true}};
+    EXPECT_EQ(finish(submit(request)).usage.generated_tokens, 5);
+  }
+}
+
+TEST_F(Serving, AnEchoScoresEachTokenAsAContextDoes) {
+  const std::vector<Token> tokens = test::random_tokens(300);
+  const std::vector<float> scores =
+      finish(submit({.prompt = tokens, .max_tokens = 0, .alternatives = 1, .echo = true})).scores.at(0);
+  ASSERT_EQ(scores.size(), tokens.size());
+  EXPECT_TRUE(std::isnan(scores[0]));
+  Engine engine(*model_, model_.options(), 300);
+  Context context(engine);
+  const std::span<const float> logits = context.extend(std::span(tokens).first(299));
+  double total = 0;
+  for (const float logit : logits) total += std::exp(logit);
+  EXPECT_NEAR(scores[299], logits[tokens[299]] - std::log(total), 1e-4);
+}
+
+TEST_F(Serving, SourcesNameTheMessageAndTheLine) {
+  const std::string document = "\n\n" + entries(100) + "The vault code is zebra.\n" + entries(100, 100);
+  const std::string question = "What is the vault code?";
+  const auto code_at = [](std::int64_t message, std::int64_t line) {
+    return Contains(AllOf(Field(&Excerpt::message, message), Field(&Excerpt::text, HasSubstr("zebra")),
+                          Field(&Excerpt::line, testing::Le(line)),
+                          Field(&Excerpt::last_line, testing::Ge(line))));
+  };
+  const auto sources = [&](decltype(Request::prompt) prompt) {
+    return finish(submit({.prompt = std::move(prompt), .max_tokens = 1})).sources;
+  };
+  EXPECT_THAT(sources(Chat{{{"system", "Be brief."}, {"user", document + "\n" + question}}}),
+              code_at(1, 103));
+  EXPECT_THAT(sources(Chat{{{"user", question + document}}}), code_at(0, 103));
+  EXPECT_THAT(sources(Chat{{{"system", document}, {"user", question}}}), code_at(0, 103));
+  EXPECT_THAT(sources(Chat{{{"user", question}, {"assistant", ""}, {"tool", document}}}), code_at(2, 103));
+  EXPECT_THAT(sources(document + "\n" + question), code_at(0, 103));
+}
+
+TEST_F(Serving, TheShortPromptKeepsTheSystemPromptAndTheRecentTurns) {
+  Chat long_chat{
+      {{"system", "Be brief."}, {"user", entries(200) + "\nWhich is first?"}, {"assistant", "Entry 0."}}};
+  const auto reread = [&](const char* question) {
+    long_chat.messages.push_back({"user", question});
+    const Model::Parts& model = (*model_).parts();
+    const auto joined = [](const Segments& segments) {
+      std::string text;
+      for (const models::Segment& segment : segments) text += segment.text;
+      return text;
+    };
+    const Segments rendered = model.chat.render(long_chat, 0);
+    const auto outline = serve::outline_chat(model, long_chat, rendered, joined(rendered), 1024);
+    const std::int64_t start = outline->searched.front().begin;
+    return joined(outline->reread(joined(rendered), {.order = {{start, start + 7}}}));
+  };
+  EXPECT_EQ(
+      reread("Which is last?"),
+      "<|start|>system:Be brief.<|end|><|start|>user:Which is first?<|end|><|start|>assistant:Entry 0.<|end|>"
+      "<|start|>user:Entry 0\n\nBe brief.\n\nQuestion: Which is last?\nAnswer:<|end|><|start|>assistant:");
+  for (int turn = 0; turn < 5; ++turn)
+    long_chat.messages.insert(long_chat.messages.end(), {{"assistant", "No."}, {"user", "Well?"}});
+  long_chat.messages.push_back({"assistant", "No."});
+  EXPECT_THAT(reread("Sure?"), AllOf(StartsWith("<|start|>system:Be brief.<|end|><|start|>user:Well?"),
+                                     Not(HasSubstr("first?"))));
+}
+
+TEST(Attribution, GuessesTheMessagesThatATemplateChanged) {
+  const std::vector<Message> messages = {
+      {"user", " Go. "}, {"tool", "a\nb"}, {"tool", "a\nb\nc\nd\ne"}, {"user", "Go."}};
+  const Segments rendered = {{"tools"},   {"|", true},          {"Go."},     {"|", true}, {R"(a\nb)"},
+                             {"|", true}, {R"(a\nb\nc\nd\ne)"}, {"|", true}, {"Go."}};
+  std::vector<std::optional<std::size_t>> owners;
+  for (const serve::Contribution& contribution : serve::attribute(rendered, messages))
+    owners.push_back(contribution.message);
+  EXPECT_THAT(owners, ElementsAre(std::nullopt, 0, 1, 2, 3));
+}
+
+TEST(StopStrings, CutAtTheSamePlaceForEverySplit) {
+  const std::vector<std::string> stops = {"abcd", "bc", "aab!"};
+  for (const auto& [text, expected] :
+       {std::pair<std::string, std::string>{"xaabcdy", "xaa"}, {"aaab!z", "a"}, {"xabaab", "xabaab"}}) {
+    for (unsigned cuts = 0; cuts < 1U << text.size(); ++cuts) {
+      serve::StopStrings cutter(stops);
+      std::string shown;
+      std::string piece;
+      for (std::size_t i = 0; i < text.size(); ++i) {
+        piece += text[i];
+        if ((cuts >> i & 1) != 0 || i + 1 == text.size()) shown += cutter.push(std::exchange(piece, {}));
+      }
+      EXPECT_EQ(shown + cutter.finish(), expected) << cuts;
+    }
+  }
+}
+
+TEST(Penalties, CountPresenceOnceAndFrequencyEachTime) {
+  const auto picks = [](const SamplingOptions& options) {
+    Sampler sampler(options);
+    std::string text;
+    while (text.size() < 6) text += static_cast<char>('a' + sampler.pick(std::vector<float>{2.5F, 0.75F, 0}));
+    return text;
+  };
+  EXPECT_EQ(picks({.presence_penalty = 2}), "abaaaa");
+  EXPECT_EQ(picks({.frequency_penalty = 1}), "aabacb");
+  EXPECT_EQ(picks({.bias = {{2, 3.0F}}}), "cccccc");
+}
+
+}  // namespace
+}  // namespace longreach
