@@ -1,3 +1,4 @@
+find_package(Boost 1.74 REQUIRED CONFIG)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(spdlog REQUIRED)
@@ -12,13 +13,16 @@ longreach_library(tools
   documents/encoding.cpp documents/file_format.cpp documents/folder.cpp documents/html.cpp documents/input.cpp
   documents/open_file.cpp documents/pdf.cpp
   eval/benchmarks.cpp eval/bm25.cpp eval/eval.cpp eval/evaluation.cpp eval/example_file.cpp eval/grid.cpp
-  eval/haystack.cpp eval/overlap.cpp eval/perplexity.cpp eval/predictions.cpp eval/stress.cpp eval/tasks.cpp)
+  eval/haystack.cpp eval/overlap.cpp eval/perplexity.cpp eval/predictions.cpp eval/stress.cpp eval/tasks.cpp
+  serve/api.cpp serve/connection.cpp serve/json_body.cpp serve/listener.cpp serve/logprobs.cpp
+  serve/messages.cpp serve/metrics.cpp serve/reply.cpp serve/request.cpp serve/routes.cpp serve/serve.cpp
+  serve/server.cpp serve/splitter.cpp)
 target_link_libraries(longreach_tools
   PUBLIC longreach_engine
-  PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json spdlog::spdlog PkgConfig::TOOLS_TEXT)
+  PRIVATE Boost::headers CLI11::CLI11 nlohmann_json::nlohmann_json spdlog::spdlog PkgConfig::TOOLS_TEXT)
 # Optimising CLI11 would take longer than every run of it together.
-set_source_files_properties(command_line.cpp command_options.cpp section.cpp PROPERTIES
-  COMPILE_OPTIONS -O0
+set_source_files_properties(command_line.cpp command_options.cpp section.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(command_line.cpp serve/routes.cpp PROPERTIES
   COMPILE_DEFINITIONS LONGREACH_VERSION="${PROJECT_VERSION}")
 
 add_executable(longreach main.cpp)

@@ -131,8 +131,9 @@ std::optional<Command> parse_command_line(std::vector<std::string> arguments, Co
   app.get_formatter()->label("SUBCOMMAND", "COMMAND");
 
   Verbosity verbosity;
-  Command commands[] = {AskCommand(),   ChatCommand(), PlanCommand(),   StoreCommand(),   TokenizeCommand(),
-                        BenchCommand(), EvalCommand(), StressCommand(), SelftestCommand()};
+  Command commands[] = {AskCommand(),    ChatCommand(),     ServeCommand(), PlanCommand(),
+                        StoreCommand(),  TokenizeCommand(), BenchCommand(), EvalCommand(),
+                        StressCommand(), SelftestCommand()};
   Command* chosen = nullptr;
   CLI::App* chosen_app = nullptr;
   for (Command& command : commands) {
@@ -147,6 +148,9 @@ std::optional<Command> parse_command_line(std::vector<std::string> arguments, Co
         command);
   }
   app.footer("'longreach COMMAND --help' lists a command's options.");
+  // lmdeploy's name for it.
+  if (arguments.size() > 1 && arguments[0] == "serve" && arguments[1] == "api_server")
+    arguments.erase(arguments.begin() + 1);
   if (chosen_app != nullptr) hyphenate(*chosen_app, arguments);
 
   const std::string first = arguments.empty() ? "" : arguments[0];
@@ -167,7 +171,7 @@ std::optional<Command> parse_command_line(std::vector<std::string> arguments, Co
   }
   if (chosen == nullptr) {
     throw wrong_usage(
-        "expected the command ask, chat, plan, store, tokenize, bench, eval, stress or selftest" +
+        "expected the command ask, chat, serve, plan, store, tokenize, bench, eval, stress or selftest" +
             (first.empty() ? "" : ", found '" + first + "'"),
         nullptr);
   }

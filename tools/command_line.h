@@ -9,8 +9,8 @@
 
 namespace longreach::tools {
 
-using Command = std::variant<AskCommand, ChatCommand, PlanCommand, StoreCommand, TokenizeCommand,
-                             BenchCommand, EvalCommand, StressCommand, SelftestCommand>;
+using Command = std::variant<AskCommand, ChatCommand, ServeCommand, PlanCommand, StoreCommand,
+                             TokenizeCommand, BenchCommand, EvalCommand, StressCommand, SelftestCommand>;
 
 // Parses the arguments that follow the program's name, configures the console as they ask, and warns of any
 // that will have no effect. Returns nothing once it has printed the help or the version. Throws

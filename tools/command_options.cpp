@@ -35,7 +35,7 @@ void add_answers(const Section& answers, ReaderOptions& options) {
 }
 
 void add_sampling(const Section& answers, SamplingOptions& sampling) {
-  answers.value("--temperature", "X", "0 (default) is greedy",
+  answers.value("--temperature", "X", fmt::format("0 is greedy (default {})", sampling.temperature),
                 [&](Text text) { sampling.temperature = real_between(text, 0, 100); });
   answers.value("--top-p", "X", "Sample from this much of the probability", [&](Text text) {
     sampling.top_p = real_between(text, 0, 1);
@@ -43,8 +43,13 @@ void add_sampling(const Section& answers, SamplingOptions& sampling) {
   });
   answers.value("--top-k", "N", "Sample from this many tokens; 0 is all",
                 [&](Text text) { sampling.top_k = count_between(text, 0); });
+}
+
+void add_answers_and_sampling(const Section& answers, ReaderOptions& options) {
+  add_answers(answers, options);
+  add_sampling(answers, options.sampling);
   answers.value("--seed", "N", "The seed for sampling (default 0)",
-                [&](Text text) { sampling.seed = parse_unsigned(text); });
+                [&](Text text) { options.sampling.seed = parse_unsigned(text); });
 }
 
 void add_encoding(CLI::App& app, std::optional<std::string>& encoding) {
@@ -75,8 +80,7 @@ CLI::App& add_command(CLI::App& app, AskCommand& command) {
                   [&](Text text) { command.questions_file = not_empty(text); });
   questions.flag("--whole", "Go through every section, for a summary or a list", command.whole);
   add_encoding(ask, command.encoding);
-  add_answers({ask, "Answers"}, command.reader);
-  add_sampling({ask, "Answers"}, command.reader.sampling);
+  add_answers_and_sampling({ask, "Answers"}, command.reader);
   add_model(ask, command.model);
   add_engine(ask, command.engine, command.reader.context_limit);
   Section{ask, kMemoryHeading}.flag("--no-store", "Reuse nothing, and leave nothing behind",
@@ -98,13 +102,51 @@ CLI::App& add_command(CLI::App& app, ChatCommand& command) {
              [&](Text text) { command.followed.emplace_back(not_empty(text)); })
       ->take_all();
   add_encoding(chat, command.encoding);
-  add_answers({chat, "Answers"}, command.reader);
-  add_sampling({chat, "Answers"}, command.reader.sampling);
+  add_answers_and_sampling({chat, "Answers"}, command.reader);
   add_model(chat, command.model);
   add_engine(chat, command.engine, command.reader.context_limit);
   Section{chat, kMemoryHeading}.flag("--no-store", "Reuse nothing, and leave nothing behind",
                                      command.no_store);
   return chat;
+}
+
+CLI::App& add_command(CLI::App& app, ServeCommand& command) {
+  CLI::App& serve = *app.add_subcommand("serve", "Serve OpenAI's API");
+  serve.footer("Example:\n  longreach serve HuggingFaceTB/SmolLM2-1.7B-Instruct --port 8000 --ram 8G");
+  CLI::Option* model = Section{serve, "Positionals"}.value(
+      "MODEL", "", "As --model", [&](Text text) { command.model = not_empty(text); });
+  const Section server{serve, "Server"};
+  server.value("--host,--server-name", "ADDRESS", "Where to listen (default 127.0.0.1)",
+               [&](Text text) { command.host = not_empty(text); });
+  server.value("--port,--server-port", "N", "Default 8000; 0 takes any that is free",
+               [&](Text text) { command.port = static_cast<int>(count_between(text, 0, 65535)); });
+  server.value("--api-key", "LONGREACH_API_KEY", "KEY", "Guards every route but /health",
+               [&](Text text) { command.api_key = not_empty(trim(text)); });
+  server.value("--served-model-name,--model-name", "NAME", "What clients call the model",
+               [&](Text text) { command.served_name = not_empty(utf8_text(text)); });
+  server.value("--max-batch-size,--max-num-seqs", "N", "Answers that decode together (default 8)",
+               [&](Text text) { command.engine.batch = count_between(text, 1, kLargestBatch); });
+  server.value("--max-queue", "N", "Requests that may wait beyond those (default 64)",
+               [&](Text text) { command.queue = count_between(text, 0); });
+  server.value("--max-body", "SIZE", "Of a request (default 8M)",
+               [&](Text text) { command.max_body = std::min<std::int64_t>(size_cap(text), 1 << 30); });
+  server.value("--keep-alive", "SECONDS", "The longest silence in a response (default 10); 0 is any",
+               [&](Text text) { command.keep_alive_seconds = real_between(text, 0, 86400); });
+  server.value("--drain", "SECONDS", "For requests to finish after a signal (default 25)",
+               [&](Text text) { command.drain_seconds = real_between(text, 0, 86400); });
+  server.flag("--disable-log-requests", "No line for each request", command.quiet_requests);
+  server.flag("--disable-log-stats", "No occasional line on the load", command.quiet_stats);
+  const Section answers{serve, "Defaults for requests"};
+  answers.value("--reread", "TOKENS", "Text to read again for an answer; 0 is none",
+                [&](Text text) { command.reread = count_between(text, 0); });
+  answers.value("--max-tokens", "TOKENS", "The longest answer (default 4096)",
+                [&](Text text) { command.sampling.max_tokens = count_between(text, 1); });
+  add_sampling(answers, command.sampling);
+  add_model(serve, command.model);
+  model->excludes("--model");
+  add_engine(serve, command.engine, command.context_limit);
+  Section{serve, kMemoryHeading}.flag("--no-store", "Keep no prompt, and so reuse none", command.no_store);
+  return serve;
 }
 
 CLI::App& add_command(CLI::App& app, PlanCommand& command) {

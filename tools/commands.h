@@ -41,6 +41,26 @@ struct ChatCommand {
   bool json = false;
 };
 
+struct ServeCommand {
+  std::string model = kDefaultModel;
+  std::optional<std::string> served_name;
+  std::string host = "127.0.0.1";
+  int port = 8000;
+  std::optional<std::string> api_key;
+  EngineOptions engine{.batch = 8};
+  std::optional<std::int64_t> context_limit;
+  std::optional<std::int64_t> reread;
+  SamplingOptions sampling{.max_tokens = 4096, .temperature = 1};
+  std::int64_t queue = 64;
+  std::int64_t max_body = 8 << 20;
+  double keep_alive_seconds = 10;
+  double drain_seconds = 25;  // Kubernetes kills at 30.
+  bool quiet_requests = false;
+  bool quiet_stats = false;
+  bool no_store = false;
+  bool json = false;
+};
+
 struct PlanCommand {
   std::string model = kDefaultModel;
   EngineOptions engine;
@@ -120,6 +140,7 @@ struct SelftestCommand {
 // std::exception is a failure.
 void run(const AskCommand& command, Console& console);
 void run(const ChatCommand& command, Console& console);
+void run(const ServeCommand& command, Console& console);
 void run(const PlanCommand& command, Console& console);
 void run(const StoreCommand& command, Console& console);
 void run(const TokenizeCommand& command, Console& console);

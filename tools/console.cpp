@@ -55,7 +55,9 @@ void Console::clear_status() {
   status_shown_ = false;
 }
 
-void Console::log(LogLevel level, std::string_view label, std::string_view message) {
+void Console::log(LogLevel level, std::string_view message) {
+  constexpr std::string_view kLabels[] = {"debug: ", "", "warning: ", "error: "};
+  const std::string_view label = kLabels[static_cast<int>(level)];
   const spdlog::level::level_enum severity = kLevels[static_cast<int>(level)];
   if (!logger_->should_log(severity)) return;
   clear_status();

@@ -23,10 +23,11 @@ class Console {
   // Progress shows at kInfo and below, unless `quiet`.
   void configure(LogLevel level, bool quiet);
 
-  void debug(std::string_view message) { log(LogLevel::kDebug, "debug: ", message); }
-  void note(std::string_view message) { log(LogLevel::kInfo, "", message); }
-  void warn(std::string_view message) { log(LogLevel::kWarning, "warning: ", message); }
-  void error(std::string_view message) { log(LogLevel::kError, "error: ", message); }
+  void log(LogLevel level, std::string_view message);
+  void debug(std::string_view message) { log(LogLevel::kDebug, message); }
+  void note(std::string_view message) { log(LogLevel::kInfo, message); }
+  void warn(std::string_view message) { log(LogLevel::kWarning, message); }
+  void error(std::string_view message) { log(LogLevel::kError, message); }
 
   bool shows_progress() const { return shows_progress_; }
   // The columns of the status line; 0 where there is none, and set_status() does nothing.
@@ -36,8 +37,6 @@ class Console {
   void clear_status();
 
  private:
-  void log(LogLevel level, std::string_view label, std::string_view message);
-
   std::unique_ptr<spdlog::logger> logger_;
   bool shows_progress_ = true;
   bool status_shown_ = false;

@@ -40,6 +40,12 @@ Json Json::array(std::span<const std::int32_t> numbers) {
   return json;
 }
 
+Json Json::literal(std::string text) {
+  Json json;
+  json.text_ = std::move(text);
+  return json;
+}
+
 Json Json::object(const Members& members) {
   Json json;
   json.text_ = enclose('{', members, '}',

@@ -24,12 +24,15 @@ class Json {
   Json(const std::string& value);
   template <class T>
   Json(const std::optional<T>& value) : Json(value ? Json(*value) : Json(nullptr)) {}
-  Json(const char*) = delete;  // It would become a bool.
+  Json(const char* value) : Json(std::string(value)) {}
 
   static Json array(std::span<const Json> items);
   static Json array(std::span<const std::int32_t> numbers);
   static Json object(const Members& members);
+  // `text` must be JSON, in printable ASCII.
+  static Json literal(std::string text);
 
+  const std::string& text() const { return text_; }
   std::string line() const { return text_ + '\n'; }
 
  private:

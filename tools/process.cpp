@@ -30,6 +30,15 @@ void on_interrupt(int signal) {
   if (interrupted.exchange(true) && (terminated || !patient)) _exit(kInterruptedStatus);
 }
 
+// 0 if the system does not say.
+std::int64_t status_bytes(std::string_view key) {
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word;) {
+    if (std::int64_t kib = 0; word == key && status >> kib) return kib * 1024;
+  }
+  return 0;
+}
+
 }  // namespace
 
 void prepare_process() {
@@ -52,9 +61,13 @@ void prepare_process() {
   }
 }
 
+bool is_interrupted() { return interrupted || terminated; }
+
 void check_interrupt() {
-  if (interrupted || terminated) throw Interrupted();
+  if (is_interrupted()) throw Interrupted();
 }
+
+bool was_terminated() { return terminated; }
 
 bool dismiss_interrupt() {
   if (!terminated) interrupted = false;
@@ -97,12 +110,11 @@ int terminal_width(int descriptor) {
   return size.ws_col > 0 ? size.ws_col : 80;
 }
 
+std::int64_t resident_bytes() { return status_bytes("VmRSS:"); }
+
 std::int64_t peak_resident_bytes() {
   // getrusage() comes second because its peak survives exec, and so may be the parent's.
-  std::ifstream status("/proc/self/status");
-  for (std::string word; status >> word;) {
-    if (std::int64_t kib = 0; word == "VmHWM:" && status >> kib) return kib * 1024;
-  }
+  if (const std::int64_t peak = status_bytes("VmHWM:"); peak > 0) return peak;
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
   return usage.ru_maxrss * std::int64_t{1024};

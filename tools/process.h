@@ -16,7 +16,10 @@ struct OutputClosed : std::exception {};
 void prepare_process();
 constexpr int kInterruptedStatus = 130;
 
+bool is_interrupted();
 void check_interrupt();
+// Whether that came of SIGTERM.
+bool was_terminated();
 // Lets the process go on after Interrupted, and returns true, unless that came of SIGTERM.
 bool dismiss_interrupt();
 
@@ -38,6 +41,7 @@ void print(std::string_view text);
 // The columns of the terminal that a descriptor leads to, or 0 if it leads elsewhere.
 int terminal_width(int descriptor);
 
+std::int64_t resident_bytes();
 std::int64_t peak_resident_bytes();
 
 }  // namespace longreach::tools

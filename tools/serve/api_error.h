@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+namespace longreach::tools {
+
+// A failure that a client is told of, with its HTTP status.
+struct ApiError : std::runtime_error {
+  ApiError(int http_status, const std::string& message, std::optional<std::string> error_code = {},
+           std::optional<std::string> field = {})
+      : std::runtime_error(message),
+        status(http_status),
+        code(std::move(error_code)),
+        param(std::move(field)) {}
+
+  int status;
+  std::optional<std::string> code;
+  std::optional<std::string> param;
+};
+
+}  // namespace longreach::tools

@@ -1,0 +1,241 @@
+#include "tools/serve/connection.h"
+
+#include <fmt/core.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <boost/beast/http/basic_parser.hpp>
+#include <boost/beast/http/status.hpp>
+#include <charconv>
+#include <chrono>
+#include <limits>
+
+#include "tools/quantity.h"
+#include "tools/serve/api_error.h"
+
+namespace longreach::tools {
+namespace {
+
+namespace http = boost::beast::http;
+using boost::beast::error_code;
+using Clock = std::chrono::steady_clock;
+using namespace std::chrono_literals;
+
+constexpr std::uint32_t kLongestHead = 16 << 10;
+constexpr auto kIdleTime = 75s;   // Longer than clients and proxies keep a connection, so that they close it.
+constexpr auto kStallTime = 30s;  // For a whole head, and for any progress of a body or a response.
+constexpr auto kLingerTime = 2s;
+
+std::string path_of(std::string_view target) {
+  target = target.substr(0, target.find('?'));
+  std::string path;
+  for (std::size_t i = 0; i < target.size(); ++i) {
+    const std::string_view digits = target.substr(i + 1, 2);
+    unsigned char byte = 0;
+    const bool escape =
+        target[i] == '%' && std::from_chars(digits.begin(), digits.end(), byte, 16).ptr == digits.begin() + 2;
+    path += escape ? static_cast<char>(byte) : target[i];
+    i += escape ? 2 : 0;
+  }
+  return path;
+}
+
+// Keeps what is needed of a request.
+class Parser final : public http::basic_parser<true> {
+ public:
+  Parser() {
+    header_limit(kLongestHead);
+    body_limit(std::numeric_limits<std::uint64_t>::max());
+  }
+
+  RequestHead head;
+  std::string body;
+  bool modern = true;  // HTTP/1.1
+  bool expects_continue = false;
+
+ private:
+  using View = boost::beast::string_view;
+
+  void on_request_impl(http::verb /*verb*/, View method, View target, int version,
+                       error_code& /*error*/) override {
+    head = {std::string(method), path_of({target.data(), target.size()})};
+    modern = version >= 11;
+  }
+  void on_field_impl(http::field name, View /*spelled*/, View value, error_code& /*error*/) override {
+    if (name == http::field::authorization) head.authorization = std::string(value);
+    if (name == http::field::expect) expects_continue = boost::beast::iequals(value, "100-continue");
+  }
+  std::size_t on_body_impl(View bytes, error_code& /*error*/) override {
+    body.append(bytes.data(), bytes.size());
+    return bytes.size();
+  }
+  std::size_t on_chunk_body_impl(std::uint64_t /*left*/, View bytes, error_code& error) override {
+    return on_body_impl(bytes, error);
+  }
+  void on_response_impl(int /*status*/, View /*reason*/, int /*version*/, error_code& /*error*/) override {}
+  void on_header_impl(error_code& /*error*/) override {}
+  void on_body_init_impl(const boost::optional<std::uint64_t>& /*length*/, error_code& /*error*/) override {}
+  void on_chunk_header_impl(std::uint64_t /*size*/, View /*extensions*/, error_code& /*error*/) override {}
+  void on_finish_impl(error_code& /*error*/) override {}
+};
+
+}  // namespace
+
+class Connection::State {
+ public:
+  State(Descriptor socket, const std::atomic<Closing>& closing)
+      : socket_(std::move(socket)), closing_(closing) {}
+
+  // Closing a socket that has unread bytes would reset it, and the response could be lost.
+  void linger() {
+    shutdown(socket_.get(), SHUT_WR);
+    const auto deadline = Clock::now() + kLingerTime;
+    while (parser && !parser->is_done() && receive(deadline, Closing::kNow) == Received::kBytes)
+      input_.clear();
+  }
+
+  bool await_request() {
+    return !input_.empty() || receive(Clock::now() + kIdleTime, Closing::kWhenIdle) == Received::kBytes;
+  }
+
+  // Gives the parser some bytes, or waits for more.
+  void parse(Clock::time_point deadline) {
+    error_code error = http::error::need_more;
+    if (!input_.empty()) input_.erase(0, parser->put(boost::asio::buffer(input_), error));
+    if (!error) return;
+    if (error == http::error::header_limit ||
+        (error == http::error::need_more && input_.size() > kLongestHead))
+      throw ApiError(431,
+                     fmt::format("The request's headers may take {} at most.", format_size(kLongestHead)));
+    if (error != http::error::need_more)
+      throw ApiError(400, fmt::format("The request is not valid HTTP/1.1: {}.", error.message()));
+    const Received received = receive(deadline, Closing::kNow);
+    if (received == Received::kEnd) throw ClientGone();
+    if (received == Received::kNothing) throw ApiError(408, "The request did not arrive in time.");
+  }
+
+  void send(std::string_view bytes) {
+    while (!bytes.empty()) {
+      const ssize_t sent = ::send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+      if (sent >= 0) {
+        bytes.remove_prefix(sent);
+      } else if (errno != EAGAIN || !wait(POLLOUT, Clock::now() + kStallTime, Closing::kNow)) {
+        throw ClientGone();
+      }
+    }
+  }
+
+  std::string head(int status, std::string_view type, std::string_view headers) {
+    reusable =
+        parser && parser->is_done() && parser->modern && parser->keep_alive() && closing_ == Closing::kNo;
+    const auto reason = http::obsolete_reason(http::int_to_status(status));
+    return fmt::format("HTTP/1.1 {} {}\r\nContent-Type: {}\r\n{}{}\r\n", status,
+                       std::string_view(reason.data(), reason.size()), type, headers,
+                       reusable ? "" : "Connection: close\r\n");
+  }
+
+  bool hung_up() const {
+    pollfd request{socket_.get(), POLLRDHUP, 0};
+    return poll(&request, 1, 0) > 0;
+  }
+
+  std::optional<Parser> parser;
+  bool reusable = true;
+  bool streaming = false;
+
+ private:
+  enum class Received : std::uint8_t { kBytes, kEnd, kNothing };
+
+  // It gives up early once the server is as far as `until`.
+  bool wait(short events, Clock::time_point deadline, Closing until) const {
+    constexpr int kMilliseconds = 100;
+    pollfd request{socket_.get(), events, 0};
+    while (Clock::now() < deadline && closing_ < until) {
+      if (poll(&request, 1, kMilliseconds) > 0) return true;
+    }
+    return false;
+  }
+
+  Received receive(Clock::time_point deadline, Closing until) {
+    char bytes[16 << 10];
+    while (wait(POLLIN, deadline, until)) {
+      const ssize_t count = recv(socket_.get(), bytes, sizeof bytes, 0);
+      if (count < 0 && errno == EAGAIN) continue;
+      if (count <= 0) return Received::kEnd;
+      input_.append(bytes, count);
+      return Received::kBytes;
+    }
+    return Received::kNothing;
+  }
+
+  Descriptor socket_;
+  const std::atomic<Closing>& closing_;
+  std::string input_;
+};
+
+Connection::Connection(Descriptor socket, const std::atomic<Closing>& closing)
+    : state_(std::make_unique<State>(std::move(socket), closing)) {}
+
+Connection::~Connection() { state_->linger(); }
+
+std::optional<RequestHead> Connection::read_head() {
+  if (!std::exchange(state_->reusable, false) || !state_->await_request()) return std::nullopt;
+  const Parser& parser = state_->parser.emplace();
+  const auto deadline = Clock::now() + kStallTime;
+  while (!parser.is_header_done()) state_->parse(deadline);
+  return parser.head;
+}
+
+std::string Connection::read_body(std::int64_t limit, const std::function<void(std::int64_t)>& on_growth) {
+  Parser& parser = *state_->parser;
+  const auto require_within_limit = [&](std::uint64_t bytes) {
+    if (std::cmp_less_equal(bytes, limit)) return;
+    throw ApiError(
+        413, fmt::format("A request's body may take {} at most. Send less, or raise the server's --max-body.",
+                         format_size(limit)));
+  };
+  require_within_limit(parser.content_length().value_or(0));
+  parser.body.reserve(parser.content_length().value_or(0));
+  if (parser.expects_continue && parser.modern) state_->send("HTTP/1.1 100 Continue\r\n\r\n");
+  while (!parser.is_done()) {
+    const std::int64_t before = std::ssize(parser.body);
+    state_->parse(Clock::now() + kStallTime);
+    require_within_limit(parser.body.size());
+    on_growth(std::ssize(parser.body) - before);
+  }
+  return std::move(parser.body);
+}
+
+void Connection::respond(int status, std::string_view type, std::string_view body, std::string_view headers) {
+  std::string response =
+      state_->head(status, type, fmt::format("{}Content-Length: {}\r\n", headers, body.size()));
+  if (!state_->parser || state_->parser->head.method != "HEAD") response += body;
+  state_->send(response);
+}
+
+void Connection::stream(std::string_view type, std::string_view text) {
+  const bool chunked = state_->parser->modern;
+  std::string bytes;
+  if (!std::exchange(state_->streaming, true)) {
+    // The second keeps nginx from holding the stream back.
+    bytes = state_->head(200, type,
+                         fmt::format("Cache-Control: no-cache\r\nX-Accel-Buffering: no\r\n{}",
+                                     chunked ? "Transfer-Encoding: chunked\r\n" : ""));
+  }
+  if (!text.empty()) bytes += chunked ? fmt::format("{:x}\r\n{}\r\n", text.size(), text) : std::string(text);
+  state_->send(bytes);
+}
+
+bool Connection::streaming() const { return state_->streaming; }
+
+void Connection::end_stream(bool whole) {
+  state_->streaming = false;
+  state_->reusable &= whole;
+  if (whole && state_->parser->modern) state_->send("0\r\n\r\n");
+}
+
+void Connection::require_client() const {
+  if (state_->hung_up()) throw ClientGone();
+}
+
+}  // namespace longreach::tools

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <string_view>
+
+namespace longreach::tools {
+
+// It keeps the order of keys, which a template may print.
+using JsonValue = nlohmann::ordered_json;
+
+// Throws std::invalid_argument, with a clause on why, for a text that is not JSON, or is beyond the limits on
+// its nesting and its counts. Those keep time and memory in proportion to its size.
+JsonValue parse_json(std::string_view text);
+
+}  // namespace longreach::tools

@@ -1,0 +1,308 @@
+#include "tools/serve/request.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "tools/serve/api_error.h"
+#include "tools/serve/json_fields.h"
+#include "tools/serve/messages.h"
+#include "tools/unicode.h"
+
+namespace longreach::tools {
+namespace {
+
+using enum Endpoint;
+
+constexpr std::int64_t kMostChoices = 128;
+constexpr std::size_t kMostPrompts = 256;
+constexpr std::int64_t kMostAlternatives = 20;
+constexpr std::size_t kMostStops = 16;
+constexpr std::size_t kLongestStop = 256;
+
+// What the fields have said so far. They are read in the order of the table.
+struct Draft {
+  const RequestDefaults& defaults;
+  ApiRequest result;
+  Request common;
+  std::vector<decltype(Request::prompt)> prompts;
+  JsonValue variables = JsonValue::object();
+};
+
+std::vector<Token> to_tokens(const JsonValue& ids) {
+  std::vector<Token> tokens;
+  tokens.reserve(ids.size());
+  for (const JsonValue& id : ids) tokens.push_back(static_cast<Token>(as_count(id, 0)));
+  return tokens;
+}
+
+void read_prompt(JsonValue& value, Draft& draft) {
+  const auto add = [&](JsonValue& prompt) {
+    prompt.is_array() ? draft.prompts.emplace_back(to_tokens(prompt))
+                      : draft.prompts.emplace_back(take_string(prompt));
+  };
+  if (!value.is_array() || value.empty() || value.front().is_number()) return add(value);
+  expect(value.size() <= kMostPrompts, fmt::format("{} prompts at most", kMostPrompts), value.size());
+  std::ranges::for_each(value, add);
+}
+
+void read_stops(JsonValue& value, Draft& draft) {
+  if (!value.is_array()) value = JsonValue::array({std::move(value)});
+  expect(value.size() <= kMostStops, fmt::format("{} strings at most", kMostStops), value.size());
+  for (JsonValue& item : value) {
+    std::string stop = take_string(item);
+    expect(stop.size() <= kLongestStop, fmt::format("{} bytes at most in each", kLongestStop), stop.size());
+    if (!stop.empty()) draft.common.stops.push_back(std::move(stop));
+  }
+}
+
+void read_bias(JsonValue& value, Draft& draft) {
+  for (const auto& [key, bias] : as_object(value).get_ref<JsonValue::object_t&>()) {
+    Token token = 0;
+    const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), token);
+    expect(error == std::errc() && end == key.data() + key.size(), "the id of a token", key);
+    draft.common.sampling.bias[token] = static_cast<float>(as_real(bias, -100, 100));
+  }
+}
+
+void read_tools(JsonValue& value, Draft& draft) {
+  for (JsonValue& tool : as_array(value)) {
+    expect(member(tool, "type") == "function", "the type \"function\"", member(tool, "type"));
+    JsonValue name = member(member(tool, "function"), "name");
+    draft.result.reply.tools.insert(take_string(name));
+  }
+  if (!value.empty()) draft.variables["tools"] = std::move(value);
+}
+
+void read_tool_choice(JsonValue& value, Draft& draft) {
+  expect(value == "auto" || value == "none", "\"auto\" or \"none\", as a call cannot be enforced", value);
+  if (value == "auto") return;
+  draft.result.reply.tools.clear();
+  draft.variables.erase("tools");
+}
+
+void read_variables(JsonValue& value, Draft& draft) {
+  for (const char* name : {"messages", "tools", "add_generation_prompt"})
+    expect(!as_object(value).contains(name), "only variables that the server does not set", name);
+  draft.variables = std::move(value);
+}
+
+void read_stream_options(JsonValue& value, Draft& draft) {
+  if (const JsonValue* usage = find_member(value, "include_usage"))
+    draft.result.reply.stream_usage = as_bool(*usage);
+}
+
+void read_max_tokens(JsonValue& value, Draft& draft) {
+  draft.common.max_tokens = as_count(value, draft.result.reply.endpoint == kChat ? 1 : 0);
+}
+
+struct Field {
+  const char* name;
+  std::optional<Endpoint> only;
+  const char* type;  // In JSON Schema, as JSON.
+  const char* meaning;
+  void (*read)(JsonValue& value, Draft& draft);
+};
+
+constexpr const char* kBoolean = R"("boolean")";
+constexpr const char* kInteger = R"("integer")";
+constexpr const char* kNumber = R"("number")";
+constexpr const char* kString = R"("string")";
+constexpr const char* kArray = R"("array")";
+constexpr const char* kObject = R"("object")";
+
+const Field kFields[] = {
+    {"model",
+     {},
+     kString,
+     "The name that /v1/models gives.",
+     [](JsonValue& value, Draft& draft) { draft.result.model = take_string(value); }},
+    {"messages", kChat, kArray, "Each has a role, and content as a string or as parts of type text.",
+     [](JsonValue& value, Draft& draft) {
+       draft.prompts.emplace_back(Chat{take_messages(value, draft.result.needs_tools)});
+     }},
+    {"prompt", kCompletions, R"(["string", "array"])", "A text or its token ids, or up to 256 of either.",
+     read_prompt},
+    {"max_tokens", {}, kInteger, "The longest answer.", read_max_tokens},
+    {"max_completion_tokens", {}, kInteger, "The same, and it has the last word.", read_max_tokens},
+    {"temperature",
+     {},
+     kNumber,
+     "From 0, which is greedy, to 100.",
+     [](JsonValue& value, Draft& draft) {
+       draft.common.sampling.temperature = static_cast<float>(as_real(value, 0, 100));
+     }},
+    {"top_p",
+     {},
+     kNumber,
+     "The share of the probability to sample from.",
+     [](JsonValue& value, Draft& draft) {
+       draft.common.sampling.top_p = static_cast<float>(std::max(as_real(value, 0, 1), 1e-9));
+     }},
+    {"top_k",
+     {},
+     kInteger,
+     "How many tokens to sample from; 0 or -1 is all.",
+     [](JsonValue& value, Draft& draft) {
+       draft.common.sampling.top_k = std::max<std::int64_t>(as_count(value, -1), 0);
+     }},
+    {"presence_penalty",
+     {},
+     kNumber,
+     "From -2 to 2, for a token that the answer has already.",
+     [](JsonValue& value, Draft& draft) {
+       draft.common.sampling.presence_penalty = static_cast<float>(as_real(value, -2, 2));
+     }},
+    {"frequency_penalty",
+     {},
+     kNumber,
+     "The same, for each of its uses.",
+     [](JsonValue& value, Draft& draft) {
+       draft.common.sampling.frequency_penalty = static_cast<float>(as_real(value, -2, 2));
+     }},
+    {"logit_bias", {}, kObject, "From token ids to numbers from -100 to 100.", read_bias},
+    {"seed",
+     {},
+     kInteger,
+     "Makes sampling repeatable.",
+     [](JsonValue& value, Draft& draft) {
+       expect(value.is_number_integer(), "a whole number", value);
+       draft.common.sampling.seed = value.get<std::uint64_t>();
+     }},
+    {"stop",
+     {},
+     R"(["string", "array"])",
+     "Up to 16 strings, before any of which the answer ends.",
+     read_stops},
+    {"ignore_eos",
+     {},
+     kBoolean,
+     "Go on to the token limit.",
+     [](JsonValue& value, Draft& draft) { draft.common.sampling.endless = as_bool(value); }},
+    {"n",
+     {},
+     kInteger,
+     "Up to 128 answers to each prompt.",
+     [](JsonValue& value, Draft& draft) { draft.common.choices = as_count(value, 1, kMostChoices); }},
+    {"best_of", kCompletions, kInteger, "It must equal n.",
+     [](JsonValue& value, Draft& draft) { expect(value == draft.common.choices, "the same as n", value); }},
+    {"logprobs", kChat, kBoolean, "Give each token's log-probability.",
+     [](JsonValue& value, Draft& draft) {
+       if (as_bool(value)) draft.common.alternatives = 0;
+     }},
+    {"top_logprobs", kChat, kInteger, "With logprobs, give up to 20 of the likeliest tokens too.",
+     [](JsonValue& value, Draft& draft) {
+       expect(draft.common.alternatives || value == 0, "0, unless logprobs is true", value);
+       if (draft.common.alternatives) draft.common.alternatives = as_count(value, 0, kMostAlternatives);
+     }},
+    {"logprobs", kCompletions, kInteger,
+     "Give each token's log-probability, and up to 20 of the likeliest tokens.",
+     [](JsonValue& value, Draft& draft) {
+       if (value != false) draft.common.alternatives = as_count(value, 0, kMostAlternatives);
+     }},
+    {"echo", kCompletions, kBoolean, "Repeat the prompt, and with logprobs score it.",
+     [](JsonValue& value, Draft& draft) { draft.common.echo = as_bool(value); }},
+    {"stream",
+     {},
+     kBoolean,
+     "Send server-sent events.",
+     [](JsonValue& value, Draft& draft) { draft.result.reply.stream = as_bool(value); }},
+    {"stream_options", {}, kObject, "With include_usage, a last event has the usage.", read_stream_options},
+    {"chat_template_kwargs", kChat, kObject, "Variables for the template, such as enable_thinking.",
+     read_variables},
+    {"tools", kChat, kArray, "Functions that the model may call, if its template has tools.", read_tools},
+    {"tool_choice", kChat, kString, "auto or none.", read_tool_choice},
+    {"parallel_tool_calls", kChat, kBoolean, "If false, only the first call is given.",
+     [](JsonValue& value, Draft& draft) { draft.result.reply.parallel_calls = as_bool(value); }},
+    {"reread",
+     {},
+     R"(["integer", "boolean"])",
+     "Tokens of a long prompt to read again for the answer; 0 is none.",
+     [](JsonValue& value, Draft& draft) {
+       draft.common.reread = value == true ? draft.defaults.reread : value == false ? 0 : as_count(value, 0);
+     }},
+};
+
+// They do not change an answer.
+const std::set<std::string_view> kIdleFields = {"user",
+                                                "metadata",
+                                                "store",
+                                                "service_tier",
+                                                "safety_identifier",
+                                                "prompt_cache_key",
+                                                "prompt_cache_retention",
+                                                "prediction"};
+
+// They would, but for the value with which they do nothing.
+const JsonValue kNeutralValues = JsonValue::parse(R"({
+    "response_format": {"type": "text"}, "modalities": ["text"], "suffix": "", "functions": [], "echo": false,
+    "min_p": 0, "repetition_penalty": 1, "length_penalty": 1, "min_tokens": 0, "best_of": 1, "use_beam_search": false,
+    "stop_token_ids": [], "include_stop_str_in_output": false, "skip_special_tokens": true,
+    "add_generation_prompt": true, "continue_final_message": false})");
+
+bool applies(const Field& field, Endpoint endpoint) { return field.only.value_or(endpoint) == endpoint; }
+
+void require_harmless(const std::string& name, const JsonValue& value) {
+  const auto neutral = kNeutralValues.find(name);
+  if (value.is_null() || kIdleFields.contains(name) || (neutral != kNeutralValues.end() && *neutral == value))
+    return;
+  const std::string brief = fit(printable_line(name.substr(0, 256)), 64);
+  throw ApiError(
+      400,
+      fmt::format("{} is not supported here. Leave it out{}; /openapi.json lists the fields.", brief,
+                  neutral != kNeutralValues.end() ? ", or set it to " + neutral->dump() : ""),
+      "unsupported_parameter", brief);
+}
+
+JsonValue parse_body(std::string_view body) try {
+  JsonValue fields = parse_json(body);
+  return std::move(as_object(fields));
+} catch (const std::invalid_argument& error) {
+  throw ApiError(400, fmt::format("Cannot read the request's body: {}.", error.what()));
+}
+
+const char* prompt_field(Endpoint endpoint) { return endpoint == kChat ? "messages" : "prompt"; }
+
+}  // namespace
+
+ApiRequest parse_request(Endpoint endpoint, std::string_view body, const RequestDefaults& defaults) {
+  JsonValue fields = parse_body(body);
+  Draft draft{defaults, {.reply = {endpoint}}, {.sampling = defaults.sampling}};
+  for (const Field& field : kFields) {
+    JsonValue* value = applies(field, endpoint) ? find_member(fields, field.name) : nullptr;
+    if (value == nullptr) continue;
+    try {
+      field.read(*value, draft);
+    } catch (const std::invalid_argument& error) {
+      throw ApiError(400, fmt::format("{}: {}.", field.name, error.what()), "invalid_value", field.name);
+    }
+    *value = nullptr;
+  }
+  if (draft.prompts.empty())
+    throw ApiError(400, fmt::format("{} is missing.", prompt_field(endpoint)), "missing_required_parameter",
+                   prompt_field(endpoint));
+  for (const auto& [name, value] : fields.get_ref<JsonValue::object_t&>()) require_harmless(name, value);
+
+  ApiRequest& result = draft.result;
+  result.needs_tools |= !result.reply.tools.empty();
+  result.reply.logprobs = draft.common.alternatives.has_value();
+  result.reply.choices = draft.common.choices;
+  for (auto& prompt : draft.prompts) {
+    if (auto* chat = std::get_if<Chat>(&prompt)) chat->variables = draft.variables.dump();
+    result.requests.emplace_back(draft.common).prompt = std::move(prompt);
+  }
+  return std::move(result);
+}
+
+Json request_schema(Endpoint endpoint) {
+  Json::Members properties;
+  for (const Field& field : kFields) {
+    if (applies(field, endpoint))
+      properties.emplace_back(
+          field.name, Json::object({{"type", Json::literal(field.type)}, {"description", field.meaning}}));
+  }
+  return Json::object({{"type", "object"},
+                       {"required", Json::array(std::vector<Json>{prompt_field(endpoint)})},
+                       {"properties", Json::object(properties)}});
+}
+
+}  // namespace longreach::tools
