@@ -1,0 +1,92 @@
+"""What the benchmarks of `longreach serve` share: starting it, and asking it."""
+
+import argparse
+import contextlib
+import http.client
+import json
+import subprocess
+import sys
+import time
+import urllib.parse
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+PROGRAM = Path(__file__).resolve().parent.parent / "run"
+Messages = list[dict[str, str]]
+
+
+@dataclass
+class Reply:
+    status: int
+    text: str = ""
+    first_token_seconds: float = 0
+    usage: dict[str, Any] = field(default_factory=dict)
+    sources: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def cached_share(self) -> float:
+        return float(self.usage["prompt_tokens_details"]["cached_tokens"] / self.usage["prompt_tokens"])
+
+
+def user(content: str) -> Messages:
+    return [{"role": "user", "content": content}]
+
+
+def make_parser(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        description=description, epilog="Other options go to `longreach`.", allow_abbrev=False
+    )
+    parser.add_argument("text", type=Path, help="prose to make documents of")
+    parser.add_argument("--program", type=Path, default=PROGRAM)
+    return parser
+
+
+@dataclass
+class Server:
+    port: int
+
+    def send(self, messages: Messages, **fields: Any) -> http.client.HTTPConnection:
+        connection = http.client.HTTPConnection("127.0.0.1", self.port)
+        body = {
+            "messages": messages,
+            "temperature": 0,
+            "stream": True,
+            "stream_options": {"include_usage": True},
+        }
+        connection.request("POST", "/v1/chat/completions", json.dumps(body | fields))
+        return connection
+
+    def chat(self, messages: Messages, **fields: Any) -> Reply:
+        """An error in the middle of the stream counts as status 500."""
+        began = time.monotonic()
+        with contextlib.closing(self.send(messages, **fields)) as connection:
+            response = connection.getresponse()
+            reply = Reply(response.status)
+            for event in (json.loads(line[6:]) for line in response if line.startswith(b"data: {")):
+                if "error" in event:
+                    return Reply(500, event["error"]["message"])
+                reply.first_token_seconds = reply.first_token_seconds or time.monotonic() - began
+                reply.text += "".join(choice["delta"].get("content") or "" for choice in event["choices"])
+                reply.usage = event["usage"] or reply.usage
+                reply.sources += event.get("sources", [])
+        return reply
+
+    def metrics(self) -> dict[str, float]:
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port)) as connection:
+            connection.request("GET", "/metrics")
+            lines = connection.getresponse().read().decode().splitlines()
+        return {line.split()[0]: float(line.split()[1]) for line in lines if not line.startswith("#")}
+
+
+@contextlib.contextmanager
+def serving(program: Path, options: list[str]) -> Iterator[Server]:
+    command = [str(program), "serve", "--port", "0", "--json", "--quiet", *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        try:
+            assert process.stdout is not None
+            ready = json.loads(process.stdout.readline() or sys.exit("the server did not start"))
+            yield Server(urllib.parse.urlsplit(ready["url"]).port or 80)
+        finally:
+            process.terminate()
