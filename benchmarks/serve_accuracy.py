@@ -1,6 +1,6 @@
 """Asks for 16 planted facts with `ask`, and through `serve` with the question last and first.
 
-The system prompt asks for certain words. Each fact, sent alone, shows how often the model
+The server's system prompt asks for certain words. Each fact, sent alone, shows how often the model
 heeds that at all.
 """
 
@@ -14,8 +14,8 @@ from pathlib import Path
 from planted_facts import Fact, make_facts, plant
 from server import make_parser, serving, user
 
-SYSTEM = 'Begin your answer with the words "In this text".'
-SIGN = "^In this text"
+SYSTEM = 'Always start your reply with "I found that".'
+SIGN = "^I found"
 TOKENS = 40
 
 
@@ -52,14 +52,14 @@ def main() -> None:
             f"{folder}/text",
             "--json",
             "--quiet",
-            "--system",
-            SYSTEM,
             *questions,
             *options,
         ]
         replies = [json.loads(line) for line in subprocess.check_output(command).splitlines()]
         report(
-            f"ask, on {replies[0]['context_tokens']:,} tokens", facts, [reply["answer"] for reply in replies]
+            f"ask, with no system prompt, on {replies[0]['context_tokens']:,} tokens",
+            facts,
+            [reply["answer"] for reply in replies],
         )
 
         with serving(arguments.program, options) as server:

@@ -129,10 +129,10 @@ std::string topic_of(std::span<const Exchange> earlier, std::string_view questio
 }
 
 std::string pose(std::string_view system, std::string_view subject, std::string_view question) {
-  std::string text;
-  if (!is_blank(system) && std::ssize(system) <= kLongestQuestionBytes) text += fmt::format("{}\n\n", system);
-  if (!subject.empty()) text += fmt::format("About this line:\n{}\n\n", subject);
-  return text + mark_question(question);
+  const std::string about = subject.empty() ? "" : fmt::format("About this line:\n{}\n\n", subject);
+  if (is_blank(system) || std::ssize(system) > kLongestQuestionBytes) return about + mark_question(question);
+  // A marked question is answered in one style, whatever the system prompt asks for.
+  return fmt::format("{}\n\n{}{}", system, about, question);
 }
 
 bool asks_of_the_whole(std::string_view question) {

@@ -1,7 +1,7 @@
 #include "engine/serve/attribution.h"
 
+#include <algorithm>
 #include <map>
-#include <set>
 #include <utility>
 
 namespace longreach::serve {
@@ -29,28 +29,42 @@ void guess(std::span<Contribution> contributions, std::span<const models::Messag
 }  // namespace
 
 std::vector<Contribution> attribute(const Segments& rendered, std::span<const models::Message> messages) {
-  std::set<std::pair<std::string_view, std::size_t>> contents;
-  for (std::size_t i = 0; i < messages.size(); ++i) contents.emplace(trimmed(messages[i].content), i);
-
   std::vector<Contribution> contributions;
-  std::size_t next = 0;    // The message after the last that was found as it is.
-  std::size_t traced = 0;  // The contributions up to that one.
-  std::int64_t start = 0;
-  for (const auto& [text, markup] : rendered) {
+  std::vector<std::string_view> texts;
+  std::map<std::string_view, std::size_t> last_with_text;
+  for (std::int64_t start = 0; const auto& [text, markup] : rendered) {
     const std::int64_t offset = std::exchange(start, start + std::ssize(text));
     const Extent own = trim(text, {0, std::ssize(text)});
     if (markup || own.begin >= own.end) continue;
-    Contribution contribution{{offset + own.begin, offset + own.end}};
-    const auto match = contents.lower_bound({own.of(text), next});
-    if (match != contents.end() && match->first == own.of(text)) {
-      guess(std::span(contributions).subspan(traced), messages, next, match->second);
-      contribution.message = match->second;
-      next = match->second + 1;
-      traced = contributions.size() + 1;
-    }
-    contributions.push_back(contribution);
+    last_with_text[texts.emplace_back(own.of(text))] = contributions.size();
+    contributions.push_back({{offset + own.begin, offset + own.end}});
+  }
+
+  // The messages that appear as they are anchor the others.
+  std::size_t traced = 0;  // The contributions up to the last anchor.
+  std::size_t next = 0;    // The message after that.
+  for (std::size_t i = 0; i < messages.size(); ++i) {
+    const std::string_view content = trimmed(messages[i].content);
+    const auto last = last_with_text.find(content);
+    if (last == last_with_text.end() || last->second < traced) continue;
+    const std::size_t anchor =
+        std::find(texts.begin() + static_cast<std::ptrdiff_t>(traced), texts.end(), content) - texts.begin();
+    guess(std::span(contributions).subspan(traced, anchor - traced), messages, next, i);
+    contributions[anchor].message = i;
+    traced = anchor + 1;
+    next = i + 1;
   }
   guess(std::span(contributions).subspan(traced), messages, next, messages.size());
+
+  // A template may also move a message, and so pass over others.
+  std::map<std::string_view, std::size_t> by_content;
+  for (std::size_t i = 0; i < messages.size(); ++i) by_content.emplace(trimmed(messages[i].content), i);
+  for (std::size_t i = 0; i < texts.size(); ++i) {
+    std::optional<std::size_t>& owner = contributions[i].message;
+    const auto same = by_content.find(texts[i]);
+    if (same != by_content.end() && (!owner || trimmed(messages[*owner].content) != texts[i]))
+      owner = same->second;
+  }
   return contributions;
 }
 

@@ -28,6 +28,7 @@ class Job {
   Job(Workshop& workshop, Task task, std::int64_t first_choice, std::shared_ptr<Mailbox> mailbox);
 
   const Room& room() const { return task_.room; }
+  const Mailbox* submission() const { return mailbox_.get(); }
   bool decoding() const { return phase_ == Phase::kDecoding; }
   bool finished() const { return decoding() && choices_.empty() && started_ == task_.request.choices; }
   bool abandoned() const { return mailbox_->abandoned(); }

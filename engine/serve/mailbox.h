@@ -44,10 +44,10 @@ class Mailbox {
     return std::exchange(updates_, {});
   }
 
-  // Whether there is work left to do for it.
-  bool open() const {
+  // Those that there is still work to do for.
+  std::int64_t open_choices() const {
     const std::scoped_lock lock(mutex_);
-    return open_choices_ > 0 && !abandoned_;
+    return abandoned_ ? 0 : open_choices_;
   }
 
   bool emptied() const {

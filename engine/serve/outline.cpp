@@ -50,7 +50,8 @@ std::string_view instructions_of(const Abridgement& abridged) {
 // date.
 bool is_old_inquiry(std::span<const Message> messages, std::size_t index) {
   if (messages[index].role == "assistant" && index > 0) --index;
-  return messages[index].role == "user" && asks(question_of(messages[index]));
+  const auto [pasted, question] = split_message(messages[index].content);
+  return messages[index].role == "user" && pasted.empty() && asks(question);
 }
 
 std::string heading_of(const Message& message, std::size_t index, bool bulky) {
@@ -85,7 +86,9 @@ std::optional<Outline> outline_chat(const Model::Parts& model, const Chat& chat,
   if (!abridged) return std::nullopt;
   const std::span messages = chat.messages;
   const auto bulky = [&](const Message& message) { return is_bulky(message, trained_length); };
-  const bool has_documents = std::ranges::any_of(messages, bulky);
+  const bool has_documents = std::ranges::any_of(messages, [&](const Message& message) {
+    return (message.role == "user" || message.role == "tool") && bulky(message);
+  });
   std::vector<bool> searchable;
   for (std::size_t i = 0; i < messages.size(); ++i) {
     searchable.push_back(abridged->fates[i] != Abridgement::Fate::kWhole &&

@@ -1,6 +1,7 @@
 #include "engine/serve/scheduler.h"
 
 #include <algorithm>
+#include <set>
 
 #include "kernels/device.h"
 
@@ -57,28 +58,44 @@ void Scheduler::retire() {
   workshop_.stats.waiting = std::ssize(waiting_);
 }
 
-// In order of arrival. A job lets others pass only while it waits for a long prompt.
+// A submission of many prompts gets more than its share of the contexts only if no other wants them.
 void Scheduler::admit() {
+  if (waiting_.empty()) return;
+  std::set<const Mailbox*> submissions;
+  for (const std::list<Job>* jobs : {&running_, &waiting_}) {
+    for (const Job& job : *jobs) submissions.insert(job.submission());
+  }
+  if (admit(std::max<std::int64_t>(room_.contexts / std::ssize(submissions), 1))) admit(room_.contexts);
+}
+
+// In order of arrival. A job lets others pass while it waits for a long prompt, or for the room of one.
+// Returns false if it has stopped at one that waits only for answers to end.
+bool Scheduler::admit(std::int64_t share) {
   bool long_one_waits = false;
   for (auto next = waiting_.begin(); next != waiting_.end();) {
     const auto job = next++;
     Room taken;
     Room taken_for_long;
+    std::int64_t own_contexts = 0;
     for (const Job& other : running_) {
       taken = taken + other.room();
-      if (other.backlog() > kLongTokens) taken_for_long = taken_for_long + other.room();
+      taken_for_long =
+          taken_for_long +
+          (other.backlog() > kLongTokens ? other.room() : Room{.text_pages = other.room().text_pages});
+      own_contexts += other.submission() == job->submission() ? other.room().contexts : 0;
     }
     const bool is_long = job->backlog() > kLongTokens;
-    if (is_long && long_one_waits) continue;
+    if (own_contexts >= share || (is_long && long_one_waits)) continue;
     if (std::ranges::any_of(running_, [&](const Job& other) { return other.will_read_for(*job); })) continue;
     const bool crowds = is_long && taken_for_long.contexts >= std::max<std::int64_t>(room_.contexts / 2, 1);
     if (crowds || !room_.holds(taken_for_long + job->room())) {
       long_one_waits |= is_long;
       continue;
     }
-    if (!room_.holds(taken + job->room())) return;
+    if (!room_.holds(taken + job->room())) return false;
     start(job);
   }
+  return true;
 }
 
 void Scheduler::start(std::list<Job>::iterator job) {

@@ -26,6 +26,7 @@ class Scheduler {
  private:
   void retire();
   void admit();
+  bool admit(std::int64_t share);
   void start(std::list<Job>::iterator job);
   Job* next_to_advance(bool bulk);
   void decode();

@@ -12,8 +12,11 @@ namespace {
 using serve::Mailbox;
 using serve::Task;
 
-// Each takes about 100 bytes of a reply.
-constexpr std::int64_t kMostEchoedEntries = 512 << 10;
+// Scored or echoed tokens of one submission, with their alternatives. Each takes some hundred bytes of a
+// reply.
+constexpr std::int64_t kMostEntries = 256 << 10;
+// Of one submission, and twice that of all.
+constexpr std::int64_t kMostChoices = 1024;
 
 std::int64_t trained_length_of(const Model& model, const ServiceOptions& options) {
   const std::int64_t trained =
@@ -22,6 +25,13 @@ std::int64_t trained_length_of(const Model& model, const ServiceOptions& options
   if (options.max_tokens < 1 || options.queue < 0)
     throw std::invalid_argument("--max-tokens must be 1 or more, and --max-queue 0 or more.");
   return trained;
+}
+
+std::int64_t entries_of(const Task& task) {
+  const Request& request = task.request;
+  const std::int64_t tokens =
+      (request.echo ? task.tokens() : 0) + (request.alternatives ? request.sampling.max_tokens : 0);
+  return tokens * request.choices * (1 + request.alternatives.value_or(0));
 }
 
 bool opens_reasoning(const Task& task) {
@@ -55,8 +65,12 @@ struct Service::State {
   // The mutex must be held.
   void require_vacancy() {
     if (closed) throw ServiceClosed("The server is shutting down.");
-    std::erase_if(unfinished, [](const auto& mailbox) { return !mailbox->open(); });
-    if (std::ssize(unfinished) < capacity.room.contexts + options.queue) return;
+    std::erase_if(unfinished, [](const auto& mailbox) { return mailbox->open_choices() == 0; });
+    std::int64_t choices = 0;
+    for (const auto& mailbox : unfinished) choices += mailbox->open_choices();
+    if (std::ssize(unfinished) < capacity.room.contexts + options.queue &&
+        choices <= std::max(kMostChoices, options.queue + kLargestBatch))
+      return;
     throw QueueFull(
         fmt::format("{} requests are running or waiting. Try again soon, or raise the server's --max-queue.",
                     unfinished.size()));
@@ -103,20 +117,23 @@ Ticket Service::submit(std::vector<Request> requests) {
   }
   std::int64_t choices = 0;
   for (const Request& request : requests) choices += request.choices;
+  if (choices > kMostChoices)
+    throw std::invalid_argument(
+        fmt::format("A request may have {} choices in all. Lower n, or send fewer prompts.", kMostChoices));
   const auto mailbox = std::make_shared<Mailbox>(choices);
   std::list<serve::Job> jobs;
-  std::int64_t echoed = 0;
+  std::int64_t entries = 0;
   bool reasoning = false;
   for (std::int64_t first = 0; Request & request : requests) {
     Task task = state_->intake.prepare(std::move(request));
-    const Request& checked = task.request;
-    echoed += checked.echo ? task.tokens() * checked.choices * (1 + checked.alternatives.value_or(0)) : 0;
-    if (echoed > kMostEchoedEntries) {
-      throw std::invalid_argument(fmt::format(
-          "echo can repeat {} tokens and alternatives in all. Send fewer at a time.", kMostEchoedEntries));
+    if ((entries += entries_of(task)) > kMostEntries) {
+      throw std::invalid_argument(
+          fmt::format("logprobs and echo can give {} tokens and alternatives in all. Lower max_tokens, n or "
+                      "the alternatives, or send less.",
+                      kMostEntries));
     }
     reasoning = opens_reasoning(task);
-    const std::int64_t own_first = std::exchange(first, first + checked.choices);
+    const std::int64_t own_first = std::exchange(first, first + task.request.choices);
     jobs.emplace_back(state_->workshop, std::move(task), own_first, mailbox);
   }
 

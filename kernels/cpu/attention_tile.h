@@ -83,7 +83,9 @@ inline void place_query(const RowRange& rows, int r, std::int64_t page, float* o
     LONGREACH_UNROLLED_FOR(const float* turn : turns) {
       const Floats cosine = load(turn + c);
       const Floats sine = load(turn + half + c);
-      y = fma(y, cosine, std::exchange(x, fma(x, cosine, -(y * sine))) * sine);
+      const Floats turned = fma(x, cosine, -(y * sine));
+      y = fma(y, cosine, x * sine);
+      x = turned;
     }
     store(out + c, x * scale);
     store(out + half + c, y * scale);

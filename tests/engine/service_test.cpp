@@ -141,6 +141,36 @@ TEST_F(Serving, ShortRequestsPassLongOnesThatFillTheBatch) {
   for (Ticket& ticket : long_ones) EXPECT_EQ(finish(std::move(ticket)).usage.generated_tokens, 12);
 }
 
+TEST_F(Serving, AShortRequestPassesManyPromptsOfOneSubmission) {
+  const Ticket many = service().submit(std::vector(50, chat("Hello", 20)));
+  step(6);
+  finish(submit(chat("Hi", 1)));
+  EXPECT_LT(service().stats().decode_steps, 25);
+}
+
+TEST_F(Serving, AShortRequestPassesOneThatWaitsForALongTextsRoom) {
+  options_.context_limit.reset();
+  options_.engine.disk_bytes = 16 << 20;
+  const Request large{.prompt = std::vector<Token>(service().context_limit() * 2 / 3, 7),
+                      .max_tokens = 500,
+                      .sampling = {.endless = true}};
+  const Ticket first = submit(large);
+  const Ticket second = submit(large);
+  while (service().stats().decode_steps == 0) step(1);
+  finish(submit(chat("Hi", 1)));
+  EXPECT_EQ(service().stats().waiting, 1);
+  EXPECT_LT(service().stats().decode_steps, 5);
+}
+
+TEST_F(Serving, ALongAnswerHidesNoEarlierTurn) {
+  Chat talk{{{"user", "The zebra password is 4417. Can you keep that?"}, {"assistant", entries(200)}}};
+  for (int turn = 0; turn < 6; ++turn)
+    talk.messages.insert(talk.messages.end(), {{"user", "Go on."}, {"assistant", "No."}});
+  talk.messages.push_back({"user", "What is the zebra password?"});
+  EXPECT_THAT(finish(submit({.prompt = talk, .max_tokens = 1})).sources,
+              Contains(Field(&Excerpt::text, HasSubstr("4417"))));
+}
+
 TEST_F(Serving, APrefixThatIsStillBeingReadIsComputedOnce) {
   const std::string common = entries(250);
   Ticket first = submit(chat(common + entries(250, 5000) + "\nWhy?"));
@@ -259,7 +289,7 @@ TEST_F(Serving, TheShortPromptKeepsTheSystemPromptAndTheRecentTurns) {
   EXPECT_EQ(
       reread("Which is last?"),
       "<|start|>system:Be brief.<|end|><|start|>user:Which is first?<|end|><|start|>assistant:Entry 0.<|end|>"
-      "<|start|>user:Entry 0\n\nBe brief.\n\nQuestion: Which is last?\nAnswer:<|end|><|start|>assistant:");
+      "<|start|>user:Entry 0\n\nBe brief.\n\nWhich is last?<|end|><|start|>assistant:");
   for (int turn = 0; turn < 5; ++turn)
     long_chat.messages.insert(long_chat.messages.end(), {{"assistant", "No."}, {"user", "Well?"}});
   long_chat.messages.push_back({"assistant", "No."});
@@ -267,15 +297,30 @@ TEST_F(Serving, TheShortPromptKeepsTheSystemPromptAndTheRecentTurns) {
                                      Not(HasSubstr("first?"))));
 }
 
-TEST(Attribution, GuessesTheMessagesThatATemplateChanged) {
-  const std::vector<Message> messages = {
-      {"user", " Go. "}, {"tool", "a\nb"}, {"tool", "a\nb\nc\nd\ne"}, {"user", "Go."}};
-  const Segments rendered = {{"tools"},   {"|", true},          {"Go."},     {"|", true}, {R"(a\nb)"},
-                             {"|", true}, {R"(a\nb\nc\nd\ne)"}, {"|", true}, {"Go."}};
+// The messages that these stretches of a prompt are traced to.
+std::vector<std::optional<std::size_t>> owners_of(const std::vector<std::string>& texts,
+                                                  const std::vector<Message>& messages) {
+  Segments rendered;
+  for (const std::string& text : texts) rendered.insert(rendered.end(), {{text}, {"|", true}});
   std::vector<std::optional<std::size_t>> owners;
   for (const serve::Contribution& contribution : serve::attribute(rendered, messages))
     owners.push_back(contribution.message);
-  EXPECT_THAT(owners, ElementsAre(std::nullopt, 0, 1, 2, 3));
+  return owners;
+}
+
+TEST(Attribution, FollowsMessagesThatATemplateChangesOrMoves) {
+  EXPECT_THAT(owners_of({"tools", "Go.", R"(a\nb)", R"(a\nb\nc\nd\ne)", "Go."},
+                        {{"user", " Go. "}, {"tool", "a\nb"}, {"tool", "a\nb\nc\nd\ne"}, {"user", "Go."}}),
+              ElementsAre(std::nullopt, 0, 1, 2, 3));
+  EXPECT_THAT(owners_of({"A", "OK", "B", "OK", "Why?"}, {{"user", "A"},
+                                                         {"assistant", "<think>x</think>OK"},
+                                                         {"user", "B"},
+                                                         {"assistant", "OK"},
+                                                         {"user", "Why?"}}),
+              ElementsAre(0, testing::AnyOf(1, 3), 2, 3, 4));
+  EXPECT_THAT(owners_of({"A", "OK", "Be brief.", "Why?"},
+                        {{"system", "Be brief."}, {"user", "A"}, {"assistant", "OK"}, {"user", "Why?"}}),
+              ElementsAre(1, 2, 0, 3));
 }
 
 TEST(StopStrings, CutAtTheSamePlaceForEverySplit) {

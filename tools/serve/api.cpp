@@ -142,11 +142,6 @@ void Api::serve(Connection& connection) {
   }
 }
 
-void Api::turn_away(Connection& connection) {
-  Exchange exchange{connection};
-  fail(exchange, {429, "The server has too many connections. Try again soon.", "rate_limit_exceeded"});
-}
-
 void Api::fail(Exchange& exchange, const ApiError& error) {
   exchange.status = error.status;
   // A client's mistakes may quote its text, which the log must not keep.
@@ -255,6 +250,7 @@ Api::Submission Api::submit(Exchange& exchange, Endpoint endpoint, std::string b
 
 void Api::complete(Exchange& exchange, Endpoint endpoint) {
   Connection& connection = exchange.connection;
+  if (connection.crowded()) throw QueueFull("The server has too many connections. Try again soon.");
   BodyShare share(body_bytes_, kBodiesHeld * command_.max_body);
   std::string body = connection.read_body(command_.max_body, std::bind_front(&BodyShare::grow, &share));
   exchange.silence = {};
@@ -265,7 +261,7 @@ void Api::complete(Exchange& exchange, Endpoint endpoint) {
     exchange.keep_alive(command_.keep_alive_seconds);
   auto [ticket, options] = submitting.get();
 
-  Reply reply(service_, std::move(options), model_, ticket.starts_reasoning());
+  Reply reply(service_, options, model_, ticket.starts_reasoning());
   if (exchange.streams) exchange.send({});
   for (bool begun = false; !ticket.done();) {
     std::string events;
@@ -279,8 +275,11 @@ void Api::complete(Exchange& exchange, Endpoint endpoint) {
   exchange.remark =
       fmt::format("{} tokens of prompt, {} cached, {} generated", format_count(usage.prompt_tokens),
                   format_count(usage.cached_tokens), format_count(usage.generated_tokens));
-  if (!connection.streaming()) return connection.respond(200, kJson, reply.finish(usage));
-  exchange.send(reply.finish(usage));
+  std::unique_lock lock = options.logprobs ? std::unique_lock(writing_) : std::unique_lock<std::mutex>();
+  const std::string rest = reply.finish(usage);
+  lock = {};
+  if (!connection.streaming()) return connection.respond(200, kJson, rest);
+  exchange.send(rest);
   connection.end_stream(true);
 }
 

@@ -26,7 +26,6 @@ class Api {
 
   // Each request of a connection, in turn.
   void serve(Connection& connection);
-  void turn_away(Connection& connection);
 
  private:
   struct Exchange;
@@ -51,6 +50,7 @@ class Api {
   // They take turns at each of these, which need the most RAM.
   std::mutex parsing_;
   std::mutex tokenizing_;
+  std::mutex writing_;  // Of log-probabilities.
 };
 
 }  // namespace longreach::tools

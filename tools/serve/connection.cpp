@@ -24,6 +24,7 @@ using namespace std::chrono_literals;
 constexpr std::uint32_t kLongestHead = 16 << 10;
 constexpr auto kIdleTime = 75s;   // Longer than clients and proxies keep a connection, so that they close it.
 constexpr auto kStallTime = 30s;  // For a whole head, and for any progress of a body or a response.
+constexpr auto kCrowdedIdleTime = 1s;
 constexpr auto kLingerTime = 2s;
 
 std::string path_of(std::string_view target) {
@@ -83,8 +84,7 @@ class Parser final : public http::basic_parser<true> {
 
 class Connection::State {
  public:
-  State(Descriptor socket, const std::atomic<Closing>& closing)
-      : socket_(std::move(socket)), closing_(closing) {}
+  State(Descriptor socket, const ServerState& server) : socket_(std::move(socket)), server_(server) {}
 
   // Closing a socket that has unread bytes would reset it, and the response could be lost.
   void linger() {
@@ -95,8 +95,15 @@ class Connection::State {
   }
 
   bool await_request() {
-    return !input_.empty() || receive(Clock::now() + kIdleTime, Closing::kWhenIdle) == Received::kBytes;
+    const auto deadline = Clock::now() + kIdleTime;
+    while (input_.empty() &&
+           receive(Clock::now() + kCrowdedIdleTime, Closing::kWhenIdle) == Received::kNothing) {
+      if (crowded() || server_.closing != Closing::kNo || Clock::now() > deadline) break;
+    }
+    return !input_.empty();
   }
+
+  bool crowded() const { return server_.crowded; }
 
   // Gives the parser some bytes, or waits for more.
   void parse(Clock::time_point deadline) {
@@ -126,8 +133,8 @@ class Connection::State {
   }
 
   std::string head(int status, std::string_view type, std::string_view headers) {
-    reusable =
-        parser && parser->is_done() && parser->modern && parser->keep_alive() && closing_ == Closing::kNo;
+    reusable = parser->is_done() && parser->modern && parser->keep_alive() &&
+               server_.closing == Closing::kNo && !crowded();
     const auto reason = http::obsolete_reason(http::int_to_status(status));
     return fmt::format("HTTP/1.1 {} {}\r\nContent-Type: {}\r\n{}{}\r\n", status,
                        std::string_view(reason.data(), reason.size()), type, headers,
@@ -150,7 +157,7 @@ class Connection::State {
   bool wait(short events, Clock::time_point deadline, Closing until) const {
     constexpr int kMilliseconds = 100;
     pollfd request{socket_.get(), events, 0};
-    while (Clock::now() < deadline && closing_ < until) {
+    while (Clock::now() < deadline && server_.closing < until) {
       if (poll(&request, 1, kMilliseconds) > 0) return true;
     }
     return false;
@@ -169,12 +176,12 @@ class Connection::State {
   }
 
   Descriptor socket_;
-  const std::atomic<Closing>& closing_;
+  const ServerState& server_;
   std::string input_;
 };
 
-Connection::Connection(Descriptor socket, const std::atomic<Closing>& closing)
-    : state_(std::make_unique<State>(std::move(socket), closing)) {}
+Connection::Connection(Descriptor socket, const ServerState& server)
+    : state_(std::make_unique<State>(std::move(socket), server)) {}
 
 Connection::~Connection() { state_->linger(); }
 
@@ -209,7 +216,7 @@ std::string Connection::read_body(std::int64_t limit, const std::function<void(s
 void Connection::respond(int status, std::string_view type, std::string_view body, std::string_view headers) {
   std::string response =
       state_->head(status, type, fmt::format("{}Content-Length: {}\r\n", headers, body.size()));
-  if (!state_->parser || state_->parser->head.method != "HEAD") response += body;
+  if (state_->parser->head.method != "HEAD") response += body;
   state_->send(response);
 }
 
@@ -233,6 +240,8 @@ void Connection::end_stream(bool whole) {
   state_->reusable &= whole;
   if (whole && state_->parser->modern) state_->send("0\r\n\r\n");
 }
+
+bool Connection::crowded() const { return state_->crowded(); }
 
 void Connection::require_client() const {
   if (state_->hung_up()) throw ClientGone();

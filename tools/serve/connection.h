@@ -19,6 +19,12 @@ struct ClientGone : std::exception {};
 // How far a server is with shutting down.
 enum class Closing : std::uint8_t { kNo, kWhenIdle, kNow };
 
+// What a server tells its connections.
+struct ServerState {
+  std::atomic<Closing> closing = Closing::kNo;
+  std::atomic<bool> crowded = false;  // While it is, none is kept open for a further request.
+};
+
 struct RequestHead {
   std::string method;
   std::string path;  // Decoded, and without its query.
@@ -29,8 +35,8 @@ struct RequestHead {
 // ApiError for a request that is malformed, too large or too slow.
 class Connection {
  public:
-  // `closing` must outlive it.
-  Connection(Descriptor socket, const std::atomic<Closing>& closing);
+  // `server` must outlive it.
+  Connection(Descriptor socket, const ServerState& server);
   ~Connection();
 
   // Nothing once the connection is to serve no further request.
@@ -48,6 +54,7 @@ class Connection {
   void end_stream(bool whole);
 
   void require_client() const;
+  bool crowded() const;
 
  private:
   class State;

@@ -11,28 +11,39 @@ namespace longreach::tools {
 namespace {
 
 constexpr std::size_t kDeepest = 64;
-constexpr int kMostKeys = 1024;         // Of one object, in which each is looked up in turn.
-constexpr int kMostPieces = 256 << 10;  // Strings, keys, arrays and objects, each of which is allocated.
+constexpr std::size_t kMostKeys = 1024;  // Of one object, in which each is looked up in turn.
+constexpr int kMostValues = 256 << 10;   // But for the ids of a prompt, which take little room.
 
-class Limits final : public nlohmann::json_sax<JsonValue> {
+// The library's own builder would copy an object's members, and all within them, each time that it grows.
+class Builder final : public nlohmann::json_sax<JsonValue> {
  public:
-  bool null() override { return true; }
-  bool boolean(bool /*value*/) override { return true; }
-  bool number_integer(number_integer_t /*value*/) override { return true; }
-  bool number_unsigned(number_unsigned_t /*value*/) override { return true; }
-  bool number_float(number_float_t /*value*/, const string_t& /*text*/) override { return true; }
-  bool binary(binary_t& /*value*/) override { return true; }
-  bool string(string_t& /*value*/) override { return count(); }
+  bool null() override { return add(nullptr); }
+  bool boolean(bool value) override { return add(value); }
+  bool number_integer(number_integer_t value) override { return add(value); }
+  bool number_unsigned(number_unsigned_t value) override { return add(value); }
+  bool number_float(number_float_t value, const string_t& /*text*/) override { return add(value); }
+  bool string(string_t& value) override { return add(std::move(value)); }
+  bool binary(binary_t& /*value*/) override { return false; }
   bool start_object(std::size_t /*size*/) override { return open(); }
   bool start_array(std::size_t /*size*/) override { return open(); }
-  bool end_object() override { return close(); }
-  bool end_array() override { return close(); }
+  bool end_array() override { return add(close().items); }
 
-  bool key(string_t& /*name*/) override {
-    if (++keys_.back() > kMostKeys)
-      throw std::invalid_argument(fmt::format("it has an object of more than {} keys", kMostKeys));
-    return count();
+  bool end_object() override {
+    auto [keys, items] = close();
+    JsonValue::object_t members;
+    members.reserve(keys.size());
+    for (std::size_t i = 0; i < keys.size(); ++i) members[keys[i]] = std::move(items[i]);
+    return add(std::move(members));
   }
+
+  bool key(string_t& name) override {
+    if (open_.back().keys.size() == kMostKeys)
+      throw std::invalid_argument(fmt::format("it has an object of more than {} keys", kMostKeys));
+    open_.back().keys.push_back(std::move(name));
+    return true;
+  }
+
+  JsonValue take() { return std::move(open_.front().items.front()); }
 
   // The library's message quotes all of the last token, which may be a whole document.
   bool parse_error(std::size_t byte, const std::string& /*token*/,
@@ -45,25 +56,35 @@ class Limits final : public nlohmann::json_sax<JsonValue> {
   }
 
  private:
-  bool count() {
-    if (++pieces_ <= kMostPieces) return true;
-    throw std::invalid_argument(fmt::format("it has more than {} strings, arrays and objects", kMostPieces));
-  }
+  struct Entries {
+    std::vector<std::string> keys;
+    JsonValue::array_t items;
+  };
 
-  bool open() {
-    if (keys_.size() == kDeepest)
-      throw std::invalid_argument(fmt::format("it is nested more than {} deep", kDeepest));
-    keys_.push_back(0);
-    return count();
-  }
-
-  bool close() {
-    keys_.pop_back();
+  bool add(JsonValue value) {
+    const bool is_id = value.is_number() && open_.size() > 2 && open_.back().keys.empty() &&
+                       !open_[1].keys.empty() && open_[1].keys.back() == "prompt";
+    if (!is_id && ++values_ > kMostValues)
+      throw std::invalid_argument(fmt::format("it has more than {} values", kMostValues));
+    open_.back().items.push_back(std::move(value));
     return true;
   }
 
-  std::vector<int> keys_;  // Of each open object or array.
-  int pieces_ = 0;
+  bool open() {
+    if (open_.size() > kDeepest)
+      throw std::invalid_argument(fmt::format("it is nested more than {} deep", kDeepest));
+    open_.emplace_back();
+    return true;
+  }
+
+  Entries close() {
+    Entries entries = std::move(open_.back());
+    open_.pop_back();
+    return entries;
+  }
+
+  std::vector<Entries> open_{1};
+  int values_ = 0;
 };
 
 }  // namespace
@@ -71,9 +92,9 @@ class Limits final : public nlohmann::json_sax<JsonValue> {
 JsonValue parse_json(std::string_view text) {
   if (const std::size_t valid = valid_prefix(text); valid < text.size())
     throw std::invalid_argument(fmt::format("it is not UTF-8, at byte {}", valid + 1));
-  Limits limits;
-  JsonValue::sax_parse(text, &limits);
-  return JsonValue::parse(text);
+  Builder builder;
+  JsonValue::sax_parse(text, &builder);
+  return builder.take();
 }
 
 }  // namespace longreach::tools

@@ -16,6 +16,7 @@ using enum Endpoint;
 constexpr std::int64_t kMostChoices = 128;
 constexpr std::size_t kMostPrompts = 256;
 constexpr std::int64_t kMostAlternatives = 20;
+constexpr std::size_t kMostBiases = 4096;
 constexpr std::size_t kMostStops = 16;
 constexpr std::size_t kLongestStop = 256;
 
@@ -56,6 +57,9 @@ void read_stops(JsonValue& value, Draft& draft) {
 }
 
 void read_bias(JsonValue& value, Draft& draft) {
+  expect(value.size() * draft.prompts.size() <= kMostBiases,
+         fmt::format("{} entries at most, over all prompts", kMostBiases),
+         value.size() * draft.prompts.size());
   for (const auto& [key, bias] : as_object(value).get_ref<JsonValue::object_t&>()) {
     Token token = 0;
     const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), token);
@@ -67,7 +71,10 @@ void read_bias(JsonValue& value, Draft& draft) {
 void read_tools(JsonValue& value, Draft& draft) {
   for (JsonValue& tool : as_array(value)) {
     expect(member(tool, "type") == "function", "the type \"function\"", member(tool, "type"));
-    JsonValue name = member(member(tool, "function"), "name");
+    JsonValue& function = member(tool, "function");
+    if (const JsonValue* strict = find_member(function, "strict"))
+      expect(*strict == false, "strict to be false, as a schema cannot be enforced", *strict);
+    JsonValue name = member(function, "name");
     draft.result.reply.tools.insert(take_string(name));
   }
   if (!value.empty()) draft.variables["tools"] = std::move(value);

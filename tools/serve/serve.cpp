@@ -110,8 +110,7 @@ void run(const ServeCommand& command, Console& console) {
   listener.listen();
   announce(command, service, listener, console);
   Api api(service, command, log);
-  Server server(std::move(listener), std::bind_front(&Api::serve, &api),
-                std::bind_front(&Api::turn_away, &api));
+  Server server(std::move(listener), std::bind_front(&Api::serve, &api));
   const Farewell farewell{service, server};
   work_until_interrupted(service, command, log);
   log(LogLevel::kInfo,

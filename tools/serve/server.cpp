@@ -5,36 +5,33 @@
 namespace longreach::tools {
 namespace {
 
-constexpr int kMostConnections = 512;
+constexpr int kCrowd = 512;
+// One beyond this is closed at once.
+constexpr int kMostConnections = 2 * kCrowd;
 
 }  // namespace
 
-Server::Server(Listener listener, Handler serve, Handler turn_away)
-    : serve_(std::move(serve)),
-      turn_away_(std::move(turn_away)),
-      acceptor_(&Server::accept_all, this, std::move(listener)) {}
+Server::Server(Listener listener, Handler handler)
+    : handler_(std::move(handler)), acceptor_(&Server::accept_all, this, std::move(listener)) {}
 
-Server::~Server() { closing_ = Closing::kNow; }
+Server::~Server() { state_.closing = Closing::kNow; }
 
 void Server::drain() {
-  closing_ = Closing::kWhenIdle;
+  state_.closing = Closing::kWhenIdle;
   if (acceptor_.joinable()) acceptor_.join();
 }
 
 void Server::accept_all(Listener listener) {
-  while (closing_ == Closing::kNo) {
+  while (state_.closing == Closing::kNo) {
     Descriptor socket = listener.accept(std::chrono::milliseconds(100));
     workers_.remove_if([](const Worker& worker) { return worker.done.load(); });
-    if (!socket) continue;
-    if (open_ >= kMostConnections) {
-      handle(turn_away_, std::move(socket));
-      continue;
-    }
+    state_.crowded = open_ >= kCrowd;
+    if (!socket || open_ >= kMostConnections) continue;
     Worker& worker = workers_.emplace_back();
     ++open_;
     try {
       worker.thread = std::jthread([this, &worker, client = std::move(socket)]() mutable {
-        handle(serve_, std::move(client));
+        handle(std::move(client));
         --open_;
         worker.done = true;
       });
@@ -46,10 +43,10 @@ void Server::accept_all(Listener listener) {
   }
 }
 
-void Server::handle(const Handler& handler, Descriptor socket) {
-  Connection connection(std::move(socket), closing_);
+void Server::handle(Descriptor socket) {
+  Connection connection(std::move(socket), state_);
   try {
-    handler(connection);
+    handler_(connection);
   } catch (const ClientGone&) {  // NOLINT(bugprone-empty-catch)
     // There is nobody to tell.
   }

@@ -16,8 +16,8 @@ class Server {
  public:
   using Handler = std::function<void(Connection&)>;
 
-  // `turn_away` answers a connection beyond the limit. Neither may throw anything but ClientGone.
-  Server(Listener listener, Handler serve, Handler turn_away);
+  // The handler may throw nothing but ClientGone.
+  Server(Listener listener, Handler handler);
   ~Server();
 
   // Closes the port, and each connection once it is idle.
@@ -31,11 +31,10 @@ class Server {
   };
 
   void accept_all(Listener listener);
-  void handle(const Handler& handler, Descriptor socket);
+  void handle(Descriptor socket);
 
-  Handler serve_;
-  Handler turn_away_;
-  std::atomic<Closing> closing_ = Closing::kNo;
+  Handler handler_;
+  ServerState state_;
   std::atomic<int> open_ = 0;
   std::list<Worker> workers_;
   std::jthread acceptor_;

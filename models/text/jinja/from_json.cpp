@@ -1,46 +1,78 @@
 #include "models/text/jinja/from_json.h"
 
-#include <limits>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "models/text/jinja/error.h"
 
 namespace longreach::models::jinja {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-Value to_value(const Json& json, int depth);
-
-Collection to_collection(const Json& json, int depth) {
-  check_depth(depth, kMaxNesting);
-  std::vector<Value> keys;
-  std::vector<Value> items;
-  for (auto entry = json.begin(); entry != json.end(); ++entry) {
-    if (json.is_object()) keys.emplace_back(Text(entry.key(), false));
-    items.push_back(to_value(*entry, depth + 1));
+class Builder final : public nlohmann::json_sax<nlohmann::json> {
+ public:
+  bool null() override { return add(Value::none()); }
+  bool boolean(bool value) override { return add(Value::boolean(value)); }
+  bool number_integer(number_integer_t value) override { return add(Value::integer(value)); }
+  bool number_unsigned(number_unsigned_t value) override {
+    return add(std::in_range<std::int64_t>(value) ? Value::integer(static_cast<std::int64_t>(value))
+                                                  : Value::real(static_cast<double>(value)));
   }
-  return {keys, items};
-}
+  bool number_float(number_float_t value, const string_t& /*text*/) override {
+    return add(Value::real(value));
+  }
+  bool string(string_t& value) override { return add(Value(Text(value, false))); }
+  bool binary(binary_t& /*value*/) override { return false; }
+  bool start_object(std::size_t /*size*/) override { return open(); }
+  bool start_array(std::size_t /*size*/) override { return open(); }
+  bool end_object() override { return close(Kind::kDict); }
+  bool end_array() override { return close(Kind::kList); }
+  bool parse_error(std::size_t /*byte*/, const std::string& /*token*/,
+                   const nlohmann::json::exception& /*error*/) override {
+    return false;
+  }
 
-Value to_value(const Json& json, int depth) {
-  if (json.is_structured()) return {json.is_object() ? Kind::kDict : Kind::kList, to_collection(json, depth)};
-  if (json.is_string()) return Value(Text(json.get_ref<const std::string&>(), false));
-  if (json.is_boolean()) return Value::boolean(json.get<bool>());
-  if (json.is_null()) return Value::none();
-  const bool huge =
-      json.is_number_unsigned() && json.get<std::uint64_t>() > std::numeric_limits<std::int64_t>::max();
-  return json.is_number_float() || huge ? Value::real(json.get<double>())
-                                        : Value::integer(json.get<std::int64_t>());
-}
+  bool key(string_t& name) override {
+    open_.back().keys.emplace_back(Text(name, false));
+    return true;
+  }
+
+  const Value& result() const { return open_.front().items.front(); }
+
+ private:
+  struct Entries {
+    std::vector<Value> keys;
+    std::vector<Value> items;
+  };
+
+  bool add(Value value) {
+    open_.back().items.push_back(std::move(value));
+    return true;
+  }
+
+  bool open() {
+    check_depth(static_cast<int>(open_.size()), kMaxNesting);
+    open_.emplace_back();
+    return true;
+  }
+
+  bool close(Kind kind) {
+    Collection collection(open_.back().keys, open_.back().items);
+    open_.pop_back();
+    return add({kind, std::move(collection)});
+  }
+
+  std::vector<Entries> open_{1};
+};
 
 }  // namespace
 
 Collection dict_from_json(std::string_view text) {
   if (text.empty()) return {};
-  const Json json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
-  if (!json.is_object()) throw Error("its variables are not a JSON object");
-  return to_collection(json, 1);
+  Builder builder;
+  if (!nlohmann::json::sax_parse(text, &builder) || !builder.result().is(Kind::kDict))
+    throw Error("its variables are not a JSON object");
+  const Collection& entries = builder.result().collection();
+  return {entries.keys(), entries.items()};
 }
 
 }  // namespace longreach::models::jinja

@@ -177,6 +177,7 @@ def test_wrong_fields_are_named(server):
     for name, value in [
         ("response_format", {"type": "json_object"}),
         ("tool_choice", "required"),
+        ("tools", [{"type": "function", "function": {"name": "add", "strict": True}}]),
         ("min_p", 0.1),
         ("temprature", 0),
         ("temperature", "hot"),
@@ -194,6 +195,8 @@ def test_wrong_fields_are_named(server):
         assert (caught.value.param, caught.value.type) == (name, "invalid_request_error")
     for prompt, fields, cause in [
         ("", {}, "empty"),
+        ("1", {"n": 32, "logprobs": 20}, "Lower max_tokens"),
+        (["1"] * 9, {"n": 128}, "1024 choices"),
         ([99999], {}, "token 99999"),
         ("1", {"reread": 5}, "reread must"),
         ("1", {"logit_bias": {99999: 1}}, "logit_bias"),

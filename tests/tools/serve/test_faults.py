@@ -1,5 +1,6 @@
 """Faults of text and of HTTP that other engines' users have met, and the server's limits."""
 
+import contextlib
 import json
 import signal
 import socket
@@ -168,6 +169,13 @@ def test_a_full_queue_gets_429(serve):
     connection.close()
     server.wait_for("requests_abandoned_total", bool)
     assert server.chat("1").choices
+
+
+def test_a_crowd_of_idle_connections_is_thinned_and_health_answers(server):
+    with contextlib.ExitStack() as stack:
+        crowd = [stack.enter_context(socket.create_connection(server.address, 120)) for _ in range(600)]
+        assert server.fetch("GET", "/health")[0] == 200
+        assert crowd[0].recv(1) == b""
 
 
 def test_sigterm_lets_answers_finish(server):
