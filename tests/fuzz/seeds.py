@@ -1,0 +1,110 @@
+"""Writes the first inputs of each fuzzer into a folder of its name, under the folder that is given."""
+
+import io
+import json
+import sys
+from pathlib import Path
+
+import sentencepiece
+
+TESTS = Path(__file__).resolve().parent.parent
+CHECKPOINTS = TESTS.parent.parent / "shared/data/checkpoints"
+TEXT = "He's  at 42\u00a0Café,\n\t<s>鯨🐋 the end"
+TOOLS = [{"type": "function", "function": {"name": "add", "parameters": {"a": [1, 2.5, None]}}}]
+CALLS = [{"id": "1", "type": "function", "function": {"name": "add", "arguments": '{"a": 1}'}}]
+
+
+def safetensors():
+    tensors = {"a": ("F32", 0, 16), "b": ("BF16", 16, 24), "c": ("I32", 24, 40)}
+    header = {
+        name: {"dtype": dtype, "shape": [2, 2], "data_offsets": ends}
+        for name, (dtype, *ends) in tensors.items()
+    }
+    yield header | {"__metadata__": {"format": "pt"}}, "x" * 40
+
+
+def template():
+    sources = [
+        "{% for m in messages %}{{ m.role | upper ~ m.content[1:] | trim }}{% endfor %}{{ tools | tojson }}"
+    ]
+    sources += [
+        json.loads(path.read_text()).get("chat_template", "")
+        for path in CHECKPOINTS.glob("*/tokenizer_config.json")
+    ]
+    for source in sources:
+        yield source, {"tools": TOOLS, "bos_token": "<s>", "eos_token": "</s>"}, TEXT, {"tool_calls": CALLS}
+
+
+def tokenizer():
+    model = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter([TEXT, "the other then"]),
+        model_writer=model,
+        model_type="bpe",
+        vocab_size=290,
+        byte_fallback=True,
+        normalization_rule_name="identity",
+        remove_extra_whitespaces=False,
+        minloglevel=2,
+    )
+    yield TEXT, model.getvalue()
+    sys.path.append(str(TESTS / "support"))
+    from synthetic import byte_characters
+
+    split = {
+        "type": "Split",
+        "pattern": {"Regex": r"\p{L}+|\s+(?!\S)|\p{N}{1,3}"},
+        "behavior": "Isolated",
+        "invert": False,
+    }
+    steps = [
+        split,
+        {"type": "Digits", "individual_digits": True},
+        {"type": "ByteLevel", "add_prefix_space": False},
+    ]
+    vocabulary = {piece: i for i, piece in enumerate([*byte_characters(), "th", "the"])}
+    yield (
+        TEXT,
+        {
+            "added_tokens": [{"id": 258, "content": "<s>", "special": True, "lstrip": True}],
+            "normalizer": {"type": "NFC"},
+            "pre_tokenizer": {"type": "Sequence", "pretokenizers": steps},
+            "decoder": {"type": "ByteLevel"},
+            "model": {"type": "BPE", "merges": ["t h", ["th", "e"]], "vocab": vocabulary},
+        },
+    )
+
+
+def request():
+    common = {
+        "model": "m",
+        "n": 2,
+        "seed": -1,
+        "stop": ["a"],
+        "logit_bias": {"5": 1},
+        "top_p": 0.5,
+        "reread": True,
+    }
+    messages = [
+        {"role": "user", "content": [{"type": "text", "text": TEXT}]},
+        {"role": "assistant", "tool_calls": CALLS},
+    ]
+    answer = '<think>Hm</think> So <tool_call>{"name": "add", "arguments": {"a": 1}}</tool_call>'
+    yield common | {"messages": messages, "tools": TOOLS, "stream_options": {"include_usage": True}}, answer
+    yield (
+        common | {"prompt": [[1, 2], TEXT], "echo": True, "logprobs": 2, "response_format": {"type": "text"}},
+        answer,
+    )
+
+
+def as_bytes(part):
+    if isinstance(part, dict):
+        part = json.dumps(part, ensure_ascii=False, separators=(",", ":"))
+    return part if isinstance(part, bytes) else part.encode()
+
+
+for seeds in [safetensors, template, tokenizer, request]:
+    folder = Path(sys.argv[1], seeds.__name__)
+    folder.mkdir(parents=True, exist_ok=True)
+    for index, parts in enumerate(seeds()):
+        (folder / f"seed-{index}").write_bytes(b"\n====\n".join(map(as_bytes, parts)))
