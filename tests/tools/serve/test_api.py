@@ -209,6 +209,18 @@ def test_wrong_fields_are_named(server):
     assert server.chat("1", extra_body=harmless).choices[0].message.content == "Hello, world"
 
 
+def test_the_emulated_gpu_serves_a_batch(serve, longreach, emulated_gpu):
+    longreach.env |= emulated_gpu
+    del longreach.env["CUDA_VISIBLE_DEVICES"]
+    server = serve("--device", "cuda", "--max-model-len", "1K")
+    assert [c.text for c in server.complete(["1", "x" * 300 + "1", "x"], max_tokens=3).choices] == [
+        "Hello, wor",
+        "Hello, wor",
+        "...",
+    ]
+    assert server.metric("decode_steps_total") < 6
+
+
 def test_a_real_model_answers_on_a_long_document_and_the_same_in_a_crowd(longreach, model, diary, pruning):
     server = Served(
         longreach, "api_server", model, *pruning, "--trained-length", "2048", "--max-model-len", "8K"
