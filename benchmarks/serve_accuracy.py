@@ -14,8 +14,8 @@ from pathlib import Path
 from planted_facts import Fact, make_facts, plant
 from server import make_parser, serving, user
 
-SYSTEM = 'Always start your reply with "I found that".'
-SIGN = "^I found"
+SYSTEM = 'Open every response with the phrase "My sources say".'
+SIGN = "^My sources say"
 TOKENS = 40
 
 

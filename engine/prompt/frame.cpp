@@ -50,6 +50,16 @@ Question frame_question(const models::Tokenizer& tokenizer, Frame frame, std::st
   return {std::move(tokens), first, end};
 }
 
+Segments reminder_of(const models::ChatTemplate& chat, const std::string& system) try {
+  const models::Message reminder{"system", system};
+  const models::Message user{"user", kMark};
+  Segments rendered = chat.render(std::vector{reminder, user, reminder, user}, true);
+  cut_at_last_mark(rendered);
+  return cut_at_last_mark(rendered);
+} catch (const models::ModelError&) {
+  return {{system + "\n\n"}};
+}
+
 Joints joints_of(const models::ChatTemplate& chat) {
   if (!chat.present()) return {{{"\n"}}, {{"\n\n"}}};
   // Templates treat the last turn apart, so these are the joints of the first of three.

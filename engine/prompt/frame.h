@@ -35,6 +35,10 @@ struct Question {
 
 Question frame_question(const models::Tokenizer& tokenizer, Frame frame, std::string_view text);
 
+// What says the system prompt again, between two stretches of a user's text: a turn of its own if the
+// template allows that, and else a paragraph.
+Segments reminder_of(const models::ChatTemplate& chat, const std::string& system);
+
 // Between the messages of turns that are over.
 struct Joints {
   Segments to_answer;

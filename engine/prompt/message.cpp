@@ -128,11 +128,13 @@ std::string topic_of(std::span<const Exchange> earlier, std::string_view questio
   return topic.append("\n").append(start_of(earlier.back().answer));
 }
 
-std::string pose(std::string_view system, std::string_view subject, std::string_view question) {
+bool is_restated(std::string_view system) {
+  return !is_blank(system) && std::ssize(system) <= kLongestQuestionBytes;
+}
+
+std::string pose(std::string_view subject, std::string_view question, bool after_system) {
   const std::string about = subject.empty() ? "" : fmt::format("About this line:\n{}\n\n", subject);
-  if (is_blank(system) || std::ssize(system) > kLongestQuestionBytes) return about + mark_question(question);
-  // A marked question is answered in one style, whatever the system prompt asks for.
-  return fmt::format("{}\n\n{}{}", system, about, question);
+  return about + (after_system ? std::string(question) : mark_question(question));
 }
 
 bool asks_of_the_whole(std::string_view question) {

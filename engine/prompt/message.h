@@ -33,9 +33,12 @@ inline constexpr std::int64_t kRecentTokens = 768;
 // leans on.
 std::string topic_of(std::span<const Exchange> earlier, std::string_view question);
 
-// The question as it follows reread passages. A small model forgets a system prompt over those, so a short
-// one is said again. Then comes the `subject` that a follow-up points back to. Either may be empty.
-std::string pose(std::string_view system, std::string_view subject, std::string_view question);
+// Whether a system prompt is said again after reread passages, over which a small model would forget it.
+bool is_restated(std::string_view system);
+
+// The question as it follows those, after any `subject` that it points back to. A marked question is answered
+// in one style, whatever a system prompt asks for, so it is not marked after one.
+std::string pose(std::string_view subject, std::string_view question, bool after_system);
 
 // Whether it asks in so many words for a summary or a list.
 bool asks_of_the_whole(std::string_view question);

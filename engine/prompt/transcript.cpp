@@ -211,8 +211,11 @@ std::vector<Token> Transcript::reread_tokens(std::span<const Extent> passages, s
     body += unwrap(text, passage);
     body += kBreak;
   }
+  start.push_back({std::move(body)});
+  const bool reminds = options.system && is_restated(*options.system);
+  if (reminds) append(start, reminder_of(model.chat, *options.system));
   return frame_question(model.tokenizer, {std::move(start), frame_.closing},
-                        body + pose(options.system.value_or(""), unwrap(text, subject), question))
+                        pose(unwrap(text, subject), question, reminds))
       .tokens;
 }
 

@@ -9,6 +9,7 @@
 #include "engine/search/unwrap.h"
 #include "engine/serve/abridgement.h"
 #include "engine/serve/attribution.h"
+#include "models/error.h"
 
 namespace longreach::serve {
 namespace {
@@ -44,6 +45,27 @@ std::string_view instructions_of(const Abridgement& abridged) {
     if (fate != Abridgement::Fate::kDropped) ++message;
   }
   return instructions;
+}
+
+Segments render_reread(const Model::Parts& model, const Abridgement& kept, const std::string& passages,
+                       std::string_view subject) {
+  const auto render = [&](std::initializer_list<Message> before, const std::string& lead,
+                          const std::string& question) {
+    Chat chat = kept.chat;
+    chat.messages[kept.asking].content = lead + question;
+    chat.messages.insert(chat.messages.begin() + static_cast<std::ptrdiff_t>(kept.asking), before);
+    Segments segments = model.chat.render(chat, std::time(nullptr));
+    segments.insert(segments.begin(), {"", true});
+    return segments;
+  };
+  const std::string system(instructions_of(kept));
+  const std::string question = pose(subject, kept.chat.messages[kept.asking].content, is_restated(system));
+  if (!is_restated(system)) return render({}, passages, question);
+  try {
+    return render({{"user", passages}, {"system", system}}, "", question);
+  } catch (const models::ModelError&) {  // The template has one system turn at most.
+    return render({}, passages + system + kBreak, question);
+  }
 }
 
 // Beside documents, old questions would be the best matches for new ones, and their answers may be out of
@@ -124,15 +146,7 @@ std::optional<Outline> outline_chat(const Model::Parts& model, const Chat& chat,
   outline.follows_up = outline.topic != question;
   outline.probe =
       frame_question(model.tokenizer, {{{kBreak}}, frame_of(model.chat, {}, kFixedDate).closing}, question);
-  outline.frame = [&model, kept = std::move(*abridged)](const std::string& passages,
-                                                        std::string_view subject) {
-    Chat short_chat = kept.chat;
-    std::string& asking = short_chat.messages[kept.asking].content;
-    asking = passages + pose(instructions_of(kept), subject, asking);
-    Segments segments = model.chat.render(short_chat, std::time(nullptr));
-    segments.insert(segments.begin(), {"", true});
-    return segments;
-  };
+  outline.frame = std::bind_front(render_reread, std::cref(model), std::move(*abridged));
   return outline;
 }
 

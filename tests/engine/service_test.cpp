@@ -289,12 +289,29 @@ TEST_F(Serving, TheShortPromptKeepsTheSystemPromptAndTheRecentTurns) {
   EXPECT_EQ(
       reread("Which is last?"),
       "<|start|>system:Be brief.<|end|><|start|>user:Which is first?<|end|><|start|>assistant:Entry 0.<|end|>"
-      "<|start|>user:Entry 0\n\nBe brief.\n\nWhich is last?<|end|><|start|>assistant:");
+      "<|start|>user:Entry 0<|end|><|start|>system:Be brief.<|end|><|start|>user:Which is "
+      "last?<|end|><|start|>assistant:");
   for (int turn = 0; turn < 5; ++turn)
     long_chat.messages.insert(long_chat.messages.end(), {{"assistant", "No."}, {"user", "Well?"}});
   long_chat.messages.push_back({"assistant", "No."});
   EXPECT_THAT(reread("Sure?"), AllOf(StartsWith("<|start|>system:Be brief.<|end|><|start|>user:Well?"),
                                      Not(HasSubstr("first?"))));
+}
+
+TEST(Reminder, IsAParagraphWhereATemplateRefusesASecondSystemTurn) {
+  const test::TempDir folder;
+  const auto reminder = [&](const std::string& check) {
+    const auto file = folder.write(
+        "template", "{% for m in messages %}" + check + "[{{ m.role }}]{{ m.content }}{% endfor %}");
+    std::string text;
+    for (const models::Segment& segment :
+         reminder_of(models::ChatTemplate({.template_jinja = file}), "Be brief."))
+      text += segment.text;
+    return text;
+  };
+  EXPECT_EQ(reminder(""), "[system]Be brief.[user]");
+  EXPECT_EQ(reminder("{% if m.role == 'system' and not loop.first %}{{ raise_exception('no') }}{% endif %}"),
+            "Be brief.\n\n");
 }
 
 // The messages that these stretches of a prompt are traced to.
