@@ -1,6 +1,6 @@
 """Asks for 16 planted facts with `ask`, and through `serve` with the question last and first.
 
-The server's system prompt asks for certain words. Each fact, sent alone, shows how often the model
+The system prompt asks for certain words. Each fact, sent alone, shows how often the model
 heeds that at all.
 """
 
@@ -32,11 +32,12 @@ def main() -> None:
     parser.add_argument("--characters", type=int, default=255_000)
     parser.add_argument("--facts-seed", type=int, default=1)
     parser.add_argument(
-        "--first-step",
+        "--first",
         type=int,
-        default=1,
-        help="put only every Nth question first, as each reads the text anew",
+        default=16,
+        help="how many questions to put first, each of which reads the text anew",
     )
+    parser.add_argument("--store", help="by default, a temporary one")
     arguments, passed_on = parser.parse_known_args()
     text = arguments.text.read_text("utf-8-sig")[: arguments.characters]
     facts = make_facts(text, random.Random(arguments.facts_seed))
@@ -44,33 +45,32 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory(dir=".") as folder:
         Path(folder, "text").write_text(text, "utf-8")
-        options = ["--store", f"{folder}/store", "--max-tokens", str(TOKENS), *passed_on]
-        questions = [f"--question={fact.question}" for fact in facts]
-        command = [
-            arguments.program,
-            "ask",
-            f"{folder}/text",
-            "--json",
-            "--quiet",
-            *questions,
-            *options,
-        ]
-        replies = [json.loads(line) for line in subprocess.check_output(command).splitlines()]
-        report(
-            f"ask, with no system prompt, on {replies[0]['context_tokens']:,} tokens",
-            facts,
-            [reply["answer"] for reply in replies],
-        )
+        options = ["--store", arguments.store or f"{folder}/store", "--max-tokens", str(TOKENS), *passed_on]
+        ask = [arguments.program, "ask", f"{folder}/text", "--json", "--quiet", *options]
+        ask += [f"--question={fact.question}" for fact in facts]
+        for name, more in [("ask", []), ("ask --system", ["--system", SYSTEM])]:
+            replies = [json.loads(line) for line in subprocess.check_output(ask + more).splitlines()]
+            report(
+                f"{name}, on {replies[0]['context_tokens']:,} tokens", facts, [r["answer"] for r in replies]
+            )
 
         with serving(arguments.program, options) as server:
 
             def answer(content: str) -> str:
                 return server.chat([{"role": "system", "content": SYSTEM}, *user(content)]).text
 
+            last = [f"{text}\n\n{fact.question}" for fact in facts]
+            report(
+                "Question last, no system prompt",
+                facts,
+                [server.chat(user(content)).text for content in last],
+            )
             report("The fact alone", facts, [answer(f"{f.statement}\n\n{f.question}") for f in facts])
-            report("Question last", facts, [answer(f"{text}\n\n{fact.question}") for fact in facts])
-            some = facts[:: arguments.first_step]
-            report("Question first", some, [answer(f"{fact.question}\n\n{text}") for fact in some])
+            report("Question last", facts, [answer(content) for content in last])
+            if some := [
+                facts[i * (len(facts) - 1) // max(arguments.first - 1, 1)] for i in range(arguments.first)
+            ]:
+                report("Question first", some, [answer(f"{fact.question}\n\n{text}") for fact in some])
 
 
 if __name__ == "__main__":

@@ -112,6 +112,7 @@ std::optional<Outline> outline_chat(const Model::Parts& model, const Chat& chat,
     return (message.role == "user" || message.role == "tool") && bulky(message);
   });
   std::vector<bool> searchable;
+  searchable.reserve(messages.size());
   for (std::size_t i = 0; i < messages.size(); ++i) {
     searchable.push_back(abridged->fates[i] != Abridgement::Fate::kWhole &&
                          (bulky(messages[i]) || !has_documents || !is_old_inquiry(messages, i)));

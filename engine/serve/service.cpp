@@ -126,7 +126,8 @@ Ticket Service::submit(std::vector<Request> requests) {
   bool reasoning = false;
   for (std::int64_t first = 0; Request & request : requests) {
     Task task = state_->intake.prepare(std::move(request));
-    if ((entries += entries_of(task)) > kMostEntries) {
+    entries += entries_of(task);
+    if (entries > kMostEntries) {
       throw std::invalid_argument(
           fmt::format("logprobs and echo can give {} tokens and alternatives in all. Lower max_tokens, n or "
                       "the alternatives, or send less.",

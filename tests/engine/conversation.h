@@ -50,7 +50,8 @@ inline Outcome converse(const Model& model, const EngineOptions& options, std::s
 inline Logits decode_each(const Model& model, EngineOptions options, std::span<const std::size_t> lengths,
                           bool together) {
   options.batch = together ? std::ssize(lengths) : 1;
-  Engine engine(model, options, std::reduce(lengths.begin(), lengths.end(), 256 * std::ssize(lengths)));
+  const std::size_t tokens = std::reduce(lengths.begin(), lengths.end(), 256 * lengths.size());
+  Engine engine(model, options, static_cast<std::int64_t>(tokens));
   std::list<Context> contexts;
   for (const std::size_t length : lengths)
     contexts.emplace_back(engine).ingest(random_tokens(length, length));

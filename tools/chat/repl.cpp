@@ -141,7 +141,8 @@ std::optional<std::string> Repl::next_message() {
   std::string text = "\n" + std::string(start.substr(kFence.size()));
   bool too_long = false;
   for (std::optional<std::string> line = text; line && !trim(*line).ends_with(kFence);) {
-    if ((line = next_line("... "))) text.append("\n").append(*line);
+    line = next_line("... ");
+    if (line) text.append("\n").append(*line);
     if (std::ssize(text) > LineSource::kMaxBytes) {
       too_long = true;
       text.clear();

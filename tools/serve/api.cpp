@@ -67,7 +67,9 @@ class BodyShare {
 
   void grow(std::int64_t bytes) {
     size_ += bytes;
-    if (size_ <= kSmallBody || (held_ += size_ - std::exchange(counted_, size_)) <= limit_) return;
+    if (size_ <= kSmallBody) return;
+    held_ += size_ - std::exchange(counted_, size_);
+    if (held_ <= limit_) return;
     throw QueueFull(
         fmt::format("The requests in hand take {} already. Try again soon, or raise the server's --max-body.",
                     format_size(limit_)));
