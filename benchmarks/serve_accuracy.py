@@ -5,6 +5,7 @@ heeds that at all.
 """
 
 import json
+import math
 import random
 import re
 import subprocess
@@ -35,7 +36,7 @@ def main() -> None:
         "--first",
         type=int,
         default=16,
-        help="how many questions to put first, each of which reads the text anew",
+        help="the most questions to put first, each of which reads the text anew",
     )
     parser.add_argument("--store", help="by default, a temporary one")
     arguments, passed_on = parser.parse_known_args()
@@ -67,9 +68,8 @@ def main() -> None:
             )
             report("The fact alone", facts, [answer(f"{f.statement}\n\n{f.question}") for f in facts])
             report("Question last", facts, [answer(content) for content in last])
-            if some := [
-                facts[i * (len(facts) - 1) // max(arguments.first - 1, 1)] for i in range(arguments.first)
-            ]:
+            if arguments.first > 0:
+                some = facts[:: math.ceil(len(facts) / arguments.first)]
                 report("Question first", some, [answer(f"{fact.question}\n\n{text}") for fact in some])
 
 
