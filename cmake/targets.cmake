@@ -22,3 +22,11 @@ function(longreach_library name)
   add_library(longreach_${name} STATIC ${ARGN})
   target_link_libraries(longreach_${name} PUBLIC longreach_settings)
 endfunction()
+
+# longreach_precompile(TARGET HEADER...) parses the usual headers, and these, once for all of a target's files.
+function(longreach_precompile target)
+  set(headers algorithm chrono filesystem fmt/core.h functional map memory mutex optional span string thread vector
+    ${ARGN})
+  list(TRANSFORM headers REPLACE ".+" "<\\0>")
+  target_precompile_headers(${target} PRIVATE ${headers})
+endfunction()

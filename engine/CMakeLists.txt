@@ -6,14 +6,16 @@ longreach_library(engine
   fingerprint.cpp forecast.cpp forward.cpp generation.cpp model.cpp plan.cpp reach.cpp reader.cpp refusal.cpp
   repair.cpp roofline.cpp sampler.cpp selftest.cpp thesaurus.cpp traffic.cpp
   chat/conversation.cpp chat/inquiry.cpp chat/runner.cpp
-  prompt/frame.cpp prompt/message.cpp prompt/step.cpp prompt/transcript.cpp
+  prompt/encode.cpp prompt/frame.cpp prompt/message.cpp prompt/passage_text.cpp prompt/step.cpp prompt/transcript.cpp
   search/chains.cpp search/concordance.cpp search/edges.cpp search/heat_profile.cpp search/matching.cpp search/names.cpp
-  search/passages.cpp search/peaks.cpp search/quotes.cpp search/ranking.cpp search/senses.cpp
+  search/passages.cpp search/peaks.cpp search/pictures.cpp search/quotes.cpp search/ranking.cpp search/senses.cpp
   search/sentences.cpp search/support.cpp search/unwrap.cpp search/words.cpp
-  serve/abridgement.cpp serve/attribution.cpp serve/capacity.cpp serve/choice.cpp serve/job.cpp
+  serve/abridgement.cpp serve/attachments.cpp serve/attribution.cpp serve/capacity.cpp serve/choice.cpp serve/job.cpp
   serve/outline.cpp serve/scheduler.cpp serve/service.cpp serve/stop_strings.cpp serve/task.cpp
   survey/items.cpp survey/listing.cpp survey/notes.cpp survey/sections.cpp survey/survey.cpp
-  survey/wording.cpp)
+  survey/wording.cpp
+  vision/eye.cpp vision/gallery.cpp vision/marks.cpp)
+longreach_precompile(longreach_engine)
 target_link_libraries(longreach_engine
   PUBLIC longreach_memory longreach_models
   PRIVATE ${STEMMER_LIBRARY} PkgConfig::UTF8PROC)

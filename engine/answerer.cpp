@@ -13,6 +13,7 @@
 #include "engine/search/heat_profile.h"
 #include "engine/search/matching.h"
 #include "engine/search/passages.h"
+#include "engine/search/pictures.h"
 #include "engine/search/quotes.h"
 #include "engine/search/ranking.h"
 #include "engine/search/support.h"
@@ -67,13 +68,13 @@ std::int64_t scratch_tokens(const Transcript& transcript, std::string_view quest
   const std::int64_t budget =
       reread_budget(transcript.model.config, transcript.options, std::numeric_limits<std::int64_t>::max());
   const std::vector<Extent> empty_passage(transcript.extents.empty() ? 0 : 1);
-  return 2 * std::min(budget, transcript.tokens()) +
+  return 2 * std::min(budget, transcript.tokens()) + transcript.image_load().most_tokens +
          std::ssize(transcript.reread_tokens(empty_passage, question, recent)) +
          transcript.answer_limit(transcript.encode_question(question));
 }
 
-Rereading choose_rereading(const PromptMap& map, const Findings& findings, std::int64_t budget,
-                           bool follows_up) {
+static Rereading choose_text(const PromptMap& map, const Findings& findings, std::int64_t budget,
+                             bool follows_up) {
   if (findings.edge) return {{*findings.edge}, {*findings.edge}};
   if (follows_up) {
     const std::vector<Extent> few = choose_passages(map, findings.places, budget / kFollowUpDivisor);
@@ -86,6 +87,12 @@ Rereading choose_rereading(const PromptMap& map, const Findings& findings, std::
   std::ranges::copy(find_quotes(map, findings.senses, order, budget / kQuotesDivisor),
                     std::back_inserter(order));
   return {std::move(passages), std::move(order)};
+}
+
+Rereading choose_rereading(const PromptMap& map, const Findings& findings, std::int64_t budget,
+                           bool follows_up) {
+  if (findings.pictures.empty()) return choose_text(map, findings, budget, follows_up);
+  return {findings.pictures, findings.pictures};
 }
 
 Answerer::Answerer(Engine& engine, const Model::Parts& model, std::optional<AttentionMode> mode)
@@ -115,7 +122,8 @@ bool Answerer::heeds_focus(std::int64_t prompt_tokens) const {
 }
 
 Findings Answerer::search(const PromptMap& map, const Context& text, std::string_view topic,
-                          const Question& question, const Observer& observer) const {
+                          const Question& question, std::span<const Extent> attached,
+                          const Observer& observer) const {
   const std::vector<float> weights = heat_weights(std::ssize(question.tokens), question.first, question.end);
   std::vector<float> heat = Context(text).search(question.tokens, weights, observer);
   heat.resize(text.size() / kBlockTokens);  // The other blocks hold the question.
@@ -133,6 +141,15 @@ Findings Answerer::search(const PromptMap& map, const Context& text, std::string
   drop_weak_places(found.places, found.senses, said);
   const auto starts = std::span(found.places).first(std::min(std::ssize(found.places), kSurePlaces));
   insert_chain(found.places, follow_chain(map, found.senses, starts));
+  if (const auto pictures = pictures_of(map); !pictures.empty()) {
+    const auto ranked = rank_pictures(map, attached.empty() ? pictures : attached, leads);
+    found.pictures = {ranked.front()};
+    if (getenv("LR_DUMP")) {
+      fmt::print(stderr, "RANK");
+      for (auto& e : ranked) fmt::print(stderr, " {}", first_ending_after(pictures, e.begin));
+      fmt::print(stderr, "\n");
+    }
+  }
   return found;
 }
 
@@ -147,8 +164,9 @@ void Answerer::answer(const Transcript& transcript, const Context& text, const I
   answer.context_tokens = transcript.tokens() + std::ssize(question.tokens);
   const bool focuses =
       transcript.options.focus && !map.documents.empty() && heeds_focus(answer.context_tokens);
-  const Findings found =
-      inquiry.reread || focuses ? search(map, text, inquiry.topic, question, observer) : Findings();
+  const Findings found = inquiry.reread || focuses
+                             ? search(map, text, inquiry.topic, question, inquiry.attached, observer)
+                             : Findings();
   answer.heat = found.heat;
   answer.spread_thin = found.spread_thin || (inquiry.reread && asks_of_the_whole(inquiry.question));
   if (!inquiry.reread) {

@@ -16,6 +16,7 @@ struct Inquiry {
   std::vector<Extent> searched;  // The pieces that may be sources.
   std::vector<Extent> hidden;    // The others.
   std::vector<Turn> recent;      // They are read again whole.
+  std::vector<Extent> attached;  // The pictures that came with it, or that it names.
   std::uint64_t seed = 0;
   bool reread = false;
 };
@@ -37,7 +38,8 @@ struct Findings {
   std::vector<std::int64_t> places;  // The tokens that the question points to, best first.
   std::vector<float> heat;           // As in Answer.
   bool spread_thin = false;
-  std::optional<Extent> edge;  // The text's first or last line, if just that is asked for.
+  std::optional<Extent> edge;    // The text's first or last line, if just that is asked for.
+  std::vector<Extent> pictures;  // To look at again, the best last.
 };
 
 struct Rereading {
@@ -68,7 +70,7 @@ class Answerer {
 
   // Runs the question after `text`, which holds the start of the map's tokens, and matches the topic's words.
   Findings search(const PromptMap& map, const Context& text, std::string_view topic, const Question& question,
-                  const Observer& observer) const;
+                  std::span<const Extent> attached, const Observer& observer) const;
 
  private:
   Reach reach_at(std::int64_t position) const;

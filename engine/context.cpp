@@ -105,8 +105,14 @@ struct Context::State {
 
   void open_chain(std::span<const Token> tokens, Input input, std::optional<std::uint64_t> predecessor,
                   const Observer& observer) {
-    const storage::PageSource source{fingerprint(engine, settings), tokens, kPageTokens,
-                                     memory::page_disk_bytes(engine.plan.layout)};
+    storage::PageSource source{fingerprint(engine, settings), tokens, kPageTokens,
+                               memory::page_disk_bytes(engine.plan.layout)};
+    std::vector<Token> lasting;
+    if (engine.eye) {
+      source.tokens = lasting = engine.gallery.lasting(tokens);
+      for (const SharedPicture& picture : engine.gallery.pictures_in(tokens))
+        source.images.push_back(engine.eye->rows_shape(*picture));
+    }
     const auto& chain = sequence.chain = std::make_shared<storage::Chain>(
         engine.folder, engine.plan.chain_limits(), std::move(input), source, observer.warn, predecessor);
     cut_back([&](std::int64_t page) { return chain->found(page); });

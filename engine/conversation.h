@@ -60,6 +60,7 @@ class Conversation {
              const Observer& observer = {});
 
   const std::string& name() const;  // Empty unless it is saved.
+  const Model& model() const;
   std::int64_t tokens() const;
   std::int64_t unread_tokens() const;
   // What its pages take of the store once all are read. It is 0 while no weights are loaded.

@@ -22,6 +22,12 @@ std::int64_t Corpus::tokens_needed(std::string_view question) const {
   return tokens() + scratch_tokens(*parts_, question);
 }
 
+void Corpus::plan_images(EngineOptions& options) const {
+  const ImageLoad load = parts_->image_load();
+  options.image_pixels = load.most_pixels;
+  options.later_ram_bytes += load.bytes;
+}
+
 std::int64_t Corpus::question_tokens(std::string_view question) const {
   return std::ssize(parts_->encode_question(question).tokens);
 }

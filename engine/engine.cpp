@@ -6,6 +6,7 @@
 
 #include "engine/device_choice.h"
 #include "engine/engine_parts.h"
+#include "engine/fingerprint.h"
 #include "engine/model_parts.h"
 #include "engine/refusal.h"
 #include "memory/machine.h"
@@ -52,10 +53,29 @@ void try_store(const std::filesystem::path& path) {
   }
 }
 
+void load(Engine::Parts& engine, const models::TensorFiles& tensors, const Observer& observer) {
+  storage::Hasher checkpoint;
+  const auto report = [&](const models::Loaded& loaded) {
+    checkpoint.add(loaded.type).add_bytes(loaded.bytes);
+    observer.progress({Stage::kLoad, {}, loaded.done, loaded.total});
+  };
+  models::load_weights(engine.config, tensors, engine.placed.weights, *engine.device, report);
+  const std::optional<TowerMemory>& tower = engine.placed.tower;
+  if (tower)
+    models::load_tower(tower->shape, tensors, engine.placed.arena.start() + tower->offset, *engine.device,
+                       report);
+  engine.checkpoint = checkpoint.digest();
+  if (!tower) return;
+  engine.eye.emplace(Eye::Means{tower->shape, tower->weights, tower->workspace, *engine.device,
+                                engine.gallery, engine.plan.tiers.kept_bytes > 0 ? &engine.folder : nullptr,
+                                tower_fingerprint(engine), engine.plan.image_pixels});
+}
+
 }  // namespace
 
 Engine::Parts::Parts(models::DecoderConfig decoder_config, std::unique_ptr<kernels::Device> opened,
-                     Plan settled, const std::filesystem::path& store, const Observer& observer)
+                     Plan settled, const std::filesystem::path& store, const Gallery& pictures,
+                     const Observer& observer)
     : config(std::move(decoder_config)),
       device(std::move(opened)),
       plan(std::move(settled)),
@@ -63,9 +83,9 @@ Engine::Parts::Parts(models::DecoderConfig decoder_config, std::unique_ptr<kerne
       tiers(*device, plan.layout, plan.tiers, folder, observer.warn),
       placed(config, plan, *device, {*device, plan.device_bytes}),
       decoder(config, placed.weights, placed.activations, *device, ranks),
-      means{config, plan.tail_layout,      plan.kv_type, placed.attention, *device,
-            tiers,  sketch_run(plan.tiers)} {
-  device->reserve(placed.activations.limits);
+      means{config, plan.tail_layout, plan.kv_type, placed.attention, *device, tiers, sketch_run(plan.tiers)},
+      gallery(pictures) {
+  device->reserve(placed.limits());
   placed.attention.prepare(config, *device);
 }
 
@@ -77,8 +97,10 @@ Engine::Engine(const Model& model, const EngineOptions& options, std::int64_t to
 
   // A plan that cannot fit is refused before the download. The tensors then have the last word on their type.
   if (require_plan(job).tiers.kept_bytes > 0) try_store(options.store);
-  const models::TensorFiles tensors(model.parts().files, download_progress(observer));
+  models::TensorFiles tensors(model.parts().files, download_progress(observer));
+  for (const auto& [prefix, replacement] : config.other_prefixes) tensors.rename(prefix, replacement);
   job.stored_type = models::check_tensors(config, tensors);
+  if (config.vision) models::check_tower(tower_shape(config, job.stored_type), tensors);
   job.machine = this_machine(options, device->card());
   Plan plan = require_plan(job);
 
@@ -88,18 +110,13 @@ Engine::Engine(const Model& model, const EngineOptions& options, std::int64_t to
                     "folder on a disk.",
                     options.store.string()));
   }
-  parts_ = std::make_unique<Parts>(config, std::move(device), std::move(plan), options.store, observer);
+  parts_ = std::make_unique<Parts>(config, std::move(device), std::move(plan), options.store,
+                                   model.parts().gallery, observer);
   parts_->device_reason = std::move(reason);
   // The loader fills one huge page at a time, so all of its threads would wait for each.
   std::jthread prefaulter;
   if (parts_->device->shares_host_memory()) prefaulter = memory::prefault({parts_->placed.weights_memory()});
-  storage::Hasher checkpoint;
-  models::load_weights(config, tensors, parts_->placed.weights, *parts_->device,
-                       [&](const models::Loaded& loaded) {
-                         checkpoint.add(loaded.type).add_bytes(loaded.bytes);
-                         observer.progress({Stage::kLoad, {}, loaded.done, loaded.total});
-                       });
-  parts_->checkpoint = checkpoint.digest();
+  load(*parts_, tensors, observer);
 }
 
 Engine::~Engine() = default;
@@ -123,6 +140,8 @@ std::string Engine::kv_type() const { return name_of(parts_->plan.kv_type); }
 std::string Engine::checkpoint_hash() const {
   return fmt::format("{:016x}{:016x}", parts_->checkpoint.high, parts_->checkpoint.low);
 }
+
+std::int64_t Engine::encoded_tiles() const { return parts_->eye ? parts_->eye->encoded_tiles() : 0; }
 
 std::int64_t Engine::batch() const { return parts_->plan.batch; }
 

@@ -49,6 +49,8 @@ class Engine {
   // Of every weight as the checkpoint gives it, in hexadecimal.
   std::string checkpoint_hash() const;
   TierUse tier_use() const;
+  // How many tiles of images its tower has encoded. Those that came from the store do not count.
+  std::int64_t encoded_tiles() const;
   // How many contexts may decode together.
   std::int64_t batch() const;
 

@@ -14,7 +14,9 @@ storage::Digest fingerprint(const Engine::Parts& engine, const AttentionSettings
   hasher.add(mode, sinks, window, budget, dense_until, trained_length);
 
   const auto& [vocabulary, width, config_length, norm_epsilon, stored_type, layers, embedding_tensor,
-               final_norm_tensor, head_tensor, stop_tokens, sampling, quantization] = engine.config;
+               final_norm_tensor, head_tensor, stop_tokens, sampling, quantization, vision, other_prefixes] =
+      engine.config;
+  if (vision) hasher.add(tower_fingerprint(engine));
   hasher.add(vocabulary, width, norm_epsilon);
   if (quantization && quantization->fits_int4) hasher.add("own codes");
   for (const auto& [heads, mlp_width, rope_frequencies, rope_scale, sliding_window, tensors] : layers) {
@@ -26,6 +28,21 @@ storage::Digest fingerprint(const Engine::Parts& engine, const AttentionSettings
     if (!tensors.query_norm.empty()) hasher.add("head norms");
     if (!tensors.grouped_query_key_value.empty()) hasher.add("grouped by KV head");
   }
+  return hasher.digest();
+}
+
+// Sizes, and which tensors there are, show in the hash of the checkpoint. The tiling is the picture's own.
+storage::Digest tower_fingerprint(const Engine::Parts& engine) {
+  const models::VisionConfig& vision = *engine.config.vision;
+  storage::Hasher hasher;
+  hasher.add(kArithmeticVersion)
+      .add(engine.device->arithmetic())
+      .add(engine.checkpoint)
+      .add(engine.placed.tower->shape.type);
+  hasher.add(vision.heads, vision.norm_epsilon, vision.activation, vision.projector.cell,
+             vision.projector.by_columns, vision.tiling.filter);
+  for (const auto& colours : {vision.tiling.mean, vision.tiling.deviation})
+    hasher.add_bytes(std::as_bytes(std::span(colours)));
   return hasher.digest();
 }
 

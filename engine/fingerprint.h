@@ -14,4 +14,7 @@ inline constexpr std::int64_t kArithmeticVersion = 2;
 // A hash of all that shapes a page, but for its tokens and the pages before it.
 storage::Digest fingerprint(const Engine::Parts& engine, const AttentionSettings& settings);
 
+// The same for the rows that its vision tower makes of a picture.
+storage::Digest tower_fingerprint(const Engine::Parts& engine);
+
 }  // namespace longreach

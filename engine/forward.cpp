@@ -37,6 +37,15 @@ class RowAttention final : public models::Attention {
   std::vector<AttentionStep> steps_;
 };
 
+kernels::Matrix embed(Engine::Parts& engine, std::span<const Token> tokens) {
+  if (!engine.eye) return engine.decoder.embed(tokens);
+  std::vector<Token> text(tokens.begin(), tokens.end());
+  for (Token& token : text) token = std::max(token, 0);
+  const kernels::Matrix rows = engine.decoder.embed(text);
+  engine.eye->show(tokens, rows);
+  return rows;
+}
+
 }  // namespace
 
 Sequence empty_sequence(Engine::Parts& engine) {
@@ -49,7 +58,7 @@ kernels::ConstMatrix forward(Engine::Parts& engine, const AttentionSettings& set
                              const Chunk& chunk) {
   AttentionStep step(engine.means, sequence, reach_of(settings, std::ssize(sequence.pages), chunk.purpose),
                      chunk.reuse_selection, chunk.heat);
-  const kernels::Matrix rows = engine.decoder.embed(chunk.tokens);
+  const kernels::Matrix rows = embed(engine, chunk.tokens);
   engine.decoder.forward(rows, step, chunk.until);
   return rows;
 }

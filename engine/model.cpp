@@ -4,8 +4,18 @@ namespace longreach {
 namespace {
 
 models::DecoderConfig read_config(models::ModelFiles& files, const models::DownloadProgress& progress) {
-  const std::filesystem::path config = files.require("config.json", progress);
-  return models::read_config(config, files.find("generation_config.json", progress));
+  const std::filesystem::path path = files.require("config.json", progress);
+  models::DecoderConfig config = models::read_config(path, files.find("generation_config.json", progress));
+  if (!config.vision) return config;
+  for (const char* name : {"preprocessor_config.json", "processor_config.json"}) {
+    if (const auto file = files.find(name, progress)) models::read_preprocessor(*file, *config.vision);
+  }
+  return config;
+}
+
+models::TemplateCustoms customs_of(const std::optional<models::VisionConfig>& vision) {
+  if (!vision) return {};
+  return {vision->chat_template, vision->default_system, vision->content_as_parts};
 }
 
 models::Tokenizer read_tokenizer(models::ModelFiles& files, const models::DownloadProgress& progress) {
@@ -28,16 +38,22 @@ Model::Parts::Parts(const std::string& name, const models::DownloadProgress& pro
       config(read_config(files, progress)),
       tokenizer(read_tokenizer(files, progress)),
       chat({files.find("tokenizer_config.json", progress), files.find("chat_template.jinja", progress),
-            files.find("chat_template.json", progress), files.find("special_tokens_map.json", progress)}),
-      stop_tokens(config.stop_tokens) {
+            files.find("chat_template.json", progress), files.find("special_tokens_map.json", progress)},
+           customs_of(config.vision)),
+      stop_tokens(config.stop_tokens),
+      gallery(config.vision ? &*config.vision : nullptr) {
   // A tuned model's config often still names the end of a document, and only its tokenizer the end of a turn.
   if (const auto end = tokenizer.find(chat.eos_token().value_or(""))) stop_tokens.push_back(*end);
+  if (const auto end = tokenizer.find(config.vision ? config.vision->stop_token : ""))
+    stop_tokens.push_back(*end);
 }
 
 Model::Model(const std::string& name, const Observer& observer)
     : parts_(std::make_unique<Parts>(name, download_progress(observer))) {}
 
 Model::~Model() = default;
+
+bool Model::sees() const { return parts_->config.vision.has_value(); }
 
 std::vector<Token> Model::tokenize(std::string_view text) const { return parts_->tokenizer.encode(text); }
 

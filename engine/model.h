@@ -23,6 +23,9 @@ class Model {
   // The tokens of UTF-8 text, as text: nothing is added, and nothing becomes a control token.
   std::vector<Token> tokenize(std::string_view text) const;
 
+  // Whether it has a vision tower, and so takes images.
+  bool sees() const;
+
   struct Parts;
   Parts& parts() const { return *parts_; }
 

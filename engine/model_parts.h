@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "engine/model.h"
+#include "engine/vision/gallery.h"
 #include "models/checkpoint/config.h"
 #include "models/checkpoint/files.h"
 #include "models/text/chat_template.h"
@@ -18,6 +19,7 @@ struct Model::Parts {
   models::Tokenizer tokenizer;
   models::ChatTemplate chat;
   std::vector<Token> stop_tokens;
+  Gallery gallery;
 };
 
 // `observer` must outlive the result.

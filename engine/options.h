@@ -81,6 +81,8 @@ struct EngineOptions {
   std::int64_t batch_tokens = 0;
   // Whether the tokens are only room for many contexts, which come and go.
   bool shared = false;
+  // Of the largest image, which takes RAM while it is decoded. The default is above 6000 x 4000.
+  std::int64_t image_pixels = 24 << 20;
 };
 
 // Room for the answer is planned, so a generous `max_tokens` must not be taken at its word.

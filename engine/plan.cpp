@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "engine/vision/eye.h"
 #include "memory/machine.h"
 #include "storage/store.h"
 
@@ -123,7 +124,7 @@ std::int64_t limit_gpu(const GpuOptions& options, const kernels::Card& card, Pla
   plan.gpu_limit = std::min({card.free_bytes, options.memory_bytes.value_or(card.free_bytes),
                              times(options.total_share.value_or(1), card.total_bytes)});
   const std::int64_t after_weights =
-      std::max<std::int64_t>(0, card.free_bytes - plan.gpu.overhead - plan.gpu.weights);
+      std::max<std::int64_t>(0, card.free_bytes - plan.gpu.overhead - plan.gpu.weights - plan.gpu.vision);
   plan.gpu_cache_limit = options.cache_share ? times(*options.cache_share, after_weights) : card.total_bytes;
   if (options.cache_tokens) {
     const std::int64_t each = cached_token_bytes(plan.layout);
@@ -154,6 +155,7 @@ Plan plan_for_batch(const Job& job, std::int64_t batch) {
       .batch = batch,
       .store = limits_of(job),
       .shared = options.shared,
+      .image_pixels = std::clamp<std::int64_t>(options.image_pixels, 0, kMostPixels),
   };
   const DeviceMemory counted(*config, plan, *device, {});
   plan.device_bytes = counted.arena.used();
@@ -167,10 +169,13 @@ Plan plan_for_batch(const Job& job, std::int64_t batch) {
                       device->overhead().ram_later + (demand.kept_pages > 0 ? kStoreBytes : 0);
   plan.ram.workspace =
       models::load_buffer_bytes(*config) + config->vocabulary * 4 + plan.pages * kBookkeepingBytesPerPage;
+  if (counted.tower)
+    plan.ram.workspace += Eye::ram_bytes(counted.tower->shape, counted.tower->workspace, plan.image_pixels);
   Shares& computing = machine.card ? plan.gpu : plan.ram;
   computing.weights = counted.weights_bytes;
-  computing.workspace += device->allocated_bytes(plan.device_bytes) - counted.weights_bytes +
-                         device->scratch_bytes(counted.activations.limits) +
+  computing.vision = counted.vision_bytes();
+  computing.workspace += device->allocated_bytes(plan.device_bytes) - computing.weights - computing.vision +
+                         device->scratch_bytes(counted.limits()) +
                          (kTails + batch - 1) * device->allocated_bytes(plan.tail_layout.blocks_bytes());
 
   memory::Room room{.may_thrash = options.cache_bytes.has_value()};
@@ -213,16 +218,39 @@ int thread_count(const EngineOptions& options) {
   throw std::invalid_argument(fmt::format("--threads must be from 1 to {}, not {}.", kMost, threads));
 }
 
+models::TowerShape tower_shape(const models::DecoderConfig& config, DType weight_type) {
+  return {*config.vision, config.width, weight_type == DType::kInt4 ? DType::kInt8 : weight_type};
+}
+
+TowerMemory::TowerMemory(const models::DecoderConfig& config, const Plan& plan,
+                         const kernels::Footprint& device, kernels::Arena& arena)
+    : shape(tower_shape(config, plan.weight_type)),
+      offset(arena.used()),
+      weights(models::place_tower(shape, device, arena)),
+      weights_bytes(arena.used() - offset),
+      workspace(shape, arena) {}
+
 DeviceMemory::DeviceMemory(const models::DecoderConfig& config, const Plan& plan,
                            const kernels::Footprint& device, kernels::Arena source)
     : arena(std::move(source)),
       weights(models::place_weights(config, plan.weight_type, device, arena)),
       weights_bytes(arena.used()),
+      tower(config.vision ? std::make_optional<TowerMemory>(config, plan, device, arena) : std::nullopt),
       activations(config, kPageTokens, plan.batch, arena),
       attention(config, plan.settings, plan.pages, arena),
       sketches(arena.take(plan.layout.sketches_bytes())),
       quantized_blocks(arena.take(is_quantized(plan.kv_type) ? plan.layout.blocks_bytes() : 0)),
       not_finite(arena.matrix<std::int32_t>(1, 1).data) {}
+
+kernels::WorkLimits DeviceMemory::limits() const {
+  const kernels::WorkLimits& a = activations.limits;
+  const kernels::WorkLimits& b = tower ? tower->workspace.limits : a;
+  return {std::max(a.rows, b.rows),
+          std::max(a.inputs, b.inputs),
+          std::max(a.outputs, b.outputs),
+          {std::max(a.heads.query_heads, b.heads.query_heads), std::max(a.heads.kv_heads, b.heads.kv_heads),
+           std::max(a.heads.dim, b.heads.dim)}};
+}
 
 Plan make_plan(const Job& job) {
   require_sense(job);

@@ -9,6 +9,7 @@
 #include "engine/shares.h"
 #include "memory/planner.h"
 #include "models/decoder/decoder.h"
+#include "models/vision/tower.h"
 
 namespace longreach {
 
@@ -51,6 +52,7 @@ struct Plan {
   memory::TierSizes tiers;
   storage::StoreLimits store;
   bool shared = false;
+  std::int64_t image_pixels = 0;
 
   Shares gpu;  // All 0 on the CPU.
   Shares ram;
@@ -70,18 +72,34 @@ struct Plan {
   bool fits() const { return fits_gpu() && fits_ram() && fits_disk(); }
 };
 
+// A vision tower's weights and workspace on the device.
+struct TowerMemory {
+  TowerMemory(const models::DecoderConfig& config, const Plan& plan, const kernels::Footprint& device,
+              kernels::Arena& arena);
+
+  models::TowerShape shape;
+  std::int64_t offset;  // In the arena.
+  models::TowerWeights weights;
+  std::int64_t weights_bytes;
+  models::Tower::Workspace workspace;
+};
+
 // All the device memory that belongs to no page and no context.
 struct DeviceMemory {
   DeviceMemory(const models::DecoderConfig& config, const Plan& plan, const kernels::Footprint& device,
                kernels::Arena source);
 
   std::span<std::byte> weights_memory() const {
-    return {arena.start(), static_cast<std::size_t>(weights_bytes)};
+    return {arena.start(), static_cast<std::size_t>(weights_bytes + vision_bytes())};
   }
+  std::int64_t vision_bytes() const { return tower ? tower->weights_bytes : 0; }
+  // Of the decoder and the tower, which take turns.
+  kernels::WorkLimits limits() const;
 
   kernels::Arena arena;
   models::DecoderWeights weights;
   std::int64_t weights_bytes;
+  std::optional<TowerMemory> tower;
   models::Decoder::Workspace activations;
   AttentionSpace attention;
   // Of the page that has just been filled.
@@ -89,6 +107,9 @@ struct DeviceMemory {
   std::byte* quantized_blocks;
   std::int32_t* not_finite;
 };
+
+// Beside a decoder in int4, the tower is in int8.
+models::TowerShape tower_shape(const models::DecoderConfig& config, kernels::DType weight_type);
 
 // A pure function. Where the job does not fit, the plan is the least that could run, and says so by fits().
 // Throws std::invalid_argument for options that make no sense.

@@ -48,6 +48,7 @@ Answer Reader::ask(std::string_view question, const std::function<void(std::stri
       .question = question,
       .topic = std::string(question),
       .searched = corpus.extents,
+      .attached = corpus.pictures_named_in(question),
       .seed = corpus.options.sampling.seed,
       .reread = state_->rereads(corpus.tokens() + std::ssize(corpus.encode_question(question).tokens)),
   };

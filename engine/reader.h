@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "engine/engine.h"
+#include "engine/image.h"
 
 namespace longreach {
 
@@ -21,13 +22,14 @@ struct Landmark {
   bool operator==(const Landmark&) const = default;
 };
 
-// UTF-8 text with "\n" line ends.
+// UTF-8 text with "\n" line ends, or an image.
 struct Document {
   std::string name;
   std::string text;
   std::string path;  // What the store lists it as. By default, its name.
   // In order. They lead back to the file, where the text's own lines are not the file's.
   std::vector<Landmark> landmarks;
+  ImageFile image;  // With one, there is no text. A landmark may give its page.
 };
 
 // A passage that was read again for an answer.
@@ -38,6 +40,7 @@ struct Source {
   std::string text;
   std::optional<std::int64_t> page;  // From 1.
   std::optional<std::int64_t> last_page;
+  bool image = false;  // Then it has no text.
 };
 
 // How much of a text an answer went through, section by section.
@@ -77,6 +80,8 @@ struct ReaderOptions {
   std::optional<std::int64_t> context_limit;
   std::optional<AttentionMode> attention;  // Overrides the engine's.
   bool focus = true;  // Whether an answer that rereads nothing still heeds most what a search finds.
+  // Of each image's grid, from 1 to 40. By default, what the model's authors use.
+  std::optional<std::int64_t> max_tiles;
 };
 
 inline constexpr std::int64_t kLeastReread = 64;
@@ -102,6 +107,8 @@ class Corpus {
   std::int64_t tokens_needed(std::string_view question) const;
   // The tokens that the question adds to them.
   std::int64_t question_tokens(std::string_view question) const;
+  // Makes the options leave room to decode and to store its images.
+  void plan_images(EngineOptions& options) const;
 
   struct Parts;
   const Parts& parts() const { return *parts_; }

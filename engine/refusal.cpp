@@ -104,7 +104,7 @@ class Remedy {
     if (gpu.cache_share) {
       // A value of 1 would be read as a count.
       raise(kEntries, gpu.cache_share, plan.gpu.cache(),
-            card.free_bytes - plan.gpu.overhead - plan.gpu.weights, 0.999);
+            card.free_bytes - plan.gpu.overhead - plan.gpu.weights - plan.gpu.vision, 0.999);
     } else if (gpu.cache_tokens) {
       const std::int64_t entries =
           kernels::ceil_div(plan.gpu.cache(), kCacheEntryTokens * cached_token_bytes(plan.layout));
@@ -141,9 +141,10 @@ class Remedy {
 };
 
 std::string need_of(const Shares& shares, std::string_view memory) {
-  return fmt::format(
-      "This needs {} of {}{}", size_text(shares.total()), memory,
-      shares.weights > 0 ? fmt::format(", of which {} is the weights", size_text(shares.weights)) : "");
+  return fmt::format("This needs {} of {}{}", size_text(shares.total()), memory,
+                     shares.weights > 0 ? fmt::format(", of which {} is the weights",
+                                                      size_text(shares.weights + shares.vision))
+                                        : "");
 }
 
 std::string shortfall(const Job& job, const Plan& plan) {

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "engine/engine.h"
+#include "engine/image.h"
 #include "models/text/chat_template.h"
 
 // Many requests on one engine: their answers decode together, and long prompts are read in between.
@@ -28,6 +29,16 @@ struct ServiceOptions {
   std::int64_t max_tokens = 4096;
   std::int64_t queue = 64;  // The submissions that may wait, beyond the batch.
   bool keep = true;         // Whether prompts go into the store, through which requests share their pages.
+  std::optional<std::int64_t> max_tiles;  // As in ReaderOptions, for an image that has no limit of its own.
+};
+
+// An image in a user's message.
+struct Attachment {
+  std::int64_t message = 0;
+  std::int64_t byte =
+      0;  // Where it stands in the content. What parts it from the text is the model's to add.
+  ImageFile file;
+  std::optional<std::int64_t> max_tiles;
 };
 
 struct Request {
@@ -42,6 +53,7 @@ struct Request {
   bool echo = false;  // Whether the prompt comes back before each answer.
   // As in ReaderOptions, but by default only a prompt beyond the trained length is reread.
   std::optional<std::int64_t> reread;
+  std::vector<Attachment> images;  // In order, and only with a conversation.
 };
 
 // The model's own, before any bias, penalty or temperature.
@@ -61,6 +73,7 @@ struct Excerpt {
   std::int64_t line = 0;     // Within the message, from 1.
   std::int64_t last_line = 0;
   std::string text;
+  std::optional<std::int64_t> image;  // If it is one, its place among those of its message, from 0.
 };
 
 enum class Finish { kStop, kLength };
@@ -88,6 +101,7 @@ struct ServiceStats {
   std::int64_t decode_steps = 0;
   Usage usage;  // Of all that have been admitted.
   TierUse tiers;
+  std::int64_t encoded_tiles = 0;
 };
 
 struct ContextTooLong : std::invalid_argument {
@@ -154,6 +168,7 @@ class Service {
   // Whether the model's template knows of blocks of reasoning.
   bool reasons() const;
   bool takes_tools() const;
+  bool sees() const;
   std::string_view bytes_of(Token token) const;
   bool is_control(Token token) const;
 

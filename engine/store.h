@@ -8,6 +8,7 @@ namespace longreach {
 using storage::Input;
 using storage::InputPart;
 using storage::kDocumentRole;
+using storage::kImageRole;
 using storage::kUserRole;
 using storage::Store;
 using storage::StoredContext;

@@ -90,6 +90,37 @@ Results silu_gate(Workbench& bench) {
   return bench.download(both.slice_cols(0, 261));
 }
 
+Results layer_norm(Workbench& bench) {
+  std::vector<float> values = bench.draw(70 * 581);
+  for (float& value : values) value += 20;  // So that a mean that is not taken out shows.
+  const Matrix rows = bench.upload(values, 581);
+  const Matrix affine = bench.random(2, rows.cols);
+  const Matrix out = bench.random(rows.rows, rows.cols);
+  bench.device().layer_norm(rows, affine.row(0), affine.row(1), 0.01F, out);
+  const Matrix part = out.slice_cols(16, 75);
+  bench.device().layer_norm(part, affine.row(0), affine.row(1), 0.01F, part);
+  return bench.download(out);
+}
+
+Results gelu(Workbench& bench) {
+  std::vector<float> values = bench.draw(40 * 270);
+  for (float& value : values) value *= 3;
+  values[1] = values[20 * 270 + 1] = -800;  // Past the range of exp.
+  const Matrix rows = bench.upload(values, 270);
+  const float* bias = bench.random(1, 261).data;
+  bench.device().gelu(bias, Gelu::kErf, rows.slice_rows(0, 20).slice_cols(1, 261));
+  bench.device().gelu(bias, Gelu::kTanh, rows.slice_rows(20, 20).slice_cols(1, 261));
+  return bench.download(rows);
+}
+
+Results add_scaled(Workbench& bench) {
+  const Matrix out = bench.random(5, 310);
+  const Matrix in = bench.random(3, 300);
+  bench.device().add_scaled(in, bench.random(1, 300).data, out.slice_rows(1, 3).slice_cols(2, 300));
+  bench.device().add_scaled(in, nullptr, out.slice_rows(0, 3).slice_cols(0, 300));
+  return bench.download(out);
+}
+
 template <DType Type>
 Results matmul(Workbench& bench) {
   Results results;
@@ -151,6 +182,14 @@ void for_each_attention(Workbench& bench, DType type, const Visit& visit) {
   for (const auto& [rows, window] : {std::pair{1, 1}, {3, 45}, {20, 7}, {20, 100}}) {
     Queries queries{bench.random(rows, slid.heads.query_width()), slid.heads, slid.rope, kTokens - rows};
     queries.sliding_window = window;
+    const PartialAttention state = bench.state(queries);
+    bench.device().attend(queries, slid.lists(), state);
+    visit(queries, slid.lists(), state);
+  }
+  // As in a vision tower, every query stands at the last key.
+  for (const std::int64_t rows : {1, 20}) {
+    const Queries queries{
+        bench.random(rows, slid.heads.query_width()), slid.heads, slid.rope, kTokens - 1, 0, 0};
     const PartialAttention state = bench.state(queries);
     bench.device().attend(queries, slid.lists(), state);
     visit(queries, slid.lists(), state);
@@ -223,6 +262,9 @@ constexpr Check kChecks[] = {
     {"rms_norm", rms_norm, 1e-5},
     {"add_bias", add_bias, 1e-9},
     {"silu_gate", silu_gate, 1e-6},
+    {"layer_norm", layer_norm, 1e-5},
+    {"gelu", gelu, 1e-6},
+    {"add_scaled", add_scaled, 1e-7},
     {"matmul_f32", matmul<DType::kF32>, 1e-5},
     {"matmul_f16", matmul<DType::kF16>, 1e-5, 1e-3},
     {"matmul_bf16", matmul<DType::kBF16>, 4e-3},

@@ -56,6 +56,9 @@ struct PeakRates {
 
 enum class Write { kOverwrite, kAdd };
 
+// x times the normal distribution's share below x, or the usual approximation of that by tanh.
+enum class Gelu { kErf, kTanh };
+
 // A processor, its memory and its operations.
 //
 // Operations are queued on the compute stream and may return before they have run. Views and pointers name
@@ -108,6 +111,16 @@ class Device : public Footprint {
   // gate = silu(gate) * up
   virtual void silu_gate(Matrix gate, ConstMatrix up) = 0;
 
+  // What a vision tower needs beside those.
+
+  // As rms_norm, of each row less its mean, and then with a bias.
+  virtual void layer_norm(ConstMatrix in, const float* gain, const float* bias, float epsilon,
+                          Matrix out) = 0;
+  // rows = gelu(rows + bias)
+  virtual void gelu(const float* bias, Gelu form, Matrix rows) = 0;
+  // out += in * gain, column by column. Without a gain, out += in.
+  virtual void add_scaled(ConstMatrix in, const float* gain, Matrix out) = 0;
+
   // Building a page. `blocks` and `sketches` are one layer of it (blocks.h).
 
   // Rotates keys by their offset in the page and stores them, with the values, from `offset` on.
@@ -136,7 +149,7 @@ class Device : public Footprint {
   // Merges into `state` the attention of each query to the listed keys that are not after it, nor
   // behind its sliding window.
   virtual void attend(const Queries& queries, BlockLists blocks, const PartialAttention& state) = 0;
-  // out = values / total
+  // out = values / total, and may be those values.
   virtual void normalize(const PartialAttention& state, Matrix out) = 0;
   // heat[KV head][entry] = the square of the probability that a listed block has under the complete
   // `state`, summed over the queries and the heads of the group.

@@ -3,6 +3,6 @@ pkg_check_modules(rocksdb REQUIRED IMPORTED_TARGET rocksdb)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
 longreach_library(storage
-  catalogue.cpp chain.cpp committer.cpp file.cpp file_system.cpp folder.cpp input_file.cpp ledger.cpp
+  catalogue.cpp chain.cpp committer.cpp file.cpp file_system.cpp folder.cpp image_rows.cpp input_file.cpp ledger.cpp
   read_queue.cpp ring_queue.cpp rocks_env.cpp segment.cpp spill.cpp store.cpp transaction.cpp write_queue.cpp)
 target_link_libraries(longreach_storage PUBLIC PkgConfig::xxhash PRIVATE PkgConfig::liburing PkgConfig::rocksdb)

@@ -145,7 +145,7 @@ ContextRecord ContextRecord::of(const InputFile& contents) {
   Hasher origin;
   origin.add(contents.input.model);
   for (const InputPart& part : contents.input.parts) origin.add(part.role).add(part.file);
-  return {contents.written, !contents.input.name.empty(), origin.digest(), contents.keys};
+  return {contents.written, !contents.input.name.empty(), origin.digest(), contents.keys, contents.images};
 }
 
 Catalogue::Catalogue(const Folder& folder, Unopened) : database_(std::make_unique<Database>(folder)) {}
@@ -203,8 +203,9 @@ std::map<Digest, PageRecord> Catalogue::pages() const {
 std::map<ContextId, ContextRecord> Catalogue::contexts() const {
   std::map<ContextId, ContextRecord> records;
   database_->scan(kContextPrefix, [&](Decoder key, Decoder value) {
-    records[key.number<ContextId>()] = {value.number(), value.number<bool>(), value.digest(),
-                                        value.digests()};
+    ContextRecord& record = records[key.number<ContextId>()] = {value.number(), value.number<bool>(),
+                                                                value.digest(), value.digests()};
+    while (!value.at_end()) record.images.push_back(value.number<ImageId>());
   });
   return records;
 }
@@ -220,12 +221,10 @@ void Catalogue::put(const Digest& key, const PageRecord& record) {
 }
 
 void Catalogue::put(ContextId id, const ContextRecord& record) {
-  database_->put(key_of(id), Encoder()
-                                 .number(record.last_use)
-                                 .number(record.saved)
-                                 .digest(record.origin)
-                                 .digests(record.keys)
-                                 .bytes());
+  Encoder value;
+  value.number(record.last_use).number(record.saved).digest(record.origin).digests(record.keys);
+  for (const ImageId image : record.images) value.number(image);
+  database_->put(key_of(id), value.bytes());
 }
 
 void Catalogue::erase(const Digest& key) { database_->erase(key_of(key)); }

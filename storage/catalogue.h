@@ -29,6 +29,7 @@ struct ContextRecord {
   bool saved = false;
   Digest origin;  // Of the names of the model and the files.
   std::vector<Digest> keys;
+  std::vector<ImageId> images;
 
   static ContextRecord of(const InputFile& contents);
 };

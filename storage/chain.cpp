@@ -24,9 +24,10 @@ void drop_outgrown(Ledger& ledger, ContextId id) {
   const ContextRecord& grown = ledger.contexts().at(id).record;
   std::vector<ContextId> outgrown;
   for (const auto& [other, context] : ledger.contexts()) {
-    const auto& [last_use, saved, origin, keys] = context.record;
+    const auto& [last_use, saved, origin, keys, images] = context.record;
     if (other == id || context.in_use || saved || origin != grown.origin) continue;
-    if (std::ranges::mismatch(keys, grown.keys).in1 == keys.end()) outgrown.push_back(other);
+    if (images == grown.images && std::ranges::mismatch(keys, grown.keys).in1 == keys.end())
+      outgrown.push_back(other);
   }
   for (const ContextId other : outgrown) ledger.drop(other);
 }
@@ -46,12 +47,16 @@ Chain::Chain(const Folder& folder, const StoreLimits& limits, Input input, const
     : folder_(folder),
       slot_bytes_(kPageHeaderBytes + source.body_bytes),
       page_tokens_(source.page_tokens),
-      tokens_(source.tokens.begin(), source.tokens.end()) {
+      tokens_(source.tokens.begin(), source.tokens.end()),
+      images_(source.images) {
   if (page_tokens_ <= 0 || page_tokens_ > kMostPageTokens)
     throw std::invalid_argument("a page needs tokens, and no more than its header has room for");
   if (source.body_bytes <= 0 || source.body_bytes % kSectorBytes != 0)
     throw std::invalid_argument("a page needs a body of whole sectors");
   InputFile contents{.input = std::move(input), .tokens = std::ssize(tokens_)};
+  for (const InputPart& part : contents.input.parts) {
+    if (part.role == kImageRole) contents.images.push_back(image_id(part.text));
+  }
   transact(folder, warn, [&](const Transaction& transaction) {
     keys_.clear();
     Digest key = Hasher(transaction.seed).add(source.fingerprint).add(slot_bytes_).digest();
@@ -74,6 +79,8 @@ void Chain::open(Ledger& ledger, const InputFile& contents, const StoreLimits& l
                  std::optional<ContextId> predecessor) {
   known_ = ledger.contexts().contains(id_);
   ledger.put(id_, {ContextRecord::of(contents), contents.bytes(), true});
+  std::vector<RowsShape> new_rows;
+  std::ranges::copy_if(images_, std::back_inserter(new_rows), std::bind_front(&Ledger::put_rows, &ledger));
   find_pages(ledger);
   make_room(ledger, limits);
   ledger.commit();
@@ -83,6 +90,7 @@ void Chain::open(Ledger& ledger, const InputFile& contents, const StoreLimits& l
   if (std::ranges::count(contents.input.parts, kUserRole, &InputPart::role) == 0) drop_outgrown(ledger, id_);
   ledger.commit();
   place_pages(ledger);
+  for (const RowsShape& shape : new_rows) reserve_rows(folder_, shape);
   reserve_spill(limits.spill);
   folder_.sync(kSegmentsFolder);
 }
@@ -129,8 +137,8 @@ void Chain::make_room(Ledger& ledger, const StoreLimits& limits) {
   const std::int64_t needed = ledger.bytes() + wanted;
   if (needed <= limits.cap) return;
 
-  const std::int64_t own =
-      size() * slot_bytes_ + limits.spill + ledger.contexts().at(id_).input_bytes + overhead_bytes(size());
+  const std::int64_t own = size() * slot_bytes_ + limits.spill + ledger.contexts().at(id_).input_bytes +
+                           ledger.rows_bytes(id_) + overhead_bytes(size());
   const std::string others =
       own > limits.cap ? "" : fmt::format(", beside {} that is saved or in use", size_text(needed - own));
   throw StoreError(

@@ -27,7 +27,8 @@ struct PageSource {
   Digest fingerprint;  // Of all else that shapes a page.
   std::span<const std::int32_t> tokens;
   std::int64_t page_tokens = 0;
-  std::int64_t body_bytes = 0;  // A multiple of kSectorBytes.
+  std::int64_t body_bytes = 0;    // A multiple of kSectorBytes.
+  std::vector<RowsShape> images;  // Those of the input, for whose rows there is to be room.
 };
 
 // One context in the store: its input, and a place for each of its whole pages. While it is open, no command
@@ -89,6 +90,7 @@ class Chain {
   std::int64_t page_tokens_;
   std::vector<std::int32_t> tokens_;
   std::vector<Digest> keys_;
+  std::vector<RowsShape> images_;
   ContextId id_ = 0;
   bool known_ = false;
   std::vector<Slot> slots_;

@@ -50,6 +50,7 @@ class Decoder {
     std::memcpy(&value, take(sizeof value).data(), sizeof value);
     return static_cast<Number>(value);
   }
+  bool at_end() const { return rest_.empty(); }
   Digest digest() { return {number<std::uint64_t>(), number<std::uint64_t>()}; }
   std::vector<Digest> digests() {
     std::vector<Digest> values;

@@ -17,6 +17,7 @@ struct InputPart {
 };
 
 inline constexpr const char* kDocumentRole = "document";
+inline constexpr const char* kImageRole = "image";  // Its text is the bytes of its file.
 inline constexpr const char* kUserRole = "user";
 
 // What a context was made from. It is the user's data, and needs no model to be read.

@@ -125,6 +125,7 @@ std::optional<InputFile> read_input(const Folder& folder, ContextId id, Texts te
     InputPart part{label.text(), label.text(), label.number()};
     const std::int64_t size = label.number();
     const Digest expected = label.digest();
+    if (part.role == kImageRole) contents.images.push_back(expected.low);
     if (texts == Texts::kLoad) part.text = cursor.take(size, expected);
     if (texts == Texts::kCheck) cursor.check(size, expected);
     contents.input.parts.push_back(std::move(part));

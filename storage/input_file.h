@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "storage/digest.h"
-#include "storage/file.h"
+#include "storage/image_rows.h"
 #include "storage/input.h"
 
 // One file holds all that there is to know of a context, but for its pages. It never changes.
@@ -20,8 +20,9 @@ using ContextId = std::uint64_t;
 struct InputFile {
   Input input;
   std::int64_t tokens = 0;
-  std::vector<Digest> keys;  // Of the whole pages, in order.
-  std::int64_t written = 0;  // In nanoseconds since 1970.
+  std::vector<Digest> keys;     // Of the whole pages, in order.
+  std::int64_t written = 0;     // In nanoseconds since 1970.
+  std::vector<ImageId> images;  // Of its parts that are images. They are known even if the texts are skipped.
 
   ContextId id() const;
   std::int64_t bytes() const;

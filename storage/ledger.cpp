@@ -17,7 +17,13 @@ constexpr std::int64_t kOverheadBytesPerPage = 256;
 
 std::int64_t bytes_of(const Ledger::Context& context) {
   return (context.input_bytes / kSectorBytes + 1) * kSectorBytes +
-         (std::ssize(context.record.keys) + 1) * kOverheadBytesPerPage;
+         (std::ssize(context.record.keys) + std::ssize(context.record.images) + 1) * kOverheadBytesPerPage;
+}
+
+std::int64_t bytes_of(const std::map<std::uint64_t, std::int64_t>& variants) {
+  std::int64_t total = 0;
+  for (const auto& [variant, size] : variants) total += size + kOverheadBytesPerPage;
+  return total;
 }
 
 }  // namespace
@@ -30,6 +36,10 @@ Ledger::Ledger(const Folder& folder, Catalogue& catalogue)
     : folder_(folder), catalogue_(catalogue), pages_(catalogue.pages()) {
   load_segments();
   load_contexts();
+  for (const RowsId& id : list_rows(folder_)) {
+    if (const auto file = File::open_if_present(folder_, id.name(), O_RDONLY))
+      rows_[id.image][id.variant] = file->size();
+  }
   // A removal may have had no room to erase its names. No one misses those pages.
   for (const Digest& key : unowned(lost_)) lost_.erase(key);
 }
@@ -88,7 +98,21 @@ std::int64_t Ledger::bytes() const {
   std::int64_t total = kFixedOverheadBytes;
   for (const auto& [id, segment] : segments_) total += segment.needed();
   for (const auto& [id, context] : contexts_) total += bytes_of(context);
+  for (const auto& [image, variants] : rows_) total += bytes_of(variants);
   return total;
+}
+
+std::int64_t Ledger::rows_bytes(ContextId id) const {
+  const std::vector<ImageId>& images = contexts_.at(id).record.images;
+  std::int64_t total = 0;
+  for (const ImageId image : std::set(images.begin(), images.end())) {
+    if (const auto found = rows_.find(image); found != rows_.end()) total += bytes_of(found->second);
+  }
+  return total;
+}
+
+bool Ledger::put_rows(const RowsShape& shape) {
+  return std::exchange(rows_[shape.id.image][shape.id.variant], shape.file_bytes()) != shape.file_bytes();
 }
 
 void Ledger::put(ContextId id, const Context& context) {
@@ -112,7 +136,21 @@ std::int64_t Ledger::drop_page(const Digest& key) {
   return before - segment.needed();
 }
 
+std::int64_t Ledger::drop_rows(ImageId image) {
+  const auto variants = rows_.extract(image);
+  if (!variants) return 0;
+  for (const auto& [variant, size] : variants.mapped()) dropped_rows_.push_back({image, variant});
+  return bytes_of(variants.mapped());
+}
+
 void Ledger::sweep() {
+  std::set<ImageId> images;
+  for (const auto& [image, variants] : rows_) images.insert(images.end(), image);
+  for (const auto& [id, context] : contexts_) {
+    for (const ImageId image : context.record.images) images.erase(image);
+  }
+  for (const ImageId image : images) drop_rows(image);
+
   std::set<Digest> keys;
   for (const auto& [key, page] : pages_) keys.insert(keys.end(), key);
   for (const Digest& key : unowned(std::move(keys))) drop_page(key);
@@ -123,9 +161,11 @@ void Ledger::evict(std::int64_t target) {
   if (excess <= 0) return;
 
   std::map<Digest, std::int64_t> owners;
+  std::map<ImageId, std::int64_t> viewers;
   std::vector<std::pair<std::int64_t, ContextId>> idle;
   for (const auto& [id, context] : contexts_) {
     for (const Digest& key : context.record.keys) ++owners[key];
+    for (const ImageId image : context.record.images) ++viewers[image];
     if (!context.in_use) idle.emplace_back(context.record.last_use, id);
   }
   std::ranges::sort(idle);
@@ -134,6 +174,9 @@ void Ledger::evict(std::int64_t target) {
     const std::vector<Digest>& keys = context.record.keys;
     for (auto key = keys.rbegin(); key != keys.rend() && excess > 0; ++key) {
       if (--owners[*key] == 0) excess -= drop_page(*key);
+    }
+    for (const ImageId image : context.record.images) {
+      if (excess > 0 && --viewers[image] == 0) excess -= drop_rows(image);
     }
     if (excess <= 0) return;
     if (context.record.saved) continue;
@@ -151,6 +194,8 @@ void Ledger::commit_files() {
   remove_unfinished_input(folder_);
   for (const ContextId id : dropped_) folder_.remove(input_name(id));
   if (!std::exchange(dropped_, {}).empty()) folder_.sync(kInputsFolder);
+  for (const RowsId& id : dropped_rows_) folder_.remove(id.name());
+  if (!std::exchange(dropped_rows_, {}).empty()) folder_.sync(kImagesFolder);
 
   for (auto& [id, segment] : segments_) {
     if (segment.needed() == 0 || segment.needed() >= segment.size) continue;

@@ -33,15 +33,19 @@ class Ledger {
   bool ends_segment(const Place& place) const;
   // What the store takes once this is committed, with the room that running commands have reserved.
   std::int64_t bytes() const;
+  // What the rows of a context's images take.
+  std::int64_t rows_bytes(ContextId id) const;
 
   void put(ContextId id, const Context& context);
+  // Counts a file of rows at its whole size. Returns whether the caller has yet to make it so.
+  bool put_rows(const RowsShape& shape);
   // Its pages stay until the next sweep().
   void drop(ContextId id);
-  // Drops the pages that no context has.
+  // Drops the pages and the rows that no context has.
   void sweep();
   // After a sweep, drops what it can until the store takes `target` bytes or fewer: the least recently used
-  // contexts first, each from its last page back, and then its input unless that is saved. A page goes with
-  // the most recent context that has it. Contexts in use stay whole.
+  // contexts first, each from its last page back, then its images' rows, and then its input unless that is
+  // saved. What is shared goes with the most recent context that has it. Contexts in use stay whole.
   void evict(std::int64_t target);
 
   // Files go first, so that it works on a full disk. A crash in between leaves only names that are lost.
@@ -63,8 +67,9 @@ class Ledger {
   void load_contexts();
   // Those that no context has.
   std::set<Digest> unowned(std::set<Digest> keys) const;
-  // Returns the bytes that this frees.
+  // Both return the bytes that this frees.
   std::int64_t drop_page(const Digest& key);
+  std::int64_t drop_rows(ImageId image);
 
   const Folder& folder_;
   Catalogue& catalogue_;
@@ -72,7 +77,9 @@ class Ledger {
   std::map<Digest, PageRecord> pages_;
   std::map<SegmentId, Segment> segments_;
   std::set<Digest> lost_;
+  std::map<ImageId, std::map<std::uint64_t, std::int64_t>> rows_;  // The size of each variant.
   std::vector<ContextId> dropped_;
+  std::vector<RowsId> dropped_rows_;
 };
 
 }  // namespace longreach::storage

@@ -16,7 +16,10 @@ namespace {
 
 StoredContext describe(const Folder& folder, const Ledger& ledger, ContextId id) {
   const auto& [record, input_bytes, in_use] = ledger.contexts().at(id);
-  StoredContext context{.id = id, .in_use = in_use, .pages = std::ssize(record.keys), .bytes = input_bytes};
+  StoredContext context{.id = id,
+                        .in_use = in_use,
+                        .pages = std::ssize(record.keys),
+                        .bytes = input_bytes + ledger.rows_bytes(id)};
   context.last_use += std::chrono::nanoseconds(record.last_use);
   if (std::optional<InputFile> contents = read_input(folder, id, Texts::kSkip)) {
     context.input = std::move(contents->input);
@@ -133,7 +136,7 @@ std::vector<StoredContext> Store::verify(
 std::int64_t Store::disk_bytes() const {
   constexpr std::int64_t kStatBlockBytes = 512;
   std::int64_t total = 0;
-  for (const char* part : {kSegmentsFolder, kInputsFolder, kCatalogueFolder}) {
+  for (const char* part : {kSegmentsFolder, kInputsFolder, kImagesFolder, kCatalogueFolder}) {
     std::vector<std::string> names;
     folder_.file_system().list(folder_.path() / part, names);
     for (const std::string& name : names) {

@@ -87,7 +87,34 @@ def longreach(build_dir, tmp_path):
 @pytest.fixture(scope="session")
 def model(build_dir):
     """The name of a small model, which is then in the hub's cache."""
-    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    return fetched(build_dir, "HuggingFaceTB/SmolLM2-135M-Instruct")
+
+
+@pytest.fixture(scope="session")
+def vision_model(build_dir):
+    """The same, for one that sees."""
+    return fetched(build_dir, "HuggingFaceTB/SmolVLM-256M-Instruct")
+
+
+@pytest.fixture(scope="session")
+def tiny_vision_model(tmp_path_factory):
+    """A folder in SmolVLM's layout, with synthetic weights. A tile has 16 rows, and text is bytes."""
+    from tiny_vision import write_smolvlm  # PyTorch takes seconds to import.
+
+    folder = tmp_path_factory.mktemp("tiny-vision")
+    write_smolvlm(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = ROOT.parent / "shared/data"
+    if not folder.exists():
+        pytest.skip("the public sample files are not at ../shared/data")
+    return folder
+
+
+def fetched(build_dir, name):
     command = [build_dir / "longreach", "ask", "-m", name, "-q", "Hi", "--max-tokens", "1"]
     subprocess.run(command, check=True, stdin=subprocess.DEVNULL, timeout=TIMEOUT_SECONDS)
     return name

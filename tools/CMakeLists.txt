@@ -1,11 +1,13 @@
 find_package(Boost 1.74 REQUIRED CONFIG)
 find_package(CLI11 REQUIRED)
+find_package(CURL REQUIRED)
 find_package(nlohmann_json REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(spdlog REQUIRED)
 pkg_check_modules(TOOLS_TEXT REQUIRED IMPORTED_TARGET libedit libutf8proc libxml-2.0 poppler-cpp uchardet yaml-cpp)
 
 longreach_library(tools
-  answers.cpp ask.cpp bench.cpp command_line.cpp command_options.cpp console.cpp engine_options.cpp
+  answers.cpp ask.cpp base64.cpp bench.cpp command_line.cpp command_options.cpp console.cpp engine_options.cpp
   infllm_config.cpp json.cpp option_values.cpp plan.cpp process.cpp progress.cpp quantity.cpp questions.cpp
   sample_text.cpp section.cpp selftest.cpp sources.cpp store.cpp stored.cpp tokenize.cpp unicode.cpp
   chat/chat.cpp chat/completion.cpp chat/follower.cpp chat/following.cpp chat/line_editor.cpp
@@ -14,14 +16,19 @@ longreach_library(tools
   documents/open_file.cpp documents/pdf.cpp
   eval/benchmarks.cpp eval/bm25.cpp eval/eval.cpp eval/evaluation.cpp eval/example_file.cpp eval/grid.cpp
   eval/haystack.cpp eval/overlap.cpp eval/perplexity.cpp eval/predictions.cpp eval/stress.cpp eval/tasks.cpp
-  serve/api.cpp serve/connection.cpp serve/json_body.cpp serve/listener.cpp serve/logprobs.cpp
+  serve/address.cpp serve/api.cpp serve/connection.cpp serve/image_url.cpp
+  serve/json_body.cpp serve/listener.cpp serve/logprobs.cpp
   serve/messages.cpp serve/metrics.cpp serve/reply.cpp serve/request.cpp serve/routes.cpp serve/serve.cpp
   serve/server.cpp serve/splitter.cpp)
 target_link_libraries(longreach_tools
   PUBLIC longreach_engine
-  PRIVATE Boost::headers CLI11::CLI11 nlohmann_json::nlohmann_json spdlog::spdlog PkgConfig::TOOLS_TEXT)
-# Optimising CLI11 would take longer than every run of it together.
-set_source_files_properties(command_line.cpp command_options.cpp section.cpp PROPERTIES COMPILE_OPTIONS -O0)
+  PRIVATE Boost::headers CLI11::CLI11 CURL::libcurl nlohmann_json::nlohmann_json OpenSSL::Crypto
+    spdlog::spdlog PkgConfig::TOOLS_TEXT)
+longreach_precompile(longreach_tools)
+# The time of a run goes into the engine. Optimising CLI11 at all would take longer than every run of it together.
+target_compile_options(longreach_tools PRIVATE $<$<CONFIG:Release>:-O1>)
+set_source_files_properties(command_line.cpp command_options.cpp section.cpp PROPERTIES
+  COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 set_source_files_properties(command_line.cpp serve/routes.cpp PROPERTIES
   COMPILE_DEFINITIONS LONGREACH_VERSION="${PROJECT_VERSION}")
 

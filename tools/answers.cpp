@@ -42,7 +42,8 @@ Json sources_as_json(const Answer& answer) {
                                   {"last_line", source.last_line},
                                   {"page", source.page},
                                   {"last_page", source.last_page},
-                                  {"text", source.text}}));
+                                  {"text", source.text},
+                                  {"image", source.image}}));
   }
   return Json::array(items);
 }
@@ -105,6 +106,7 @@ Answer AnswerPrinter::print(const std::string& question, const Observer& observe
                              {"disk_bytes", tiers.disk_bytes},
                              {"disk_read_bytes", since(before.disk_read_bytes, tiers.disk_read_bytes)},
                              {"uploaded_bytes", since(before.uploaded_bytes, tiers.uploaded_bytes)},
+                             {"encoded_tiles", engine() != nullptr ? engine()->encoded_tiles() : 0},
                              {"backend", engine() != nullptr ? engine()->describe() : ""},
                              {"kv", engine() != nullptr ? engine()->kv_type() : ""},
                              {"peak_rss_bytes", peak_resident_bytes()}})

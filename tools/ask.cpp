@@ -8,6 +8,7 @@
 #include "tools/answers.h"
 #include "tools/commands.h"
 #include "tools/documents/input.h"
+#include "tools/lazy_model.h"
 #include "tools/process.h"
 #include "tools/progress.h"
 #include "tools/quantity.h"
@@ -68,20 +69,23 @@ void answer_each(const AskCommand& command, const std::vector<std::string>& ques
 }  // namespace
 
 void run(const AskCommand& command, Console& console) {
+  ProgressMeter meter(console);
+  LazyModel lazy(command.model, meter.observer());
   InputReader input(console, command.engine.ram_bytes, command.encoding);
+  input.take_images([&] { return lazy.get().sees(); });
   const std::vector<std::string> questions = gather_questions(command, input);
   std::vector<Document> documents;
   for (const std::string& file : command.files)
     std::ranges::move(input.read_documents(file), std::back_inserter(documents));
 
-  ProgressMeter meter(console);
-  const Model model(command.model, meter.observer());
+  const Model& model = lazy.get();
   if (documents.empty() && input.stdin_left_unread()) {
     console.warn("standard input is not read. To ask about it, give '-' as the file.");
   }
   console.set_status("Tokenizing...");
   const Corpus corpus(model, std::move(documents), command.reader);
   EngineOptions options = command.engine;
+  corpus.plan_images(options);
   std::int64_t tokens = 0;
   for (const std::string& question : questions) {
     tokens = std::max(

@@ -62,14 +62,21 @@ void add_encoding(CLI::App& app, std::optional<std::string>& encoding) {
       });
 }
 
+void add_tiles(CLI::App& app, std::optional<std::int64_t>& max_tiles) {
+  Section{app, "Images"}.value(
+      "--max-tiles,--max-dynamic-patch,--max-slice-nums", "N",
+      "Cut an image into so many at most, up to 40\nDefault: as the model's authors do",
+      [&](Text text) { max_tiles = count_between(text, 1, kMostTiles); });
+}
+
 }  // namespace
 
 CLI::App& add_command(CLI::App& app, AskCommand& command) {
-  CLI::App& ask = *app.add_subcommand("ask", "Answer questions on documents");
+  CLI::App& ask = *app.add_subcommand("ask", "Answer questions on documents and images");
   ask.footer("Example:\n  longreach ask book.txt --ram 2G -q \"Who is the captain?\"");
-  ask.add_option(
-         "FILE", command.files,
-         "Text, PDF or HTML files, folders, or - for standard input\nWith none, a question is a plain prompt")
+  ask.add_option("FILE", command.files,
+                 "Text, PDF, HTML or image files, folders, or - for standard input\nWith none, a question is "
+                 "a plain prompt")
       ->type_name("");
   const Section questions{ask, "Questions"};
   questions
@@ -80,6 +87,7 @@ CLI::App& add_command(CLI::App& app, AskCommand& command) {
                   [&](Text text) { command.questions_file = not_empty(text); });
   questions.flag("--whole", "Go through every section, for a summary or a list", command.whole);
   add_encoding(ask, command.encoding);
+  add_tiles(ask, command.reader.max_tiles);
   add_answers_and_sampling({ask, "Answers"}, command.reader);
   add_model(ask, command.model);
   add_engine(ask, command.engine, command.reader.context_limit);
@@ -93,7 +101,7 @@ CLI::App& add_command(CLI::App& app, ChatCommand& command) {
       *app.add_subcommand("chat", "Talk about documents and logs, in a context that keeps growing");
   chat.footer(
       "Example:\n  longreach chat manual.pdf --follow app.log\nIn the chat, /help lists its commands.");
-  chat.add_option("FILE", command.files, "Text, PDF or HTML files, or folders")->type_name("");
+  chat.add_option("FILE", command.files, "Text, PDF, HTML or image files, or folders")->type_name("");
   const Section documents{chat, "Documents"};
   documents.value("--resume", "NAME", "Go on with a saved conversation\nAn id from 'store ls' does as well",
                   [&](Text text) { command.resume = not_empty(text); });
@@ -102,6 +110,7 @@ CLI::App& add_command(CLI::App& app, ChatCommand& command) {
              [&](Text text) { command.followed.emplace_back(not_empty(text)); })
       ->take_all();
   add_encoding(chat, command.encoding);
+  add_tiles(chat, command.reader.max_tiles);
   add_answers_and_sampling({chat, "Answers"}, command.reader);
   add_model(chat, command.model);
   add_engine(chat, command.engine, command.reader.context_limit);
@@ -136,6 +145,17 @@ CLI::App& add_command(CLI::App& app, ServeCommand& command) {
                [&](Text text) { command.drain_seconds = real_between(text, 0, 86400); });
   server.flag("--disable-log-requests", "No line for each request", command.quiet_requests);
   server.flag("--disable-log-stats", "No occasional line on the load", command.quiet_stats);
+  add_tiles(serve, command.max_tiles);
+  const Section images{serve, "Images"};
+  images.value("--max-image-pixels", "N", "The largest image, for which RAM is planned (default 24M)",
+               [&](Text text) { command.engine.image_pixels = count_between(text, 1, kMostPixels); });
+  images.value(
+      "--image-urls", "WHICH", "Fetch from public addresses (default), any, or none", [&](Text text) {
+        using enum UrlPolicy;
+        command.image_urls = one_of<UrlPolicy>(text, {{"public", kPublic}, {"any", kAny}, {"none", kNone}});
+      });
+  images.value("--image-timeout", "SECONDS", "For all the fetching of one request (default 20)",
+               [&](Text text) { command.image_seconds = real_between(text, 0.001, 86400); });
   const Section answers{serve, "Defaults for requests"};
   answers.value("--reread", "TOKENS", "Text to read again for an answer; 0 is none",
                 [&](Text text) { command.reread = count_between(text, 0); });

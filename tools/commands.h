@@ -11,6 +11,7 @@
 #include "engine/reader.h"
 #include "tools/console.h"
 #include "tools/eval/tasks.h"
+#include "tools/serve/image_url.h"
 
 namespace longreach::tools {
 
@@ -55,6 +56,9 @@ struct ServeCommand {
   std::int64_t max_body = 8 << 20;
   double keep_alive_seconds = 10;
   double drain_seconds = 25;  // Kubernetes kills at 30.
+  std::optional<std::int64_t> max_tiles;
+  UrlPolicy image_urls = UrlPolicy::kPublic;
+  double image_seconds = 20;
   bool quiet_requests = false;
   bool quiet_stats = false;
   bool no_store = false;

@@ -37,10 +37,13 @@ void print_total(std::int64_t bytes, std::int64_t limit) {
 
 void print_shares(const Shares& shares, std::int64_t limit, std::string_view overhead) {
   const std::int64_t scale = std::max(shares.total(), limit);
-  const std::pair<std::string_view, std::int64_t> rows[] = {
-      {overhead, shares.overhead},     {"weights", shares.weights},
-      {"workspace", shares.workspace}, {"sinks, window and selection", shares.attended},
-      {"sketches", shares.sketches},   {"other blocks", shares.far_blocks}};
+  const std::pair<std::string_view, std::int64_t> rows[] = {{overhead, shares.overhead},
+                                                            {"weights", shares.weights},
+                                                            {"vision tower", shares.vision},
+                                                            {"workspace", shares.workspace},
+                                                            {"sinks, window and selection", shares.attended},
+                                                            {"sketches", shares.sketches},
+                                                            {"other blocks", shares.far_blocks}};
   for (const auto& [label, bytes] : rows) {
     if (bytes > 0) print_row(label, bytes, bar(bytes, scale, scale, false));
   }
@@ -74,7 +77,6 @@ void print_table(const PlanCommand& command, const Forecast& plan) {
 }
 
 Json to_json(const Forecast& plan) {
-  constexpr std::int64_t kNoTower = 0;
   std::vector<Json> gpus;
   gpus.reserve(plan.gpus.size());
   for (const auto& [name, free_bytes, limit_bytes, shares] : plan.gpus) {
@@ -83,7 +85,7 @@ Json to_json(const Forecast& plan) {
                                  {"limit_bytes", limit_bytes},
                                  {"overhead_bytes", shares.overhead},
                                  {"weights_bytes", shares.weights},
-                                 {"vision_bytes", kNoTower},
+                                 {"vision_bytes", shares.vision},
                                  {"workspace_bytes", shares.workspace},
                                  {"cache_bytes", shares.cache()},
                                  {"total_bytes", shares.total()}}));

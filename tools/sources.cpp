@@ -103,6 +103,7 @@ std::string place_of(const Source& source) {
   if (source.page && source.last_page > source.page)
     return fmt::format(", pages {}-{}", *source.page, *source.last_page);
   if (source.page) return fmt::format(", page {}", *source.page);
+  if (source.image) return "";
   return source.last_line > source.line ? fmt::format(":{}-{}", source.line, source.last_line)
                                         : fmt::format(":{}", source.line);
 }
@@ -116,8 +117,9 @@ std::string describe_sources(std::string_view question, const Answer& answer, in
     text = fmt::format("Heat: [{}]\n", strip_of(answer.heat, width - columns("Heat: []")));
   text += "Sources:\n";
   for (const Source& source : answer.sources) {
-    text += fmt::format("  {}{}\n{}{}\n", printable_line(source.file), place_of(source), kIndent,
-                        excerpt(source.text, weights, width - columns(kIndent)));
+    text += fmt::format("  {}{}\n", printable_line(source.file), place_of(source));
+    if (!source.image)
+      text += fmt::format("{}{}\n", kIndent, excerpt(source.text, weights, width - columns(kIndent)));
   }
   return text;
 }

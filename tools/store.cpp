@@ -9,6 +9,7 @@
 #include <set>
 #include <stdexcept>
 
+#include "tools/base64.h"
 #include "tools/commands.h"
 #include "tools/documents/input.h"
 #include "tools/json.h"
@@ -155,14 +156,23 @@ class Keeper {
     std::erase_if(input.parts, is_annotation);
     const bool terminal = terminal_width(STDOUT_FILENO) > 0;
     for (const auto& [role, file, line, text] : input.parts) {
+      const bool image = role == kImageRole;
       if (command_.json) {
-        print(Json::object({{"role", role}, {"file", file}, {"line", line}, {"text", text}}).line());
+        Json::Members members{{"role", role}, {"file", file}, {"line", line}, {"text", image ? "" : text}};
+        if (image) members.emplace_back("base64", to_base64(text));
+        print(Json::object(members).line());
         continue;
       }
       if (input.parts.size() > 1)
         print(fmt::format("==> {} <==\n", printable_line(file.empty() ? role : file)));
-      print(terminal ? printable(text) : text);
-      print("\n");
+      if (!image) {
+        print(terminal ? printable(text) : text);
+        print("\n");
+      } else {
+        print(terminal || input.parts.size() > 1
+                  ? fmt::format("(An image of {}; --json gives its bytes.)\n", format_size(std::ssize(text)))
+                  : text);
+      }
     }
   }
 

@@ -53,7 +53,8 @@ struct Conversation::State {
   void place(const Transcript& next, const std::string& next_name, std::int64_t scratch,
              const Observer& observer) {
     const bool was_placed = std::exchange(placed, false);
-    const bool new_engine = runner.reserve(next.tokens(), std::max(scratch, usual_scratch()), observer);
+    const bool new_engine =
+        runner.reserve(next.tokens(), std::max(scratch, usual_scratch()), next.image_load(), observer);
     require_fitting_reread(options.reader, kUnbounded, *runner.engine().attention().trained_length);
     if (!was_placed || new_engine || &next != transcript.get() || next_name != name) {
       const std::optional<std::uint64_t> replaced = name.empty() || next_name == name ? own_id : std::nullopt;
@@ -234,6 +235,8 @@ Answer Conversation::ask(std::string_view message, bool hurry,
 }
 
 const std::string& Conversation::name() const { return state_->name; }
+
+const Model& Conversation::model() const { return state_->model; }
 
 std::int64_t Conversation::tokens() const { return state_->transcript->tokens(); }
 

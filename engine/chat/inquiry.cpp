@@ -17,6 +17,18 @@ std::vector<Turn> turns_of(const Transcript& transcript) {
   return turns;
 }
 
+// Those that end the transcript. A follow-up is on those that its last few turns were on.
+std::vector<Extent> latest_pictures(const Transcript& transcript, bool follows_up) {
+  const std::vector<Transcript::Piece>& pieces = transcript.pieces;
+  std::size_t end = pieces.size();
+  while (follows_up && end > 0 && pieces[end - 1].kind == kTurn && pieces.size() - end < 2 * kMostRecentTurns)
+    --end;
+  std::size_t first = end;
+  while (first > 0 && pieces[first - 1].picture) --first;
+  const auto extents = std::span(transcript.extents).subspan(first, end - first);
+  return {extents.begin(), extents.end()};
+}
+
 }  // namespace
 
 Inquiry inquire(const Transcript& transcript, std::string_view question, std::int64_t recent_tokens) {
@@ -44,6 +56,8 @@ Inquiry inquire(const Transcript& transcript, std::string_view question, std::in
     const Extent& extent = transcript.extents[i];
     if (extent.begin < extent.end) (hidden ? inquiry.hidden : inquiry.searched).push_back(extent);
   }
+  inquiry.attached = transcript.pictures_named_in(question);
+  if (inquiry.attached.empty()) inquiry.attached = latest_pictures(transcript, inquiry.topic != question);
   return inquiry;
 }
 

@@ -19,6 +19,8 @@ constexpr std::int64_t kRamPerToken = 80;
 // For reading and tokenizing an addition, of which a byte may be a token.
 constexpr std::int64_t kRamForAdditions = 16 << 20;
 constexpr std::int64_t kRamPerAddedByte = 32;
+// Of a photograph from a phone.
+constexpr std::int64_t kUsualPixels = 4096 * 3072;
 
 }  // namespace
 
@@ -30,8 +32,11 @@ void Runner::expect(std::int64_t text_bytes) {
   if (keeps_ && text_bytes * kRamPerAddedByte > kRamForAdditions) parts_.reset();
 }
 
-bool Runner::reserve(std::int64_t text_tokens, std::int64_t scratch_tokens, const Observer& observer) {
-  if (parts_ && text_tokens <= text_room_ && scratch_tokens <= scratch_room_) return false;
+bool Runner::reserve(std::int64_t text_tokens, std::int64_t scratch_tokens, const ImageLoad& images,
+                     const Observer& observer) {
+  if (parts_ && text_tokens <= text_room_ && scratch_tokens <= scratch_room_ && images.bytes <= image_room_ &&
+      images.most_pixels <= options_.image_pixels)
+    return false;
   const bool announced = text_room_ > 0;
   parts_.reset();
   malloc_trim(0);  // The plan counts all that is resident.
@@ -42,7 +47,12 @@ bool Runner::reserve(std::int64_t text_tokens, std::int64_t scratch_tokens, cons
     const bool last = growth < kPageTokens;
     const std::int64_t room = std::max(text_tokens + (last ? 0 : growth), kPageTokens);
     options_.kept_tokens = keeps_ ? room : 0;
-    options_.later_ram_bytes = kRamForAdditions + room * kRamPerToken;
+    // Images that come later take RAM twice over.
+    const std::int64_t more_images =
+        last || !model_.sees() ? 0 : std::max(images.bytes / 2, kRamForAdditions);
+    image_room_ = images.bytes + more_images;
+    options_.later_ram_bytes = kRamForAdditions + room * kRamPerToken + image_room_ + more_images;
+    options_.image_pixels = std::max(images.most_pixels, last ? 0 : kUsualPixels);
     try {
       parts_ = std::make_unique<Parts>(model_, options_, room + scratch_tokens, mode_, quiet);
       text_room_ = room;

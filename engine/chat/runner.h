@@ -15,7 +15,8 @@ class Runner {
 
   // Makes sure of an engine for a text and an answer of these lengths, and returns whether it is a new one,
   // whose context is empty. If it throws, there may be none.
-  bool reserve(std::int64_t text_tokens, std::int64_t scratch_tokens, const Observer& observer);
+  bool reserve(std::int64_t text_tokens, std::int64_t scratch_tokens, const ImageLoad& images,
+               const Observer& observer);
   // Gives up the engine, unless so much more text fits in the RAM that its plan has left for that.
   void expect(std::int64_t text_bytes);
 
@@ -44,6 +45,7 @@ class Runner {
   std::optional<AttentionMode> mode_;
   std::int64_t text_room_ = 0;
   std::int64_t scratch_room_ = 0;
+  std::int64_t image_room_ = 0;  // For the copy of the images' files that is stored.
   std::unique_ptr<Parts> parts_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/prompt/encode.h"
 #include "models/error.h"
 
 namespace longreach {
@@ -38,13 +39,13 @@ Frame frame_of(const models::ChatTemplate& chat, const std::optional<std::string
   return frame;
 }
 
-Question frame_question(const models::Tokenizer& tokenizer, Frame frame, std::string_view text) {
+Question frame_question(const Model::Parts& model, Frame frame, std::string_view text) {
   Segments& segments = frame.opening;
   std::int64_t begin = 0;
   for (const models::Segment& segment : segments) begin += std::ssize(segment.text);
   segments.push_back({std::string(text)});
   segments.insert(segments.end(), frame.closing.begin(), frame.closing.end());
-  auto [tokens, offsets] = tokenizer.encode(segments);
+  auto [tokens, offsets] = encode_prompt(model, segments);
   const std::int64_t first = std::ranges::lower_bound(offsets, begin) - offsets.begin();
   const std::int64_t end = std::ranges::lower_bound(offsets, begin + std::ssize(text)) - offsets.begin();
   return {std::move(tokens), first, end};

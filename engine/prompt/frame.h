@@ -5,8 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "models/text/chat_template.h"
-#include "models/text/tokenizer.h"
+#include "engine/model_parts.h"
 
 // What a model's template puts around messages. A prompt is put together from these parts, so that it only
 // ever grows, even under a template that renders old turns anew. Failures are models::ModelError.
@@ -33,7 +32,7 @@ struct Question {
   std::int64_t end = 0;
 };
 
-Question frame_question(const models::Tokenizer& tokenizer, Frame frame, std::string_view text);
+Question frame_question(const Model::Parts& model, Frame frame, std::string_view text);
 
 // What says the system prompt again, between two stretches of a user's text: a turn of its own if the
 // template allows that, and else a paragraph.

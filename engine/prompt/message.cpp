@@ -10,6 +10,7 @@
 
 #include "engine/reader.h"
 #include "engine/search/words.h"
+#include "engine/vision/marks.h"
 
 namespace longreach {
 namespace {
@@ -92,13 +93,28 @@ Cut cut_at_end(std::string_view message, bool start) {
 
 bool asks(std::string_view text) { return text.ends_with('?') || text.ends_with("？"); }
 
+std::int64_t reading_bytes(std::string_view message) {
+  constexpr std::int64_t kBytesPerToken = 4;
+  return std::ssize(message) + kBytesPerToken * picture_rows(message);
+}
+
 SplitMessage split_message(std::string_view message) {
   const auto trimmed = [&](std::int64_t begin, std::int64_t end) {
     return trim(message, {begin, end}).of(message);
   };
   message = trimmed(0, std::ssize(message));
   const std::int64_t size = std::ssize(message);
-  if (size <= kLongMessageBytes) return {{}, message};
+  if (reading_bytes(message) <= kLongMessageBytes) return {{}, message};
+  if (const std::vector<Mark> marks = find_marks(message); !marks.empty()) {
+    // The question is in the text that follows the pictures, or else in that before them.
+    const std::string_view after = trimmed(marks.back().extent.end, size);
+    const std::string_view text = after.empty() ? trimmed(0, marks.front().extent.begin) : after;
+    std::int64_t cut = after.empty() ? std::ssize(text) : 0;
+    if (std::ssize(text) > kLongMessageBytes) cut = cut_at_end(text, after.empty()).byte;
+    cut += text.data() - message.data();
+    if (after.empty()) return {trimmed(cut, size), trimmed(0, cut)};
+    return {trimmed(0, cut), trimmed(cut, size)};
+  }
   const Cut first = cut_at_end(message, true);
   const Cut last = cut_at_end(message, false);
   if (first.urgency > last.urgency) return {trimmed(first.byte, size), trimmed(0, first.byte)};
@@ -132,9 +148,9 @@ bool is_restated(std::string_view system) {
   return !is_blank(system) && std::ssize(system) <= kLongestQuestionBytes;
 }
 
-std::string pose(std::string_view subject, std::string_view question, bool after_system) {
+std::string pose(std::string_view subject, std::string_view question, bool plain) {
   const std::string about = subject.empty() ? "" : fmt::format("About this line:\n{}\n\n", subject);
-  return about + (after_system ? std::string(question) : mark_question(question));
+  return about + (plain ? std::string(question) : mark_question(question));
 }
 
 bool asks_of_the_whole(std::string_view question) {

@@ -9,6 +9,9 @@ namespace longreach {
 
 bool asks(std::string_view text);
 
+// Its size, with each picture counted as a text of as many tokens.
+std::int64_t reading_bytes(std::string_view message);
+
 struct SplitMessage {
   std::string_view pasted;  // Empty, unless the message is long.
   std::string_view question;
@@ -37,8 +40,8 @@ std::string topic_of(std::span<const Exchange> earlier, std::string_view questio
 bool is_restated(std::string_view system);
 
 // The question as it follows those, after any `subject` that it points back to. A marked question is answered
-// in one style, whatever a system prompt asks for, so it is not marked after one.
-std::string pose(std::string_view subject, std::string_view question, bool after_system);
+// in one style, whatever a system prompt asks for, so it stays `plain` after one, and after a picture.
+std::string pose(std::string_view subject, std::string_view question, bool plain);
 
 // Whether it asks in so many words for a summary or a list.
 bool asks_of_the_whole(std::string_view question);

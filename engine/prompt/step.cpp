@@ -48,7 +48,9 @@ std::vector<InputPart> to_parts(std::vector<Step> steps) {
     if (i > 0 && kind == kLoad && steps[i - 1].kind == kLoad) parts.push_back({.role = kBreakRole});
     for (Document& text : texts) {
       const Landmark first = text.landmarks.empty() ? Landmark() : text.landmarks.front();
-      parts.push_back({role_of(kind, &text == &texts.front()), text.path, first.line, std::move(text.text)});
+      parts.push_back(text.image ? InputPart{kImageRole, text.path, first.line, *text.image}
+                                 : InputPart{role_of(kind, &text == &texts.front()), text.path, first.line,
+                                             std::move(text.text)});
       if (text.landmarks.size() > 1 || first.page)
         parts.push_back({.role = kLandmarksRole, .text = write_landmarks(text.landmarks)});
     }
@@ -65,9 +67,9 @@ std::vector<Step> to_steps(std::vector<InputPart> parts) {
       steps.back().texts.back().landmarks = read_landmarks(text);
       continue;
     }
-    const bool goes_on = std::exchange(loading, role == kDocumentRole) && loading;
+    const bool goes_on = std::exchange(loading, role == kDocumentRole || role == kImageRole) && loading;
     if (role == kSystemRole || role == kBreakRole) continue;
-    if (role == kDocumentRole) {
+    if (loading) {
       if (!goes_on) steps.push_back({kLoad});
     } else if (role == kFollowedRole || role == kPastedRole || role == kUserRole) {
       steps.push_back({role == kUserRole ? kTurn : role == kPastedRole ? kPaste : kFollow});
@@ -78,7 +80,8 @@ std::vector<Step> to_steps(std::vector<InputPart> parts) {
                       "it, or print it with 'longreach store cat'.",
                       role));
     }
-    steps.back().texts.push_back({file, std::move(text), file, {{0, line}}});
+    Document& document = steps.back().texts.emplace_back(Document{file, std::move(text), file, {{0, line}}});
+    if (role == kImageRole) document.image = std::make_shared<std::string>(std::exchange(document.text, {}));
   }
   return steps;
 }

@@ -3,12 +3,17 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cctype>
 #include <stdexcept>
 #include <tuple>
 
+#include "engine/prompt/encode.h"
 #include "engine/prompt/message.h"
+#include "engine/prompt/passage_text.h"
 #include "engine/sampler.h"
 #include "engine/search/unwrap.h"
+#include "engine/search/words.h"
+#include "engine/vision/marks.h"
 
 namespace longreach {
 namespace {
@@ -28,6 +33,22 @@ Landmark locate_in(std::string_view text, std::span<const Landmark> landmarks, s
   const auto next = std::ranges::upper_bound(landmarks, byte, {}, &Landmark::byte);
   const Landmark last = next == landmarks.begin() ? Landmark() : *std::prev(next);
   return {byte, last.line + std::ranges::count(Extent{last.byte, byte}.of(text), '\n'), last.page};
+}
+
+std::string picture_heading(std::string_view title, std::span<const Landmark> landmarks) {
+  const bool paged = !landmarks.empty() && landmarks.front().page;
+  return fmt::format("Image: {}{}\n", title, paged ? fmt::format(", page {}", *landmarks.front().page) : "");
+}
+
+// As a word of its own, so that 11.jpg does not name 1.jpg.
+bool names(std::string_view question, std::string_view name) {
+  const auto is_alphanumeric = [&](std::size_t at) {
+    return at < question.size() && std::isalnum(static_cast<unsigned char>(question[at])) != 0;
+  };
+  for (std::size_t at = 0; (at = question.find(name, at)) != std::string_view::npos; ++at) {
+    if (!is_alphanumeric(at - 1) && !is_alphanumeric(at + name.size())) return true;
+  }
+  return false;
 }
 
 void append(Segments& segments, const Segments& more) {
@@ -79,7 +100,8 @@ void Transcript::add(Step step) {
 
   for (Document& document : texts) {
     if (kind == kPaste) document.name = fmt::format("pasted text {}", turns_ + 1);
-    if (is_blank(document.text)) throw std::invalid_argument(fmt::format("{} holds no text.", document.name));
+    if (!document.image && is_blank(document.text))
+      throw std::invalid_argument(fmt::format("{} holds no text.", document.name));
     if (kind != kPaste && document.path.empty()) document.path = document.name;
   }
   // A single document needs no name, and so gives the same answer from a file as from a pipe. Others are
@@ -90,11 +112,15 @@ void Transcript::add(Step step) {
                       return piece.kind != kTurn && piece.path != step.texts.front().path;
                     });
   for (Document& document : texts) {
-    Piece piece{
-        kind, &document == &texts.front(), document.name, document.path,
-        fmt::format("Document: {}{}", kind == kPaste ? document.name : document.path.substr(shared), kBreak)};
-    write(lead(opening));
-    if (named) write({{piece.heading}});
+    const std::string title = kind == kPaste ? document.name : document.path.substr(shared);
+    Piece piece{kind, &document == &texts.front(), document.name, document.path,
+                document.image ? picture_heading(title, document.landmarks)
+                               : fmt::format("Document: {}{}", title, kBreak)};
+    if (document.image) piece.picture = take_picture(document);
+    // An image that comes by itself is shown as the model's authors show one.
+    const bool headed = piece.picture ? texts.size() > 1 : named;
+    write(headed && !pieces.empty() && pieces.back().picture ? Segments{{kBreak}} : lead(opening));
+    if (headed) write({{piece.heading}});
     add_piece(std::move(piece), std::move(document));
   }
   encode();
@@ -108,6 +134,7 @@ void Transcript::extend(std::string_view more) {
 
 Segments Transcript::lead(const Segments& opening) const {
   if (pieces.empty()) return opening;
+  if (pieces.back().picture) return {{model.config.vision->markup.after}};
   return pieces.back().kind == kTurn ? joints_->to_user : Segments{{kBreak}};
 }
 
@@ -116,6 +143,17 @@ void Transcript::write(Segments segments) {
     text += segment.text;
     unsettled_.push_back(std::move(segment));
   }
+}
+
+SharedPicture Transcript::take_picture(Document& document) try {
+  SharedPicture picture = model.gallery.add(document.image, options.max_tiles);
+  document.text = picture->mark();
+  image_load_ = {image_load_.bytes + std::ssize(*picture->file),
+                 std::max(image_load_.most_pixels, picture->size.area()),
+                 std::max(image_load_.most_tokens, picture_tokens(model, *picture))};
+  return picture;
+} catch (const ImageError& error) {
+  throw std::runtime_error(fmt::format("{} {}", document.name, error.what()));
 }
 
 void Transcript::add_piece(Piece piece, Document document) {
@@ -131,7 +169,7 @@ void Transcript::add_piece(Piece piece, Document document) {
 }
 
 void Transcript::encode() {
-  models::Encoding fresh = model.tokenizer.encode(unsettled_);
+  models::Encoding fresh = encode_prompt(model, unsettled_, settled_pictures_);
   auto& [tokens, offsets] = encoding;
   const std::int64_t settled = map().token_at(settled_bytes_);
   if (settled == 0) {
@@ -146,6 +184,7 @@ void Transcript::encode() {
   for (auto start = offsets.rbegin(); start != offsets.rend() && *start > settled_bytes_; ++start) {
     if (text[*start - 1] != '\n' || is_blank(std::string_view(text).substr(*start, 1))) continue;
     unsettled_ = without_start(unsettled_, *start - settled_bytes_);
+    settled_pictures_ += std::ssize(find_marks(Extent{settled_bytes_, *start}.of(text)));
     settled_bytes_ = *start;
     break;
   }
@@ -156,7 +195,9 @@ std::vector<Step> Transcript::steps() const {
   for (std::size_t i = 0; i < pieces.size(); ++i) {
     const Piece& piece = pieces[i];
     if (piece.starts_step) steps.push_back({piece.kind});
-    steps.back().texts.push_back({piece.name, std::string(extents[i].of(text)), piece.path, piece.landmarks});
+    steps.back().texts.push_back({piece.name, std::string(piece.picture ? "" : extents[i].of(text)),
+                                  piece.path, piece.landmarks,
+                                  piece.picture ? piece.picture->file : nullptr});
   }
   return steps;
 }
@@ -175,11 +216,24 @@ Source Transcript::source_of(const Extent& passage) const {
   const std::size_t piece = first_ending_after(extents, passage.begin);
   const Landmark first = locate(piece, passage.begin);
   const Landmark last = locate(piece, passage.end - 1);
-  return {pieces[piece].name, first.line, last.line, std::string(passage.of(text)), first.page, last.page};
+  const bool image = pieces[piece].picture != nullptr;
+  return {pieces[piece].name, first.line, last.line, std::string(image ? "" : passage.of(text)),
+          first.page,         last.page,  image};
+}
+
+std::vector<Extent> Transcript::pictures_named_in(std::string_view question) const {
+  const std::string lower = lower_case(question);
+  std::vector<Extent> named;
+  for (std::size_t i = 0; i < pieces.size(); ++i) {
+    const std::string& path = pieces[i].path;
+    if (pieces[i].picture && names(lower, lower_case(path.substr(path.rfind('/') + 1))))
+      named.push_back(extents[i]);
+  }
+  return named;
 }
 
 Question Transcript::encode_question(std::string_view question) const {
-  return frame_question(model.tokenizer, {lead(frame_.opening), frame_.closing}, question);
+  return frame_question(model, {lead(frame_.opening), frame_.closing}, question);
 }
 
 std::int64_t Transcript::answer_limit(const Question& question) const {
@@ -202,25 +256,20 @@ std::vector<Token> Transcript::reread_tokens(std::span<const Extent> passages, s
     start.push_back({std::string(turn.answer.of(text))});
     append(start, joints_->to_user);
   }
-  std::string body;
-  std::string_view heading;
-  for (const Extent& passage : passages) {
+  const PassageText body = join_passages(model, text, passages, several_files_, [&](const Extent& passage) {
     const Piece& piece = pieces[first_ending_after(extents, passage.begin)];
-    if (piece.heading != heading && (several_files_ || piece.kind == kTurn || !heading.empty()))
-      body += heading = piece.heading;
-    body += unwrap(text, passage);
-    body += kBreak;
-  }
-  start.push_back({std::move(body)});
+    return Heading{piece.heading, piece.kind == kTurn};
+  });
+  start.push_back({body.text});
   const bool reminds = options.system && is_restated(*options.system);
   if (reminds) append(start, reminder_of(model.chat, *options.system));
-  return frame_question(model.tokenizer, {std::move(start), frame_.closing},
-                        pose(unwrap(text, subject), question, reminds))
+  return frame_question(model, {std::move(start), frame_.closing},
+                        pose(unwrap(text, subject), question, reminds || body.ends_with_picture))
       .tokens;
 }
 
 std::vector<Token> Transcript::message_tokens(std::string_view message) const {
-  return frame_question(model.tokenizer, frame_, message).tokens;
+  return frame_question(model, frame_, message).tokens;
 }
 
 }  // namespace longreach

@@ -17,6 +17,14 @@ struct Turn {
   Extent answer;
 };
 
+// What a prompt's images take.
+struct ImageLoad {
+  std::int64_t bytes = 0;  // Of all the files.
+  // Of the largest.
+  std::int64_t most_pixels = 0;
+  std::int64_t most_tokens = 0;
+};
+
 // The long part of a prompt: the template's opening, and then documents and turns as they came. It only
 // grows, and each addition is tokenized with no more than the line before it. The model must outlive it.
 class Transcript {
@@ -29,12 +37,14 @@ class Transcript {
     std::string path;
     std::string heading;              // Over its passages.
     std::vector<Landmark> landmarks;  // From the start of its extent, where the first is.
+    SharedPicture picture;            // With one, its text is that one's mark.
   };
 
   // Throws std::invalid_argument for options that make no sense.
   Transcript(const Model::Parts& source, ReaderOptions reader_options);
 
-  // Throws std::invalid_argument for a document without text.
+  // Throws std::invalid_argument for a document without text, and std::runtime_error for an image that the
+  // model cannot take.
   void add(Step step);
   // Appends to the last piece, as it is.
   void extend(std::string_view more);
@@ -46,6 +56,9 @@ class Transcript {
   std::int64_t tokens() const { return std::ssize(encoding.tokens); }
   PromptMap map() const { return {text, encoding.offsets, extents}; }
   Source source_of(const Extent& passage) const;
+  ImageLoad image_load() const { return image_load_; }
+  // The extents of those whose file's name is in the question.
+  std::vector<Extent> pictures_named_in(std::string_view question) const;
 
   // What follows the transcript. If that is empty, this is the whole prompt.
   Question encode_question(std::string_view question) const;
@@ -68,6 +81,7 @@ class Transcript {
   // What comes before a user's text. At the very start, that is `opening`.
   Segments lead(const Segments& opening) const;
   void write(Segments segments);
+  SharedPicture take_picture(Document& document);
   void add_piece(Piece piece, Document document);
   void encode();
   Landmark locate(std::size_t piece, std::int64_t byte) const;
@@ -76,9 +90,11 @@ class Transcript {
   std::optional<Joints> joints_;  // From the first turn on.
   std::int64_t turns_ = 0;
   bool several_files_ = false;
+  ImageLoad image_load_;
   // The end of the text, from a token that nothing appended can change.
   Segments unsettled_;
   std::int64_t settled_bytes_ = 0;
+  std::int64_t settled_pictures_ = 0;
 };
 
 }  // namespace longreach

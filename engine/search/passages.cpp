@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/vision/marks.h"
 #include "kernels/blocks.h"
 
 namespace longreach {
@@ -28,6 +29,7 @@ class Choice {
     for (auto document = std::ranges::upper_bound(prompt_.documents, wanted.begin, {}, &Extent::end);
          document != prompt_.documents.end() && document->begin < wanted.end; ++document) {
       const std::string_view text = document->of(prompt_.text);
+      if (is_picture(text)) continue;
       Extent part{std::max(wanted.begin, document->begin) - document->begin,
                   std::min(wanted.end, document->end) - document->begin};
       part = whole_sentences ? widen_to_sentences(text, part) : widen_to_characters(text, part);

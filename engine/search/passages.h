@@ -10,7 +10,8 @@ namespace longreach {
 
 // The passages to read again, of at most `budget` tokens with the headings of their documents: the end and
 // the start of the text, then what is around as many of the `ranked` tokens as fit, widened to whole
-// sentences. They are in order and apart, and each lies within a document.
+// sentences. They are in order and apart, and each lies within a document. Pictures are among them only
+// if all of the text fits.
 std::vector<Extent> choose_passages(const PromptMap& prompt, std::span<const std::int64_t> ranked,
                                     std::int64_t budget);
 

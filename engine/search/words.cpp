@@ -117,8 +117,8 @@ Stemmer::Stemmer() : snowball_(sb_stemmer_new("english", "UTF_8"), sb_stemmer_de
 }
 
 std::string Stemmer::term_of(std::string_view word) {
-  std::string folded = lower_case(word);
-  if (folded.size() > kLongestStemmed) return folded;
+  const std::string folded = lower_case(word);
+  if (folded.size() > kLongestStemmed) return {folded.data(), folded.size()};
   const sb_symbol* stem = sb_stemmer_stem(snowball_.get(), reinterpret_cast<const sb_symbol*>(folded.data()),
                                           static_cast<int>(folded.size()));
   if (stem == nullptr) throw std::bad_alloc();

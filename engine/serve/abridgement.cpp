@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "engine/prompt/encode.h"
 #include "engine/prompt/message.h"
 #include "engine/search/sentences.h"
 
@@ -46,8 +47,8 @@ std::size_t start_of_last(const Model::Parts& model, std::span<const Message> me
   for (std::size_t i = start, runs = 0; i-- > 0 && runs < limits.most;) {
     const Message& message = messages[i];
     if (message.role == "system") continue;
-    limits.tokens -= kMarkupTokens +
-                     std::ssize(model.tokenizer.encode(shortened(message, trained_length) + message.fields));
+    const models::Segment kept{shortened(message, trained_length) + message.fields};
+    limits.tokens -= kMarkupTokens + std::ssize(encode_prompt(model, {&kept, 1}).tokens);
     if (limits.tokens < 0 && runs >= limits.least) break;
     if (message.role != limits.opening_role && i > 0) continue;
     start = i;
@@ -60,7 +61,7 @@ std::size_t start_of_last(const Model::Parts& model, std::span<const Message> me
 
 bool is_bulky(const Message& message, std::int64_t trained_length) {
   const Extent text = trim(message.content, {0, std::ssize(message.content)});
-  return text.end - text.begin > whole_bytes(message, trained_length);
+  return reading_bytes(text.of(message.content)) > whole_bytes(message, trained_length);
 }
 
 std::optional<Abridgement> abridge(const Model::Parts& model, const Chat& chat, std::int64_t trained_length) {

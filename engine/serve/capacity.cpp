@@ -18,6 +18,12 @@ constexpr std::int64_t kLeastText = 2048;
 constexpr std::int64_t kUsualScratch = 8 << 10;
 constexpr std::int64_t kLeastScratch = 1024;
 
+// A tile's markup takes a few tokens.
+std::int64_t largest_picture(const models::DecoderConfig& config, const ServiceOptions& options) {
+  if (!config.vision) return 0;
+  return (options.max_tiles.value_or(config.vision->tiling.max_tiles) + 1) * (config.vision->tile_rows() + 8);
+}
+
 }  // namespace
 
 Capacity plan_capacity(const Model& model, const ServiceOptions& options, const Observer& observer) {
@@ -27,7 +33,8 @@ Capacity plan_capacity(const Model& model, const ServiceOptions& options, const 
   const std::int64_t least_text = options.context_limit.value_or(kLeastText);
   // A short prompt has the passages, cut anew, and the messages that are kept.
   const std::int64_t rereading = 2 * reread_budget(config, {.reread = options.reread}, trained) +
-                                 std::min(trained, kUsualScratch) + kLeastScratch;
+                                 std::min(trained, kUsualScratch) + kLeastScratch +
+                                 largest_picture(config, options);
 
   std::set<std::string> warned;
   Observer once = observer;
@@ -45,6 +52,9 @@ Capacity plan_capacity(const Model& model, const ServiceOptions& options, const 
     planned.shared = true;
     planned.kept_tokens = options.keep ? text_pages * kPageTokens : 0;
     planned.batch_tokens = each;
+    // A request's images are checked while the engine decodes another's.
+    if (model.sees())
+      planned.later_ram_bytes += std::min(planned.image_pixels, kMostPixels) * kDecodingBytesPerPixel;
     try {
       auto engine = std::make_unique<Engine>(model, planned, (text_pages + first_pages) * kPageTokens, once);
       const Room room{engine->batch(), text_pages,

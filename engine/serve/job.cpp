@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/prompt/encode.h"
+#include "engine/vision/marks.h"
+
 namespace longreach::serve {
 namespace {
 
@@ -13,10 +16,14 @@ constexpr const char* kPromptRole = "prompt";
 // The text of whole pages alone, so that requests which differ only after those are one context in the store.
 std::optional<Input> input_of(const Model::Parts& model, const Task& task) {
   if (task.room.text_pages == 0) return std::nullopt;
-  const Extent text =
-      widen_to_characters(task.text, {0, task.encoding.offsets[task.room.text_pages * kPageTokens]});
-  return Input{.model = model.files.name(),
-               .parts = {{kPromptRole, "request", 1, task.text.substr(0, text.end)}}};
+  const std::int64_t tokens = task.room.text_pages * kPageTokens;
+  const Extent text = widen_to_characters(task.text, {0, task.encoding.offsets[tokens]});
+  Input input{.model = model.files.name(),
+              .parts = {{kPromptRole, "request", 1, without_marks(task.text.substr(0, text.end))}}};
+  for (const SharedPicture& picture :
+       model.gallery.pictures_in(std::span(task.encoding.tokens).first(tokens)))
+    input.parts.push_back({kImageRole, "request", 1, *picture->file});
+  return input;
 }
 
 }  // namespace
@@ -86,8 +93,8 @@ void Job::advance() {
 void Job::search() {
   const Outline& outline = *task_.outline;
   const PromptMap map = task_.map();
-  const Findings found =
-      workshop_.answerer.search(map, *context_, outline.topic, outline.probe, workshop_.observer);
+  const Findings found = workshop_.answerer.search(map, *context_, outline.topic, outline.probe,
+                                                   outline.attached, workshop_.observer);
   phase_ = Phase::kPrompting;
   if (task_.reread == 0) {
     std::vector<std::int64_t> places = found.places;
@@ -97,7 +104,8 @@ void Job::search() {
   const Rereading rereading = choose_rereading(map, found, task_.reread, outline.follows_up);
   sources_.emplace();
   for (const Extent& passage : rereading.passages) sources_->push_back(outline.excerpt(task_.text, passage));
-  pending_ = short_prompt_ = workshop_.model.tokenizer.encode(outline.reread(task_.text, rereading)).tokens;
+  pending_ = short_prompt_ =
+      encode_prompt(workshop_.model, outline.reread(workshop_.model, task_.text, rereading)).tokens;
   context_.reset();
   context_ = std::make_unique<Context>(workshop_.engine, AttentionMode::kDense);
 }
@@ -155,7 +163,9 @@ void Job::settle() {
     sampling.seed += started_++;
     if (request.echo) {
       const bool of_text = std::holds_alternative<std::string>(request.prompt);
-      post({index, task_.text.substr(of_text ? workshop_.model.chat.plain_opening().size() : 0), scores_});
+      post({index,
+            without_marks(task_.text).substr(of_text ? workshop_.model.chat.plain_opening().size() : 0),
+            scores_});
     }
     if (sampling.max_tokens == 0) {
       post({.choice = index, .finish = Finish::kLength});

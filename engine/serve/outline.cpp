@@ -3,12 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "engine/prompt/message.h"
 #include "engine/search/prompt_map.h"
 #include "engine/search/unwrap.h"
 #include "engine/serve/abridgement.h"
 #include "engine/serve/attribution.h"
+#include "engine/vision/marks.h"
 #include "models/error.h"
 
 namespace longreach::serve {
@@ -47,7 +49,7 @@ std::string_view instructions_of(const Abridgement& abridged) {
   return instructions;
 }
 
-Segments render_reread(const Model::Parts& model, const Abridgement& kept, const std::string& passages,
+Segments render_reread(const Model::Parts& model, const Abridgement& kept, const PassageText& body,
                        std::string_view subject) {
   const auto render = [&](std::initializer_list<Message> before, const std::string& lead,
                           const std::string& question) {
@@ -59,7 +61,9 @@ Segments render_reread(const Model::Parts& model, const Abridgement& kept, const
     return segments;
   };
   const std::string system(instructions_of(kept));
-  const std::string question = pose(subject, kept.chat.messages[kept.asking].content, is_restated(system));
+  const std::string& passages = body.text;
+  const std::string question =
+      pose(subject, kept.chat.messages[kept.asking].content, is_restated(system) || body.ends_with_picture);
   if (!is_restated(system)) return render({}, passages, question);
   try {
     return render({{"user", passages}, {"system", system}}, "", question);
@@ -82,23 +86,54 @@ std::string heading_of(const Message& message, std::size_t index, bool bulky) {
   return bulky ? fmt::format("Document: message {}{}", index + 1, kBreak) : "The user said earlier:\n";
 }
 
+// Each picture is searched apart from the text around it.
+void add_searched(Outline& outline, std::string_view text, Extent extent, Outline::Origin origin) {
+  std::int64_t counted = extent.begin;
+  const auto add = [&](Extent part, std::optional<std::int64_t> image) {
+    if (part = trim(text, part); part.begin == part.end) return;
+    origin.line += line_breaks(Extent{std::exchange(counted, part.begin), part.begin}.of(text));
+    outline.searched.push_back(part);
+    outline.origins.push_back({origin.message, origin.line,
+                               image ? fmt::format("Image {}:\n", *image + 1) : origin.heading, image});
+  };
+  std::int64_t done = extent.begin;
+  for (std::int64_t image = 0; const Mark& mark : find_marks(extent.of(text))) {
+    const Extent picture{extent.begin + mark.extent.begin, extent.begin + mark.extent.end};
+    add({std::exchange(done, picture.end), picture.begin}, std::nullopt);
+    add(picture, image++);
+  }
+  add({done, extent.end}, std::nullopt);
+}
+
+// The pictures of the message that asks. A follow-up without any is on those of the last few turns.
+std::vector<Extent> attached_to(const Outline& outline, std::int64_t asking) {
+  const auto last =
+      std::ranges::find_if(outline.origins.rbegin(), outline.origins.rend(),
+                           [](const Outline::Origin& origin) { return origin.image.has_value(); });
+  const std::int64_t reach = outline.follows_up ? 2 * std::int64_t{kMostRecentTurns} : 0;
+  std::vector<Extent> pictures;
+  if (last == outline.origins.rend() || last->message < asking - reach) return pictures;
+  for (std::size_t i = 0; i < outline.origins.size(); ++i) {
+    if (outline.origins[i].image && outline.origins[i].message == last->message)
+      pictures.push_back(outline.searched[i]);
+  }
+  return pictures;
+}
+
 }  // namespace
 
 Excerpt Outline::excerpt(std::string_view text, const Extent& passage) const {
   const std::size_t i = first_ending_after(searched, passage.begin);
+  if (origins[i].image) return {origins[i].message, origins[i].line, origins[i].line, "", origins[i].image};
   const std::int64_t line = origins[i].line + line_breaks(Extent{searched[i].begin, passage.begin}.of(text));
   return {origins[i].message, line, line + line_breaks(passage.of(text)), std::string(passage.of(text))};
 }
 
-Segments Outline::reread(std::string_view text, const Rereading& rereading) const {
-  std::string body;
-  std::string_view heading;
-  for (const Extent& passage : rereading.order) {
-    const Origin& origin = origins[first_ending_after(searched, passage.begin)];
-    if (searched.size() > 1 && origin.heading != heading) body += heading = origin.heading;
-    body += unwrap(text, passage);
-    body += kBreak;
-  }
+Segments Outline::reread(const Model::Parts& model, std::string_view text, const Rereading& rereading) const {
+  const PassageText body =
+      join_passages(model, text, rereading.order, searched.size() > 1, [&](const Extent& passage) {
+        return Heading{origins[first_ending_after(searched, passage.begin)].heading};
+      });
   return frame(body, unwrap(text, rereading.subject));
 }
 
@@ -134,19 +169,21 @@ std::optional<Outline> outline_chat(const Model::Parts& model, const Chat& chat,
     }
     const std::string_view indent(message.content.data(),
                                   trim(message.content, {0, std::ssize(message.content)}).begin);
-    outline.searched.push_back(searched);
-    outline.origins.push_back(
-        {static_cast<std::int64_t>(*index),
-         1 + line_breaks(indent) + line_breaks(Extent{extent.begin, searched.begin}.of(text)),
-         heading_of(message, *index, bulky(message))});
+    add_searched(outline, text, searched,
+                 {static_cast<std::int64_t>(*index),
+                  1 + line_breaks(indent) + line_breaks(Extent{extent.begin, searched.begin}.of(text)),
+                  heading_of(message, *index, bulky(message))});
   }
-  const std::string_view question = question_of(abridged->chat.messages[abridged->asking]);
-  if (outline.searched.empty() || question.empty()) return std::nullopt;
+  const std::string question = without_marks(question_of(abridged->chat.messages[abridged->asking]));
+  const std::int64_t asking =
+      messages.rend() - std::ranges::find(messages.rbegin(), messages.rend(), "user", &Message::role) - 1;
+  if (outline.searched.empty() || (question.empty() && picture_rows(messages[asking].content) == 0))
+    return std::nullopt;
 
   outline.topic = topic_of(exchanges_of(*abridged), question);
   outline.follows_up = outline.topic != question;
-  outline.probe =
-      frame_question(model.tokenizer, {{{kBreak}}, frame_of(model.chat, {}, kFixedDate).closing}, question);
+  outline.attached = attached_to(outline, asking);
+  outline.probe = frame_question(model, {{{kBreak}}, frame_of(model.chat, {}, kFixedDate).closing}, question);
   outline.frame = std::bind_front(render_reread, std::cref(model), std::move(*abridged));
   return outline;
 }
@@ -167,12 +204,12 @@ std::optional<Outline> outline_text(const Model::Parts& model, std::string_view 
                   {{0, 1 + line_breaks(text.substr(0, searched.begin))}},
                   {{cut, std::ssize(text)}},
                   std::string(question),
-                  frame_question(model.tokenizer, {{{kBreak}}}, question)};
+                  frame_question(model, {{{kBreak}}}, question)};
   if (asked_first) outline.hidden.insert(outline.hidden.begin(), asked);
   outline.frame = [opening = std::string(text.substr(0, start)),
                    before = asked_first ? outline.topic + kBreak : "", after = std::string(text.substr(cut))](
-                      const std::string& passages, std::string_view /*subject*/) {
-    return Segments{{opening, true}, {before + passages + after}};
+                      const PassageText& passages, std::string_view /*subject*/) {
+    return Segments{{opening, true}, {before + passages.text + after}};
   };
   return outline;
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/answerer.h"
+#include "engine/prompt/passage_text.h"
 #include "engine/service.h"
 
 namespace longreach::serve {
@@ -14,21 +15,23 @@ namespace longreach::serve {
 struct Outline {
   struct Origin {
     std::int64_t message = 0;
-    std::int64_t line = 1;  // On which the extent starts.
-    std::string heading;    // Over its passages.
+    std::int64_t line = 1;              // On which the extent starts.
+    std::string heading;                // Over its passages.
+    std::optional<std::int64_t> image;  // As in Excerpt.
   };
 
   Excerpt excerpt(std::string_view text, const Extent& passage) const;
   // The short prompt in which these passages stand for all that is searched.
-  Segments reread(std::string_view text, const Rereading& rereading) const;
+  Segments reread(const Model::Parts& model, std::string_view text, const Rereading& rereading) const;
 
   std::vector<Extent> searched;  // There is at least one.
   std::vector<Origin> origins;   // Of each.
   std::vector<Extent> hidden;
   std::string topic;
   Question probe;  // It is run after the last searched extent, for its heat.
-  std::function<Segments(const std::string& passages, std::string_view subject)> frame;
+  std::function<Segments(const PassageText& passages, std::string_view subject)> frame;
   bool follows_up = false;
+  std::vector<Extent> attached;  // As in Inquiry.
 };
 
 // Both give nothing if there is no question, or nothing to search. `text` is the prompt's segments, joined.

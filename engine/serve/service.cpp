@@ -78,6 +78,7 @@ struct Service::State {
 
   void publish() {
     counted.tiers = capacity.engine->tier_use();
+    counted.encoded_tiles = capacity.engine->encoded_tiles();
     const std::scoped_lock lock(mutex);
     published = counted;
   }
@@ -188,6 +189,8 @@ const Engine& Service::engine() const { return *state_->capacity.engine; }
 bool Service::reasons() const { return state_->model.chat.mentions("think>"); }
 
 bool Service::takes_tools() const { return state_->model.chat.mentions("tools"); }
+
+bool Service::sees() const { return state_->model.config.vision.has_value(); }
 
 std::string_view Service::bytes_of(Token token) const { return state_->model.tokenizer.bytes(token); }
 

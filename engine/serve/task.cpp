@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include "engine/prompt/encode.h"
+#include "engine/serve/attachments.h"
 #include "models/error.h"
 
 namespace longreach::serve {
@@ -36,7 +38,7 @@ Segments render(const Model::Parts& model, const Request& request, std::time_t n
 }
 
 void take_segments(const Model::Parts& model, const Segments& segments, Task& task) {
-  task.encoding = model.tokenizer.encode(segments);
+  task.encoding = encode_prompt(model, segments);
   task.text.clear();
   for (const models::Segment& segment : segments) task.text += segment.text;
 }
@@ -98,8 +100,12 @@ Room room_for(const Intake& intake, const Task& task) {
   const std::int64_t text_pages = task.ingested / kPageTokens;
   std::int64_t prompt = task.tokens() - text_pages * kPageTokens;
   if (task.reread > 0) {
-    prompt = 2 * std::min(task.reread, task.tokens()) +
-             std::ssize(intake.model.tokenizer.encode(task.outline->reread(task.text, {})).tokens);
+    std::int64_t picture = 0;
+    for (const SharedPicture& each : task.pictures)
+      picture = std::max(picture, picture_tokens(intake.model, *each));
+    prompt =
+        2 * std::min(task.reread, task.tokens()) + picture +
+        std::ssize(encode_prompt(intake.model, task.outline->reread(intake.model, task.text, {})).tokens);
   }
   if (task.outline) prompt = std::max(prompt, kPageTokens + std::ssize(task.outline->probe.tokens));
   const std::int64_t prompt_pages = ceil_div(prompt, kPageTokens);
@@ -139,6 +145,7 @@ Task Intake::prepare(Request request) const try {
   require_sense(model, request);
   require_sensible_reread(request.reread, trained_length, "reread");
   Task task{std::move(request)};
+  task.pictures = attach_images(model, options, capacity.context_tokens, task.request);
   Segments segments;
   auto* tokens = std::get_if<std::vector<Token>>(&task.request.prompt);
   if (task.request.reread > 0 && (tokens != nullptr || task.scores_prompt()))

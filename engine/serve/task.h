@@ -16,6 +16,7 @@ struct Task {
   bool scores_prompt() const { return request.echo && request.alternatives; }
 
   Request request;  // Its prompt is emptied, and its sampling has the limit on the answer.
+  std::vector<SharedPicture> pictures;
   std::string text;
   models::Encoding encoding;
   std::int64_t ingested = 0;       // The tokens that are read as text. Any others are scratch.

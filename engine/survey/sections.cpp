@@ -1,5 +1,7 @@
 #include "engine/survey/sections.h"
 
+#include "engine/vision/marks.h"
+
 namespace longreach {
 
 std::vector<Extent> statements_of(std::string_view text, Extent extent) {
@@ -17,6 +19,11 @@ std::vector<Section> cut_sections(const PromptMap& prompt, std::int64_t budget) 
   std::vector<Section> sections;
   std::int64_t section_end = 0;  // The token at which the last section is full.
   for (Extent rest : prompt.documents) {
+    if (is_picture(rest.of(prompt.text))) {
+      sections.push_back({rest});
+      section_end = 0;
+      continue;
+    }
     while (rest.begin < rest.end) {
       // A sliver of a long document would be read without its context.
       const std::int64_t first = prompt.token_at(rest.begin);

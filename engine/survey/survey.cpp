@@ -88,6 +88,28 @@ class Survey {
     return answer;
   }
 
+  // What is said of a picture cannot be checked against any words, so each section's answer stands by itself.
+  Answer enumerate(const OnText& on_text) && {
+    const std::vector<Section> sections = cut_sections(map_, budget_);
+    const std::vector<Note> notes =
+        go_through(sections, std::min(corpus_.options.sampling.max_tokens, kListTokens));
+    coverage_.contributing =
+        std::ranges::count_if(notes, [](const Note& note) { return !is_blank(note.text); });
+    finish_reading();
+
+    Answer answer = blank_answer();
+    for (std::size_t i = 0; i < sections.size(); ++i) {
+      const std::string_view said = trim(notes[i].text, {0, std::ssize(notes[i].text)}).of(notes[i].text);
+      if (said.empty()) continue;
+      const Source& source = answer.sources.emplace_back(corpus_.source_of(sections[i].front()));
+      answer.text += fmt::format("{}- {}{}: {}", answer.text.empty() ? "" : "\n", source.file,
+                                 source.page ? fmt::format(", page {}", *source.page) : "", said);
+      answer.generated_tokens += std::ssize(corpus_.model.tokenizer.encode(said));
+    }
+    if (!answer.text.empty()) on_text(answer.text);
+    return answer;
+  }
+
  private:
   std::vector<Note> go_through(const std::vector<Section>& sections, std::int64_t limit) {
     std::vector<Note> notes = ask(sections.size(), limit, [&](std::size_t i) {
@@ -167,7 +189,8 @@ std::int64_t plan_survey(const Corpus& corpus, std::string_view question, Engine
       reread_budget(text.model.config, text.options, std::numeric_limits<std::int64_t>::max()));
   const std::int64_t summary = std::min(text.answer_limit(text.encode_question(question)), kLongestSummary);
   const std::int64_t each = std::clamp(text.tokens(), std::min(budget, 2 * kNoteTokens), budget) +
-                            std::ssize(text.reread_tokens({}, question)) + kFramingTokens + kListTokens;
+                            text.image_load().most_tokens + std::ssize(text.reread_tokens({}, question)) +
+                            kFramingTokens + kListTokens;
   options.batch = std::max(options.batch, std::min(kBatch, text.tokens() / budget + 1));
   options.batch_tokens = std::max(options.batch_tokens, each);
   // Headings, and words that are cut anew, may add to a section.
@@ -179,6 +202,7 @@ Answer survey(Engine& engine, const Corpus& corpus, std::string_view question, c
   require_sections(corpus.parts());
   require_fitting_reread(corpus.parts().options, corpus.tokens(), *engine.attention().trained_length);
   Survey pass(engine, corpus.parts(), question, observer);
+  if (corpus.parts().image_load().bytes > 0) return std::move(pass).enumerate(on_text);
   return asks_for_list(question) ? std::move(pass).list(on_text) : std::move(pass).combine(on_text);
 }
 

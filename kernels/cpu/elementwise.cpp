@@ -4,6 +4,25 @@
 #include "kernels/cpu/device.h"
 
 LONGREACH_BEGIN_ISA
+namespace {
+
+// Formula 7.1.26 of Abramowitz and Stegun, whose erf is within 1.5e-7.
+Floats normal_share_below(Floats x) {
+  const Floats t = 1 / fma(abs(x), splat(0.3275911F * 0.70710678F), splat(1));
+  Floats series = splat(1.061405429F);
+  for (const float term : {-1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F})
+    series = fma(series, t, splat(term));
+  const Floats tail = series * t * exp(x * x * -0.5F) * 0.5F;
+  return x < 0 ? tail : 1 - tail;
+}
+
+// (1 + tanh(y)) / 2 is the logistic function of 2y.
+Floats tanh_share_below(Floats x) {
+  const Floats minus_twice = x * fma(x * x, splat(-1.59576912F * 0.044715F), splat(-1.59576912F));
+  return 1 / (1 + exp(min(minus_twice, splat(60))));
+}
+
+}  // namespace
 
 void CpuDevice::rms_norm(ConstMatrix in, const float* gain, float epsilon, Matrix out) {
   for_each_row(in, [&](std::int64_t r) {
@@ -29,6 +48,38 @@ void CpuDevice::silu_gate(Matrix gate, ConstMatrix up) {
     for (std::int64_t c = 0; c < cols; c += kLanes) {
       const Floats x = load_some(gates + c, cols - c);
       store_some(gates + c, x / (1 + exp(min(-x, splat(60)))) * load_some(ups + c, cols - c), cols - c);
+    }
+  });
+}
+
+void CpuDevice::layer_norm(ConstMatrix in, const float* gain, const float* bias, float epsilon, Matrix out) {
+  for_each_row(in, [&](std::int64_t r) {
+    const std::int64_t cols = in.cols;
+    const float* from = in.row(r);
+    float* to = out.row(r);
+    Floats sums{};
+    for (std::int64_t c = 0; c < cols; c += kLanes) sums += load_some(from + c, cols - c);
+    const float mean = sum_of(sums) / static_cast<float>(cols);
+    Floats squares{};
+    for (std::int64_t c = 0; c < cols; c += kLanes) {
+      const Floats x = keep_first(load_some(from + c, cols - c) - mean, cols - c, 0);
+      squares = fma(x, x, squares);
+    }
+    const float scale = 1 / std::sqrt(sum_of(squares) / static_cast<float>(cols) + epsilon);
+    for (std::int64_t c = 0; c < cols; c += kLanes) {
+      const Floats x = (load_some(from + c, cols - c) - mean) * scale;
+      store_some(to + c, fma(x, load_some(gain + c, cols - c), load_some(bias + c, cols - c)), cols - c);
+    }
+  });
+}
+
+void CpuDevice::gelu(const float* bias, Gelu form, Matrix rows) {
+  for_each_row(rows, [&](std::int64_t r) {
+    const std::int64_t cols = rows.cols;
+    float* row = rows.row(r);
+    for (std::int64_t c = 0; c < cols; c += kLanes) {
+      const Floats x = load_some(row + c, cols - c) + load_some(bias + c, cols - c);
+      store_some(row + c, x * (form == Gelu::kErf ? normal_share_below(x) : tanh_share_below(x)), cols - c);
     }
   });
 }

@@ -35,6 +35,10 @@ class CudaDevice final : public CudaFootprint<Device> {
   void add_bias(const float* bias, Matrix rows) override;
   void silu_gate(Matrix gate, ConstMatrix up) override;
 
+  void layer_norm(ConstMatrix in, const float* gain, const float* bias, float epsilon, Matrix out) override;
+  void gelu(const float* bias, Gelu form, Matrix rows) override;
+  void add_scaled(ConstMatrix in, const float* gain, Matrix out) override;
+
   void store_kv(ConstMatrix keys, ConstMatrix values, const HeadShape& heads, const Rope& rope,
                 std::int64_t offset, std::byte* blocks) override;
   void sketch(const std::byte* blocks, const HeadShape& heads, std::byte* sketches) override;

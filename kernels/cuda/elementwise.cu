@@ -28,6 +28,43 @@ __global__ void __launch_bounds__(kThreads) gate_elements(Matrix gate, ConstMatr
   x = x / (1 + expf(-x)) * up.row(grid_row())[grid_col()];
 }
 
+struct Moments {
+  WarpResults<float> sums;
+  WarpResults<float> squares;
+};
+
+// A block for each row.
+__global__ void __launch_bounds__(kThreads)
+    center_and_norm_rows(ConstMatrix in, const float* gain, const float* bias, float epsilon, Matrix out) {
+  const float* x = in.row(grid_row());
+  float sum = 0;
+  for_columns(x, in.cols, [&](int /*c*/, float value) { sum += value; });
+  const float mean = over_block(sum, Sum(), shared<Moments>().sums) / static_cast<float>(in.cols);
+  float squares = 0;
+  for_columns(x, in.cols,
+              [&](int /*c*/, float value) { squares = fmaf(value - mean, value - mean, squares); });
+  squares = over_block(squares, Sum(), shared<Moments>().squares);
+  const float scale = 1 / sqrtf(squares / static_cast<float>(in.cols) + epsilon);
+  float* normed = out.row(grid_row());
+  for_columns(x, in.cols,
+              [&](int c, float value) { normed[c] = (value - mean) * scale * gain[c] + bias[c]; });
+}
+
+__global__ void __launch_bounds__(kThreads) gelu_elements(const float* bias, Gelu form, Matrix rows) {
+  if (grid_col() >= rows.cols) return;
+  float& element = rows.row(grid_row())[grid_col()];
+  const float x = element + bias[grid_col()];
+  const float gate =
+      form == Gelu::kErf ? erff(x * 0.70710678F) : tanhf(0.79788456F * (x + 0.044715F * x * x * x));
+  element = x * (1 + gate) / 2;
+}
+
+__global__ void __launch_bounds__(kThreads) add_elements(ConstMatrix in, const float* gain, Matrix out) {
+  if (grid_col() >= in.cols) return;
+  out.row(grid_row())[grid_col()] +=
+      in.row(grid_row())[grid_col()] * (gain != nullptr ? gain[grid_col()] : 1);
+}
+
 constexpr int kScannedByThread = 64;
 
 __global__ void __launch_bounds__(kThreads)
@@ -54,6 +91,19 @@ void CudaDevice::add_bias(const float* bias, Matrix rows) {
 
 void CudaDevice::silu_gate(Matrix gate, ConstMatrix up) {
   launch(compute_, over_elements(gate.rows, gate.cols), gate_elements, gate, up);
+}
+
+void CudaDevice::layer_norm(ConstMatrix in, const float* gain, const float* bias, float epsilon, Matrix out) {
+  launch<Moments>(compute_, {.x = in.rows, .threads = threads_for(in.cols)}, center_and_norm_rows, in, gain,
+                  bias, epsilon, out);
+}
+
+void CudaDevice::gelu(const float* bias, Gelu form, Matrix rows) {
+  launch(compute_, over_elements(rows.rows, rows.cols), gelu_elements, bias, form, rows);
+}
+
+void CudaDevice::add_scaled(ConstMatrix in, const float* gain, Matrix out) {
+  launch(compute_, over_elements(in.rows, in.cols), add_elements, in, gain, out);
 }
 
 void CudaDevice::find_not_finite(std::span<const Half> values, std::int32_t* found) {

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <numbers>
+#include <numeric>
 
 #include "kernels/reference/device.h"
 
@@ -26,6 +28,39 @@ void ReferenceDevice::silu_gate(Matrix gate, ConstMatrix up) {
   for_each_row(gate, [&](std::int64_t r) {
     float* x = gate.row(r);
     for (std::int64_t c = 0; c < gate.cols; ++c) x[c] = x[c] / (1 + std::exp(-x[c])) * up.row(r)[c];
+  });
+}
+
+void ReferenceDevice::layer_norm(ConstMatrix in, const float* gain, const float* bias, float epsilon,
+                                 Matrix out) {
+  const auto cols = static_cast<double>(in.cols);
+  for_each_row(in, [&](std::int64_t r) {
+    const float* x = in.row(r);
+    const double mean = std::accumulate(x, x + in.cols, 0.0) / cols;
+    double squares = 0;
+    for (std::int64_t c = 0; c < in.cols; ++c) squares += (x[c] - mean) * (x[c] - mean);
+    const double scale = 1 / std::sqrt(squares / cols + epsilon);
+    for (std::int64_t c = 0; c < in.cols; ++c)
+      out.row(r)[c] = static_cast<float>((x[c] - mean) * scale * gain[c] + bias[c]);
+  });
+}
+
+void ReferenceDevice::gelu(const float* bias, Gelu form, Matrix rows) {
+  for_each_row(rows, [&](std::int64_t r) {
+    for (std::int64_t c = 0; c < rows.cols; ++c) {
+      const double x = rows.row(r)[c] + bias[c];
+      const double gate = form == Gelu::kErf
+                              ? std::erf(x / std::numbers::sqrt2)
+                              : std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x));
+      rows.row(r)[c] = static_cast<float>(x * (1 + gate) / 2);
+    }
+  });
+}
+
+void ReferenceDevice::add_scaled(ConstMatrix in, const float* gain, Matrix out) {
+  for_each_row(in, [&](std::int64_t r) {
+    for (std::int64_t c = 0; c < in.cols; ++c)
+      out.row(r)[c] += in.row(r)[c] * (gain != nullptr ? gain[c] : 1);
   });
 }
 

@@ -7,6 +7,7 @@
 
 #include "models/checkpoint/family.h"
 #include "models/checkpoint/quantization.h"
+#include "models/checkpoint/vision_family.h"
 
 namespace longreach::models {
 namespace {
@@ -18,9 +19,16 @@ struct Family {
 };
 
 constexpr std::array kFamilies = {
-    Family{"llama", "LlamaForCausalLM", read_llama}, Family{"mistral", "MistralForCausalLM", read_mistral},
-    Family{"qwen2", "Qwen2ForCausalLM", read_qwen2}, Family{"qwen3", "Qwen3ForCausalLM", read_qwen3},
-    Family{"internlm2", "InternLM2ForCausalLM", read_internlm2}};
+    Family{"llama", "LlamaForCausalLM", read_llama},
+    Family{"mistral", "MistralForCausalLM", read_mistral},
+    Family{"qwen2", "Qwen2ForCausalLM", read_qwen2},
+    Family{"qwen3", "Qwen3ForCausalLM", read_qwen3},
+    Family{"internlm2", "InternLM2ForCausalLM", read_internlm2},
+    Family{"internvl_chat", "InternVLChatModel", read_internvl},
+    Family{"internvl", "InternVLForConditionalGeneration", read_converted_internvl},
+    Family{"minicpmv", "MiniCPMV", read_minicpmv},
+    Family{"idefics3", "Idefics3ForConditionalGeneration", read_smolvlm},
+    Family{"smolvlm", "SmolVLMForConditionalGeneration", read_smolvlm}};
 
 // Either key may be absent, but neither may disagree: a classifier has the model_type of its family.
 const Family& find_family(const ConfigKeys& keys) {
@@ -61,6 +69,21 @@ SamplingDefaults read_sampling(const ConfigKeys& keys) {
 
 }  // namespace
 
+DecoderConfig read_language_model(const ConfigKeys& keys, std::string_view section,
+                                  std::string_view usual_type) {
+  const ConfigKeys text = require_section(keys, section);
+  // Its architecture is often the name of a class that was never published.
+  const std::string type = text.text("model_type", usual_type);
+  const auto* family = std::ranges::find(kFamilies, type, &Family::model_type);
+  DecoderConfig config = (family != kFamilies.end() ? *family : find_family(text)).read(text);
+  if (config.vision) text.refuse("model_type", "expected a model of text");
+  config.stored_type = read_stored_type(text);
+  config.quantization = read_quantization(text);
+  if (text.has("eos_token_id")) config.stop_tokens.clear();
+  add_stop_tokens(text, config.vocabulary, config.stop_tokens);
+  return config;
+}
+
 DecoderConfig read_config(const std::filesystem::path& config,
                           const std::optional<std::filesystem::path>& generation_config) {
   const ConfigKeys keys(config);
@@ -68,8 +91,8 @@ DecoderConfig read_config(const std::filesystem::path& config,
   if (!keys.flag("is_causal", true)) keys.refuse("is_causal", "only causal attention is supported");
 
   DecoderConfig decoder = family.read(keys);
-  decoder.stored_type = read_stored_type(keys);
-  decoder.quantization = read_quantization(keys);
+  if (const auto type = read_stored_type(keys)) decoder.stored_type = type;
+  if (const auto quantization = read_quantization(keys)) decoder.quantization = quantization;
 
   std::vector<Token> stops;
   add_stop_tokens(keys, decoder.vocabulary, stops);

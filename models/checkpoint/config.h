@@ -4,9 +4,11 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "kernels/tensor.h"
+#include "models/checkpoint/vision_config.h"
 #include "models/text/segment.h"
 
 namespace longreach::models {
@@ -66,11 +68,17 @@ struct DecoderConfig {
   std::vector<Token> stop_tokens;
   SamplingDefaults sampling;
   std::optional<Quantization> quantization;
+  std::optional<VisionConfig> vision;
+  // Starts of tensors' names that some checkpoints have, and what the names above have in their place.
+  std::vector<std::pair<std::string, std::string>> other_prefixes;
 };
 
 // Reads config.json and, if there is one, generation_config.json. Throws ModelError for a family, or a
 // key that changes the arithmetic, that the decoder does not implement.
 DecoderConfig read_config(const std::filesystem::path& config,
                           const std::optional<std::filesystem::path>& generation_config);
+
+// Heeds what a preprocessor_config.json, or a processor_config.json, says of images. Throws ModelError.
+void read_preprocessor(const std::filesystem::path& file, VisionConfig& vision);
 
 }  // namespace longreach::models

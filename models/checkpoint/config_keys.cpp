@@ -85,6 +85,15 @@ double ConfigKeys::positive(std::string_view key, std::optional<double> fallback
   return number;
 }
 
+std::vector<double> ConfigKeys::numbers(std::string_view key) const {
+  std::vector<double> result;
+  for (const json* item : items(key)) {
+    if (!item->is_number()) refuse(key, "expected numbers");
+    result.push_back(item->get<double>());
+  }
+  return result;
+}
+
 std::vector<std::string> ConfigKeys::texts(std::string_view key) const {
   std::vector<std::string> result;
   for (const json* item : items(key)) {

@@ -32,7 +32,8 @@ class ConfigKeys {
   // A number above 0 that a float can hold.
   double positive(std::string_view key, std::optional<double> fallback = std::nullopt) const;
 
-  // These two take one value or a list, and give an empty list for an absent key.
+  // These take one value or a list, and give an empty list for an absent key.
+  std::vector<double> numbers(std::string_view key) const;
   std::vector<std::string> texts(std::string_view key) const;
   std::vector<std::int64_t> indices(std::string_view key, std::int64_t count) const;
 

@@ -164,6 +164,15 @@ std::vector<TensorFiles::Entry> TensorFiles::open_shard(const std::filesystem::p
   return entries;
 }
 
+void TensorFiles::rename(std::string_view prefix, std::string_view replacement) {
+  for (const std::string& name : names()) {
+    if (!name.starts_with(prefix)) continue;
+    auto tensor = tensors_.extract(name);
+    tensor.key().replace(0, prefix.size(), replacement);
+    tensors_.insert(std::move(tensor));
+  }
+}
+
 std::vector<std::string> TensorFiles::names() const {
   std::vector<std::string> result;
   result.reserve(tensors_.size());

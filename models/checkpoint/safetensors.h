@@ -32,6 +32,9 @@ class TensorFiles {
   // Checks every header and every file's length, so that a cut-off checkpoint fails before any long work.
   TensorFiles(ModelFiles& files, const DownloadProgress& progress);
 
+  // Gives the tensors whose names start with `prefix` another start.
+  void rename(std::string_view prefix, std::string_view replacement);
+
   bool contains(std::string_view name) const { return tensors_.contains(name); }
   // In alphabetical order.
   std::vector<std::string> names() const;

@@ -110,16 +110,35 @@ std::optional<std::string> token_named(const SpecialTokens& tokens, const std::s
   return found != tokens.end() ? std::optional(found->second) : std::nullopt;
 }
 
-Value to_value(std::span<const Message> messages) {
+Value list_of(jinja::Collection dict) {
   jinja::Collection list;
-  for (const auto& [role, content, fields] : messages) {
+  list.push({jinja::Kind::kDict, std::move(dict)});
+  return {jinja::Kind::kList, std::move(list)};
+}
+
+Value content_of(const std::string& text, bool as_parts) {
+  Value content(jinja::Text(text, false));
+  if (!as_parts) return content;
+  jinja::Collection part;
+  part.set(Value::markup("type"), Value::markup("text"));
+  part.set(Value::markup("text"), std::move(content));
+  return list_of(std::move(part));
+}
+
+Value to_value(std::span<const Message> messages, const TemplateCustoms& customs) {
+  jinja::Collection list;
+  const auto add = [&](const std::string& role, Value content, std::string_view fields) {
     jinja::Collection message = jinja::dict_from_json(fields);
     // Some templates build a control token around the role, as in '<|' + role + '|>'.
     const bool standard = role == "system" || role == "user" || role == "assistant" || role == "tool";
     message.set(Value::markup("role"), Value(jinja::Text(role, standard)));
-    message.set(Value::markup("content"), Value(jinja::Text(content, false)));
+    message.set(Value::markup("content"), std::move(content));
     list.push({jinja::Kind::kDict, std::move(message)});
-  }
+  };
+  if (!customs.default_system.empty() && (messages.empty() || messages.front().role != "system"))
+    add("system", Value::markup(customs.default_system), {});
+  for (const auto& [role, content, fields] : messages)
+    add(role, content_of(content, customs.content_as_parts), fields);
   return {jinja::Kind::kList, std::move(list)};
 }
 
@@ -129,6 +148,7 @@ struct ChatTemplate::Contents {
   std::vector<Segment> render(std::span<const Message> messages, std::string_view more,
                               bool add_generation_prompt, std::time_t now) const;
 
+  TemplateCustoms customs;
   SpecialTokens tokens;
   std::optional<bool> adds_bos;
   fs::path file;
@@ -136,7 +156,7 @@ struct ChatTemplate::Contents {
   std::optional<jinja::Block> program;
 };
 
-ChatTemplate::ChatTemplate(const TemplateFiles& files) {
+ChatTemplate::ChatTemplate(const TemplateFiles& files, TemplateCustoms customs) {
   const json config = read_object(files.tokenizer_config);
   auto contents = std::make_unique<Contents>();
   contents->tokens = special_tokens(config, read_object(files.special_tokens_map));
@@ -145,7 +165,9 @@ ChatTemplate::ChatTemplate(const TemplateFiles& files) {
     contents->adds_bos = adds->get<bool>();
 
   std::optional<std::string> source;
-  if (files.template_jinja) {
+  if (!customs.source.empty()) source = customs.source;
+  contents->customs = std::move(customs);
+  if (!source && files.template_jinja) {
     contents->file = *files.template_jinja;
     source = read_file(contents->file);
   }
@@ -185,7 +207,7 @@ std::vector<Segment> ChatTemplate::Contents::render(std::span<const Message> mes
     for (const char* name : {"tools", "documents"}) {
       if (variables.find(Value::markup(name)) == nullptr) variables.set(Value::markup(name), Value::none());
     }
-    variables.set(Value::markup("messages"), to_value(messages));
+    variables.set(Value::markup("messages"), to_value(messages, customs));
     variables.set(Value::markup("add_generation_prompt"), Value::boolean(add_generation_prompt));
     for (const auto& [name, text] : tokens) variables.set(Value::markup(name), Value::markup(text));
     return jinja::render(*program, variables, now);

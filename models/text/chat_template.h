@@ -33,12 +33,19 @@ struct TemplateFiles {
   std::optional<std::filesystem::path> special_tokens_map;  // special_tokens_map.json
 };
 
+// What a family knows better than its checkpoints' files.
+struct TemplateCustoms {
+  std::string source;          // If not empty, it takes the place of their template.
+  std::string default_system;  // For a conversation that starts without one.
+  bool content_as_parts = false;
+};
+
 // A checkpoint's own way of laying out a conversation. It is immutable, so any number of threads may use
 // one at once.
 class ChatTemplate {
  public:
   // Throws ModelError if a file is damaged, or the template does not parse.
-  explicit ChatTemplate(const TemplateFiles& files);
+  explicit ChatTemplate(const TemplateFiles& files, TemplateCustoms customs = {});
   ChatTemplate(ChatTemplate&&) noexcept;
   ChatTemplate& operator=(ChatTemplate&&) noexcept;
   ~ChatTemplate();

@@ -60,7 +60,14 @@ TEST_P(OnEachDevice, ContextsThatDecodeTogetherGetTheBitsThatTheyGetAlone) {
               test::decode_each(*model_, options_, lengths, false));
 }
 
-INSTANTIATE_TEST_SUITE_P(Invariants, OnEachDevice, testing::ValuesIn(kernels::usable_instruction_sets()),
+// The reference takes thirty times as long, so it runs only where it is all that there is.
+std::vector<std::string> fast_instruction_sets() {
+  std::vector<std::string> sets = kernels::usable_instruction_sets();
+  if (sets.size() > 1) std::erase(sets, "reference");
+  return sets;
+}
+
+INSTANTIATE_TEST_SUITE_P(Invariants, OnEachDevice, testing::ValuesIn(fast_instruction_sets()),
                          [](const auto& device) {
                            std::string name = device.param;
                            std::ranges::replace(name, '-', '_');

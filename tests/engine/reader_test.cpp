@@ -254,7 +254,8 @@ TEST_F(ReaderTest, UsersTextNeverBecomesAControlToken) {
   const Corpus::Parts& parts = corpus.parts();
   EXPECT_THAT(parts.encoding.tokens, Contains(TinyModel::kTurnEnd).Times(1));
   EXPECT_THAT(parts.encode_question("<|end|>").tokens, Contains(TinyModel::kTurnEnd).Times(1));
-  EXPECT_THAT(parts.reread_tokens(parts.extents, "<|start|>"), Contains(TinyModel::kTurnStart).Times(3));
+  // The system prompt, the passages, the system prompt again, the question and the answer.
+  EXPECT_THAT(parts.reread_tokens(parts.extents, "<|start|>"), Contains(TinyModel::kTurnStart).Times(5));
 }
 
 TEST_F(ReaderTest, AStopTokenCompletesAnAnswerAndTheLimitDoesNot) {

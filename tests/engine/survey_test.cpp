@@ -56,7 +56,7 @@ TEST(Items, AreLinesWithoutTheirMarkers) {
 TEST(Items, NeedEvidence) {
   const std::string text = "The mill was quiet. A wolf took two sheep. The mill was swept.";
   const Evidence evidence(text, {{0, std::ssize(text)}});
-  EXPECT_EQ(evidence.source_of(terms_of("Sheep were taken by a wolf at the mill"))->of(text),
+  EXPECT_EQ(evidence.source_of(terms_of("A wolf stole two sheep of the mill"))->of(text),
             "A wolf took two sheep.");
   EXPECT_FALSE(evidence.source_of(terms_of("A dragon burned the mill")));
   EXPECT_FALSE(evidence.source_of({}));

@@ -28,11 +28,11 @@ ldd "$@" | grep -oP '(?<=\s)/\S+(?= \(0x)' | sort -u | while read -r library; do
   esac
 done
 
-size=$(du -sb "$bundle" | cut -f 1)
+tar -C "$stage" -cf - gpu-check | gzip -1 >"$archive"
+size=$(stat -c %s "$archive")
 if ((size > limit)); then
   echo "The bundle takes $((size >> 20)) MiB, and may take $((limit >> 20))." >&2
   exit 1
 fi
-tar -C "$stage" -cf - gpu-check | gzip -1 >"$archive"
-echo "$archive: $(($(stat -c %s "$archive") >> 20)) MiB, and $((size >> 20)) MiB unpacked"
+echo "$archive: $((size >> 20)) MiB, and $(du -sm "$bundle" | cut -f 1) MiB unpacked"
 [[ -f $bundle/lib/liblongreach_cuda.so ]] || echo "It has no CUDA back end, since nvcc was not found." >&2

@@ -34,6 +34,32 @@ class Probe:
         values = self._run("logits", model, weights, isa, ingested, *reach, dtype=numpy.float32, text=text)
         return torch.from_numpy(values).view(len(ids) - ingested, -1)
 
+    def _images(self, *arguments):
+        values, images = self._run(*arguments, dtype=numpy.int32), []
+        while values.size:
+            width, height = values[:2]
+            image, values = numpy.split(values[2:], [width * height * 3])
+            images.append(image.reshape(height, width, 3))
+        return images
+
+    def pixels(self, *files):
+        return self._images("pixels", *files)
+
+    def tiles(self, model, file):
+        return self._images("tiles", model, file)
+
+    def buckets(self, side, counts):
+        return self._run("buckets", side, *counts, dtype=numpy.int32).tolist()
+
+    def shown(self, model, row_id, question, *files):
+        ids = self._run("shown", model, question, *files, dtype=numpy.int32)
+        return numpy.where(ids < 0, row_id, ids).tolist()
+
+    def seen(self, model, question, files, answer, weights="original", isa="auto"):
+        text = " ".join(map(str, answer))
+        values = self._run("seen", model, weights, isa, question, *files, dtype=numpy.float32, text=text)
+        return torch.from_numpy(values).view(len(answer) + 1, -1)
+
 
 @pytest.fixture(scope="session")
 def probe(build_dir, emulated_gpu):

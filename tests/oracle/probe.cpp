@@ -4,18 +4,27 @@
 //   probe logits MODEL WEIGHTS ISA INGESTED [WINDOW BUDGET [PLACE...]]
 //       the logits after each token on standard input, but for the first INGESTED of them; the ISA
 //       "cuda" is the GPU. With places to focus on, selection is exact
+//   probe pixels FILE...                            each image's width, height and bytes, as int32
+//   probe tiles MODEL FILE                          the same for each of an image's tiles
+//   probe buckets SIDE COUNT...                     the bucket of each patch, along axes of so many
+//   probe shown MODEL QUESTION FILE...              the prompt's tokens, in which images' rows are negative
+//   probe seen MODEL WEIGHTS ISA QUESTION FILE...
+//       the logits after the last token of that prompt, and after each token on standard input
 
 #include <cstdio>
+#include <fstream>
 #include <iostream>
 #include <iterator>
+#include <map>
 
 #include "engine/context.h"
 #include "engine/corpus_parts.h"
+#include "models/vision/patches.h"
 
 namespace longreach {
 namespace {
 
-using Arguments = std::vector<std::string>;
+using Arguments = std::span<const std::string>;
 
 template <class T>
 void write(std::span<const T> values) {
@@ -23,34 +32,37 @@ void write(std::span<const T> values) {
     throw std::runtime_error("cannot write");
 }
 
-void write_prompt(const Model& model, const Arguments& arguments) {
+void write_prompt(Arguments arguments) {
+  const Model model(arguments[0]);
   std::vector<Document> documents;
-  if (!arguments.at(0).empty()) documents.push_back({"document", arguments[0]});
+  if (!arguments[1].empty()) documents.push_back({"document", arguments[1]});
   ReaderOptions options;
-  if (arguments.size() > 2) options.system = arguments[2];
+  if (arguments.size() > 3) options.system = arguments[3];
   const Corpus corpus(model, documents, options);
   write<Token>(corpus.parts().encoding.tokens);
-  write<Token>(corpus.parts().encode_question(arguments.at(1)).tokens);
+  write<Token>(corpus.parts().encode_question(arguments[2]).tokens);
 }
 
-void write_logits(const Model& model, const Arguments& arguments) {
-  EngineOptions options{.instruction_set = arguments.at(1),
-                        .weights = arguments[0] == "int8"   ? WeightFormat::kInt8
-                                   : arguments[0] == "auto" ? WeightFormat::kAuto
-                                                            : WeightFormat::kOriginal,
-                        .store = std::filesystem::temp_directory_path()};
-  options.device = DeviceKind::kCpu;
-  if (options.instruction_set == "cuda") {
-    options.instruction_set = "auto";
-    options.device = DeviceKind::kCuda;
-  }
+EngineOptions options_of(const std::string& weights, const std::string& isa) {
+  return {.instruction_set = isa == "cuda" ? "auto" : isa,
+          .weights = weights == "int8"   ? WeightFormat::kInt8
+                     : weights == "auto" ? WeightFormat::kAuto
+                                         : WeightFormat::kOriginal,
+          .store = std::filesystem::temp_directory_path(),
+          .device = isa == "cuda" ? DeviceKind::kCuda : DeviceKind::kCpu};
+}
+
+void write_logits(Arguments all) {
+  const Model model(all[0]);
+  const Arguments arguments = all.subspan(1);
+  EngineOptions options = options_of(arguments[0], arguments[1]);
   if (arguments.size() > 3)
-    options.attention = {.window = std::stoll(arguments[3]), .budget = std::stoll(arguments.at(4))};
+    options.attention = {.window = std::stoll(arguments[3]), .budget = std::stoll(arguments[4])};
   std::vector<std::int64_t> places;
   for (std::size_t i = 5; i < arguments.size(); ++i) places.push_back(std::stoll(arguments[i]));
   if (!places.empty()) options.attention.selection = Selection::kExact;
   const std::vector<Token> tokens(std::istream_iterator<Token>(std::cin), {});
-  const std::size_t ingested = std::stoul(arguments.at(2));
+  const std::size_t ingested = std::stoul(arguments[2]);
   Engine engine(model, options, std::ssize(tokens));
   Context context(engine);
   context.ingest(std::span(tokens).first(ingested));
@@ -58,14 +70,82 @@ void write_logits(const Model& model, const Arguments& arguments) {
   context.predict(std::span(tokens).subspan(ingested), write<float>);
 }
 
+ImageFile read_file(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  return std::make_shared<std::string>(std::istreambuf_iterator<char>(file),
+                                       std::istreambuf_iterator<char>());
+}
+
+void write_image(const Pixels& pixels) {
+  write<Token>(std::vector{static_cast<Token>(pixels.size.width), static_cast<Token>(pixels.size.height)});
+  write<Token>(std::vector<Token>(pixels.bytes.begin(), pixels.bytes.end()));
+}
+
+void write_pixels(Arguments files) {
+  for (const std::string& file : files) write_image(decode_image(*read_file(file)));
+}
+
+void write_tiles(Arguments arguments) {
+  const Model model(arguments[0]);
+  const SharedPicture picture = model.parts().gallery.add(read_file(arguments[1]), {});
+  std::ranges::for_each(
+      cut_tiles(decode_image(*picture->file), picture->tiling, model.parts().config.vision->tiling.filter),
+      write_image);
+}
+
+void write_buckets(Arguments arguments) {
+  for (const std::string& text : arguments.subspan(1)) {
+    std::vector<Token> buckets(std::stoul(text));
+    for (Token i = 0; Token & bucket : buckets)
+      bucket =
+          static_cast<Token>(models::position_bucket(i++, std::ssize(buckets), std::stoll(arguments[0])));
+    write<Token>(buckets);
+  }
+}
+
+// A question on some images.
+struct Showing {
+  Showing(const std::string& name, Arguments question_and_files)
+      : model(name),
+        corpus(model, documents_of(question_and_files.subspan(1)), {}),
+        tokens(corpus.parts().encoding.tokens) {
+    std::ranges::copy(corpus.parts().encode_question(question_and_files[0]).tokens,
+                      std::back_inserter(tokens));
+  }
+
+  static std::vector<Document> documents_of(Arguments files) {
+    std::vector<Document> documents;
+    for (const std::string& file : files) documents.push_back({.name = file, .image = read_file(file)});
+    return documents;
+  }
+
+  Model model;
+  Corpus corpus;
+  std::vector<Token> tokens;
+};
+
+void write_shown(Arguments arguments) { write<Token>(Showing(arguments[0], arguments.subspan(1)).tokens); }
+
+void write_seen(Arguments arguments) {
+  Showing showing(arguments[0], arguments.subspan(3));
+  const std::size_t ingested = showing.tokens.size() - 1;
+  showing.tokens.insert(showing.tokens.end(), std::istream_iterator<Token>(std::cin), {});
+  Engine engine(showing.model, options_of(arguments[1], arguments[2]), std::ssize(showing.tokens));
+  Context context(engine);
+  context.ingest(std::span(showing.tokens).first(ingested));
+  context.predict(std::span(showing.tokens).subspan(ingested), write<float>);
+}
+
+const std::map<std::string, void (*)(Arguments)> kCommands = {
+    {"prompt", write_prompt},   {"logits", write_logits}, {"pixels", write_pixels}, {"tiles", write_tiles},
+    {"buckets", write_buckets}, {"shown", write_shown},   {"seen", write_seen}};
+
 }  // namespace
 }  // namespace longreach
 
 int main(int argc, char** argv) try {
-  const longreach::Arguments all(argv, argv + argc);
-  const longreach::Model model(all.at(2));
-  (all[1] == "prompt" ? longreach::write_prompt : longreach::write_logits)(model,
-                                                                           {all.begin() + 3, all.end()});
+  const std::vector<std::string> all(argv, argv + argc);
+  longreach::kCommands.at(all.at(1))(std::span(all).subspan(2));
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

@@ -16,7 +16,7 @@ NO_MODEL = ["-m", "/nonexistent/model"]
     ("arguments", "message"),
     [
         ("", "expected the command"),
-        ("serve", "found 'serve'"),
+        ("sing", "found 'sing'"),
         ("ask", "no question"),
         ("ask -q", "--question"),
         ("ask -q Why --tp 2", "--tp"),

@@ -158,8 +158,9 @@ def test_ctrl_c_stops_only_the_answer_or_the_line(longreach, model):
     chat.until("upon a time")
     chat.process.send_signal(signal.SIGINT)
     assert "Stopped." in chat.until(PROMPT)
-    chat.type("half a line")
-    chat.until("line")
+    # Only the editor moves the cursor back, so it has taken all of the line. A terminal may echo it sooner.
+    chat.type("half a line\x02")
+    chat.until("\b")
     chat.process.send_signal(signal.SIGINT)
     chat.until(PROMPT)
     assert chat.stat("Turns") == "1"

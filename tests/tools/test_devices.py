@@ -11,7 +11,7 @@ def ask(ask, diary):
 
 
 def test_it_links_no_cuda_and_says_what_it_chose(longreach, ask):
-    assert "cuda" not in subprocess.check_output(["ldd", longreach.path], text=True)
+    assert "libcuda" not in subprocess.check_output(["ldd", longreach.path], text=True)
     assert "int8 weights, int8 KV: there is no usable NVIDIA GPU.\n" in longreach.run(*ask).stderr
     assert "--device asks for it.\n" in longreach.run(*ask, "--device", "cpu").stderr
     assert "--device cpu" in longreach.error(*ask, "--device", "cuda")

@@ -7,6 +7,7 @@
 
 #include "tools/chat/repl.h"
 #include "tools/documents/input.h"
+#include "tools/lazy_model.h"
 #include "tools/quantity.h"
 #include "tools/stored.h"
 #include "tools/unicode.h"
@@ -39,7 +40,15 @@ void announce_resumed(const ChatCommand& command, const Conversation& conversati
 }  // namespace
 
 void run(const ChatCommand& command, Console& console) {
+  const auto stored = command.resume ? std::optional(find_conversation(command, console)) : std::nullopt;
+  const bool knows_model = stored && !stored->input.model.empty();
+  ProgressMeter meter(console);
+  LazyModel lazy(!command.model.empty() ? command.model
+                 : knows_model          ? stored->input.model
+                                        : kDefaultModel,
+                 meter.observer());
   InputReader input(console, command.engine.ram_bytes, command.encoding);
+  input.take_images([&] { return lazy.get().sees(); });
   std::vector<Document> documents;
   for (const std::string& file : command.files) {
     if (file == "-")
@@ -51,14 +60,7 @@ void run(const ChatCommand& command, Console& console) {
   for (const std::string& file : command.followed) {
     if (access(file.c_str(), R_OK) != 0) throw unreadable(file, errno);
   }
-  const auto stored = command.resume ? std::optional(find_conversation(command, console)) : std::nullopt;
-  const bool knows_model = stored && !stored->input.model.empty();
-
-  ProgressMeter meter(console);
-  const Model model(!command.model.empty() ? command.model
-                    : knows_model          ? stored->input.model
-                                           : kDefaultModel,
-                    meter.observer());
+  const Model& model = lazy.get();
   Conversation conversation(model, {command.engine, command.reader, !command.no_store}, stored);
   if (stored) announce_resumed(command, conversation, console);
   Repl repl(command, conversation, console);

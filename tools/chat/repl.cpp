@@ -40,6 +40,7 @@ bool is_command(std::string_view message) {
 
 const Repl::Command Repl::kCommands[] = {
     {"/load", "PATH", "Read a file or a folder", &Repl::load},
+    {"/image", "PATH", "Show the model an image, or a folder of them", &Repl::image},
     {"/follow", "FILE", "Keep reading a growing file or a pipe", &Repl::follow},
     {"/unfollow", "[FILE]", "Stop that, for one file or for all", &Repl::unfollow},
     {"/save", "NAME", "Keep the conversation from now on, for --resume NAME", &Repl::save},
@@ -243,9 +244,9 @@ void Repl::ask(std::string_view message) {
 void Repl::load(std::string_view path) {
   if (path == "-") throw std::runtime_error("standard input has the messages. Give a file or a named pipe.");
   const std::int64_t before = conversation_.tokens();
-  conversation_.load(
-      InputReader(console_, command_.engine.ram_bytes, command_.encoding).read_documents(typed_path(path)),
-      observer());
+  InputReader input(console_, command_.engine.ram_bytes, command_.encoding);
+  input.take_images([&] { return conversation_.model().sees(); });
+  conversation_.load(input.read_documents(typed_path(path)), observer());
   console_.note(fmt::format("Added {} tokens from {}.", format_count(conversation_.tokens() - before),
                             printable_line(path)));
   try {
@@ -254,6 +255,12 @@ void Repl::load(std::string_view path) {
     if (!dismiss_interrupt()) throw;
     console_.note("\nThe rest is read in the background. /undo takes it back.");
   }
+}
+
+void Repl::image(std::string_view path) {
+  if (conversation_.model().sees()) return load(path);
+  throw std::runtime_error(
+      "this model reads only text. Chat with one that sees, such as HuggingFaceTB/SmolVLM-256M-Instruct.");
 }
 
 void Repl::follow(std::string_view file) {

@@ -47,6 +47,7 @@ class Repl {
   Observer observer();
 
   void load(std::string_view path);
+  void image(std::string_view path);
   void unfollow(std::string_view file);
   void save(std::string_view name);
   void undo(std::string_view);

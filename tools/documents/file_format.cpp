@@ -19,7 +19,9 @@ struct Format {
 };
 
 constexpr std::string_view kRecognise =
-    "Only text is read: extract its words first, for example with tesseract.";
+    "Ask a model that sees, such as HuggingFaceTB/SmolVLM-256M-Instruct, or extract its words with "
+    "tesseract.";
+constexpr std::string_view kConvert = "For a model that sees, convert it to JPEG, PNG or WebP.";
 constexpr std::string_view kUnpack = "Unpack it, and give the text files that it holds.";
 constexpr std::string_view kSaveAsText = "Save or export it as plain text.";
 
@@ -27,11 +29,13 @@ constexpr Format kFormats[] = {
     {"%PDF-", "a PDF", "Extract its text first, for example with pdftotext."},
     {"\x89PNG\r\n", "a PNG image", kRecognise},
     {"\xFF\xD8\xFF", "a JPEG image", kRecognise},
-    {"GIF87a", "a GIF image", kRecognise},
-    {"GIF89a", "a GIF image", kRecognise},
+    {"GIF87a", "a GIF image", kConvert},
+    {"GIF89a", "a GIF image", kConvert},
     {"WEBPVP8", "a WebP image", kRecognise, 8},
-    {"II*\0"sv, "a TIFF image", kRecognise},
-    {"MM\0*"sv, "a TIFF image", kRecognise},
+    {"II*\0"sv, "a TIFF image", kConvert},
+    {"MM\0*"sv, "a TIFF image", kConvert},
+    {"ftypheic", "a HEIC image", kConvert, 4},
+    {"ftypavif", "an AVIF image", kConvert, 4},
     {"PK\x03\x04", "a zip archive, or a document such as .docx or .epub",
      "Unpack it, or convert it to plain text, for example with pandoc."},
     {"\x1F\x8B", "a gzip archive", kUnpack},

@@ -10,6 +10,7 @@
 #include <filesystem>
 #include <span>
 
+#include "models/error.h"
 #include "tools/documents/encoding.h"
 #include "tools/documents/file_format.h"
 #include "tools/documents/folder.h"
@@ -21,6 +22,14 @@
 #include "tools/unicode.h"
 
 namespace longreach::tools {
+namespace {
+
+std::runtime_error without_text(const std::string& name, bool empty) {
+  return std::runtime_error(fmt::format("{} is {}. Give a file that has text in it.", printable_line(name),
+                                        empty ? "empty" : "blank"));
+}
+
+}  // namespace
 
 std::string source_path(const std::string& path) {
   std::error_code error;
@@ -33,14 +42,14 @@ InputReader::InputReader(Console& console, std::optional<std::int64_t> ram_bytes
                          std::optional<std::string> encoding)
     : console_(console), ram_bytes_(ram_bytes), encoding_(std::move(encoding)) {}
 
-Document InputReader::read(const std::string& path) { return read_file(path, Formats::kText); }
+Document InputReader::read(const std::string& path) {
+  return std::move(read_file(path, Formats::kText).front());
+}
 
 std::vector<Document> InputReader::read_documents(const std::string& path) {
   if (std::error_code unknown; path != "-" && std::filesystem::is_directory(path, unknown))
     return read_folder(path);
-  std::vector<Document> documents;
-  documents.push_back(read_file(path, Formats::kDocuments));
-  return documents;
+  return read_file(path, Formats::kDocuments);
 }
 
 std::vector<Document> InputReader::read_folder(const std::string& path) {
@@ -48,12 +57,18 @@ std::vector<Document> InputReader::read_folder(const std::string& path) {
   const auto skip = [&](std::string_view why) { console_.warn(fmt::format("skipped: {}", why)); };
   for (const std::string& why : listing.skipped) skip(why);
   std::vector<Document> documents;
+  std::int64_t files = 0;
   for (const std::string& file : listing.files) {
     try {
-      documents.push_back(read_file(file, Formats::kDocuments));
-      // A link keeps its own name, or else the folder that all the paths share could be far above this one.
-      documents.back().path = source_path(path) / std::filesystem::path(file).lexically_relative(path);
+      for (Document& document : read_file(file, Formats::kDocuments)) {
+        // A link keeps its own name, or else the folder that all the paths share could be far above this one.
+        document.path = source_path(path) / std::filesystem::path(file).lexically_relative(path);
+        documents.push_back(std::move(document));
+      }
+      ++files;
     } catch (const InputLimitError&) {
+      throw;
+    } catch (const models::ModelError&) {
       throw;
     } catch (const std::runtime_error& error) {
       skip(error.what());
@@ -64,12 +79,12 @@ std::vector<Document> InputReader::read_folder(const std::string& path) {
         fmt::format("{} is a folder with no text that can be read. Give another.", printable_line(path)));
   }
   console_.note(
-      fmt::format("Files read in {}: {}{}.", printable_line(path), format_count(std::ssize(documents)),
+      fmt::format("Files read in {}: {}{}.", printable_line(path), format_count(files),
                   listing.hidden > 0 ? fmt::format(". Hidden, and left out: {}", listing.hidden) : ""));
   return documents;
 }
 
-Document InputReader::read_file(const std::string& path, Formats formats) {
+std::vector<Document> InputReader::read_file(const std::string& path, Formats formats) {
   const std::string name = path == "-" ? "stdin" : path;
   Document document{.name = name, .path = path == "-" ? name : source_path(path)};
   std::string bytes;
@@ -82,45 +97,87 @@ Document InputReader::read_file(const std::string& path, Formats formats) {
     bytes = read_bytes(OpenFile(path).descriptor(), name, formats);
   }
 
+  if (is_wanted_image(bytes, formats)) return {take_image(std::move(document), std::move(bytes))};
+  if (formats == Formats::kDocuments && is_pdf(bytes)) return extract_pdf(document, bytes);
+
   const bool empty = bytes.empty();
   std::int64_t counted = std::ssize(bytes);
-  if (formats == Formats::kDocuments && is_pdf(bytes)) {
-    extract_pdf(document, bytes);
+  const bool declares = formats == Formats::kDocuments && !encoding_ && is_html(name, bytes);
+  std::optional<std::string> encoding = declares ? declared_encoding(bytes) : encoding_;
+  if (declares && encoding && !is_legacy_encoding(*encoding)) encoding.reset();
+  DecodedText decoded = decode_text(name, std::move(bytes), encoding);
+  if (decoded.encoding != "UTF-8")
+    console_.note(fmt::format("Read {} as {}.", printable_line(name), decoded.encoding));
+  document.text = std::move(decoded.text);
+  if (formats == Formats::kDocuments && is_html(name, document.text)) {
+    strip_markup(document);
     counted = std::ssize(document.text);
-  } else {
-    const bool declares = formats == Formats::kDocuments && !encoding_ && is_html(name, bytes);
-    std::optional<std::string> encoding = declares ? declared_encoding(bytes) : encoding_;
-    if (declares && encoding && !is_legacy_encoding(*encoding)) encoding.reset();
-    DecodedText decoded = decode_text(name, std::move(bytes), encoding);
-    if (decoded.encoding != "UTF-8")
-      console_.note(fmt::format("Read {} as {}.", printable_line(name), decoded.encoding));
-    document.text = std::move(decoded.text);
-    if (formats == Formats::kDocuments && is_html(name, document.text)) {
-      strip_markup(document);
-      counted = std::ssize(document.text);
-    }
   }
-  if (is_blank(document.text)) {
-    throw std::runtime_error(fmt::format("{} is {}. Give a file that has text in it.", printable_line(name),
-                                         empty ? "empty" : "blank"));
-  }
+  if (is_blank(document.text)) throw without_text(name, empty);
   total_bytes_ += counted;
-  return document;
+  std::vector<Document> documents;
+  documents.push_back(std::move(document));
+  return documents;
 }
 
-void InputReader::extract_pdf(Document& document, std::string_view bytes) const {
-  PdfText pdf = read_pdf(document.name, bytes, [&](std::int64_t size) {
+std::vector<Document> InputReader::extract_pdf(const Document& blank, std::string_view bytes) {
+  PdfText pdf = read_pdf(blank.name, bytes, [&](std::int64_t size) {
     check_interrupt();
-    check_size(document.name, total_bytes_ + size);
+    check_size(blank.name, total_bytes_ + size);
   });
-  document.text = std::move(pdf.text);
-  document.landmarks = std::move(pdf.landmarks);
-  if (pdf.picture_pages.empty()) return;
-  const auto named = std::span(pdf.picture_pages).first(std::min<std::size_t>(pdf.picture_pages.size(), 8));
-  console_.warn(
-      fmt::format("{} has only pictures on {} of its {} pages ({}{}). If they are scans, run ocrmypdf on it.",
-                  printable_line(document.name), pdf.picture_pages.size(), pdf.pages, fmt::join(named, ", "),
-                  named.size() < pdf.picture_pages.size() ? ", ..." : ""));
+  total_bytes_ += std::ssize(pdf.text);
+  std::vector<Document> documents;
+  if (!is_blank(pdf.text))
+    documents.push_back({blank.name, std::move(pdf.text), blank.path, std::move(pdf.landmarks)});
+  if (pdf.picture_pages.empty()) {
+    if (documents.empty()) throw without_text(blank.name, false);
+  } else if (sees_()) {
+    render_pages(bytes, pdf.picture_pages, [&](std::int64_t page, std::string file) {
+      check_interrupt();
+      documents.push_back(take_image({blank.name, "", blank.path, {{0, 1, page}}}, std::move(file)));
+    });
+  } else if (documents.empty()) {
+    throw std::runtime_error(
+        fmt::format("{} is a scanned PDF: its pages are pictures, without text. Ask a model that sees, or "
+                    "recognise it first, as with ocrmypdf.",
+                    printable_line(blank.name)));
+  } else {
+    const auto named = std::span(pdf.picture_pages).first(std::min<std::size_t>(pdf.picture_pages.size(), 8));
+    console_.warn(fmt::format(
+        "{} has only pictures on {} of its {} pages ({}{}). If they are scans, run ocrmypdf on it.",
+        printable_line(blank.name), pdf.picture_pages.size(), pdf.pages, fmt::join(named, ", "),
+        named.size() < pdf.picture_pages.size() ? ", ..." : ""));
+  }
+  return documents;
+}
+
+bool InputReader::is_wanted_image(std::string_view head, Formats formats) const {
+  return formats == Formats::kDocuments && is_image(head) && sees_();
+}
+
+// It is decoded now, so that damage is found before any long work, and costs a folder only that file.
+Document InputReader::take_image(Document blank, std::string bytes) try {
+  check_image_bytes(blank.name, std::ssize(bytes));
+  const std::int64_t decoding = measure_image(bytes).area() * kDecodingBytesPerPixel;
+  if (ram_bytes_ && decoding > *ram_bytes_ / 2)
+    throw ImageError(
+        fmt::format("takes {} to decode, which is over half of --ram. Raise that, or scale it down.",
+                    format_size(decoding)));
+  decode_image(bytes);
+  image_bytes_ += std::ssize(bytes);
+  blank.image = std::make_shared<const std::string>(std::move(bytes));
+  return blank;
+} catch (const ImageError& error) {
+  throw std::runtime_error(fmt::format("{} {}", printable_line(blank.name), error.what()));
+}
+
+void InputReader::check_image_bytes(const std::string& name, std::int64_t bytes) const {
+  const std::int64_t limit =
+      ram_bytes_ ? std::min(kMaxImageBytes, *ram_bytes_ / kRamPerImageByte) : kMaxImageBytes;
+  if (image_bytes_ + bytes <= limit) return;
+  throw InputLimitError(fmt::format(
+      "{} takes the images past the limit of {}. Give fewer, or smaller files{}.", printable_line(name),
+      format_size(limit), limit < kMaxImageBytes ? ", or raise --ram" : ""));
 }
 
 bool InputReader::stdin_left_unread() const {
@@ -147,6 +204,8 @@ std::string InputReader::read_bytes(int descriptor, const std::string& name, For
     const std::int64_t size = std::max<std::int64_t>(expected, std::ssize(bytes));
     if (formats == Formats::kDocuments && is_pdf(bytes)) {
       check_pdf_size(name, size);
+    } else if (is_wanted_image(bytes, formats)) {
+      check_image_bytes(name, size);
     } else {
       // The format comes first, so that a huge archive is called an archive, and a film in a folder is
       // skipped.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -29,6 +30,9 @@ class InputReader {
   // Most of a PDF is fonts and pictures, and only its text is kept.
   static constexpr std::int64_t kMaxPdfBytes = std::int64_t{1} << 30;
   static constexpr std::int64_t kRamPerPdfByte = 4;
+  // Of all images' files. They stay in RAM, and are copied once on their way to the store.
+  static constexpr std::int64_t kMaxImageBytes = std::int64_t{4} << 30;
+  static constexpr std::int64_t kRamPerImageByte = 3;
 
   // `encoding` is that of text which is not Unicode. By default it is detected.
   explicit InputReader(Console& console, std::optional<std::int64_t> ram_bytes = std::nullopt,
@@ -41,23 +45,31 @@ class InputReader {
   // skipped, with a warning.
   std::vector<Document> read_documents(const std::string& path);
 
+  // From now on, images and scanned pages are documents too, if sees() says so when one is met.
+  void take_images(std::function<bool()> sees) { sees_ = std::move(sees); }
+
   // Whether something was piped to the process that no read() asked for.
   bool stdin_left_unread() const;
 
  private:
   enum class Formats { kText, kDocuments };
 
-  Document read_file(const std::string& path, Formats formats);
+  std::vector<Document> read_file(const std::string& path, Formats formats);
   std::vector<Document> read_folder(const std::string& path);
   std::string read_bytes(int descriptor, const std::string& name, Formats formats) const;
-  void extract_pdf(Document& document, std::string_view bytes) const;
+  std::vector<Document> extract_pdf(const Document& blank, std::string_view bytes);
+  bool is_wanted_image(std::string_view head, Formats formats) const;
+  Document take_image(Document blank, std::string bytes);
+  void check_image_bytes(const std::string& name, std::int64_t bytes) const;
   void check_size(const std::string& name, std::int64_t bytes) const;
   void check_pdf_size(const std::string& name, std::int64_t bytes) const;
 
   Console& console_;
   std::optional<std::int64_t> ram_bytes_;
   std::optional<std::string> encoding_;
+  std::function<bool()> sees_ = [] { return false; };
   std::int64_t total_bytes_ = 0;
+  std::int64_t image_bytes_ = 0;
   bool stdin_read_ = false;
 };
 

@@ -31,15 +31,28 @@ std::string text_of(const poppler::page& page) {
   return std::string(trim(text));
 }
 
-// A thumbnail tells a scan or a figure from a page that was left blank.
-bool shows_anything(const poppler::page& page) {
-  constexpr double kPixels = 64;
+// With its longer side of so many pixels.
+poppler::image render(const poppler::page& page, double pixels, poppler::image::format_enum format,
+                      int hints = 0) {
   constexpr double kPointsPerInch = 72;
   const poppler::rectf box = page.page_rect();
-  const double resolution = kPixels * kPointsPerInch / std::max({box.width(), box.height(), kPixels});
+  const double resolution = pixels * kPointsPerInch / std::max({box.width(), box.height(), kPointsPerInch});
   poppler::page_renderer renderer;
-  renderer.set_image_format(poppler::image::format_gray8);
-  const poppler::image image = renderer.render_page(&page, resolution, resolution);
+  renderer.set_image_format(format);
+  renderer.set_render_hints(hints);
+  return renderer.render_page(&page, resolution, resolution);
+}
+
+std::unique_ptr<poppler::document> open_pdf(std::string_view bytes) {
+  // Poppler would print what it mends, quoting the file.
+  poppler::set_debug_error_function([](const std::string&, void*) {}, nullptr);
+  return std::unique_ptr<poppler::document>(
+      poppler::document::load_from_raw_data(bytes.data(), static_cast<int>(bytes.size())));
+}
+
+// A thumbnail tells a scan or a figure from a page that was left blank.
+bool shows_anything(const poppler::page& page) {
+  const poppler::image image = render(page, 64, poppler::image::format_gray8);
   for (int row = 0; row < image.height(); ++row) {
     const std::string_view pixels(image.const_data() + row * image.bytes_per_row(), image.width());
     if (pixels.find_first_not_of('\xFF') != std::string_view::npos) return true;
@@ -59,10 +72,7 @@ PdfText read_pdf(std::string_view name, std::string_view bytes,
   const auto refusal = [&](std::string_view why) {
     return std::runtime_error(fmt::format("{} is {}", printable_line(name), why));
   };
-  // Poppler would print what it mends, quoting the file.
-  poppler::set_debug_error_function([](const std::string&, void*) {}, nullptr);
-  const std::unique_ptr<poppler::document> pdf(
-      poppler::document::load_from_raw_data(bytes.data(), static_cast<int>(bytes.size())));
+  const std::unique_ptr<poppler::document> pdf = open_pdf(bytes);
   if (pdf && pdf->is_locked())
     throw refusal("an encrypted PDF. Open it with its password first: qpdf --password=... --decrypt IN OUT");
   const std::string_view damaged =
@@ -82,10 +92,27 @@ PdfText read_pdf(std::string_view name, std::string_view bytes,
     }
     on_size(std::ssize(result.text));
   }
-  if (result.text.empty() && !result.picture_pages.empty())
-    throw refusal(
-        "a scanned PDF: its pages are pictures, without text. Recognise it first, as with ocrmypdf.");
   return result;
+}
+
+void render_pages(std::string_view bytes, std::span<const std::int64_t> pages,
+                  const std::function<void(std::int64_t, std::string)>& take) {
+  // That is 175 dots an inch on A4, and as much as SmolVLM's tiles hold.
+  constexpr double kLongerSide = 2048;
+  const std::unique_ptr<poppler::document> pdf = open_pdf(bytes);
+  for (const std::int64_t number : pages) {
+    const std::unique_ptr<poppler::page> page(pdf->create_page(static_cast<int>(number - 1)));
+    const poppler::image image =
+        render(*page, kLongerSide, poppler::image::format_rgb24,
+               poppler::page_renderer::antialiasing | poppler::page_renderer::text_antialiasing);
+    if (!image.is_valid())
+      throw std::runtime_error(fmt::format("page {} of a PDF cannot be drawn. Mend it with qpdf.", number));
+    Pixels pixels({image.width(), image.height()});
+    for (int row = 0; row < image.height(); ++row)
+      std::copy_n(image.const_data() + row * image.bytes_per_row(), image.width() * Pixels::kColours,
+                  pixels.at(0, row));
+    take(number, encode_png(pixels));
+  }
 }
 
 }  // namespace longreach::tools

@@ -231,8 +231,42 @@ void Api::answer(Exchange& exchange) {
   }
 }
 
-Api::Submission Api::submit(Exchange& exchange, Endpoint endpoint, std::string body) {
-  const auto turn = [&, large = std::ssize(body) > kSmallBody](std::mutex& mutex) {
+// What is fetched counts as part of the body.
+std::vector<Attachment> Api::read_images(std::vector<ImageLink> links, std::int64_t body_bytes,
+                                         const OnBytes& on_fetched) const {
+  if (!service_.sees())
+    throw ApiError(400, "This model reads only text. Leave out the image_url, or serve a model that sees.",
+                   "invalid_value", "messages");
+  const std::chrono::duration<double> patience(command_.image_seconds);
+  const FetchLimits limits{
+      command_.image_urls,
+      std::chrono::steady_clock::now() + std::chrono::ceil<std::chrono::milliseconds>(patience),
+      [&](std::int64_t bytes) {
+        if (body_bytes += bytes; body_bytes <= command_.max_body) return on_fetched(bytes);
+        throw std::invalid_argument(
+            fmt::format("it takes the request past {}. Send smaller images, or raise the server's --max-body",
+                        format_size(command_.max_body)));
+      }};
+  std::vector<Attachment> images;
+  for (auto& [url, place] : links) {
+    try {
+      place.file = std::make_shared<const std::string>(read_image_url(std::exchange(url, {}), limits));
+    } catch (const std::invalid_argument& error) {
+      throw ApiError(400,
+                     fmt::format("The image at index {}, in message {}: {}.", images.size(), place.message,
+                                 error.what()),
+                     "invalid_image_url", "messages");
+    }
+    images.push_back(std::move(place));
+  }
+  return images;
+}
+
+Api::Submission Api::submit(Exchange& exchange, Endpoint endpoint, std::string body,
+                            const OnBytes& on_fetched) {
+  const std::int64_t body_bytes = std::ssize(body);
+  bool large = body_bytes > kSmallBody;
+  const auto turn = [&](std::mutex& mutex) {
     return large ? std::unique_lock(mutex) : std::unique_lock<std::mutex>();
   };
   RequestDefaults defaults{command_.sampling, service_.usual_reread()};
@@ -244,6 +278,10 @@ Api::Submission Api::submit(Exchange& exchange, Endpoint endpoint, std::string b
   if (request.needs_tools && !service_.takes_tools())
     throw ApiError(400, "This model's chat template has no tools. Leave them out, or serve another model.",
                    "unsupported_parameter", "tools");
+  if (!request.images.empty()) {
+    request.requests.front().images = read_images(std::move(request.images), body_bytes, on_fetched);
+    large = true;  // A few bytes of image make many tokens.
+  }
   exchange.streams = request.reply.stream;
   exchange.parsed = true;
   lock = turn(tokenizing_);
@@ -254,11 +292,12 @@ void Api::complete(Exchange& exchange, Endpoint endpoint) {
   Connection& connection = exchange.connection;
   if (connection.crowded()) throw QueueFull("The server has too many connections. Try again soon.");
   BodyShare share(body_bytes_, kBodiesHeld * command_.max_body);
-  std::string body = connection.read_body(command_.max_body, std::bind_front(&BodyShare::grow, &share));
+  const OnBytes grow = std::bind_front(&BodyShare::grow, &share);
+  std::string body = connection.read_body(command_.max_body, grow);
   exchange.silence = {};
   // Tokenizing a long text takes seconds, in which this thread looks after the client.
   auto submitting =
-      std::async(std::launch::async, &Api::submit, this, std::ref(exchange), endpoint, std::move(body));
+      std::async(std::launch::async, &Api::submit, this, std::ref(exchange), endpoint, std::move(body), grow);
   while (submitting.wait_for(kPatience) != std::future_status::ready)
     exchange.keep_alive(command_.keep_alive_seconds);
   auto [ticket, options] = submitting.get();

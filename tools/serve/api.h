@@ -30,6 +30,7 @@ class Api {
  private:
   struct Exchange;
   struct Submission;
+  using OnBytes = std::function<void(std::int64_t)>;
 
   void answer(Exchange& exchange);
   void fail(Exchange& exchange, const ApiError& error);
@@ -38,7 +39,9 @@ class Api {
   void require_model(std::string_view name) const;
   Json describe_model() const;
   void complete(Exchange& exchange, Endpoint endpoint);
-  Submission submit(Exchange& exchange, Endpoint endpoint, std::string body);
+  Submission submit(Exchange& exchange, Endpoint endpoint, std::string body, const OnBytes& on_fetched);
+  std::vector<Attachment> read_images(std::vector<ImageLink> links, std::int64_t body_bytes,
+                                      const OnBytes& on_fetched) const;
 
   Service& service_;
   const ServeCommand& command_;

@@ -1,19 +1,43 @@
 #include "tools/serve/messages.h"
 
+#include <utility>
+
 #include "tools/serve/json_fields.h"
 
 namespace longreach::tools {
 namespace {
 
-std::string take_content(JsonValue& content) {
+constexpr std::size_t kMostImages = 1024;
+
+// The limit on its tiles has lmdeploy's names.
+ImageLink take_image(JsonValue& image, Attachment place) {
+  if (image.is_string()) return {take_string(image), std::move(place)};
+  if (const JsonValue* detail = find_member(image, "detail")) {
+    expect(*detail == "auto" || *detail == "low" || *detail == "high" || *detail == "original",
+           "the detail auto, low, high or original", *detail);
+    if (*detail == "low") place.max_tiles = 1;
+  }
+  for (const char* key : {"max_dynamic_patch", "max_slice_nums"}) {
+    if (const JsonValue* tiles = find_member(image, key)) place.max_tiles = as_count(*tiles, 1, kMostTiles);
+  }
+  return {take_string(member(image, "url")), std::move(place)};
+}
+
+std::string take_content(JsonValue& content, std::int64_t message, std::vector<ImageLink>& images) {
   if (!content.is_array()) return take_string(content);
   std::string text;
-  for (JsonValue& part : content) {
+  for (bool after_text = false; JsonValue & part : content) {
     const JsonValue& type = member(part, "type");
-    expect(type == "text" || type == "refusal", "a part of type \"text\", as this model reads nothing else",
-           type);
-    if (&part != &content.front()) text += '\n';
-    text += take_string(member(part, type == "text" ? "text" : "refusal"));
+    expect(type == "text" || type == "refusal" || type == "image_url",
+           "a part of type \"text\" or \"image_url\"", type);
+    if (std::exchange(after_text, type != "image_url") && after_text) text += '\n';
+    if (after_text) {
+      text += take_string(member(part, type == "text" ? "text" : "refusal"));
+      continue;
+    }
+    if (images.size() == kMostImages)
+      throw std::invalid_argument(fmt::format("a request may have {} images", kMostImages));
+    images.push_back(take_image(member(part, "image_url"), {message, std::ssize(text)}));
   }
   return text;
 }
@@ -35,7 +59,7 @@ JsonValue take_calls(JsonValue& calls) {
   return std::move(calls);
 }
 
-Message take_message(JsonValue& message, bool& calls_tools) {
+Message take_message(JsonValue& message, std::int64_t index, ApiRequest& request) {
   const JsonValue& role = member(message, "role");
   expect(role == "system" || role == "developer" || role == "user" || role == "assistant" || role == "tool",
          "the role system, developer, user, assistant or tool", role);
@@ -49,21 +73,22 @@ Message take_message(JsonValue& message, bool& calls_tools) {
   }
   if (JsonValue* calls = find_member(message, "tool_calls"); calls != nullptr && !as_array(*calls).empty()) {
     fields["tool_calls"] = take_calls(*calls);
-    calls_tools = true;
+    request.needs_tools = true;
   }
   const bool silent = role == "assistant" && find_member(message, "content") == nullptr;
   return {role == "developer" ? "system" : role.get<std::string>(),
-          silent ? "" : take_content(member(message, "content")), fields.is_null() ? "" : fields.dump()};
+          silent ? "" : take_content(member(message, "content"), index, request.images),
+          fields.is_null() ? "" : fields.dump()};
 }
 
 }  // namespace
 
-std::vector<Message> take_messages(JsonValue& messages, bool& calls_tools) {
+std::vector<Message> take_messages(JsonValue& messages, ApiRequest& request) {
   if (as_array(messages).empty()) throw std::invalid_argument("there is none");
   std::vector<Message> taken;
   for (JsonValue& message : messages) {
     try {
-      taken.push_back(take_message(message, calls_tools));
+      taken.push_back(take_message(message, std::ssize(taken), request));
     } catch (const std::invalid_argument& error) {
       throw std::invalid_argument(fmt::format("at index {}, {}", taken.size(), error.what()));
     }

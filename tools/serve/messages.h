@@ -2,13 +2,13 @@
 
 #include <vector>
 
-#include "engine/service.h"
 #include "tools/serve/json_body.h"
+#include "tools/serve/request.h"
 
 namespace longreach::tools {
 
-// OpenAI's messages as a template takes them. Their texts are moved out. Sets `calls_tools` if one does, and
-// throws std::invalid_argument.
-std::vector<Message> take_messages(JsonValue& messages, bool& calls_tools);
+// OpenAI's messages as a template takes them. Their texts are moved out, and their images and any need for
+// tools go into `request`. Throws std::invalid_argument.
+std::vector<Message> take_messages(JsonValue& messages, ApiRequest& request);
 
 }  // namespace longreach::tools

@@ -51,6 +51,8 @@ std::string Metrics::write(const ServiceStats& stats) const {
       single("longreach_generated_tokens_total", "Tokens of answers", stats.usage.generated_tokens) +
       single("longreach_decode_steps_total", "Passes over the weights for a token of every answer",
              stats.decode_steps) +
+      single("longreach_encoded_tiles_total", "Tiles of images that the vision tower encoded",
+             stats.encoded_tiles) +
       by_tier("longreach_tier_used_bytes", "KV of the running requests", tiers.gpu_bytes, tiers.ram_bytes,
               tiers.disk_bytes) +
       by_tier("longreach_tier_capacity_bytes", "What the plan gave each tier", tiers.gpu_capacity,

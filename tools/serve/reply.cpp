@@ -77,13 +77,14 @@ std::string Reply::add(Update update) {
   draft.finish = update.finish;
   if (update.sources) {
     if (!sources_) sources_.emplace();
-    for (const auto& [message, line, last_line, text] : *update.sources) {
+    for (const auto& [message, line, last_line, text, image] : *update.sources) {
       const bool chat = options_.endpoint == kChat;
       sources_->push_back(
           Json::object({{chat ? "message" : "prompt", chat ? message : update.choice / options_.choices},
                         {"line", line},
                         {"last_line", last_line},
-                        {"text", text}}));
+                        {"text", text},
+                        {"image", image}}));
     }
   }
   if (!options_.stream || (parts == MessageParts() && draft.tokens.empty() && !draft.finish)) return {};

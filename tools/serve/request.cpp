@@ -123,9 +123,10 @@ const Field kFields[] = {
      kString,
      "The name that /v1/models gives.",
      [](JsonValue& value, Draft& draft) { draft.result.model = take_string(value); }},
-    {"messages", kChat, kArray, "Each has a role, and content as a string or as parts of type text.",
+    {"messages", kChat, kArray,
+     "Each has a role, and content as a string or as parts of type text and image_url.",
      [](JsonValue& value, Draft& draft) {
-       draft.prompts.emplace_back(Chat{take_messages(value, draft.result.needs_tools)});
+       draft.prompts.emplace_back(Chat{take_messages(value, draft.result)});
      }},
     {"prompt", kCompletions, R"(["string", "array"])", "A text or its token ids, or up to 256 of either.",
      read_prompt},

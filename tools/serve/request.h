@@ -25,11 +25,18 @@ struct ReplyOptions {
   std::int64_t choices = 1;  // For each prompt.
 };
 
+// An image that has yet to be read.
+struct ImageLink {
+  std::string url;
+  Attachment place;
+};
+
 struct ApiRequest {
   std::optional<std::string> model;
   std::vector<Request> requests;  // One for each prompt.
   ReplyOptions reply;
-  bool needs_tools = false;  // Whether the template must know of them.
+  bool needs_tools = false;       // Whether the template must know of them.
+  std::vector<ImageLink> images;  // Of a conversation.
 };
 
 struct RequestDefaults {

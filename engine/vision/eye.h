@@ -1,0 +1,56 @@
+#pragma once
+
+#include <list>
+#include <vector>
+
+#include "engine/vision/gallery.h"
+#include "models/vision/tower.h"
+
+namespace longreach {
+
+// Gives the decoder the rows of pictures, a tile at a time: from the few that it remembers, else from the
+// store, else from the tower. All that it is given must outlive it.
+class Eye {
+ public:
+  struct Means {
+    models::TowerShape shape;
+    const models::TowerWeights& weights;
+    const models::Tower::Workspace& workspace;
+    kernels::Device& device;
+    const Gallery& gallery;
+    const storage::Folder* store;  // Null if nothing is kept.
+    storage::Digest fingerprint;   // Of all that shapes rows, but for the picture.
+    std::int64_t most_pixels;
+  };
+
+  explicit Eye(const Means& means);
+
+  // The most that it takes of the host, whatever the number of images.
+  static std::int64_t ram_bytes(const models::TowerShape& shape, const models::Tower::Workspace& workspace,
+                                std::int64_t most_pixels);
+
+  // Writes rows[i] wherever tokens[i] is a picture's. Throws ImageError for one that cannot be decoded.
+  void show(std::span<const models::Token> tokens, kernels::Matrix rows);
+
+  storage::RowsShape rows_shape(const Picture& picture) const;
+  std::int64_t encoded_tiles() const { return encoded_tiles_; }
+
+ private:
+  struct Tile {
+    storage::Digest picture;
+    std::int64_t index = 0;
+    std::vector<float> rows;
+  };
+
+  std::span<const float> rows_of(const Picture& picture, std::int64_t tile);
+  void encode(const Picture& picture, Tile& tile);
+
+  Means means_;
+  models::Tower tower_;
+  std::list<Tile> remembered_;  // The last used comes first.
+  storage::Digest cut_picture_;
+  std::vector<Pixels> cut_tiles_;
+  std::int64_t encoded_tiles_ = 0;
+};
+
+}  // namespace longreach

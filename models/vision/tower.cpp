@@ -1,0 +1,239 @@
+#include "models/vision/tower.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace longreach::models {
+namespace {
+
+using kernels::ConstMatrix;
+using kernels::kPageTokens;
+using kernels::Matrix;
+using kernels::Write;
+
+// Calls visit(first, count) for each page of `rows` rows.
+template <class Visit>
+void for_each_page(std::int64_t rows, const Visit& visit) {
+  for (std::int64_t first = 0; first < rows; first += kPageTokens)
+    visit(first, std::min(kPageTokens, rows - first));
+}
+
+Matrix corner(Matrix room, std::int64_t rows, std::int64_t cols) {
+  return room.slice_rows(0, rows).slice_cols(0, cols);
+}
+
+// The same memory, without gaps between its rows.
+Matrix packed(Matrix room, std::int64_t rows, std::int64_t cols) { return {room.data, rows, cols}; }
+
+}  // namespace
+
+Tower::Workspace::Workspace(const TowerShape& shape, kernels::Arena& arena) {
+  const VisionConfig& config = shape.config;
+  const kernels::HeadShape own = shape.heads();
+  const kernels::HeadShape other = shape.resampler_heads();
+  const std::int64_t heads = std::max(own.query_heads, other.query_heads);
+  const std::int64_t attended_width = std::max(own.query_width(), shape.decoder_width);
+  const std::int64_t projected_width = std::max({2 * attended_width, config.mlp_width, shape.patch_inputs()});
+  limits = {kPageTokens,
+            std::max({attended_width, config.mlp_width, shape.patch_inputs(), shape.cell_width()}),
+            std::max(attended_width, config.mlp_width),
+            {heads, heads, other.query_heads > 0 ? std::max(own.dim, other.dim) : own.dim}};
+
+  const std::int64_t rows = config.most_patches() + 1;
+  residual = arena.matrix(rows, config.width);
+  queries = arena.matrix(rows, own.query_width());
+  page_bytes = kernels::kPageBlocks * std::max(own.kv_heads * kernels::block_bytes(own.dim),
+                                               other.kv_heads * kernels::block_bytes(other.dim));
+  blocks = arena.take(kernels::ceil_div(rows, kPageTokens) * page_bytes);
+  // Rows that lie a multiple of 4 KiB apart would share one set of the cache.
+  constexpr std::int64_t kSkew = 16;
+  const auto page = [&](std::int64_t cols) {
+    return arena.matrix(kPageTokens, cols + kSkew).slice_cols(0, cols);
+  };
+  normed = page(attended_width);
+  projected = page(projected_width);
+  attended = page(attended_width);
+  peak = page(heads);
+  total = page(heads);
+  out = page(shape.decoder_width);
+  turns = arena.matrix(kPageTokens + 1, own.dim);
+  resampler_turns = arena.matrix(kPageTokens + 1, other.dim);
+}
+
+Tower::Tower(const TowerShape& shape, const TowerWeights& weights, const Workspace& workspace,
+             kernels::Device& device)
+    : shape_(shape),
+      config_(shape.config),
+      weights_(weights),
+      space_(workspace),
+      device_(device),
+      heads_(unturned(shape.heads(), config_.width / config_.heads, space_.turns)),
+      resampler_heads_(unturned(shape.resampler_heads(), ResamplerConfig::kHeadDim, space_.resampler_turns)) {
+}
+
+// A rope of no turns leaves queries and keys as they are. Its scale makes up for a head's padding, which the
+// kernels count in the logits' divisor.
+Tower::Heads Tower::unturned(const kernels::HeadShape& shape, std::int64_t true_dim, Matrix table) {
+  const std::vector<float> rows =
+      kernels::rope_table(std::vector<double>(shape.dim / 2), 1,
+                          std::pow(static_cast<double>(shape.dim) / static_cast<double>(true_dim), 0.25));
+  copy_now(device_, table.data, rows.data(), rows.size() * sizeof(float));
+  return {shape, {table.slice_rows(0, kPageTokens), table.slice_rows(kPageTokens, 1)}};
+}
+
+void Tower::encode(const Pixels& tile, std::span<float> rows) {
+  const Patches patches(config_, tile);
+  const Matrix all = embed(patches);
+  for (const VisionLayerWeights& layer : weights_.layers) run_layer(layer, all);
+  const Matrix encoded = all.slice_rows(0, patches.count());
+  apply(weights_.final_norm, config_.norm_epsilon, encoded, encoded);
+  config_.projector.resampler.queries > 0 ? resample(patches, encoded, rows) : project(encoded, rows);
+}
+
+// The class token comes last, so that the patches start a page.
+Matrix Tower::embed(const Patches& patches) {
+  const Matrix rows =
+      space_.residual.slice_rows(0, patches.count() + (weights_.class_token != nullptr ? 1 : 0));
+  for_each_page(patches.count(), [&](std::int64_t first, std::int64_t count) {
+    std::vector<std::int32_t> positions(count);
+    const Matrix pixels =
+        upload(count, shape_.patch_inputs(), [&](std::int64_t row, std::span<float> values) {
+          patches.write_pixels(first + row, values);
+          positions[row] = patches.position(first + row);
+        });
+    device_.embed(weights_.positions, positions, rows.slice_rows(first, count));
+    add_product(weights_.patches, nullptr, pixels, rows.slice_rows(first, count));
+  });
+  if (weights_.class_token == nullptr) return rows;
+  const std::int32_t position[] = {0};
+  device_.embed(weights_.positions, position, rows.slice_rows(patches.count(), 1));
+  device_.add_bias(weights_.class_token, rows.slice_rows(patches.count(), 1));
+  return rows;
+}
+
+void Tower::run_layer(const VisionLayerWeights& layer, Matrix rows) {
+  const float epsilon = config_.norm_epsilon;
+  for_each_page(rows.rows, [&](std::int64_t first, std::int64_t count) {
+    const Matrix normed = apply(layer.attention_norm, epsilon, rows.slice_rows(first, count), space_.normed);
+    const Matrix queries = apply(layer.query, normed, space_.queries.slice_rows(first, count));
+    const Matrix keys = apply(layer.key, normed, space_.projected);
+    apply(layer.query_norm, epsilon, queries, queries);
+    apply(layer.key_norm, epsilon, keys, keys);
+    store(heads_, first, keys, apply(layer.value, normed, space_.attended));
+  });
+  for_each_page(rows.rows, [&](std::int64_t first, std::int64_t count) {
+    const Matrix residual = rows.slice_rows(first, count);
+    add_product(layer.output, layer.attention_scale,
+                attend(heads_, space_.queries.slice_rows(first, count), rows.rows), residual);
+    const Matrix normed = apply(layer.mlp_norm, epsilon, residual, space_.normed);
+    add_product(layer.down, layer.mlp_scale, activate(layer.up, config_.activation, normed), residual);
+  });
+}
+
+void Tower::project(Matrix patches, std::span<float> rows) {
+  const Matrix cells = packed(patches, config_.tile_rows(), shape_.cell_width());
+  apply(weights_.projector_norm, config_.projector.norm_epsilon, cells, cells);
+  for_each_page(cells.rows, [&](std::int64_t first, std::int64_t count) {
+    const Matrix in = cells.slice_rows(first, count);
+    const Matrix out = packed(space_.out, count, shape_.decoder_width);
+    weights_.second.matrix.data == nullptr
+        ? apply(weights_.first, in, out)
+        : apply(weights_.second, activate(weights_.first, kernels::Gelu::kErf, in), out);
+    copy_now(device_, &rows[first * out.cols], out.data, count * out.cols * sizeof(float));
+  });
+}
+
+void Tower::resample(const Patches& patches, ConstMatrix encoded, std::span<float> rows) {
+  const ResamplerWeights& weights = weights_.resampler;
+  const float epsilon = config_.projector.norm_epsilon;
+  const std::int64_t width = shape_.decoder_width;
+  for_each_page(encoded.rows, [&](std::int64_t first, std::int64_t count) {
+    const Matrix seen = apply(weights_.first, encoded.slice_rows(first, count), space_.normed);
+    apply(weights.key_norm, epsilon, seen, seen);
+    const Matrix values = apply(weights.value, seen, space_.attended);
+    const auto write_waves = [&](std::int64_t row, std::span<float> waves) {
+      patches.write_waves(first + row, waves);
+    };
+    device_.add_scaled(upload(count, width, write_waves), nullptr, seen);
+    store(resampler_heads_, first, apply(weights.key, seen, space_.projected), values);
+  });
+  const Matrix learned{weights.learned_queries, config_.tile_rows(), width};
+  const Matrix queries =
+      apply(weights.query, apply(weights.query_norm, epsilon, learned, space_.normed), space_.projected);
+  const Matrix mixed = apply(weights.output, attend(resampler_heads_, queries, encoded.rows), space_.normed);
+  const Matrix out = apply(weights.projection, apply(weights.output_norm, epsilon, mixed, mixed),
+                           packed(space_.out, learned.rows, width));
+  copy_now(device_, rows.data(), out.data, rows.size_bytes());
+}
+
+Matrix Tower::apply(const Linear& linear, ConstMatrix in, Matrix room) {
+  const Matrix out = corner(room, in.rows, linear.matrix.outputs);
+  device_.matmul(in, linear.matrix, out, Write::kOverwrite);
+  if (linear.bias != nullptr) device_.add_bias(linear.bias, out);
+  return out;
+}
+
+// Only a norm that works in place may be absent.
+Matrix Tower::apply(const Norm& norm, float epsilon, ConstMatrix in, Matrix room) {
+  const Matrix out = corner(room, in.rows, in.cols);
+  if (norm.bias != nullptr) {
+    device_.layer_norm(in, norm.gain, norm.bias, epsilon, out);
+  } else if (norm.gain != nullptr) {
+    device_.rms_norm(in, norm.gain, epsilon, out);
+  }
+  return out;
+}
+
+Matrix Tower::activate(const Linear& linear, kernels::Gelu form, ConstMatrix in) {
+  const Matrix out = apply({linear.matrix}, in, space_.projected);
+  device_.gelu(linear.bias, form, out);
+  return out;
+}
+
+// The kernels are causal, so every query is put at the position of the last key.
+Matrix Tower::attend(const Heads& heads, ConstMatrix queries, std::int64_t keys) {
+  const std::int64_t count = kernels::ceil_div(keys, kernels::kBlockTokens);
+  std::vector<kernels::BlockRef> blocks;
+  for (std::int64_t head = 0; head < heads.shape.kv_heads; ++head) {
+    for (std::int64_t block = 0; block < count; ++block) {
+      const std::int64_t slot = head * kernels::kPageBlocks + block % kernels::kPageBlocks;
+      blocks.push_back({space_.blocks + block / kernels::kPageBlocks * space_.page_bytes +
+                            slot * kernels::block_bytes(heads.shape.dim),
+                        block});
+    }
+  }
+  const kernels::PartialAttention state{corner(space_.attended, queries.rows, queries.cols),
+                                        corner(space_.peak, queries.rows, heads.shape.query_heads),
+                                        corner(space_.total, queries.rows, heads.shape.query_heads)};
+  device_.reset(state);
+  device_.attend({.rows = queries,
+                  .heads = heads.shape,
+                  .rope = heads.rope,
+                  .first_position = keys - 1,
+                  .step = 0,
+                  .fold = 0},
+                 {{blocks.data(), heads.shape.kv_heads, count}}, state);
+  device_.normalize(state, state.values);
+  return state.values;
+}
+
+template <class Fill>
+Matrix Tower::upload(std::int64_t count, std::int64_t cols, const Fill& fill) {
+  staged_.resize(count * cols);
+  for (std::int64_t row = 0; row < count; ++row) fill(row, std::span(staged_).subspan(row * cols, cols));
+  copy_now(device_, space_.projected.data, staged_.data(), staged_.size() * sizeof(float));
+  return packed(space_.projected, count, cols);
+}
+
+void Tower::add_product(const Linear& linear, const float* scale, ConstMatrix in, Matrix residual) {
+  if (scale != nullptr) return device_.add_scaled(apply(linear, in, space_.normed), scale, residual);
+  device_.matmul(in, linear.matrix, residual, Write::kAdd);
+  device_.add_bias(linear.bias, residual);
+}
+
+void Tower::store(const Heads& heads, std::int64_t first, ConstMatrix keys, ConstMatrix values) {
+  device_.store_kv(keys, values, heads.shape, heads.rope, 0,
+                   space_.blocks + first / kPageTokens * space_.page_bytes);
+}
+
+}  // namespace longreach::models
