@@ -14,7 +14,8 @@ longreach_library(engine
   serve/outline.cpp serve/scheduler.cpp serve/service.cpp serve/stop_strings.cpp serve/task.cpp
   survey/items.cpp survey/listing.cpp survey/notes.cpp survey/sections.cpp survey/survey.cpp
   survey/wording.cpp
-  vision/eye.cpp vision/gallery.cpp vision/marks.cpp)
+  vision/album.cpp vision/eye.cpp vision/gallery.cpp vision/impression.cpp vision/marks.cpp
+  vision/picker.cpp)
 longreach_precompile(longreach_engine)
 target_link_libraries(longreach_engine
   PUBLIC longreach_memory longreach_models

@@ -13,10 +13,10 @@
 #include "engine/search/heat_profile.h"
 #include "engine/search/matching.h"
 #include "engine/search/passages.h"
-#include "engine/search/pictures.h"
 #include "engine/search/quotes.h"
 #include "engine/search/ranking.h"
 #include "engine/search/support.h"
+#include "engine/vision/marks.h"
 
 namespace longreach {
 namespace {
@@ -29,6 +29,8 @@ constexpr float kLeastSupport = 0.67F;
 constexpr std::int64_t kQuotesDivisor = 10;
 // A follow-up says so little that other passages would lead a small model astray.
 constexpr std::int64_t kFollowUpDivisor = 3;
+// A picture may take most of the trained length by itself.
+constexpr std::int64_t kBesidePicturesDivisor = 4;
 
 std::int64_t query_heads(const models::DecoderConfig& config) {
   std::int64_t heads = 0;
@@ -43,6 +45,21 @@ void cool_hidden_blocks(const PromptMap& map, std::span<float> heat) {
     for (std::int64_t block = map.token_at(hidden.begin) / kBlockTokens; block < end; ++block)
       heat[block] = 0;
   }
+}
+
+Rereading choose_text(const PromptMap& map, const Findings& findings, std::int64_t budget, bool follows_up) {
+  if (findings.edge) return {{*findings.edge}, {*findings.edge}};
+  if (follows_up) {
+    const std::vector<Extent> few = choose_passages(map, findings.places, budget / kFollowUpDivisor);
+    if (const std::optional<Extent> subject = find_subject(map, findings.senses, few))
+      return {few, reading_order(map, few, findings.places), *subject};
+  }
+  std::vector<Extent> passages = choose_passages(map, findings.places, budget);
+  std::vector<Extent> order = reading_order(map, passages, findings.places);
+  // A small model answers from what it read last, so the likeliest sentences come once more.
+  std::ranges::copy(find_quotes(map, findings.senses, order, budget / kQuotesDivisor),
+                    std::back_inserter(order));
+  return {std::move(passages), std::move(order)};
 }
 
 }  // namespace
@@ -67,36 +84,36 @@ std::int64_t scratch_tokens(const Transcript& transcript, std::string_view quest
   // document's heading, so an empty passage brings that in.
   const std::int64_t budget =
       reread_budget(transcript.model.config, transcript.options, std::numeric_limits<std::int64_t>::max());
+  const ImageLoad images = transcript.image_load();
   const std::vector<Extent> empty_passage(transcript.extents.empty() ? 0 : 1);
-  return 2 * std::min(budget, transcript.tokens()) + transcript.image_load().most_tokens +
+  return 2 * std::min(budget, transcript.tokens()) +
+         picture_scratch_tokens(transcript.model.config, images.most_tokens, images.tokens) +
          std::ssize(transcript.reread_tokens(empty_passage, question, recent)) +
          transcript.answer_limit(transcript.encode_question(question));
 }
 
-static Rereading choose_text(const PromptMap& map, const Findings& findings, std::int64_t budget,
-                             bool follows_up) {
-  if (findings.edge) return {{*findings.edge}, {*findings.edge}};
-  if (follows_up) {
-    const std::vector<Extent> few = choose_passages(map, findings.places, budget / kFollowUpDivisor);
-    if (const std::optional<Extent> subject = find_subject(map, findings.senses, few))
-      return {few, reading_order(map, few, findings.places), *subject};
-  }
-  std::vector<Extent> passages = choose_passages(map, findings.places, budget);
-  std::vector<Extent> order = reading_order(map, passages, findings.places);
-  // A small model answers from what it read last, so the likeliest sentences come once more.
-  std::ranges::copy(find_quotes(map, findings.senses, order, budget / kQuotesDivisor),
-                    std::back_inserter(order));
-  return {std::move(passages), std::move(order)};
-}
-
 Rereading choose_rereading(const PromptMap& map, const Findings& findings, std::int64_t budget,
                            bool follows_up) {
-  if (findings.pictures.empty()) return choose_text(map, findings, budget, follows_up);
-  return {findings.pictures, findings.pictures};
+  const auto& [pictures, with_text] = findings.choice;
+  if (pictures.empty()) return choose_text(map, findings, budget, follows_up);
+  Rereading rereading;
+  if (with_text)
+    rereading =
+        choose_text(map, findings, std::max(budget / kBesidePicturesDivisor, kLeastReread), follows_up);
+  // They come last, next to the question.
+  for (std::vector<Extent>* extents : {&rereading.passages, &rereading.order}) {
+    std::erase_if(*extents, [&](const Extent& extent) { return is_picture(extent.of(map.text)); });
+    extents->insert(extents->end(), pictures.begin(), pictures.end());
+  }
+  std::ranges::sort(rereading.passages, {}, &Extent::begin);
+  return rereading;
 }
 
 Answerer::Answerer(Engine& engine, const Model::Parts& model, std::optional<AttentionMode> mode)
-    : engine_(engine), settings_(engine.parts().plan.settings), thesaurus_(engine.parts(), model.tokenizer) {
+    : engine_(engine),
+      settings_(engine.parts().plan.settings),
+      thesaurus_(engine.parts(), model.tokenizer),
+      picker_(engine, model) {
   settings_.mode = mode.value_or(settings_.mode);
 }
 
@@ -122,8 +139,7 @@ bool Answerer::heeds_focus(std::int64_t prompt_tokens) const {
 }
 
 Findings Answerer::search(const PromptMap& map, const Context& text, std::string_view topic,
-                          const Question& question, std::span<const Extent> attached,
-                          const Observer& observer) const {
+                          const Question& question, const Observer& observer) const {
   const std::vector<float> weights = heat_weights(std::ssize(question.tokens), question.first, question.end);
   std::vector<float> heat = Context(text).search(question.tokens, weights, observer);
   heat.resize(text.size() / kBlockTokens);  // The other blocks hold the question.
@@ -141,15 +157,6 @@ Findings Answerer::search(const PromptMap& map, const Context& text, std::string
   drop_weak_places(found.places, found.senses, said);
   const auto starts = std::span(found.places).first(std::min(std::ssize(found.places), kSurePlaces));
   insert_chain(found.places, follow_chain(map, found.senses, starts));
-  if (const auto pictures = pictures_of(map); !pictures.empty()) {
-    const auto ranked = rank_pictures(map, attached.empty() ? pictures : attached, leads);
-    found.pictures = {ranked.front()};
-    if (getenv("LR_DUMP")) {
-      fmt::print(stderr, "RANK");
-      for (auto& e : ranked) fmt::print(stderr, " {}", first_ending_after(pictures, e.begin));
-      fmt::print(stderr, "\n");
-    }
-  }
   return found;
 }
 
@@ -164,9 +171,8 @@ void Answerer::answer(const Transcript& transcript, const Context& text, const I
   answer.context_tokens = transcript.tokens() + std::ssize(question.tokens);
   const bool focuses =
       transcript.options.focus && !map.documents.empty() && heeds_focus(answer.context_tokens);
-  const Findings found = inquiry.reread || focuses
-                             ? search(map, text, inquiry.topic, question, inquiry.attached, observer)
-                             : Findings();
+  Findings found =
+      inquiry.reread || focuses ? search(map, text, inquiry.topic, question, observer) : Findings();
   answer.heat = found.heat;
   answer.spread_thin = found.spread_thin || (inquiry.reread && asks_of_the_whole(inquiry.question));
   if (!inquiry.reread) {
@@ -175,6 +181,12 @@ void Answerer::answer(const Transcript& transcript, const Context& text, const I
     return generation.run(context, question.tokens, answer, on_text, observer);
   }
 
+  found.choice = picker_.choose(map, inquiry.attached, inquiry.topic, found.senses, observer);
+  const bool looks = !found.choice.pictures.empty();
+  if (looks) {
+    answer.heat.clear();  // It did not choose them.
+    answer.spread_thin = asks_of_the_whole(inquiry.question) && inquiry.attached.empty();
+  }
   const auto [passages, order, subject] = choose_rereading(
       map, found, reread_tokens(engine_, transcript.options), inquiry.topic != inquiry.question);
   for (const Extent& passage : passages) answer.sources.push_back(transcript.source_of(passage));
@@ -188,7 +200,8 @@ void Answerer::answer(const Transcript& transcript, const Context& text, const I
   }
   Context context(engine_, AttentionMode::kDense);
   generation.run(context, prompt, answer, on_text, observer);
-  if (found.edge || subject.begin < subject.end) return;  // Those were not found by the question's own words.
+  // Those were not found by the question's own words.
+  if (looks || found.edge || subject.begin < subject.end) return;
   answer.support = measure_support(map, found.senses, passages, answer.text);
   answer.doubtful = *answer.support < kLeastSupport;
 }

@@ -6,6 +6,7 @@
 #include "engine/generation.h"
 #include "engine/prompt/transcript.h"
 #include "engine/thesaurus.h"
+#include "engine/vision/picker.h"
 
 namespace longreach {
 
@@ -38,8 +39,8 @@ struct Findings {
   std::vector<std::int64_t> places;  // The tokens that the question points to, best first.
   std::vector<float> heat;           // As in Answer.
   bool spread_thin = false;
-  std::optional<Extent> edge;    // The text's first or last line, if just that is asked for.
-  std::vector<Extent> pictures;  // To look at again, the best last.
+  std::optional<Extent> edge;  // The text's first or last line, if just that is asked for.
+  PictureChoice choice;
 };
 
 struct Rereading {
@@ -70,7 +71,8 @@ class Answerer {
 
   // Runs the question after `text`, which holds the start of the map's tokens, and matches the topic's words.
   Findings search(const PromptMap& map, const Context& text, std::string_view topic, const Question& question,
-                  std::span<const Extent> attached, const Observer& observer) const;
+                  const Observer& observer) const;
+  Picker& picker() const { return picker_; }
 
  private:
   Reach reach_at(std::int64_t position) const;
@@ -79,6 +81,7 @@ class Answerer {
   Engine& engine_;
   AttentionSettings settings_;
   Thesaurus thesaurus_;
+  mutable Picker picker_;  // It only remembers.
 };
 
 }  // namespace longreach

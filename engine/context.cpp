@@ -11,6 +11,7 @@
 #include "engine/fingerprint.h"
 #include "engine/forward.h"
 #include "engine/repair.h"
+#include "engine/vision/album.h"
 #include "memory/error.h"
 #include "storage/size_text.h"
 
@@ -110,8 +111,10 @@ struct Context::State {
     std::vector<Token> lasting;
     if (engine.eye) {
       source.tokens = lasting = engine.gallery.lasting(tokens);
-      for (const SharedPicture& picture : engine.gallery.pictures_in(tokens))
+      for (const SharedPicture& picture : engine.gallery.pictures_in(tokens)) {
         source.images.push_back(engine.eye->rows_shape(*picture));
+        source.images.push_back(Album::stored_shape(engine, *picture));
+      }
     }
     const auto& chain = sequence.chain = std::make_shared<storage::Chain>(
         engine.folder, engine.plan.chain_limits(), std::move(input), source, observer.warn, predecessor);

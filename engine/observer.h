@@ -13,6 +13,7 @@ enum class Stage {
   kAnswer,    // Tokens of the context that a question, its passages or its answer extend; `total` is 0.
   kRepair,    // Tokens of damaged pages that have been computed again; `total` is 0.
   kVerify,    // Bytes of the store.
+  kLook,      // Images that the model has looked at one by one, before its first search among them.
 };
 
 struct Progress {

@@ -32,6 +32,8 @@ std::string title(const Progress& progress) {
       return "Repairing";
     case Stage::kVerify:
       return "Verifying";
+    case Stage::kLook:
+      return "Looking at each image";
     default:
       return "Reading";
   }
@@ -44,10 +46,13 @@ std::string fill(std::string_view tier, std::int64_t used, std::int64_t capacity
 // Most useful first.
 std::vector<std::string> details(const Progress& progress, double rate, const std::optional<TierUse>& tiers) {
   const bool tokens = progress.stage == Stage::kIngest || progress.stage == Stage::kRepair;
-  const auto amount = tokens ? format_count : format_size;
+  const bool images = progress.stage == Stage::kLook;
+  const auto amount = tokens || images ? format_count : format_size;
   std::vector<std::string> parts;
   if (rate > 0) {
-    parts.push_back(fmt::format("{}{}/s", amount(static_cast<std::int64_t>(rate)), tokens ? " tokens" : ""));
+    if (!images)
+      parts.push_back(
+          fmt::format("{}{}/s", amount(static_cast<std::int64_t>(rate)), tokens ? " tokens" : ""));
     if (progress.total > progress.done) {
       parts.push_back(format_duration(static_cast<double>(progress.total - progress.done) / rate) + " left");
     }

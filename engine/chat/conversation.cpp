@@ -46,7 +46,10 @@ struct Conversation::State {
 
   std::int64_t usual_scratch() const {
     const std::int64_t budget = reread_budget(model.parts().config, options.reader, kUnbounded);
-    return 2 * budget + kRecentTokens + kUsualQuestionTokens + transcript->options.sampling.max_tokens;
+    return 2 * budget +
+           picture_scratch_tokens(model.parts().config, model.sees() ? kUsualQuestionTokens : 0,
+                                  model.sees() ? kUnbounded : 0) +
+           kRecentTokens + kUsualQuestionTokens + transcript->options.sampling.max_tokens;
   }
 
   // Makes the engine and the store follow `next`.

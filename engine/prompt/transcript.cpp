@@ -148,9 +148,10 @@ void Transcript::write(Segments segments) {
 SharedPicture Transcript::take_picture(Document& document) try {
   SharedPicture picture = model.gallery.add(document.image, options.max_tiles);
   document.text = picture->mark();
-  image_load_ = {image_load_.bytes + std::ssize(*picture->file),
+  const std::int64_t tokens = picture_tokens(model, *picture);
+  image_load_ = {image_load_.bytes + std::ssize(*picture->file), image_load_.tokens + tokens,
                  std::max(image_load_.most_pixels, picture->size.area()),
-                 std::max(image_load_.most_tokens, picture_tokens(model, *picture))};
+                 std::max(image_load_.most_tokens, tokens)};
   return picture;
 } catch (const ImageError& error) {
   throw std::runtime_error(fmt::format("{} {}", document.name, error.what()));

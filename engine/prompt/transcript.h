@@ -20,6 +20,7 @@ struct Turn {
 // What a prompt's images take.
 struct ImageLoad {
   std::int64_t bytes = 0;  // Of all the files.
+  std::int64_t tokens = 0;
   // Of the largest.
   std::int64_t most_pixels = 0;
   std::int64_t most_tokens = 0;

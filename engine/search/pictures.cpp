@@ -1,11 +1,19 @@
 #include "engine/search/pictures.h"
 
 #include <algorithm>
+#include <set>
 
+#include "engine/search/words.h"
 #include "engine/vision/marks.h"
-#include "kernels/blocks.h"
 
 namespace longreach {
+namespace {
+
+// The part of each vote that goes to no picture, so that a piece which none makes likely decides nothing.
+constexpr float kBackground = 1e-4F;
+constexpr float kLeastNamed = 0.05F;
+
+}  // namespace
 
 std::vector<Extent> pictures_of(const PromptMap& prompt) {
   std::vector<Extent> pictures;
@@ -14,20 +22,38 @@ std::vector<Extent> pictures_of(const PromptMap& prompt) {
   return pictures;
 }
 
-std::vector<Extent> rank_pictures(const PromptMap& prompt, std::span<const Extent> pictures,
-                                  const Leads& leads) {
-  const auto heat_of = [&](const Extent& picture) {
-    float most = -1e9F;
-    for (std::int64_t block =
-             std::max<std::int64_t>(prompt.token_at(picture.begin) / kernels::kBlockTokens, 1);
-         block < std::min(prompt.token_at(picture.end) / kernels::kBlockTokens + 1, std::ssize(leads.heat));
-         ++block)
-      most = std::max(most, leads.heat[block]);
-    return most;
+PictureMatch match_picture(std::span<const Impression* const> impressions, const models::Tokenizer& tokenizer,
+                           std::string_view question) {
+  std::set<std::uint32_t> pieces;
+  std::set<std::uint32_t> whole_words;
+  for (const Word& word : content_words(question)) {
+    whole_words.insert(Impression::piece_of(word.text));
+    for (const models::Token token : tokenizer.encode(" " + std::string(word.text)))
+      pieces.insert(Impression::piece_of(tokenizer.bytes(token)));
+  }
+  std::vector<float> votes(impressions.size());
+  for (const std::uint32_t piece : pieces) {
+    float total = kBackground;
+    for (const Impression* impression : impressions) total += impression->probability(piece);
+    for (std::size_t i = 0; i < votes.size(); ++i) votes[i] += impressions[i]->probability(piece) / total;
+  }
+  const std::size_t best = votes.rend() - std::max_element(votes.rbegin(), votes.rend()) - 1;
+  return {best, std::ranges::any_of(whole_words, [&](std::uint32_t word) {
+            return impressions[best]->probability(word) >= kLeastNamed;
+          })};
+}
+
+bool text_speaks_of(const PromptMap& prompt, std::span<const Sense> senses) {
+  const auto in_text = [&](const Mention& mention) {
+    const Extent token = prompt.extent_of(mention.token, mention.token + 1);
+    const std::size_t document = first_ending_after(prompt.documents, token.begin);
+    return mention.literal && document < prompt.documents.size() &&
+           prompt.documents[document].begin < token.end;
   };
-  std::vector<Extent> ranked(pictures.begin(), pictures.end());
-  std::ranges::stable_sort(ranked, std::greater(), heat_of);
-  return ranked;
+  float balance = 0;
+  for (const Sense& sense : senses)
+    balance += std::ranges::any_of(sense.mentions, in_text) ? sense.rarity : -sense.rarity;
+  return !senses.empty() && balance >= 0;
 }
 
 }  // namespace longreach

@@ -19,9 +19,10 @@ constexpr std::int64_t kUsualScratch = 8 << 10;
 constexpr std::int64_t kLeastScratch = 1024;
 
 // A tile's markup takes a few tokens.
-std::int64_t largest_picture(const models::DecoderConfig& config, const ServiceOptions& options) {
+std::int64_t picture_scratch(const models::DecoderConfig& config, const ServiceOptions& options) {
   if (!config.vision) return 0;
-  return (options.max_tiles.value_or(config.vision->tiling.max_tiles) + 1) * (config.vision->tile_rows() + 8);
+  const std::int64_t tiles = options.max_tiles.value_or(config.vision->tiling.max_tiles) + 1;
+  return picture_scratch_tokens(config, tiles * (config.vision->tile_rows() + 8), kUsualText);
 }
 
 }  // namespace
@@ -34,7 +35,7 @@ Capacity plan_capacity(const Model& model, const ServiceOptions& options, const 
   // A short prompt has the passages, cut anew, and the messages that are kept.
   const std::int64_t rereading = 2 * reread_budget(config, {.reread = options.reread}, trained) +
                                  std::min(trained, kUsualScratch) + kLeastScratch +
-                                 largest_picture(config, options);
+                                 picture_scratch(config, options);
 
   std::set<std::string> warned;
   Observer once = observer;

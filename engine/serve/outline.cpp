@@ -105,19 +105,19 @@ void add_searched(Outline& outline, std::string_view text, Extent extent, Outlin
   add({done, extent.end}, std::nullopt);
 }
 
-// The pictures of the message that asks. A follow-up without any is on those of the last few turns.
-std::vector<Extent> attached_to(const Outline& outline, std::int64_t asking) {
-  const auto last =
-      std::ranges::find_if(outline.origins.rbegin(), outline.origins.rend(),
-                           [](const Outline::Origin& origin) { return origin.image.has_value(); });
+// A question is on the pictures of its message. A follow-up without any is on the latest of the last few
+// turns.
+void attach_pictures(Outline& outline, std::span<const Message> messages, std::int64_t asking) {
   const std::int64_t reach = outline.follows_up ? 2 * std::int64_t{kMostRecentTurns} : 0;
-  std::vector<Extent> pictures;
-  if (last == outline.origins.rend() || last->message < asking - reach) return pictures;
-  for (std::size_t i = 0; i < outline.origins.size(); ++i) {
-    if (outline.origins[i].image && outline.origins[i].message == last->message)
-      pictures.push_back(outline.searched[i]);
+  for (std::int64_t index = asking; index >= std::max<std::int64_t>(asking - reach, 0); --index) {
+    if (picture_rows(messages[index].content) == 0) continue;
+    for (std::size_t i = 0; i < outline.origins.size(); ++i) {
+      if (outline.origins[i].image && outline.origins[i].message == index)
+        outline.attached.push_back(outline.searched[i]);
+    }
+    outline.keeps_its_pictures = outline.attached.empty();
+    return;
   }
-  return pictures;
 }
 
 }  // namespace
@@ -182,7 +182,7 @@ std::optional<Outline> outline_chat(const Model::Parts& model, const Chat& chat,
 
   outline.topic = topic_of(exchanges_of(*abridged), question);
   outline.follows_up = outline.topic != question;
-  outline.attached = attached_to(outline, asking);
+  attach_pictures(outline, messages, asking);
   outline.probe = frame_question(model, {{{kBreak}}, frame_of(model.chat, {}, kFixedDate).closing}, question);
   outline.frame = std::bind_front(render_reread, std::cref(model), std::move(*abridged));
   return outline;

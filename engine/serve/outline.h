@@ -31,7 +31,8 @@ struct Outline {
   Question probe;  // It is run after the last searched extent, for its heat.
   std::function<Segments(const PassageText& passages, std::string_view subject)> frame;
   bool follows_up = false;
-  std::vector<Extent> attached;  // As in Inquiry.
+  std::vector<Extent> attached;     // As in Inquiry.
+  bool keeps_its_pictures = false;  // Those that it asks of are in a message that is reread whole.
 };
 
 // Both give nothing if there is no question, or nothing to search. `text` is the prompt's segments, joined.

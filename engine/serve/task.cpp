@@ -95,16 +95,19 @@ std::int64_t ingested_tokens(const Intake& intake, const Task& task) {
   return std::max<std::int64_t>(task.tokens() - scratch, 0) / kPageTokens * kPageTokens;
 }
 
+std::int64_t picture_scratch(const Model::Parts& model, const Task& task) {
+  std::int64_t most = 0;
+  for (const SharedPicture& picture : task.pictures) most = std::max(most, picture_tokens(model, *picture));
+  return picture_scratch_tokens(model.config, most, most * std::ssize(task.pictures));
+}
+
 Room room_for(const Intake& intake, const Task& task) {
   const Room& all = intake.capacity.room;
   const std::int64_t text_pages = task.ingested / kPageTokens;
   std::int64_t prompt = task.tokens() - text_pages * kPageTokens;
   if (task.reread > 0) {
-    std::int64_t picture = 0;
-    for (const SharedPicture& each : task.pictures)
-      picture = std::max(picture, picture_tokens(intake.model, *each));
     prompt =
-        2 * std::min(task.reread, task.tokens()) + picture +
+        2 * std::min(task.reread, task.tokens()) + picture_scratch(intake.model, task) +
         std::ssize(encode_prompt(intake.model, task.outline->reread(intake.model, task.text, {})).tokens);
   }
   if (task.outline) prompt = std::max(prompt, kPageTokens + std::ssize(task.outline->probe.tokens));

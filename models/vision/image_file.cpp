@@ -38,6 +38,11 @@ ImageHeader read_header(std::string_view file, std::int64_t most_pixels) {
   if (codec == nullptr) throw ImageError("is not a JPEG, PNG or WebP image. Convert it to one of those.");
   const ImageHeader header = codec->read_header(file);
   const auto [width, height] = header.size;
+  if (std::max(width, height) > kMostAspect * std::min(width, height)) {
+    throw ImageError(
+        fmt::format("has {} x {} pixels, and one side may be only {} times the other. Cut it into parts.",
+                    width, height, kMostAspect));
+  }
   if (std::max(width, height) <= kLongestSide && width * height <= most_pixels) return header;
   throw ImageError(fmt::format("has {} x {} pixels, and the limit is {}. Scale it down.", width, height,
                                width * height > most_pixels ? fmt::format("{} in all", most_pixels)

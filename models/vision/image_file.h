@@ -11,6 +11,8 @@ namespace longreach::models {
 
 // Above the 108 million of the largest usual cameras.
 inline constexpr std::int64_t kMostPixels = 128 << 20;
+// Of one side to the other. In a thinner image, a slice would have too many patches.
+inline constexpr std::int64_t kMostAspect = 200;
 // While a file is decoded. The most is for a lossless WebP: its own pixels, two canvases, and the result.
 inline constexpr std::int64_t kDecodingBytesPerPixel = 15;
 

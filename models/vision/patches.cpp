@@ -4,13 +4,26 @@
 
 namespace longreach::models {
 
-// The authors compare float32 fractions. Where two are equal on paper, their rounding decides.
+namespace {
+
+// Element `index` of torch.arange(start, ..., step), which has `count`. PyTorch makes runs of sixteen as two
+// vectors, whose lanes count on from a first that is already rounded.
+float arange_at(double start, double step, std::int64_t index, std::int64_t count) {
+  const std::int64_t lane = index < count / 16 * 16 ? index % 8 : 0;
+  const auto first = static_cast<float>(start + step * static_cast<double>(index - lane));
+  return static_cast<float>(first + step * static_cast<double>(lane));
+}
+
+}  // namespace
+
+// The authors compare float32 fractions. Where two are equal on paper their rounding decides, and the model
+// has learnt the outcome.
 std::int64_t position_bucket(std::int64_t index, std::int64_t count, std::int64_t side) {
-  const auto fraction = [](std::int64_t part, std::int64_t whole) {
-    return static_cast<float>(static_cast<double>(part) * (1 / static_cast<double>(whole)));
-  };
   const std::int64_t bucket = index * side / count;
-  return fraction(bucket, side) > fraction(index, count) ? bucket - 1 : bucket;
+  const double step = 1 / static_cast<double>(side);
+  const bool falls_short = bucket > 0 && arange_at(0, 1 / static_cast<double>(count), index, count) <
+                                             arange_at(step, step, bucket - 1, side - 1);
+  return falls_short ? bucket - 1 : bucket;
 }
 
 Patches::Patches(const VisionConfig& config, const Pixels& tile)
@@ -30,9 +43,10 @@ Patches::Place Patches::place_of(std::int64_t patch) const {
 std::int32_t Patches::position(std::int64_t patch) const {
   const auto [column, row] = place_of(patch);
   const std::int64_t side = config_.position_side;
-  return static_cast<std::int32_t>(position_bucket(row, grid_.height, side) * side +
-                                   position_bucket(column, grid_.width, side) +
-                                   (config_.class_token.empty() ? 0 : 1));
+  if (config_.tiling.rule == TilingConfig::Rule::kSlices)
+    return static_cast<std::int32_t>(position_bucket(row, grid_.height, side) * side +
+                                     position_bucket(column, grid_.width, side));
+  return static_cast<std::int32_t>(row * side + column + (config_.class_token.empty() ? 0 : 1));
 }
 
 void Patches::write_pixels(std::int64_t patch, std::span<float> out) const {

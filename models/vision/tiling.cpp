@@ -12,8 +12,6 @@
 namespace longreach::models {
 namespace {
 
-constexpr std::int64_t kMostAspect = 200;
-
 double real(std::int64_t count) { return static_cast<double>(count); }
 double aspect_of(Size size) { return real(size.width) / real(size.height); }
 
@@ -98,11 +96,6 @@ Pixels crop(const Pixels& sheet, Size tile, std::int64_t column, std::int64_t ro
 }  // namespace
 
 Tiling plan_tiling(const TilingConfig& config, Size image, std::optional<std::int64_t> max_tiles) {
-  if (std::max(image.width, image.height) > kMostAspect * std::min(image.width, image.height)) {
-    throw ImageError(
-        fmt::format("has {} x {} pixels, and one side may be only {} times the other. Cut it into parts.",
-                    image.width, image.height, kMostAspect));
-  }
   using enum TilingConfig::Rule;
   const auto rule = config.rule == kSlices        ? by_slices
                     : config.rule == kLongestEdge ? by_longest_edge

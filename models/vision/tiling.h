@@ -23,8 +23,8 @@ struct Tiling {
   bool operator==(const Tiling&) const = default;
 };
 
-// By the rule of the model's authors. `max_tiles` bounds the grid, in place of the config's limit. Throws
-// ImageError for an image that is too thin.
+// By the rule of the model's authors. `max_tiles` bounds the grid, in place of the config's limit. The image
+// must be within kMostAspect.
 Tiling plan_tiling(const TilingConfig& config, Size image, std::optional<std::int64_t> max_tiles = {});
 
 // The most memory that cut_tiles takes, beside the image itself and a copy of that.

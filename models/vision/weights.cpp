@@ -1,7 +1,6 @@
 #include "models/vision/weights.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "kernels/half.h"
 

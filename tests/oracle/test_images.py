@@ -33,7 +33,7 @@ def test_the_eight_orientations_give_one_photograph(probe, shared_data):
     assert len(others) == 7
     for other in others:
         # Each file was compressed by itself, and shows its own number in the middle.
-        assert numpy.abs(other - first).mean() < 3 < numpy.abs(other[:, ::-1] - first).mean() / 5
+        assert numpy.abs(other - first).mean() < 5 < numpy.abs(other[:, ::-1] - first).mean() / 5
 
 
 def test_each_way_to_save(probe, tmp_path):

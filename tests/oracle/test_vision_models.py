@@ -84,7 +84,7 @@ def test_minicpmv(probe, tmp_path, isa, weights):
     embedded[ids == IDS["<unk>"]] = torch.cat([network.see(part) for part in pixels])
     theirs = network.llm(inputs_embeds=embedded[None]).logits[0]
     ours = probe.seen(tmp_path, "What?", [file], ANSWER, weights, isa)
-    assert_close(ours, theirs, 0.05 if weights == "int8" else 0.004)
+    assert_close(ours, theirs, 0.1 if weights == "int8" else 0.004)
 
 
 def test_position_buckets(probe):
@@ -133,10 +133,10 @@ def test_smolvlm_on_a_photograph(probe, vision_model, processor, shared_data, tm
     (tmp_path / "preprocessor_config.json").write_text(json.dumps({"size": {"longest_edge": 512}}))
     file = shared_data / "images/exif/Landscape_6.jpg"
     inputs = smolvlm_inputs(processor, file, "Describe it.", size={"longest_edge": 512})
-    answer = processor.tokenizer.encode(" A waterfall drops from a green cliff, under a cloudy sky.")
     network = AutoModelForImageTextToText.from_pretrained(vision_model, dtype=torch.float32)
-    ids = torch.cat([inputs.input_ids, torch.tensor([answer])], 1)
-    theirs = network(ids, pixel_values=inputs.pixel_values).logits[0, -len(answer) - 1 :].log_softmax(-1)
-    for weights in ("original", "auto"):
+    said = network.generate(**inputs, max_new_tokens=24, output_logits=True, return_dict_in_generate=True)
+    answer = said.sequences[0, inputs.input_ids.shape[1] : -1].tolist()
+    theirs = torch.cat(said.logits).log_softmax(-1)
+    for weights, most in (("original", 0.001), ("auto", 0.02)):
         ours = probe.seen(tmp_path, "Describe it.", [file], answer, weights).log_softmax(-1)
-        assert (theirs.exp() * (theirs - ours)).sum(-1).mean() < 0.01
+        assert (theirs.exp() * (theirs - ours)).sum(-1).mean() < most

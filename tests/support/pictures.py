@@ -4,7 +4,7 @@ import base64
 import io
 
 import numpy
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 
 
 def picture(seed, size=(96, 64), mode="RGB"):
@@ -14,6 +14,12 @@ def picture(seed, size=(96, 64), mode="RGB"):
     coarse = Image.frombytes(mode, (6, 5), rng.bytes(30 * bands)).resize(size, Image.Resampling.BICUBIC)
     values = numpy.asarray(coarse) + rng.normal(0, 8, numpy.asarray(coarse).shape)
     return Image.frombytes(mode, size, values.clip(0, 255).astype(numpy.uint8).tobytes())
+
+
+def sign(text):
+    image = Image.new("RGB", (512, 512), "white")
+    ImageDraw.Draw(image).text((256, 256), text, "black", ImageFont.load_default(110), "mm")
+    return image
 
 
 def encoded(image, kind="PNG", **options):

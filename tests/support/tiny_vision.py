@@ -179,8 +179,9 @@ def write_internvl(folder, **changes):
 
 def buckets(count, side):
     """Of each of `count` patches along an axis, by float32 fractions."""
-    edges = torch.arange(1, side, dtype=torch.float64).mul(1 / side).float()
-    return torch.bucketize(torch.arange(count, dtype=torch.float64).mul(1 / count).float(), edges, right=True)
+    return torch.bucketize(
+        torch.arange(0, 1 - 1e-6, 1 / count), torch.arange(1 / side, 1, 1 / side), right=True
+    )
 
 
 class MiniCpmV(torch.nn.Module):

@@ -35,6 +35,23 @@ def test_what_ran_out_of_memory_elsewhere_fits(longreach, name, options, paramet
     assert plan["ram_bytes"] <= plan["ram_limit_bytes"]
 
 
+@pytest.mark.parametrize(
+    ("name", "gpu", "text", "vision", "trained"),
+    [
+        ("MiniCPM-V-2_6", "24G", 7_612_763_648, 417_792_240 + 68_619_264, 32768),
+        ("InternVL-Chat-V1-5", "80G", 19_861_260_288, 5_536_496_000 + 116_429_824, 4096),
+    ],
+)
+def test_the_vision_tower_is_planned_for(longreach, name, gpu, text, vision, trained):
+    (plan,) = longreach.json(*published(name), "--gpus", gpu)
+    (card,) = plan["gpus"]
+    assert (plan["fits"], plan["context_tokens"]) == (True, trained)
+    assert card["weights_bytes"] == pytest.approx(2 * text, rel=0.001)
+    # Heads of 72 channels are padded to 80.
+    assert 2 * vision <= card["vision_bytes"] < 2.08 * vision
+    assert card["workspace_bytes"] < GIB / 2
+
+
 def test_the_longest_context_is_the_longest(longreach):
     command = [*published("Qwen1.5-7B-Chat"), "--gpus", "24G", "--ram", "8G", "--disk", "100G"]
     longest = longreach.json(*command)[0]["max_context_tokens"]
