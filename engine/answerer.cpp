@@ -29,8 +29,6 @@ constexpr float kLeastSupport = 0.67F;
 constexpr std::int64_t kQuotesDivisor = 10;
 // A follow-up says so little that other passages would lead a small model astray.
 constexpr std::int64_t kFollowUpDivisor = 3;
-// A picture may take most of the trained length by itself.
-constexpr std::int64_t kBesidePicturesDivisor = 4;
 
 std::int64_t query_heads(const models::DecoderConfig& config) {
   std::int64_t heads = 0;
@@ -94,12 +92,11 @@ std::int64_t scratch_tokens(const Transcript& transcript, std::string_view quest
 
 Rereading choose_rereading(const PromptMap& map, const Findings& findings, std::int64_t budget,
                            bool follows_up) {
-  const auto& [pictures, with_text] = findings.choice;
+  const auto& [pictures, text_tokens] = findings.choice;
   if (pictures.empty()) return choose_text(map, findings, budget, follows_up);
   Rereading rereading;
-  if (with_text)
-    rereading =
-        choose_text(map, findings, std::max(budget / kBesidePicturesDivisor, kLeastReread), follows_up);
+  if (text_tokens > 0)
+    rereading = choose_text(map, findings, std::min(budget, std::max(text_tokens, kLeastReread)), follows_up);
   // They come last, next to the question.
   for (std::vector<Extent>* extents : {&rereading.passages, &rereading.order}) {
     std::erase_if(*extents, [&](const Extent& extent) { return is_picture(extent.of(map.text)); });

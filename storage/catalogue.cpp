@@ -144,7 +144,12 @@ class Catalogue::Database {
 ContextRecord ContextRecord::of(const InputFile& contents) {
   Hasher origin;
   origin.add(contents.input.model);
-  for (const InputPart& part : contents.input.parts) origin.add(part.role).add(part.file);
+  // A file may come to have more images, as it may more text.
+  for (const InputPart* last = nullptr; const InputPart& part : contents.input.parts) {
+    if (part.role != kImageRole || last == nullptr || last->file != part.file)
+      origin.add(part.role).add(part.file);
+    last = &part;
+  }
   return {contents.written, !contents.input.name.empty(), origin.digest(), contents.keys, contents.images};
 }
 

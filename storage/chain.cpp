@@ -26,7 +26,8 @@ void drop_outgrown(Ledger& ledger, ContextId id) {
   for (const auto& [other, context] : ledger.contexts()) {
     const auto& [last_use, saved, origin, keys, images] = context.record;
     if (other == id || context.in_use || saved || origin != grown.origin) continue;
-    if (images == grown.images && std::ranges::mismatch(keys, grown.keys).in1 == keys.end())
+    if (std::ranges::mismatch(keys, grown.keys).in1 == keys.end() &&
+        std::ranges::mismatch(images, grown.images).in1 == images.end())
       outgrown.push_back(other);
   }
   for (const ContextId other : outgrown) ledger.drop(other);

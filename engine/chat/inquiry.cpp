@@ -25,6 +25,8 @@ std::vector<Extent> latest_pictures(const Transcript& transcript, bool follows_u
     --end;
   std::size_t first = end;
   while (first > 0 && pieces[first - 1].picture) --first;
+  // The pages of a PDF that are pictures follow its text, and are not what was shown.
+  while (first < end && !pieces[first].starts_step) ++first;
   const auto extents = std::span(transcript.extents).subspan(first, end - first);
   return {extents.begin(), extents.end()};
 }

@@ -121,6 +121,20 @@ SplitMessage split_message(std::string_view message) {
   return {trimmed(0, last.byte), trimmed(last.byte, size)};
 }
 
+std::optional<std::string> words_beside_pictures(std::string_view message) {
+  std::vector<Mark> marks = find_marks(message);
+  if (marks.empty()) return std::nullopt;
+  marks.push_back({{std::ssize(message), std::ssize(message)}});
+  std::string words;
+  for (std::int64_t done = 0; const Mark& mark : marks) {
+    const std::string_view part =
+        trim(message, {std::exchange(done, mark.extent.end), mark.extent.begin}).of(message);
+    if (!part.empty()) words.append(words.empty() ? "" : "\n").append(part);
+    if (std::ssize(words) > kLongMessageBytes) return std::nullopt;
+  }
+  return words;
+}
+
 bool is_follow_up(std::string_view question) {
   const auto own_words = std::ranges::count_if(content_words(question), [](const Word& word) {
     return !kPointingWords.contains(lower_case(word.text));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -19,6 +20,10 @@ struct SplitMessage {
 
 // The question of a long message is at its end, unless its start reads more like a request.
 SplitMessage split_message(std::string_view message);
+
+// What a message with pictures says, around and between them. Nothing, if it has none, or is long without
+// them.
+std::optional<std::string> words_beside_pictures(std::string_view message);
 
 // Whether a question leans on the one before it, as "and when was that?" does.
 bool is_follow_up(std::string_view question);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <set>
 #include <stdexcept>
 #include <tuple>
 
@@ -224,10 +225,15 @@ Source Transcript::source_of(const Extent& passage) const {
 
 std::vector<Extent> Transcript::pictures_named_in(std::string_view question) const {
   const std::string lower = lower_case(question);
+  std::set<std::string_view> texts;
+  for (const Piece& piece : pieces) {
+    if (!piece.picture && image_load_.bytes > 0) texts.insert(piece.path);
+  }
   std::vector<Extent> named;
   for (std::size_t i = 0; i < pieces.size(); ++i) {
     const std::string& path = pieces[i].path;
-    if (pieces[i].picture && names(lower, lower_case(path.substr(path.rfind('/') + 1))))
+    if (pieces[i].picture && !texts.contains(path) &&
+        names(lower, lower_case(path.substr(path.rfind('/') + 1))))
       named.push_back(extents[i]);
   }
   return named;

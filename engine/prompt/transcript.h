@@ -58,7 +58,7 @@ class Transcript {
   PromptMap map() const { return {text, encoding.offsets, extents}; }
   Source source_of(const Extent& passage) const;
   ImageLoad image_load() const { return image_load_; }
-  // The extents of those whose file's name is in the question.
+  // The extents of those whose file's name is in the question, unless that file has text too.
   std::vector<Extent> pictures_named_in(std::string_view question) const;
 
   // What follows the transcript. If that is empty, this is the whole prompt.

@@ -1,6 +1,7 @@
 #include "engine/search/pictures.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "engine/search/words.h"
@@ -10,7 +11,9 @@ namespace longreach {
 namespace {
 
 // The part of each vote that goes to no picture, so that a piece which none makes likely decides nothing.
-constexpr float kBackground = 1e-4F;
+constexpr float kBackground = 1e-2F;
+// A model is surer than it is right, so probabilities count by this power.
+constexpr float kTempering = 0.7F;
 constexpr float kLeastNamed = 0.05F;
 
 }  // namespace
@@ -22,8 +25,8 @@ std::vector<Extent> pictures_of(const PromptMap& prompt) {
   return pictures;
 }
 
-PictureMatch match_picture(std::span<const Impression* const> impressions, const models::Tokenizer& tokenizer,
-                           std::string_view question) {
+std::vector<PictureMatch> match_pictures(std::span<const Impression* const> impressions,
+                                         const models::Tokenizer& tokenizer, std::string_view question) {
   std::set<std::uint32_t> pieces;
   std::set<std::uint32_t> whole_words;
   for (const Word& word : content_words(question)) {
@@ -31,16 +34,23 @@ PictureMatch match_picture(std::span<const Impression* const> impressions, const
     for (const models::Token token : tokenizer.encode(" " + std::string(word.text)))
       pieces.insert(Impression::piece_of(tokenizer.bytes(token)));
   }
-  std::vector<float> votes(impressions.size());
-  for (const std::uint32_t piece : pieces) {
-    float total = kBackground;
-    for (const Impression* impression : impressions) total += impression->probability(piece);
-    for (std::size_t i = 0; i < votes.size(); ++i) votes[i] += impressions[i]->probability(piece) / total;
+  std::vector<PictureMatch> matches(impressions.size());
+  for (std::size_t index = matches.size(); PictureMatch & match : matches) {
+    match.index = --index;
+    match.named = std::ranges::any_of(whole_words, [&](std::uint32_t word) {
+      return impressions[index]->probability(word) >= kLeastNamed;
+    });
   }
-  const std::size_t best = votes.rend() - std::max_element(votes.rbegin(), votes.rend()) - 1;
-  return {best, std::ranges::any_of(whole_words, [&](std::uint32_t word) {
-            return impressions[best]->probability(word) >= kLeastNamed;
-          })};
+  for (const std::uint32_t piece : pieces) {
+    const auto claim = [&](const PictureMatch& match) {
+      return std::pow(impressions[match.index]->probability(piece), kTempering);
+    };
+    float total = std::pow(kBackground, kTempering);
+    for (const PictureMatch& match : matches) total += claim(match);
+    for (PictureMatch& match : matches) match.votes += claim(match) / total;
+  }
+  std::ranges::stable_sort(matches, std::greater(), &PictureMatch::votes);
+  return matches;
 }
 
 bool text_speaks_of(const PromptMap& prompt, std::span<const Sense> senses) {

@@ -24,7 +24,8 @@ std::int64_t whole_bytes(const Message& message, std::int64_t trained_length) {
 std::string shortened(const Message& message, std::int64_t trained_length) {
   const std::string_view text = message.content;
   if (!is_bulky(message, trained_length)) return message.content;
-  if (message.role == "user") return std::string(split_message(text).question);
+  if (message.role == "user")
+    return words_beside_pictures(text).value_or(std::string(split_message(text).question));
   const std::int64_t each = whole_bytes(message, trained_length) / 8;
   const std::int64_t size = std::ssize(text);
   return fmt::format("{}\n[...]\n{}", widen_to_sentences(text, {0, each}).of(text),

@@ -3,10 +3,36 @@
 #include <fmt/core.h>
 
 #include <mutex>
+#include <set>
 #include <utility>
 
 namespace longreach::serve {
 namespace {
+
+// Of one request's images that no earlier one had. Other large requests wait while they are decoded.
+constexpr std::int64_t kMostNewPixels = std::int64_t{1} << 30;
+
+// Decodes pictures on trial, one at a time. A conversation sends its old ones again with each turn.
+class Inspector {
+ public:
+  // Takes what it decodes from `pixels`.
+  void check(const Picture& picture, std::int64_t& pixels) {
+    const std::scoped_lock lock(mutex_);
+    if (sound_.contains(picture.digest)) return;
+    if (pixels -= picture.size.area(); pixels < 0)
+      throw ImageError(fmt::format(
+          "takes the request's new images past {} pixels. Send fewer, or smaller ones.", kMostNewPixels));
+    decode_image(*picture.file);
+    if (sound_.size() == kRemembered) sound_.clear();
+    sound_.insert(picture.digest);
+  }
+
+ private:
+  static constexpr std::size_t kRemembered = 16 << 10;
+
+  std::mutex mutex_;
+  std::set<storage::Digest> sound_;
+};
 
 void require_places(const Chat* chat, std::span<const Attachment> images) {
   std::pair<std::int64_t, std::int64_t> last;
@@ -69,11 +95,10 @@ std::vector<SharedPicture> attach_images(const Model::Parts& model, const Servic
                     most_tokens, rows));
   }
   // Damage that the engine met would end a stream that has begun.
-  for_each_image(images, [](const Attachment& image) {
-    static std::mutex decoding;
-    const std::scoped_lock lock(decoding);
-    decode_image(*image.file);
-  });
+  static Inspector inspector;
+  std::int64_t pixels = kMostNewPixels;
+  for_each_image(
+      images, [&](const Attachment& image) { inspector.check(*pictures[&image - images.data()], pixels); });
 
   for (std::size_t first = 0, end = 0; first < images.size(); first = end) {
     while (end < images.size() && images[end].message == images[first].message) ++end;

@@ -75,6 +75,7 @@ Segments render_reread(const Model::Parts& model, const Abridgement& kept, const
 // Beside documents, old questions would be the best matches for new ones, and their answers may be out of
 // date.
 bool is_old_inquiry(std::span<const Message> messages, std::size_t index) {
+  if (picture_rows(messages[index].content) > 0) return false;
   if (messages[index].role == "assistant" && index > 0) --index;
   const auto [pasted, question] = split_message(messages[index].content);
   return messages[index].role == "user" && pasted.empty() && asks(question);
@@ -87,10 +88,12 @@ std::string heading_of(const Message& message, std::size_t index, bool bulky) {
 }
 
 // Each picture is searched apart from the text around it.
-void add_searched(Outline& outline, std::string_view text, Extent extent, Outline::Origin origin) {
+void add_searched(Outline& outline, std::string_view text, Extent extent, bool only_pictures,
+                  Outline::Origin origin) {
   std::int64_t counted = extent.begin;
   const auto add = [&](Extent part, std::optional<std::int64_t> image) {
     if (part = trim(text, part); part.begin == part.end) return;
+    if (only_pictures && !image) return outline.hidden.push_back(part);
     origin.line += line_breaks(Extent{std::exchange(counted, part.begin), part.begin}.of(text));
     outline.searched.push_back(part);
     outline.origins.push_back({origin.message, origin.line,
@@ -161,15 +164,18 @@ std::optional<Outline> outline_chat(const Model::Parts& model, const Chat& chat,
     }
     const Message& message = messages[*index];
     Extent searched = extent;
+    // Such words are the question, and are reread as that.
+    const bool only_pictures =
+        abridged->fates[*index] == Abridgement::Fate::kShortened && words_beside_pictures(extent.of(text));
     if (const auto [pasted, question] = split_message(extent.of(text));
-        message.role == "user" && !pasted.empty() &&
+        !only_pictures && message.role == "user" && !pasted.empty() &&
         (asks(question) || abridged->fates[*index] == Abridgement::Fate::kShortened)) {
       searched = extent_in(text, pasted);
       outline.hidden.push_back(extent_in(text, question));
     }
     const std::string_view indent(message.content.data(),
                                   trim(message.content, {0, std::ssize(message.content)}).begin);
-    add_searched(outline, text, searched,
+    add_searched(outline, text, searched, only_pictures,
                  {static_cast<std::int64_t>(*index),
                   1 + line_breaks(indent) + line_breaks(Extent{extent.begin, searched.begin}.of(text)),
                   heading_of(message, *index, bulky(message))});

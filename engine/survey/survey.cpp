@@ -10,6 +10,7 @@
 #include "engine/corpus_parts.h"
 #include "engine/survey/listing.h"
 #include "engine/survey/notes.h"
+#include "engine/vision/marks.h"
 
 namespace longreach {
 namespace {
@@ -71,7 +72,9 @@ class Survey {
     const Terms asked = terms_of(question_);
     std::vector<Note> notes;
     for (std::size_t i = 0; Note & note : go_through(sections, kNoteTokens)) {
-      if (Evidence(map_.text, sections[i++]).source_of(terms_beyond(note.text, asked)))
+      const Section& section = sections[i++];
+      if (is_picture(section.front().of(map_.text)) ||
+          Evidence(map_.text, section).source_of(terms_beyond(note.text, asked)))
         notes.push_back(std::move(note));
     }
     coverage_.contributing = std::ssize(notes);
@@ -202,7 +205,7 @@ Answer survey(Engine& engine, const Corpus& corpus, std::string_view question, c
   require_sections(corpus.parts());
   require_fitting_reread(corpus.parts().options, corpus.tokens(), *engine.attention().trained_length);
   Survey pass(engine, corpus.parts(), question, observer);
-  if (corpus.parts().image_load().bytes > 0) return std::move(pass).enumerate(on_text);
+  if (2 * corpus.parts().image_load().tokens > corpus.tokens()) return std::move(pass).enumerate(on_text);
   return asks_for_list(question) ? std::move(pass).list(on_text) : std::move(pass).combine(on_text);
 }
 

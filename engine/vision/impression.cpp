@@ -85,6 +85,20 @@ class Listener {
   std::vector<float> weights_;
 };
 
+std::vector<Token> opening_with(const Model::Parts& model, const Picture& picture) {
+  Segments opening = frame_of(model.chat, std::nullopt, kFixedDate).opening;
+  opening.push_back({picture.mark()});
+  return encode_prompt(model, opening).tokens;
+}
+
+std::vector<Token> closing_with(const Model::Parts& model, std::string_view question) {
+  return frame_question(
+             model,
+             {{{model.config.vision->markup.after}}, frame_of(model.chat, std::nullopt, kFixedDate).closing},
+             question)
+      .tokens;
+}
+
 }  // namespace
 
 std::uint32_t Impression::piece_of(std::string_view token_bytes) {
@@ -94,19 +108,14 @@ std::uint32_t Impression::piece_of(std::string_view token_bytes) {
 
 Impression Impression::form(Engine& engine, const Model::Parts& model, const Picture& picture,
                             const Observer& observer) {
-  auto [opening, closing] = frame_of(model.chat, std::nullopt, kFixedDate);
-  opening.push_back({picture.mark()});
-  const std::vector<Token> shown = encode_prompt(model, opening).tokens;
+  const std::vector<Token> shown = opening_with(model, picture);
   // What is computed for one question serves the next, but for the last part of a page.
   Context context(engine, AttentionMode::kDense);
   Listener listener(model);
   for (const Probe& probe : kProbes) {
     context.revise(shown, std::nullopt, std::nullopt);
     context.catch_up(shown, observer);
-    listener.listen(
-        context,
-        frame_question(model, {{{model.config.vision->markup.after}}, closing}, probe.question).tokens, probe,
-        observer);
+    listener.listen(context, closing_with(model, probe.question), probe, observer);
   }
   return listener.impression();
 }
@@ -114,6 +123,27 @@ Impression Impression::form(Engine& engine, const Model::Parts& model, const Pic
 float Impression::probability(std::uint32_t piece) const {
   const auto found = std::ranges::lower_bound(entries, piece, {}, &Entry::piece);
   return found != entries.end() && found->piece == piece ? found->probability : 0;
+}
+
+float likelihood_of_question(Engine& engine, const Model::Parts& model, const Picture& picture,
+                             std::string_view question, const Observer& observer) {
+  constexpr std::size_t kMostTokens = 64;
+  std::vector<Token> said = model.tokenizer.encode(" " + std::string(question));
+  said.resize(std::min(said.size(), kMostTokens));
+  Context context(engine, AttentionMode::kDense);
+  context.ingest(opening_with(model, picture), observer);
+  float sum = 0;
+  std::size_t next = 0;
+  const auto score = [&](std::span<const float> logits) {
+    if (next == said.size()) return;
+    const float peak = std::ranges::max(logits);
+    float total = 0;
+    for (const float logit : logits) total += std::exp(logit - peak);
+    sum += logits[said[next++]] - peak - std::log(total);
+  };
+  score(context.extend(closing_with(model, "Ask a question about this image."), observer));
+  context.predict(said, score);
+  return sum;
 }
 
 }  // namespace longreach

@@ -36,4 +36,9 @@ class Impression {
   Entries entries;
 };
 
+// The logarithm of how likely the model is to ask this very question of the picture. It takes no more tokens
+// than an impression does.
+float likelihood_of_question(Engine& engine, const Model::Parts& model, const Picture& picture,
+                             std::string_view question, const Observer& observer);
+
 }  // namespace longreach

@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "engine/search/senses.h"
+#include "engine/search/pictures.h"
 #include "engine/vision/album.h"
 
 namespace longreach {
@@ -16,7 +16,7 @@ std::int64_t picture_scratch_tokens(const models::DecoderConfig& config, std::in
 // What an answer is to look at again.
 struct PictureChoice {
   std::vector<Extent> pictures;
-  bool with_text = true;
+  std::int64_t text_tokens = 0;  // The most of passages to go with them.
 };
 
 // Chooses among a prompt's pictures. `attached` are those that came with the question, or that it names. The
@@ -28,14 +28,21 @@ class Picker {
   // Forms one impression that choose() would, if there is any, and returns whether there was.
   bool look_at_next(const PromptMap& map, std::span<const Extent> attached, const Observer& observer);
 
-  // All that are attached if they fit in a short prompt, and else the one that best matches the topic. Beside
-  // text, that must have something to do with it.
+  // All that are attached, if they fit in a short prompt. Otherwise the one that best matches the topic, and
+  // of attached ones as many more as fit if the topic tells none apart. Where the text seems a better place
+  // to look, it is none.
   PictureChoice choose(const PromptMap& map, std::span<const Extent> attached, std::string_view topic,
                        std::span<const Sense> senses, const Observer& observer);
 
  private:
+  std::int64_t trained_length() const;
   SharedPicture picture_at(const PromptMap& map, const Extent& extent) const;
   bool fit(const PromptMap& map, std::span<const Extent> pictures) const;
+  std::vector<PictureMatch> rank(const PromptMap& map, std::span<const Extent> candidates,
+                                 std::string_view topic, const Observer& observer);
+  // Of the best few matches, if they are close, the one of which the model would soonest ask the question.
+  Extent settle(const PromptMap& map, std::span<const Extent> candidates,
+                std::span<const PictureMatch> ranked, std::string_view topic, const Observer& observer);
 
   Engine& engine_;
   const Model::Parts& model_;

@@ -89,8 +89,8 @@ VisionConfig read_tower(const ConfigKeys& keys, const TowerFallbacks& fallbacks)
   tiling.side = read_side(keys, "image_size", fallbacks.image);
   tiling.patch = read_side(keys, "patch_size", fallbacks.patch);
   vision.position_side = tiling.side / tiling.patch;
-  if (tiling.side % tiling.patch != 0 || vision.position_side > kMaxPatchesASide)
-    keys.refuse("image_size", fmt::format("expected up to {} whole patches a side", kMaxPatchesASide));
+  if (vision.position_side == 0 || vision.position_side > kMaxPatchesASide)
+    keys.refuse("image_size", fmt::format("expected from 1 to {} patches a side", kMaxPatchesASide));
   return vision;
 }
 

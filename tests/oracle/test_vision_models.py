@@ -87,6 +87,15 @@ def test_minicpmv(probe, tmp_path, isa, weights):
     assert_close(ours, theirs, 0.1 if weights == "int8" else 0.004)
 
 
+def test_smolvlm_with_tiles_that_are_not_whole_patches(probe, tmp_path):
+    network = tiny_vision.write_smolvlm(tmp_path, side=34)
+    file = saved(picture(5), tmp_path / "image.png")
+    pixels = torch.tensor(numpy.stack(probe.tiles(tmp_path, file))).permute(0, 3, 1, 2) / 127.5 - 1
+    ids = probe.shown(tmp_path, IDS["<image>"], "What?", file)
+    theirs = network(torch.tensor([ids + ANSWER]), pixel_values=pixels[None]).logits[0]
+    assert_close(probe.seen(tmp_path, "What?", [file], ANSWER), theirs)
+
+
 def test_position_buckets(probe):
     counts = range(1, 500)
     assert probe.buckets(70, counts) == torch.cat([tiny_vision.buckets(n, 70) for n in counts]).tolist()

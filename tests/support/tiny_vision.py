@@ -77,10 +77,10 @@ def write(folder, config, tensors, template=CHATML):
     (folder / "tokenizer_config.json").write_text(json.dumps({"bos_token": "<s>", "chat_template": template}))
 
 
-def write_smolvlm(folder):
+def write_smolvlm(folder, side=32):
     tower = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 1, "num_attention_heads": 2}
     config = Idefics3Config(
-        vision_config=tower | {"image_size": 32, "patch_size": 4},
+        vision_config=tower | {"image_size": side, "patch_size": 4},
         text_config=TEXT | {"model_type": "llama", "max_position_embeddings": 2048},
         image_token_id=IDS["<image>"],
         pad_token_id=0,
@@ -88,7 +88,7 @@ def write_smolvlm(folder):
     network = randomized(Idefics3ForConditionalGeneration(config))
     template = CHATML.replace("message.content", "message.content[0].text")
     write(folder, config.to_dict(), network.state_dict(), template)
-    (folder / "preprocessor_config.json").write_text(json.dumps({"size": {"longest_edge": 64}}))
+    (folder / "preprocessor_config.json").write_text(json.dumps({"size": {"longest_edge": 2 * side}}))
     return network
 
 

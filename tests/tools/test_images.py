@@ -96,8 +96,16 @@ def test_text_beside_images_is_still_found(longreach, tiny, album, diary):
 
 def test_scanned_pages_are_drawn(longreach, tiny, tmp_path):
     pdf = write_pdf(tmp_path / "scan.pdf", [["Words."], PICTURE, []])
-    (record,) = longreach.json("ask", pdf, *tiny, "--reread", "256", "-q", "What is in scan.pdf?")
+    (record,) = longreach.json("ask", pdf, *tiny, "--reread", "256", "-q", "What is there?")
     assert [source["page"] for source in record["sources"] if source["image"]] == [2]
+
+
+def test_a_cover_does_not_take_over_a_text(longreach, tiny, tmp_path):
+    pdf = write_pdf(tmp_path / "book.pdf", [PICTURE, *[["The mill grinds the grain."] * 20] * 5])
+    (record,) = longreach.json("chat", pdf, *tiny, input="What does the mill grind in book.pdf?")
+    assert record["sources"]
+    assert not any(source["image"] for source in record["sources"])
+    assert "book.pdf" not in longreach.json("ask", pdf, *tiny, "--whole", "-q", "Summarise.")[0]["answer"]
 
 
 def huge_png():

@@ -84,15 +84,31 @@ def test_a_request_may_limit_the_tiles(server):
     assert tokens() < tokens(max_dynamic_patch=40)
 
 
-@pytest.mark.parametrize("question_first", [False, True])
-def test_a_long_prompt_rereads_one_of_its_images(server, question_first):
+@pytest.mark.parametrize("place", [0, 7, 20])
+def test_a_long_prompt_rereads_some_images_and_all_of_its_words(server, place):
     images = [part(encoded(picture(i))) for i in range(20)]
-    reply = say(server, *([WHY, *images] if question_first else [*images, WHY]))
+    reply = say(server, *images[:place], WHY, *images[place:])
     assert reply.usage.prompt_tokens > 2048
-    (source,) = reply.sources
-    assert (source["message"], source["text"]) == (0, "")
-    alone = say(server, images[source["image"]], WHY)
-    assert reply.choices[0].message.content == alone.choices[0].message.content
+    assert {(source["message"], source["text"]) for source in reply.sources} == {(0, "")}
+    assert len(reply.sources) > 1
+    assert f"Only {len(reply.sources)} of the 20 images" in server.logged()
+    other = say(server, *images[:place], {"type": "text", "text": "How?"}, *images[place:])
+    assert reply.choices[0].message.content != other.choices[0].message.content
+
+
+def test_an_image_of_an_old_question_is_still_found(server):
+    messages = [{"role": "user", "content": [part(PNG), WHY]}]
+    messages += [{"role": role, "content": "Fine."} for role in ["assistant", "user"] * 5]
+    asked = [*messages, {"role": "user", "content": "Tell me of the zebra's stripes."}]
+    assert 0 in [source["image"] for source in server.chat(asked, extra_body={"reread": 64}).sources]
+
+
+def test_a_growing_conversation_is_stored_once(server, longreach):
+    images = [part(encoded(picture(i))) for i in range(9)]
+    for count in (3, 6, 9):
+        say(server, *images[:count], WHY)
+    server.stop()
+    assert len(longreach.json("store", "ls")) == 1
 
 
 @pytest.mark.parametrize(("count", "searched"), [(1, 0), (5, 5)])
