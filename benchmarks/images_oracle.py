@@ -8,17 +8,14 @@ import json
 import subprocess
 import time
 from pathlib import Path
-from typing import Any
 
 import numpy
 import torch
-import transformers
 from PIL import Image, ImageOps
+from transformers import AutoModelForImageTextToText, AutoProcessor
 
 MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 QUESTION = "Describe this image."
-# Its annotations are incomplete.
-library: Any = transformers
 
 
 def main() -> None:
@@ -33,9 +30,9 @@ def main() -> None:
         return torch.from_numpy(numpy.frombuffer(bytearray(output), kind))
 
     torch.set_grad_enabled(False)
-    processor = library.AutoProcessor.from_pretrained(MODEL, backend="pil")
-    exact = library.AutoModelForImageTextToText.from_pretrained(MODEL, dtype=torch.float32)
-    fast = library.AutoModelForImageTextToText.from_pretrained(MODEL, dtype=torch.bfloat16).model
+    processor = AutoProcessor.from_pretrained(MODEL, backend="pil")
+    exact = AutoModelForImageTextToText.from_pretrained(MODEL, dtype=torch.float32)
+    fast = AutoModelForImageTextToText.from_pretrained(MODEL, dtype=torch.bfloat16).model
     message = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": QUESTION}]}
     prompt = processor.apply_chat_template([message], add_generation_prompt=True)
     for file in arguments.photographs:

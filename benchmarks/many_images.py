@@ -69,7 +69,7 @@ def main() -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolVLM-256M-Instruct")
     parser.add_argument("--stamps", type=Path, default=Path("/usr/share/tuxpaint/stamps"))
     parser.add_argument("--count", type=int, default=200)
-    parser.add_argument("--asked", type=int, default=40)
+    parser.add_argument("--asked", type=int, default=60)
     parser.add_argument("--cards-seed", type=int, default=0)
     arguments, options = parser.parse_known_args()
     rng = random.Random(arguments.cards_seed)

@@ -41,7 +41,7 @@ void for_each_row(const Gallery& gallery, std::span<const Token> tokens, const V
 
 std::string Picture::mark() const { return write_mark(first_row, rows); }
 
-SharedPicture Gallery::add(ImageFile file, std::optional<std::int64_t> max_tiles) const {
+SharedPicture Gallery::add(const ImageFile& file, std::optional<std::int64_t> max_tiles) const {
   if (vision_ == nullptr) {
     throw ImageError(
         "is an image, and this model reads only text. Choose one that sees, such as "

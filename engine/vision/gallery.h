@@ -43,7 +43,7 @@ class Gallery {
 
   // The same image gives the same tokens for as long as it is kept. Only its headers are read. Throws
   // ImageError, and std::invalid_argument for a limit that makes no sense.
-  SharedPicture add(ImageFile file, std::optional<std::int64_t> max_tiles) const;
+  SharedPicture add(const ImageFile& file, std::optional<std::int64_t> max_tiles) const;
 
   // The picture that has this row. Throws std::invalid_argument if none has.
   SharedPicture holding(std::int64_t row) const;

@@ -284,7 +284,7 @@ TEST_F(Serving, TheShortPromptKeepsTheSystemPromptAndTheRecentTurns) {
     const Segments rendered = model.chat.render(long_chat, 0);
     const auto outline = serve::outline_chat(model, long_chat, rendered, joined(rendered), 1024);
     const std::int64_t start = outline->searched.front().begin;
-    return joined(outline->reread(joined(rendered), {.order = {{start, start + 7}}}));
+    return joined(outline->reread(model, joined(rendered), {.order = {{start, start + 7}}}));
   };
   EXPECT_EQ(
       reread("Which is last?"),

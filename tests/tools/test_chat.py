@@ -83,6 +83,7 @@ def test_a_terminal_drives_every_command(longreach, model, diary, tmp_path):
     listed = set(re.findall(r"^  (/\w+)", chat.enter("/help"), re.MULTILINE))
     assert listed == {
         "/load",
+        "/image",
         "/follow",
         "/unfollow",
         "/save",
@@ -94,6 +95,7 @@ def test_a_terminal_drives_every_command(longreach, model, diary, tmp_path):
         "/quit",
     }
 
+    assert "reads only text" in chat.enter(f"/image {book}")
     assert "Added" in chat.enter(f"/lo\t{tmp_path}/the d\t")
     loaded = chat.stat("Tokens")
     assert "Marzipan" in chat.enter(CAT)

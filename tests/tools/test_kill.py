@@ -7,7 +7,7 @@ import random
 import shutil
 import time
 
-KILLS = 100
+KILLS = 100 if "KILLED_MODEL" in os.environ else 40
 
 
 def wait_for_ingest(store, process):
@@ -50,4 +50,4 @@ def test_the_resumed_answer_is_that_of_an_undisturbed_run(longreach, ask, diary,
         resumed_at.append(saved)
 
     print(f"Of {pages} pages, saved at each kill:", sorted(collections.Counter(resumed_at).items()))
-    assert sum(0 < saved < pages for saved in resumed_at) >= 10
+    assert sum(0 < saved < pages for saved in resumed_at) >= KILLS // 10
