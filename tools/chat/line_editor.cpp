@@ -83,6 +83,8 @@ class LineEditor : public LineSource {
     prompt_ = prompt;
     raw_mode_.reset();
     el_resize(editor_.get());
+    // Before the prompt shows, since the terminal would swallow a Ctrl-D that came in its line mode.
+    el_set(editor_.get(), EL_PREP_TERM, 1);
     const BracketedPaste bracketed;
     int count = 0;
     const char* typed = el_gets(editor_.get(), &count);
