@@ -2,7 +2,9 @@ cmake_minimum_required(VERSION 3.22)
 project(longreach VERSION 0.1.0 LANGUAGES CXX)
 
 option(LONGREACH_CUDA "Build the CUDA back end, if nvcc is found" ON)
+option(LONGREACH_MPI "Build the MPI module, if Open MPI is found" ON)
 option(LONGREACH_TESTS "Build the tests" OFF)
+option(LONGREACH_UNITY "Compile the files of each folder as one" ON)
 option(LONGREACH_WERROR "Treat compiler warnings as errors" OFF)
 set(LONGREACH_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
 

@@ -6,6 +6,9 @@ find_package(fmt REQUIRED)
 add_library(longreach_settings INTERFACE)
 target_include_directories(longreach_settings INTERFACE ${PROJECT_SOURCE_DIR})
 target_link_libraries(longreach_settings INTERFACE Threads::Threads fmt::fmt)
+target_compile_definitions(longreach_settings INTERFACE LONGREACH_VERSION="${PROJECT_VERSION}")
+# GCC takes a .cpp file that is included in a unity build for a header.
+target_compile_options(longreach_settings INTERFACE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 # Contraction is off so that a result never depends on which loop the compiler chose to fuse.
 target_compile_options(longreach_settings INTERFACE $<$<COMPILE_LANGUAGE:CXX>:
   -Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off
@@ -21,12 +24,28 @@ endif()
 function(longreach_library name)
   add_library(longreach_${name} STATIC ${ARGN})
   target_link_libraries(longreach_${name} PUBLIC longreach_settings)
+  cmake_language(EVAL CODE "cmake_language(DEFER CALL longreach_unite longreach_${name})")
 endfunction()
 
-# longreach_precompile(TARGET HEADER...) parses the usual headers, and these, once for all of a target's files.
-function(longreach_precompile target)
-  set(headers algorithm chrono filesystem fmt/core.h functional map memory mutex optional span string thread vector
-    ${ARGN})
-  list(TRANSFORM headers REPLACE ".+" "<\\0>")
-  target_precompile_headers(${target} PRIVATE ${headers})
+# longreach_module(NAME SOURCES...) makes a library that is loaded at run time, and only where it is needed.
+function(longreach_module name)
+  add_library(${name} MODULE ${ARGN})
+  target_link_libraries(${name} PRIVATE longreach_settings)
+  target_link_options(${name} PRIVATE LINKER:--no-undefined)
+  set_target_properties(${name} PROPERTIES CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
+endfunction()
+
+# longreach_unite(TARGET) compiles the target's files of each folder as one, which takes under half the time.
+# So names that are local to a file must differ within its folder. Call it once the target has all its sources.
+function(longreach_unite target)
+  get_target_property(sources ${target} SOURCES)
+  get_target_property(home ${target} SOURCE_DIR)
+  list(FILTER sources INCLUDE REGEX "\\.cpp$")
+  foreach(source ${sources})
+    cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY ${home})
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties(${source} TARGET_DIRECTORY ${target} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${LONGREACH_UNITY} UNITY_BUILD_MODE GROUP)
 endfunction()

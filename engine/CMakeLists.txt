@@ -1,11 +1,13 @@
 # Snowball's stemmers come without a pkg-config file.
 find_library(STEMMER_LIBRARY stemmer REQUIRED)
+find_package(cereal REQUIRED)
 
 longreach_library(engine
-  answerer.cpp attention_space.cpp attention_step.cpp context.cpp corpus.cpp device_choice.cpp engine.cpp
-  fingerprint.cpp forecast.cpp forward.cpp generation.cpp model.cpp plan.cpp reach.cpp reader.cpp refusal.cpp
-  repair.cpp roofline.cpp sampler.cpp selftest.cpp thesaurus.cpp traffic.cpp
+  answerer.cpp attention_space.cpp attention_step.cpp context.cpp corpus.cpp engine.cpp fingerprint.cpp forecast.cpp
+  generation.cpp model.cpp reach.cpp reader.cpp roofline.cpp sampler.cpp selftest.cpp thesaurus.cpp
   chat/conversation.cpp chat/inquiry.cpp chat/runner.cpp
+  plan/device_choice.cpp plan/device_memory.cpp plan/job.cpp plan/plan.cpp plan/refusal.cpp plan/traffic.cpp
+  ranks/cluster.cpp ranks/node.cpp ranks/rank.cpp ranks/shared_sequence.cpp ranks/team.cpp ranks/wire.cpp
   prompt/encode.cpp prompt/frame.cpp prompt/message.cpp prompt/passage_text.cpp prompt/step.cpp prompt/transcript.cpp
   search/chains.cpp search/concordance.cpp search/edges.cpp search/heat_profile.cpp search/matching.cpp search/names.cpp
   search/passages.cpp search/peaks.cpp search/pictures.cpp search/quotes.cpp search/ranking.cpp search/senses.cpp
@@ -16,7 +18,6 @@ longreach_library(engine
   survey/wording.cpp
   vision/album.cpp vision/eye.cpp vision/gallery.cpp vision/impression.cpp vision/marks.cpp
   vision/picker.cpp)
-longreach_precompile(longreach_engine)
 target_link_libraries(longreach_engine
   PUBLIC longreach_memory longreach_models
-  PRIVATE ${STEMMER_LIBRARY} PkgConfig::UTF8PROC)
+  PRIVATE cereal::cereal ${STEMMER_LIBRARY} PkgConfig::UTF8PROC)

@@ -119,8 +119,9 @@ Reach Answerer::reach_at(std::int64_t position) const {
 }
 
 bool Answerer::slides_past(std::int64_t prompt_tokens) const {
-  return std::ranges::all_of(engine_.parts().placed.attention.sliding_windows,
-                             [&](const auto& window) { return window && *window < prompt_tokens; });
+  return std::ranges::all_of(engine_.parts().config.layers, [&](const models::LayerConfig& layer) {
+    return sliding_window_of(settings_, layer.sliding_window).value_or(prompt_tokens) < prompt_tokens;
+  });
 }
 
 bool Answerer::prunes(std::int64_t prompt_tokens) const {

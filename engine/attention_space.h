@@ -6,28 +6,33 @@
 
 #include "engine/reach.h"
 #include "kernels/arena.h"
-#include "models/checkpoint/config.h"
+#include "models/decoder/shard.h"
 
 namespace longreach {
 
 // A chunk selects with at most this many of its queries.
 inline constexpr std::int64_t kSelectingQueries = 16;
 
-// The device memory of attention, for contexts of up to `pages` pages.
+// The device memory of one rank's attention, for contexts of up to `pages` pages.
 struct AttentionSpace {
-  AttentionSpace(const models::DecoderConfig& config, const AttentionSettings& settings, std::int64_t pages,
-                 kernels::Arena& arena);
+  AttentionSpace(const models::DecoderConfig& config, const models::Shard& shard,
+                 const AttentionSettings& settings, std::int64_t pages, kernels::Arena& arena);
 
   // Fills the rope tables and `focus_step`, once the arena has memory.
-  void prepare(const models::DecoderConfig& config, kernels::Device& device) const;
+  void prepare(kernels::Device& device) const;
 
   // For each KV head: the most blocks in a window, and in one batch of the sinks and far blocks.
   std::int64_t window_blocks = 0;
   std::int64_t batch_blocks = 0;
 
-  // For each layer. Layers with the same rope share a table.
-  std::vector<std::optional<std::int64_t>> sliding_windows;
-  std::vector<kernels::Rope> ropes;
+  // Those in which the rank has heads. Layers with the same rope share a table.
+  struct Layer {
+    const models::LayerConfig* config = nullptr;
+    kernels::HeadShape heads;
+    std::optional<std::int64_t> sliding_window;
+    kernels::Rope rope;
+  };
+  std::vector<Layer> layers;
 
   kernels::PartialAttention state;
   kernels::Matrix scores;

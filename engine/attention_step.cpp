@@ -74,7 +74,7 @@ AttentionStep::AttentionStep(const Means& means, Sequence& sequence, const Reach
 }
 
 void AttentionStep::store(std::int64_t layer, kernels::ConstMatrix keys, kernels::ConstMatrix values) {
-  means_.device.store_kv(keys, values, means_.config.layers[layer].heads, means_.space.ropes[layer],
+  means_.device.store_kv(keys, values, means_.space.layers[layer].heads, means_.space.layers[layer].rope,
                          sequence_.size % kPageTokens,
                          sequence_.tail.data() + means_.tail_layout.blocks_offset(layer));
 }
@@ -82,10 +82,10 @@ void AttentionStep::store(std::int64_t layer, kernels::ConstMatrix keys, kernels
 void AttentionStep::attend(std::int64_t layer, kernels::ConstMatrix rows, kernels::Matrix out) {
   kernels::Device& device = means_.device;
   const Queries near{.rows = rows,
-                     .heads = means_.config.layers[layer].heads,
-                     .rope = means_.space.ropes[layer],
+                     .heads = means_.space.layers[layer].heads,
+                     .rope = means_.space.layers[layer].rope,
                      .first_position = sequence_.size,
-                     .sliding_window = means_.space.sliding_windows[layer]};
+                     .sliding_window = means_.space.layers[layer].sliding_window};
   Queries far = near;
   if (!near.sliding_window) far.fold = reach_.fold;
   const auto part = [&](kernels::Matrix whole, std::int64_t cols) {
@@ -186,7 +186,7 @@ void AttentionStep::attend_focus(std::int64_t layer, const Queries& queries, con
 }
 
 std::optional<std::int64_t> AttentionStep::sliding_start(std::int64_t layer) const {
-  const std::optional<std::int64_t>& window = means_.space.sliding_windows[layer];
+  const std::optional<std::int64_t>& window = means_.space.layers[layer].sliding_window;
   if (!window) return std::nullopt;
   return first_block_within(*window, sequence_.size / kPageTokens);
 }

@@ -23,7 +23,6 @@ struct HeatProbe {
 class AttentionStep final : public models::Attention {
  public:
   struct Means {
-    const models::DecoderConfig& config;
     const memory::PageLayout& tail_layout;
     kernels::DType kv_type;  // Of the full pages.
     const AttentionSpace& space;

@@ -10,7 +10,7 @@
 
 namespace longreach {
 
-// How full the tiers are, against what the plan gave them.
+// How full the tiers are, against what the plan gave them, over all the ranks.
 struct TierUse {
   std::int64_t ram_bytes = 0;
   std::int64_t ram_capacity = 0;
@@ -27,8 +27,8 @@ struct TierUse {
   std::int64_t gpu_misses = 0;
 };
 
-// A model on a device, with the tiers that hold its contexts. One thread at a time may use an engine and
-// the objects made from it, and the Model must outlive them all.
+// A model on one device or several, with the tiers that hold its contexts. One thread at a time may use an
+// engine and the objects made from it, and the Model must outlive them all.
 class Engine {
  public:
   // Plans memory and disk for contexts of `tokens` tokens in all, and only then fetches and loads the
@@ -46,7 +46,7 @@ class Engine {
   AttentionOptions attention() const;
   std::string weight_type() const;
   std::string kv_type() const;
-  // Of every weight as the checkpoint gives it, in hexadecimal.
+  // Of every weight as the checkpoint gives it, in hexadecimal. It differs with the split among ranks.
   std::string checkpoint_hash() const;
   TierUse tier_use() const;
   // How many tiles of images its tower has encoded. Those that came from the store do not count.

@@ -1,37 +1,33 @@
 #pragma once
 
-#include <memory>
+#include <optional>
+#include <span>
 #include <vector>
 
-#include "engine/attention_step.h"
 #include "engine/engine.h"
-#include "engine/plan.h"
+#include "engine/model_parts.h"
+#include "engine/ranks/team.h"
 #include "engine/vision/eye.h"
-#include "kernels/collective.h"
-#include "memory/tiers.h"
-#include "models/decoder/decoder.h"
 
 namespace longreach {
 
 struct Engine::Parts {
-  Parts(models::DecoderConfig decoder_config, std::unique_ptr<kernels::Device> opened, Plan settled,
-        const std::filesystem::path& store, const Gallery& pictures, const Observer& observer);
+  Parts(Model::Parts& model, const EngineOptions& options, std::int64_t tokens, const Observer& observer);
 
-  const models::DecoderConfig config;
-  std::unique_ptr<kernels::Device> device;
-  std::string device_reason;
-  Plan plan;
-  storage::Folder folder;
-  memory::Tiers tiers;
-  DeviceMemory placed;
-  kernels::Collective ranks;
-  models::Decoder decoder;
-  AttentionStep::Means means;
+  // Brings one row of the last Score or Project to the host, where it is valid until the engine is next used.
+  // Throws as require_finite().
+  std::span<const float> download(std::int64_t row, std::int64_t position);
+
+  ranks::Team team;
+  const models::DecoderConfig& config;
+  const Plan& plan;
   const Gallery& gallery;
   std::optional<Eye> eye;
-  storage::Digest checkpoint;     // Of the weights, as they were read.
-  std::vector<float> downloaded;  // Results on their way to the host.
-  bool warned_of_damage = false;
+  ranks::SequenceId next_sequence = 0;
+  std::vector<float> downloaded;
 };
+
+// Throws std::runtime_error, which names `position`, so that a NaN is never ranked or sampled from.
+void require_finite(std::span<const float> values, std::int64_t position);
 
 }  // namespace longreach

@@ -1,12 +1,29 @@
 #include "engine/fingerprint.h"
 
 namespace longreach {
+namespace {
+
+// Each rank's pages depend on how all the others compute.
+storage::Hasher hash_of_ranks(const Engine::Parts& engine) {
+  storage::Hasher hasher;
+  hasher.add(kArithmeticVersion);
+  for (const ranks::Member& member : engine.team.members()) hasher.add(member.arithmetic).add(member.weights);
+  return hasher;
+}
+
+}  // namespace
+
+storage::Digest checkpoint_digest(const Engine::Parts& engine) {
+  storage::Digest digest = engine.team.members().front().weights;
+  for (const ranks::Member& member : engine.team.members().subspan(1))
+    digest = storage::Hasher().add(digest).add(member.weights).digest();
+  return digest;
+}
 
 // Each struct is taken apart by a binding, so that a new field stops the build until it is hashed, or not.
 storage::Digest fingerprint(const Engine::Parts& engine, const AttentionSettings& settings) {
-  storage::Hasher hasher;
-  hasher.add(kArithmeticVersion).add(engine.device->arithmetic());
-  hasher.add(engine.checkpoint).add(engine.plan.weight_type, engine.plan.kv_type);
+  storage::Hasher hasher = hash_of_ranks(engine);
+  hasher.add(engine.plan.weight_type, engine.plan.kv_type);
 
   // Only questions and answers heed the last two.
   const auto& [mode, sinks, window, budget, dense_until, trained_length, selection, selection_life] =
@@ -31,14 +48,13 @@ storage::Digest fingerprint(const Engine::Parts& engine, const AttentionSettings
   return hasher.digest();
 }
 
-// Sizes, and which tensors there are, show in the hash of the checkpoint. The tiling is the picture's own.
+// Sizes, the split, and which tensors there are, show in the hashes of the weights. The tiling is the
+// picture's own.
 storage::Digest tower_fingerprint(const Engine::Parts& engine) {
   const models::VisionConfig& vision = *engine.config.vision;
-  storage::Hasher hasher;
-  hasher.add(kArithmeticVersion)
-      .add(engine.device->arithmetic())
-      .add(engine.checkpoint)
-      .add(engine.placed.tower->shape.type);
+  storage::Hasher hasher = hash_of_ranks(engine);
+  hasher.add(tower_shape(engine.config, engine.plan.weight_type).type);
+  if (!vision.layers.empty() && !vision.layers.front().query_norm.weight.empty()) hasher.add("head norms");
   hasher.add(vision.heads, vision.norm_epsilon, vision.activation, vision.projector.cell,
              vision.projector.by_columns, vision.tiling.filter);
   for (const auto& colours : {vision.tiling.mean, vision.tiling.deviation})

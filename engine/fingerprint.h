@@ -11,6 +11,9 @@ namespace longreach {
 // computed again. A test holds it against the bytes of a known page.
 inline constexpr std::int64_t kArithmeticVersion = 2;
 
+// Of the weights, as the ranks have read them.
+storage::Digest checkpoint_digest(const Engine::Parts& engine);
+
 // A hash of all that shapes a page, but for its tokens and the pages before it.
 storage::Digest fingerprint(const Engine::Parts& engine, const AttentionSettings& settings);
 

@@ -3,12 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 #include <stdexcept>
 
-#include "engine/device_choice.h"
 #include "engine/model_parts.h"
-#include "engine/refusal.h"
-#include "engine/traffic.h"
+#include "engine/plan/device_choice.h"
+#include "engine/plan/refusal.h"
+#include "engine/plan/traffic.h"
 #include "kernels/cuda/footprint.h"
 
 namespace longreach {
@@ -27,25 +28,43 @@ Job with_context(Job job, std::int64_t tokens, bool keep) {
   return job;
 }
 
+// Those of another machine's GPUs that may be used.
+std::vector<int> allowed_of(const std::vector<std::int64_t>& gpus, std::vector<int> named) {
+  for (const int index : named) {
+    if (index < 0 || index >= std::ssize(gpus))
+      throw std::invalid_argument(
+          fmt::format("--device names GPU {}, but --gpus has only 0 to {}.", index, gpus.size() - 1));
+  }
+  if (!named.empty()) return named;
+  named.resize(gpus.size());
+  std::iota(named.begin(), named.end(), 0);
+  return named;
+}
+
 // It has whatever RAM and disk the options' caps name, and more if a refusal asks for it.
-Machine other_machine(const Job& job, std::int64_t gpu_bytes) {
+Machine other_machine(const Job& job, const std::vector<std::int64_t>& gpus, std::span<const int> used) {
   constexpr std::int64_t kPlenty = std::int64_t{1} << 56;
-  Machine machine = this_machine(job.options, kernels::Card{"GPU", gpu_bytes, gpu_bytes});
-  machine.resident_bytes += job.device->overhead().ram_to_open;
+  Machine machine = this_machine(job.options, {});
+  for (const int index : used)
+    machine.cards.push_back({fmt::format("GPU {}", index), gpus[index], gpus[index]});
+  machine.resident_bytes += std::ssize(used) * job.device->overhead().ram_to_open;
   if (job.options.ram_bytes) machine.free_ram_bytes = kPlenty;
   if (job.options.disk_bytes) machine.free_disk_bytes = kPlenty;
   return machine;
 }
 
-// The roomiest of another machine's GPUs that may be used.
-std::size_t roomiest_of(const std::vector<std::int64_t>& gpus, const std::vector<int>& allowed) {
-  if (allowed.empty()) return std::ranges::max_element(gpus) - gpus.begin();
-  for (const int index : allowed) {
-    if (index < 0 || index >= std::ssize(gpus))
-      throw std::invalid_argument(
-          fmt::format("--device names GPU {}, but --gpus has only 0 to {}.", index, gpus.size() - 1));
-  }
-  return std::ranges::max(allowed, {}, [&](int index) { return gpus[index]; });
+// Puts the job on some of another machine's GPUs, and returns which.
+std::vector<int> place_elsewhere(const std::vector<std::int64_t>& gpus, DeviceChoice& choice) {
+  static const kernels::cuda::CudaFootprint any_gpu;
+  const std::vector<int> allowed = allowed_of(gpus, choice.job.options.gpu.indices);
+  choice.job.device = &any_gpu;
+  choice.job.machine = other_machine(choice.job, gpus, allowed);
+  const CardChoice chosen = choose_cards(choice.job);
+  std::vector<int> used(chosen.cards.size());
+  std::ranges::transform(chosen.cards, used.begin(), [&](std::size_t card) { return allowed[card]; });
+  choice.job.machine = other_machine(choice.job, gpus, used);
+  choice.reason = gpus.size() > 1 ? chosen.reason : "--gpus asks for it";
+  return used;
 }
 
 std::int64_t longest_context(const Job& job, const ForecastRequest& request, std::int64_t known_to_fit) {
@@ -62,6 +81,8 @@ std::int64_t longest_context(const Job& job, const ForecastRequest& request, std
 
 Forecast forecast(const std::string& model, const EngineOptions& options, const ForecastRequest& request,
                   const Observer& observer) {
+  if (options.cluster != nullptr)
+    throw std::invalid_argument("A forecast is for one process. Set its ranks instead.");
   const bool elsewhere = !request.gpus.empty() && options.device != DeviceKind::kCpu;
   if (!request.gpus.empty() && !elsewhere) observer.warn("--gpus has no effect with --device cpu.");
   models::ModelFiles files(model);
@@ -76,45 +97,37 @@ Forecast forecast(const std::string& model, const EngineOptions& options, const 
 
   const Job unplaced = with_context({&config, config.stored_type.value_or(kernels::DType::kBF16), options},
                                     tokens, request.keep);
-  const kernels::cuda::CudaFootprint any_gpu;
-  const std::size_t used = elsewhere ? roomiest_of(request.gpus, options.gpu.indices) : 0;
-  DeviceChoice choice{.job = unplaced};
-  if (elsewhere) {
-    warn_of_cpu_options(options, observer);
-    choice.reason = request.gpus.size() > 1 ? "a model runs on one GPU, and this has the most room"
-                                            : "--gpus asks for it";
-    choice.job.device = &any_gpu;
-    choice.job.machine = other_machine(choice.job, request.gpus[used]);
-  } else {
-    choice = choose_device(unplaced, observer);
-  }
+  if (elsewhere) warn_of_cpu_options(options, observer);
+  DeviceChoice choice = elsewhere ? DeviceChoice{.job = unplaced} : choose_devices(unplaced, observer);
+  const std::vector<int> used = elsewhere ? place_elsewhere(request.gpus, choice) : std::vector<int>();
+  std::vector<std::string> names;
+  for (const int index : used) names.push_back(fmt::format("cuda:{}", index));
+  for (const auto& device : choice.devices) names.push_back(device->name());
   const Job job = with_context(choice.job, tokens, request.keep);
   const Plan plan = make_plan(job);
 
   Forecast result{
-      .device =
-          fmt::format("{}, {} weights", choice.device ? choice.device->name() : fmt::format("cuda:{}", used),
-                      name_of(plan.weight_type)),
+      .device = fmt::format("{}, {} weights", describe_devices(names), name_of(plan.weight_type)),
       .reason = choice.reason,
       .context_tokens = tokens,
       .max_context_tokens = longest_context(choice.job, request, plan.fits() ? tokens : 0),
       .refusal = plan.fits() ? "" : refusal_of(job),
       .ram = plan.ram,
       .ram_limit_bytes = plan.ram_limit,
-      .disk_bytes = plan.tiers.disk_bytes(),
+      .disk_bytes = plan.disk_bytes,
       .disk_limit_bytes = plan.store.cap,
       .per_token = traffic_of(job, plan),
       .kv_type = name_of(plan.kv_type),
+      .split = plan.ranks.front().shard.split.parts,
   };
   if (elsewhere) {
     for (const std::int64_t bytes : request.gpus)
       result.gpus.push_back({fmt::format("GPU {}", result.gpus.size()), bytes, bytes});
-  } else if (job.machine.card) {
-    result.gpus.push_back({job.machine.card->name, job.machine.card->free_bytes});
   }
-  if (job.machine.card) {
-    result.gpus[used].limit_bytes = plan.gpu_limit;
-    result.gpus[used].shares = plan.gpu;
+  for (std::size_t rank = 0; const kernels::Card& card : job.machine.cards) {
+    (elsewhere ? result.gpus[used[rank]] : result.gpus.emplace_back()) = {
+        card.name, card.free_bytes, plan.ranks[rank].gpu_limit, plan.ranks[rank].gpu};
+    ++rank;
   }
   return result;
 }

@@ -33,10 +33,11 @@ struct Forecast {
   // The bytes that one token moves. The first three are for decoding at the end of the context. They are
   // estimates, for selections that fall anywhere and never resemble the one before.
   struct Traffic {
-    std::int64_t computed = 0;  // Read by the processor from its own memory.
-    std::int64_t uploaded = 0;  // From RAM to the GPU.
-    std::int64_t read = 0;      // From the disk.
-    std::int64_t written = 0;   // To the disk, by each token that is ingested.
+    std::int64_t computed = 0;   // Read by the processor from its own memory.
+    std::int64_t uploaded = 0;   // From RAM to the GPU.
+    std::int64_t read = 0;       // From the disk.
+    std::int64_t written = 0;    // To the disk, by each token that is ingested.
+    std::int64_t exchanged = 0;  // Sent by each rank to the others, for any token.
   };
 
   std::string device;  // As Engine::describe() and Engine::device_reason() give them.
@@ -52,6 +53,7 @@ struct Forecast {
   std::int64_t disk_limit_bytes = 0;
   Traffic per_token;
   std::string kv_type;
+  std::vector<std::int64_t> split;  // Each rank's share of the model, in proportion.
 };
 
 // Plans as an Engine would, from the model's config.json alone. It allocates nothing for the model, and

@@ -3,16 +3,6 @@
 namespace longreach {
 namespace {
 
-models::DecoderConfig read_config(models::ModelFiles& files, const models::DownloadProgress& progress) {
-  const std::filesystem::path path = files.require("config.json", progress);
-  models::DecoderConfig config = models::read_config(path, files.find("generation_config.json", progress));
-  if (!config.vision) return config;
-  for (const char* name : {"preprocessor_config.json", "processor_config.json"}) {
-    if (const auto file = files.find(name, progress)) models::read_preprocessor(*file, *config.vision);
-  }
-  return config;
-}
-
 models::TemplateCustoms customs_of(const std::optional<models::VisionConfig>& vision) {
   if (!vision) return {};
   return {vision->chat_template, vision->default_system, vision->content_as_parts};
@@ -31,6 +21,16 @@ models::DownloadProgress download_progress(const Observer& observer) {
   return [&observer](std::string_view file, std::int64_t done, std::int64_t total) {
     observer.progress({Stage::kDownload, file, done, total});
   };
+}
+
+models::DecoderConfig read_config(models::ModelFiles& files, const models::DownloadProgress& progress) {
+  const std::filesystem::path path = files.require("config.json", progress);
+  models::DecoderConfig config = models::read_config(path, files.find("generation_config.json", progress));
+  if (!config.vision) return config;
+  for (const char* name : {"preprocessor_config.json", "processor_config.json"}) {
+    if (const auto file = files.find(name, progress)) models::read_preprocessor(*file, *config.vision);
+  }
+  return config;
 }
 
 Model::Parts::Parts(const std::string& name, const models::DownloadProgress& progress)

@@ -22,6 +22,9 @@ struct Model::Parts {
   Gallery gallery;
 };
 
+// With what the other files add to config.json.
+models::DecoderConfig read_config(models::ModelFiles& files, const models::DownloadProgress& progress);
+
 // `observer` must outlive the result.
 models::DownloadProgress download_progress(const Observer& observer);
 

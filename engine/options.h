@@ -53,9 +53,13 @@ struct GpuOptions {
 // A batch is one pass of the decoder, whose workspace holds a page.
 inline constexpr std::int64_t kLargestBatch = 256;
 
+inline constexpr int kMostRanks = 256;
+
+class Cluster;
+
 struct EngineOptions {
   std::string instruction_set = "auto";  // Any other also chooses the CPU, unless `device` says otherwise.
-  std::optional<int> threads;            // By default, the cores that this process may use.
+  std::optional<int> threads;  // For all its ranks. By default, the cores that this process may use.
   WeightFormat weights = WeightFormat::kAuto;
   std::optional<std::int64_t> ram_bytes;   // A cap on the whole process. By default, a share of what is free.
   std::optional<std::int64_t> disk_bytes;  // A cap on the store. By default, a share of what is free.
@@ -66,7 +70,7 @@ struct EngineOptions {
   // Of the tokens that the engine is planned for, those of the context that Context::keep() leaves in the
   // store. With 0, nothing is reused and nothing is left behind.
   std::int64_t kept_tokens = 0;
-  DeviceKind device = DeviceKind::kAuto;  // The first GPU with room, else the CPU.
+  DeviceKind device = DeviceKind::kAuto;  // As many GPUs as the model needs, else the CPU.
   GpuOptions gpu;
   RopeOptions rope;
   KvFormat kv = KvFormat::kAuto;
@@ -83,6 +87,12 @@ struct EngineOptions {
   bool shared = false;
   // Of the largest image, which takes RAM while it is decoded. The default is above 6000 x 4000.
   std::int64_t image_pixels = 24 << 20;
+  // How many GPUs, or groups of the CPU's threads, the model is split among.
+  std::optional<int> ranks;
+  // Their shares of it, in proportion. By default these follow each GPU's free memory, in coarse steps.
+  std::vector<std::int64_t> split;
+  // If set, the ranks are its processes. It serves one engine at a time, and must outlive that.
+  Cluster* cluster = nullptr;
 };
 
 // Room for the answer is planned, so a generous `max_tokens` must not be taken at its word.

@@ -3,25 +3,23 @@
 #include <algorithm>
 
 #include "engine/engine_parts.h"
-#include "engine/traffic.h"
+#include "engine/plan/traffic.h"
 
 namespace longreach {
 
 std::optional<Roofline> measure_roofline(Engine& engine) {
-  const Engine::Parts& parts = engine.parts();
+  const ranks::Node& node = engine.parts().team.node();
+  if (node.plan().ranks.size() > 1) return std::nullopt;
   // The weights themselves, which need no more memory, and which the caches help just as they help decoding.
-  const std::optional<kernels::PeakRates> rates = parts.device->measure_peaks(
-      {parts.placed.weights.embedding.data, static_cast<std::size_t>(parts.placed.weights_bytes)});
+  const std::optional<kernels::PeakRates> rates = node.first_device().measure_peaks(
+      node.first_rank().weights_memory().first(node.plan().ranks.front().weights_bytes));
   if (!rates) return std::nullopt;
   return Roofline{rates->bytes, rates->int8_products};
 }
 
 std::int64_t decode_bytes(const Engine& engine, std::int64_t depth) {
   const Engine::Parts& parts = engine.parts();
-  const Job job{.config = &parts.config,
-                .tokens = depth + 1,
-                .device = parts.device.get(),
-                .machine = {.card = parts.device->card()}};
+  const Job job{.config = &parts.config, .tokens = depth + 1, .device = &parts.team.node().first_device()};
   return traffic_of(job, parts.plan).computed;
 }
 

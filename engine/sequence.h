@@ -6,23 +6,18 @@
 
 #include "kernels/buffer.h"
 #include "memory/tiers.h"
-#include "models/text/segment.h"
 
 namespace longreach {
 
-// The keys and values of one context.
+// One rank's keys and values of one context.
 struct Sequence {
   std::int64_t size = 0;
   std::vector<memory::Page> pages;
-  // For each page that was ingested whole, its tokens, from which it can be computed again. Null for others.
-  std::vector<std::shared_ptr<const std::vector<models::Token>>> inputs;
   std::shared_ptr<storage::Chain> chain;  // Set if its first pages are kept in the store.
   kernels::Buffer tail;                   // The page being filled, on the device.
 
   // For each layer, the far blocks last selected, as [KV head][entry], counted from the first far block.
   std::vector<std::vector<std::int32_t>> selections;
-  // How many more decoded tokens they may serve.
-  std::int64_t selection_life = 0;
   // The blocks of each place that Context::focus() named, best place first.
   std::vector<std::vector<std::int64_t>> focus;
 };

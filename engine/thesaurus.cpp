@@ -4,7 +4,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "engine/forward.h"
 #include "engine/search/words.h"
 
 namespace longreach {
@@ -75,16 +74,12 @@ std::vector<Synonym> Thesaurus::synonyms(std::string_view word) const {
 
 std::vector<Thesaurus::Vector> Thesaurus::embed(std::span<const Token> tokens) const {
   if (tokens.empty()) return {};
-  const kernels::Matrix rows = engine_.decoder.embed(tokens);
-  std::vector<Vector> vectors(tokens.size(), Vector(rows.cols));
-  std::vector<kernels::Copy> copies;
-  for (Vector& vector : vectors) {
-    const std::span<std::byte> to = std::as_writable_bytes(std::span(vector));
-    copies.push_back(
-        {to.data(), reinterpret_cast<const std::byte*>(rows.row(std::ssize(copies))), to.size()});
-  }
-  engine_.device->copy(copies, kernels::Stream::kCompute);
-  engine_.device->record(kernels::Stream::kCompute)->synchronize();
+  require_tokens(engine_.config, tokens);
+  const Vector rows =
+      std::move(engine_.team.order(ranks::Embed{{tokens.begin(), tokens.end()}}).front().values);
+  std::vector<Vector> vectors;
+  for (auto row = rows.begin(); row != rows.end(); row += engine_.config.width)
+    vectors.emplace_back(row, row + engine_.config.width);
   return vectors;
 }
 
@@ -99,7 +94,8 @@ std::vector<Thesaurus::Vector> Thesaurus::directions(std::span<const Token> toke
 }
 
 std::vector<Token> Thesaurus::tokens_toward(const Vector& direction) const {
-  const std::span<const float> reach = download(engine_, engine_.decoder.project(direction), 0);
+  engine_.team.order(ranks::Project{direction});
+  const std::span<const float> reach = engine_.download(0, 0);
   std::vector<Token> tokens(reach.size());
   std::iota(tokens.begin(), tokens.end(), 0);
   const auto end = tokens.begin() + std::min(kCandidates, std::ssize(tokens));

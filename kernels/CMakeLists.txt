@@ -1,10 +1,12 @@
 longreach_library(kernels
   attention.cpp buffer.cpp checks.cpp devices.cpp gpus.cpp thread_pool.cpp weight_codes.cpp
+  collectives/network.cpp collectives/sum.cpp collectives/threads.cpp
   reference/attention.cpp reference/blocks.cpp reference/device.cpp reference/elementwise.cpp reference/select.cpp
   reference/sketch.cpp reference/weights.cpp)
 target_link_libraries(longreach_kernels PRIVATE ${CMAKE_DL_LIBS})
-# Packing weights, and quantising them to int4, have no vector twins, and take much of the time to load a model.
-set_source_files_properties(reference/weights.cpp weight_codes.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+# These have no vector twins. The last two take much of the time to load a model.
+set_source_files_properties(collectives/sum.cpp reference/weights.cpp weight_codes.cpp PROPERTIES
+  COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
 # longreach_cpu_kernels(NAME HEADER) compiles cpu/ over the instruction set that HEADER describes.
 function(longreach_cpu_kernels name header)
@@ -27,3 +29,4 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 add_subdirectory(cuda)
+add_subdirectory(mpi)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <tuple>
+#include <utility>
 
 #include "kernels/reference/device.h"
 
@@ -119,6 +120,16 @@ Results add_scaled(Workbench& bench) {
   bench.device().add_scaled(in, bench.random(1, 300).data, out.slice_rows(1, 3).slice_cols(2, 300));
   bench.device().add_scaled(in, nullptr, out.slice_rows(0, 3).slice_cols(0, 300));
   return bench.download(out);
+}
+
+Results split_norm(Workbench& bench) {
+  const Matrix rows = bench.random(9, 581);
+  const Matrix part = rows.slice_cols(3, 300);
+  const Matrix sums = bench.random(1, rows.rows);
+  bench.device().sum_squares(part, sums.data);
+  bench.device().rms_scale(sums.data, rows.cols, bench.random(1, part.cols).data, 0.01F, part);
+  bench.device().zero({rows.row(2) + 1, 700});
+  return bench.download(rows);
 }
 
 template <DType Type>
@@ -265,6 +276,7 @@ constexpr Check kChecks[] = {
     {"layer_norm", layer_norm, 1e-5},
     {"gelu", gelu, 1e-6},
     {"add_scaled", add_scaled, 1e-7},
+    {"split_norm", split_norm, 1e-5},
     {"matmul_f32", matmul<DType::kF32>, 1e-5},
     {"matmul_f16", matmul<DType::kF16>, 1e-5, 1e-3},
     {"matmul_bf16", matmul<DType::kBF16>, 4e-3},
@@ -281,6 +293,18 @@ constexpr Check kChecks[] = {
     {"select_blocks", select_blocks, 1e-6},
 };
 
+// The largest difference, as a share of the largest value.
+double difference_of(const Results& expected, const Results& actual) {
+  double largest = 0;
+  double difference = 0;
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    if (std::isnan(actual[i] - expected[i])) return std::numeric_limits<double>::infinity();
+    largest = std::max<double>(largest, std::abs(expected[i]));
+    difference = std::max<double>(difference, std::abs(actual[i] - expected[i]));
+  }
+  return difference / largest;
+}
+
 }  // namespace
 
 std::span<const Check> all_checks() { return kChecks; }
@@ -293,14 +317,22 @@ double check_error(const Check& check, Device& device) {
   reference::ReferenceDevice reference(1);
   const Results expected = run_on(reference);
   const Results actual = run_on(device);
-  float largest = 0;
-  float difference = 0;
-  for (std::size_t i = 0; i < expected.size(); ++i) {
-    if (std::isnan(actual[i] - expected[i])) return std::numeric_limits<double>::infinity();
-    largest = std::max(largest, std::abs(expected[i]));
-    difference = std::max(difference, std::abs(actual[i] - expected[i]));
-  }
-  return difference / (largest * (device.rounds_to_half() ? check.half_tolerance : check.tolerance));
+  return difference_of(expected, actual) / (device.rounds_to_half() ? check.half_tolerance : check.tolerance);
+}
+
+double all_reduce_error(Device& device, Collective& link, int rank, int ranks) {
+  constexpr double kTolerance = 1e-6;
+  // Fewer than there may be ranks; a row; and enough for another algorithm.
+  constexpr std::int64_t kCounts[] = {1, 961, 300007};
+  constexpr std::int64_t kAll = kCounts[0] + kCounts[1] + kCounts[2];
+  Results expected(kAll);
+  for (int other = 0; other < ranks; ++other)
+    std::ranges::transform(expected, Workbench(device, other).draw(kAll), expected.begin(), std::plus());
+  Workbench bench(device, rank);
+  const Matrix values = bench.random(1, kAll);
+  for (std::int64_t first = 0; const std::int64_t count : kCounts)
+    link.all_reduce(values.extent().subspan(std::exchange(first, first + count), count));
+  return difference_of(expected, bench.download(values)) / kTolerance;
 }
 
 }  // namespace longreach::kernels

@@ -3,6 +3,7 @@
 #include <span>
 #include <string_view>
 
+#include "kernels/collectives/collective.h"
 #include "kernels/workbench.h"
 
 namespace longreach::kernels {
@@ -20,5 +21,8 @@ std::span<const Check> all_checks();
 // The largest difference between `device` and the reference, as a share of what `check` tolerates. A result
 // that is not a number counts as infinitely wrong.
 double check_error(const Check& check, Device& device);
+
+// The same for sums of a few sizes over the ranks, all of which must call it at once.
+double all_reduce_error(Device& device, Collective& link, int rank, int ranks);
 
 }  // namespace longreach::kernels

@@ -121,6 +121,14 @@ class Device : public Footprint {
   // out += in * gain, column by column. Without a gain, out += in.
   virtual void add_scaled(ConstMatrix in, const float* gain, Matrix out) = 0;
 
+  // What a rank needs that has only some of a row's columns, or none.
+
+  virtual void zero(std::span<float> values) = 0;
+  // The two halves of an rms_norm in place. Between them, `sums` are added up over rows of `width` in all.
+  virtual void sum_squares(ConstMatrix in, float* sums) = 0;
+  virtual void rms_scale(const float* sums, std::int64_t width, const float* gain, float epsilon,
+                         Matrix rows) = 0;
+
   // Building a page. `blocks` and `sketches` are one layer of it (blocks.h).
 
   // Rotates keys by their offset in the page and stores them, with the values, from `offset` on.

@@ -19,6 +19,7 @@ struct Overhead {
   std::int64_t on_device = 0;
   std::int64_t ram_to_open = 0;
   std::int64_t ram_later = 0;
+  std::int64_t linked = 0;  // More, of the device and of RAM each, once it is linked to others.
 };
 
 // How a kind of device uses memory. A plan needs no more than this, so it can be made for an absent device.

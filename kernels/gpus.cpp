@@ -13,24 +13,41 @@ namespace {
 
 // Found through the program's run path.
 constexpr const char* kModuleFile = "liblongreach_cuda.so";
+constexpr const char* kNcclModuleFile = "liblongreach_nccl.so";
 
-// Nothing is ever unloaded: devices and exceptions point into it.
-const cuda::Module& load_module() {
+const char* chosen_module() {
   const char* chosen = std::getenv("LONGREACH_CUDA_MODULE");
-  const bool usual = chosen == nullptr || *chosen == '\0';
-  // The driver comes first, since cuBLAS is large and slow to load.
-  if (usual && dlopen("libcuda.so.1", RTLD_LAZY) == nullptr)
-    throw DeviceError("there is no NVIDIA driver. CUDA 12 needs version 525 or later, and CUDA 13 needs 580");
-  void* library = dlopen(usual ? kModuleFile : chosen, RTLD_NOW);
-  const void* module = library != nullptr ? dlsym(library, cuda::kModuleSymbol) : nullptr;
-  if (module != nullptr) return *static_cast<const cuda::Module*>(module);
+  return chosen != nullptr && *chosen != '\0' ? chosen : nullptr;
+}
 
+// Null if it does not load, as dlerror() then tells. Nothing is ever unloaded: devices and exceptions point
+// into it.
+const void* find(const char* usual_file, const char* symbol) {
+  void* library = dlopen(chosen_module() != nullptr ? chosen_module() : usual_file, RTLD_NOW);
+  return library != nullptr ? dlsym(library, symbol) : nullptr;
+}
+
+const cuda::Module& load_module() {
+  // The driver comes first, since cuBLAS is large and slow to load.
+  if (chosen_module() == nullptr && dlopen("libcuda.so.1", RTLD_LAZY) == nullptr)
+    throw DeviceError("there is no NVIDIA driver. CUDA 12 needs version 525 or later, and CUDA 13 needs 580");
+  if (const void* module = find(kModuleFile, cuda::kModuleSymbol))
+    return *static_cast<const cuda::Module*>(module);
   const std::string_view reason = dlerror();
-  if (usual && reason.starts_with(kModuleFile))
+  if (reason.starts_with(kModuleFile))
     throw DeviceError("this build has no CUDA back end. Install the CUDA 12 or 13 toolkit, and build again");
   throw DeviceError(fmt::format(
       "the CUDA back end does not load ({}). Install the libraries of the CUDA toolkit that built it",
       reason));
+}
+
+const cuda::NcclModule& load_nccl() {
+  if (const void* module = find(kNcclModuleFile, cuda::kNcclModuleSymbol))
+    return *static_cast<const cuda::NcclModule*>(module);
+  const std::string_view reason = dlerror();
+  if (reason.starts_with(kNcclModuleFile))
+    throw DeviceError("this build has no NCCL, which joins GPUs. Install libnccl-dev, and build again");
+  throw DeviceError(fmt::format("NCCL, which joins GPUs, does not load ({}). Install libnccl2", reason));
 }
 
 std::string first_word(const std::filesystem::path& file) {
@@ -44,6 +61,14 @@ std::string first_word(const std::filesystem::path& file) {
 int count_gpus() { return load_module().count_gpus(); }
 
 std::unique_ptr<Device> open_gpu(int index, const Warn& warn) { return load_module().open_gpu(index, warn); }
+
+void require_nccl() { load_nccl(); }
+
+Rendezvous make_rendezvous() { return load_nccl().make_rendezvous(); }
+
+std::unique_ptr<Collective> link_gpu(Device& gpu, const Rendezvous& rendezvous, int rank, int ranks) {
+  return load_nccl().link_gpu(gpu, rendezvous, rank, ranks);
+}
 
 bool has_nvidia_card(const std::filesystem::path& root) {
   std::error_code missing;

@@ -31,6 +31,8 @@ struct MatrixView {
   std::int64_t stride = cols;
 
   constexpr T* row(std::int64_t index) const { return data + index * stride; }
+  // From its first element to its last, with the gaps between its rows.
+  std::span<T> extent() const { return {data, static_cast<std::size_t>((rows - 1) * stride + cols)}; }
   MatrixView slice_rows(std::int64_t first, std::int64_t count) const {
     return {row(first), count, cols, stride};
   }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
 #include <optional>
 #include <stdexcept>
@@ -72,6 +73,13 @@ Tier make_tier(kernels::Device& device, Side side, std::int64_t blocks, std::int
 }
 
 }  // namespace
+
+TierStats& TierStats::operator+=(const TierStats& other) {
+  using Counts = std::array<std::int64_t, sizeof(TierStats) / sizeof(std::int64_t)>;
+  auto sums = std::bit_cast<Counts>(*this);
+  std::ranges::transform(sums, std::bit_cast<Counts>(other), sums.begin(), std::plus());
+  return *this = std::bit_cast<TierStats>(sums);
+}
 
 bool Page::damaged() const { return stored_->damaged; }
 

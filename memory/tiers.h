@@ -100,6 +100,8 @@ struct TierStats {
   std::int64_t sketch_misses = 0;
   std::int64_t device_hits = 0;  // Of blocks.
   std::int64_t device_misses = 0;
+
+  TierStats& operator+=(const TierStats& other);
 };
 
 // Keeps pages on disk, and caches their blocks and sketches in host memory and, if the device cannot read

@@ -46,23 +46,30 @@ void drop_if_idle(Ledger& ledger, ContextId id) {
 Chain::Chain(const Folder& folder, const StoreLimits& limits, Input input, const PageSource& source,
              const Warn& warn, std::optional<ContextId> predecessor)
     : folder_(folder),
-      slot_bytes_(kPageHeaderBytes + source.body_bytes),
+      lanes_(source.lanes),
       page_tokens_(source.page_tokens),
       tokens_(source.tokens.begin(), source.tokens.end()),
       images_(source.images) {
   if (page_tokens_ <= 0 || page_tokens_ > kMostPageTokens)
     throw std::invalid_argument("a page needs tokens, and no more than its header has room for");
-  if (source.body_bytes <= 0 || source.body_bytes % kSectorBytes != 0)
-    throw std::invalid_argument("a page needs a body of whole sectors");
+  for (const Lane& lane : lanes_) {
+    if (lane.body_bytes <= 0 || lane.body_bytes % kSectorBytes != 0)
+      throw std::invalid_argument("a page needs a body of whole sectors");
+  }
   InputFile contents{.input = std::move(input), .tokens = std::ssize(tokens_)};
   for (const InputPart& part : contents.input.parts) {
     if (part.role == kImageRole) contents.images.push_back(image_id(part.text));
   }
   transact(folder, warn, [&](const Transaction& transaction) {
     keys_.clear();
-    Digest key = Hasher(transaction.seed).add(source.fingerprint).add(slot_bytes_).digest();
-    for (std::int64_t page = 0; page < std::ssize(tokens_) / page_tokens_; ++page) {
-      keys_.push_back(key = Hasher(transaction.seed).add(key).add(tokens_of(page)).digest());
+    const auto root_of = [&](std::int64_t lane) {
+      Hasher root(transaction.seed);
+      root.add(source.fingerprint).add(slot_bytes(lane));
+      return (lanes_[lane].rank > 0 ? root.add(lanes_[lane].rank) : root).digest();
+    };
+    for (std::int64_t page = 0; page < std::ssize(tokens_) / page_tokens_ * lanes(); ++page) {
+      const Digest parent = page < lanes() ? root_of(page) : keys_[page - lanes()];
+      keys_.push_back(Hasher(transaction.seed).add(parent).add(tokens_of(page)).digest());
     }
     contents.keys = keys_;
     contents.written = now();
@@ -90,7 +97,7 @@ void Chain::open(Ledger& ledger, const InputFile& contents, const StoreLimits& l
   // Two conversations may differ only after their last whole page.
   if (std::ranges::count(contents.input.parts, kUserRole, &InputPart::role) == 0) drop_outgrown(ledger, id_);
   ledger.commit();
-  place_pages(ledger);
+  for (std::int64_t lane = 0; lane < lanes(); ++lane) place_pages(ledger, lane);
   for (const RowsShape& shape : new_rows) reserve_rows(folder_, shape);
   reserve_spill(limits.spill);
   folder_.sync(kSegmentsFolder);
@@ -130,7 +137,12 @@ void Chain::find_pages(const Ledger& ledger) {
 }
 
 void Chain::make_room(Ledger& ledger, const StoreLimits& limits) {
-  const std::int64_t wanted = std::ranges::count(slots_, false, &Slot::placed) * slot_bytes_ + limits.spill;
+  std::int64_t wanted = limits.spill;
+  std::int64_t own = limits.spill;
+  for (std::int64_t page = 0; page < size(); ++page) {
+    own += slot_bytes(page);
+    if (!slots_[page].placed) wanted += slot_bytes(page);
+  }
   ledger.sweep();
   const std::int64_t before = ledger.bytes();
   ledger.evict(std::min(limits.target, limits.cap) - wanted);
@@ -138,8 +150,7 @@ void Chain::make_room(Ledger& ledger, const StoreLimits& limits) {
   const std::int64_t needed = ledger.bytes() + wanted;
   if (needed <= limits.cap) return;
 
-  const std::int64_t own = size() * slot_bytes_ + limits.spill + ledger.contexts().at(id_).input_bytes +
-                           ledger.rows_bytes(id_) + overhead_bytes(size());
+  own += ledger.contexts().at(id_).input_bytes + ledger.rows_bytes(id_) + overhead_bytes(size());
   const std::string others =
       own > limits.cap ? "" : fmt::format(", beside {} that is saved or in use", size_text(needed - own));
   throw StoreError(
@@ -164,16 +175,17 @@ void Chain::keep_input(const InputFile& contents, const Warn& warn) {
 
 // Pages go on in the segment of the page before them if it ends there, so that a text read in many sittings
 // takes no more files than one read at once.
-void Chain::place_pages(const Ledger& ledger) {
+void Chain::place_pages(const Ledger& ledger, std::int64_t lane) {
   std::map<SegmentId, std::int64_t> ends;
   std::optional<Place> last;
-  for (std::int64_t page = 0; page < size(); ++page) {
+  for (std::int64_t page = lane; page < size(); page += lanes()) {
     if (slots_[page].placed) continue;
-    if (!last && page > 0 && ledger.ends_segment(slots_[page - 1].place)) last = slots_[page - 1].place;
-    if (last && last->end() + slot_bytes_ <= kLargestFileBytes) {
+    if (!last && page > lane && ledger.ends_segment(slots_[page - lanes()].place))
+      last = slots_[page - lanes()].place;
+    if (last && last->end() + slot_bytes(lane) <= kLargestFileBytes) {
       ++last->slot;
     } else {
-      last = {SegmentId::fresh(slot_bytes_), 0};
+      last = {SegmentId::fresh(slot_bytes(lane)), 0};
       open_segment(last->segment, O_CREAT | O_EXCL);
     }
     slots_[page].place = *last;
@@ -200,14 +212,14 @@ const File& Chain::open_segment(const SegmentId& id, int flags) {
 }
 
 std::string_view Chain::tokens_of(std::int64_t page) const {
-  return {reinterpret_cast<const char*>(tokens_.data() + page * page_tokens_),
+  return {reinterpret_cast<const char*>(tokens_.data() + page / lanes() * page_tokens_),
           page_tokens_ * sizeof(std::int32_t)};
 }
 
 std::error_code Chain::write(std::int64_t page, std::span<std::byte> slot) {
-  seal_page(slot.first(slot_bytes_), keys_[page], tokens_of(page));
+  seal_page(slot.first(slot_bytes(page)), keys_[page], tokens_of(page));
   const Place& place = slots_[page].place;
-  if (const std::error_code error = file(page).try_write(slot.first(slot_bytes_), place.offset()))
+  if (const std::error_code error = file(page).try_write(slot.first(slot_bytes(page)), place.offset()))
     return error;
   committer_->add({keys_[page], place, &file(page)});
   return {};

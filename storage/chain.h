@@ -22,17 +22,24 @@ struct StoreLimits {
   std::int64_t spill = 0;   // Room that a chain reserves for its command's nameless files.
 };
 
+// What one rank holds of each page.
+struct Lane {
+  std::int64_t body_bytes = 0;  // A multiple of kSectorBytes.
+  int rank = 0;
+};
+
 // What a context's pages are a function of, and their size.
 struct PageSource {
   Digest fingerprint;  // Of all else that shapes a page.
   std::span<const std::int32_t> tokens;
   std::int64_t page_tokens = 0;
-  std::int64_t body_bytes = 0;    // A multiple of kSectorBytes.
+  std::vector<Lane> lanes;
   std::vector<RowsShape> images;  // Those of the input, for whose rows there is to be room.
 };
 
 // One context in the store: its input, and a place for each of its whole pages. While it is open, no command
-// evicts or removes them. Any thread may use it, and the folder must outlive it.
+// evicts or removes them. With several lanes, each one's part is a page of the chain: the first of every
+// lane, then the second, and so on. Any thread may use it, and the folder must outlive it.
 class Chain {
  public:
   // Stores the input, finds the pages that any context has stored, and evicts to make room for the others. It
@@ -48,6 +55,7 @@ class Chain {
   // Whether the store had this very context already.
   bool known() const { return known_; }
   std::int64_t size() const { return std::ssize(keys_); }
+  std::int64_t lanes() const { return std::ssize(lanes_); }
   // Whether the page was found, with the right tokens. The caller checks its body, as it reads it.
   bool found(std::int64_t page) const { return slots_[page].found; }
   // How many pages had been stored, and proved damaged or missing.
@@ -80,13 +88,16 @@ class Chain {
   void find_pages(const Ledger& ledger);
   void make_room(Ledger& ledger, const StoreLimits& limits);
   void keep_input(const InputFile& contents, const Warn& warn);
-  void place_pages(const Ledger& ledger);
+  void place_pages(const Ledger& ledger, std::int64_t lane);
   void reserve_spill(std::int64_t bytes);
   const File& open_segment(const SegmentId& id, int flags);
   std::string_view tokens_of(std::int64_t page) const;
+  std::int64_t slot_bytes(std::int64_t page) const {
+    return kPageHeaderBytes + lanes_[page % lanes()].body_bytes;
+  }
 
   const Folder& folder_;
-  std::int64_t slot_bytes_;
+  std::vector<Lane> lanes_;
   std::int64_t page_tokens_;
   std::vector<std::int32_t> tokens_;
   std::vector<Digest> keys_;

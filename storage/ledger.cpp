@@ -15,12 +15,12 @@ constexpr std::int64_t kFixedOverheadBytes = 256 << 10;
 // a page.
 constexpr std::int64_t kOverheadBytesPerPage = 256;
 
-std::int64_t bytes_of(const Ledger::Context& context) {
+std::int64_t disk_bytes_of(const Ledger::Context& context) {
   return (context.input_bytes / kSectorBytes + 1) * kSectorBytes +
          (std::ssize(context.record.keys) + std::ssize(context.record.images) + 1) * kOverheadBytesPerPage;
 }
 
-std::int64_t bytes_of(const std::map<std::uint64_t, std::int64_t>& variants) {
+std::int64_t disk_bytes_of(const std::map<std::uint64_t, std::int64_t>& variants) {
   std::int64_t total = 0;
   for (const auto& [variant, size] : variants) total += size + kOverheadBytesPerPage;
   return total;
@@ -97,8 +97,8 @@ bool Ledger::ends_segment(const Place& place) const {
 std::int64_t Ledger::bytes() const {
   std::int64_t total = kFixedOverheadBytes;
   for (const auto& [id, segment] : segments_) total += segment.needed();
-  for (const auto& [id, context] : contexts_) total += bytes_of(context);
-  for (const auto& [image, variants] : rows_) total += bytes_of(variants);
+  for (const auto& [id, context] : contexts_) total += disk_bytes_of(context);
+  for (const auto& [image, variants] : rows_) total += disk_bytes_of(variants);
   return total;
 }
 
@@ -106,7 +106,7 @@ std::int64_t Ledger::rows_bytes(ContextId id) const {
   const std::vector<ImageId>& images = contexts_.at(id).record.images;
   std::int64_t total = 0;
   for (const ImageId image : std::set(images.begin(), images.end())) {
-    if (const auto found = rows_.find(image); found != rows_.end()) total += bytes_of(found->second);
+    if (const auto found = rows_.find(image); found != rows_.end()) total += disk_bytes_of(found->second);
   }
   return total;
 }
@@ -140,7 +140,7 @@ std::int64_t Ledger::drop_rows(ImageId image) {
   const auto variants = rows_.extract(image);
   if (!variants) return 0;
   for (const auto& [variant, size] : variants.mapped()) dropped_rows_.push_back({image, variant});
-  return bytes_of(variants.mapped());
+  return disk_bytes_of(variants.mapped());
 }
 
 void Ledger::sweep() {
@@ -180,7 +180,7 @@ void Ledger::evict(std::int64_t target) {
     }
     if (excess <= 0) return;
     if (context.record.saved) continue;
-    excess -= bytes_of(context);
+    excess -= disk_bytes_of(context);
     drop(id);
   }
 }

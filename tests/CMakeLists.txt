@@ -11,10 +11,7 @@ function(longreach_test name)
     LONGREACH_SHARED_DATA="${PROJECT_SOURCE_DIR}/../shared/data")
   # The time of a test goes into the libraries; optimising its own code would only slow the build.
   target_compile_options(${name}_test PRIVATE -O0)
-  list(LENGTH ARG_SOURCES count)
-  if(count GREATER 2)
-    longreach_precompile(${name}_test gmock/gmock.h random)
-  endif()
+  longreach_unite(${name}_test)
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST)
 endfunction()
 

@@ -8,7 +8,7 @@ pkg_check_modules(TOOLS_TEXT REQUIRED IMPORTED_TARGET libedit libutf8proc libxml
 
 longreach_library(tools
   answers.cpp ask.cpp base64.cpp bench.cpp command_line.cpp command_options.cpp console.cpp engine_options.cpp
-  infllm_config.cpp json.cpp option_values.cpp plan.cpp process.cpp progress.cpp quantity.cpp questions.cpp
+  infllm_config.cpp json.cpp launch.cpp option_values.cpp plan.cpp process.cpp progress.cpp quantity.cpp questions.cpp
   sample_text.cpp section.cpp selftest.cpp sources.cpp store.cpp stored.cpp tokenize.cpp unicode.cpp
   chat/chat.cpp chat/completion.cpp chat/follower.cpp chat/following.cpp chat/line_editor.cpp
   chat/line_source.cpp chat/repl.cpp chat/stats.cpp
@@ -24,17 +24,15 @@ target_link_libraries(longreach_tools
   PUBLIC longreach_engine
   PRIVATE Boost::headers CLI11::CLI11 CURL::libcurl nlohmann_json::nlohmann_json OpenSSL::Crypto
     spdlog::spdlog PkgConfig::TOOLS_TEXT)
-longreach_precompile(longreach_tools)
 # The time of a run goes into the engine. Optimising CLI11 at all would take longer than every run of it together.
 target_compile_options(longreach_tools PRIVATE $<$<CONFIG:Release>:-O1>)
-set_source_files_properties(command_line.cpp command_options.cpp section.cpp PROPERTIES
-  COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
-set_source_files_properties(command_line.cpp serve/routes.cpp PROPERTIES
-  COMPILE_DEFINITIONS LONGREACH_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(command_line.cpp command_options.cpp section.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 add_executable(longreach main.cpp)
 target_link_libraries(longreach PRIVATE longreach_tools)
 set_target_properties(longreach PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} BUILD_RPATH $ORIGIN)
-if(TARGET longreach_cuda)
-  add_dependencies(longreach longreach_cuda)
-endif()
+foreach(module longreach_cuda longreach_mpi longreach_nccl)
+  if(TARGET ${module})
+    add_dependencies(longreach ${module})
+  endif()
+endforeach()

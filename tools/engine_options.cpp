@@ -61,10 +61,6 @@ void add_other_engines(CLI::App& app, EngineOptions& options, std::optional<std:
     options.kv =
         one_of<KvFormat>(text, {{"0", KvFormat::kF16}, {"4", KvFormat::kInt4}, {"8", KvFormat::kInt8}});
   });
-  others.value("--tp,--tensor-parallel-size", "1", "A model runs on one device", [](Text text) {
-    if (count_between(text, 1) > 1)
-      throw std::invalid_argument("a model cannot be split among devices. Use 1");
-  });
   others.idle_flag("--trust-remote-code", "Accepted; no checkpoint's code is ever run");
 }
 
@@ -121,13 +117,20 @@ void add_device(const Section& section, DeviceKind& kind, std::vector<int>& gpus
 void add_engine(CLI::App& app, EngineOptions& options, std::optional<std::int64_t>& context_limit) {
   const Section model{app, "Model"};
   add_device(model, options.device, options.gpu.indices);
-  model.value("--threads", "N", "For the CPU. Default: the cores this process may use",
+  model.value("--tp,--tensor-parallel-size", "N",
+              "Split the model among N GPUs, or N ranks on the CPU\nDefault: as many GPUs as it needs",
+              [&](Text text) { options.ranks = static_cast<int>(count_between(text, 1, kMostRanks)); });
+  model.value("--tensor-split", "SHARES",
+              "Each rank's share, such as 3,3,1\nDefault: by each GPU's free memory",
+              [&](Text text) { options.split = count_list(text, 1); });
+  model.value("--threads", "N",
+              "For the CPU, over all ranks of a process\nDefault: the cores that it may use",
               [&](Text text) { options.threads = static_cast<int>(count_between(text, 1, 1024)); });
   model.value("--isa", "LONGREACH_ISA", "NAME", "auto, reference, avx2, avx512 or avx512-bf16",
               [&](Text text) { options.instruction_set = text; });
 
   const Section memory{app, kMemoryHeading};
-  memory.value("--gpu-memory", "SIZE", "Cap on all that is taken of a GPU",
+  memory.value("--gpu-memory", "SIZE", "Cap on all that is taken of each GPU",
                [&](Text text) { options.gpu.memory_bytes = size_cap(text); });
   memory.value("--ram", "SIZE", "Cap on the whole process, weights included",
                [&](Text text) { options.ram_bytes = size_cap(text); });

@@ -1,7 +1,7 @@
 #include <new>
 #include <stdexcept>
 
-#include "tools/command_line.h"
+#include "tools/launch.h"
 #include "tools/process.h"
 
 namespace {
@@ -16,9 +16,8 @@ int main(int argc, char** argv) {
   prepare_process();
   Console console;
   try {
-    if (const auto command = parse_command_line({argv + 1, argv + argc}, console)) {
-      std::visit([&](const auto& options) { run(options, console); }, *command);
-    }
+    if (auto command = parse_command_line({argv + 1, argv + argc}, console))
+      launch(std::move(*command), console);
     return 0;
   } catch (const Interrupted&) {
     console.note("\nInterrupted.");

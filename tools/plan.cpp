@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <stdexcept>
@@ -53,11 +53,14 @@ void print_shares(const Shares& shares, std::int64_t limit, std::string_view ove
 void print_table(const PlanCommand& command, const Forecast& plan) {
   print(fmt::format("{}, {} tokens\nOn {}: {}.\n", printable_line(command.model),
                     format_count(plan.context_tokens), plan.device, plan.reason));
+  if (plan.split.size() > 1)
+    print(fmt::format("The ranks share it as --tensor-split {}.\n", fmt::join(plan.split, ",")));
   for (const Forecast::Gpu& gpu : plan.gpus) {
     if (gpu.shares.total() == 0) continue;
     print(fmt::format("\n{}: {} free{}\n", gpu.name, format_size(gpu.free_bytes),
                       gpu.limit_bytes < gpu.free_bytes ? ", capped at " + format_size(gpu.limit_bytes) : ""));
-    print_shares(gpu.shares, gpu.limit_bytes, "CUDA and cuBLAS");
+    print_shares(gpu.shares, gpu.limit_bytes,
+                 plan.split.size() > 1 ? "CUDA, cuBLAS and NCCL" : "CUDA and cuBLAS");
   }
   print(fmt::format("\nRAM: up to {}\n", format_size(plan.ram_limit_bytes)));
   print_shares(plan.ram, plan.ram_limit_bytes, "program, libraries and text");
@@ -69,6 +72,7 @@ void print_table(const PlanCommand& command, const Forecast& plan) {
   if (!plan.gpus.empty()) print_row("decode: from RAM to the GPU", plan.per_token.uploaded);
   print_row("decode: from the disk", plan.per_token.read);
   print_row("ingest: to the disk", plan.per_token.written);
+  if (plan.split.size() > 1) print_row("from each rank to the others", plan.per_token.exchanged);
 
   print(fmt::format("\nIt {}. {}\n", plan.refusal.empty() ? "fits" : "does not fit",
                     plan.max_context_tokens > 0 ? fmt::format("The longest context that does is {} tokens.",
@@ -101,11 +105,13 @@ Json to_json(const Forecast& plan) {
                        {"ram_limit_bytes", plan.ram_limit_bytes},
                        {"disk_bytes", plan.disk_bytes},
                        {"disk_limit_bytes", plan.disk_limit_bytes},
+                       {"split", Json::array(std::vector<Json>(plan.split.begin(), plan.split.end()))},
                        {"gpus", Json::array(gpus)},
                        {"per_token", Json::object({{"computed_bytes", moved.computed},
                                                    {"uploaded_bytes", moved.uploaded},
                                                    {"disk_read_bytes", moved.read},
-                                                   {"disk_written_bytes", moved.written}})}});
+                                                   {"disk_written_bytes", moved.written},
+                                                   {"exchanged_bytes", moved.exchanged}})}});
 }
 
 }  // namespace

@@ -249,8 +249,7 @@ std::int64_t Conversation::unread_tokens() const {
 
 std::int64_t Conversation::kept_bytes() const {
   if (engine() == nullptr || !state_->options.keep) return 0;
-  return tokens() / kernels::kPageTokens *
-         (storage::kPageHeaderBytes + memory::page_disk_bytes(engine()->parts().plan.layout));
+  return tokens() / kernels::kPageTokens * engine()->parts().plan.kept_page_bytes();
 }
 
 std::int64_t Conversation::documents() const {

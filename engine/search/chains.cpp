@@ -13,7 +13,7 @@ namespace {
 constexpr std::size_t kMostLinks = 5;
 // A term with more uses is a topic, and no link.
 constexpr std::size_t kMostUses = 6;
-constexpr std::int64_t kNearTokens = 24;
+constexpr std::int64_t kLinkTokens = 24;
 // A mention this strong is the question's own word, or a close synonym.
 constexpr float kStrong = 0.5F;
 
@@ -31,7 +31,7 @@ std::optional<std::int64_t> key_mention(std::span<const Sense> senses, std::span
   for (const std::int64_t start : starts) {
     for (const Sense& sense : senses) {
       for (const Mention& mention : sense.mentions) {
-        if (sense.rarity <= rarest || !mention.literal || std::abs(mention.token - start) > kNearTokens)
+        if (sense.rarity <= rarest || !mention.literal || std::abs(mention.token - start) > kLinkTokens)
           continue;
         best = mention.token;
         rarest = sense.rarity;

@@ -11,7 +11,7 @@ namespace longreach {
 namespace {
 
 // To each side of a token: together about one passage.
-constexpr std::int64_t kNearTokens = 28;
+constexpr std::int64_t kNameTokens = 28;
 // Any word is capitalised at the start of a sentence, but few are this often.
 constexpr double kCapitalisedShare = 0.9;
 // Shorter words are initials, titles and "I".
@@ -29,7 +29,7 @@ std::map<std::string, int> count_capitalised(const PromptMap& prompt, std::span<
   std::map<std::string, int> counts;
   Stemmer stemmer;
   for (const std::int64_t token : tokens) {
-    const std::string_view text = prompt.extent_of(token - kNearTokens, token + kNearTokens).of(prompt.text);
+    const std::string_view text = prompt.extent_of(token - kNameTokens, token + kNameTokens).of(prompt.text);
     std::set<std::string> terms;
     for_each_word(text, [&](Extent extent) {
       const std::string_view word = extent.of(text);

@@ -11,7 +11,7 @@ namespace {
 // Fewer meet in a sentence by chance.
 constexpr std::int64_t kLeastTerms = 3;
 // Of the question, by rarity.
-constexpr float kLeastShare = 0.8F;
+constexpr float kRepeatedShare = 0.8F;
 constexpr float kLeastSubjectShare = 0.5F;
 constexpr std::int64_t kLongestSubjectTokens = 96;
 
@@ -53,7 +53,7 @@ std::vector<Extent> find_quotes(const PromptMap& prompt, std::span<const Sense> 
   std::vector<Extent> found;
   for (const Extent& sentence : sentences_of(prompt.text, passages)) {
     const Said said = said_in(sentence.of(prompt.text), senses);
-    if (said.terms < kLeastTerms || said.rarity < kLeastShare * asked) continue;
+    if (said.terms < kLeastTerms || said.rarity < kRepeatedShare * asked) continue;
     budget -= prompt.token_at(sentence.end) - prompt.token_at(sentence.begin);
     if (budget < 0) return {};
     found.push_back(sentence);

@@ -15,10 +15,10 @@ constexpr std::size_t kMostLookUps = 16;
 // Weaker mentions change no ranking, and are most of all mentions.
 constexpr float kLeastStrength = 0.05F;
 // Some synonym of each word is nearly everywhere, so they must meet within a sentence to mean much.
-constexpr float kSentenceTokens = 18;
-constexpr float kParagraphTokens = 100;
-constexpr float kParagraphShare = 0.1F;
-constexpr std::int64_t kReachCells = 256 / kCellTokens;
+constexpr float kSenseSentenceTokens = 18;
+constexpr float kSenseParagraphTokens = 100;
+constexpr float kSenseParagraphShare = 0.1F;
+constexpr std::int64_t kSenseReachCells = 256 / kCellTokens;
 
 float square(float x) { return x * x; }
 
@@ -54,17 +54,17 @@ std::vector<Sense> find_senses(const PromptMap& prompt, std::string_view questio
 }
 
 std::vector<float> score_senses(const PromptMap& prompt, std::span<const Sense> senses) {
-  std::array<float, kReachCells + 1> fading{};
-  for (std::int64_t cell = 0; cell <= kReachCells; ++cell) {
+  std::array<float, kSenseReachCells + 1> fading{};
+  for (std::int64_t cell = 0; cell <= kSenseReachCells; ++cell) {
     const auto tokens = static_cast<float>(cell * kCellTokens);
-    fading[cell] =
-        std::exp(-square(tokens / kSentenceTokens)) + kParagraphShare * std::exp(-tokens / kParagraphTokens);
+    fading[cell] = std::exp(-square(tokens / kSenseSentenceTokens)) +
+                   kSenseParagraphShare * std::exp(-tokens / kSenseParagraphTokens);
   }
   std::vector<float> scores(count_cells(prompt));
   for (const Sense& sense : senses) {
     std::vector<float> best(scores.size());
     for (const Mention& mention : sense.mentions) {
-      for_cells_near(mention.token, kReachCells, std::ssize(best),
+      for_cells_near(mention.token, kSenseReachCells, std::ssize(best),
                      [&](std::int64_t cell, std::int64_t distance) {
                        best[cell] = std::max(best[cell], mention.strength * fading[distance]);
                      });

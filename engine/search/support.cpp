@@ -10,7 +10,7 @@ namespace longreach {
 namespace {
 
 // A mention counts fully beside the answer, and for a third at this distance.
-constexpr float kNearTokens = 40;
+constexpr float kThirdAtTokens = 40;
 constexpr std::int64_t kReachTokens = 128;
 // A term of an answer that is in one stretch in twenty, or fewer, shows where the answer came from.
 constexpr float kTellingRarity = 3;
@@ -48,7 +48,7 @@ float nearness(std::span<const Mention> echoes, std::int64_t token) {
   float best = 0;
   for (auto echo = std::ranges::lower_bound(echoes, token - kReachTokens, {}, &Mention::token);
        echo != echoes.end() && echo->token <= token + kReachTokens; ++echo) {
-    const float away = static_cast<float>(echo->token - token) / kNearTokens;
+    const float away = static_cast<float>(echo->token - token) / kThirdAtTokens;
     best = std::max(best, echo->strength * std::exp(-away * away));
   }
   return best;

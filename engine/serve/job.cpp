@@ -43,7 +43,7 @@ std::int64_t Job::backlog() const {
 }
 
 std::int64_t Job::pages_in_common(const Job& other) const {
-  if (phase_ != Phase::kReading || workshop_.engine.parts().plan.tiers.kept_bytes == 0) return 0;
+  if (phase_ != Phase::kReading || !workshop_.engine.parts().plan.keeps) return 0;
   const std::span<const Token> own = text();
   const std::span<const Token> others = other.text();
   return (std::ranges::mismatch(own, others).in1 - own.begin()) / kPageTokens;

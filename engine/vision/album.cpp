@@ -27,16 +27,17 @@ const Impression* Album::find(const SharedPicture& picture) {
   const Engine::Parts& engine = engine_.parts();
   Impression stored;
   const bool found =
-      engine.plan.tiers.kept_bytes > 0 && read_tile(engine.folder, stored_shape(engine, *picture), 0,
-                                                    std::as_writable_bytes(std::span(stored.entries)));
+      engine.plan.keeps && read_tile(engine.team.node().folder(), stored_shape(engine, *picture), 0,
+                                     std::as_writable_bytes(std::span(stored.entries)));
   return found ? &add(picture, stored) : nullptr;
 }
 
 const Impression& Album::get(const SharedPicture& picture, const Observer& observer) {
   if (const Impression* known = find(picture)) return *known;
   const Impression& formed = add(picture, Impression::form(engine_, model_, *picture, observer));
-  if (const Engine::Parts& engine = engine_.parts(); engine.plan.tiers.kept_bytes > 0)
-    write_tile(engine.folder, stored_shape(engine, *picture), 0, std::as_bytes(std::span(formed.entries)));
+  if (const Engine::Parts& engine = engine_.parts(); engine.plan.keeps)
+    write_tile(engine.team.node().folder(), stored_shape(engine, *picture), 0,
+               std::as_bytes(std::span(formed.entries)));
   return formed;
 }
 

@@ -10,54 +10,46 @@
 namespace longreach {
 namespace {
 
-std::int64_t tile_bytes(const models::TowerShape& shape) {
-  return shape.config.tile_rows() * shape.decoder_width * std::int64_t{sizeof(float)};
+std::int64_t row_bytes(const models::DecoderConfig& config) {
+  return config.width * std::int64_t{sizeof(float)};
+}
+std::int64_t tile_bytes(const models::DecoderConfig& config) {
+  return config.vision->tile_rows() * row_bytes(config);
 }
 
 // A tile that lies on two pages is wanted twice, and without a store a reread one is wanted again.
-std::int64_t remembered_tiles(const models::TowerShape& shape) {
+std::int64_t remembered_tiles(const models::DecoderConfig& config) {
   constexpr std::int64_t kBytes = 32 << 20;
-  return std::max<std::int64_t>(kBytes / tile_bytes(shape), 2);
+  return std::max<std::int64_t>(kBytes / tile_bytes(config), 2);
 }
 
 }  // namespace
 
-Eye::Eye(const Means& means)
-    : means_(means), tower_(means.shape, means.weights, means.workspace, means.device) {}
-
-std::int64_t Eye::ram_bytes(const models::TowerShape& shape, const models::Tower::Workspace& workspace,
-                            std::int64_t most_pixels) {
-  const std::int64_t decoding =
-      most_pixels * kDecodingBytesPerPixel + models::cutting_bytes(shape.config.tiling);
-  return most_pixels == 0 ? 0
-                          : decoding + workspace.host_bytes() + remembered_tiles(shape) * tile_bytes(shape);
+std::int64_t Eye::ram_bytes(const models::DecoderConfig& config, std::int64_t most_pixels) {
+  if (most_pixels == 0) return 0;
+  return most_pixels * kDecodingBytesPerPixel + models::cutting_bytes(config.vision->tiling) +
+         (remembered_tiles(config) + 1) * tile_bytes(config) + kernels::kPageTokens * row_bytes(config);
 }
 
-void Eye::show(std::span<const models::Token> tokens, kernels::Matrix rows) {
-  const std::int64_t tile_rows = means_.shape.config.tile_rows();
-  for (std::int64_t i = 0; i < rows.rows;) {
-    if (tokens[i] >= 0) {
-      ++i;
-      continue;
-    }
-    const SharedPicture picture = means_.gallery.of_token(tokens[i]);
-    std::int64_t row = picture->row_of(tokens[i]);
-    const std::int64_t tile = row / tile_rows;
-    const std::span<const float> from = rows_of(*picture, tile);
-    std::vector<kernels::Copy> copies;
-    for (; i < rows.rows && row / tile_rows == tile && tokens[i] == picture->token(row); ++i, ++row) {
-      const auto bytes = std::as_bytes(from.subspan(row % tile_rows * rows.cols, rows.cols));
-      copies.push_back({reinterpret_cast<std::byte*>(rows.row(i)), bytes.data(), bytes.size()});
-    }
-    means_.device.copy(copies, kernels::Stream::kCompute);
-    means_.device.record(kernels::Stream::kCompute)->synchronize();
+std::vector<float> Eye::show(std::span<const models::Token> tokens) {
+  const std::int64_t tile_rows = means_.config.vision->tile_rows();
+  const std::int64_t width = means_.config.width;
+  std::vector<float> rows;
+  rows.reserve(std::ranges::count_if(tokens, [](models::Token token) { return token < 0; }) * width);
+  for (const models::Token token : tokens) {
+    if (token >= 0) continue;
+    const SharedPicture picture = means_.gallery.of_token(token);
+    const std::int64_t row = picture->row_of(token);
+    const auto values = rows_of(*picture, row / tile_rows).subspan(row % tile_rows * width, width);
+    rows.insert(rows.end(), values.begin(), values.end());
   }
+  return rows;
 }
 
 storage::RowsShape Eye::rows_shape(const Picture& picture) const {
   return {{picture.image, storage::Hasher().add(means_.fingerprint).add(picture.digest).digest().low},
           picture.tiling.tiles(),
-          tile_bytes(means_.shape)};
+          tile_bytes(means_.config)};
 }
 
 std::span<const float> Eye::rows_of(const Picture& picture, std::int64_t tile) {
@@ -67,13 +59,13 @@ std::span<const float> Eye::rows_of(const Picture& picture, std::int64_t tile) {
     remembered_.splice(remembered_.begin(), remembered_, known);
     return known->rows;
   }
-  if (std::ssize(remembered_) == remembered_tiles(means_.shape)) remembered_.pop_back();
+  if (std::ssize(remembered_) == remembered_tiles(means_.config)) remembered_.pop_back();
   const storage::RowsShape shape = rows_shape(picture);
   Tile fresh{picture.digest, tile, std::vector<float>(shape.tile_bytes / sizeof(float))};
-  const auto bytes = std::as_writable_bytes(std::span(fresh.rows));
-  if (means_.store == nullptr || !read_tile(*means_.store, shape, tile, bytes)) {
+  if (means_.store == nullptr ||
+      !read_tile(*means_.store, shape, tile, std::as_writable_bytes(std::span(fresh.rows)))) {
     encode(picture, fresh);
-    if (means_.store != nullptr) write_tile(*means_.store, shape, tile, bytes);
+    if (means_.store != nullptr) write_tile(*means_.store, shape, tile, std::as_bytes(std::span(fresh.rows)));
   }
   return remembered_.emplace_front(std::move(fresh)).rows;
 }
@@ -87,10 +79,10 @@ void Eye::encode(const Picture& picture, Tile& tile) {
   }
   if (cut_tiles_.empty() || cut_picture_ != picture.digest) {
     cut_tiles_.clear();
-    cut_tiles_ = cut_tiles(decode_image(*picture.file), picture.tiling, means_.shape.config.tiling.filter);
+    cut_tiles_ = cut_tiles(decode_image(*picture.file), picture.tiling, means_.config.vision->tiling.filter);
     cut_picture_ = picture.digest;
   }
-  tower_.encode(cut_tiles_[tile.index], tile.rows);
+  tile.rows = means_.tower(cut_tiles_[tile.index]);
   ++encoded_tiles_;
   if (!std::ranges::all_of(tile.rows, [](float x) { return std::isfinite(x); })) {
     throw std::runtime_error(

@@ -1,10 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <list>
 #include <vector>
 
 #include "engine/vision/gallery.h"
-#include "models/vision/tower.h"
+#include "models/checkpoint/config.h"
 
 namespace longreach {
 
@@ -13,24 +14,21 @@ namespace longreach {
 class Eye {
  public:
   struct Means {
-    models::TowerShape shape;
-    const models::TowerWeights& weights;
-    const models::Tower::Workspace& workspace;
-    kernels::Device& device;
+    const models::DecoderConfig& config;
+    std::function<std::vector<float>(const Pixels& tile)> tower;
     const Gallery& gallery;
     const storage::Folder* store;  // Null if nothing is kept.
     storage::Digest fingerprint;   // Of all that shapes rows, but for the picture.
     std::int64_t most_pixels;
   };
 
-  explicit Eye(const Means& means);
+  explicit Eye(Means means) : means_(std::move(means)) {}
 
   // The most that it takes of the host, whatever the number of images.
-  static std::int64_t ram_bytes(const models::TowerShape& shape, const models::Tower::Workspace& workspace,
-                                std::int64_t most_pixels);
+  static std::int64_t ram_bytes(const models::DecoderConfig& config, std::int64_t most_pixels);
 
-  // Writes rows[i] wherever tokens[i] is a picture's. Throws ImageError for one that cannot be decoded.
-  void show(std::span<const models::Token> tokens, kernels::Matrix rows);
+  // The rows of those tokens that are a picture's. Throws ImageError for one that cannot be decoded.
+  std::vector<float> show(std::span<const models::Token> tokens);
 
   storage::RowsShape rows_shape(const Picture& picture) const;
   std::int64_t encoded_tiles() const { return encoded_tiles_; }
@@ -46,7 +44,6 @@ class Eye {
   void encode(const Picture& picture, Tile& tile);
 
   Means means_;
-  models::Tower tower_;
   std::list<Tile> remembered_;  // The last used comes first.
   storage::Digest cut_picture_;
   std::vector<Pixels> cut_tiles_;

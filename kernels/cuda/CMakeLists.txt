@@ -5,10 +5,7 @@ function(longreach_cuda_module name)
     attention.cu attention_gathered.cu attention_split.cu blocks.cu copy.cu elementwise.cu matmul.cu
     select.cu sketch.cu weights.cu)
   list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/)
-  add_library(${name} MODULE ${sources})
-  target_link_libraries(${name} PRIVATE longreach_settings)
-  target_link_options(${name} PRIVATE LINKER:--no-undefined)
-  set_target_properties(${name} PROPERTIES CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
+  longreach_module(${name} ${sources})
 endfunction()
 
 if(NOT LONGREACH_CUDA OR LONGREACH_SANITIZE)
@@ -51,3 +48,15 @@ target_compile_options(longreach_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:
   --expt-relaxed-constexpr --fmad=false -Wno-deprecated-gpu-targets
   -Xptxas=-warn-spills,-warn-lmem-usage $<$<BOOL:${LONGREACH_WERROR}>:--Werror=all-warnings>>)
 set_target_properties(longreach_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+# NCCL has a module of its own, so that one GPU runs without it.
+find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS} ENV NCCL_HOME PATH_SUFFIXES include)
+find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 HINTS ${CUDAToolkit_LIBRARY_DIR} ENV NCCL_HOME PATH_SUFFIXES lib)
+if(NOT NCCL_INCLUDE_DIR OR NOT NCCL_LIBRARY)
+  message(WARNING "A model will run on one GPU only: NCCL was not found. Install it, or set NCCL_HOME.")
+  return()
+endif()
+longreach_module(longreach_nccl nccl.cpp)
+target_include_directories(longreach_nccl SYSTEM PRIVATE ${NCCL_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
+target_link_libraries(longreach_nccl PRIVATE ${NCCL_LIBRARY})
+set_target_properties(longreach_nccl PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

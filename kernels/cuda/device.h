@@ -3,14 +3,14 @@
 #include <string>
 
 #include "kernels/cuda/blas.h"
-#include "kernels/cuda/footprint.h"
 #include "kernels/cuda/memory.h"
 #include "kernels/cuda/queue.h"
+#include "kernels/cuda/stream_device.h"
 
 namespace longreach::kernels::cuda {
 
 // One CUDA card. Each group of operations is defined beside its kernels.
-class CudaDevice final : public CudaFootprint<Device> {
+class CudaDevice final : public StreamDevice {
  public:
   CudaDevice(int index, const cudaDeviceProp& card, const Warn& warn);
 
@@ -18,6 +18,7 @@ class CudaDevice final : public CudaFootprint<Device> {
   std::string arithmetic() const override { return arithmetic_; }
   bool rounds_to_half() const override { return true; }
 
+  cudaStream_t compute_stream() const override { return compute_.stream(); }
   std::optional<Card> card() const override;
   Buffer allocate(std::size_t size) override;
   Buffer allocate_host(std::size_t size) override;
@@ -38,6 +39,11 @@ class CudaDevice final : public CudaFootprint<Device> {
   void layer_norm(ConstMatrix in, const float* gain, const float* bias, float epsilon, Matrix out) override;
   void gelu(const float* bias, Gelu form, Matrix rows) override;
   void add_scaled(ConstMatrix in, const float* gain, Matrix out) override;
+
+  void zero(std::span<float> values) override;
+  void sum_squares(ConstMatrix in, float* sums) override;
+  void rms_scale(const float* sums, std::int64_t width, const float* gain, float epsilon,
+                 Matrix rows) override;
 
   void store_kv(ConstMatrix keys, ConstMatrix values, const HeadShape& heads, const Rope& rope,
                 std::int64_t offset, std::byte* blocks) override;

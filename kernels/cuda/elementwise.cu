@@ -65,6 +65,22 @@ __global__ void __launch_bounds__(kThreads) add_elements(ConstMatrix in, const f
       in.row(grid_row())[grid_col()] * (gain != nullptr ? gain[grid_col()] : 1);
 }
 
+// A block for each row.
+__global__ void __launch_bounds__(kThreads) sum_row_squares(ConstMatrix in, float* sums) {
+  float squares = 0;
+  for_columns(in.row(grid_row()), in.cols,
+              [&](int /*c*/, float value) { squares = fmaf(value, value, squares); });
+  squares = over_block(squares, Sum(), shared<WarpResults<float>>());
+  if (thread() == 0) sums[grid_row()] = squares;
+}
+
+__global__ void __launch_bounds__(kThreads)
+    scale_elements(const float* sums, float width, const float* gain, float epsilon, Matrix rows) {
+  if (grid_col() >= rows.cols) return;
+  float& x = rows.row(grid_row())[grid_col()];
+  x = x / sqrtf(sums[grid_row()] / width + epsilon) * gain[grid_col()];
+}
+
 constexpr int kScannedByThread = 64;
 
 __global__ void __launch_bounds__(kThreads)
@@ -104,6 +120,21 @@ void CudaDevice::gelu(const float* bias, Gelu form, Matrix rows) {
 
 void CudaDevice::add_scaled(ConstMatrix in, const float* gain, Matrix out) {
   launch(compute_, over_elements(in.rows, in.cols), add_elements, in, gain, out);
+}
+
+void CudaDevice::zero(std::span<float> values) {
+  check(cudaMemsetAsync(values.data(), 0, values.size_bytes(), compute_.stream()), "cudaMemsetAsync");
+}
+
+void CudaDevice::sum_squares(ConstMatrix in, float* sums) {
+  launch<WarpResults<float>>(compute_, {.x = in.rows, .threads = threads_for(in.cols)}, sum_row_squares, in,
+                             sums);
+}
+
+void CudaDevice::rms_scale(const float* sums, std::int64_t width, const float* gain, float epsilon,
+                           Matrix rows) {
+  launch(compute_, over_elements(rows.rows, rows.cols), scale_elements, sums, static_cast<float>(width), gain,
+         epsilon, rows);
 }
 
 void CudaDevice::find_not_finite(std::span<const Half> values, std::int32_t* found) {

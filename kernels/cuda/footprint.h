@@ -25,7 +25,7 @@ class CudaFootprint : public Base {
 
   // Allowances, not measurements. Both memories later lose more, to kernels that are loaded at their first
   // use.
-  Overhead overhead() const final { return {kContextBytes + (256 << 20), 512 << 20, 512 << 20}; }
+  Overhead overhead() const final { return {kContextBytes + (256 << 20), 512 << 20, 512 << 20, 512 << 20}; }
 
   // The driver maps memory in pages of 2 MiB.
   std::int64_t allocated_bytes(std::int64_t size) const final { return round_up(size, 2 << 20); }

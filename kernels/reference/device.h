@@ -37,6 +37,10 @@ class ReferenceDevice : public Device {
   void gelu(const float* bias, Gelu form, Matrix rows) override;
   void add_scaled(ConstMatrix in, const float* gain, Matrix out) final;
 
+  void zero(std::span<float> values) final;
+  void sum_squares(ConstMatrix in, float* sums) final;
+  void rms_scale(const float* sums, std::int64_t width, const float* gain, float epsilon, Matrix rows) final;
+
   void store_kv(ConstMatrix keys, ConstMatrix values, const HeadShape& heads, const Rope& rope,
                 std::int64_t offset, std::byte* blocks) override;
   void sketch(const std::byte* blocks, const HeadShape& heads, std::byte* sketches) override;

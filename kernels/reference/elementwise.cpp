@@ -64,6 +64,22 @@ void ReferenceDevice::add_scaled(ConstMatrix in, const float* gain, Matrix out) 
   });
 }
 
+void ReferenceDevice::zero(std::span<float> values) { std::ranges::fill(values, 0.0F); }
+
+void ReferenceDevice::sum_squares(ConstMatrix in, float* sums) {
+  for_each_row(in, [&](std::int64_t r) {
+    sums[r] = std::transform_reduce(in.row(r), in.row(r) + in.cols, in.row(r), 0.0F);
+  });
+}
+
+void ReferenceDevice::rms_scale(const float* sums, std::int64_t width, const float* gain, float epsilon,
+                                Matrix rows) {
+  for_each_row(rows, [&](std::int64_t r) {
+    const float scale = 1 / std::sqrt(sums[r] / static_cast<float>(width) + epsilon);
+    for (std::int64_t c = 0; c < rows.cols; ++c) rows.row(r)[c] = rows.row(r)[c] * scale * gain[c];
+  });
+}
+
 void ReferenceDevice::find_not_finite(std::span<const Half> values, std::int32_t* found) {
   std::atomic<std::int32_t> any = 0;
   pool_.for_ranges(std::ssize(values), kGrain, [&](std::int64_t begin, std::int64_t end, int /*thread*/) {

@@ -78,6 +78,10 @@ struct DecoderConfig {
 DecoderConfig read_config(const std::filesystem::path& config,
                           const std::optional<std::filesystem::path>& generation_config);
 
+// Multiplies every distance by `scale`. A `base` first replaces the frequencies, scaled or not, by its plain
+// ones.
+void change_rope(DecoderConfig& config, std::optional<double> base, double scale);
+
 // Heeds what a preprocessor_config.json, or a processor_config.json, says of images. Throws ModelError.
 void read_preprocessor(const std::filesystem::path& file, VisionConfig& vision);
 

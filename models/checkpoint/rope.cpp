@@ -8,6 +8,12 @@
 namespace longreach::models {
 namespace {
 
+std::vector<double> plain_frequencies(double theta, std::int64_t head_dim) {
+  std::vector<double> frequencies(head_dim / 2);
+  for (std::int64_t i = 0; i < head_dim / 2; ++i) frequencies[i] = std::pow(theta, -2.0 * i / head_dim);
+  return frequencies;
+}
+
 // Channels that turn often within the original length keep their speed, those that turn seldom are slowed
 // by the whole factor, and those between are blended.
 void scale_as_llama3(const ConfigKeys& rope, double original_length, std::vector<double>& frequencies) {
@@ -69,9 +75,7 @@ RopeConfig read_rope(const ConfigKeys& keys, std::int64_t head_dim, std::int64_t
 
   double theta = keys.positive("rope_theta", 10000);
   if (rope) theta = rope->positive("rope_theta", theta);
-  RopeConfig config{.frequencies = std::vector<double>(head_dim / 2), .trained_length = positions};
-  for (std::int64_t i = 0; i < head_dim / 2; ++i)
-    config.frequencies[i] = std::pow(theta, -2.0 * i / head_dim);
+  RopeConfig config{.frequencies = plain_frequencies(theta, head_dim), .trained_length = positions};
 
   refuse_other_rotations(keys);
   if (!rope) return config;
@@ -108,6 +112,16 @@ RopeConfig read_rope(const ConfigKeys& keys, std::int64_t head_dim, std::int64_t
     rope->refuse(type_key, "the supported rope types are default, linear, dynamic, yarn and llama3");
   }
   return config;
+}
+
+void change_rope(DecoderConfig& config, std::optional<double> base, double scale) {
+  for (LayerConfig& layer : config.layers) {
+    if (base) {
+      layer.rope_frequencies = plain_frequencies(*base, layer.heads.dim);
+      layer.rope_scale = 1;
+    }
+    for (double& frequency : layer.rope_frequencies) frequency *= scale;
+  }
 }
 
 }  // namespace longreach::models

@@ -208,6 +208,14 @@ const TensorInfo& TensorFiles::require(std::string_view name, std::span<const st
   return tensor;
 }
 
+void TensorFiles::read_rows(const TensorInfo& tensor, std::int64_t first, std::int64_t stride,
+                            std::int64_t cols, std::span<std::byte> out) const {
+  const std::int64_t each = size_of(tensor.type);
+  const std::size_t run = cols == stride ? out.size() : cols * each;
+  for (std::size_t at = 0; at < out.size(); at += run, first += stride)
+    read(tensor, first * each, out.subspan(at, run));
+}
+
 void TensorFiles::read(const TensorInfo& tensor, std::int64_t byte_offset, std::span<std::byte> out) const {
   if (byte_offset < 0 || std::ssize(out) > tensor.bytes - byte_offset) {
     throw std::out_of_range(fmt::format("{}: cannot read {} bytes at offset {} of {}", tensor.name,

@@ -47,6 +47,9 @@ class TensorFiles {
   // Copies a stretch of a tensor's bytes; std::out_of_range if it has no such stretch. The files are never
   // mapped, since mapped pages count against the RAM cap.
   void read(const TensorInfo& tensor, std::int64_t byte_offset, std::span<std::byte> out) const;
+  // Fills `out` with runs of `cols` elements that lie `stride` apart, from element `first` on.
+  void read_rows(const TensorInfo& tensor, std::int64_t first, std::int64_t stride, std::int64_t cols,
+                 std::span<std::byte> out) const;
 
  private:
   struct Entry {

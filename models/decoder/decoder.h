@@ -1,17 +1,17 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 
 #include "kernels/arena.h"
-#include "kernels/collective.h"
 #include "models/checkpoint/config.h"
 #include "models/decoder/weights.h"
 
 namespace longreach::models {
 
 // What the decoder leaves to its caller: only that knows which sequence and position each row belongs to.
-// Queries and keys come before any rotation.
+// Queries and keys come before any rotation. `layer` counts only those in which this rank has heads.
 class Attention {
  public:
   virtual ~Attention() = default;
@@ -20,12 +20,16 @@ class Attention {
   virtual void attend(std::int64_t layer, kernels::ConstMatrix queries, kernels::Matrix out) = 0;
 };
 
-// The forward pass of every family. All that it is given must outlive it.
+// Throws ModelError for a token that the model lacks.
+void require_tokens(const DecoderConfig& config, std::span<const Token> tokens);
+
+// One rank's part in the forward pass of every family. All ranks call embed() and forward() together, and get
+// the same rows. All that it is given must outlive it.
 class Decoder {
  public:
   // The activations of up to `rows` rows, and the logits of up to `scored_rows` of them.
   struct Workspace {
-    Workspace(const DecoderConfig& config, std::int64_t rows, std::int64_t scored_rows,
+    Workspace(const DecoderConfig& config, const Shard& shard, std::int64_t rows, std::int64_t scored_rows,
               kernels::Arena& arena);
 
     kernels::WorkLimits limits;
@@ -35,33 +39,41 @@ class Decoder {
   // How far a pass goes. The last layer's keys and values come before most of its work.
   enum class Until { kStored, kOutput };
 
-  Decoder(const DecoderConfig& config, const DecoderWeights& weights, const Workspace& workspace,
-          kernels::Device& device, kernels::Collective& ranks)
-      : config_(config), weights_(weights), space_(workspace), device_(device), ranks_(ranks) {}
+  Decoder(const DecoderConfig& config, const Shard& shard, const DecoderWeights& weights,
+          const Workspace& workspace, const Worker& worker)
+      : config_(config),
+        shard_(shard),
+        weights_(weights),
+        space_(workspace),
+        worker_(worker),
+        device_(worker.device) {}
 
-  // The tokens' embeddings, in the workspace. Throws ModelError for a token that the model lacks.
+  // The tokens' embeddings, in the workspace. A negative token gets a row for the caller to overwrite.
   kernels::Matrix embed(std::span<const Token> tokens);
 
   // Runs rows of embeddings, of any number of sequences, through the layers in place.
   void forward(kernels::Matrix rows, Attention& attention, Until until);
 
-  // The logits of rows of the output, in the workspace.
+  // The logits of rows of the output, for this rank's tokens, in the workspace.
   kernels::ConstMatrix logits(kernels::ConstMatrix rows);
 
-  // The dot product of each token's embedding with `direction` (host), in the workspace.
+  // The dot product of each of those tokens' embeddings with `direction` (host), in the workspace.
   kernels::ConstMatrix project(std::span<const float> direction);
 
  private:
+  // Sets queries, keys and values side by side in `projected`, and returns them.
+  std::array<kernels::Matrix, 3> project_heads(std::int64_t layer, kernels::ConstMatrix rows);
+  void feed_forward(std::int64_t layer, kernels::Matrix rows);
   // Norms each head of `dim` channels, in place.
   void norm_heads(kernels::Matrix rows, std::int64_t dim, const float* gain);
-  // residual += in * weights, summed over the ranks.
-  void add_product(kernels::ConstMatrix in, const kernels::Weights& weights, kernels::Matrix residual);
+  kernels::ConstMatrix score(kernels::ConstMatrix rows, const kernels::Weights& table);
 
   const DecoderConfig& config_;
+  const Shard& shard_;
   const DecoderWeights& weights_;
   const Workspace& space_;
+  const Worker worker_;
   kernels::Device& device_;
-  kernels::Collective& ranks_;
 };
 
 }  // namespace longreach::models

@@ -15,6 +15,7 @@ namespace longreach::models {
 namespace {
 
 using kernels::DType;
+using kernels::kGroupInputs;
 
 constexpr std::int64_t kRowBufferBytes = 4 << 20;
 
@@ -26,101 +27,144 @@ struct Source {
   std::optional<PackedMatrix> packed;
 
   DType type() const { return packed ? DType::kF32 : tensor->type; }
-  std::int64_t row_bytes() const { return cols * size_of(type()); }
-  std::int64_t stored_row_bytes() const { return packed ? packed->stored_row_bytes() : row_bytes(); }
 };
 
-// Rows of a source, and where they go: into a vector, such as a norm's gain, or into some rows of a matrix.
+// Some rows and columns of a source, and where they go: into a vector, such as a norm's gain, or into the
+// rows of a matrix from `first_row` on.
 struct Part {
   Source source;
+  Slice rows;
+  Slice cols;
   float* vector = nullptr;
   kernels::Weights matrix;
   std::int64_t first_row = 0;
-  std::int64_t rows = 1;
-  std::int64_t first_stored_row = 0;
+
+  std::int64_t row_bytes() const { return cols.count * size_of(source.type()); }
+  std::int64_t stored_row_bytes() const {
+    return source.packed ? source.packed->stored_row_bytes() : row_bytes();
+  }
 };
 
-// Sorts rows that are grouped by KV head into all the queries, then the keys, then the values.
-void add_ungrouped(const Source& source, const kernels::HeadShape& heads, const kernels::Weights& matrix,
-                   std::vector<Part>& parts) {
-  std::int64_t stored_row = 0;
-  for (std::int64_t head = 0; head < heads.kv_heads; ++head) {
-    const auto take = [&](std::int64_t section, std::int64_t rows) {
-      parts.push_back({source, nullptr, matrix, section + head * rows, rows, stored_row});
-      stored_row += rows;
-    };
-    take(0, heads.group() * heads.dim);
-    take(heads.query_width(), heads.dim);
-    take(heads.query_width() + heads.kv_width(), heads.dim);
-  }
-}
+// A tensor of `size` outputs, of which a rank takes `own`.
+struct Outputs {
+  std::string name;
+  std::int64_t size = 0;
+  Slice own{0, size};
+};
 
-std::vector<Part> list_parts(const DecoderConfig& config, const TensorFiles& tensors,
-                             const DecoderWeights& weights) {
-  using Sources = std::initializer_list<std::pair<std::string, std::int64_t>>;
+// Lists what one rank reads of a checkpoint, whose shapes it checks on the way.
+class PartList {
+ public:
+  PartList(const DecoderConfig& config, const Shard& shard, const TensorFiles& tensors,
+           const DecoderWeights& weights)
+      : config_(config), tensors_(tensors) {
+    stack(weights.embedding, {{config.embedding_tensor, config.vocabulary, shard.vocabulary}});
+    for (std::size_t i = 0; i < config.layers.size(); ++i)
+      add_layer(config.layers[i], shard.layers[i], weights.layers[i]);
+    join(weights.final_norm, {{config.final_norm_tensor, config.width}});
+    if (config.head_tensor != config.embedding_tensor)
+      stack(weights.head, {{config.head_tensor, config.vocabulary, shard.vocabulary}});
+  }
+
   std::vector<Part> parts;
-  const auto join = [&](float* vector, Sources sources) {
-    for (const auto& [name, size] : sources) {
-      parts.push_back({{name, size, &tensors.require(name, std::vector{size})}, vector});
-      if (vector != nullptr) vector += size;
-    }
-  };
-  const auto find_matrix = [&](const std::string& name, std::int64_t outputs, std::int64_t inputs) {
-    Source source{name, inputs};
-    const bool in_layer = name != config.embedding_tensor && name != config.head_tensor;
-    if (config.quantization &&
-        ((in_layer && config.quantization->fits_int4) || PackedMatrix::holds(tensors, name))) {
-      source.packed.emplace(tensors, *config.quantization, name, outputs, inputs);
-    } else {
-      source.tensor = &tensors.require(name, std::vector{outputs, inputs});
-    }
-    return source;
-  };
-  // Tensors that share an input are stacked, to be multiplied at once.
-  const auto stack = [&](const kernels::Weights& matrix, std::int64_t inputs, Sources sources) {
-    std::int64_t first_row = 0;
-    for (const auto& [name, rows] : sources) {
-      parts.push_back({find_matrix(name, rows, inputs), nullptr, matrix, first_row, rows});
-      first_row += rows;
-    }
-  };
-  stack(weights.embedding, config.width, {{config.embedding_tensor, config.vocabulary}});
-  for (std::size_t i = 0; i < config.layers.size(); ++i) {
-    const auto& [heads, mlp_width, rope_frequencies, rope_scale, sliding_window, names] = config.layers[i];
-    const LayerWeights& layer = weights.layers[i];
-    join(layer.attention_norm, {{names.attention_norm, config.width}});
+
+ private:
+  void add_layer(const LayerConfig& config, const LayerShard& own, const LayerWeights& layer) {
+    const auto& [heads, mlp_width, rope_frequencies, rope_scale, sliding_window, names] = config;
+    const Slice keys = own.kv_heads.times(heads.dim);
+    const Slice queries = keys.times(heads.group());
+    join(layer.attention_norm, {{names.attention_norm, config_.width}});
     if (names.grouped_query_key_value.empty()) {
-      stack(layer.query_key_value, config.width,
-            {{names.query, heads.query_width()},
-             {names.key, heads.kv_width()},
-             {names.value, heads.kv_width()}});
+      stack(layer.query_key_value, {{names.query, heads.query_width(), queries},
+                                    {names.key, heads.kv_width(), keys},
+                                    {names.value, heads.kv_width(), keys}});
     } else {
-      add_ungrouped(find_matrix(names.grouped_query_key_value, heads.query_width() + 2 * heads.kv_width(),
-                                config.width),
-                    heads, layer.query_key_value, parts);
+      ungroup(layer.query_key_value, names.grouped_query_key_value, heads, own);
     }
     if (!names.query_bias.empty()) {
-      join(layer.query_key_value_bias, {{names.query_bias, heads.query_width()},
-                                        {names.key_bias, heads.kv_width()},
-                                        {names.value_bias, heads.kv_width()}});
+      join(layer.query_key_value_bias, {{names.query_bias, heads.query_width(), queries},
+                                        {names.key_bias, heads.kv_width(), keys},
+                                        {names.value_bias, heads.kv_width(), keys}});
     }
     if (!names.query_norm.empty()) {
       join(layer.query_norm, {{names.query_norm, heads.dim}});
       join(layer.key_norm, {{names.key_norm, heads.dim}});
     }
-    stack(layer.output, heads.query_width(), {{names.output, config.width}});
-    join(layer.mlp_norm, {{names.mlp_norm, config.width}});
-    stack(layer.gate_up, config.width, {{names.gate, mlp_width}, {names.up, mlp_width}});
-    stack(layer.down, mlp_width, {{names.down, config.width}});
+    take_inputs(layer.output, names.output, heads.query_width(), queries);
+    join(layer.mlp_norm, {{names.mlp_norm, config_.width}});
+    stack(layer.gate_up, {{names.gate, mlp_width, own.mlp}, {names.up, mlp_width, own.mlp}});
+    take_inputs(layer.down, names.down, mlp_width, own.mlp);
   }
-  join(weights.final_norm, {{config.final_norm_tensor, config.width}});
-  if (config.head_tensor != config.embedding_tensor)
-    stack(weights.head, config.width, {{config.head_tensor, config.vocabulary}});
-  return parts;
+
+  Source find_matrix(const std::string& name, std::int64_t outputs, std::int64_t inputs) const {
+    Source source{name, inputs};
+    const bool in_layer = name != config_.embedding_tensor && name != config_.head_tensor;
+    if (config_.quantization &&
+        ((in_layer && config_.quantization->fits_int4) || PackedMatrix::holds(tensors_, name))) {
+      source.packed.emplace(tensors_, *config_.quantization, name, outputs, inputs);
+    } else {
+      source.tensor = &tensors_.require(name, std::vector{outputs, inputs});
+    }
+    return source;
+  }
+
+  void join(float* vector, std::initializer_list<Outputs> sources) {
+    for (const auto& [name, size, own] : sources) {
+      parts.push_back({{name, size, &tensors_.require(name, std::vector{size})}, {0, 1}, own, vector});
+      if (vector != nullptr) vector += own.count;
+    }
+  }
+
+  // Tensors that share an input are stacked, to be multiplied at once.
+  void stack(const kernels::Weights& matrix, std::initializer_list<Outputs> sources) {
+    std::int64_t first_row = 0;
+    for (const auto& [name, size, own] : sources) {
+      parts.push_back(
+          {find_matrix(name, size, config_.width), own, {0, config_.width}, nullptr, matrix, first_row});
+      first_row += own.count;
+    }
+  }
+
+  void take_inputs(const kernels::Weights& matrix, const std::string& name, std::int64_t inputs, Slice own) {
+    parts.push_back({find_matrix(name, config_.width, inputs), {0, config_.width}, own, nullptr, matrix});
+  }
+
+  // Sorts rows that are grouped by KV head into all the queries, then the keys, then the values.
+  void ungroup(const kernels::Weights& matrix, const std::string& name, const kernels::HeadShape& heads,
+               const LayerShard& own) {
+    const Source source = find_matrix(name, heads.query_width() + 2 * heads.kv_width(), config_.width);
+    std::int64_t stored_row = own.kv_heads.first * (heads.group() + 2) * heads.dim;
+    for (std::int64_t head = 0; head < own.kv_heads.count; ++head) {
+      const auto take = [&](std::int64_t section, std::int64_t rows) {
+        parts.push_back(
+            {source, {stored_row, rows}, {0, config_.width}, nullptr, matrix, section + head * rows});
+        stored_row += rows;
+      };
+      take(0, heads.group() * heads.dim);
+      take(own.heads.query_width(), heads.dim);
+      take(own.heads.query_width() + own.heads.kv_width(), heads.dim);
+    }
+  }
+
+  const DecoderConfig& config_;
+  const TensorFiles& tensors_;
+};
+
+// Unpacks rows of a part into floats, with their grids if there is room for those.
+void unpack_rows(PackedMatrix& packed, const Part& part, Slice rows, std::span<float> values,
+                 std::span<kernels::CodeGrid> grids) {
+  const std::int64_t row_grids = std::ssize(grids) / rows.count;
+  std::vector<float> row(part.source.cols);
+  std::vector<kernels::CodeGrid> all(row_grids > 0 ? kernels::ceil_div(part.source.cols, kGroupInputs) : 0);
+  for (std::int64_t i = 0; i < rows.count; ++i) {
+    packed.read_row(rows.first + i, row, all);
+    std::copy_n(&row[part.cols.first], part.cols.count, &values[i * part.cols.count]);
+    if (row_grids > 0) std::copy_n(&all[part.cols.first / kGroupInputs], row_grids, &grids[i * row_grids]);
+  }
 }
 
 void load_vector(const Part& part, std::span<const std::byte> stored, kernels::Device& device) {
-  std::vector<float> values(part.source.cols);
+  std::vector<float> values(part.cols.count);
   for (std::int64_t i = 0; i < std::ssize(values); ++i)
     values[i] = kernels::load_element(part.source.type(), stored.data(), i);
   copy_now(device, part.vector, values.data(), values.size() * sizeof(float));
@@ -145,8 +189,8 @@ std::int64_t load_buffer_bytes(const DecoderConfig& config) {
   return 2 * kRowBufferBytes + (config.quantization ? PackedMatrix::kSlabBytes : 0);
 }
 
-DecoderWeights place_weights(const DecoderConfig& config, DType type, const kernels::Footprint& device,
-                             kernels::Arena& arena) {
+DecoderWeights place_weights(const DecoderConfig& config, const Shard& shard, DType type,
+                             const kernels::Footprint& device, kernels::Arena& arena) {
   const auto norm = [&] { return arena.matrix(1, config.width).data; };
   const auto place = [&](kernels::Weights weights) {
     weights.data = arena.take(device.packed_bytes(weights));
@@ -156,26 +200,27 @@ DecoderWeights place_weights(const DecoderConfig& config, DType type, const kern
   const auto matrix = [&](std::int64_t outputs, std::int64_t inputs) {
     return place({type, outputs, inputs, nullptr, is_quantized(type) && !keeps_codes});
   };
-  const kernels::Weights table = table_shape(config, type);
+  const kernels::Weights table = table_shape(config, shard, type);
   DecoderWeights weights{.embedding = place(table)};
-  for (const LayerConfig& layer : config.layers) {
+  for (const LayerShard& layer : shard.layers) {
+    const LayerTensors& names = config.layers[weights.layers.size()].tensors;
     const std::int64_t projected = layer.heads.query_width() + 2 * layer.heads.kv_width();
     const auto head_norm = [&] {
-      return layer.tensors.query_norm.empty() ? nullptr : arena.matrix(1, layer.heads.dim).data;
+      return names.query_norm.empty() ? nullptr : arena.matrix(1, layer.heads.dim).data;
     };
     const bool spared = type == DType::kInt4 && !keeps_codes &&
                         is_delicate(std::ssize(weights.layers), std::ssize(config.layers));
     weights.layers.push_back({
         .attention_norm = norm(),
         .query_key_value = matrix(projected, config.width),
-        .query_key_value_bias = layer.tensors.query_bias.empty() ? nullptr : arena.matrix(1, projected).data,
+        .query_key_value_bias = names.query_bias.empty() ? nullptr : arena.matrix(1, projected).data,
         .query_norm = head_norm(),
         .key_norm = head_norm(),
         .output = matrix(config.width, layer.heads.query_width()),
         .mlp_norm = norm(),
-        .gate_up = matrix(2 * layer.mlp_width, config.width),
-        .down = spared ? place({DType::kInt8, config.width, layer.mlp_width})
-                       : matrix(config.width, layer.mlp_width),
+        .gate_up = matrix(2 * layer.mlp.count, config.width),
+        .down = spared ? place({DType::kInt8, config.width, layer.mlp.count})
+                       : matrix(config.width, layer.mlp.count),
     });
   }
   weights.final_norm = norm();
@@ -186,7 +231,7 @@ DecoderWeights place_weights(const DecoderConfig& config, DType type, const kern
 DType check_tensors(const DecoderConfig& config, const TensorFiles& tensors) {
   const DecoderWeights nowhere{.layers = std::vector<LayerWeights>(config.layers.size())};
   std::optional<DType> common;
-  const std::vector<Part> parts = list_parts(config, tensors, nowhere);
+  const std::vector<Part> parts = PartList(config, Shard(config), tensors, nowhere).parts;
   std::set<std::string_view> used;
   for (const Part& part : parts) used.insert(part.source.name);
   for (const Part& part : parts) {
@@ -206,43 +251,48 @@ DType check_tensors(const DecoderConfig& config, const TensorFiles& tensors) {
   return *common;
 }
 
-void load_weights(const DecoderConfig& config, const TensorFiles& tensors, const DecoderWeights& weights,
-                  kernels::Device& device, const std::function<void(const Loaded&)>& report) {
-  const std::vector<Part> parts = list_parts(config, tensors, weights);
+void load_weights(const DecoderConfig& config, const Shard& shard, const TensorFiles& tensors,
+                  const DecoderWeights& weights, kernels::Device& device,
+                  const std::function<void(const Loaded&)>& report) {
+  const std::vector<Part> parts = PartList(config, shard, tensors, weights).parts;
   std::int64_t total = 0;
-  for (const Part& part : parts) total += part.rows * part.source.stored_row_bytes();
+  for (const Part& part : parts) total += part.rows.count * part.stored_row_bytes();
   std::int64_t done = 0;
   std::vector<float> buffer;
   std::vector<kernels::CodeGrid> grids;
   for (const Part& part : parts) {
+    if (part.rows.count == 0 || part.cols.count == 0) continue;
     Source source = part.source;  // What a packed matrix reads goes with this copy.
-    if (source.packed) source.packed->stop_at(part.first_stored_row + part.rows);
-    const std::int64_t row_bytes = source.row_bytes();
-    const std::int64_t step = std::clamp<std::int64_t>(kRowBufferBytes / row_bytes, 1, part.rows);
+    if (source.packed) source.packed->stop_at(part.rows.end());
+    const std::int64_t step =
+        std::clamp<std::int64_t>(kRowBufferBytes / part.row_bytes(), 1, part.rows.count);
     const std::int64_t row_grids =
         part.matrix.type == DType::kInt4 && !part.matrix.mixed ? group_count(part.matrix) : 0;
-    buffer.resize(std::max(kRowBufferBytes, row_bytes) / sizeof(float) + 1);
-    grids.resize(step * row_grids);
-    for (std::int64_t row = 0; row < part.rows; row += step) {
-      const std::int64_t count = std::min(step, part.rows - row);
-      const std::span<std::byte> stored = std::as_writable_bytes(std::span(buffer)).first(count * row_bytes);
+    buffer.resize(std::max(kRowBufferBytes, part.row_bytes()) / sizeof(float) + 1);
+    for (std::int64_t row = 0; row < part.rows.count; row += step) {
+      const Slice rows{part.rows.first + row, std::min(step, part.rows.count - row)};
+      const auto stored = std::as_writable_bytes(std::span(buffer)).first(rows.count * part.row_bytes());
+      grids.resize(rows.count * row_grids);
       if (source.packed) {
-        for (std::int64_t i = 0; i < count; ++i) {
-          source.packed->read_row(part.first_stored_row + row + i,
-                                  std::span(buffer).subspan(i * source.cols, source.cols),
-                                  std::span(grids).subspan(i * row_grids, row_grids));
-        }
+        unpack_rows(*source.packed, part, rows, buffer, grids);
       } else {
-        tensors.read(*source.tensor, (part.first_stored_row + row) * row_bytes, stored);
+        tensors.read_rows(*source.tensor, rows.first * source.cols + part.cols.first, source.cols,
+                          part.cols.count, stored);
       }
       if (part.vector != nullptr) {
         load_vector(part, stored, device);
       } else {
-        device.pack({source.type(), part.first_row + row, count, stored.data(), grids.data()}, part.matrix);
+        device.pack({source.type(), part.first_row + row, rows.count, stored.data(), grids.data()},
+                    part.matrix);
       }
-      report({source.type(), stored, done += count * source.stored_row_bytes(), total});
+      report({source.type(), stored, done += rows.count * part.stored_row_bytes(), total,
+              part.vector == weights.final_norm});
     }
   }
+  if (shard.split.whole()) return;
+  const std::vector<float> zeros(config.width);
+  for (const kernels::Weights& table : {weights.embedding, weights.head})
+    device.pack({DType::kF32, table.outputs - 1, 1, std::as_bytes(std::span(zeros)).data()}, table);
 }
 
 }  // namespace longreach::models

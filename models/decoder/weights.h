@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "kernels/arena.h"
-#include "models/checkpoint/config.h"
 #include "models/checkpoint/safetensors.h"
+#include "models/decoder/shard.h"
 
 namespace longreach::models {
 
@@ -23,7 +23,8 @@ struct LayerWeights {
   kernels::Weights down;
 };
 
-// Where a decoder's weights lie on its device. The arena that they were placed in owns the memory.
+// Where one rank's weights of a decoder lie on its device. The arena that they were placed in owns the
+// memory.
 struct DecoderWeights {
   kernels::Weights embedding;
   std::vector<LayerWeights> layers;
@@ -35,13 +36,13 @@ struct DecoderWeights {
 std::int64_t load_buffer_bytes(const DecoderConfig& config);
 
 // The embeddings, or the output layer. Beside layers in int4 they are in int8, since they lose the most.
-inline kernels::Weights table_shape(const DecoderConfig& config, kernels::DType type) {
-  return {type == kernels::DType::kInt4 ? kernels::DType::kInt8 : type, config.vocabulary, config.width};
+inline kernels::Weights table_shape(const DecoderConfig& config, const Shard& shard, kernels::DType type) {
+  return {type == kernels::DType::kInt4 ? kernels::DType::kInt8 : type, shard.table_rows(), config.width};
 }
 
 // Takes room for the weights, with the layers' matrices in `type`. Beside int4 that is made at load, a few
 // are in int8.
-DecoderWeights place_weights(const DecoderConfig& config, kernels::DType type,
+DecoderWeights place_weights(const DecoderConfig& config, const Shard& shard, kernels::DType type,
                              const kernels::Footprint& device, kernels::Arena& arena);
 
 // The one type that holds all of the checkpoint's matrices exactly. Throws ModelError if a tensor is missing
@@ -55,10 +56,12 @@ struct Loaded {
   std::span<const std::byte> bytes;
   std::int64_t done = 0;
   std::int64_t total = 0;
+  bool common = false;  // Set for one small tensor that every rank loads, by which checkpoints differ.
 };
 
-// Reads the checkpoint into placed weights. It reports every byte, in an order that follows from the config.
-void load_weights(const DecoderConfig& config, const TensorFiles& tensors, const DecoderWeights& weights,
-                  kernels::Device& device, const std::function<void(const Loaded&)>& report);
+// Reads a shard of the checkpoint into placed weights. It reports every byte of that, in a fixed order.
+void load_weights(const DecoderConfig& config, const Shard& shard, const TensorFiles& tensors,
+                  const DecoderWeights& weights, kernels::Device& device,
+                  const std::function<void(const Loaded&)>& report);
 
 }  // namespace longreach::models

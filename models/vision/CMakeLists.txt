@@ -5,4 +5,4 @@ target_sources(longreach_models PRIVATE
   patches.cpp resize.cpp tiling.cpp tower.cpp weights.cpp)
 target_link_libraries(longreach_models PRIVATE PkgConfig::IMAGE_CODECS)
 set_source_files_properties(resize.cpp TARGET_DIRECTORY longreach_models PROPERTIES
-  COMPILE_OPTIONS $<$<CONFIG:Release>:-O3> SKIP_PRECOMPILE_HEADERS ON)
+  COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

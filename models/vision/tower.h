@@ -7,8 +7,9 @@
 
 namespace longreach::models {
 
-// The forward pass of every family's vision tower and projector. It takes one tile at a time, and that a page
-// of patches at a time, so its memory depends on no image. All that it is given must outlive it.
+// One rank's part in the forward pass of every family's vision tower and projector. It takes one tile at a
+// time, and that a page of patches at a time, so its memory depends on no image. All that it is given must
+// outlive it.
 class Tower {
  public:
   struct Workspace {
@@ -20,32 +21,37 @@ class Tower {
     kernels::WorkLimits limits;
     kernels::Matrix residual, queries;  // Of the whole tile.
     std::int64_t page_bytes = 0;
-    std::byte* blocks = nullptr;                                    // Its keys and values.
-    kernels::Matrix normed, projected, attended, peak, total, out;  // Of a page.
+    std::byte* blocks = nullptr;                                             // Its keys and values.
+    kernels::Matrix normed, projected, attended, peak, total, out, squares;  // Of a page.
     kernels::Matrix turns, resampler_turns;
   };
 
   Tower(const TowerShape& shape, const TowerWeights& weights, const Workspace& workspace,
-        kernels::Device& device);
+        const Worker& worker);
 
-  // Writes the rows that the decoder gets for a tile to `rows`, on the host.
+  // Writes the rows that the decoder gets for a tile to `rows`, on the host. All ranks call it together.
   void encode(const Pixels& tile, std::span<float> rows);
 
  private:
-  // One attention of all to all.
+  // One attention of all to all, or this rank's heads of it.
   struct Heads {
-    kernels::HeadShape shape;
+    std::int64_t dim;
     kernels::Rope rope;
+
+    kernels::HeadShape of(kernels::ConstMatrix rows) const { return {rows.cols / dim, rows.cols / dim, dim}; }
   };
 
-  Heads unturned(const kernels::HeadShape& shape, std::int64_t true_dim, kernels::Matrix table);
+  Heads unturned(std::int64_t dim, std::int64_t true_dim, kernels::Matrix table);
   kernels::Matrix embed(const Patches& patches);
   void run_layer(const VisionLayerWeights& layer, kernels::Matrix rows);
+  void norm_across_heads(const VisionLayerWeights& layer, kernels::Matrix queries, kernels::Matrix keys);
   void project(kernels::Matrix patches, std::span<float> rows);
   void resample(const Patches& patches, kernels::ConstMatrix encoded, std::span<float> rows);
 
   // These return the part of `room` that holds the result.
   kernels::Matrix apply(const Linear& linear, kernels::ConstMatrix in, kernels::Matrix room);
+  // For a matrix of which each rank has some inputs. `in` has all the inputs, or just those.
+  kernels::Matrix apply_across(const Linear& linear, kernels::ConstMatrix in, kernels::Matrix room);
   kernels::Matrix apply(const Norm& norm, float epsilon, kernels::ConstMatrix in, kernels::Matrix room);
   kernels::Matrix activate(const Linear& linear, kernels::Gelu form, kernels::ConstMatrix in);
   kernels::Matrix attend(const Heads& heads, kernels::ConstMatrix queries, std::int64_t keys);
@@ -53,7 +59,7 @@ class Tower {
   template <class Fill>
   kernels::Matrix upload(std::int64_t count, std::int64_t cols, const Fill& fill);
 
-  // residual += (in * linear) * scale
+  // residual += (in * linear) * scale, across the ranks.
   void add_product(const Linear& linear, const float* scale, kernels::ConstMatrix in,
                    kernels::Matrix residual);
   void store(const Heads& heads, std::int64_t first, kernels::ConstMatrix keys, kernels::ConstMatrix values);
@@ -62,6 +68,7 @@ class Tower {
   const VisionConfig& config_;
   const TowerWeights& weights_;
   const Workspace& space_;
+  const Worker worker_;
   kernels::Device& device_;
   const Heads heads_;
   const Heads resampler_heads_;

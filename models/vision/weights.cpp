@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/half.h"
+#include "kernels/weight_codes.h"
 
 namespace longreach::models {
 namespace {
@@ -29,6 +30,7 @@ struct Part {
   std::int64_t cols = 0;
   std::int64_t first = 0;  // The element that they start at.
   Padding down, across;
+  std::int64_t stride = cols;  // Between its stored rows.
   bool transposed = false;
   float* values = nullptr;
   kernels::Weights matrix;
@@ -38,7 +40,12 @@ struct Part {
 class Layout {
  public:
   Layout(const TowerShape& shape, const kernels::Footprint* device, kernels::Arena& arena)
-      : shape_(shape), config_(shape.config), device_(device), arena_(arena) {
+      : shape_(shape),
+        config_(shape.config),
+        device_(device),
+        arena_(arena),
+        heads_(shape.split),
+        columns_(shape.split) {
     const std::int64_t width = config_.width;
     const std::int64_t side = config_.tiling.patch;
     // Quantised, these two would spoil all that follows, and save next to nothing.
@@ -56,8 +63,14 @@ class Layout {
 
     const ProjectorConfig& projector = config_.projector;
     weights.projector_norm = norm(projector.norm, shape.cell_width());
-    weights.first = linear(projector.first, shape.decoder_width, shape.cell_width());
-    weights.second = linear(projector.second, shape.decoder_width, shape.decoder_width);
+    if (projector.second.weight.empty()) {
+      weights.first =
+          some_inputs(projector.first, shape.decoder_width, shape.cell_width(), deal(shape.cell_width()));
+    } else {
+      const Slice hidden = deal(shape.decoder_width);
+      weights.first = some_outputs(projector.first, shape.decoder_width, shape.cell_width(), hidden);
+      weights.second = some_inputs(projector.second, shape.decoder_width, shape.decoder_width, hidden);
+    }
     if (projector.resampler.queries > 0) weights.resampler = resampler(projector.resampler);
   }
 
@@ -86,67 +99,87 @@ class Layout {
     return {vector(names.weight, {width}), vector(names.bias, {width})};
   }
 
-  Linear linear(const AffineTensors& names, std::int64_t outputs, std::int64_t inputs, Padding across = {}) {
-    return {matrix({names.weight, {outputs, inputs}, outputs, inputs, 0, {}, across}, shape_.type),
-            vector(names.bias, {outputs})};
+  Slice deal(std::int64_t columns) { return columns_.deal(columns, kernels::kGroupInputs); }
+
+  Linear some_outputs(const AffineTensors& names, std::int64_t outputs, std::int64_t inputs, Slice own,
+                      Padding heads = {}) {
+    return {
+        matrix({names.weight, {outputs, inputs}, own.count, inputs, own.first * inputs, heads}, shape_.type),
+        values({names.bias, {outputs}, 1, own.count, own.first, {}, heads})};
+  }
+
+  Linear some_inputs(const AffineTensors& names, std::int64_t outputs, std::int64_t inputs, Slice own,
+                     Padding heads = {}) {
+    return {matrix({names.weight, {outputs, inputs}, outputs, own.count, own.first, {}, heads, inputs},
+                   shape_.type),
+            vector(names.bias, {outputs}), own.first};
   }
 
   // The queries, keys or values, as `index` says, of three tensors or of one that stacks them.
-  Linear third(std::span<const AffineTensors> tensors, std::int64_t index, std::int64_t width,
+  Linear third(std::span<const AffineTensors> tensors, std::int64_t index, std::int64_t width, Slice own,
                Padding heads = {}) {
-    const bool stacked = tensors.size() == 1;
-    const AffineTensors& names = tensors[stacked ? 0 : index];
-    const std::int64_t stored = stacked ? 3 * width : width;
-    const std::int64_t row = stacked ? index * width : 0;
-    return {matrix({names.weight, {stored, width}, width, width, row * width, heads}, shape_.type),
-            values({names.bias, {stored}, 1, width, row, {}, heads})};
+    if (tensors.size() > 1) return some_outputs(tensors[index], width, width, own, heads);
+    return some_outputs(tensors[0], 3 * width, width, {index * width + own.first, own.count}, heads);
   }
 
   VisionLayerWeights layer(const VisionLayerTensors& names) {
     const std::int64_t width = config_.width;
     const Padding heads{width / config_.heads, shape_.heads().dim};
+    const Slice channels = heads_.deal(config_.heads).times(heads.stored);
+    const Slice hidden = deal(config_.mlp_width);
+    const auto head_norm = [&](const AffineTensors& gain) {
+      return Norm{values({gain.weight, {width}, 1, channels.count, channels.first, {}, heads})};
+    };
     return {norm(names.attention_norm, width),
-            third(names.query_key_value, 0, width, heads),
-            third(names.query_key_value, 1, width, heads),
-            third(names.query_key_value, 2, width, heads),
-            norm(names.query_norm, width),
-            norm(names.key_norm, width),
-            linear(names.output, width, width, heads),
+            third(names.query_key_value, 0, width, channels, heads),
+            third(names.query_key_value, 1, width, channels, heads),
+            third(names.query_key_value, 2, width, channels, heads),
+            head_norm(names.query_norm),
+            head_norm(names.key_norm),
+            some_inputs(names.output, width, width, channels, heads),
             vector(names.attention_scale, {width}),
             norm(names.mlp_norm, width),
-            linear(names.up, config_.mlp_width, width),
-            linear(names.down, width, config_.mlp_width),
+            some_outputs(names.up, config_.mlp_width, width, hidden),
+            some_inputs(names.down, width, config_.mlp_width, hidden),
             vector(names.mlp_scale, {width})};
   }
 
   ResamplerWeights resampler(const ResamplerConfig& names) {
     const std::int64_t width = shape_.decoder_width;
     const std::span stacked(&names.query_key_value, 1);
-    return {values({names.query, {names.queries, width}, names.queries, width}),
-            norm(names.query_norm, width),
-            norm(names.key_norm, width),
-            third(stacked, 0, width),
-            third(stacked, 1, width),
-            third(stacked, 2, width),
-            linear(names.output, width, width),
-            norm(names.output_norm, width),
-            {matrix({names.projection, {width, width}, width, width, 0, {}, {}, true}, shape_.type)}};
+    const Slice channels = heads_.deal(shape_.resampler_heads().kv_heads).times(ResamplerConfig::kHeadDim);
+    const Slice own = deal(width);
+    return {
+        values({names.query, {names.queries, width}, names.queries, width}),
+        norm(names.query_norm, width),
+        norm(names.key_norm, width),
+        third(stacked, 0, width, channels),
+        third(stacked, 1, width, channels),
+        third(stacked, 2, width, channels),
+        some_inputs(names.output, width, width, channels),
+        norm(names.output_norm, width),
+        {matrix({names.projection, {width, width}, width, own.count, own.first * width, {}, {}, width, true},
+                shape_.type),
+         nullptr, own.first}};
   }
 
   const TowerShape& shape_;
   const VisionConfig& config_;
   const kernels::Footprint* device_;
   kernels::Arena& arena_;
+  Dealer heads_;
+  Dealer columns_;
 };
 
 // Reads the rows from `first` on, as they are stored. Those of a transposed part come as [column][row].
 void read_rows(const TensorFiles& tensors, const TensorInfo& tensor, const Part& part, std::int64_t first,
                std::span<std::byte> out) {
-  const std::int64_t each = size_of(tensor.type);
-  if (!part.transposed) return tensors.read(tensor, (part.first + first * part.cols) * each, out);
-  const std::size_t run = out.size() / part.cols;
-  for (std::int64_t col = 0; col < part.cols; ++col)
-    tensors.read(tensor, (col * part.rows + first) * each, out.subspan(col * run, run));
+  if (part.transposed) {
+    tensors.read_rows(tensor, part.first + first, part.stride,
+                      std::ssize(out) / part.cols / size_of(tensor.type), out);
+  } else {
+    tensors.read_rows(tensor, part.first + first * part.stride, part.stride, part.cols, out);
+  }
 }
 
 // In float32, with their padding.
@@ -199,6 +232,7 @@ void load_tower(const TowerShape& shape, const TensorFiles& tensors, std::byte* 
   std::int64_t done = 0;
   std::vector<std::byte> stored;
   for (const Part& part : layout.parts) {
+    if (part.cols == 0) continue;
     const TensorInfo& tensor = tensors.require(part.name, part.shape);
     const std::int64_t step =
         kernels::round_up(kernels::ceil_div(kBufferElements, part.cols), part.down.stored);

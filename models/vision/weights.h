@@ -15,9 +15,11 @@ struct Norm {
   float* bias = nullptr;
 };
 
+// A rank has some of its outputs, with their biases, or else some of its inputs and the whole bias.
 struct Linear {
   kernels::Weights matrix;
   float* bias = nullptr;
+  std::int64_t first_input = 0;
 };
 
 struct VisionLayerWeights {
@@ -39,7 +41,7 @@ struct ResamplerWeights {
   Linear projection;
 };
 
-// Where a tower's weights lie on its device. The arena that they were placed in owns the memory.
+// Where a rank's weights of a tower lie on its device. The arena that they were placed in owns the memory.
 struct TowerWeights {
   Linear patches;
   float* class_token = nullptr;
@@ -51,13 +53,15 @@ struct TowerWeights {
   ResamplerWeights resampler;
 };
 
-// A tower for a decoder of `decoder_width`, whose matrices are of `type`. The config must outlive it.
+// One rank's share of a tower for a decoder of `decoder_width`, whose matrices are of `type`. Only the norms,
+// the positions and the patches' embedding are on every rank. The config must outlive it.
 struct TowerShape {
   const VisionConfig& config;
   std::int64_t decoder_width;
   kernels::DType type;
+  Split split;
 
-  // Heads are padded with zeros to a size that the kernels take.
+  // Of the whole tower. Heads are padded with zeros to a size that the kernels take.
   kernels::HeadShape heads() const {
     return {config.heads, config.heads,
             kernels::round_up(config.width / config.heads, kernels::kHeadDimStep)};

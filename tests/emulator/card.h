@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cublas_v2.h>
+#include <nccl.h>
 
 #include <map>
 #include <memory>
@@ -43,19 +44,40 @@ class Handles {
   std::map<Handle, Object> objects_;
 };
 
+struct RecordedEvent {
+  int device = 0;
+  Streams::Point point;
+};
+
+// One rank's end of an NCCL communicator.
+struct Communicator {
+  std::shared_ptr<struct Clique> clique;
+  int rank = 0;
+  int device = 0;
+};
+
 struct Blas {
+  int device = 0;
   cudaStream_t stream = nullptr;
   std::optional<Range> workspace;
 };
 
-// All that a reset replaces.
+// All that a reset replaces: the devices, which share one processor and take turns on it.
 struct Card {
-  explicit Card(const Settings& chosen) : settings(chosen), streams(chosen.seed), processor(memory, chosen) {}
+  explicit Card(const Settings& chosen) : settings(chosen), streams(chosen.seed), processor(memory, chosen) {
+    counts.peak_bytes_of.resize(chosen.device_count);
+  }
 
   // Throws unless there is a driver and a device.
   void require_device() const;
   // Throws the sticky error too.
   void require_working() const;
+
+  // The calling thread's device.
+  int& current() { return current_devices[std::this_thread::get_id()]; }
+  // The number of a stream, which must be that device's.
+  int own_stream(cudaStream_t stream);
+  void enqueue(int stream, std::function<void()> work);
 
   // Calls a function of `streams` that runs work. A mistake of that work becomes the sticky error.
   template <class Wait>
@@ -74,9 +96,15 @@ struct Card {
   Streams streams;
   Processor processor;
   Handles<cudaStream_t, int> stream_numbers;
-  Handles<cudaEvent_t, Streams::Point> events;
+  std::vector<int> stream_devices;
+  Handles<cudaEvent_t, RecordedEvent> events;
   Handles<cublasHandle_t, Blas> blas;
+  Handles<ncclComm_t, Communicator> communicators;
+  std::map<std::int64_t, std::shared_ptr<Clique>> cliques;  // By their ids.
+  std::string nccl_description;
+  std::map<std::thread::id, int> current_devices;
   int pins = 0;
+  int last_device_launches = 0;
   std::optional<Error> sticky;
   std::map<std::thread::id, cudaError_t> last_errors;
   std::map<cudaError_t, std::string> descriptions;

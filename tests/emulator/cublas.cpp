@@ -185,7 +185,7 @@ cublasStatus_t cublasCreate(cublasHandle_t* handle) {
   return call([&](Card& card) {
     card.require_working();
     require(handle != nullptr, CUBLAS_STATUS_INVALID_VALUE, "the pointer for the handle is null");
-    *handle = card.blas.add({});
+    *handle = card.blas.add({card.current()});
   });
 }
 
@@ -200,7 +200,7 @@ cublasStatus_t cublasDestroy(cublasHandle_t handle) {
 cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
   return call([&](Card& card) {
     card.stream_numbers[stream];
-    card.blas[handle] = {.stream = stream, .workspace = std::nullopt};
+    card.blas[handle] = {card.blas[handle].device, stream, std::nullopt};
   });
 }
 
@@ -246,7 +246,8 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
   return call([&](Card& card) {
     card.require_working();
     const Blas& blas = card.blas[handle];
-    const int stream = card.stream_numbers[blas.stream];
+    const int stream = card.own_stream(blas.stream);
+    require(blas.device == card.current(), cudaErrorInvalidResourceHandle, "the handle is another device's");
     require(type_a == type_b && type_c == CUDA_R_32F && compute == CUBLAS_COMPUTE_32F &&
                 algorithm == CUBLAS_GEMM_DEFAULT,
             CUBLAS_STATUS_NOT_SUPPORTED, "expected A and B of one type, with C and the sums in float");
@@ -281,7 +282,7 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
       require(k == 0 || !workspace.meets(operand.span_of_all(batch)), CUBLAS_STATUS_INVALID_VALUE,
               "{} overlaps the workspace", operand.name);
 
-    card.streams.enqueue(stream, [&memory = card.memory, product, workspace, queued = card.memory.now()] {
+    card.enqueue(stream, [&memory = card.memory, product, workspace, queued = card.memory.now()] {
       run(memory, product, workspace, queued);
     });
     ++card.counts.products;

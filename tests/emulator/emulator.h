@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-// How tests set up and observe the emulated GPU. There is one in a process, and any thread may call it. Until
-// the first reset, LONGREACH_EMULATOR_MEMORY (bytes) and LONGREACH_EMULATOR_SEED override the defaults.
+// How tests set up and observe the emulated GPUs, which any thread may call. Until the first reset,
+// LONGREACH_EMULATOR_SEED overrides the default, and LONGREACH_EMULATOR_MEMORY lists each device's bytes.
 #pragma GCC visibility push(default)
 namespace longreach::emulator {
 
@@ -16,13 +16,15 @@ struct Settings {
   int major = 7;
   int minor = 5;
   int driver_version = 13000;  // 0 is no driver.
-  int device_count = 1;        // 0 or 1.
+  int device_count = 1;
   bool has_kernel_image = true;
+  std::vector<std::int64_t> memory_bytes_of;  // Of the first devices, in place of memory_bytes.
 
   // Faults to inject. The numbers count from 1 since the reset, and 0 is none.
   int failing_pin = 0;           // This cudaHostRegister fails.
   std::string ignored_barrier;   // One of barriers_seen(), to treat as absent.
   int ignored_waits_stream = 0;  // On this stream, cudaStreamWaitEvent does nothing.
+  int failing_launch = 0;        // On the last device, this launch is refused.
 };
 
 struct StreamCounts {
@@ -34,8 +36,10 @@ struct StreamCounts {
 struct Counts {
   std::int64_t device_bytes = 0;
   std::int64_t peak_device_bytes = 0;
+  std::vector<std::int64_t> peak_bytes_of;  // Each device.
   std::int64_t pinned_bytes = 0;
   std::int64_t launches = 0;
+  std::int64_t all_reduces = 0;                 // One for all its ranks.
   std::int64_t products = 0;                    // Of cuBLAS. They are not among the launches.
   std::int64_t products_without_workspace = 0;  // For these, real cuBLAS uses memory of its own.
   std::int64_t host_waits = 0;                  // Calls of cudaEventSynchronize and cudaStreamSynchronize.

@@ -39,10 +39,10 @@ bool is_mapped(Range bytes) {
 
 std::int64_t Memory::charge(std::size_t size) { return round_up(size, kChargeUnit); }
 
-void* Memory::allocate(Kind kind, std::size_t size) {
+void* Memory::allocate(Kind kind, std::size_t size, int device) {
   require(size < std::size_t{1} << 48, cudaErrorMemoryAllocation, "out of memory: {} bytes asked", size);
   const std::size_t padded = round_up(size + 2 * kAlignment, getpagesize());
-  Region region{.kind = kind, .mapping = reserve_addresses(padded)};
+  Region region{.kind = kind, .device = device, .mapping = reserve_addresses(padded)};
   region.extent = Range::of(region.mapping.get(), padded);
   region.bytes = Range::of(region.mapping.get() + kAlignment, size);
   void* data = region.bytes.data();
@@ -75,6 +75,13 @@ void Memory::release(Kind kind, const void* pointer) {
   regions_.erase(std::uintptr_t{region->extent.end});
 }
 
+std::int64_t Memory::bytes_of(int device) const {
+  std::int64_t bytes = 0;
+  for (const auto& [end, region] : regions_)
+    bytes += region.kind == Kind::kDevice && region.device == device ? charge(region.bytes.size()) : 0;
+  return bytes;
+}
+
 Memory::Kind Memory::kind_of(Range bytes) {
   const Region* region = find(bytes);
   if (region == nullptr) return Kind::kPageable;
@@ -90,6 +97,8 @@ Range Memory::open(Range bytes, Time queued) {
   require(region->bytes.holds(bytes), cudaErrorIllegalAddress, "{} bytes at offset {} of an allocation of {}",
           bytes.size(), static_cast<std::int64_t>(bytes.begin - region->bytes.begin), region->bytes.size());
   if (region->kind != Kind::kDevice) return region->bytes;
+  require(region->device == running_, cudaErrorIllegalAddress, "{} bytes of device {}, by work on device {}",
+          bytes.size(), region->device, running_);
 
   const std::size_t base = region->extent.begin >> kGranuleBits;
   const std::size_t first = (bytes.begin >> kGranuleBits) - base;

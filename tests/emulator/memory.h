@@ -37,8 +37,8 @@ using Mapping = std::unique_ptr<std::byte, Unmap>;
 Mapping reserve_addresses(std::size_t size);
 void allow(Range pages, bool allowed);
 
-// All memory that the card knows. Device memory is poisoned and made accessible a granule at a time, as work
-// reaches it, and is closed again before the host goes on. Mistakes throw Error.
+// All memory that the devices know. Device memory is poisoned and made accessible a granule at a time, as
+// work reaches it, and is closed again before the host goes on. Mistakes throw Error.
 class Memory {
  public:
   enum class Kind { kPageable, kDevice, kHostAllocated, kRegistered };
@@ -52,17 +52,20 @@ class Memory {
   // What an allocation takes from the card's capacity.
   static std::int64_t charge(std::size_t size);
 
-  void* allocate(Kind kind, std::size_t size);
+  void* allocate(Kind kind, std::size_t size, int device = 0);
   void pin(Range bytes);
   void release(Kind kind, const void* pointer);
 
   Time now() const { return now_; }
   std::int64_t device_bytes() const { return device_bytes_; }
+  std::int64_t bytes_of(int device) const;
   std::int64_t pinned_bytes() const { return pinned_bytes_; }
 
   // The bytes must be all within one allocation, or all pageable.
   Kind kind_of(Range bytes);
 
+  // Work from now on runs on this device, and reaches no other's memory.
+  void run_on(int device) { running_ = device; }
   // Lets work that was queued at `queued` use the bytes. Returns a range around them that it may use too.
   Range open(Range bytes, Time queued);
   void close();
@@ -72,6 +75,7 @@ class Memory {
 
   struct Region {
     Kind kind;
+    int device;
     Range bytes;
     Range extent;  // With the padding on either side.
     Mapping mapping;
@@ -88,6 +92,7 @@ class Memory {
   std::map<std::uintptr_t, Region> regions_;  // By the end of the extent.
   std::vector<Region*> opened_;
   Time now_ = 0;
+  int running_ = 0;
   std::int64_t device_bytes_ = 0;
   std::int64_t pinned_bytes_ = 0;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <sstream>
 #include <stdexcept>
 #include <utility>
 
@@ -20,8 +21,12 @@ constexpr unsigned kPinFlags = cudaHostAllocPortable | cudaHostAllocMapped;
 struct Process {
   Process() {
     Settings settings;
-    if (const char* bytes = std::getenv("LONGREACH_EMULATOR_MEMORY"))
-      settings.memory_bytes = std::stoll(bytes);
+    if (const char* list = std::getenv("LONGREACH_EMULATOR_MEMORY")) {
+      std::istringstream items(list);
+      for (std::string bytes; std::getline(items, bytes, ',');)
+        settings.memory_bytes_of.push_back(std::stoll(bytes));
+      settings.device_count = static_cast<int>(settings.memory_bytes_of.size());
+    }
     if (const char* seed = std::getenv("LONGREACH_EMULATOR_SEED")) settings.seed = std::stoul(seed);
     card = std::make_unique<Card>(settings);
   }
@@ -81,13 +86,18 @@ void require_flags(unsigned flags, unsigned emulated) {
   require(flags == emulated, cudaErrorInvalidValue, "expected flags {:#x}, found {:#x}", emulated, flags);
 }
 
-void require_first(int device) {
-  require(device == 0, cudaErrorInvalidDevice, "there is no device {}", device);
+std::int64_t total_bytes(const Card& card, int device) {
+  const Settings& settings = card.settings;
+  require(device >= 0 && device < settings.device_count, cudaErrorInvalidDevice, "there is no device {}",
+          device);
+  return device < std::ssize(settings.memory_bytes_of) ? settings.memory_bytes_of[device]
+                                                       : settings.memory_bytes;
 }
 
-std::int64_t free_bytes(const Card& card) {
-  const Settings& settings = card.settings;
-  return std::max<std::int64_t>(settings.memory_bytes - settings.taken_bytes - card.memory.device_bytes(), 0);
+std::int64_t free_bytes(Card& card) {
+  const int device = card.current();
+  return std::max<std::int64_t>(
+      total_bytes(card, device) - card.settings.taken_bytes - card.memory.bytes_of(device), 0);
 }
 
 void wait_on_host(Card& card, Streams::Point point) {
@@ -156,6 +166,20 @@ void Card::require_working() const {
   if (sticky) throw Error(*sticky);
 }
 
+int Card::own_stream(cudaStream_t stream) {
+  const int number = stream_numbers[stream];
+  require(stream_devices[number] == current(), cudaErrorInvalidResourceHandle,
+          "the stream is device {}'s, but the current device is {}", stream_devices[number], current());
+  return number;
+}
+
+void Card::enqueue(int stream, std::function<void()> work) {
+  streams.enqueue(stream, [this, device = stream_devices[stream], work = std::move(work)] {
+    memory.run_on(device);
+    work();
+  });
+}
+
 void reset(const Settings& settings) {
   const LockedCard locked;
   const Memory& memory = locked.card->memory;
@@ -190,7 +214,10 @@ cudaError_t launch(const cudaLaunchConfig_t* config, const KernelCall& kernel) {
   return call([&](Card& card) {
     require(config != nullptr && config->numAttrs == 0, cudaErrorInvalidValue,
             "expected a configuration without attributes");
-    const int stream = card.stream_numbers[config->stream];
+    const int stream = card.own_stream(config->stream);
+    if (card.current() + 1 == card.settings.device_count)
+      require(++card.last_device_launches != card.settings.failing_launch, cudaErrorLaunchFailure,
+              "an injected fault");
     require_within("grid", config->gridDim, {INT_MAX, 65535, 65535});
     require_within("block", config->blockDim, {kMostThreads, kMostThreads, 64});
     const unsigned threads = config->blockDim.x * config->blockDim.y * config->blockDim.z;
@@ -207,7 +234,7 @@ cudaError_t launch(const cudaLaunchConfig_t* config, const KernelCall& kernel) {
     Launch work{*config, kernel.kernel, kernel.invoke, {}, card.memory.now()};
     work.closure.resize(kernel.closure_bytes / sizeof(uint4) + 1);
     std::memcpy(work.closure.data(), kernel.closure, kernel.closure_bytes);
-    card.streams.enqueue(stream, [&card, work = std::move(work)] { card.processor.run(work); });
+    card.enqueue(stream, [&card, work = std::move(work)] { card.processor.run(work); });
     ++card.counts.launches;
     ++card.counts.streams[stream].launches;
   });
@@ -224,15 +251,14 @@ cudaError_t cudaDriverGetVersion(int* version) {
 cudaError_t cudaGetDeviceCount(int* count) {
   return answer([&](Card& card) {
     card.require_device();
-    result(count) = 1;
+    result(count) = card.settings.device_count;
   });
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   return call([&](Card& card) {
-    require_first(device);
     result(properties) = {.name = "Emulated GPU",
-                          .totalGlobalMem = static_cast<std::size_t>(card.settings.memory_bytes),
+                          .totalGlobalMem = static_cast<std::size_t>(total_bytes(card, device)),
                           .major = card.settings.major,
                           .minor = card.settings.minor,
                           .multiProcessorCount = 4,
@@ -242,7 +268,10 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
 }
 
 cudaError_t cudaSetDevice(int device) {
-  return call([&](Card&) { require_first(device); });
+  return call([&](Card& card) {
+    total_bytes(card, device);
+    card.current() = device;
+  });
 }
 
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* kernel) {
@@ -266,7 +295,7 @@ const char* cudaGetErrorString(cudaError_t error) {
 cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
   return call([&](Card& card) {
     result(free) = free_bytes(card);
-    result(total) = card.settings.memory_bytes;
+    result(total) = total_bytes(card, card.current());
   });
 }
 
@@ -276,7 +305,9 @@ cudaError_t cudaMalloc(void** pointer, std::size_t size) {
     const std::int64_t free = free_bytes(card);
     require(std::cmp_less_equal(size, free) && Memory::charge(size) <= free, cudaErrorMemoryAllocation,
             "out of memory: {} bytes asked, {} free", size, free);
-    data = size == 0 ? nullptr : card.memory.allocate(Kind::kDevice, size);
+    data = size == 0 ? nullptr : card.memory.allocate(Kind::kDevice, size, card.current());
+    std::int64_t& peak = card.counts.peak_bytes_of[card.current()];
+    peak = std::max(peak, card.memory.bytes_of(card.current()));
     card.counts.peak_device_bytes = std::max(card.counts.peak_device_bytes, card.memory.device_bytes());
   });
 }
@@ -334,7 +365,7 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t size, cudaMe
     const CopyEnd target = copy_end(card.memory, to, size);
     const CopyEnd source = copy_end(card.memory, from, size);
     require(!target.bytes.meets(source.bytes), cudaErrorInvalidValue, "the two ends of a copy overlap");
-    card.streams.enqueue(number, [&memory = card.memory, target, source, size] {
+    card.enqueue(number, [&memory = card.memory, target, source, size] {
       std::memcpy(target.open(memory), source.open(memory), size);
     });
     ++card.counts.streams[number].memcpys;
@@ -347,7 +378,7 @@ cudaError_t cudaMemsetAsync(void* to, int value, std::size_t size, cudaStream_t 
     if (size == 0) return;
     const CopyEnd target = copy_end(card.memory, to, size);
     require(target.kind == Kind::kDevice, cudaErrorInvalidValue, "{} is not device memory", to);
-    card.streams.enqueue(number, [&memory = card.memory, target, value, size] {
+    card.enqueue(number, [&memory = card.memory, target, value, size] {
       std::memset(target.open(memory), value, size);
     });
   });
@@ -358,6 +389,7 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
     cudaStream_t& handle = result(stream);
     require_flags(flags, cudaStreamNonBlocking);
     handle = card.stream_numbers.add(card.streams.create());
+    card.stream_devices.push_back(card.current());
     card.counts.streams.emplace_back();
   });
 }
@@ -375,7 +407,7 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
   return call([&](Card& card) {
     require_flags(flags, 0);
     const int number = card.stream_numbers[stream];
-    const Streams::Point point = card.events[event];
+    const Streams::Point point = card.events[event].point;
     if (number + 1 != card.settings.ignored_waits_stream) card.streams.enqueue_wait(number, point);
   });
 }
@@ -384,25 +416,30 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
   return call([&](Card& card) {
     cudaEvent_t& handle = result(event);
     require_flags(flags, cudaEventDisableTiming);
-    handle = card.events.add({});
+    handle = card.events.add({card.current()});
   });
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
-  return call([&](Card& card) { card.events[event] = card.streams.end_of(card.stream_numbers[stream]); });
+  return call([&](Card& card) {
+    const int number = card.stream_numbers[stream];
+    require(card.events[event].device == card.stream_devices[number], cudaErrorInvalidResourceHandle,
+            "the event and the stream are of different devices");
+    card.events[event].point = card.streams.end_of(number);
+  });
 }
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {
   bool done = false;
   const cudaError_t error = call([&](Card& card) {
-    const Streams::Point point = card.events[event];
+    const Streams::Point point = card.events[event].point;
     card.run([&] { done = card.streams.poll(point); });
   });
   return error != cudaSuccess || done ? error : cudaErrorNotReady;
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
-  return call([&](Card& card) { wait_on_host(card, card.events[event]); });
+  return call([&](Card& card) { wait_on_host(card, card.events[event].point); });
 }
 
 cudaError_t cudaEventDestroy(cudaEvent_t event) {

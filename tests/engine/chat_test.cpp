@@ -15,7 +15,7 @@ using testing::Field;
 using testing::HasSubstr;
 using testing::Not;
 
-std::string entries(int first, int end) {
+std::string log_entries(int first, int end) {
   std::string text;
   for (int n = first; n < end; ++n) text += fmt::format("\nEntry {} is here.", n);
   return text;
@@ -81,7 +81,7 @@ TEST(Inquiry, KnowsAFollowUp) {
 }
 
 TEST(Inquiry, FindsTheQuestionOfALongMessage) {
-  const std::string bulk = entries(0, 200);
+  const std::string bulk = log_entries(0, 200);
   EXPECT_EQ(split_message("One.\n\nTwo?").question, "One.\n\nTwo?");
   for (const std::string& message : {bulk + "\n\nWho?", bulk + "\nWho?", "Who?\n" + bulk}) {
     EXPECT_EQ(split_message(message).question, "Who?");
@@ -103,7 +103,7 @@ TEST(Inquiry, KnowsARequestForTheWhole) {
   EXPECT_FALSE(asks_of_the_whole("Which command prints a list of files?"));
 }
 
-class Chat : public testing::Test {
+class Chatting : public testing::Test {
  protected:
   Answer ask(Conversation& chat, std::string_view message, bool hurry = false) {
     return chat.ask(
@@ -122,12 +122,12 @@ class Chat : public testing::Test {
       .warn = [](std::string_view warning) { EXPECT_THAT(warning, Not(HasSubstr("damaged"))); }};
 };
 
-TEST_F(Chat, AnAnswerDependsOnNeitherHowTheTextCameNorWhereItWasKept) {
+TEST_F(Chatting, AnAnswerDependsOnNeitherHowTheTextCameNorWhereItWasKept) {
   options.reader.reread = 0;
   const auto converse = [&](int step) {
     Conversation chat(*model, options);
     for (int first = 0; first < 2400; first += step) {
-      chat.follow({"log", entries(first, first + step), "log"}, first > 0, observer);
+      chat.follow({"log", log_entries(first, first + step), "log"}, first > 0, observer);
       chat.read(observer);
     }
     ask(chat, "One?");
@@ -143,8 +143,8 @@ TEST_F(Chat, AnAnswerDependsOnNeitherHowTheTextCameNorWhereItWasKept) {
   EXPECT_EQ(converse(2400), in_steps);
 }
 
-TEST_F(Chat, ItSharesPagesWithAskAndLeavesThatContextAlone) {
-  const std::vector<Document> book{{"book", entries(0, 200)}};
+TEST_F(Chatting, ItSharesPagesWithAskAndLeavesThatContextAlone) {
+  const std::vector<Document> book{{"book", log_entries(0, 200)}};
   const Corpus corpus(*model, book, options.reader);
   {
     EngineOptions keeping = options.engine;
@@ -162,10 +162,10 @@ TEST_F(Chat, ItSharesPagesWithAskAndLeavesThatContextAlone) {
   EXPECT_EQ(stored()[0].stored_pages, corpus.tokens() / 256);
 }
 
-TEST_F(Chat, UndoKeepsFollowedTextAndTakesAPasteWithItsQuestion) {
+TEST_F(Chatting, UndoKeepsFollowedTextAndTakesAPasteWithItsQuestion) {
   Conversation chat(*model, options);
   chat.save("s");
-  ask(chat, entries(0, 200) + "\n\nWho?");
+  ask(chat, log_entries(0, 200) + "\n\nWho?");
   chat.follow({"log", "late", "log"}, false);
   EXPECT_EQ(chat.undo(), "Who?");
   ASSERT_EQ(stored().size(), 1);
@@ -173,7 +173,7 @@ TEST_F(Chat, UndoKeepsFollowedTextAndTakesAPasteWithItsQuestion) {
               ElementsAre(Field(&InputPart::text, "late")));
 }
 
-TEST_F(Chat, SavingUnderASecondNameKeepsTheFirstAsItWas) {
+TEST_F(Chatting, SavingUnderASecondNameKeepsTheFirstAsItWas) {
   Conversation chat(*model, options);
   ask(chat, "One?");
   chat.save("first");
@@ -185,7 +185,7 @@ TEST_F(Chat, SavingUnderASecondNameKeepsTheFirstAsItWas) {
   EXPECT_THAT(Conversation(*model, options, stored()[1]).questions(), ElementsAre("One?"));
 }
 
-TEST_F(Chat, AnUnsavedOneOutlivesTheNextOnTheSameText) {
+TEST_F(Chatting, AnUnsavedOneOutlivesTheNextOnTheSameText) {
   Conversation chat(*model, options);
   for (const char* question : {"One?", "Two?"}) {
     chat.load({{"book", std::string(300, 'a')}});
@@ -195,18 +195,18 @@ TEST_F(Chat, AnUnsavedOneOutlivesTheNextOnTheSameText) {
   EXPECT_EQ(stored().size(), 2);
 }
 
-TEST_F(Chat, AHurriedAnswerFindsUnreadTextByItsWords) {
+TEST_F(Chatting, AHurriedAnswerFindsUnreadTextByItsWords) {
   Conversation chat(*model, options);
-  chat.follow({"log", entries(0, 300) + "\nThe walrus sleeps." + entries(0, 300), "log"}, false);
+  chat.follow({"log", log_entries(0, 300) + "\nThe walrus sleeps." + log_entries(0, 300), "log"}, false);
   const Answer answer = ask(chat, "Where is the walrus?", true);
   EXPECT_EQ(computed, 0);
   EXPECT_GT(answer.unread_tokens, 10'000);
   EXPECT_THAT(answer.sources, Contains(Field(&Source::text, HasSubstr("walrus sleeps"))));
 }
 
-TEST_F(Chat, OldStatementsAreSourcesAndOldQuestionsAreNot) {
+TEST_F(Chatting, OldStatementsAreSourcesAndOldQuestionsAreNot) {
   Conversation chat(*model, options);
-  chat.load({{"book", entries(0, 200)}});
+  chat.load({{"book", log_entries(0, 200)}});
   for (const char* message : {"My walrus is called Bo.", "Is the walrus here?", "a", "b", "c", "d"})
     ask(chat, message);
   const Answer answer = ask(chat, "What is my walrus called?");
@@ -214,10 +214,10 @@ TEST_F(Chat, OldStatementsAreSourcesAndOldQuestionsAreNot) {
   EXPECT_THAT(answer.sources, Not(Contains(Field(&Source::file, testing::AnyOf("message 2", "message 6")))));
 }
 
-TEST_F(Chat, ALimitRefusesALoadAndACancelledAnswerKeepsItsStart) {
+TEST_F(Chatting, ALimitRefusesALoadAndACancelledAnswerKeepsItsStart) {
   options.reader.context_limit = 2000;
   Conversation chat(*model, options);
-  EXPECT_THROW(chat.load({{"book", entries(0, 200)}}), std::runtime_error);
+  EXPECT_THROW(chat.load({{"book", log_entries(0, 200)}}), std::runtime_error);
   EXPECT_EQ(chat.tokens(), 0);
   const auto cancel = [](std::string_view) { throw std::logic_error("cancelled"); };
   EXPECT_THROW(chat.ask("Never?", false, cancel, {.progress = [&](const Progress&) { cancel(""); }}),

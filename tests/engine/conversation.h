@@ -43,7 +43,7 @@ inline Outcome converse(const Model& model, const EngineOptions& options, std::s
   for (const Token& token : std::span(tokens).last(30)) {
     std::ranges::copy(context.extend({&token, 1}), std::back_inserter(all));
   }
-  return {all, engine.parts().tiers.stats()};
+  return {all, engine.parts().team.tier_stats()};
 }
 
 // Ingests a text of each length, and decodes 12 tokens after each, keeping all the logits.

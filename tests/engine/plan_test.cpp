@@ -3,7 +3,7 @@
 #include <random>
 #include <sstream>
 
-#include "engine/refusal.h"
+#include "engine/plan/refusal.h"
 #include "kernels/cuda/footprint.h"
 #include "kernels/devices.h"
 #include "tests/engine/conversation.h"
@@ -103,7 +103,7 @@ class Planner : public testing::Test {
     Job job = on_cpu(tokens);
     job.config = &large_;
     job.device = &gpu_;
-    job.machine.card = {"", total_bytes, free_bytes};
+    job.machine.cards = {{"", total_bytes, free_bytes}};
     return job;
   }
 
@@ -115,7 +115,7 @@ class Planner : public testing::Test {
 };
 
 TEST_F(Planner, TouchesNoDiskWhenEverythingFits) {
-  const memory::TierSizes tiers = make_plan(on_cpu(1198 * 256)).tiers;
+  const memory::TierSizes tiers = make_plan(on_cpu(1198 * 256)).ranks[0].tiers;
   EXPECT_EQ(tiers.block_slots, 1200 * 1280);
   EXPECT_EQ(tiers.sketch_slots, 1200 * 32);
   EXPECT_EQ(tiers.disk_bytes(), 0);
@@ -126,7 +126,7 @@ TEST_F(Planner, LetsSketchesPassThroughForOneSearchOfALongKeptText) {
     Job job = on_cpu(pages * 256);
     job.options.kept_tokens = kept_pages * 256;
     job.options.one_search = true;
-    return make_plan(job).tiers.sketch_slots;
+    return make_plan(job).ranks[0].tiers.sketch_slots;
   };
   // Those of the trained length stay, as ingest may scan them for every page.
   EXPECT_THAT(sketch_slots(1198, 1190), testing::AllOf(testing::Gt(32 * 32), testing::Lt(100 * 32)));
@@ -150,12 +150,12 @@ TEST_F(Planner, KeepsAllSketchesBeforeMoreBlocks) {
   Job job = on_cpu(1198 * 256);
   job.options.ram_bytes = 2 * kGiB;
   const Plan roomy = make_plan(job);
-  EXPECT_EQ(roomy.tiers.sketch_slots, 1200 * 32);
-  EXPECT_GT(roomy.tiers.block_slots, 50000);
+  EXPECT_EQ(roomy.ranks[0].tiers.sketch_slots, 1200 * 32);
+  EXPECT_GT(roomy.ranks[0].tiers.block_slots, 50000);
   job.options.ram_bytes = kGiB;
   const Plan tight = make_plan(job);
-  EXPECT_LT(tight.tiers.sketch_slots, 1200 * 32);
-  EXPECT_LT(tight.tiers.block_slots, tight.working_blocks + 300);
+  EXPECT_LT(tight.ranks[0].tiers.sketch_slots, 1200 * 32);
+  EXPECT_LT(tight.ranks[0].tiers.block_slots, tight.ranks[0].working_blocks + 300);
 }
 
 TEST_F(Planner, DoesNotSuggestACapThatTheMachineCannotGive) {
@@ -167,9 +167,9 @@ TEST_F(Planner, DoesNotSuggestACapThatTheMachineCannotGive) {
 
 TEST_F(Planner, AGpuThatHoldsEverythingTakesLittleRamAndNoDisk) {
   const Plan plan = make_plan(on_gpu(32 << 10, 80 * kGiB, 80 * kGiB));
-  EXPECT_TRUE(plan.tiers.device.hold_all);
+  EXPECT_TRUE(plan.ranks[0].tiers.device.hold_all);
   EXPECT_LT(plan.ram.total(), kGiB);
-  EXPECT_EQ(plan.tiers.disk_bytes(), 0);
+  EXPECT_EQ(plan.disk_bytes, 0);
 }
 
 TEST_F(Planner, EachEnginesOptionKeepsItsOwnMeaning) {
@@ -177,25 +177,41 @@ TEST_F(Planner, EachEnginesOptionKeepsItsOwnMeaning) {
   const auto about = [](double bytes) {
     return testing::AllOf(testing::Gt(bytes - kMiB), testing::Le(bytes));
   };
-  EXPECT_THAT(make_plan(job).gpu.total(), about(0.9 * 60 * kGiB));
+  EXPECT_THAT(make_plan(job).ranks[0].gpu.total(), about(0.9 * 60 * kGiB));
 
   job.options.gpu = {.total_share = 0.5};
-  EXPECT_THAT(make_plan(job).gpu.total(), about(40 * kGiB));
+  EXPECT_THAT(make_plan(job).ranks[0].gpu.total(), about(40 * kGiB));
 
   job.options.gpu = {.cache_share = 0.5};
-  const Shares shared = make_plan(job).gpu;
+  const Shares shared = make_plan(job).ranks[0].gpu;
   EXPECT_THAT(shared.cache(), about(0.5 * static_cast<double>(60 * kGiB - shared.overhead - shared.weights)));
 
   // This share leaves the workspace no room, unless the cache makes way.
   job.options.gpu = {.cache_share = 0.999};
-  EXPECT_THAT(make_plan(job).gpu.total(), about(60 * kGiB));
+  EXPECT_THAT(make_plan(job).ranks[0].gpu.total(), about(60 * kGiB));
 }
 
 TEST_F(Planner, ShrinksTheCacheBeforeItRefuses) {
   const Plan plan = make_plan(on_gpu(1 << 20, 16 * kGiB, 15 * kGiB));
   EXPECT_TRUE(plan.fits());
-  EXPECT_LT(plan.tiers.device.blocks, plan.working_blocks);
+  EXPECT_LT(plan.ranks[0].tiers.device.blocks, plan.ranks[0].working_blocks);
   EXPECT_THAT(refusal_of(on_gpu(1 << 20, 12 * kGiB, 12 * kGiB)), HasSubstr("short.\nUse --weights int8."));
+}
+
+TEST_F(Planner, TheSplitFollowsFreeMemoryInCoarseSteps) {
+  const auto split_for = [&](std::int64_t first_mib, std::int64_t second_mib) {
+    Job job = on_gpu(4096, 24 * kGiB, first_mib * kMiB);
+    job.machine.cards.push_back({"", 24 * kGiB, second_mib * kMiB});
+    const Plan plan = make_plan(job);
+    EXPECT_TRUE(plan.fits());
+    return plan.ranks[0].shard.split.parts;
+  };
+  EXPECT_THAT(split_for(24000, 23000), testing::ElementsAre(1, 1));
+  EXPECT_THAT(split_for(24000, 12500), testing::ElementsAre(2, 1));
+  EXPECT_THAT(split_for(23500, 13000), testing::ElementsAre(2, 1));
+  // An eighth would be too much for the second.
+  const std::vector<std::int64_t> fine = split_for(15000, 2600);
+  EXPECT_GT(fine[0], 8 * fine[1]);
 }
 
 TEST_F(Planner, APlanKeepsItsCapsAndARefusalNamesOptionsThatFit) {
@@ -212,6 +228,9 @@ TEST_F(Planner, APlanKeepsItsCapsAndARefusalNamesOptionsThatFit) {
     job.machine.free_disk_bytes = up_to(300 * kGiB);
     EngineOptions& options = job.options;
     options.gpu = random_gpu_options(card_bytes, tokens);
+    if (one_in(3)) options.ranks = static_cast<int>(1 + up_to(5));
+    while (job.on_gpu() && job.ranks() < options.ranks.value_or(1))
+      job.machine.cards.push_back({"", card_bytes, card_bytes - up_to(card_bytes / 2)});
     options.kept_tokens = one_in(2) ? tokens : 0;
     if (one_in(2)) options.ram_bytes = up_to(4 * kGiB);
     if (one_in(2)) options.disk_bytes = up_to(20 * kGiB);
@@ -219,10 +238,12 @@ TEST_F(Planner, APlanKeepsItsCapsAndARefusalNamesOptionsThatFit) {
     if (const Plan plan = make_plan(job); plan.fits()) {
       ++fitting;
       EXPECT_LE(plan.ram.total(), options.ram_bytes.value_or(64 * kGiB));
-      EXPECT_LE(plan.tiers.disk_bytes(),
+      EXPECT_LE(plan.disk_bytes,
                 std::min(options.disk_bytes.value_or(1024 * kGiB), job.machine.free_disk_bytes));
-      EXPECT_LE(plan.gpu.total(), options.gpu.memory_bytes.value_or(card_bytes));
-      EXPECT_LE(plan.gpu.total(), options.gpu.total_share.value_or(1) * static_cast<double>(card_bytes));
+      for (const RankPlan& rank : plan.ranks) {
+        EXPECT_LE(rank.gpu.total(), options.gpu.memory_bytes.value_or(card_bytes));
+        EXPECT_LE(rank.gpu.total(), options.gpu.total_share.value_or(1) * static_cast<double>(card_bytes));
+      }
       continue;
     }
     const std::string refusal = refusal_of(job);
@@ -234,7 +255,7 @@ TEST_F(Planner, APlanKeepsItsCapsAndARefusalNamesOptionsThatFit) {
         again.machine.free_disk_bytes = *again.options.disk_bytes;
       if (again.options.device == DeviceKind::kCpu) {
         again.device = cpu_.get();
-        again.machine.card.reset();
+        again.machine.cards.clear();
       }
       EXPECT_TRUE(make_plan(again).fits()) << refusal;
       ++remedied;
@@ -282,9 +303,9 @@ TEST_F(Planner, TheEmulatedPeakIsWithinThePlan) {
       question.extend(std::span(tokens).first(1));
       const Plan& plan = engine.parts().plan;
       if (options.device == DeviceKind::kCpu) return;
-      evicting += plan.tiers.device.hold_all ? 0 : 1;
-      const std::int64_t unused =
-          plan.gpu.total() - plan.gpu.overhead + kBlasWorkspace - emulator::counts().peak_device_bytes;
+      evicting += plan.ranks[0].tiers.device.hold_all ? 0 : 1;
+      const std::int64_t unused = plan.ranks[0].gpu.total() - plan.ranks[0].gpu.overhead + kBlasWorkspace -
+                                  emulator::counts().peak_device_bytes;
       EXPECT_GE(unused, 0) << trial;
       EXPECT_LE(unused, 4 * kMiB) << trial;  // What the two pools were not rounded up by.
       EXPECT_EQ(emulator::counts().peak_device_bytes, before_questions) << trial;
@@ -299,6 +320,20 @@ TEST_F(Planner, TheEmulatedPeakIsWithinThePlan) {
   }
   EXPECT_GT(refused, 5);
   EXPECT_GT(evicting, 3);
+}
+
+TEST_F(Planner, TakesAsManyEmulatedGpusAsTheModelNeeds) {
+  // Its weights take no room to speak of, so it is the scores of a vast context that no one card has room
+  // for.
+  const test::TinyModel model(test::TinyShape{.layers = 1, .heads = {96, 12, 16}});
+  EngineOptions options = model.options();
+  options.device = DeviceKind::kAuto;
+  test::use_emulated_gpu({.memory_bytes = 2560 * kMiB, .device_count = 4});
+  EXPECT_EQ(Engine(*model, options, 4096).device_reason(), "it is the first GPU with room");
+  options.ram_bytes = 8 * kGiB;
+  options.cache_bytes = 0;
+  options.kv = KvFormat::kInt4;
+  EXPECT_EQ(Engine(*model, options, 7 << 20).device_reason(), "the model needs 2 GPUs");
 }
 
 }  // namespace

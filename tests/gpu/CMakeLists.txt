@@ -3,9 +3,11 @@ target_link_libraries(gpu_probe PRIVATE longreach_engine)
 
 # build/gpu-check.tar.gz, which is not built by default.
 set(modules longreach_emulated_cuda)
-if(TARGET longreach_cuda)
-  list(APPEND modules longreach_cuda)
-endif()
+foreach(module longreach_cuda longreach_nccl)
+  if(TARGET ${module})
+    list(APPEND modules ${module})
+  endif()
+endforeach()
 list(TRANSFORM modules REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE module_files)
 add_custom_target(gpu-check
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/bundle.sh ${PROJECT_BINARY_DIR}/gpu-check.tar.gz

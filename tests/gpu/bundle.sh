@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # bundle.sh ARCHIVE FILE...: packs check.sh with these programs and modules, and the libraries that they load.
-# cuBLAS stays out, as it alone is ten times the limit.
+# cuBLAS and NCCL stay out, as each is several times the limit.
 set -euo pipefail
 
 archive=$1
@@ -20,7 +20,7 @@ for file; do
 done
 ldd "$@" | grep -oP '(?<=\s)/\S+(?= \(0x)' | sort -u | while read -r library; do
   case $(basename "$library") in
-    libcublas*) ;;
+    libcublas* | libnccl*) ;;
     ld-linux* | lib[cm].so.* | libdl.so.* | librt.so.* | libpthread.so.* | libresolv.so.*)
       cp -L "$library" "$bundle/glibc"
       ;;

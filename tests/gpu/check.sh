@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Checks the CUDA back end on a real GPU, in under ten minutes, from an unpacked bundle (docs/gpu.md).
 #
-#   check.sh               on the first GPU with room; it needs 16 GiB of disk in $TMPDIR
+#   check.sh               on all the GPUs that it finds; it needs 16 GiB of disk in $TMPDIR
 #   check.sh --emulated    the same steps on the emulated GPU, at toy sizes
 #
 # It exits with 0 if every step passed, 1 if one failed, and 77 if some could not run here.
@@ -12,16 +12,17 @@ deadline=585
 small=small large=7b compared=3000 long=204800 depth=131072 decoded=64
 if [[ ${1-} == --emulated ]]; then
   export LONGREACH_CUDA_MODULE=$bundle/lib/liblongreach_emulated_cuda.so
+  export LONGREACH_EMULATOR_MEMORY=$((16 << 30)),$((16 << 30))
   small=tiny large=tiny compared=1100 long=3000 depth=1024 decoded=4
 elif (($# > 0)); then
   echo "usage: check.sh [--emulated]" >&2
   exit 2
 fi
 
-# The loader's cache comes last, so these count only where they exist: a toolkit, pip's cuBLAS, a driver.
+# The loader's cache comes last, so these count only where they exist: a toolkit, pip's libraries, a driver.
 export LD_LIBRARY_PATH=$bundle/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 for folder in /usr/local/cuda*/lib64 /usr/local/nvidia/lib64 \
-  {/usr,/usr/local,/opt/*,/opt/*/.venv,"${VIRTUAL_ENV-/usr}"}/lib/python3*/*-packages/nvidia/{cu13,cublas}/lib; do
+  {/usr,/usr/local,/opt/*,/opt/*/.venv,"${VIRTUAL_ENV-/usr}"}/lib/python3*/*-packages/nvidia/{cu13,cublas,nccl}/lib; do
   [[ -d $folder ]] && LD_LIBRARY_PATH+=:$folder
 done
 PATH+=:/usr/local/cuda/bin
@@ -109,7 +110,12 @@ if ! reason=$("${longreach[@]}" plan -m "$work/small" --device cuda --no-store 2
   record "not run" "all that needs a GPU: ${reason%%$'\n'*}"
   finish
 fi
-step "selftest on the GPU" 60 "${longreach[@]}" selftest --device cuda
+step "selftest on each GPU" 90 "${longreach[@]}" selftest --device cuda
+case $(grep -c all_reduce "$work/output") in
+  0) record "not run" "NCCL's collectives, and a model on several GPUs" ;;
+  1) record "not run" "a model on several GPUs, since there is one" ;;
+  *) step "all the GPUs against one" 60 "${probe[@]}" ranks "$work/small" "$((compared / 2))" ;;
+esac
 step "the GPU against the CPU" 90 "${probe[@]}" compare "$work/small" "$compared"
 step "the same bits through all tiers, at $long tokens" 120 "${probe[@]}" tiers "$work/small" "$long"
 rm -rf "$work/small/store"

@@ -3,12 +3,14 @@
 //   gpu_probe checkpoint FOLDER SHAPE   writes a synthetic checkpoint
 //   gpu_probe compare FOLDER TOKENS     the GPU against the CPU
 //   gpu_probe tiers FOLDER TOKENS       the same bits from the GPU alone, through all tiers, and reopened
+//   gpu_probe ranks FOLDER TOKENS       all the GPUs together against one
 
 #include <fmt/core.h>
 
 #include <cmath>
 #include <cstdio>
 
+#include "kernels/gpus.h"
 #include "tests/engine/conversation.h"
 #include "tests/gpu/checkpoint.h"
 
@@ -74,6 +76,16 @@ bool tiers(const Model& model, EngineOptions options, std::int64_t tokens) {
   return passed;
 }
 
+bool ranks(const Model& model, EngineOptions options, std::int64_t tokens) {
+  options.device = DeviceKind::kCuda;
+  options.attention.mode = AttentionMode::kDense;
+  const Logits expected = converse(model, options, tokens).logits;
+  options.ranks = kernels::count_gpus();
+  const double error = distance(expected, converse(model, options, tokens).logits);
+  return report(error < 0.01,
+                fmt::format("on {} GPUs, the logits differ by {:.3f}%", *options.ranks, 100 * error));
+}
+
 }  // namespace
 }  // namespace longreach::test
 
@@ -85,7 +97,9 @@ int main(int argc, char** argv) try {
     test::write_checkpoint(arguments.at(3), folder);
     return 0;
   }
-  const auto check = arguments[1] == "compare" ? test::compare : test::tiers;
+  const auto check = arguments[1] == "compare" ? test::compare
+                     : arguments[1] == "ranks" ? test::ranks
+                                               : test::tiers;
   return check(Model(folder), {.store = folder / "store"}, std::stoll(arguments.at(3))) ? 0 : 1;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

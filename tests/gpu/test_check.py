@@ -27,4 +27,4 @@ def test_without_a_gpu_it_says_what_did_not_run(check):
 
 def test_every_step_but_the_sanitizer_and_the_speed_target_runs_emulated(check):
     verdicts = check("--emulated")
-    assert (verdicts.count("passed"), verdicts.count("not run")) == (8, 2)
+    assert (verdicts.count("passed"), verdicts.count("not run")) == (9, 2)

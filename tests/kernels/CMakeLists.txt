@@ -1,5 +1,6 @@
-# The CUDA back end, compiled for the host. Tests name it in $LONGREACH_CUDA_MODULE.
+# The CUDA back end with its NCCL module, compiled for the host. Tests name it in $LONGREACH_CUDA_MODULE.
 longreach_cuda_module(longreach_emulated_cuda)
+target_sources(longreach_emulated_cuda PRIVATE ${PROJECT_SOURCE_DIR}/kernels/cuda/nccl.cpp)
 longreach_emulate(longreach_emulated_cuda)
 
 # What a test program links, to use emulated_gpu.h.
@@ -9,7 +10,7 @@ target_compile_definitions(emulated_gpu INTERFACE
   LONGREACH_EMULATED_MODULE="$<TARGET_FILE:longreach_emulated_cuda>")
 add_dependencies(emulated_gpu longreach_emulated_cuda)
 
-longreach_test(kernels SOURCES cuda_test.cpp device_test.cpp support_test.cpp
+longreach_test(kernels SOURCES collective_test.cpp cuda_test.cpp device_test.cpp support_test.cpp
   LIBRARIES longreach_kernels emulated_gpu)
 
 if(TARGET longreach_avx512)

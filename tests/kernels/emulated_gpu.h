@@ -11,7 +11,7 @@ namespace longreach::test {
 inline constexpr int kComputeStream = 1;
 inline constexpr int kCopyStream = 2;
 
-// Makes a fresh emulated card the process's one GPU. Nothing may be left on the last.
+// Makes fresh emulated cards the process's GPUs. Nothing may be left on the last.
 inline void use_emulated_gpu(const emulator::Settings& settings = {}) {
   setenv("LONGREACH_CUDA_MODULE", LONGREACH_EMULATED_MODULE, 1);
   emulator::reset(settings);

@@ -12,7 +12,7 @@ using storage::kPageHeaderBytes;
 using storage::StoreError;
 using test::throws_with;
 
-constexpr std::int64_t kPages = 4;
+constexpr std::int64_t kKeptPages = 4;
 constexpr TierSizes kTiny{1, 1, kPlenty, kPlenty};
 
 // Pages of a chain, which outlive their tiers.
@@ -24,10 +24,10 @@ class Kept : public TiersFixture {
   }
 
   std::shared_ptr<Chain> open_chain() {
-    std::vector<std::int32_t> tokens(kPages);
+    std::vector<std::int32_t> tokens(kKeptPages);
     std::iota(tokens.begin(), tokens.end(), 0);
     return std::make_shared<Chain>(folder, storage::StoreLimits{kPlenty, kPlenty}, storage::Input{},
-                                   storage::PageSource{{}, tokens, 1, page_disk_bytes(layout)},
+                                   storage::PageSource{{}, tokens, 1, {{page_disk_bytes(layout)}}},
                                    warnings.sink());
   }
 
@@ -38,7 +38,7 @@ class Kept : public TiersFixture {
     open(sizes);
     chain = open_chain();
     std::int64_t found = 0;
-    for (std::int64_t i = 0; i < kPages; ++i) {
+    for (std::int64_t i = 0; i < kKeptPages; ++i) {
       samples[i].page = tiers->open(chain, i);
       found += chain->found(i) ? 1 : 0;
     }
@@ -65,15 +65,16 @@ class Kept : public TiersFixture {
   }
 
   std::shared_ptr<Chain> chain;
-  std::vector<Sample> samples{kPages};
+  std::vector<Sample> samples{kKeptPages};
 };
 
 TEST_F(Kept, PagesComeBackAfterARestartWhateverThePools) {
   store_all();
-  for (const TierSizes sizes : {kTiny, TierSizes{kPages * layout.block_count(), kPages * 3, 0, kPlenty}}) {
-    EXPECT_EQ(restart(sizes), kPages);
+  for (const TierSizes sizes :
+       {kTiny, TierSizes{kKeptPages * layout.block_count(), kKeptPages * 3, 0, kPlenty}}) {
+    EXPECT_EQ(restart(sizes), kKeptPages);
     for (const Sample& sample : samples) EXPECT_TRUE(intact(sample));
-    EXPECT_EQ(tiers->stats().disk_bytes, kPages * (kPageHeaderBytes + page_disk_bytes(layout)));
+    EXPECT_EQ(tiers->stats().disk_bytes, kKeptPages * (kPageHeaderBytes + page_disk_bytes(layout)));
   }
 }
 
@@ -101,7 +102,7 @@ TEST_F(Kept, APageThatIsBeingWrittenIsAMissForOthers) {
   storage::Folder same(store);
   const std::vector<std::int32_t> tokens{0};
   const auto found = [&] {
-    return Chain(same, {kPlenty, kPlenty}, {}, {{}, tokens, 1, page_disk_bytes(layout)}, warnings.sink())
+    return Chain(same, {kPlenty, kPlenty}, {}, {{}, tokens, 1, {{page_disk_bytes(layout)}}}, warnings.sink())
         .found(0);
   };
   EXPECT_FALSE(found());
@@ -134,14 +135,14 @@ TEST_F(Kept, DamageMarksItsPageAloneUntilItIsWrittenAgain) {
   write(samples[1]);
   EXPECT_FALSE(samples[1].page.damaged());
   save();
-  EXPECT_EQ(restart(), kPages);
+  EXPECT_EQ(restart(), kKeptPages);
   EXPECT_TRUE(intact(samples[1]));
 }
 
 TEST_F(Kept, BodiesSwappedWithTheirChecksumsAreFound) {
   store_all();
   test::swap_bytes(test::only_segment(store), offset_of(0, 0), offset_of(2, 0), page_disk_bytes(layout));
-  EXPECT_EQ(restart(), kPages);
+  EXPECT_EQ(restart(), kKeptPages);
   EXPECT_THROW(blocks(1, {{&samples[0], 2}}).arrives(), storage::DamageError);
   EXPECT_THROW(sketches(1, {&samples[2], 1}).arrives(), storage::DamageError);
   EXPECT_TRUE(intact(samples[1]));

@@ -64,6 +64,9 @@ class LateDevice final : public kernels::Device {
   void layer_norm(ConstMatrix, const float*, const float*, float, Matrix) override {}
   void gelu(const float*, kernels::Gelu, Matrix) override {}
   void add_scaled(ConstMatrix, const float*, Matrix) override {}
+  void zero(std::span<float>) override {}
+  void sum_squares(ConstMatrix, float*) override {}
+  void rms_scale(const float*, std::int64_t, const float*, float, Matrix) override {}
   void store_kv(ConstMatrix, ConstMatrix, const kernels::HeadShape&, const kernels::Rope&, std::int64_t,
                 std::byte*) override {}
   void quantize_blocks(const std::byte*, const kernels::HeadShape&, kernels::DType, std::byte*) override {}

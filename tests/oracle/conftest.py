@@ -51,6 +51,13 @@ class Probe:
     def buckets(self, side, counts):
         return self._run("buckets", side, *counts, dtype=numpy.int32).tolist()
 
+    def peaks(self, model, gibibytes, file):
+        env = {"LONGREACH_EMULATOR_MEMORY": ",".join(str(size << 30) for size in gibibytes)}
+        values = Probe(self.path, self.env | env)._run(
+            "peaks", model, len(gibibytes), file, dtype=numpy.int32
+        )
+        return values.reshape(-1, 2) / 1024
+
     def shown(self, model, row_id, question, *files):
         ids = self._run("shown", model, question, *files, dtype=numpy.int32)
         return numpy.where(ids < 0, row_id, ids).tolist()
@@ -63,7 +70,10 @@ class Probe:
 
 @pytest.fixture(scope="session")
 def probe(build_dir, emulated_gpu):
-    return Probe(build_dir / "tests/oracle/probe", emulated_gpu)
+    return Probe(
+        build_dir / "tests/oracle/probe",
+        emulated_gpu | {"LONGREACH_EMULATOR_MEMORY": ",".join([str(16 << 30)] * 8)},
+    )
 
 
 @pytest.fixture(scope="session")

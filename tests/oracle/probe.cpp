@@ -3,13 +3,15 @@
 //   probe prompt MODEL DOCUMENT QUESTION [SYSTEM]   the prompt's tokens; an empty DOCUMENT is none
 //   probe logits MODEL WEIGHTS ISA INGESTED [WINDOW BUDGET [PLACE...]]
 //       the logits after each token on standard input, but for the first INGESTED of them; the ISA
-//       "cuda" is the GPU. With places to focus on, selection is exact
+//       "cuda" is the GPU, and "cuda*3" is three ranks. With places to focus on, selection is exact
 //   probe pixels FILE...                            each image's width, height and bytes, as int32
 //   probe tiles MODEL FILE                          the same for each of an image's tiles
 //   probe buckets SIDE COUNT...                     the bucket of each patch, along axes of so many
 //   probe shown MODEL QUESTION FILE...              the prompt's tokens, in which images' rows are negative
 //   probe seen MODEL WEIGHTS ISA QUESTION FILE...
 //       the logits after the last token of that prompt, and after each token on standard input
+//   probe peaks MODEL RANKS FILE                    each emulated GPU's peak and plan in KiB, once it has
+//   seen that
 
 #include <cstdio>
 #include <fstream>
@@ -19,7 +21,9 @@
 
 #include "engine/context.h"
 #include "engine/corpus_parts.h"
+#include "engine/engine_parts.h"
 #include "models/vision/patches.h"
+#include "tests/emulator/emulator.h"
 
 namespace longreach {
 namespace {
@@ -43,13 +47,16 @@ void write_prompt(Arguments arguments) {
   write<Token>(corpus.parts().encode_question(arguments[2]).tokens);
 }
 
-EngineOptions options_of(const std::string& weights, const std::string& isa) {
+EngineOptions options_of(const std::string& weights, const std::string& device) {
+  const std::size_t star = device.find('*');
+  const std::string isa = device.substr(0, star);
   return {.instruction_set = isa == "cuda" ? "auto" : isa,
           .weights = weights == "int8"   ? WeightFormat::kInt8
                      : weights == "auto" ? WeightFormat::kAuto
                                          : WeightFormat::kOriginal,
           .store = std::filesystem::temp_directory_path(),
-          .device = isa == "cuda" ? DeviceKind::kCuda : DeviceKind::kCpu};
+          .device = isa == "cuda" ? DeviceKind::kCuda : DeviceKind::kCpu,
+          .ranks = star == std::string::npos ? 1 : std::stoi(device.substr(star + 1))};
 }
 
 void write_logits(Arguments all) {
@@ -136,9 +143,23 @@ void write_seen(Arguments arguments) {
   context.predict(std::span(showing.tokens).subspan(ingested), write<float>);
 }
 
+void write_peaks(Arguments arguments) {
+  const Showing showing(arguments[0], std::vector<std::string>{"What?", arguments[2]});
+  EngineOptions options = options_of("auto", "cuda*" + arguments[1]);
+  Engine engine(showing.model, options, std::ssize(showing.tokens));
+  Context context(engine);
+  context.extend(showing.tokens);
+  const std::array<Context, 2> others{context, context};  // A plan has room for three.
+  for (std::size_t gpu = 0; const RankPlan& rank : engine.parts().plan.ranks) {
+    for (const std::int64_t bytes :
+         {emulator::counts().peak_bytes_of[gpu++], rank.gpu.total() - rank.gpu.overhead})
+      write<Token>(std::vector{static_cast<Token>(bytes >> 10)});
+  }
+}
+
 const std::map<std::string, void (*)(Arguments)> kCommands = {
     {"prompt", write_prompt},   {"logits", write_logits}, {"pixels", write_pixels}, {"tiles", write_tiles},
-    {"buckets", write_buckets}, {"shown", write_shown},   {"seen", write_seen}};
+    {"buckets", write_buckets}, {"shown", write_shown},   {"seen", write_seen},     {"peaks", write_peaks}};
 
 }  // namespace
 }  // namespace longreach

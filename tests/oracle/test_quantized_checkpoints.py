@@ -93,6 +93,7 @@ def test_each_layout(probe, longreach, write, tmp_path, settings, held_as):
         ("original", "reference", 0.002),
         ("auto", "auto", 0.06),
         ("auto", "cuda", 0.06),
+        ("auto", "auto*3", 0.06),
     ]:
         assert (probe.logits(tmp_path, IDS, weights, isa) - theirs).abs().mean() < limit * theirs.std()
 

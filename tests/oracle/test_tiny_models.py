@@ -84,7 +84,7 @@ def test_sharded_checkpoints_of_each_type(probe, checkpoint, variant, isa):
     assert_close(probe.logits(folder, ids, isa=isa), theirs)
 
 
-@pytest.mark.parametrize("isa", ["auto", "cuda"])
+@pytest.mark.parametrize("isa", ["auto", "cuda", "auto*3"])
 def test_qwen2(probe, checkpoint, isa):
     folder = checkpoint(family=Qwen2ForCausalLM, tie_word_embeddings=True, num_attention_heads=14)
     ids = random_ids(300)
@@ -107,7 +107,7 @@ def edit_config(folder, without=(), **changes):
     (folder / "config.json").write_text(json.dumps(kept | changes))
 
 
-EVERY_DEVICE = pytest.mark.parametrize("isa", ["reference", "auto", "cuda"])
+EVERY_DEVICE = pytest.mark.parametrize("isa", ["reference", "auto", "cuda", "auto*3"])
 
 
 @EVERY_DEVICE

@@ -45,11 +45,20 @@ ORIGINAL_FRAME = "<s><|im_start|>system\nLook.<|im_end|><|im_start|>user\n{}<|im
 CHATML_FRAME = "<|im_start|>user\n{}<|im_end|>\n<|im_start|>assistant\n"
 
 
-@pytest.mark.parametrize("isa", DEVICES)
+@pytest.mark.parametrize("isa", [*DEVICES, "auto*2", "auto*4", "auto*8", "auto*27", "cuda*8"])
 def test_internvl_with_25_heads(probe, tmp_path, isa):
     tiles = 2 if isa == "auto" else 1
     network = tiny_vision.write_internvl(tmp_path, max_dynamic_patch=tiles)
     check_internvl(probe, tmp_path, network, ORIGINAL_FRAME, tiles, isa=isa)
+
+
+def test_each_card_allocates_what_the_plan_of_internvl_says(probe, tmp_path):
+    tiny_vision.write_internvl(tmp_path, max_dynamic_patch=1)
+    peaks = probe.peaks(tmp_path, [24, 24, 24, 10], saved(picture(1), tmp_path / "image.png"))
+    assert len(peaks) == 4
+    # In MiB. cuBLAS's workspace is among the plan's overhead, and each of two pools may be rounded up by 2.
+    for peak, planned in peaks:
+        assert 0 <= planned + 32 - peak <= 4
 
 
 def test_internvl_with_an_earlier_layer_and_the_first_shuffle(probe, tmp_path):
@@ -66,7 +75,10 @@ def test_converted_internvl(probe, tmp_path, older_names):
     check_internvl(probe, tmp_path, network, CHATML_FRAME, 12)
 
 
-@pytest.mark.parametrize(("isa", "weights"), [(isa, "original") for isa in DEVICES] + [("auto", "int8")])
+@pytest.mark.parametrize(
+    ("isa", "weights"),
+    [(isa, "original") for isa in [*DEVICES, "auto*3"]] + [("auto", "int8"), ("auto*2", "int8")],
+)
 def test_minicpmv(probe, tmp_path, isa, weights):
     network = tiny_vision.write_minicpmv(tmp_path)
     image = picture(2, (230, 400))
@@ -93,7 +105,8 @@ def test_smolvlm_with_tiles_that_are_not_whole_patches(probe, tmp_path):
     pixels = torch.tensor(numpy.stack(probe.tiles(tmp_path, file))).permute(0, 3, 1, 2) / 127.5 - 1
     ids = probe.shown(tmp_path, IDS["<image>"], "What?", file)
     theirs = network(torch.tensor([ids + ANSWER]), pixel_values=pixels[None]).logits[0]
-    assert_close(probe.seen(tmp_path, "What?", [file], ANSWER), theirs)
+    for isa in ("auto", "auto*3"):
+        assert_close(probe.seen(tmp_path, "What?", [file], ANSWER, isa=isa), theirs)
 
 
 def test_position_buckets(probe):
@@ -146,6 +159,6 @@ def test_smolvlm_on_a_photograph(probe, vision_model, processor, shared_data, tm
     said = network.generate(**inputs, max_new_tokens=24, output_logits=True, return_dict_in_generate=True)
     answer = said.sequences[0, inputs.input_ids.shape[1] : -1].tolist()
     theirs = torch.cat(said.logits).log_softmax(-1)
-    for weights, most in (("original", 0.001), ("auto", 0.02)):
-        ours = probe.seen(tmp_path, "Describe it.", [file], answer, weights).log_softmax(-1)
+    for weights, isa, most in (("original", "auto", 0.001), ("auto", "auto", 0.02), ("auto", "auto*2", 0.02)):
+        ours = probe.seen(tmp_path, "Describe it.", [file], answer, weights, isa).log_softmax(-1)
         assert (theirs.exp() * (theirs - ours)).sum(-1).mean() < most

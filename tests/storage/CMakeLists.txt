@@ -5,4 +5,4 @@ longreach_test(storage
   LIBRARIES longreach_storage)
 target_compile_definitions(storage_test PRIVATE LONGREACH_STORES="${CMAKE_CURRENT_SOURCE_DIR}/stores")
 # Unlike the other tests, these spend much of their time in their own disk.
-set_source_files_properties(simulated_disk.cpp texts.cpp PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(simulated_disk.cpp texts.cpp PROPERTIES COMPILE_OPTIONS -O1)

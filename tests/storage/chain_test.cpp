@@ -92,7 +92,7 @@ TEST_F(Chains, AnotherFingerprintOrPageSizeReusesNothing) {
   for (const Digest fingerprint : {Digest{0, 2}, Digest{1, 3}}) {
     EXPECT_EQ(user.look({text.input, text.tokens, fingerprint}), "--");
   }
-  const PageSource larger{text.fingerprint, text.tokens, kPageTokens, 2 * kBodyBytes};
+  const PageSource larger{text.fingerprint, text.tokens, kPageTokens, {{2 * kBodyBytes}}};
   EXPECT_FALSE(Chain(user.folder, kRoomy, text.input, larger, user.warnings.sink()).found(0));
   EXPECT_EQ(user.look(text), "++");
 }
@@ -130,7 +130,7 @@ TEST_F(Chains, ClosingGivesUnusedRoomBackForGood) {
 TEST_F(Chains, ImpossiblePagesAreRefused) {
   const auto open = [&](std::int64_t tokens, std::int64_t bytes) {
     const std::vector<std::int32_t> zeros(tokens);
-    Chain chain(user.folder, kRoomy, {}, {{}, zeros, tokens, bytes}, user.warnings.sink());
+    Chain chain(user.folder, kRoomy, {}, {{}, zeros, tokens, {{bytes}}}, user.warnings.sink());
     std::vector<Sector> slot(2);
     return chain.write(0, std::as_writable_bytes(std::span(slot))).value();
   };

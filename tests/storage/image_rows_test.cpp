@@ -22,7 +22,7 @@ class ImageRows : public SimulatedStore {
   ContextId show(const std::string& file, const std::vector<std::string>& images,
                  const std::string& name = "") {
     Input input{.name = name};
-    PageSource source{.page_tokens = kPageTokens, .body_bytes = kBodyBytes};
+    PageSource source{.page_tokens = kPageTokens, .lanes = {{kBodyBytes}}};
     for (const std::string& image : images) {
       input.parts.push_back({kImageRole, file, 1, image});
       source.images.push_back(shape_of(image));

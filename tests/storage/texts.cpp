@@ -70,7 +70,7 @@ std::string survey(const Chain& chain, const Text& text) {
 }
 
 std::unique_ptr<Chain> User::open(const Text& text, std::optional<storage::ContextId> predecessor) {
-  const storage::PageSource source{text.fingerprint, text.tokens, kPageTokens, kBodyBytes};
+  const storage::PageSource source{text.fingerprint, text.tokens, kPageTokens, {{kBodyBytes}}};
   return std::make_unique<Chain>(folder, limits, text.input, source, warnings.sink(), predecessor);
 }
 

@@ -19,7 +19,7 @@ NO_MODEL = ["-m", "/nonexistent/model"]
         ("sing", "found 'sing'"),
         ("ask", "no question"),
         ("ask -q", "--question"),
-        ("ask -q Why --tp 2", "--tp"),
+        ("ask -q Why --tp 0", "--tp"),
         ("ask -q Why --device gpu", "expected auto or cpu or cuda"),
         ("ask -q Why --device cuda:first", "--device"),
         ("ask -q Why --gpu-memory-utilization 90", "at most 1"),

@@ -49,4 +49,18 @@ def test_plan_and_selftest_find_the_gpu(longreach, synthetic_model, emulated_gpu
     (gpu,) = longreach.json("plan", "-m", synthetic_model, env=env)[0]["gpus"]
     assert (gpu["name"], gpu["free_bytes"]) == ("Emulated GPU", 4 << 30)
     checks = longreach.json("selftest", "--device", "cuda:0", env=env)
+    assert checks[-1]["kernel"] == "all_reduce"
     assert {(check["device"], check["passed"]) for check in checks} == {("cuda:0 (Emulated GPU)", True)}
+
+
+def cards(emulated_gpu, *mebibytes):
+    return emulated_gpu | {"LONGREACH_EMULATOR_MEMORY": ",".join(str(size << 20) for size in mebibytes)}
+
+
+def test_ranks_take_the_roomiest_gpus_and_never_more_than_there_are(longreach, ask, emulated_gpu):
+    env = cards(emulated_gpu, 4096, 2048, 4096)
+    said = longreach.run(*ask, "--tp", 2, "--max-tokens", 2, env=env).stderr
+    assert "cuda:0 (Emulated GPU) + cuda:2 (Emulated GPU), f16 weights, f16 KV: --tp asks for them." in said
+    assert "Use --tp 3, or --device cpu" in longreach.error(*ask, "--tp", 4, env=env, status=2)
+    assert "2 ranks of cpu" in longreach.run(*ask, "--tensor-split", "3,1").stderr
+    assert "each of 3 ranks" in longreach.error(*ask, "--tp", 3, "--tensor-split", "3,1", status=2)

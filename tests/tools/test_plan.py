@@ -152,3 +152,21 @@ def test_a_length_option_is_a_limit(longreach, ask, diary):
     assert not answer["complete"]
     assert "maximum context length" in longreach.error(*command, "--max-model-len", prompt)
     assert longreach.json(*command, "--max-model-len", "1000M")[0]["generated_tokens"] == 48
+
+
+def test_internvl_is_split_evenly_or_by_what_each_card_has(longreach):
+    def weights(gpus, *options):
+        (plan,) = longreach.json(*published("InternVL-Chat-V1-5"), "--gpus", gpus, *options)
+        assert plan["fits"]
+        return [card["weights_bytes"] + card["vision_bytes"] for card in plan["gpus"]]
+
+    (whole,), four, eight = weights("80G"), weights("4x24G", "--tp", 4), weights("8x24G", "--tp", 8)
+    assert max(four) < 1.01 * min(four)
+    assert sum(four) < 1.01 * whole
+    assert max(eight) < 0.51 * max(four)
+    *large, small = weights("24G,24G,24G,10G", "--tp", 4)
+    assert small == pytest.approx(min(large) * 3 / 8, rel=0.02)
+    assert all(weights("2x24G", "--weights", "int8"))
+    assert [bool(size) for size in weights("10G,24G,24G,24G,24G")] == [False, True, True, True, False]
+    refusal = longreach.run(*published("InternVL-Chat-V1-5"), "--gpus", "2x24G", status=1).stderr
+    assert re.search(r"the GPU of rank 0 of 2, .* short\.\nUse --weights int8\.", refusal)

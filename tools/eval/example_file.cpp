@@ -15,7 +15,7 @@ namespace {
 
 constexpr std::string_view kContext = "{context}";
 // Some 15 million tokens.
-constexpr std::size_t kLongestLine = 64 << 20;
+constexpr std::size_t kLongestExample = 64 << 20;
 // Scoring takes time in the product of this and the prediction's length.
 constexpr std::size_t kLongestAnswer = 64 << 10;
 
@@ -102,7 +102,7 @@ void ExampleFile::for_each(std::int64_t limit,
     Example example;
     Posed posed;
     try {
-      const std::optional<std::string> line = read_line(file, kLongestLine);
+      const std::optional<std::string> line = read_line(file, kLongestExample);
       if (!line) throw std::invalid_argument("this line is longer than the limit of 64 MiB");
       if (is_blank(*line)) continue;
       example = example_of(*line);

@@ -16,7 +16,7 @@ namespace longreach::tools {
 namespace {
 
 // Far above any answer with its question.
-constexpr std::size_t kLongestLine = 4 << 20;
+constexpr std::size_t kLongestPrediction = 4 << 20;
 
 }  // namespace
 
@@ -54,7 +54,7 @@ bool Predictions::read(const Json& settings) {
   bool started = false;
   std::int64_t whole_bytes = 0;
   for (std::int64_t number = 1; in.peek() != EOF; ++number) {
-    const std::optional<std::string> line = read_line(in, kLongestLine);
+    const std::optional<std::string> line = read_line(in, kLongestPrediction);
     if (!line) fail(fmt::format("line {} is too long", number));
     const bool unended = !line->ends_with('\n');
     const nlohmann::json record = parse_shallow(*line);

@@ -11,8 +11,6 @@
 namespace longreach::tools {
 namespace {
 
-using enum Endpoint;
-
 std::string random_id(std::size_t length) {
   constexpr std::string_view kDigits = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
   std::random_device random;
@@ -62,11 +60,11 @@ Reply::Reply(const Service& service, ReplyOptions options, std::string model, bo
     : service_(service),
       options_(std::move(options)),
       model_(std::move(model)),
-      id_((options_.endpoint == kChat ? "chatcmpl-" : "cmpl-") + random_id(24)),
+      id_((options_.endpoint == Endpoint::kChat ? "chatcmpl-" : "cmpl-") + random_id(24)),
       created_(std::time(nullptr)),
-      reasoning_(options_.endpoint != kChat || !service.reasons() ? Splitter::Reasoning::kNever
-                 : starts_reasoning                               ? Splitter::Reasoning::kBegun
-                                                                  : Splitter::Reasoning::kPossible) {}
+      reasoning_(options_.endpoint != Endpoint::kChat || !service.reasons() ? Splitter::Reasoning::kNever
+                 : starts_reasoning                                         ? Splitter::Reasoning::kBegun
+                                    : Splitter::Reasoning::kPossible) {}
 
 std::string Reply::add(Update update) {
   Draft& draft = drafts_.try_emplace(update.choice, Draft{{reasoning_, options_.tools}}).first->second;
@@ -78,7 +76,7 @@ std::string Reply::add(Update update) {
   if (update.sources) {
     if (!sources_) sources_.emplace();
     for (const auto& [message, line, last_line, text, image] : *update.sources) {
-      const bool chat = options_.endpoint == kChat;
+      const bool chat = options_.endpoint == Endpoint::kChat;
       sources_->push_back(
           Json::object({{chat ? "message" : "prompt", chat ? message : update.choice / options_.choices},
                         {"line", line},
@@ -113,7 +111,7 @@ Json Reply::write_message(const Draft& draft) const {
 }
 
 Json Reply::write_choice(std::int64_t index, Draft& draft) const {
-  const bool chat = options_.endpoint == kChat;
+  const bool chat = options_.endpoint == Endpoint::kChat;
   const Json finish = !draft.finish                     ? Json(nullptr)
                       : draft.finish == Finish::kLength ? "length"
                       : draft.parts.calls.empty()       ? "stop"
@@ -135,9 +133,9 @@ Json Reply::write_choice(std::int64_t index, Draft& draft) const {
 }
 
 Json Reply::write(std::span<const Json> choices, const Json& usage) {
-  const char* kind = options_.endpoint != kChat ? "text_completion"
-                     : options_.stream          ? "chat.completion.chunk"
-                                                : "chat.completion";
+  const char* kind = options_.endpoint != Endpoint::kChat ? "text_completion"
+                     : options_.stream                    ? "chat.completion.chunk"
+                                                          : "chat.completion";
   Json::Members members{{"id", id_},
                         {"object", kind},
                         {"created", created_},

@@ -11,8 +11,6 @@
 namespace longreach::tools {
 namespace {
 
-using enum Endpoint;
-
 constexpr std::int64_t kMostChoices = 128;
 constexpr std::size_t kMostPrompts = 256;
 constexpr std::int64_t kMostAlternatives = 20;
@@ -99,7 +97,7 @@ void read_stream_options(JsonValue& value, Draft& draft) {
 }
 
 void read_max_tokens(JsonValue& value, Draft& draft) {
-  draft.common.max_tokens = as_count(value, draft.result.reply.endpoint == kChat ? 1 : 0);
+  draft.common.max_tokens = as_count(value, draft.result.reply.endpoint == Endpoint::kChat ? 1 : 0);
 }
 
 struct Field {
@@ -123,13 +121,13 @@ const Field kFields[] = {
      kString,
      "The name that /v1/models gives.",
      [](JsonValue& value, Draft& draft) { draft.result.model = take_string(value); }},
-    {"messages", kChat, kArray,
+    {"messages", Endpoint::kChat, kArray,
      "Each has a role, and content as a string or as parts of type text and image_url.",
      [](JsonValue& value, Draft& draft) {
        draft.prompts.emplace_back(Chat{take_messages(value, draft.result)});
      }},
-    {"prompt", kCompletions, R"(["string", "array"])", "A text or its token ids, or up to 256 of either.",
-     read_prompt},
+    {"prompt", Endpoint::kCompletions, R"(["string", "array"])",
+     "A text or its token ids, or up to 256 of either.", read_prompt},
     {"max_tokens", {}, kInteger, "The longest answer.", read_max_tokens},
     {"max_completion_tokens", {}, kInteger, "The same, and it has the last word.", read_max_tokens},
     {"temperature",
@@ -191,23 +189,23 @@ const Field kFields[] = {
      kInteger,
      "Up to 128 answers to each prompt.",
      [](JsonValue& value, Draft& draft) { draft.common.choices = as_count(value, 1, kMostChoices); }},
-    {"best_of", kCompletions, kInteger, "It must equal n.",
+    {"best_of", Endpoint::kCompletions, kInteger, "It must equal n.",
      [](JsonValue& value, Draft& draft) { expect(value == draft.common.choices, "the same as n", value); }},
-    {"logprobs", kChat, kBoolean, "Give each token's log-probability.",
+    {"logprobs", Endpoint::kChat, kBoolean, "Give each token's log-probability.",
      [](JsonValue& value, Draft& draft) {
        if (as_bool(value)) draft.common.alternatives = 0;
      }},
-    {"top_logprobs", kChat, kInteger, "With logprobs, give up to 20 of the likeliest tokens too.",
+    {"top_logprobs", Endpoint::kChat, kInteger, "With logprobs, give up to 20 of the likeliest tokens too.",
      [](JsonValue& value, Draft& draft) {
        expect(draft.common.alternatives || value == 0, "0, unless logprobs is true", value);
        if (draft.common.alternatives) draft.common.alternatives = as_count(value, 0, kMostAlternatives);
      }},
-    {"logprobs", kCompletions, kInteger,
+    {"logprobs", Endpoint::kCompletions, kInteger,
      "Give each token's log-probability, and up to 20 of the likeliest tokens.",
      [](JsonValue& value, Draft& draft) {
        if (value != false) draft.common.alternatives = as_count(value, 0, kMostAlternatives);
      }},
-    {"echo", kCompletions, kBoolean, "Repeat the prompt, and with logprobs score it.",
+    {"echo", Endpoint::kCompletions, kBoolean, "Repeat the prompt, and with logprobs score it.",
      [](JsonValue& value, Draft& draft) { draft.common.echo = as_bool(value); }},
     {"stream",
      {},
@@ -215,11 +213,12 @@ const Field kFields[] = {
      "Send server-sent events.",
      [](JsonValue& value, Draft& draft) { draft.result.reply.stream = as_bool(value); }},
     {"stream_options", {}, kObject, "With include_usage, a last event has the usage.", read_stream_options},
-    {"chat_template_kwargs", kChat, kObject, "Variables for the template, such as enable_thinking.",
+    {"chat_template_kwargs", Endpoint::kChat, kObject, "Variables for the template, such as enable_thinking.",
      read_variables},
-    {"tools", kChat, kArray, "Functions that the model may call, if its template has tools.", read_tools},
-    {"tool_choice", kChat, kString, "auto or none.", read_tool_choice},
-    {"parallel_tool_calls", kChat, kBoolean, "If false, only the first call is given.",
+    {"tools", Endpoint::kChat, kArray, "Functions that the model may call, if its template has tools.",
+     read_tools},
+    {"tool_choice", Endpoint::kChat, kString, "auto or none.", read_tool_choice},
+    {"parallel_tool_calls", Endpoint::kChat, kBoolean, "If false, only the first call is given.",
      [](JsonValue& value, Draft& draft) { draft.result.reply.parallel_calls = as_bool(value); }},
     {"reread",
      {},
@@ -268,7 +267,7 @@ JsonValue parse_body(std::string_view body) try {
   throw ApiError(400, fmt::format("Cannot read the request's body: {}.", error.what()));
 }
 
-const char* prompt_field(Endpoint endpoint) { return endpoint == kChat ? "messages" : "prompt"; }
+const char* prompt_field(Endpoint endpoint) { return endpoint == Endpoint::kChat ? "messages" : "prompt"; }
 
 }  // namespace
 

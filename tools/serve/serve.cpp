@@ -14,7 +14,7 @@
 namespace longreach::tools {
 namespace {
 
-constexpr std::chrono::milliseconds kPatience(100);
+constexpr std::chrono::milliseconds kIdleWait(100);
 constexpr double kStatsSeconds = 10;
 // For the last words of connections whose requests were cut off.
 constexpr double kFarewellSeconds = 2;
@@ -65,7 +65,7 @@ class StatsLog {
 };
 
 void work_until_interrupted(Service& service, const ServeCommand& command, const Api::Log& log) {
-  for (StatsLog stats; !is_interrupted(); service.work(kPatience)) {
+  for (StatsLog stats; !is_interrupted(); service.work(kIdleWait)) {
     if (command.quiet_stats || !stats.due()) continue;
     if (const auto line = stats.line(service.stats())) log(LogLevel::kInfo, *line);
   }
@@ -73,7 +73,7 @@ void work_until_interrupted(Service& service, const ServeCommand& command, const
 
 void drain(Service& service, Server& server, double seconds) {
   server.drain();
-  for (const Stopwatch draining; !server.idle() && draining.seconds() < seconds;) service.work(kPatience);
+  for (const Stopwatch draining; !server.idle() && draining.seconds() < seconds;) service.work(kIdleWait);
 }
 
 // However the work ends, the clients that wait on it are told.

@@ -12,8 +12,6 @@
 namespace longreach::models::jinja {
 namespace {
 
-using Type = Lexeme::Type;
-
 // Looking a name up counts as one step, so it must not take long.
 constexpr std::size_t kMaxNameBytes = 256;
 
@@ -40,14 +38,16 @@ class Lexer {
       data();
       if (!rest().empty()) tag();
     }
-    emit(Type::kEnd, "");
+    emit(Lexeme::Type::kEnd, "");
     return std::move(lexemes_);
   }
 
  private:
   std::string_view rest() const { return source_.view().substr(offset_); }
   char peek(std::size_t ahead = 0) const { return ahead < rest().size() ? rest()[ahead] : '\0'; }
-  void emit(Type type, std::string_view text) { lexemes_.push_back({type, std::string(text), line_}); }
+  void emit(Lexeme::Type type, std::string_view text) {
+    lexemes_.push_back({type, std::string(text), line_});
+  }
   [[noreturn]] void fail(std::string_view cause) const {
     throw Error(fmt::format("line {}: {}", line_, cause));
   }
@@ -79,7 +79,7 @@ class Lexer {
       }
       if (sign == '-' || bare == 0 || source_.view()[bare - 1] == '\n') end = bare;
     }
-    if (end > offset_) emit(Type::kData, rest().substr(0, end - offset_));
+    if (end > offset_) emit(Lexeme::Type::kData, rest().substr(0, end - offset_));
     take(size);
   }
 
@@ -94,7 +94,7 @@ class Lexer {
       return;
     }
     const std::string_view closer = open == "{{" ? "}}" : "%}";
-    emit(Type::kSymbol, open);
+    emit(Lexeme::Type::kSymbol, open);
     braces_ = 0;
     for (skip_spaces(); braces_ > 0 || !close(closer); skip_spaces()) {
       if (rest().empty()) fail(fmt::format("expected '{}', found the end of the template", closer));
@@ -107,7 +107,7 @@ class Lexer {
     const char sign = peek();
     const std::size_t signs = sign == '-' || (sign == '+' && closer != "}}") ? 1 : 0;
     if (!rest().substr(signs).starts_with(closer)) return false;
-    if (closer != "#}") emit(Type::kSymbol, closer);
+    if (closer != "#}") emit(Lexeme::Type::kSymbol, closer);
     take(signs + closer.size());
     if (sign == '-') skip_spaces();
     if (signs == 0 && closer != "}}" && peek() == '\n') take(1);
@@ -122,14 +122,14 @@ class Lexer {
       std::size_t size = 1;
       while (is_letter(peek(size)) || is_digit(peek(size))) ++size;
       if (size > kMaxNameBytes) fail("a name is too long");
-      return emit(Type::kName, take(size));
+      return emit(Lexeme::Type::kName, take(size));
     }
     for (const std::string_view pair : {"==", "!=", "<=", ">=", "//", "**"}) {
-      if (rest().starts_with(pair)) return emit(Type::kSymbol, take(2));
+      if (rest().starts_with(pair)) return emit(Lexeme::Type::kSymbol, take(2));
     }
     if (first == '{') ++braces_;
     if (first == '}') --braces_;
-    emit(Type::kSymbol, take(source_.next(offset_) - offset_));
+    emit(Lexeme::Type::kSymbol, take(source_.next(offset_) - offset_));
   }
 
   void number() {
@@ -144,7 +144,7 @@ class Lexer {
       const std::size_t exponent = size + (peek(size + 1) == '-' || peek(size + 1) == '+' ? 2 : 1);
       if (is_digit(peek(exponent))) size = digits_from(exponent);
     }
-    emit(Type::kNumber, take(size));
+    emit(Lexeme::Type::kNumber, take(size));
   }
 
   void string() {
@@ -160,7 +160,7 @@ class Lexer {
       text += c == '\\' ? escape() : std::string(1, c);
     }
     take(1);
-    lexemes_.push_back({Type::kString, std::move(text), first_line});
+    lexemes_.push_back({Lexeme::Type::kString, std::move(text), first_line});
   }
 
   // What the escape after a backslash stands for. As in Python, an unknown one keeps its backslash.

@@ -9,8 +9,6 @@
 namespace longreach::models::jinja {
 namespace {
 
-using Type = Statement::Type;
-
 class StatementParser {
  public:
   explicit StatementParser(std::string_view source) : in_(lex(source)) {}
@@ -61,20 +59,20 @@ class StatementParser {
     if (name == "for") return for_tag(in_loop);
     if (name == "set") return set_tag();
     if (name == "macro") return macro_tag();
-    if (name == "filter") return captured({Type::kPrint}, in_.filter(capture()), "endfilter");
+    if (name == "filter") return captured({Statement::Type::kPrint}, in_.filter(capture()), "endfilter");
     if (name == "generation") {  // marks the assistant's words for training, and writes its body
-      Statement statement{Type::kScope};
+      Statement statement{Statement::Type::kScope};
       body(statement, false);
       in_.expect("endgeneration");
       return statement;
     }
     if (name != "break" && name != "continue") throw Error(fmt::format("unknown tag '{}'", name));
     if (!in_loop) throw Error(fmt::format("'{}' is outside a loop", name));
-    return {name == "break" ? Type::kBreak : Type::kContinue};
+    return {name == "break" ? Statement::Type::kBreak : Statement::Type::kContinue};
   }
 
   Statement if_tag(bool in_loop) {
-    Statement statement{Type::kIf};
+    Statement statement{Statement::Type::kIf};
     do {
       statement.expressions.push_back(in_.tuple());
       body(statement, in_loop);
@@ -88,7 +86,7 @@ class StatementParser {
   }
 
   Statement for_tag(bool in_loop) {
-    Statement statement{Type::kFor, targets()};
+    Statement statement{Statement::Type::kFor, targets()};
     in_.expect("in");
     statement.expressions.push_back(in_.disjunction());
     if (in_.accept("if")) statement.expressions.push_back(in_.conditional());
@@ -99,9 +97,9 @@ class StatementParser {
   }
 
   Statement set_tag() {
-    Statement statement{Type::kSet, targets()};
+    Statement statement{Statement::Type::kSet, targets()};
     if (statement.names.size() == 1 && in_.accept(".")) {
-      statement.type = Type::kSetAttribute;
+      statement.type = Statement::Type::kSetAttribute;
       statement.names.push_back(in_.name());
     }
     if (!in_.accept("=")) return captured(std::move(statement), capture(), "endset");
@@ -110,7 +108,7 @@ class StatementParser {
   }
 
   Statement macro_tag() {
-    Statement statement{Type::kMacro, {in_.name()}};
+    Statement statement{Statement::Type::kMacro, {in_.name()}};
     in_.expect("(");
     while (!in_.at(")")) {
       statement.names.push_back(in_.name());

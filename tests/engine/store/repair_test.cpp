@@ -19,7 +19,7 @@ class Repair : public StoreFixture, public testing::WithParamInterface<bool> {
     tokens.resize(kWhole);  // With no tail, nothing is read until a question comes.
     const Session first = start();
     expected = first.answer();
-    format.emplace(first.engine.parts().plan.layout);
+    format.emplace(first.engine.parts().plan.ranks.front().layout);
     slot_bytes = storage::kPageHeaderBytes + format->bytes;
     segment = only_segment(options.store);
     original = read_bytes(segment, 0, kPages * slot_bytes);
@@ -166,7 +166,7 @@ TEST_F(Spill, ADiskThatLosesEachRepairIsAnErrorAndNoLoop) {
   options.cache_bytes = 0;
   const Session session(*model, options, tokens, false);
   const auto lose_all = [&] {
-    session.engine.parts().tiers.flush();
+    Context(session.context).save();
     std::filesystem::resize_file(nameless_file_in(options.store), 0);
   };
   lose_all();
@@ -179,7 +179,7 @@ TEST_F(Spill, APageOfScratchHasNoInputAndIsAnError) {
   Engine engine(*model, options, 2000);
   Context context(engine);
   context.extend(tokens);
-  engine.parts().tiers.flush();
+  context.save();
   std::filesystem::resize_file(nameless_file_in(options.store), 0);
   EXPECT_THROW(Session::answer_on(context), storage::DamageError);
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/forecast.h"
-#include "engine/plan.h"
+#include "engine/plan/plan.h"
 
 namespace longreach {
 

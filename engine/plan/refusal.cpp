@@ -1,4 +1,4 @@
-#include "engine/refusal.h"
+#include "engine/plan/refusal.h"
 
 #include <fmt/format.h>
 
@@ -22,6 +22,11 @@ using storage::size_text;
 constexpr std::int64_t kMargin = 8 << 20;
 constexpr std::int64_t kPlenty = std::numeric_limits<std::int64_t>::max() / 8;
 
+// The first that does not fit its GPU.
+const RankPlan& tight_rank(const Plan& plan) {
+  return *std::ranges::find_if_not(plan.ranks, &RankPlan::fits_gpu);
+}
+
 // A job, and the options by which it has come to differ from the one that was refused.
 class Remedy {
  public:
@@ -35,7 +40,7 @@ class Remedy {
 
   Remedy& on_cpu(const kernels::Footprint& cpu) {
     job_.device = &cpu;
-    job_.machine.card.reset();
+    job_.machine.cards.clear();
     flags_["--device"] = "cpu";
     return *this;
   }
@@ -45,11 +50,12 @@ class Remedy {
     if (job_.options.kept_tokens >= kernels::kPageTokens) flags_["--no-store"];
     job_.options.kept_tokens = 0;
     if (make_plan(job_).fits_disk()) return *this;
-    if (job_.machine.card && !job_.options.gpu.limits_memory()) {
+    if (job_.on_gpu() && !job_.options.gpu.limits_memory()) {
       Job whole_card = job_;
-      whole_card.options.gpu.memory_bytes = job_.machine.card->free_bytes;
+      whole_card.options.gpu.memory_bytes =
+          std::ranges::max(job_.machine.cards, {}, &kernels::Card::free_bytes).free_bytes;
       if (make_plan(whole_card).fits()) {
-        raise("--gpu-memory", job_.options.gpu.memory_bytes, job_.machine.card->free_bytes);
+        raise("--gpu-memory", job_.options.gpu.memory_bytes, *whole_card.options.gpu.memory_bytes);
         return *this;
       }
     }
@@ -67,7 +73,7 @@ class Remedy {
       const Plan plan = make_plan(job_);
       if (plan.fits()) return spelled();
       if (!plan.fits_gpu()) {
-        raise_gpu(plan);
+        raise_gpu(tight_rank(plan));
       } else if (!plan.fits_ram()) {
         raise_ram(plan);
       } else if (may_raise_disk_) {
@@ -91,23 +97,23 @@ class Remedy {
     flags_[flag] = fmt::format("{}", *share);
   }
 
-  void raise_gpu(const Plan& plan) {
+  void raise_gpu(const RankPlan& rank) {
     GpuOptions& gpu = job_.options.gpu;
-    const kernels::Card& card = *job_.machine.card;
-    const std::int64_t total = plan.gpu.total();
+    const kernels::Card& card = job_.machine.cards[rank.shard.split.rank];
+    const std::int64_t total = rank.gpu.total();
     if (gpu.memory_bytes && *gpu.memory_bytes < total) raise("--gpu-memory", gpu.memory_bytes, total);
     if (gpu.total_share &&
         *gpu.total_share * static_cast<double>(card.total_bytes) < static_cast<double>(total))
       raise("--gpu-memory-utilization", gpu.total_share, total, card.total_bytes, 1);
-    if (plan.gpu.cache() <= plan.gpu_cache_limit) return;
+    if (rank.gpu.cache() <= rank.gpu_cache_limit) return;
     constexpr const char* kEntries = "--cache-max-entry-count";
     if (gpu.cache_share) {
       // A value of 1 would be read as a count.
-      raise(kEntries, gpu.cache_share, plan.gpu.cache(),
-            card.free_bytes - plan.gpu.overhead - plan.gpu.weights - plan.gpu.vision, 0.999);
+      raise(kEntries, gpu.cache_share, rank.gpu.cache(),
+            card.free_bytes - rank.gpu.overhead - rank.gpu.weights - rank.gpu.vision, 0.999);
     } else if (gpu.cache_tokens) {
       const std::int64_t entries =
-          kernels::ceil_div(plan.gpu.cache(), kCacheEntryTokens * cached_token_bytes(plan.layout));
+          kernels::ceil_div(rank.gpu.cache(), kCacheEntryTokens * cached_token_bytes(rank.layout));
       gpu.cache_tokens = entries * kCacheEntryTokens;
       flags_[kEntries] = std::to_string(entries);
     }
@@ -115,11 +121,13 @@ class Remedy {
 
   // With room for the index of a full GPU's pools, without which they would shrink.
   void raise_ram(const Plan& plan) {
-    raise("--ram", job_.options.ram_bytes, plan.ram.total() + kMargin + plan.gpu_limit / 128);
+    std::int64_t bytes = plan.ram.total() + kMargin;
+    for (const RankPlan& rank : plan.local_ranks()) bytes += rank.gpu_limit / 128;
+    raise("--ram", job_.options.ram_bytes, bytes);
   }
 
   void raise_disk(const Plan& plan) {
-    raise("--disk", job_.options.disk_bytes, plan.tiers.disk_bytes());
+    raise("--disk", job_.options.disk_bytes, plan.disk_bytes);
     if (make_plan(job_).fits_disk()) return;
     job_.machine.free_disk_bytes = *job_.options.disk_bytes;
     needs_other_store_ = true;
@@ -157,13 +165,17 @@ std::string shortfall(const Job& job, const Plan& plan) {
                                         : fmt::format("the cap is {}", room_text(room)),
                        size_text(needed - room));
   };
-  if (plan.gpu.total() > plan.gpu_limit) {
-    return fmt::format("{}, but {}", need_of(plan.gpu, "GPU memory"),
-                       lack(plan.gpu.total(), machine.card->free_bytes, plan.gpu_limit));
-  }
   if (!plan.fits_gpu()) {
-    return fmt::format("This needs a cache of {} on the GPU, but --cache-max-entry-count gives it less",
-                       size_text(plan.gpu.cache()));
+    const RankPlan& rank = tight_rank(plan);
+    const int index = rank.shard.split.rank;
+    const std::string which =
+        plan.ranks.size() > 1 ? fmt::format(" of rank {} of {}", index, plan.ranks.size()) : "";
+    if (rank.gpu.total() <= rank.gpu_limit) {
+      return fmt::format("This needs a cache of {} on the GPU{}, but --cache-max-entry-count gives it less",
+                         size_text(rank.gpu.cache()), which);
+    }
+    return fmt::format("{}, but {}", need_of(rank.gpu, which.empty() ? "GPU memory" : "the GPU" + which),
+                       lack(rank.gpu.total(), machine.cards[index].free_bytes, rank.gpu_limit));
   }
   if (!plan.fits_ram()) {
     return fmt::format(
@@ -171,8 +183,8 @@ std::string shortfall(const Job& job, const Plan& plan) {
         lack(plan.ram.total(), machine.resident_bytes + machine.free_ram_bytes, plan.ram_limit));
   }
   return fmt::format("This context {} {} of disk, but the store may use only {}",
-                     plan.tiers.kept_bytes > 0 ? "needs" : "does not fit in RAM and needs",
-                     size_text(plan.tiers.disk_bytes()), room_text(plan.store.cap));
+                     plan.keeps ? "needs" : "does not fit in RAM and needs", size_text(plan.disk_bytes),
+                     room_text(plan.store.cap));
 }
 
 }  // namespace
@@ -189,13 +201,13 @@ std::string refusal_of(const Job& job) {
   offer(Remedy(job));
   if (plan.fits_gpu() && plan.fits_ram()) {
     offer(Remedy(job).without_disk());
-  } else if (!plan.fits_gpu() || !job.machine.card) {
+  } else if (!plan.fits_gpu() || !job.on_gpu()) {
     if (!is_quantized(plan.weight_type)) offer(Remedy(job).with_weights(WeightFormat::kInt8));
     // It costs accuracy, so it is offered only where nothing better fits.
     if (remedies.empty() && plan.weight_type != kernels::DType::kInt4)
       offer(Remedy(job).with_weights(WeightFormat::kInt4));
   }
-  if (remedies.empty() && job.machine.card) {
+  if (remedies.empty() && job.on_gpu()) {
     const auto cpu = kernels::open_cpu(job.options.instruction_set, thread_count(job.options));
     offer(Remedy(job).on_cpu(*cpu));
     if (remedies.empty()) offer(Remedy(job).on_cpu(*cpu).with_weights(WeightFormat::kInt8));

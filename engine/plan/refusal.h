@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "engine/plan.h"
+#include "engine/plan/plan.h"
 
 namespace longreach {
 

@@ -1,13 +1,18 @@
-#include "engine/traffic.h"
+#include "engine/plan/traffic.h"
 
 #include <algorithm>
+
+#include "models/decoder/weights.h"
 
 namespace longreach {
 
 using kernels::kPageTokens;
 
-Forecast::Traffic traffic_of(const Job& job, const Plan& plan) {
-  const memory::PageLayout& layout = plan.layout;
+namespace {
+
+// Of one rank's blocks and sketches.
+Forecast::Traffic kv_traffic(const Job& job, const Plan& plan, const RankPlan& rank) {
+  const memory::PageLayout& layout = rank.layout;
   const std::int64_t last_page = (job.tokens - 1) / kPageTokens;
   const Reach reach = reach_of(plan.settings, last_page, Purpose::kScratch);
   const std::int64_t block_bytes = layout.blocks_bytes() / kernels::kPageBlocks;  // In all layers and heads.
@@ -31,25 +36,42 @@ Forecast::Traffic traffic_of(const Job& job, const Plan& plan) {
     const double of_sketches = scanned * absent(sketches, std::ssize(layout.layers));
     if (absent_blocks == 0) return of_sketches;
     // A step that attends to more than the pool holds has evicted each block by the time it is needed again.
-    if (blocks < plan.working_blocks || !reach.prunes() || exact) return near + far + of_sketches;
+    if (blocks < rank.working_blocks || !reach.prunes() || exact) return near + far + of_sketches;
     return far * absent_blocks / life + of_sketches;
   };
-  const memory::TierSizes& tiers = plan.tiers;
+  const memory::TierSizes& tiers = rank.tiers;
   const double off_device =
-      job.machine.card ? missed(tiers.device.blocks, tiers.device.sketches) : near + far + scanned;
-
-  // A token reads one row of the embeddings, unless they are the output layer too.
-  const models::DecoderConfig& config = *job.config;
-  const std::int64_t unread = config.head_tensor == config.embedding_tensor
-                                  ? 0
-                                  : job.device->packed_bytes(models::table_shape(config, plan.weight_type));
+      job.on_gpu() ? missed(tiers.device.blocks, tiers.device.sketches) : near + far + scanned;
   return {
-      .computed =
-          plan.gpu.weights + plan.ram.weights - unread + static_cast<std::int64_t>(near + far + scanned),
-      .uploaded = job.machine.card ? static_cast<std::int64_t>(off_device) : 0,
+      .computed = static_cast<std::int64_t>(near + far + scanned),
+      .uploaded = job.on_gpu() ? static_cast<std::int64_t>(off_device) : 0,
       .read = static_cast<std::int64_t>(std::min(off_device, missed(tiers.block_slots, tiers.sketch_slots))),
       .written = tiers.disk_bytes() > 0 ? memory::page_disk_bytes(layout) / kPageTokens : 0,
   };
+}
+
+}  // namespace
+
+Forecast::Traffic traffic_of(const Job& job, const Plan& plan) {
+  const models::DecoderConfig& config = *job.config;
+  Forecast::Traffic all;
+  for (const RankPlan& rank : plan.local_ranks()) {
+    const Forecast::Traffic kv = rank.holds_kv() ? kv_traffic(job, plan, rank) : Forecast::Traffic();
+    // A token reads one row of the embeddings, unless they are the output layer too.
+    const std::int64_t unread =
+        config.head_tensor == config.embedding_tensor
+            ? 0
+            : job.device->packed_bytes(table_shape(config, rank.shard, plan.weight_type));
+    all.computed += rank.weights_bytes - unread + kv.computed;
+    all.uploaded += kv.uploaded;
+    all.read += kv.read;
+    all.written += kv.written;
+  }
+  // A row is summed once for its embedding and twice a layer. Each time, a rank sends the others their parts,
+  // and then its sum.
+  const std::int64_t ranks = std::ssize(plan.ranks);
+  all.exchanged = (1 + 2 * std::ssize(config.layers)) * config.width * 4 * 2 * (ranks - 1) / ranks;
+  return all;
 }
 
 }  // namespace longreach

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "engine/attention_space.h"
+#include "engine/plan/plan.h"
+#include "models/decoder/decoder.h"
+#include "models/vision/tower.h"
+
+namespace longreach {
+
+// Beside a decoder in int4, the tower is in int8.
+models::TowerShape tower_shape(const models::DecoderConfig& config, kernels::DType weight_type,
+                               models::Split split = {});
+
+// A vision tower's weights and workspace on the device.
+struct TowerMemory {
+  TowerMemory(models::TowerShape share, const kernels::Footprint& device, kernels::Arena& arena);
+
+  models::TowerShape shape;
+  std::int64_t offset;  // In the arena.
+  models::TowerWeights weights;
+  std::int64_t weights_bytes;
+  models::Tower::Workspace workspace;
+};
+
+// All of one rank's device memory that belongs to no page and no context.
+struct DeviceMemory {
+  DeviceMemory(const models::DecoderConfig& config, const Plan& plan, const RankPlan& rank,
+               const kernels::Footprint& device, kernels::Arena source);
+
+  std::span<std::byte> weights_memory() const {
+    return {arena.start(), static_cast<std::size_t>(weights_bytes + vision_bytes())};
+  }
+  std::int64_t vision_bytes() const { return tower ? tower->weights_bytes : 0; }
+  // Of the decoder and the tower, which take turns.
+  kernels::WorkLimits limits() const;
+
+  kernels::Arena arena;
+  models::DecoderWeights weights;
+  std::int64_t weights_bytes;
+  std::optional<TowerMemory> tower;
+  models::Decoder::Workspace activations;
+  AttentionSpace attention;
+  // Of the page that has just been filled.
+  std::byte* sketches;
+  std::byte* quantized_blocks;
+  std::int32_t* not_finite;
+};
+
+}  // namespace longreach

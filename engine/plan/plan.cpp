@@ -1,0 +1,319 @@
+#include "engine/plan/plan.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+#include <stdexcept>
+
+#include "engine/plan/device_memory.h"
+#include "engine/vision/eye.h"
+
+namespace longreach {
+namespace {
+
+using kernels::DType;
+using kernels::kPageTokens;
+
+// A document, and a question or its passages.
+constexpr std::int64_t kContexts = 2;
+// The page that each is filling, and one more to repair a page in. A batch has one for each further context.
+constexpr std::int64_t kTails = kContexts + 1;
+// Library code not yet paged in, the heap's slack, and the short lists of a step.
+constexpr std::int64_t kReserveBytes = 24 << 20;
+// RocksDB's code and buffers, and the thread that commits pages.
+constexpr std::int64_t kStoreBytes = 16 << 20;
+// A context's page handles and two copies of its tokens, and a question's heat, ranks and matched words, in
+// vectors that grow.
+constexpr std::int64_t kBookkeepingBytesPerPage = 40 * kPageTokens;
+
+// Unless told otherwise, leave a fifth of the free RAM and disk to the rest of the machine.
+std::int64_t share_of(std::int64_t free) { return free / 5 * 4; }
+
+std::int64_t times(double share, std::int64_t bytes) {
+  return static_cast<std::int64_t>(share * static_cast<double>(bytes));
+}
+
+void require_sense(const Job& job) {
+  if (job.options.kept_tokens < 0 || job.options.kept_tokens > job.tokens)
+    throw std::invalid_argument("The kept tokens must be among those that the engine is planned for.");
+  if (job.options.batch < 1 || job.options.batch > kLargestBatch)
+    throw std::invalid_argument(fmt::format("--max-batch-size must be from 1 to {}.", kLargestBatch));
+  for (const std::optional<double>& share : {job.options.gpu.total_share, job.options.gpu.cache_share}) {
+    if (share && !(*share > 0 && *share <= 1))
+      throw std::invalid_argument("A share of the GPU's memory must be above 0, and at most 1.");
+  }
+}
+
+DType weight_type_of(const Job& job) {
+  switch (job.options.weights) {
+    case WeightFormat::kOriginal:
+      return job.stored_type;
+    case WeightFormat::kInt8:
+      return DType::kInt8;
+    case WeightFormat::kInt4:
+      return DType::kInt4;
+    case WeightFormat::kF16:
+      return DType::kF16;
+    case WeightFormat::kBF16:
+      return DType::kBF16;
+    case WeightFormat::kF32:
+      return DType::kF32;
+    case WeightFormat::kAuto:
+      break;
+  }
+  if (const auto& quantization = job.config->quantization)
+    return quantization->fits_int4 ? DType::kInt4 : DType::kInt8;
+  return job.device->fastest_weights();
+}
+
+DType kv_type_of(const Job& job) {
+  switch (job.options.kv) {
+    case KvFormat::kF16:
+      return DType::kF16;
+    case KvFormat::kInt8:
+      return DType::kInt8;
+    case KvFormat::kInt4:
+      return DType::kInt4;
+    case KvFormat::kAuto:
+      break;
+  }
+  // Whoever asks for exact weights wants exact results.
+  return is_quantized(weight_type_of(job)) ? job.device->fastest_kv() : DType::kF16;
+}
+
+// A cap is a limit: it gives no right to disk that is not there. Without one, old contexts make way once the
+// store has its share, but a new one is refused only for want of free space.
+storage::StoreLimits limits_of(const Job& job) {
+  const std::int64_t free = job.machine.free_disk_bytes;
+  const std::int64_t used = job.options.kept_tokens >= kPageTokens ? job.machine.store_bytes : 0;
+  if (!job.options.disk_bytes) return {.cap = used + share_of(free), .target = share_of(used + free)};
+  const std::int64_t cap = std::min(*job.options.disk_bytes, used + free);
+  return {.cap = cap, .target = cap};
+}
+
+memory::PageLayout layout_of(const models::Shard& shard, DType type) {
+  memory::PageLayout layout;
+  for (const models::LayerShard& layer : shard.layers) {
+    if (!layer.attends()) continue;
+    layout.layers.push_back({layer.heads.kv_heads, kernels::block_bytes(layer.heads.dim, type),
+                             kernels::sketch_bytes(layer.heads.dim)});
+  }
+  return layout;
+}
+
+std::int64_t batch_pages(const EngineOptions& options) {
+  return kernels::ceil_div(options.batch_tokens, kPageTokens);
+}
+
+memory::Demand demand_of(const Job& job, const Plan& plan, const memory::PageLayout& layout,
+                         const AttentionSpace& space) {
+  memory::Demand demand{
+      .layout = layout, .pages = plan.pages, .kept_pages = job.options.kept_tokens / kPageTokens};
+  for (const memory::LayerLayout& layer : layout.layers) {
+    demand.pinned_blocks =
+        std::max(demand.pinned_blocks, layer.kv_heads * (space.window_blocks + 2 * space.batch_blocks));
+    demand.working_blocks += layer.kv_heads * (space.window_blocks + space.batch_blocks);
+  }
+  demand.working_blocks +=
+      (plan.batch - 1) * std::min(demand.working_blocks, batch_pages(job.options) * layout.block_count());
+  // Ingest selects only within the trained length.
+  if (job.options.one_search && !job.on_gpu())
+    demand.rescanned_pages = kernels::ceil_div(plan.settings.trained_length, kPageTokens);
+  return demand;
+}
+
+// Sets the GPU's limits in `rank`, and returns the room for its pools. Whatever the options say, the pools
+// get only what the weights and the workspace leave.
+std::int64_t limit_gpu(const GpuOptions& options, const kernels::Card& card, RankPlan& rank) {
+  rank.gpu_limit = gpu_limit(options, card);
+  const std::int64_t after_weights =
+      std::max<std::int64_t>(0, card.free_bytes - rank.gpu.overhead - rank.gpu.weights - rank.gpu.vision);
+  rank.gpu_cache_limit = options.cache_share ? times(*options.cache_share, after_weights) : card.total_bytes;
+  if (options.cache_tokens && rank.holds_kv()) {
+    const std::int64_t each = cached_token_bytes(rank.layout);
+    rank.gpu_cache_limit =
+        std::min(rank.gpu_cache_limit, std::min(*options.cache_tokens, card.total_bytes / each) * each);
+  }
+  // By default the pools leave a tenth to others, though the least that can run may take it.
+  const std::int64_t wanted = options.limits_memory() ? rank.gpu_limit : rank.gpu_limit / 10 * 9;
+  return std::min(wanted - rank.gpu.total(), rank.gpu_cache_limit);
+}
+
+void add_pools(Shares& shares, std::int64_t blocks, std::int64_t sketches, std::int64_t attended,
+               memory::SlotBytes slot) {
+  attended = std::min(blocks, attended);
+  shares.attended += attended * slot.block;
+  shares.sketches += sketches * slot.sketch;
+  shares.far_blocks += (blocks - attended) * slot.block;
+}
+
+// What a rank's tiers must hold, and the room that they have so far.
+struct Claim {
+  std::size_t rank = 0;
+  memory::Demand demand;
+  memory::Room room;
+};
+
+// Adds a rank to the plan, with all but its tiers.
+Claim add_rank(const Job& job, const models::Split& split, Plan& plan) {
+  const kernels::Footprint& device = *job.device;
+  RankPlan& rank = plan.ranks.emplace_back(RankPlan{models::Shard(*job.config, split)});
+  rank.layout = layout_of(rank.shard, plan.kv_type);
+  rank.tail_layout = layout_of(rank.shard, DType::kF16);
+  const DeviceMemory counted(*job.config, plan, rank, device, {});
+  rank.device_bytes = counted.arena.used();
+  rank.weights_bytes = counted.weights_bytes;
+  Claim claim{plan.ranks.size() - 1,
+              demand_of(job, plan, rank.layout, counted.attention),
+              {.may_thrash = job.options.cache_bytes.has_value()}};
+  rank.working_blocks = claim.demand.working_blocks;
+
+  const std::int64_t linked = split.whole() ? 0 : device.overhead().linked;
+  Shares elsewhere;
+  Shares& ram = plan.local.holds(split.rank) ? plan.ram : elsewhere;
+  ram.overhead += device.overhead().ram_later + linked;
+  ram.workspace += models::load_buffer_bytes(*job.config) + plan.pages * kBookkeepingBytesPerPage;
+  if (counted.tower) ram.workspace += counted.tower->workspace.host_bytes();
+
+  Shares& computing = job.on_gpu() ? rank.gpu : ram;
+  computing.weights += counted.weights_bytes;
+  computing.vision += counted.vision_bytes();
+  computing.workspace += device.allocated_bytes(rank.device_bytes) - counted.weights_bytes -
+                         counted.vision_bytes() + device.scratch_bytes(counted.limits()) +
+                         (kTails + plan.batch - 1) * device.allocated_bytes(rank.tail_layout.blocks_bytes());
+  if (job.on_gpu()) {
+    rank.gpu.overhead = device.overhead().on_device + linked;
+    rank.gpu.workspace += 2 * device.allocated_bytes(1);  // By which its two pools may be rounded up.
+    claim.room.device_bytes = limit_gpu(job.options.gpu, job.machine.cards[split.rank], rank);
+  }
+  return claim;
+}
+
+// Each rank of this process gets the least that it can run with, and of the rest as much as it has of a page.
+void share_ram(std::span<Claim> claims, const Plan& plan, std::int64_t spare) {
+  std::vector<Claim*> local;
+  std::int64_t page_bytes = 0;
+  for (Claim& claim : claims) {
+    if (!plan.local.holds(claim.rank)) continue;
+    local.push_back(&claim);
+    page_bytes += claim.demand.layout.blocks_bytes();
+    spare -= claim.room.ram_bytes =
+        memory::tier_ram_bytes(claim.demand.layout, memory::plan_tiers(claim.demand, claim.room), plan.pages);
+  }
+  for (Claim* claim : local)
+    claim->room.ram_bytes += times(
+        static_cast<double>(claim->demand.layout.blocks_bytes()) / static_cast<double>(page_bytes), spare);
+}
+
+void add_tiers(const Claim& claim, Plan& plan) {
+  RankPlan& rank = plan.ranks[claim.rank];
+  rank.tiers = memory::plan_tiers(claim.demand, claim.room);
+  rank.tiers.lazy = plan.shared;
+  const memory::TierSizes& tiers = rank.tiers;
+  add_pools(rank.gpu, tiers.device.blocks, tiers.device.sketches, rank.working_blocks,
+            memory::device_slot_bytes(rank.layout));
+  if (!plan.local.holds(claim.rank)) return;
+  const std::int64_t cached = plan.ram.cache();
+  add_pools(plan.ram, tiers.block_slots, tiers.sketch_slots,
+            tiers.device.blocks >= rank.working_blocks || tiers.device.hold_all ? 0 : rank.working_blocks,
+            memory::host_slot_bytes(rank.layout));
+  plan.ram.workspace += memory::tier_ram_bytes(rank.layout, tiers, plan.pages) - (plan.ram.cache() - cached);
+  plan.store.spill += tiers.spill_bytes;
+  plan.disk_bytes += tiers.disk_bytes();
+}
+
+Plan plan_for(const Job& job, const std::vector<std::int64_t>& parts, std::int64_t batch) {
+  const auto& [config, stored_type, options, tokens, device, machine, only_rank] = job;
+  Plan plan{
+      .settings = settle(options.attention, config->trained_length),
+      .weight_type = weight_type_of(job),
+      .kv_type = kv_type_of(job),
+      .pages = tokens / kPageTokens + kContexts + (batch - 1) * batch_pages(options),
+      .batch = batch,
+      .keeps = options.kept_tokens >= kPageTokens,
+      .store = limits_of(job),
+      .shared = options.shared,
+      .image_pixels = std::clamp<std::int64_t>(options.image_pixels, 0, kMostPixels),
+      .local = only_rank ? models::Slice{*only_rank, 1} : models::Slice{0, std::ssize(parts)},
+  };
+  plan.ram.overhead =
+      machine.resident_bytes + kReserveBytes + options.later_ram_bytes + (plan.keeps ? kStoreBytes : 0);
+  plan.ram.workspace = 2 * config->vocabulary * 4;  // A row of logits, in parts and whole.
+  if (config->vision) plan.ram.workspace += Eye::ram_bytes(*config, plan.image_pixels);
+  std::vector<Claim> claims;
+  for (int rank = 0; rank < std::ssize(parts); ++rank) {
+    Claim claim = add_rank(job, {parts, rank}, plan);
+    if (plan.ranks.back().holds_kv()) claims.push_back(std::move(claim));
+  }
+
+  plan.ram_limit =
+      std::min(options.ram_bytes.value_or(machine.resident_bytes + share_of(machine.free_ram_bytes)),
+               machine.resident_bytes + machine.free_ram_bytes);
+  share_ram(claims, plan,
+            std::min(plan.ram_limit - plan.ram.total(), options.cache_bytes.value_or(plan.ram_limit)));
+  for (const Claim& claim : claims) add_tiers(claim, plan);
+  return plan;
+}
+
+// Each card's room, in `steps` of the largest.
+std::vector<std::int64_t> parts_by_room(const Job& job, std::int64_t steps) {
+  const kernels::Overhead overhead = job.device->overhead();
+  std::vector<std::int64_t> parts;
+  parts.reserve(job.machine.cards.size());
+  for (const kernels::Card& card : job.machine.cards)
+    parts.push_back(
+        std::max<std::int64_t>(gpu_limit(job.options.gpu, card) - overhead.on_device - overhead.linked, 1));
+  const std::int64_t most = std::ranges::max(parts);
+  for (std::int64_t& part : parts) part = std::max<std::int64_t>((part * steps + most / 2) / most, 1);
+  return parts;
+}
+
+// Stored pages are of no use under another split. So it goes in eighths, which a desktop or a browser on one
+// card does not move, unless only finer steps fit.
+std::vector<std::int64_t> choose_parts(const Job& job) {
+  std::vector<std::int64_t> parts = job.options.split;
+  if (parts.empty() && job.on_gpu() && job.ranks() > 1) {
+    parts = parts_by_room(job, 8);
+    if (!plan_for(job, parts, 1).fits_gpu()) parts = parts_by_room(job, 128);
+  }
+  parts.resize(job.ranks(), 1);
+  const std::int64_t factor =
+      std::reduce(parts.begin(), parts.end(), parts.front(), std::gcd<std::int64_t, std::int64_t>);
+  for (std::int64_t& part : parts) part /= factor;
+  return parts;
+}
+
+}  // namespace
+
+std::int64_t Plan::kept_page_bytes() const {
+  std::int64_t bytes = 0;
+  for (const RankPlan& rank : local_ranks())
+    bytes += rank.holds_kv() ? storage::kPageHeaderBytes + memory::page_disk_bytes(rank.layout) : 0;
+  return bytes;
+}
+
+bool Plan::fits_gpu() const { return std::ranges::all_of(ranks, &RankPlan::fits_gpu); }
+
+Plan make_plan(const Job& job) {
+  require_sense(job);
+  const std::vector<std::int64_t> parts = choose_parts(job);
+  for (std::int64_t batch = job.options.batch;; batch = batch * 3 / 4) {
+    Plan plan = plan_for(job, parts, batch);
+    // Where a kept text lacks disk, a smaller batch is no remedy.
+    const bool fits = plan.fits_gpu() && plan.fits_ram() && (plan.fits_disk() || job.options.kept_tokens > 0);
+    if (fits || batch == 1) return plan;
+  }
+}
+
+std::int64_t cached_token_bytes(const memory::PageLayout& layout) {
+  const memory::DeviceSlots page{layout.block_count(), std::ssize(layout.layers)};
+  return kernels::ceil_div(memory::tier_device_bytes(layout, page), kPageTokens);
+}
+
+const char* name_of(DType type) {
+  constexpr const char* kNames[] = {"f32", "f16", "bf16", "int8", "int4"};
+  return kNames[static_cast<int>(type)];
+}
+
+}  // namespace longreach

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "engine/attention_step.h"
+#include "engine/plan/device_memory.h"
+#include "engine/ranks/orders.h"
+
+namespace longreach::ranks {
+
+// One device's share of an engine: its slice of the weights, and its heads' part of every sequence, with the
+// tiers that hold those. One thread at a time may use it, and all that it is given must outlive it.
+class Rank {
+ public:
+  // `lane` is its place among those that share a chain.
+  Rank(const models::DecoderConfig& config, const Plan& plan, const models::Worker& worker, std::int64_t lane,
+       storage::Folder& folder, const storage::Warn& warn);
+
+  // Reads its weights, and returns their hashes.
+  Member load(const models::TensorFiles& tensors, const std::function<void(const models::Loaded&)>& report);
+
+  // Returns, for each of the sequence's `pages`, whether the chain has this rank's part of it.
+  std::vector<bool> join(SequenceId id, std::shared_ptr<storage::Chain> chain, std::int64_t pages);
+
+  // After an exception from these three, the other ranks may be waiting for this one. A failure of the tiers
+  // is none: the rank goes through the rest of the pass with the others, and reports it.
+  Report obey(const Forward& order);
+  Report obey(const Embed& order);
+  Report obey(const Encode& order);
+
+  Report obey(const Begin& order);
+  Report obey(const End& order);
+  Report obey(const Rewind& order);
+  Report obey(const Adopt& order);
+  Report obey(const Reuse& order);
+  Report obey(const Score& order);
+  Report obey(const Project& order);
+  Report obey(const Download& order);
+  Report obey(const Seal& order);
+  Report obey(const Inspect& order);
+  Report obey(const Mend& order);
+  Report obey(const Save& order);
+  Report obey(const Drain& order);
+
+  const std::shared_ptr<storage::Chain>& chain(SequenceId id) const { return sequences_.at(id).chain; }
+  memory::TierStats tier_stats() const { return tiers_ ? tiers_->stats() : memory::TierStats(); }
+  std::span<std::byte> weights_memory() const { return placed_.weights_memory(); }
+
+ private:
+  // Without any pages past the first `pages`.
+  Sequence& cut(SequenceId id, std::int64_t pages);
+  std::int64_t chain_index(const Sequence& sequence, std::int64_t page) const;
+  void hand_over(const Sequence& sequence, const std::shared_ptr<storage::Chain>& chain);
+  // Sketches and quantises a full tail, and writes it as `page`, or as a new page if that is none.
+  memory::Page write_page(const Sequence& sequence, std::int64_t index, memory::Page page);
+  void show_pictures(const Forward& order, kernels::Matrix rows);
+  std::vector<float> download(kernels::ConstMatrix rows);
+
+  const models::DecoderConfig& config_;
+  const Plan& plan_;
+  const RankPlan& own_;
+  const models::Worker worker_;
+  kernels::Device& device_;
+  const std::int64_t lane_;
+  std::optional<memory::Tiers> tiers_;  // Unless it has no heads at all.
+  DeviceMemory placed_;
+  models::Decoder decoder_;
+  std::optional<models::Tower> tower_;
+  std::optional<AttentionStep::Means> means_;
+  std::map<SequenceId, Sequence> sequences_;
+  kernels::ConstMatrix rows_;  // As the last Forward left them.
+  kernels::ConstMatrix logits_;
+};
+
+// Throws std::runtime_error, which names `position`, so that a NaN is never stored, ranked or sampled from.
+[[noreturn]] void throw_not_finite(std::int64_t position);
+
+}  // namespace longreach::ranks

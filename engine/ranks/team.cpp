@@ -1,0 +1,107 @@
+#include "engine/ranks/team.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "engine/ranks/cluster_parts.h"
+#include "engine/ranks/wire.h"
+#include "kernels/gpus.h"
+#include "models/error.h"
+
+namespace longreach::ranks {
+namespace {
+
+using Wait = kernels::Network::Wait;
+
+// Damage can be mended, and a RankError only echoes the failure of another.
+enum class Gravity { kNone, kDamage, kEcho, kError, kDevice };
+
+Gravity gravity_of(const Report& report) try {
+  if (!report.failure) return Gravity::kNone;
+  std::rethrow_exception(report.failure);
+} catch (const storage::DamageError&) {
+  return Gravity::kDamage;
+} catch (const kernels::RankError&) {
+  return Gravity::kEcho;
+} catch (const kernels::DeviceError&) {
+  return Gravity::kDevice;
+} catch (...) {
+  return Gravity::kError;
+}
+
+}  // namespace
+
+Team::Followers::Followers(Cluster* cluster) : cluster_(cluster) {
+  if (cluster == nullptr) return;
+  if (cluster->rank() != 0)
+    throw std::invalid_argument("Only rank 0 makes an engine. The others call Cluster::follow.");
+  if (std::exchange(cluster->parts().busy, true))
+    throw std::invalid_argument("A cluster serves one engine at a time.");
+}
+
+Team::Followers::~Followers() {
+  if (cluster_ == nullptr) return;
+  cluster_->parts().busy = false;
+  cluster_->parts().tell_all_who_listen(Close());
+}
+
+void Team::Followers::send(const Order& order) const {
+  if (cluster_ != nullptr) cluster_->parts().tell_all(order);
+}
+
+void Team::Followers::collect(const Order& order, std::vector<Report>& reports) const {
+  if (cluster_ == nullptr) return;
+  kernels::Network& network = *cluster_->parts().network;
+  // A download takes as long as it takes.
+  const bool sets_up = std::holds_alternative<Settle>(order) || std::holds_alternative<Load>(order);
+  for (int peer = 1; peer < cluster_->ranks(); ++peer)
+    reports.push_back(decode_report(network.receive(peer, sets_up ? Wait::kEndless : Wait::kBounded),
+                                    network.name_of(peer)));
+}
+
+Team::Team(models::ModelFiles& files, const models::DecoderConfig& config, const EngineOptions& options,
+           std::int64_t tokens, const Observer& observer)
+    : followers_(options.cluster), node_(files, config) {
+  Settle settle;
+  const std::vector<Report> opened = order(Open{files.name(), options, tokens}, observer);
+  for (const Report& report : opened) {
+    if (report.member.card) settle.cards.push_back(*report.member.card);
+  }
+  if (!settle.cards.empty() && settle.cards.size() < opened.size()) {
+    throw std::invalid_argument(
+        fmt::format("Only {} of the {} ranks have a GPU. Leave the others out, or use --device cpu.",
+                    settle.cards.size(), opened.size()));
+  }
+
+  Load load{.batch = options.batch};
+  for (const Report& report : order(settle, observer)) load.batch = std::min(load.batch, report.member.batch);
+  if (settle.cards.size() > 1) load.rendezvous = kernels::make_rendezvous();
+  for (Report& report : order(load, observer)) {
+    members_.push_back(std::move(report.member));
+    if (members_.back().model == members_.front().model) continue;
+    throw models::ModelError(fmt::format(
+        "Rank {} has another checkpoint than rank 0.\nGive every rank the same model, at the same revision.",
+        members_.size() - 1));
+  }
+}
+
+std::vector<Report> Team::order(const Order& order, const Observer& observer) {
+  std::vector<Report> reports;
+  try {
+    followers_.send(order);
+    reports = node_.obey(order, observer);
+    followers_.collect(order, reports);
+  } catch (const kernels::RankError&) {
+    reports.push_back({.failure = std::current_exception()});
+  }
+
+  tier_stats_ = {};
+  for (const Report& report : reports) tier_stats_ += report.tiers;
+  const Report& gravest = *std::ranges::max_element(reports, {}, gravity_of);
+  if (gravest.failure) std::rethrow_exception(gravest.failure);
+  return reports;
+}
+
+}  // namespace longreach::ranks

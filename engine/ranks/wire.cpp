@@ -1,0 +1,137 @@
+#include "engine/ranks/wire.h"
+
+#include <fmt/core.h>
+
+#include <cereal/archives/binary.hpp>
+#include <cereal/types/array.hpp>
+#include <cereal/types/optional.hpp>
+#include <cereal/types/string.hpp>
+#include <cereal/types/vector.hpp>
+#include <sstream>
+
+#include "engine/ranks/node.h"
+#include "memory/error.h"
+#include "models/error.h"
+
+// Each struct is taken apart by a binding, so that a new field stops the build until it travels too.
+#define LONGREACH_FIELDS(Type, ...)                                                        \
+  template <class Archive>                                                                 \
+  void serialize(Archive& archive, Type& value) { /* NOLINT(bugprone-macro-parentheses) */ \
+    auto& [__VA_ARGS__] = value;                                                           \
+    archive(__VA_ARGS__);                                                                  \
+  }
+
+namespace cereal {
+
+using namespace longreach;
+using namespace longreach::ranks;
+
+// Those that have only numbers travel as their bytes.
+template <class Archive, class Type>
+requires std::is_class_v<Type> && std::is_aggregate_v<Type> && std::is_trivially_copyable_v<Type> &&
+    (!std::ranges::range<Type>)void serialize(Archive& archive, Type& value) {
+  archive(binary_data(&value, sizeof value));
+}
+
+LONGREACH_FIELDS(kernels::Card, name, total_bytes, free_bytes)
+LONGREACH_FIELDS(storage::InputPart, role, file, line, text)
+LONGREACH_FIELDS(storage::Input, model, name, parts)
+LONGREACH_FIELDS(models::Pixels, size, bytes)
+LONGREACH_FIELDS(Open, model, options, tokens)
+LONGREACH_FIELDS(Settle, cards)
+LONGREACH_FIELDS(Keep, id, input, fingerprint, tokens, images, predecessor)
+LONGREACH_FIELDS(Forward::Chunk, id, position, reach, reuse_selection, focus)
+LONGREACH_FIELDS(Forward, chunks, tokens, until, picture_rows, heat_weights)
+LONGREACH_FIELDS(Project, direction)
+LONGREACH_FIELDS(Embed, tokens)
+LONGREACH_FIELDS(Encode, tile)
+LONGREACH_FIELDS(Member, device, arithmetic, card, batch, weights, model)
+LONGREACH_FIELDS(Holding, context, known, found)
+
+template <class Archive>
+void serialize(Archive& archive, EngineOptions& options) {
+  auto& [instruction_set, threads, weights, ram_bytes, disk_bytes, cache_bytes, store, attention, kept_tokens,
+         device, gpu, rope, kv, one_search, later_ram_bytes, batch, batch_tokens, shared, image_pixels,
+         rank_count, split, cluster] = options;
+  auto& [indices, memory_bytes, total_share, cache_share, cache_tokens] = gpu;
+  archive(weights, attention, kept_tokens, rope, kv, one_search, batch, batch_tokens, shared, split,
+          memory_bytes, total_share, cache_share, cache_tokens);
+}
+
+}  // namespace cereal
+
+namespace longreach::ranks {
+namespace {
+
+// The types of failure that callers tell apart. The most derived come first, and the last takes any.
+using Failures =
+    std::tuple<storage::DamageError, storage::StoreError, memory::CapacityError, models::ModelError,
+               kernels::RankError, kernels::DeviceError, std::invalid_argument, std::runtime_error>;
+constexpr std::size_t kNoFailure = std::tuple_size_v<Failures>;
+
+template <std::size_t Kind = 0>
+std::size_t kind_of(const std::exception_ptr& failure) try {
+  std::rethrow_exception(failure);
+} catch (const std::tuple_element_t<Kind, Failures>&) {
+  return Kind;
+} catch (...) {
+  if constexpr (Kind + 1 < kNoFailure) return kind_of<Kind + 1>(failure);
+  return Kind;
+}
+
+template <std::size_t Kind = 0>
+std::exception_ptr make_failure(std::size_t kind, const std::string& message) {
+  if (kind == Kind) return std::make_exception_ptr(std::tuple_element_t<Kind, Failures>(message));
+  if constexpr (Kind + 1 < kNoFailure) return make_failure<Kind + 1>(kind, message);
+  return nullptr;
+}
+
+template <std::size_t Kind = 0>
+Order make_order(std::size_t kind) {
+  if (kind == Kind) return Order(std::in_place_index<Kind>);
+  if constexpr (Kind + 1 < std::variant_size_v<Order>) return make_order<Kind + 1>(kind);
+  throw kernels::RankError("Rank 0 has sent an unknown order.\nInstall the same build on every machine.");
+}
+
+template <class... Values>
+std::string encode(const Values&... values) {
+  std::ostringstream stream;
+  cereal::BinaryOutputArchive{stream}(values...);
+  return std::move(stream).str();
+}
+
+}  // namespace
+
+std::string encode_order(const Order& order) {
+  return std::visit([&](const auto& one) { return encode(order.index(), one); }, order);
+}
+
+Order decode_order(const std::string& bytes, const EngineOptions& own) {
+  std::istringstream stream(bytes);
+  cereal::BinaryInputArchive archive(stream);
+  std::size_t kind = 0;
+  archive(kind);
+  Order order = make_order(kind);
+  if (auto* open = std::get_if<Open>(&order)) open->options = own;
+  std::visit([&](auto& one) { archive(one); }, order);
+  return order;
+}
+
+std::string encode_report(const Report& report) {
+  const auto& [member, holding, values, damaged, tiers, failure] = report;
+  return encode(member, holding, values, damaged, tiers, failure ? kind_of(failure) : kNoFailure,
+                failure ? message_of(failure) : "");
+}
+
+Report decode_report(const std::string& bytes, std::string_view sender) {
+  Report report;
+  auto& [member, holding, values, damaged, tiers, failure] = report;
+  std::size_t kind = 0;
+  std::string message;
+  std::istringstream stream(bytes);
+  cereal::BinaryInputArchive{stream}(member, holding, values, damaged, tiers, kind, message);
+  if (kind != kNoFailure) failure = make_failure(kind, fmt::format("{} failed: {}", sender, message));
+  return report;
+}
+
+}  // namespace longreach::ranks

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <array>
+#include <span>
+#include <string>
+
+#include "kernels/device.h"
+
+namespace longreach::kernels {
+
+// Another rank has failed, or cannot be reached. Nothing more can be computed with it.
+class RankError : public DeviceError {
+ public:
+  using DeviceError::DeviceError;
+};
+
+// One rank's link to the others among which a model is split. This base is a single rank, with nothing to
+// exchange. All ranks must make the same calls, with the same sizes.
+class Collective {
+ public:
+  virtual ~Collective() = default;
+
+  // Replaces `values`, in device memory, by their sum over the ranks. It is queued on the compute stream. On
+  // the CPU the terms are added in the order of the ranks. Throws RankError.
+  virtual void all_reduce(std::span<float> /*values*/) {}
+
+  // Ends this rank's waiting, now and later, with a RankError that gives the reason. Any thread may call it.
+  virtual void abort(const std::string& /*reason*/) {}
+};
+
+// What the GPUs of one model find each other by.
+using Rendezvous = std::array<char, 128>;
+
+}  // namespace longreach::kernels

@@ -1,0 +1,12 @@
+if(NOT LONGREACH_MPI OR LONGREACH_SANITIZE)
+  return()
+endif()
+pkg_check_modules(OPEN_MPI QUIET IMPORTED_TARGET ompi-c)
+if(NOT OPEN_MPI_FOUND)
+  return()
+endif()
+
+longreach_module(longreach_mpi module.cpp)
+target_compile_definitions(longreach_mpi PRIVATE OMPI_SKIP_MPICXX)
+target_link_libraries(longreach_mpi PRIVATE PkgConfig::OPEN_MPI)
+set_target_properties(longreach_mpi PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,0 +1,48 @@
+#include "models/split.h"
+
+#include <algorithm>
+
+namespace longreach::models {
+
+using kernels::ceil_div;
+using kernels::Write;
+
+std::int64_t Split::most(std::int64_t total, std::int64_t unit) const {
+  return std::min(total, ceil_div(ceil_div(total, unit) * parts[rank], sum()) * unit);
+}
+
+Slice Dealer::deal(std::int64_t total, std::int64_t unit) {
+  const std::int64_t units = ceil_div(total, unit);
+  const std::int64_t sum = split_.sum();
+  std::vector<std::int64_t> counts;
+  std::vector<std::size_t> rounded_down;
+  for (std::size_t rank = 0; rank < owed_.size(); ++rank) {
+    const std::int64_t due = units * split_.parts[rank];
+    counts.push_back(due / sum);
+    owed_[rank] += due % sum;
+    if (due % sum > 0) rounded_down.push_back(rank);
+  }
+  std::ranges::stable_sort(rounded_down, std::greater(), [&](std::size_t rank) { return owed_[rank]; });
+  rounded_down.resize(units - std::reduce(counts.begin(), counts.end()));
+  for (const std::size_t rank : rounded_down) {
+    ++counts[rank];
+    owed_[rank] -= sum;
+  }
+  const std::int64_t first =
+      std::min(total, std::reduce(counts.begin(), counts.begin() + split_.rank) * unit);
+  return {first, std::min(counts[split_.rank] * unit, total - first)};
+}
+
+void Worker::multiply_across(kernels::ConstMatrix in, const kernels::Weights& weights, kernels::Matrix out,
+                             Write write) const {
+  // Only one rank keeps what was there, so that the sum holds it once.
+  if (rank > 0) write = Write::kOverwrite;
+  if (in.cols > 0) {
+    device.matmul(in, weights, out, write);
+  } else if (write == Write::kOverwrite) {
+    device.zero(out.extent());
+  }
+  link.all_reduce(out.extent());
+}
+
+}  // namespace longreach::models
