@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "engine/observer.h"
@@ -21,8 +22,8 @@ class Cluster {
     std::function<bool()> terminated = [] { return false; };
   };
 
-  // Whether mpirun has started this process with others.
-  static bool launched();
+  // This process's rank, if mpirun has started it with others.
+  static std::optional<int> launched_rank();
 
   // Meets the others. A process may make only one. Throws std::runtime_error.
   explicit Cluster(const Options& options);

@@ -7,6 +7,7 @@
 #include <CLI/Formatter.hpp>
 #include <algorithm>
 
+#include "engine/cluster.h"
 #include "tools/command_options.h"
 #include "tools/documents/input.h"
 #include "tools/engine_options.h"
@@ -181,7 +182,7 @@ std::optional<Command> parse_command_line(std::vector<std::string> arguments, Co
   if (auto* ask = std::get_if<AskCommand>(chosen);
       ask != nullptr && ask->whole && chosen_app->count("--max-tokens") == 0)
     ask->reader.sampling.max_tokens = kLongestAnswer;  // A list is long.
-  warn_of_idle_options(*chosen_app, *chosen, console);
+  if (Cluster::launched_rank().value_or(0) == 0) warn_of_idle_options(*chosen_app, *chosen, console);
   return *chosen;
 }
 

@@ -44,7 +44,7 @@ void launch(Command command, Console& console) {
   std::visit(
       [&]<class Options>(Options& options) {
         if constexpr (requires { options.engine; } && !std::same_as<Options, PlanCommand>) {
-          if (Cluster::launched() && options.engine.ranks != 1) return run_in_cluster(options, console);
+          if (Cluster::launched_rank() && options.engine.ranks != 1) return run_in_cluster(options, console);
         }
         run(options, console);
       },

@@ -159,7 +159,8 @@ CardChoice choose_cards(const Job& job) {
     for (const std::size_t card : choice.cards) trial.machine.cards.push_back(cards[card]);
     choice.fits = make_plan(trial).fits_gpu();
     // A card is of no help unless it has room for a good deal more than CUDA and NCCL.
-    const bool more = count < std::ssize(order) && gpu_limit(job.options.gpu, cards[order[count]]) > (overhead.on_device + overhead.linked) * 3 / 2;
+    const bool more = count < std::ssize(order) && gpu_limit(job.options.gpu, cards[order[count]]) >
+                                                       (overhead.on_device + overhead.linked) * 3 / 2;
     if (!asked && !choice.fits && more) continue;
     choice.reason = asked > 1      ? "--tp asks for them"
                     : !choice.fits ? count > 1 ? "no more GPUs have room" : "no GPU has more room"

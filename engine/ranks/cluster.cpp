@@ -75,7 +75,7 @@ void Cluster::Parts::tell_all_who_listen(const Order& order) const noexcept try 
   // The network has told them of the loss.
 }
 
-bool Cluster::launched() { return kernels::launched_ranks() > 1; }
+std::optional<int> Cluster::launched_rank() { return kernels::launched_rank(); }
 
 Cluster::Cluster(const Options& options)
     : parts_(new Parts{kernels::join_network(

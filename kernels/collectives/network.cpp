@@ -70,10 +70,12 @@ std::string Network::receive(int peer, Wait wait) {
   return message;
 }
 
-int launched_ranks() {
-  const char* count = std::getenv("OMPI_COMM_WORLD_SIZE");
-  return count != nullptr ? std::max(std::atoi(count), 1)
-                          : 1;  // NOLINT(bugprone-unchecked-string-to-number-conversion)
+std::optional<int> launched_rank() {
+  const auto number = [](const char* variable) {
+    const char* text = std::getenv(variable);
+    return text != nullptr ? static_cast<int>(std::strtol(text, nullptr, 10)) : 0;
+  };
+  return number("OMPI_COMM_WORLD_SIZE") > 1 ? std::optional(number("OMPI_COMM_WORLD_RANK")) : std::nullopt;
 }
 
 std::unique_ptr<Network> join_network(const Network::Settings& settings) {

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -54,8 +55,8 @@ class Network {
   std::string receive(int peer, Wait wait);
 };
 
-// How many processes mpirun has started with this one. 1 without it.
-int launched_ranks();
+// This process's rank, if mpirun has started it with others.
+std::optional<int> launched_rank();
 
 // Loads the MPI module, and meets the other processes. Call it once at most. Throws RankError.
 std::unique_ptr<Network> join_network(const Network::Settings& settings);

@@ -21,12 +21,12 @@ class Job:
     def store(self, rank):
         return self.folder / f"store-{rank}"
 
-    def start(self, *command, ranks=2, last=(), wrapper=(), timeout=30):
+    def start(self, *command, ranks=2, first=(), last=(), wrapper=(), timeout=30):
         words = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
         for name, value in {"pml": "ob1", "btl": "self,tcp", "btl_tcp_if_include": "lo"}.items():
             words += ["--mca", name, value]
         for rank in range(ranks):
-            before, after = (wrapper, last) if rank == ranks - 1 else ((), ())
+            before, after = (wrapper, last) if rank == ranks - 1 else ((), first)
             words += ["-n", 1, *before, self.program.path, *command, "--store", self.store(rank), *after, ":"]
         process = subprocess.Popen(
             [str(word) for word in words[:-1]],
@@ -98,7 +98,10 @@ def test_a_lost_rank_ends_the_other_and_the_next_run_goes_on(
     command = [*ask, diary(2000), *pruning]
     process = job.start(*command, timeout=3)
     job.signal_while_reading(process, rank, number)
-    assert f"error: Rank {rank}, on " in failure_of(process)
+    # Open MPI itself ends a rank whose connection is closed.
+    assert ("rank 1 with PID" if number == signal.SIGKILL else f"error: Rank {rank}, on ") in failure_of(
+        process
+    )
     common = min(job.stored(rank)[0]["stored_pages"] for rank in (0, 1))
     (resumed,) = job.json(*command)
     assert 0 < resumed["cached_tokens"] == 256 * common < resumed["context_tokens"] - 256
@@ -119,7 +122,9 @@ def test_what_one_rank_lacks_is_named(job, ask, tmp_path):
     assert "mpirun has started 2 ranks" in failure_of(job.start(*ask, "--tp", 3))
     write_checkpoint(tmp_path)
     write_weights(tmp_path, lambda _, rows, cols: [0.0] * (rows * cols), gain=2.0)
-    assert "Rank 1 has another checkpoint" in failure_of(job.start(*ask, last=["-m", tmp_path]))
+    assert "Rank 1 has another checkpoint" in failure_of(
+        job.start("ask", "-q", "Why?", first=ask[1:3], last=["-m", tmp_path])
+    )
 
 
 def test_a_conversation_leaves_one_context_in_each_store(job, synthetic_model, diary):
