@@ -18,8 +18,10 @@ EMULATOR = {
 }
 
 
-def log_probabilities(arguments: argparse.Namespace, ids: list[int], ranks: int) -> NDArray[numpy.float64]:
-    how = [arguments.model, arguments.weights, f"{'cuda' if arguments.emulated else 'auto'}*{ranks}"]
+def log_probabilities(
+    arguments: argparse.Namespace, ids: list[int], weights: str, ranks: int
+) -> NDArray[numpy.float64]:
+    how = [arguments.model, weights, f"{arguments.isa}*{ranks}"]
     words = ["seen", *how, "Describe it.", arguments.image] if arguments.image else ["logits", *how, "0"]
     output = subprocess.check_output(
         [BUILD / "tests/oracle/probe", *words],
@@ -35,12 +37,14 @@ def agreement(arguments: argparse.Namespace) -> None:
         subprocess.check_output([PROGRAM, "tokenize", arguments.text, "-m", arguments.model, "--ids"])
     )
     ids = ids[len(ids) // 2 :][: arguments.tokens]
-    one = log_probabilities(arguments, ids, 1)
-    for ranks in (2, 3, 4):
-        split = log_probabilities(arguments, ids, ranks)
-        divergence = (numpy.exp(one) * (one - split)).sum(1).mean()
-        same = (one.argmax(1) == split.argmax(1)).mean()
-        print(f"{ranks} ranks: KL {divergence:.1e}, the same first choice at {same:.1%}", flush=True)
+    exact = log_probabilities(arguments, ids, "original", 1)
+    for weights in arguments.weights.split(","):
+        for ranks in (2, 3, 4) if weights == "original" else (1, 2, 3, 4):
+            split = log_probabilities(arguments, ids, weights, ranks)
+            print(
+                f"{weights}, {ranks} ranks: KL {(numpy.exp(exact) * (exact - split)).sum(1).mean():.1e}",
+                flush=True,
+            )
 
 
 def speed(arguments: argparse.Namespace) -> None:
@@ -77,8 +81,8 @@ def main() -> None:
     parser.add_argument("-m", "--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
     parser.add_argument("--image", help="to come before the text")
     parser.add_argument("--tokens", type=int, default=512)
-    parser.add_argument("--weights", choices=["original", "auto"], default="original")
-    parser.add_argument("--emulated", action="store_true", help="on emulated GPUs")
+    parser.add_argument("--weights", default="original,auto")
+    parser.add_argument("--isa", default="auto", help="cuda is emulated")
     parser.add_argument("--rounds", type=int, default=7)
     arguments = parser.parse_args()
     (agreement if arguments.measure == "agreement" else speed)(arguments)

@@ -11,7 +11,7 @@ target_compile_definitions(longreach_settings INTERFACE LONGREACH_VERSION="${PRO
 target_compile_options(longreach_settings INTERFACE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 # Contraction is off so that a result never depends on which loop the compiler chose to fuse.
 target_compile_options(longreach_settings INTERFACE $<$<COMPILE_LANGUAGE:CXX>:
-  -Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off
+  -Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off -fno-semantic-interposition
   $<$<BOOL:${LONGREACH_WERROR}>:-Werror>>)
 if(LONGREACH_SANITIZE)
   target_compile_options(longreach_settings INTERFACE
@@ -33,6 +33,23 @@ function(longreach_module name)
   target_link_libraries(${name} PRIVATE longreach_settings)
   target_link_options(${name} PRIVATE LINKER:--no-undefined)
   set_target_properties(${name} PROPERTIES CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
+endfunction()
+
+# longreach_loads_modules(TARGET) puts a program or a library where it finds the modules that were built.
+function(longreach_loads_modules target)
+  get_property(modules GLOBAL PROPERTY LONGREACH_MODULES)
+  if(modules)
+    add_dependencies(${target} ${modules})
+  endif()
+  set_target_properties(${target} PROPERTIES BUILD_RPATH $ORIGIN
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+endfunction()
+
+# longreach_ship(MODULE) makes a module part of the product, beside the program and in its package.
+function(longreach_ship module)
+  set_property(GLOBAL APPEND PROPERTY LONGREACH_MODULES ${module})
+  set_target_properties(${module} PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} INSTALL_RPATH_USE_LINK_PATH ON)
 endfunction()
 
 # longreach_unite(TARGET) compiles the target's files of each folder as one, which takes under half the time.

@@ -14,7 +14,7 @@
 namespace longreach {
 
 struct ConversationOptions {
-  EngineOptions engine;  // Its `kept_tokens` has no effect.
+  EngineOptions engine;  // Its `kept_tokens` and `image_pixels` follow the text.
   ReaderOptions reader;  // By default it rereads only beyond the trained length.
   bool keep = true;      // Whether to use the store.
 };

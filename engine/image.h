@@ -3,7 +3,6 @@
 #include <memory>
 #include <string>
 
-#include "models/checkpoint/vision_config.h"
 #include "models/vision/image_file.h"
 
 // Images, for a model that sees. measure_image() checks a file's headers, and decode_image() all of it.

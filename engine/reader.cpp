@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "engine/answerer.h"
+#include "engine/answer/answerer.h"
 #include "engine/corpus_parts.h"
 
 namespace longreach {

@@ -13,7 +13,7 @@ struct Roofline {
   double products_per_second = 0;  // Of int8, each with its addition.
 };
 
-// Takes about half a second. Nothing, for a GPU or the reference device.
+// Takes about half a second. Nothing, for a GPU, the reference device or several ranks.
 std::optional<Roofline> measure_roofline(Engine& engine);
 
 // The weights, blocks and sketches that decoding a token reads, after `depth` others.

@@ -21,7 +21,7 @@ using models::Chat;
 using models::Message;
 
 struct ServiceOptions {
-  EngineOptions engine{.batch = 8};
+  EngineOptions engine{.batch = 8};  // Its `kept_tokens`, `batch_tokens` and `shared` have no effect.
   // Of a prompt and its answer. By default it is what the disk has room for, up to 1M tokens.
   std::optional<std::int64_t> context_limit;
   // The defaults for a request's fields of these names.

@@ -13,6 +13,9 @@ using storage::kUserRole;
 using storage::Store;
 using storage::StoredContext;
 
+// $XDG_CACHE_HOME/longreach, or else ~/.cache/longreach. The program keeps its contexts there.
+std::filesystem::path default_store();
+
 // Whether a part only says how others are arranged, and holds no text of the user's.
 bool is_annotation(const InputPart& part);
 

@@ -10,6 +10,9 @@
 // leave nothing in the store.
 namespace longreach {
 
+// Of an answer that is no list.
+inline constexpr std::int64_t kLongestSummary = 2048;
+
 // Returns the tokens that an Engine must be planned for, to survey the corpus for this question, and raises
 // the batch of `options` to what would serve it.
 std::int64_t plan_survey(const Corpus& corpus, std::string_view question, EngineOptions& options);

@@ -332,6 +332,7 @@ double all_reduce_error(Device& device, Collective& link, int rank, int ranks) {
   const Matrix values = bench.random(1, kAll);
   for (std::int64_t first = 0; const std::int64_t count : kCounts)
     link.all_reduce(values.extent().subspan(std::exchange(first, first + count), count));
+  link.finish();
   return difference_of(expected, bench.download(values)) / kTolerance;
 }
 

@@ -5,22 +5,16 @@
 #include <memory>
 #include <optional>
 #include <span>
-#include <stdexcept>
 #include <string>
 
 #include "kernels/attention.h"
 #include "kernels/buffer.h"
+#include "kernels/error.h"
 #include "kernels/footprint.h"
 #include "kernels/half.h"
 #include "kernels/tensor.h"
 
 namespace longreach::kernels {
-
-// A GPU has failed, or has run out of memory that the plan counted on. The message has the remedy.
-class DeviceError : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
 
 // A GPU and its memory.
 struct Card {

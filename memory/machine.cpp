@@ -142,10 +142,6 @@ std::int64_t resident_bytes(const fs::path& root) {
   return read_kibibytes(root / "proc/self/status", "VmRSS");
 }
 
-std::int64_t peak_resident_bytes(const fs::path& root) {
-  return read_kibibytes(root / "proc/self/status", "VmHWM");
-}
-
 int usable_cores(const fs::path& root) {
   std::int64_t cores = affinity_cores();
   const auto cap = [&](std::int64_t quota, std::int64_t period) {

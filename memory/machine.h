@@ -12,7 +12,6 @@ namespace longreach::memory {
 std::int64_t available_ram(const std::filesystem::path& root = "/");
 
 std::int64_t resident_bytes(const std::filesystem::path& root = "/");
-std::int64_t peak_resident_bytes(const std::filesystem::path& root = "/");
 
 // The logical processors in the affinity mask, or the control groups' quota, rounded up, if that is less.
 int usable_cores(const std::filesystem::path& root = "/");

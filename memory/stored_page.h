@@ -67,7 +67,7 @@ struct StoredPage {
   // It is page `index` of a chain, or else spills to an extent, or else is never on disk.
   std::shared_ptr<storage::Chain> chain;
   std::int64_t index;
-  storage::Extent extent;
+  storage::SpillSlot extent;
   const std::byte* staged = nullptr;  // The stored page in RAM, while its write is queued.
   int write_errno = 0;
   bool damaged = false;

@@ -17,10 +17,10 @@ constexpr const char* kWholeKey = "whole";
 // Each commit adds a table, and each opening reads the ends of them all.
 constexpr std::size_t kMostTables = 4;
 
-std::string key_of(const Digest& key) { return kPagePrefix + Encoder().digest(key).bytes(); }
-std::string key_of(ContextId id) { return kContextPrefix + Encoder().number(id).bytes(); }
+std::string key_of(const Digest& key) { return kPagePrefix + FieldWriter().digest(key).bytes(); }
+std::string key_of(ContextId id) { return kContextPrefix + FieldWriter().number(id).bytes(); }
 
-PageRecord decode_page(Decoder value) {
+PageRecord decode_page(FieldReader value) {
   return {{{value.number<std::uint64_t>(), value.number()}, value.number()}, value.number<bool>()};
 }
 
@@ -91,7 +91,7 @@ class Catalogue::Database {
     options.fill_cache = false;
     const std::unique_ptr<rocksdb::Iterator> entry(db_->NewIterator(options));
     for (entry->Seek({&prefix, 1}); entry->Valid() && entry->key()[0] == prefix; entry->Next()) {
-      visit(Decoder(entry->key().ToStringView().substr(1)), Decoder(entry->value().ToStringView()));
+      visit(FieldReader(entry->key().ToStringView().substr(1)), FieldReader(entry->value().ToStringView()));
     }
     check(entry->status());
   }
@@ -141,7 +141,7 @@ class Catalogue::Database {
   rocksdb::WriteBatch batch_;
 };
 
-ContextRecord ContextRecord::of(const InputFile& contents) {
+ContextRecord ContextRecord::of(const StoredInput& contents) {
   Hasher origin;
   origin.add(contents.input.model);
   // A file may come to have more images, as it may more text.
@@ -195,19 +195,19 @@ void Catalogue::create_from_segments(const Folder& folder) {
 std::optional<PageRecord> Catalogue::find_page(const Digest& key) const {
   const std::optional<std::string> value = database_->get(key_of(key));
   if (!value) return std::nullopt;
-  return decode_page(Decoder(*value));
+  return decode_page(FieldReader(*value));
 }
 
 std::map<Digest, PageRecord> Catalogue::pages() const {
   std::map<Digest, PageRecord> records;
   database_->scan(kPagePrefix,
-                  [&](Decoder key, Decoder value) { records[key.digest()] = decode_page(value); });
+                  [&](FieldReader key, FieldReader value) { records[key.digest()] = decode_page(value); });
   return records;
 }
 
 std::map<ContextId, ContextRecord> Catalogue::contexts() const {
   std::map<ContextId, ContextRecord> records;
-  database_->scan(kContextPrefix, [&](Decoder key, Decoder value) {
+  database_->scan(kContextPrefix, [&](FieldReader key, FieldReader value) {
     ContextRecord& record = records[key.number<ContextId>()] = {value.number(), value.number<bool>(),
                                                                 value.digest(), value.digests()};
     while (!value.at_end()) record.images.push_back(value.number<ImageId>());
@@ -217,7 +217,7 @@ std::map<ContextId, ContextRecord> Catalogue::contexts() const {
 
 void Catalogue::put(const Digest& key, const PageRecord& record) {
   const auto& [segment, slot] = record.place;
-  database_->put(key_of(key), Encoder()
+  database_->put(key_of(key), FieldWriter()
                                   .number(segment.number)
                                   .number(segment.slot_bytes)
                                   .number(slot)
@@ -226,7 +226,7 @@ void Catalogue::put(const Digest& key, const PageRecord& record) {
 }
 
 void Catalogue::put(ContextId id, const ContextRecord& record) {
-  Encoder value;
+  FieldWriter value;
   value.number(record.last_use).number(record.saved).digest(record.origin).digests(record.keys);
   for (const ImageId image : record.images) value.number(image);
   database_->put(key_of(id), value.bytes());

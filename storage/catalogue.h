@@ -31,7 +31,7 @@ struct ContextRecord {
   std::vector<Digest> keys;
   std::vector<ImageId> images;
 
-  static ContextRecord of(const InputFile& contents);
+  static ContextRecord of(const StoredInput& contents);
 };
 
 // An index of the segments and inputs, in RocksDB. It holds only hashes and numbers, and nothing but the

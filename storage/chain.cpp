@@ -56,7 +56,7 @@ Chain::Chain(const Folder& folder, const StoreLimits& limits, Input input, const
     if (lane.body_bytes <= 0 || lane.body_bytes % kSectorBytes != 0)
       throw std::invalid_argument("a page needs a body of whole sectors");
   }
-  InputFile contents{.input = std::move(input), .tokens = std::ssize(tokens_)};
+  StoredInput contents{.input = std::move(input), .tokens = std::ssize(tokens_)};
   for (const InputPart& part : contents.input.parts) {
     if (part.role == kImageRole) contents.images.push_back(image_id(part.text));
   }
@@ -83,7 +83,7 @@ Chain::Chain(const Folder& folder, const StoreLimits& limits, Input input, const
 }
 
 // Each step leaves a store that is whole and within its cap.
-void Chain::open(Ledger& ledger, const InputFile& contents, const StoreLimits& limits, const Warn& warn,
+void Chain::open(Ledger& ledger, const StoredInput& contents, const StoreLimits& limits, const Warn& warn,
                  std::optional<ContextId> predecessor) {
   known_ = ledger.contexts().contains(id_);
   ledger.put(id_, {ContextRecord::of(contents), contents.bytes(), true});
@@ -159,7 +159,7 @@ void Chain::make_room(Ledger& ledger, const StoreLimits& limits) {
                   size_text(own), others, folder_.path().string(), size_text(limits.cap), size_text(needed)));
 }
 
-void Chain::keep_input(const InputFile& contents, const Warn& warn) {
+void Chain::keep_input(const StoredInput& contents, const Warn& warn) {
   if (!read_input(folder_, id_, Texts::kCheck)) {
     write_input(folder_, contents);
     if (known_) {

@@ -83,11 +83,11 @@ class Chain {
     bool found = false;
   };
 
-  void open(Ledger& ledger, const InputFile& contents, const StoreLimits& limits, const Warn& warn,
+  void open(Ledger& ledger, const StoredInput& contents, const StoreLimits& limits, const Warn& warn,
             std::optional<ContextId> predecessor);
   void find_pages(const Ledger& ledger);
   void make_room(Ledger& ledger, const StoreLimits& limits);
-  void keep_input(const InputFile& contents, const Warn& warn);
+  void keep_input(const StoredInput& contents, const Warn& warn);
   void place_pages(const Ledger& ledger, std::int64_t lane);
   void reserve_spill(std::int64_t bytes);
   const File& open_segment(const SegmentId& id, int flags);

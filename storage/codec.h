@@ -16,19 +16,19 @@ namespace longreach::storage {
 
 static_assert(std::endian::native == std::endian::little);
 
-class Encoder {
+class FieldWriter {
  public:
-  Encoder& number(std::uint64_t value) {
+  FieldWriter& number(std::uint64_t value) {
     bytes_.append(reinterpret_cast<const char*>(&value), sizeof value);
     return *this;
   }
-  Encoder& digest(const Digest& value) { return number(value.low).number(value.high); }
-  Encoder& digests(const std::vector<Digest>& values) {
+  FieldWriter& digest(const Digest& value) { return number(value.low).number(value.high); }
+  FieldWriter& digests(const std::vector<Digest>& values) {
     number(values.size());
     for (const Digest& value : values) digest(value);
     return *this;
   }
-  Encoder& text(std::string_view value) {
+  FieldWriter& text(std::string_view value) {
     number(value.size()).bytes_ += value;
     return *this;
   }
@@ -40,9 +40,9 @@ class Encoder {
 };
 
 // Throws DamageError sooner than read past the end.
-class Decoder {
+class FieldReader {
  public:
-  explicit Decoder(std::string_view bytes) : rest_(bytes) {}
+  explicit FieldReader(std::string_view bytes) : rest_(bytes) {}
 
   template <class Number = std::int64_t>
   Number number() {

@@ -20,9 +20,9 @@ constexpr std::int64_t kCheckedPieceBytes = 1 << 20;
 Digest digest_of(std::string_view bytes) { return Hasher().add_bytes(bytes_of(bytes)).digest(); }
 
 // All but the texts, for which it has sizes and digests.
-std::string label_of(const InputFile& contents) {
+std::string label_of(const StoredInput& contents) {
   const auto& [model, name, parts] = contents.input;
-  Encoder label;
+  FieldWriter label;
   label.text(model).text(name).number(contents.tokens).digests(contents.keys).number(parts.size());
   for (const auto& [role, file, line, text] : parts) {
     label.text(role).text(file).number(line).number(text.size()).digest(digest_of(text));
@@ -69,9 +69,9 @@ class Cursor {
 
 }  // namespace
 
-ContextId InputFile::id() const { return digest_of(label_of(*this)).low; }
+ContextId StoredInput::id() const { return digest_of(label_of(*this)).low; }
 
-std::int64_t InputFile::bytes() const {
+std::int64_t StoredInput::bytes() const {
   std::int64_t total = kHeadBytes + std::ssize(label_of(*this));
   for (const InputPart& part : input.parts) total += std::ssize(part.text);
   return total;
@@ -89,7 +89,7 @@ std::vector<ContextId> list_inputs(const Folder& folder) {
   return ids;
 }
 
-void write_input(const Folder& folder, const InputFile& contents) {
+void write_input(const Folder& folder, const StoredInput& contents) {
   remove_unfinished_input(folder);
   const File file(folder, kUnfinished, O_WRONLY | O_CREAT | O_EXCL);
   std::int64_t offset = 0;
@@ -100,7 +100,7 @@ void write_input(const Folder& folder, const InputFile& contents) {
   const std::string label = label_of(contents);
   const Digest digest = digest_of(label);
   append(std::string(kMagic) +
-         Encoder().number(label.size()).digest(digest).number(contents.written).bytes() + label);
+         FieldWriter().number(label.size()).digest(digest).number(contents.written).bytes() + label);
   for (const InputPart& part : contents.input.parts) append(part.text);
   file.sync();
   folder.rename(kUnfinished, input_name(digest.low));
@@ -108,19 +108,19 @@ void write_input(const Folder& folder, const InputFile& contents) {
 
 void remove_unfinished_input(const Folder& folder) { folder.remove(kUnfinished); }
 
-std::optional<InputFile> read_input(const Folder& folder, ContextId id, Texts texts) try {
+std::optional<StoredInput> read_input(const Folder& folder, ContextId id, Texts texts) try {
   const std::optional<File> file = File::open_if_present(folder, input_name(id), O_RDONLY);
   if (!file) return std::nullopt;
   Cursor cursor(*file);
   const std::string head_bytes = cursor.take(kHeadBytes);
-  Decoder head(std::string_view(head_bytes).substr(kMagic.size()));
+  FieldReader head(std::string_view(head_bytes).substr(kMagic.size()));
   const std::int64_t label_size = head.number();
   const Digest digest = head.digest();
   Cursor::require(head_bytes.starts_with(kMagic) && digest.low == id);
 
   const std::string label_bytes = cursor.take(label_size, digest);
-  Decoder label(label_bytes);
-  InputFile contents{{label.text(), label.text()}, label.number(), label.digests(), head.number()};
+  FieldReader label(label_bytes);
+  StoredInput contents{{label.text(), label.text()}, label.number(), label.digests(), head.number()};
   for (std::int64_t left = label.number(); left > 0; --left) {
     InputPart part{label.text(), label.text(), label.number()};
     const std::int64_t size = label.number();

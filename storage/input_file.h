@@ -17,7 +17,7 @@ inline constexpr const char* kInputsFolder = "inputs";
 // It follows from the file's contents, and is its name.
 using ContextId = std::uint64_t;
 
-struct InputFile {
+struct StoredInput {
   Input input;
   std::int64_t tokens = 0;
   std::vector<Digest> keys;     // Of the whole pages, in order.
@@ -33,7 +33,7 @@ std::filesystem::path input_name(ContextId id);
 std::vector<ContextId> list_inputs(const Folder& folder);
 
 // The file appears whole or not at all. Only the holder of the store's lock may call these two.
-void write_input(const Folder& folder, const InputFile& contents);
+void write_input(const Folder& folder, const StoredInput& contents);
 void remove_unfinished_input(const Folder& folder);
 
 enum class Texts {
@@ -43,6 +43,6 @@ enum class Texts {
 };
 
 // Returns nothing if the file is missing or damaged.
-std::optional<InputFile> read_input(const Folder& folder, ContextId id, Texts texts);
+std::optional<StoredInput> read_input(const Folder& folder, ContextId id, Texts texts);
 
 }  // namespace longreach::storage

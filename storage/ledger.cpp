@@ -80,7 +80,7 @@ void Ledger::load_contexts() {
     Context context{.input_bytes = file->size(), .in_use = file->held() > 0};
     if (auto record = records.extract(id)) {
       context.record = std::move(record.mapped());
-    } else if (const std::optional<InputFile> contents = read_input(folder_, id, Texts::kSkip)) {
+    } else if (const std::optional<StoredInput> contents = read_input(folder_, id, Texts::kSkip)) {
       catalogue_.put(id, context.record = ContextRecord::of(*contents));
     } else {
       context.record.saved = true;  // It may have been, so only its owner removes it.

@@ -44,7 +44,7 @@ std::vector<SegmentId> list_segments(const Folder& folder) {
 
 void seal_page(std::span<std::byte> slot, const Digest& key, std::string_view tokens) {
   const Digest body = Hasher().add_bytes(slot.subspan(kPageHeaderBytes)).digest();
-  std::string fields = Encoder().digest(key).digest(body).text(tokens).bytes();
+  std::string fields = FieldWriter().digest(key).digest(body).text(tokens).bytes();
   if (std::ssize(fields) > kCheckedBytes) throw std::invalid_argument("a page's tokens exceed its header");
   fields.resize(kCheckedBytes);
   std::ranges::copy(bytes_of(fields), slot.begin());
@@ -57,7 +57,7 @@ std::optional<PageHeader> read_page_header(const File& segment, const Place& pla
   if (!matches_checksum({sector.bytes, kCheckedBytes}, place.segment.slot_bytes,
                         sector.bytes + kCheckedBytes))
     return std::nullopt;
-  Decoder fields({reinterpret_cast<const char*>(sector.bytes), kCheckedBytes});
+  FieldReader fields({reinterpret_cast<const char*>(sector.bytes), kCheckedBytes});
   return PageHeader{fields.digest(), fields.digest(), fields.text()};
 } catch (const DamageError&) {
   return std::nullopt;

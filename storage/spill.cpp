@@ -6,24 +6,24 @@
 
 namespace longreach::storage {
 
-const File& Extent::file() const {
+const File& SpillSlot::file() const {
   return owner_->files_[owner_.get_deleter().index / owner_->extents_per_file_];
 }
 
-std::int64_t Extent::offset() const {
+std::int64_t SpillSlot::offset() const {
   return owner_.get_deleter().index % owner_->extents_per_file_ * owner_->sizes_.extent_bytes;
 }
 
-void Extent::Release::operator()(Spill* spill) const { spill->free_.push_back(index); }
+void SpillSlot::Release::operator()(Spill* spill) const { spill->free_.push_back(index); }
 
 Spill::Spill(const Folder& folder, Sizes sizes)
     : folder_(folder),
       sizes_(sizes),
-      extents_per_file_(std::max<std::int64_t>(1, sizes.file_bytes / sizes.extent_bytes)) {}
+      extents_per_file_(std::max<std::int64_t>(1, kLargestFileBytes / sizes.extent_bytes)) {}
 
-Extent Spill::allocate() {
+SpillSlot Spill::allocate() {
   if (free_.empty()) grow();
-  Extent extent;
+  SpillSlot extent;
   extent.owner_ = {this, {free_.back()}};
   free_.pop_back();
   return extent;

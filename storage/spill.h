@@ -12,9 +12,9 @@ namespace longreach::storage {
 class Spill;
 
 // Owns one stretch of a spill file.
-class Extent {
+class SpillSlot {
  public:
-  Extent() = default;
+  SpillSlot() = default;
 
   const File& file() const;
   std::int64_t offset() const;
@@ -37,17 +37,16 @@ class Spill {
   struct Sizes {
     std::int64_t extent_bytes = 0;
     std::int64_t cap_bytes = 0;
-    std::int64_t file_bytes = kLargestFileBytes;
   };
 
   Spill(const Folder& folder, Sizes sizes);
 
   // Throws StoreError at the cap, or if a file cannot be made.
-  Extent allocate();
+  SpillSlot allocate();
   std::int64_t used_bytes() const { return (made_ - std::ssize(free_)) * sizes_.extent_bytes; }
 
  private:
-  friend class Extent;
+  friend class SpillSlot;
 
   void grow();
 

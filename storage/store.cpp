@@ -21,7 +21,7 @@ StoredContext describe(const Folder& folder, const Ledger& ledger, ContextId id)
                         .pages = std::ssize(record.keys),
                         .bytes = input_bytes + ledger.rows_bytes(id)};
   context.last_use += std::chrono::nanoseconds(record.last_use);
-  if (std::optional<InputFile> contents = read_input(folder, id, Texts::kSkip)) {
+  if (std::optional<StoredInput> contents = read_input(folder, id, Texts::kSkip)) {
     context.input = std::move(contents->input);
     context.readable = true;
     context.tokens = contents->tokens;
@@ -54,7 +54,7 @@ void forget(Catalogue& catalogue) try {
 }  // namespace
 
 Store::Store(std::filesystem::path path, Warn warn, FileSystem& file_system)
-    : folder_(std::move(path), file_system), warn_(std::move(warn)) {}
+    : folder_(std::move(path), file_system), warn_(warn ? std::move(warn) : [](std::string_view) {}) {}
 
 std::vector<StoredContext> Store::list() const {
   std::vector<StoredContext> contexts;
@@ -70,7 +70,7 @@ std::vector<StoredContext> Store::list() const {
 
 Input Store::read(std::uint64_t id) const {
   if (store_exists(folder_)) {
-    if (std::optional<InputFile> contents = read_input(folder_, id, Texts::kLoad))
+    if (std::optional<StoredInput> contents = read_input(folder_, id, Texts::kLoad))
       return std::move(contents->input);
   }
   throw DamageError(fmt::format("{} is missing or damaged\nAsk of the original text to store it again.",

@@ -18,7 +18,7 @@ struct StoredContext {
   bool readable = false;  // False if its input is damaged.
   bool in_use = false;
   std::int64_t tokens = 0;
-  std::int64_t pages = 0;
+  std::int64_t pages = 0;          // Each rank's part of a page counts as one.
   std::int64_t stored_pages = 0;   // The others are not read yet, or were evicted.
   std::int64_t damaged_pages = 0;  // Those known to be damaged or missing.
   std::int64_t bytes = 0;          // Pages that it shares with other contexts count for each.
@@ -29,6 +29,7 @@ struct StoredContext {
 // folder without a store is an empty one, and stays untouched. Failures are StoreError.
 class Store {
  public:
+  // `warn` may be empty.
   Store(std::filesystem::path path, Warn warn, FileSystem& file_system = FileSystem::real());
 
   // The most recently used first.

@@ -8,7 +8,7 @@ function(longreach_test name)
   target_link_libraries(${name}_test PRIVATE
     ${ARG_LIBRARIES} longreach_settings GTest::gmock GTest::gtest_main)
   target_compile_definitions(${name}_test PRIVATE
-    LONGREACH_SHARED_DATA="${PROJECT_SOURCE_DIR}/../shared/data")
+    LONGREACH_SOURCE_DIR="${PROJECT_SOURCE_DIR}" LONGREACH_SHARED_DATA="${PROJECT_SOURCE_DIR}/../shared/data")
   # The time of a test goes into the libraries; optimising its own code would only slow the build.
   target_compile_options(${name}_test PRIVATE -O0)
   longreach_unite(${name}_test)

@@ -7,15 +7,16 @@ find_package(spdlog REQUIRED)
 pkg_check_modules(TOOLS_TEXT REQUIRED IMPORTED_TARGET libedit libutf8proc libxml-2.0 poppler-cpp uchardet yaml-cpp)
 
 longreach_library(tools
-  answers.cpp ask.cpp base64.cpp bench.cpp command_line.cpp command_options.cpp console.cpp engine_options.cpp
-  infllm_config.cpp json.cpp launch.cpp option_values.cpp plan.cpp process.cpp progress.cpp quantity.cpp questions.cpp
-  sample_text.cpp section.cpp selftest.cpp sources.cpp store.cpp stored.cpp tokenize.cpp unicode.cpp
+  answers.cpp ask.cpp base64.cpp bench.cpp console.cpp json.cpp launch.cpp plan.cpp process.cpp progress.cpp
+  quantity.cpp questions.cpp sample_text.cpp selftest.cpp sources.cpp store.cpp stored.cpp tokenize.cpp unicode.cpp
   chat/chat.cpp chat/completion.cpp chat/follower.cpp chat/following.cpp chat/line_editor.cpp
   chat/line_source.cpp chat/repl.cpp chat/stats.cpp
   documents/encoding.cpp documents/file_format.cpp documents/folder.cpp documents/html.cpp documents/input.cpp
   documents/open_file.cpp documents/pdf.cpp
   eval/benchmarks.cpp eval/bm25.cpp eval/eval.cpp eval/evaluation.cpp eval/example_file.cpp eval/grid.cpp
   eval/haystack.cpp eval/overlap.cpp eval/perplexity.cpp eval/predictions.cpp eval/stress.cpp eval/tasks.cpp
+  options/command_line.cpp options/command_options.cpp options/engine_options.cpp options/infllm_config.cpp
+  options/man_page.cpp options/option_values.cpp options/section.cpp options/shell_completion.cpp options/usage.cpp
   serve/address.cpp serve/api.cpp serve/connection.cpp serve/image_url.cpp
   serve/json_body.cpp serve/listener.cpp serve/logprobs.cpp
   serve/messages.cpp serve/metrics.cpp serve/reply.cpp serve/request.cpp serve/routes.cpp serve/serve.cpp
@@ -24,15 +25,9 @@ target_link_libraries(longreach_tools
   PUBLIC longreach_engine
   PRIVATE Boost::headers CLI11::CLI11 CURL::libcurl nlohmann_json::nlohmann_json OpenSSL::Crypto
     spdlog::spdlog PkgConfig::TOOLS_TEXT)
-# The time of a run goes into the engine. Optimising CLI11 at all would take longer than every run of it together.
+# The time of a run goes into the engine.
 target_compile_options(longreach_tools PRIVATE $<$<CONFIG:Release>:-O1>)
-set_source_files_properties(command_line.cpp command_options.cpp section.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 add_executable(longreach main.cpp)
 target_link_libraries(longreach PRIVATE longreach_tools)
-set_target_properties(longreach PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} BUILD_RPATH $ORIGIN)
-foreach(module longreach_cuda longreach_mpi longreach_nccl)
-  if(TARGET ${module})
-    add_dependencies(longreach ${module})
-  endif()
-endforeach()
+longreach_loads_modules(longreach)

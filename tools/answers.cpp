@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstdio>
 
+#include "engine/survey.h"
 #include "tools/process.h"
 #include "tools/stopwatch.h"
 #include "tools/unicode.h"
@@ -128,7 +129,8 @@ void remark_on(const Answer& answer, const ReaderOptions& options, Console& cons
   if (answer.complete) return;
   const bool context_full =
       !answer.coverage && answer.context_tokens + answer.generated_tokens == options.context_limit;
-  const bool own_limit = options.sampling.max_tokens < kLongestAnswer &&
+  const bool full_summary = answer.coverage && answer.generated_tokens == kLongestSummary;
+  const bool own_limit = options.sampling.max_tokens < kLongestAnswer && !full_summary &&
                          (answer.generated_tokens == options.sampling.max_tokens || !context_full);
   console.note(fmt::format("The answer was cut at {} tokens. {}", answer.generated_tokens,
                            own_limit      ? "Raise --max-tokens for more."

@@ -5,7 +5,7 @@
 #include <cstdlib>
 
 #include "engine/cluster.h"
-#include "tools/option_values.h"
+#include "tools/options/option_values.h"
 #include "tools/process.h"
 
 namespace longreach::tools {

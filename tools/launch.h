@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tools/command_line.h"
+#include "tools/options/command_line.h"
 
 namespace longreach::tools {
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "engine/answerer.h"
+#include "engine/answer/answerer.h"
 #include "engine/prompt/message.h"
 
 // How a message of a conversation becomes a question on its transcript.

@@ -25,7 +25,11 @@ constexpr std::int64_t kUsualPixels = 4096 * 3072;
 }  // namespace
 
 Runner::Runner(const Model& model, EngineOptions options, bool keeps, std::optional<AttentionMode> mode)
-    : model_(model), options_(std::move(options)), keeps_(keeps), mode_(mode) {}
+    : model_(model),
+      options_(std::move(options)),
+      keeps_(keeps),
+      mode_(mode),
+      callers_ram_bytes_(options_.later_ram_bytes) {}
 
 void Runner::expect(std::int64_t text_bytes) {
   // Without the store, that would lose every page.
@@ -51,7 +55,8 @@ bool Runner::reserve(std::int64_t text_tokens, std::int64_t scratch_tokens, cons
     const std::int64_t more_images =
         last || !model_.sees() ? 0 : std::max(images.bytes / 2, kRamForAdditions);
     image_room_ = images.bytes + more_images;
-    options_.later_ram_bytes = kRamForAdditions + room * kRamPerToken + image_room_ + more_images;
+    options_.later_ram_bytes =
+        callers_ram_bytes_ + kRamForAdditions + room * kRamPerToken + image_room_ + more_images;
     options_.image_pixels = std::max(images.most_pixels, last ? 0 : kUsualPixels);
     try {
       parts_ = std::make_unique<Parts>(model_, options_, room + scratch_tokens, mode_, quiet);

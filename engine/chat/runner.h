@@ -3,7 +3,7 @@
 #include <memory>
 #include <optional>
 
-#include "engine/answerer.h"
+#include "engine/answer/answerer.h"
 
 namespace longreach {
 
@@ -43,6 +43,7 @@ class Runner {
   EngineOptions options_;
   bool keeps_;
   std::optional<AttentionMode> mode_;
+  std::int64_t callers_ram_bytes_;
   std::int64_t text_room_ = 0;
   std::int64_t scratch_room_ = 0;
   std::int64_t image_room_ = 0;  // For the copy of the images' files that is stored.

@@ -3,7 +3,7 @@
 #include <optional>
 #include <span>
 
-#include "engine/attention_space.h"
+#include "engine/attention/space.h"
 #include "engine/plan/plan.h"
 #include "models/decoder/decoder.h"
 #include "models/vision/tower.h"

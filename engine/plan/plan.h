@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
+#include "engine/attention/reach.h"
 #include "engine/plan/job.h"
-#include "engine/reach.h"
 #include "engine/shares.h"
 #include "memory/planner.h"
 #include "models/decoder/shard.h"

@@ -73,6 +73,9 @@ std::vector<Step> to_steps(std::vector<InputPart> parts) {
       if (!goes_on) steps.push_back({kLoad});
     } else if (role == kFollowedRole || role == kPastedRole || role == kUserRole) {
       steps.push_back({role == kUserRole ? kTurn : role == kPastedRole ? kPaste : kFollow});
+    } else if (role == kPromptRole) {
+      throw std::runtime_error(
+          "that is a prompt of the server, and no conversation.\nPrint it with 'longreach store cat'.");
     } else if (role != kAssistantRole || !asked) {
       throw std::runtime_error(
           fmt::format("the stored conversation has a part, '{}', that this version cannot place.\nUse the "

@@ -27,5 +27,6 @@ std::vector<InputPart> to_parts(std::vector<Step> steps);
 std::vector<Step> to_steps(std::vector<InputPart> parts);
 
 inline constexpr const char* kSystemRole = "system";
+inline constexpr const char* kPromptRole = "prompt";
 
 }  // namespace longreach

@@ -8,10 +8,10 @@
 #include <stdexcept>
 #include <tuple>
 
+#include "engine/answer/sampler.h"
 #include "engine/prompt/encode.h"
 #include "engine/prompt/message.h"
 #include "engine/prompt/passage_text.h"
-#include "engine/sampler.h"
 #include "engine/search/unwrap.h"
 #include "engine/search/words.h"
 #include "engine/vision/marks.h"
@@ -254,7 +254,7 @@ std::int64_t Transcript::answer_limit(const Question& question) const {
       prompt, *options.context_limit));
 }
 
-std::vector<Token> Transcript::reread_tokens(std::span<const Extent> passages, std::string_view question,
+std::vector<Token> Transcript::reread_prompt(std::span<const Extent> passages, std::string_view question,
                                              std::span<const Turn> recent, Extent subject) const {
   Segments start = frame_.opening;
   for (const Turn& turn : recent) {

@@ -66,7 +66,7 @@ class Transcript {
   // The most tokens that an answer to it may have. Throws std::runtime_error if that is none.
   std::int64_t answer_limit(const Question& question) const;
   // A whole prompt: the `recent` turns, and a message of these passages, any subject, and the question.
-  std::vector<Token> reread_tokens(std::span<const Extent> passages, std::string_view question,
+  std::vector<Token> reread_prompt(std::span<const Extent> passages, std::string_view question,
                                    std::span<const Turn> recent = {}, Extent subject = {}) const;
   // A whole prompt of one message.
   std::vector<Token> message_tokens(std::string_view message) const;

@@ -15,22 +15,27 @@ using namespace ranks;
 // Raise it with any change to an order or a report.
 constexpr std::string_view kGreeting = "longreach " LONGREACH_VERSION ", orders 1";
 
+auto limits_of(const GpuOptions& gpu) {
+  return std::tuple(gpu.memory_bytes, gpu.total_share, gpu.cache_share, gpu.cache_tokens);
+}
+
 // The process of any rank but the first.
 class Follower {
  public:
-  Follower(std::string model, const Observer& observer) : name_(std::move(model)), observer_(observer) {}
+  Follower(std::string model, GpuOptions caps, const Observer& observer)
+      : name_(std::move(model)), caps_(std::move(caps)), observer_(observer) {}
 
   Report obey(Order order) {
     if (const auto* opening = std::get_if<Open>(&order)) {
       try {
-        open(name_.empty() ? opening->model : name_);
+        open(*opening);
       } catch (...) {
         return {.failure = std::current_exception()};
       }
     }
     if (auto* keep = std::get_if<Keep>(&order)) translate(*keep);
     if (const auto* adopt = std::get_if<Adopt>(&order)) contexts_[adopt->context] = last_context_;
-    Report report = std::move(node_->obey(order, observer_).front());
+    Report report = std::move(node_->obey(std::move(order), observer_).front());
     last_context_ = report.holding.context;
     return report;
   }
@@ -38,23 +43,25 @@ class Follower {
   void close() { node_.reset(); }
 
  private:
-  void open(const std::string& name) {
-    files_.emplace(name);
+  void open(const Open& order) {
+    // All the ranks plan all the cards, by the same rules.
+    if (caps_.limits_memory() && limits_of(caps_) != limits_of(order.options.gpu))
+      throw std::invalid_argument(
+          "its options for GPU memory differ from rank 0's. Give all the same, and use --tensor-split.");
+    files_.emplace(name_.empty() ? order.model : name_);
     node_.emplace(*files_, read_config(*files_, download_progress(observer_)));
   }
 
-  // This store has its own name for each context, and leaves saved conversations and images to rank 0's.
+  // This store has its own name for each context, and leaves images to rank 0's.
   void translate(Keep& keep) {
     const auto known =
         keep.predecessor ? contexts_.extract(*keep.predecessor) : decltype(contexts_)::node_type();
     keep.predecessor = known ? std::optional(known.mapped()) : std::nullopt;
-    keep.input.name.clear();
     keep.images.clear();
-    std::erase_if(keep.input.parts,
-                  [](const storage::InputPart& part) { return part.role == storage::kImageRole; });
   }
 
   std::string name_;
+  GpuOptions caps_;
   const Observer& observer_;
   std::optional<models::ModelFiles> files_;
   std::optional<Node> node_;
@@ -109,7 +116,7 @@ void Cluster::follow(const std::string& model, const EngineOptions& options, con
   own.cluster = this;
   own.image_pixels = 0;
   kernels::Network& network = *parts_->network;
-  Follower follower(model, observer);
+  Follower follower(model, options.gpu, observer);
   for (;;) {
     Order order = decode_order(network.receive(0, kernels::Network::Wait::kEndless), own);
     if (std::holds_alternative<Quit>(order)) return;

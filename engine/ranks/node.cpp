@@ -79,16 +79,20 @@ std::vector<Report> Node::carry_out(const RankOrder& order, const Observer& /*ob
   if constexpr (requires { ranks_.front().obey(order); }) {
     constexpr bool kTogether =
         std::same_as<RankOrder, Forward> || std::same_as<RankOrder, Embed> || std::same_as<RankOrder, Encode>;
-    return on_each(kTogether, [&](int index) { return ranks_[index].obey(order); });
+    return on_each(kTogether, [&](int index) {
+      Report report = ranks_[index].obey(order);
+      if (kTogether) links_[index]->finish();
+      return report;
+    });
   } else {
     throw std::logic_error("this order is for a cluster, and not for a node");
   }
 }
 
-std::vector<Report> Node::obey(const Order& order, const Observer& observer) {
+std::vector<Report> Node::obey(Order order, const Observer& observer) {
   std::vector<Report> reports;
   try {
-    reports = std::visit([&](const auto& one) { return carry_out(one, observer); }, order);
+    reports = std::visit([&](auto& one) { return carry_out(std::move(one), observer); }, order);
   } catch (...) {
     return {{.failure = std::current_exception()}};
   }
@@ -114,6 +118,7 @@ std::vector<Report> Node::carry_out(const Settle& order, const Observer& observe
   Job& job = choice_.job;
   job.machine.cards = order.cards;
   if (require_plan(job).keeps) try_store(job.options.store);
+  if (!order.fetch) return std::vector<Report>(choice_.devices.size());
   tensors_.emplace(files_, download_progress(observer));
   for (const auto& [prefix, replacement] : config_.other_prefixes) tensors_->rename(prefix, replacement);
   job.stored_type = models::check_tensors(config_, *tensors_);
@@ -160,6 +165,12 @@ std::vector<Report> Node::carry_out(const Load& order, const Observer& observer)
       throw;
     }
   });
+  storage::Hasher model;
+  model.add(tensors_->sample()).add(plan_.weight_type).add(config_.trained_length, config_.norm_epsilon);
+  for (const models::LayerConfig& layer : config_.layers)
+    model.add(layer.rope_scale, layer.sliding_window.value_or(0),
+              static_cast<float>(layer.rope_frequencies.back()));
+  for (Report& report : reports) report.member.model = model.digest();
   tensors_.reset();
   return reports;
 }
@@ -187,14 +198,14 @@ void Node::link(const kernels::Rendezvous& rendezvous) {
 }
 
 // The ranks of a process share one chain, so that its store has the text once.
-std::vector<Report> Node::carry_out(const Keep& order, const Observer& observer) {
+std::vector<Report> Node::carry_out(Keep order, const Observer& observer) {
   storage::PageSource source{order.fingerprint, order.tokens, kernels::kPageTokens, {}, order.images};
   for (const RankPlan& rank : plan_.local_ranks()) {
     if (rank.holds_kv())
       source.lanes.push_back({memory::page_disk_bytes(rank.layout), rank.shard.split.rank});
   }
-  const auto chain = std::make_shared<storage::Chain>(*folder_, plan_.chain_limits(), order.input, source,
-                                                      observer.warn, order.predecessor);
+  const auto chain = std::make_shared<storage::Chain>(*folder_, plan_.chain_limits(), std::move(order.input),
+                                                      source, observer.warn, order.predecessor);
   if (chain->lost() > 0) warn_of_damage(observer);
   if (chain->evicted() > 0) {
     observer.note(

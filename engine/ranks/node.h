@@ -22,7 +22,7 @@ class Node {
 
   // Returns a report for each of its ranks, or just one, of a failure that is the process's own. A rank that
   // fails while the others wait for it aborts them all.
-  std::vector<Report> obey(const Order& order, const Observer& observer);
+  std::vector<Report> obey(Order order, const Observer& observer);
 
   const models::DecoderConfig& config() const { return config_; }
   const std::string& device_reason() const { return choice_.reason; }
@@ -36,7 +36,7 @@ class Node {
   std::vector<Report> carry_out(const Open& order, const Observer& observer);
   std::vector<Report> carry_out(const Settle& order, const Observer& observer);
   std::vector<Report> carry_out(const Load& order, const Observer& observer);
-  std::vector<Report> carry_out(const Keep& order, const Observer& observer);
+  std::vector<Report> carry_out(Keep order, const Observer& observer);
   std::vector<Report> carry_out(const Save& order, const Observer& observer);
   std::vector<Report> carry_out(const Inspect& order, const Observer& observer);
   template <class RankOrder>

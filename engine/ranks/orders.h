@@ -7,8 +7,8 @@
 #include <variant>
 #include <vector>
 
+#include "engine/attention/reach.h"
 #include "engine/options.h"
-#include "engine/reach.h"
 #include "memory/tiers.h"
 #include "models/decoder/decoder.h"
 #include "models/vision/pixels.h"
@@ -20,16 +20,17 @@ namespace longreach::ranks {
 
 using SequenceId = std::int64_t;
 
-// An engine is made in three steps. This one opens the devices.
+// An engine is made by these three. The first opens the devices.
 struct Open {
   std::string model;
   EngineOptions options;
   std::int64_t tokens = 0;
 };
 
-// Plans, fetches the weights, and reports the largest batch that fits.
+// Plans. With `fetch`, it goes on to get the weights, and reports the largest batch that fits.
 struct Settle {
   std::vector<kernels::Card> cards;  // Of all the ranks.
+  bool fetch = false;
 };
 
 struct Load {
@@ -129,7 +130,8 @@ struct Inspect {
   SequenceId id = 0;
 };
 
-// A rank whose part of that page is damaged writes it again, from the full tail of `source`.
+// Writes that page again, from the full tail of `source`. Every rank does, since one may not yet have met its
+// damage.
 struct Mend {
   SequenceId id = 0;
   std::int64_t page = 0;
@@ -158,7 +160,7 @@ struct Member {
   std::optional<kernels::Card> card;
   std::int64_t batch = 0;
   storage::Digest weights;  // Of its part of the checkpoint, as that was read.
-  storage::Digest model;    // Of a little that all ranks have, and must have alike.
+  storage::Digest model;    // Of its config and a sample of its checkpoint, which all must have alike.
 };
 
 // What a store has of a sequence.

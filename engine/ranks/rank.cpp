@@ -95,18 +95,14 @@ Member Rank::load(const models::TensorFiles& tensors,
   std::jthread prefaulter;
   if (device_.shares_host_memory()) prefaulter = memory::prefault({placed_.weights_memory()});
   storage::Hasher weights;
-  storage::Hasher model;
-  model.add(config_.vocabulary, config_.width, config_.layers.size(), config_.trained_length,
-            plan_.weight_type);
   const auto hash = [&](const models::Loaded& loaded) {
     weights.add(loaded.type).add_bytes(loaded.bytes);
-    if (loaded.common) model.add_bytes(loaded.bytes);
     report(loaded);
   };
   models::load_weights(config_, own_.shard, tensors, placed_.weights, device_, hash);
   if (const auto& tower = placed_.tower)
     models::load_tower(tower->shape, tensors, placed_.arena.start() + tower->offset, device_, hash);
-  return {device_.name(), device_.arithmetic(), {}, plan_.batch, weights.digest(), model.digest()};
+  return {device_.name(), device_.arithmetic(), {}, plan_.batch, weights.digest()};
 }
 
 Report Rank::obey(const Begin& order) {
@@ -288,8 +284,7 @@ Report Rank::obey(const Inspect& order) {
 
 Report Rank::obey(const Mend& order) {
   if (!tiers_) return {};
-  const memory::Page& page = sequences_.at(order.id).pages.at(order.page);
-  if (page.damaged()) write_page(sequences_.at(order.source), order.page, page);
+  write_page(sequences_.at(order.source), order.page, sequences_.at(order.id).pages.at(order.page));
   return {};
 }
 

@@ -3,7 +3,7 @@
 #include <map>
 #include <optional>
 
-#include "engine/attention_step.h"
+#include "engine/attention/step.h"
 #include "engine/plan/device_memory.h"
 #include "engine/ranks/orders.h"
 
@@ -17,7 +17,7 @@ class Rank {
   Rank(const models::DecoderConfig& config, const Plan& plan, const models::Worker& worker, std::int64_t lane,
        storage::Folder& folder, const storage::Warn& warn);
 
-  // Reads its weights, and returns their hashes.
+  // Reads its weights, and returns their hash.
   Member load(const models::TensorFiles& tensors, const std::function<void(const models::Loaded&)>& report);
 
   // Returns, for each of the sequence's `pages`, whether the chain has this rank's part of it.

@@ -51,19 +51,16 @@ void Team::Followers::send(const Order& order) const {
   if (cluster_ != nullptr) cluster_->parts().tell_all(order);
 }
 
-void Team::Followers::collect(const Order& order, std::vector<Report>& reports) const {
+void Team::Followers::collect(Wait wait, std::vector<Report>& reports) const {
   if (cluster_ == nullptr) return;
   kernels::Network& network = *cluster_->parts().network;
-  // A download takes as long as it takes.
-  const bool sets_up = std::holds_alternative<Settle>(order) || std::holds_alternative<Load>(order);
   for (int peer = 1; peer < cluster_->ranks(); ++peer)
-    reports.push_back(decode_report(network.receive(peer, sets_up ? Wait::kEndless : Wait::kBounded),
-                                    network.name_of(peer)));
+    reports.push_back(decode_report(network.receive(peer, wait), network.name_of(peer)));
 }
 
 Team::Team(models::ModelFiles& files, const models::DecoderConfig& config, const EngineOptions& options,
            std::int64_t tokens, const Observer& observer)
-    : followers_(options.cluster), node_(files, config) {
+    : node_(files, config), followers_(options.cluster) {
   Settle settle;
   const std::vector<Report> opened = order(Open{files.name(), options, tokens}, observer);
   for (const Report& report : opened) {
@@ -75,6 +72,8 @@ Team::Team(models::ModelFiles& files, const models::DecoderConfig& config, const
                     settle.cards.size(), opened.size()));
   }
 
+  order(settle, observer);  // So that no rank downloads what another will refuse.
+  settle.fetch = true;
   Load load{.batch = options.batch};
   for (const Report& report : order(settle, observer)) load.batch = std::min(load.batch, report.member.batch);
   if (settle.cards.size() > 1) load.rendezvous = kernels::make_rendezvous();
@@ -87,12 +86,14 @@ Team::Team(models::ModelFiles& files, const models::DecoderConfig& config, const
   }
 }
 
-std::vector<Report> Team::order(const Order& order, const Observer& observer) {
+std::vector<Report> Team::order(Order order, const Observer& observer) {
   std::vector<Report> reports;
   try {
     followers_.send(order);
-    reports = node_.obey(order, observer);
-    followers_.collect(order, reports);
+    // A download takes as long as it takes.
+    const bool sets_up = std::holds_alternative<Settle>(order) || std::holds_alternative<Load>(order);
+    reports = node_.obey(std::move(order), observer);
+    followers_.collect(sets_up ? Wait::kEndless : Wait::kBounded, reports);
   } catch (const kernels::RankError&) {
     reports.push_back({.failure = std::current_exception()});
   }

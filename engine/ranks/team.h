@@ -16,7 +16,7 @@ class Team {
 
   // Returns when every rank has obeyed, with their reports in order. If any has failed, it throws the gravest
   // failure. After a kernels::RankError, nothing more can be computed.
-  std::vector<Report> order(const Order& order, const Observer& observer = {});
+  std::vector<Report> order(Order order, const Observer& observer = {});
 
   const Node& node() const { return node_; }
   std::span<const Member> members() const { return members_; }
@@ -31,14 +31,14 @@ class Team {
     ~Followers();
 
     void send(const Order& order) const;
-    void collect(const Order& order, std::vector<Report>& reports) const;
+    void collect(kernels::Network::Wait wait, std::vector<Report>& reports) const;
 
    private:
     Cluster* cluster_;
   };
 
-  Followers followers_;
   Node node_;
+  Followers followers_;  // They are told to close first, since NCCL may wait for them to.
   std::vector<Member> members_;
   memory::TierStats tier_stats_;
 };

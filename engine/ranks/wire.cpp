@@ -35,10 +35,9 @@ requires std::is_class_v<Type> && std::is_aggregate_v<Type> && std::is_trivially
 
 LONGREACH_FIELDS(kernels::Card, name, total_bytes, free_bytes)
 LONGREACH_FIELDS(storage::InputPart, role, file, line, text)
-LONGREACH_FIELDS(storage::Input, model, name, parts)
 LONGREACH_FIELDS(models::Pixels, size, bytes)
 LONGREACH_FIELDS(Open, model, options, tokens)
-LONGREACH_FIELDS(Settle, cards)
+LONGREACH_FIELDS(Settle, cards, fetch)
 LONGREACH_FIELDS(Keep, id, input, fingerprint, tokens, images, predecessor)
 LONGREACH_FIELDS(Forward::Chunk, id, position, reach, reuse_selection, focus)
 LONGREACH_FIELDS(Forward, chunks, tokens, until, picture_rows, heat_weights)
@@ -47,6 +46,17 @@ LONGREACH_FIELDS(Embed, tokens)
 LONGREACH_FIELDS(Encode, tile)
 LONGREACH_FIELDS(Member, device, arithmetic, card, batch, weights, model)
 LONGREACH_FIELDS(Holding, context, known, found)
+
+// Only rank 0's store has images, and the names of saved conversations.
+void save(BinaryOutputArchive& archive, const storage::Input& input) {
+  std::vector<storage::InputPart> texts;
+  for (const storage::InputPart& part : input.parts) {
+    if (part.role != storage::kImageRole) texts.push_back(part);
+  }
+  archive(input.model, texts);
+}
+
+void load(BinaryInputArchive& archive, storage::Input& input) { archive(input.model, input.parts); }
 
 template <class Archive>
 void serialize(Archive& archive, EngineOptions& options) {
@@ -106,8 +116,8 @@ std::string encode_order(const Order& order) {
   return std::visit([&](const auto& one) { return encode(order.index(), one); }, order);
 }
 
-Order decode_order(const std::string& bytes, const EngineOptions& own) {
-  std::istringstream stream(bytes);
+Order decode_order(std::string bytes, const EngineOptions& own) {
+  std::istringstream stream(std::move(bytes));
   cereal::BinaryInputArchive archive(stream);
   std::size_t kind = 0;
   archive(kind);

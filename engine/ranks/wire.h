@@ -11,7 +11,7 @@ namespace longreach::ranks {
 // Of an Open, only the options travel that all processes must have alike.
 std::string encode_order(const Order& order);
 // The others are taken from `own`.
-Order decode_order(const std::string& bytes, const EngineOptions& own);
+Order decode_order(std::string bytes, const EngineOptions& own);
 
 std::string encode_report(const Report& report);
 // A failure keeps its type, and its message says whose it is.

@@ -64,8 +64,7 @@ std::vector<float> name_boosts(const PromptMap& prompt, std::span<const float> s
 }  // namespace
 
 std::vector<std::int64_t> match_words(const PromptMap& prompt, std::string_view question) {
-  std::set<std::string> terms;
-  for (const Word& word : content_words(question)) terms.insert(word.term);
+  const Terms terms = terms_of(question);
   std::map<std::string, Uses> found = find_uses(prompt, terms);
   const auto name_term = found.extract(kNameTerm);
 

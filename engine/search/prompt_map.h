@@ -14,11 +14,11 @@ inline std::size_t first_ending_after(std::span<const Extent> extents, std::int6
   return std::ranges::upper_bound(extents, byte, {}, &Extent::end) - extents.begin();
 }
 
-// A prompt, and where its tokens and documents lie in it.
+// A prompt, and where its tokens and documents lie in it. It owns nothing.
 struct PromptMap {
   std::string_view text;
   std::span<const std::int64_t> token_starts;
-  std::span<const Extent> documents;  // In order, and none empty.
+  std::span<const Extent> documents;  // In order, and none empty. A search needs one.
   std::span<const Extent> hidden;     // In order, and outside the documents. No search finds what they say.
 
   std::int64_t tokens() const { return std::ssize(token_starts); }

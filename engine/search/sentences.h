@@ -19,6 +19,7 @@ bool is_blank(std::string_view text);
 
 // Without white space at either end.
 Extent trim(std::string_view text, Extent extent);
+inline std::string_view trimmed(std::string_view text) { return trim(text, {0, std::ssize(text)}).of(text); }
 
 // Moves each end outward until it splits no UTF-8 character, and trims.
 Extent widen_to_characters(std::string_view text, Extent extent);

@@ -58,8 +58,7 @@ float nearness(std::span<const Mention> echoes, std::int64_t token) {
 
 float measure_support(const PromptMap& prompt, std::span<const Sense> senses,
                       std::span<const Extent> passages, std::string_view answer) {
-  std::set<std::string> added;
-  for (const Word& word : content_words(answer)) added.insert(word.term);
+  Terms added = terms_of(answer);
   for (const Word& word : content_words("yes no not")) added.erase(word.term);
   for (const Sense& sense : senses) added.erase(sense.term);
   const std::vector<Mention> echoes = find_echoes(prompt, passages, added);

@@ -18,8 +18,6 @@ constexpr std::int64_t kBytesPerDigit = 20;
 bool is_lower(char c) { return c >= 'a' && c <= 'z'; }
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
-std::string_view trimmed(std::string_view text) { return trim(text, {0, std::ssize(text)}).of(text); }
-
 std::vector<std::string_view> split(std::string_view text, std::string_view separator) {
   std::vector<std::string_view> parts;
   for (std::size_t at = 0; (at = text.find(separator)) != std::string_view::npos;) {

@@ -141,4 +141,10 @@ std::vector<Word> content_words(std::string_view text) {
   return words;
 }
 
+Terms terms_of(std::string_view text) {
+  Terms terms;
+  for (Word& word : content_words(text)) terms.insert(std::move(word.term));
+  return terms;
+}
+
 }  // namespace longreach

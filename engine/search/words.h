@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -42,5 +43,10 @@ struct Word {
 
 // The first word with each term, in order, but for those that only make an English sentence a question.
 std::vector<Word> content_words(std::string_view text);
+
+using Terms = std::set<std::string>;
+
+// Those of its content words.
+Terms terms_of(std::string_view text);
 
 }  // namespace longreach

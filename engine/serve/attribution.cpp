@@ -7,8 +7,6 @@
 namespace longreach::serve {
 namespace {
 
-std::string_view trimmed(std::string_view text) { return trim(text, {0, std::ssize(text)}).of(text); }
-
 // Gives each contribution to the message, from `first` up to `end`, that is nearest to it in size.
 void guess(std::span<Contribution> contributions, std::span<const models::Message> messages,
            std::size_t first, std::size_t end) {

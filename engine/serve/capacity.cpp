@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "engine/answerer.h"
+#include "engine/answer/answerer.h"
 #include "memory/error.h"
 
 namespace longreach::serve {

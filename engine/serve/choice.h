@@ -3,7 +3,7 @@
 #include <memory>
 #include <span>
 
-#include "engine/generation.h"
+#include "engine/answer/generation.h"
 #include "engine/serve/stop_strings.h"
 #include "engine/service.h"
 

@@ -11,8 +11,6 @@ namespace {
 
 using kernels::kPageTokens;
 
-constexpr const char* kPromptRole = "prompt";
-
 // The text of whole pages alone, so that requests which differ only after those are one context in the store.
 std::optional<Input> input_of(const Model::Parts& model, const Task& task) {
   if (task.room.text_pages == 0) return std::nullopt;
@@ -93,19 +91,17 @@ void Job::advance() {
 void Job::search() {
   const Outline& outline = *task_.outline;
   const PromptMap map = task_.map();
-  Picker& picker = workshop_.answerer.picker();
   const bool picks = task_.reread > 0 && !outline.keeps_its_pictures;
-  if (picks && picker.look_at_next(map, outline.attached, workshop_.observer)) return;
-  Findings found =
-      workshop_.answerer.search(map, *context_, outline.topic, outline.probe, workshop_.observer);
+  if (picks && workshop_.answerer.picker().look_at_next(map, outline.attached, workshop_.observer)) return;
+  const auto attached = picks ? std::optional<std::span<const Extent>>(outline.attached) : std::nullopt;
+  const Findings found =
+      workshop_.answerer.search(map, *context_, outline.topic, outline.probe, attached, workshop_.observer);
   phase_ = Phase::kPrompting;
   if (task_.reread == 0) {
     std::vector<std::int64_t> places = found.places;
     std::erase_if(places, [&](std::int64_t place) { return place >= context_->size(); });
     return context_->focus(places);
   }
-  if (picks)
-    found.choice = picker.choose(map, outline.attached, outline.topic, found.senses, workshop_.observer);
   const Rereading rereading = choose_rereading(map, found, task_.reread, outline.follows_up);
   sources_.emplace();
   for (const Extent& passage : rereading.passages) sources_->push_back(outline.excerpt(task_.text, passage));

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/answerer.h"
+#include "engine/answer/answerer.h"
 #include "engine/prompt/passage_text.h"
 #include "engine/service.h"
 

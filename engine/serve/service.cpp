@@ -35,8 +35,7 @@ std::int64_t entries_of(const Task& task) {
 }
 
 bool opens_reasoning(const Task& task) {
-  return std::holds_alternative<Chat>(task.request.prompt) &&
-         trim(task.text, {0, std::ssize(task.text)}).of(task.text).ends_with("<think>");
+  return std::holds_alternative<Chat>(task.request.prompt) && trimmed(task.text).ends_with("<think>");
 }
 
 }  // namespace
@@ -165,8 +164,9 @@ void Service::close() {
     state_->closed = true;
     state_->scheduler.add(state_->arrived);
   }
-  state_->scheduler.fail_all(std::make_exception_ptr(ServiceClosed(
-      "The server is shutting down. Send the request again: what was read of it has been kept.")));
+  state_->scheduler.fail_all(std::make_exception_ptr(
+      ServiceClosed(fmt::format("The server is shutting down. Send the request again{}.",
+                                state_->options.keep ? ": what was read of it has been kept" : ""))));
 }
 
 ServiceStats Service::stats() const {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "engine/answerer.h"
+#include "engine/answer/answerer.h"
 #include "engine/serve/capacity.h"
 #include "engine/serve/outline.h"
 

@@ -52,12 +52,6 @@ bool repeats_itself(std::string_view answer) {
   return !items.empty() && std::ranges::count(items, items.back()) > 2;
 }
 
-Terms terms_of(std::string_view text) {
-  Terms terms;
-  for (Word& word : content_words(text)) terms.insert(std::move(word.term));
-  return terms;
-}
-
 Terms terms_beyond(std::string_view text, const Terms& known) {
   Terms terms = terms_of(text);
   std::erase_if(terms, [&](const std::string& term) { return known.contains(term); });

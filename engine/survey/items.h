@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/search/words.h"
 #include "engine/survey/sections.h"
 
 // The items of lists, as a model writes them and as a text bears them out.
@@ -21,9 +22,6 @@ std::vector<std::string_view> items_of(std::string_view answer);
 // Whether the last whole line of an answer is there for the third time, as when a model is caught in a loop.
 bool repeats_itself(std::string_view answer);
 
-using Terms = std::set<std::string>;
-
-Terms terms_of(std::string_view text);
 Terms terms_beyond(std::string_view text, const Terms& known);
 // Those of a question that say what is to be listed.
 Terms subjects_of(std::string_view question);

@@ -2,7 +2,7 @@
 
 #include <list>
 
-#include "engine/generation.h"
+#include "engine/answer/generation.h"
 #include "engine/survey/items.h"
 
 namespace longreach {

@@ -6,7 +6,7 @@
 #include <limits>
 #include <stdexcept>
 
-#include "engine/answerer.h"
+#include "engine/answer/answerer.h"
 #include "engine/corpus_parts.h"
 #include "engine/survey/listing.h"
 #include "engine/survey/notes.h"
@@ -20,7 +20,6 @@ constexpr std::int64_t kListSectionTokens = 512;
 // What one section may say: a dozen items, or a paragraph.
 constexpr std::int64_t kListTokens = 256;
 constexpr std::int64_t kNoteTokens = 128;
-constexpr std::int64_t kLongestSummary = 2048;
 // The template and the instructions.
 constexpr std::int64_t kFramingTokens = 256;
 // Beyond this, a step's arithmetic takes longer than its reading of the weights.
@@ -47,7 +46,7 @@ class Survey {
         overlooked.push_back(std::move(sentences));
     }
     const std::vector<Note> more = ask(overlooked.size(), kNoteTokens, [&](std::size_t i) {
-      return corpus_.reread_tokens(overlooked[i], question_);
+      return corpus_.reread_prompt(overlooked[i], question_);
     });
     for (std::size_t i = 0; i < more.size(); ++i) listing.add(overlooked[i], more[i]);
     coverage_.contributing = std::ranges::count_if(sections, std::bind_front(&Listing::draws_on, &listing));
@@ -117,7 +116,7 @@ class Survey {
   std::vector<Note> go_through(const std::vector<Section>& sections, std::int64_t limit) {
     std::vector<Note> notes = ask(sections.size(), limit, [&](std::size_t i) {
       observer_.progress({Stage::kIngest, {}, map_.token_at(sections[i].front().begin), map_.tokens()});
-      return corpus_.reread_tokens(sections[i], question_);
+      return corpus_.reread_prompt(sections[i], question_);
     });
     coverage_.sections = std::ssize(sections);
     coverage_.cut = std::ranges::count_if(notes, &Note::cut);
@@ -192,7 +191,7 @@ std::int64_t plan_survey(const Corpus& corpus, std::string_view question, Engine
       reread_budget(text.model.config, text.options, std::numeric_limits<std::int64_t>::max()));
   const std::int64_t summary = std::min(text.answer_limit(text.encode_question(question)), kLongestSummary);
   const std::int64_t each = std::clamp(text.tokens(), std::min(budget, 2 * kNoteTokens), budget) +
-                            text.image_load().most_tokens + std::ssize(text.reread_tokens({}, question)) +
+                            text.image_load().most_tokens + std::ssize(text.reread_prompt({}, question)) +
                             kFramingTokens + kListTokens;
   options.batch = std::max(options.batch, std::min(kBatch, text.tokens() / budget + 1));
   options.batch_tokens = std::max(options.batch_tokens, each);

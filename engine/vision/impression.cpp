@@ -102,7 +102,7 @@ std::vector<Token> closing_with(const Model::Parts& model, std::string_view ques
 }  // namespace
 
 std::uint32_t Impression::piece_of(std::string_view token_bytes) {
-  const std::string_view bare = trim(token_bytes, {0, std::ssize(token_bytes)}).of(token_bytes);
+  const std::string_view bare = trimmed(token_bytes);
   return static_cast<std::uint32_t>(storage::Hasher().add(lower_case(bare)).digest().low);
 }
 

@@ -8,12 +8,6 @@
 
 namespace longreach::kernels {
 
-// Another rank has failed, or cannot be reached. Nothing more can be computed with it.
-class RankError : public DeviceError {
- public:
-  using DeviceError::DeviceError;
-};
-
 // One rank's link to the others among which a model is split. This base is a single rank, with nothing to
 // exchange. All ranks must make the same calls, with the same sizes.
 class Collective {
@@ -23,6 +17,10 @@ class Collective {
   // Replaces `values`, in device memory, by their sum over the ranks. It is queued on the compute stream. On
   // the CPU the terms are added in the order of the ranks. Throws RankError.
   virtual void all_reduce(std::span<float> /*values*/) {}
+
+  // Waits until the sums so far are done, and throws RankError if an abort may have cut one short. Call it
+  // before anything that came of them is kept.
+  virtual void finish() {}
 
   // Ends this rank's waiting, now and later, with a RankError that gives the reason. Any thread may call it.
   virtual void abort(const std::string& /*reason*/) {}

@@ -47,7 +47,7 @@ target_link_libraries(longreach_cuda PRIVATE CUDA::cudart_static CUDA::cublas)
 target_compile_options(longreach_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:
   --expt-relaxed-constexpr --fmad=false -Wno-deprecated-gpu-targets
   -Xptxas=-warn-spills,-warn-lmem-usage $<$<BOOL:${LONGREACH_WERROR}>:--Werror=all-warnings>>)
-set_target_properties(longreach_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+longreach_ship(longreach_cuda)
 
 # NCCL has a module of its own, so that one GPU runs without it.
 find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS} ENV NCCL_HOME PATH_SUFFIXES include)
@@ -59,4 +59,4 @@ endif()
 longreach_module(longreach_nccl nccl.cpp)
 target_include_directories(longreach_nccl SYSTEM PRIVATE ${NCCL_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(longreach_nccl PRIVATE ${NCCL_LIBRARY})
-set_target_properties(longreach_nccl PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+longreach_ship(longreach_nccl)

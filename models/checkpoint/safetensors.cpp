@@ -208,6 +208,17 @@ const TensorInfo& TensorFiles::require(std::string_view name, std::span<const st
   return tensor;
 }
 
+std::string TensorFiles::sample() const {
+  constexpr std::int64_t kBytes = 256;
+  std::string all;
+  for (const auto& [name, entry] : tensors_) {
+    std::string some(std::min(kBytes, entry.info.bytes / 2), '\0');
+    read(entry.info, entry.info.bytes / 2, std::as_writable_bytes(std::span(some)));
+    all += some;
+  }
+  return all;
+}
+
 void TensorFiles::read_rows(const TensorInfo& tensor, std::int64_t first, std::int64_t stride,
                             std::int64_t cols, std::span<std::byte> out) const {
   const std::int64_t each = size_of(tensor.type);

@@ -39,6 +39,9 @@ class TensorFiles {
   // In alphabetical order.
   std::vector<std::string> names() const;
 
+  // A few bytes from the middle of each tensor. They tell a checkpoint from its revisions and its fine-tunes.
+  std::string sample() const;
+
   // Throws ModelError unless the tensor is there, has this shape, and is bf16, f16 or f32.
   const TensorInfo& require(std::string_view name, std::span<const std::int64_t> shape) const;
   // The same for int32, whose `type` means nothing.

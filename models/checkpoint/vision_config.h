@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kernels/device.h"
+#include "models/vision/pixels.h"
 
 // The vision tower of every family, as data: a transformer over the patches of one tile, and a projector that
 // makes rows for the decoder of its output. A tensor with an empty name is not there.
@@ -52,9 +53,6 @@ struct ProjectorConfig {
 };
 
 enum class Filter { kBicubic, kLanczos };
-
-// In the grid of one image. InternVL's authors go as far.
-inline constexpr std::int64_t kMostTiles = 40;
 
 // How an image is cut into tiles: models/vision/tiling.cpp has the rules.
 struct TilingConfig {

@@ -285,8 +285,7 @@ void load_weights(const DecoderConfig& config, const Shard& shard, const TensorF
         device.pack({source.type(), part.first_row + row, rows.count, stored.data(), grids.data()},
                     part.matrix);
       }
-      report({source.type(), stored, done += rows.count * part.stored_row_bytes(), total,
-              part.vector == weights.final_norm});
+      report({source.type(), stored, done += rows.count * part.stored_row_bytes(), total});
     }
   }
   if (shard.split.whole()) return;

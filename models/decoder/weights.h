@@ -56,7 +56,6 @@ struct Loaded {
   std::span<const std::byte> bytes;
   std::int64_t done = 0;
   std::int64_t total = 0;
-  bool common = false;  // Set for one small tensor that every rank loads, by which checkpoints differ.
 };
 
 // Reads a shard of the checkpoint into placed weights. It reports every byte of that, in a fixed order.

@@ -12,6 +12,9 @@ class ImageError : public std::invalid_argument {
   using std::invalid_argument::invalid_argument;
 };
 
+// In the grid of one image. InternVL's authors go as far.
+inline constexpr std::int64_t kMostTiles = 40;
+
 struct Size {
   std::int64_t width = 0;
   std::int64_t height = 0;

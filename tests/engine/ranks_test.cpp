@@ -145,6 +145,23 @@ TEST_F(Ranks, RepairDamageThatOnlyOneOfThemMeets) {
   EXPECT_EQ(store().verify([](std::int64_t, std::int64_t) {}).at(0).damaged_pages, 0);
 }
 
+TEST_F(Ranks, RepairAPageThatOneOfThemHasYetToFindDamaged) {
+  const Logits expected = Session(*model, with_ranks(2), tokens).answer();
+  // One rank meets the third page in its first layer. The other stops there at the fourth, and has its damage
+  // to the third in its last layer.
+  for (const auto& file : std::filesystem::directory_iterator(options.store / "segments")) {
+    const auto slot = static_cast<std::int64_t>(file.file_size() / 5);
+    const std::int64_t first_sketch = storage::kPageHeaderBytes + 200;
+    if (file.path() == largest_segment()) {
+      flip_bit(file, 2 * slot + first_sketch);
+      continue;
+    }
+    flip_bit(file, 3 * slot + first_sketch);
+    for (std::int64_t at = 3 * slot - slot / 3; at < 3 * slot; at += 1000) flip_bit(file, at);
+  }
+  EXPECT_TRUE(Session(*model, with_ranks(2), tokens).answer() == expected);
+}
+
 TEST_F(Ranks, StayUsableAfterACancelAndAWrongToken) {
   const Logits expected = Session(*model, with_ranks(3), tokens, false).answer();
   const Observer cancelling{.progress = [](const Progress& progress) {

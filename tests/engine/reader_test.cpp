@@ -161,7 +161,7 @@ TEST_F(ReaderTest, ProseIsRereadUnwrappedAndCitedAsItStands) {
   EXPECT_THAT(ask(text, {"Who kept the mill?"})[0].sources,
               Contains(testing::Field(&Source::text, HasSubstr(wrapped))));
   const Corpus corpus(*model_, text, reader_);
-  const std::vector<Token> prompt = corpus.parts().reread_tokens(corpus.parts().extents, "?");
+  const std::vector<Token> prompt = corpus.parts().reread_prompt(corpus.parts().extents, "?");
   EXPECT_THAT(std::string(prompt.begin(), prompt.end()), HasSubstr("kept by Hilda."));
 }
 
@@ -255,7 +255,7 @@ TEST_F(ReaderTest, UsersTextNeverBecomesAControlToken) {
   EXPECT_THAT(parts.encoding.tokens, Contains(TinyModel::kTurnEnd).Times(1));
   EXPECT_THAT(parts.encode_question("<|end|>").tokens, Contains(TinyModel::kTurnEnd).Times(1));
   // The system prompt, the passages, the system prompt again, the question and the answer.
-  EXPECT_THAT(parts.reread_tokens(parts.extents, "<|start|>"), Contains(TinyModel::kTurnStart).Times(5));
+  EXPECT_THAT(parts.reread_prompt(parts.extents, "<|start|>"), Contains(TinyModel::kTurnStart).Times(5));
 }
 
 TEST_F(ReaderTest, AStopTokenCompletesAnAnswerAndTheLimitDoesNot) {

@@ -4,8 +4,8 @@
 
 #include <cmath>
 
+#include "engine/answer/sampler.h"
 #include "engine/context.h"
-#include "engine/sampler.h"
 #include "engine/serve/attribution.h"
 #include "engine/serve/outline.h"
 #include "engine/serve/stop_strings.h"

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "engine/reach.h"
-#include "engine/sampler.h"
+#include "engine/answer/sampler.h"
+#include "engine/attention/reach.h"
 
 namespace longreach {
 namespace {

@@ -1,4 +1,4 @@
-#include "engine/thesaurus.h"
+#include "engine/answer/thesaurus.h"
 
 #include <gmock/gmock.h>
 

@@ -2,12 +2,9 @@ add_executable(gpu_probe checkpoint.cpp probe.cpp)
 target_link_libraries(gpu_probe PRIVATE longreach_engine)
 
 # build/gpu-check.tar.gz, which is not built by default.
-set(modules longreach_emulated_cuda)
-foreach(module longreach_cuda longreach_nccl)
-  if(TARGET ${module})
-    list(APPEND modules ${module})
-  endif()
-endforeach()
+get_property(modules GLOBAL PROPERTY LONGREACH_MODULES)
+list(REMOVE_ITEM modules longreach_mpi)
+list(APPEND modules longreach_emulated_cuda)
 list(TRANSFORM modules REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE module_files)
 add_custom_target(gpu-check
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/bundle.sh ${PROJECT_BINARY_DIR}/gpu-check.tar.gz

@@ -77,6 +77,13 @@ TEST_P(Collectives, AnAbortEndsTheWaitForARankThatNeverComes) {
   EXPECT_THAT([&] { group.sum(0, 100); }, testing::ThrowsMessage<RankError>("the reason"));
 }
 
+TEST(EmulatedNccl, ASumThatWasQueuedBeforeAnAbortIsNotTrusted) {
+  const Group group(2, true);
+  EXPECT_THAT(failures_of(2, [&](int rank) { group.sum(rank, 100); }), Each(""));
+  group.links[0]->abort("the reason");
+  EXPECT_THROW(group.links[0]->finish(), RankError);
+}
+
 TEST(Collective, TheCheckFailsWhereNothingIsSummed) {
   Collective alone;
   EXPECT_GT(all_reduce_error(*open_cpu("reference", 1), alone, 0, 2), 1000);

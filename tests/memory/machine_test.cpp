@@ -101,7 +101,6 @@ TEST_F(Machine, ResidentSizesComeFromTheProcessStatus) {
   EXPECT_THROW(resident_bytes(root.path()), std::runtime_error);
   root.write("proc/self/status", "Name:\tlongreach\nVmHWM:\t 5000000 kB\nVmRSS:\t     300 kB\n");
   EXPECT_EQ(resident_bytes(root.path()), 307'200);
-  EXPECT_EQ(peak_resident_bytes(root.path()), 5'120'000'000);
 }
 
 TEST_F(Machine, TheRealSystemAnswers) {

@@ -166,7 +166,7 @@ TEST_F(Storage, AFolderThatCannotBeUsedIsRefusedWithoutAWarning) {
 TEST_F(Storage, ASpillKeepsToItsCapAndReusesWhatIsFreed) {
   const Folder& folder = open_folder();
   Spill spill(folder, {.extent_bytes = 3 * kGiB, .cap_bytes = 23 * kGiB});
-  std::vector<Extent> extents(7);
+  std::vector<SpillSlot> extents(7);
   for (std::int64_t i = 0; i < std::ssize(extents); ++i) {
     extents[i] = spill.allocate();
     extents[i].file().write(sector_of(i).bytes, extents[i].offset());

@@ -106,7 +106,7 @@ void check_inputs(const World& world, const User& user) {
   for (const auto& [id, saved] : world.saved) {
     ASSERT_TRUE(listed.contains(id)) << saved.text.input.parts[0].file << " is gone";
     EXPECT_GE(listed[id], saved.pages) << saved.text.input.parts[0].file;
-    EXPECT_TRUE(read_input(user.folder, id, Texts::kLoad).value_or(InputFile{}).input == saved.text.input);
+    EXPECT_TRUE(read_input(user.folder, id, Texts::kLoad).value_or(StoredInput{}).input == saved.text.input);
   }
   for (const auto& [id, traces] : world.removed) {
     EXPECT_FALSE(listed.contains(id)) << traces[0] << " is back";

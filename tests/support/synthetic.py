@@ -66,10 +66,10 @@ def write_tokenizer(folder, pieces=(), added=()):
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
 
 
-def write_weights(folder, values_of, vocabulary=VOCABULARY, gain=1.0):
+def write_weights(folder, values_of, vocabulary=VOCABULARY):
     header, data = {}, bytearray()
     for name, shape in shapes(vocabulary):
-        values = [gain] * shape[0] if len(shape) == 1 else values_of(name, *shape)
+        values = [1.0] * shape[0] if len(shape) == 1 else values_of(name, *shape)
         start = len(data)
         data += struct.pack(f"<{len(values)}f", *values)
         header[name] = {"dtype": "F32", "shape": shape, "data_offsets": [start, len(data)]}

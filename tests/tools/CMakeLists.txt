@@ -1,6 +1,6 @@
 longreach_test(tools
-  SOURCES address_test.cpp benchmarks_test.cpp eval_test.cpp follower_test.cpp html_test.cpp input_test.cpp
-    quantity_test.cpp splitter_test.cpp terminal_test.cpp
+  SOURCES address_test.cpp benchmarks_test.cpp documented_test.cpp eval_test.cpp follower_test.cpp html_test.cpp
+    input_test.cpp quantity_test.cpp splitter_test.cpp terminal_test.cpp
   LIBRARIES longreach_tools)
 
 # Outside the default set, as it takes minutes and 5 GiB of disk: ctest --test-dir build -C long -L stress

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "tools/option_values.h"
+#include "tools/options/option_values.h"
 
 namespace longreach::tools {
 namespace {

@@ -9,13 +9,42 @@ from pathlib import Path
 
 import pytest
 
+COMMANDS = ["ask", "chat", "serve", "plan", "store", "tokenize", "bench", "eval", "stress", "selftest"]
 
-def test_version_and_help(longreach):
+
+def test_version_help_and_the_manual(longreach):
     assert re.fullmatch(r"longreach \d+\.\d+\.\d+\n", longreach.run("--version").stdout)
-    overview = longreach.run("--help").stdout
-    for command in ("ask", "tokenize", "bench", "selftest"):
-        assert command in overview
-        assert f"Usage: longreach {command}" in longreach.run(command, "--help").stdout
+    overview = longreach.run("--help").stdout.split("Commands:\n")[1]
+    assert re.findall(r"^  (\w+)", overview, re.MULTILINE) == COMMANDS
+    manual = longreach.run("--man-page").stdout.replace("\\-", "-")
+    for command in COMMANDS:
+        usage = longreach.run(command, "--help").stdout
+        assert re.search(f"Example:\n  (longreach {command}.*)", usage)[1] in manual
+        assert [name for name in re.findall(r"--[\w-]+", usage) if name not in manual] == []
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("st", "store stress"),
+        ("--ver", "--version"),
+        ("store ", "ls rm verify cat"),
+        ("ask book.txt --weights int", "int8 int4"),
+        ("serve --tensor-", "--tensor-parallel-size --tensor-split"),
+        ("ask --questions ", ""),
+    ],
+)
+def test_bash_completes(longreach, typed, offered):
+    words = ["longreach", *typed.split(" ")]
+    script = longreach.run("--completion", "bash").stdout + (
+        'COMP_WORDS=("$@") COMP_CWORD=$(($# - 1)); '
+        '_longreach longreach "${@: -1}" "${@: -2:1}"; echo "${COMPREPLY[@]}"'
+    )
+    assert subprocess.check_output(["bash", "-c", script, "bash", *words], text=True).strip() == offered
+
+
+def test_an_unknown_shell_is_refused(longreach):
+    assert "bash or fish or zsh" in longreach.error("--completion", "csh", status=2)
 
 
 def test_tokenize(longreach, model):

@@ -120,8 +120,9 @@ def test_the_disk_of_one_rank_fails(job, ask, diary, pruning):
 def test_what_one_rank_lacks_is_named(job, ask, tmp_path):
     assert "error: Rank 1, on " in failure_of(job.start(*ask, last=["--ram", "8M"]))
     assert "mpirun has started 2 ranks" in failure_of(job.start(*ask, "--tp", 3))
+    assert "differ from rank 0's" in failure_of(job.start(*ask, last=["--gpu-memory", "8G"]))
     write_checkpoint(tmp_path)
-    write_weights(tmp_path, lambda _, rows, cols: [0.0] * (rows * cols), gain=2.0)
+    write_weights(tmp_path, lambda _, rows, cols: [0.0] * (rows * cols))
     assert "Rank 1 has another checkpoint" in failure_of(
         job.start("ask", "-q", "Why?", first=ask[1:3], last=["-m", tmp_path])
     )

@@ -24,12 +24,12 @@ Follower::Follower(std::string name, std::optional<std::string> encoding,
     : name_(std::move(name)),
       path_(source_path(name_)),
       encoding_(std::move(encoding)),
-      file_(std::make_unique<OpenFile>(name_)),
-      pipe_(!S_ISREG(status_of(file_->descriptor()).st_mode)),
+      file_(open_file(name_)),
+      pipe_(!S_ISREG(status_of(file_.get()).st_mode)),
       decoder_(encoding_) {
-  const mode_t mode = status_of(file_->descriptor()).st_mode;
+  const mode_t mode = status_of(file_.get()).st_mode;
   if (S_ISDIR(mode)) throw unreadable(name_, EISDIR);
-  if (isatty(file_->descriptor()) != 0)
+  if (isatty(file_.get()) != 0)
     throw std::runtime_error("a terminal cannot be followed. Give a file or a pipe.");
   if (end && !pipe_ && !skip_to(*end)) {
     start_over();
@@ -73,7 +73,7 @@ bool Follower::gather() {
     const bool replaced = !pipe_ && was_replaced();
     if (read_some()) continue;
     if (!replaced) return true;
-    file_ = std::make_unique<OpenFile>(name_);
+    file_ = open_file(name_);
     start_over();
   }
   return false;
@@ -81,8 +81,8 @@ bool Follower::gather() {
 
 bool Follower::read_some() {
   std::array<char, 64 << 10> buffer;
-  const ssize_t count = pipe_ ? read(file_->descriptor(), buffer.data(), buffer.size())
-                              : pread(file_->descriptor(), buffer.data(), buffer.size(), offset_);
+  const ssize_t count = pipe_ ? read(file_.get(), buffer.data(), buffer.size())
+                              : pread(file_.get(), buffer.data(), buffer.size(), offset_);
   if (count < 0 && errno != EAGAIN && errno != EINTR) throw unreadable(name_, errno);
   if (count <= 0) return false;
   const std::string_view bytes(buffer.data(), count);
@@ -108,13 +108,13 @@ void Follower::start_over() {
 // It may have grown past its old size again.
 bool Follower::was_cut() const {
   std::string now(last_bytes_.size(), '\0');
-  return pread(file_->descriptor(), now.data(), now.size(), offset_ - std::ssize(now)) != std::ssize(now) ||
+  return pread(file_.get(), now.data(), now.size(), offset_ - std::ssize(now)) != std::ssize(now) ||
          now != last_bytes_;
 }
 
 // Until the new file has something in it, the writer may still be at the old one.
 bool Follower::was_replaced() const {
-  const struct stat old = status_of(file_->descriptor());
+  const struct stat old = status_of(file_.get());
   struct stat now {};
   return stat(name_.c_str(), &now) == 0 && now.st_size > 0 &&
          (now.st_ino != old.st_ino || now.st_dev != old.st_dev);

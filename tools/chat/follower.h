@@ -61,7 +61,7 @@ class Follower {
   std::string name_;
   std::string path_;
   std::optional<std::string> encoding_;
-  std::unique_ptr<OpenFile> file_;
+  Descriptor file_;
   bool pipe_;
   std::int64_t offset_ = 0;
   std::string last_bytes_;  // Those before the offset, which show whether the file is still the same.

@@ -9,6 +9,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "engine/error.h"
 #include "tools/answers.h"
 #include "tools/chat/completion.h"
 #include "tools/chat/stats.h"
@@ -124,6 +125,8 @@ void Repl::converse() {
       if ((waiting && !interactive_) || !dismiss_interrupt()) throw;
       if (!waiting) console_.note("Stopped.");
     } catch (const OutputClosed&) {
+      throw;
+    } catch (const RankError&) {
       throw;
     } catch (const std::exception& error) {
       console_.error(error.what());

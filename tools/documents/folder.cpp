@@ -12,9 +12,9 @@
 
 namespace longreach::tools {
 
-Listing list_folder(const std::string& path) {
+FolderListing list_folder(const std::string& path) {
   namespace fs = std::filesystem;
-  Listing listing;
+  FolderListing listing;
   const auto skip = [&](const fs::path& entry, std::string_view why) {
     listing.skipped.push_back(fmt::format("{} {}.", printable_line(entry.native()), why));
   };

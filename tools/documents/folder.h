@@ -8,7 +8,7 @@ namespace longreach::tools {
 
 inline constexpr std::int64_t kMostFolderEntries = 100'000;
 
-struct Listing {
+struct FolderListing {
   std::vector<std::string> files;    // In the order of their paths, whatever their letter case.
   std::vector<std::string> skipped;  // A sentence on each entry that is no file, or cannot be listed.
   std::int64_t hidden = 0;           // Entries whose names start with a dot, which are not entered.
@@ -16,6 +16,6 @@ struct Listing {
 
 // All that lies below a folder. Links to files count as files, and links to folders are not followed. Throws
 // std::runtime_error past kMostFolderEntries, and Interrupted.
-Listing list_folder(const std::string& path);
+FolderListing list_folder(const std::string& path);
 
 }  // namespace longreach::tools

@@ -10,7 +10,7 @@
 #include <filesystem>
 #include <span>
 
-#include "models/error.h"
+#include "engine/error.h"
 #include "tools/documents/encoding.h"
 #include "tools/documents/file_format.h"
 #include "tools/documents/folder.h"
@@ -53,7 +53,7 @@ std::vector<Document> InputReader::read_documents(const std::string& path) {
 }
 
 std::vector<Document> InputReader::read_folder(const std::string& path) {
-  const Listing listing = list_folder(path);
+  const FolderListing listing = list_folder(path);
   const auto skip = [&](std::string_view why) { console_.warn(fmt::format("skipped: {}", why)); };
   for (const std::string& why : listing.skipped) skip(why);
   std::vector<Document> documents;
@@ -68,7 +68,7 @@ std::vector<Document> InputReader::read_folder(const std::string& path) {
       ++files;
     } catch (const InputLimitError&) {
       throw;
-    } catch (const models::ModelError&) {
+    } catch (const ModelError&) {
       throw;
     } catch (const std::runtime_error& error) {
       skip(error.what());
@@ -94,7 +94,7 @@ std::vector<Document> InputReader::read_file(const std::string& path, Formats fo
     if (isatty(STDIN_FILENO) != 0) console_.note("Reading standard input. End it with Ctrl-D.");
     bytes = read_bytes(STDIN_FILENO, name, formats);
   } else {
-    bytes = read_bytes(OpenFile(path).descriptor(), name, formats);
+    bytes = read_bytes(open_file(path).get(), name, formats);
   }
 
   if (is_wanted_image(bytes, formats)) return {take_image(std::move(document), std::move(bytes))};

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <cerrno>
 #include <cstring>
@@ -18,12 +17,11 @@ std::runtime_error unreadable(const std::string& name, int error) {
                                         std::strerror(error), error == EACCES ? "permissions" : "path"));
 }
 
-OpenFile::OpenFile(const std::string& path)
-    : descriptor_(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)) {
-  if (descriptor_ < 0) throw unreadable(path, errno);
+Descriptor open_file(const std::string& path) {
+  Descriptor file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  if (!file) throw unreadable(path, errno);
+  return file;
 }
-
-OpenFile::~OpenFile() { close(descriptor_); }
 
 struct stat status_of(int descriptor) {
   struct stat status {};

@@ -5,26 +5,16 @@
 #include <stdexcept>
 #include <string>
 
+#include "tools/descriptor.h"
+
 namespace longreach::tools {
 
 // The error for a file that failed with this errno.
 std::runtime_error unreadable(const std::string& name, int error);
 
-// A file or a pipe, open for reads that never block. Otherwise a named pipe would wait for its writer where
-// Ctrl-C is not seen.
-class OpenFile {
- public:
-  // Throws unreadable().
-  explicit OpenFile(const std::string& path);
-  OpenFile(const OpenFile&) = delete;
-  OpenFile& operator=(const OpenFile&) = delete;
-  ~OpenFile();
-
-  int descriptor() const { return descriptor_; }
-
- private:
-  int descriptor_;
-};
+// Opens a file or a pipe for reads that never block. Otherwise a named pipe would wait for its writer where
+// Ctrl-C is not seen. Throws unreadable().
+Descriptor open_file(const std::string& path);
 
 // All zeros if there is none to be had.
 struct stat status_of(int descriptor);

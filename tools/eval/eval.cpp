@@ -6,7 +6,7 @@
 #include <limits>
 #include <stdexcept>
 
-#include "storage/digest.h"
+#include "engine/units.h"
 #include "tools/documents/input.h"
 #include "tools/eval/evaluation.h"
 #include "tools/eval/example_file.h"
@@ -34,7 +34,7 @@ void run_generated(EvalCommand command, Console& console, const OnRow& on_row) {
       command, model, longest + longest / 50,
       {{"seed", std::to_string(command.seed)},
        {"per_text", command.per_text},
-       {"text_hash", fmt::format("{:016x}", storage::Hasher().add(prose).digest().low)}},
+       {"text_hash", fmt::format("{:016x}", Hasher().add(prose).digest().low)}},
       [](std::string_view prediction, const Probe& probe) { return score(prediction, probe.answers); },
       console);
   note_if_repeated(count(prose), std::ranges::max(command.lengths), console);
@@ -100,7 +100,7 @@ void run_benchmark(EvalCommand command, const Benchmark& benchmark, Console& con
   GridRow row{command.tasks.front()};
   file.for_each(limit, [&](const Example& example, const Posed& posed) {
     current = &example;
-    storage::Hasher hasher;
+    Hasher hasher;
     hasher.add(posed.text);
     for (const std::string& choice : example.choices) hasher.add(choice);
     const Probe probe{posed.question, example.answers, std::nullopt, hasher.digest().low};

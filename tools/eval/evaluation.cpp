@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "storage/digest.h"
+#include "engine/units.h"
 #include "tools/eval/bm25.h"
 #include "tools/quantity.h"
 #include "tools/stopwatch.h"
@@ -28,7 +28,7 @@ std::int64_t tokens_needed(const ReaderOptions& reader, const Model& model, std:
 }
 
 std::string hash_of(const Probe& probe) {
-  storage::Hasher hasher(probe.text_hash);
+  Hasher hasher(probe.text_hash);
   hasher.add(probe.question);
   for (const std::string& answer : probe.answers) hasher.add(answer);
   return fmt::format("{:016x}", hasher.digest().low);
@@ -55,7 +55,7 @@ void Evaluation::mark(const Trial& first, std::span<const Probe> probes,
                       const std::function<std::string()>& make_text, GridRow& row) {
   std::vector<std::pair<Trial, const Probe*>> open;
   for (Trial trial = first; const Probe& probe : probes) {
-    if (const Mark* known = predictions_.find(trial, hash_of(probe))) {
+    if (const Grade* known = predictions_.find(trial, hash_of(probe))) {
       row.add(trial, *known);
     } else {
       open.emplace_back(trial, &probe);
@@ -74,7 +74,7 @@ void Evaluation::mark(const Trial& first, std::span<const Probe> probes,
       const Stopwatch stopwatch;
       std::string read;
       const Answer answer = method(probe->question, read);
-      Mark mark{.score = answer.doubtful ? 1.0 : 0.0, .depth = probe->depth, .hash = hash_of(*probe)};
+      Grade mark{.score = answer.doubtful ? 1.0 : 0.0, .depth = probe->depth, .hash = hash_of(*probe)};
       if (probe->answerable) {
         mark.score = judge_(answer.text, *probe);
         if (!read.empty()) mark.found = score(read, probe->answers);

@@ -17,7 +17,7 @@ constexpr std::string_view kContext = "{context}";
 // Some 15 million tokens.
 constexpr std::size_t kLongestExample = 64 << 20;
 // Scoring takes time in the product of this and the prediction's length.
-constexpr std::size_t kLongestAnswer = 64 << 10;
+constexpr std::size_t kLongestReferenceBytes = 64 << 10;
 
 // A string, a number, or lists of them.
 void flatten(const nlohmann::json& value, std::vector<std::string>& texts) {
@@ -25,7 +25,8 @@ void flatten(const nlohmann::json& value, std::vector<std::string>& texts) {
     for (const nlohmann::json& item : value) flatten(item, texts);
   } else if (!value.is_null()) {
     texts.push_back(value.is_string() ? value.get<std::string>() : value.dump());
-    if (texts.back().size() > kLongestAnswer) throw std::invalid_argument("an answer is longer than 64 KiB");
+    if (texts.back().size() > kLongestReferenceBytes)
+      throw std::invalid_argument("an answer is longer than 64 KiB");
   }
 }
 

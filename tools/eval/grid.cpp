@@ -37,7 +37,7 @@ std::string colour_of(const Mean& mean) {
 
 }  // namespace
 
-void GridRow::add(const Trial& trial, const Mark& mark) {
+void GridRow::add(const Trial& trial, const Grade& mark) {
   if (trial.method != kOurMethod) return (trial.method == kDenseMethod ? dense : bm25).add(mark.score);
   all.add(mark.score);
   if (mark.found) found.add(*mark.found);

@@ -31,7 +31,7 @@ Predictions::Predictions(const std::optional<std::filesystem::path>& file, const
     unwritten_settings_ = Json::object({{"settings", settings}});
 }
 
-const Mark* Predictions::find(const Trial& trial, const std::string& hash) const {
+const Grade* Predictions::find(const Trial& trial, const std::string& hash) const {
   const auto found = marks_.find(trial);
   if (found == marks_.end()) return nullptr;
   if (found->second.hash != hash)
@@ -39,7 +39,7 @@ const Mark* Predictions::find(const Trial& trial, const std::string& hash) const
   return &found->second;
 }
 
-void Predictions::add(const Trial& trial, const Mark& mark, const Json::Members& details) {
+void Predictions::add(const Trial& trial, const Grade& mark, const Json::Members& details) {
   Json::Members fields{{"task", trial.task},      {"method", trial.method}, {"length", trial.length},
                        {"index", trial.question}, {"depth", mark.depth},    {"score", mark.score},
                        {"found", mark.found},     {"hash", mark.hash},      {"doubtful", mark.doubtful}};

@@ -27,7 +27,7 @@ struct Trial {
   auto operator<=>(const Trial&) const = default;
 };
 
-struct Mark {
+struct Grade {
   double score = 0;
   std::optional<double> found;  // The share of the answers that were in the passages, if any were read.
   std::optional<double> depth;
@@ -44,9 +44,9 @@ class Predictions {
   Predictions(const std::optional<std::filesystem::path>& file, const Json& settings);
 
   // Throws std::runtime_error if the trial has a mark for something other than `hash`.
-  const Mark* find(const Trial& trial, const std::string& hash) const;
+  const Grade* find(const Trial& trial, const std::string& hash) const;
   // `details` are the line's other fields.
-  void add(const Trial& trial, const Mark& mark, const Json::Members& details);
+  void add(const Trial& trial, const Grade& mark, const Json::Members& details);
 
  private:
   // Returns whether the file has its line of settings.
@@ -57,7 +57,7 @@ class Predictions {
   std::filesystem::path path_;
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, std::fclose};
   std::optional<Json> unwritten_settings_;  // They wait for the first answer.
-  std::map<Trial, Mark> marks_;
+  std::map<Trial, Grade> marks_;
 };
 
 }  // namespace longreach::tools

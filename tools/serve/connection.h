@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include "tools/serve/descriptor.h"
+#include "tools/descriptor.h"
 
 namespace longreach::tools {
 

@@ -3,7 +3,7 @@
 #include <chrono>
 #include <string>
 
-#include "tools/serve/descriptor.h"
+#include "tools/descriptor.h"
 
 namespace longreach::tools {
 

@@ -1,0 +1,88 @@
+#include "engine/attention/reach.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "kernels/blocks.h"
+#include "kernels/tensor.h"
+
+namespace longreach {
+namespace {
+
+using kernels::kBlockTokens;
+using kernels::kPageBlocks;
+using kernels::kPageTokens;
+
+constexpr std::int64_t kMaxLength = std::int64_t{1} << 32;
+// While decoding, the far blocks that matter change slowly, and scanning the sketches is the largest cost.
+constexpr std::int64_t kSelectionLife = 4;
+
+std::int64_t checked(const char* option, std::int64_t tokens, std::int64_t least, std::int64_t step) {
+  if (tokens >= least && tokens <= kMaxLength && tokens % step == 0) return tokens;
+  const std::int64_t nearest = std::clamp((tokens + step / 2) / step * step, least, kMaxLength);
+  throw std::invalid_argument(fmt::format("{} must be {}from {} to {} tokens, not {}. Try {} {}.", option,
+                                          step > 1 ? fmt::format("a multiple of {}, ", step) : "", least,
+                                          kMaxLength, tokens, option, nearest));
+}
+
+}  // namespace
+
+AttentionSettings settle(const AttentionOptions& options, std::int64_t trained_length) {
+  const std::int64_t trained =
+      checked("--trained-length", options.trained_length.value_or(trained_length), 1, 1);
+  // An eighth of the trained length, but 1024 for models of 4K too.
+  const std::int64_t share = std::max(trained / 8, std::min<std::int64_t>(trained / 4, 1024));
+  const auto pages_up_to = [&](std::int64_t most) {
+    return std::clamp(share / kPageTokens * kPageTokens, kPageTokens, most);
+  };
+  const AttentionSettings settings{
+      .mode = options.mode,
+      .sinks = checked("--sinks", options.sinks.value_or(kBlockTokens), 0, kBlockTokens),
+      .window = checked("--window", options.window.value_or(pages_up_to(4096)), kPageTokens, kPageTokens),
+      .budget = checked("--budget", options.budget.value_or(pages_up_to(2048)), 0, kBlockTokens),
+      .dense_until = checked("--dense-until",
+                             options.dense_until.value_or(std::min<std::int64_t>(trained, 32 << 10)), 0, 1),
+      .trained_length = trained,
+      .selection = options.selection,
+      .selection_life = checked(
+          "--selection-life",
+          options.selection_life.value_or(options.selection == Selection::kExact ? 1 : kSelectionLife), 1, 1),
+  };
+  if (options.window && settings.window + kPageTokens > trained) {
+    throw std::invalid_argument(
+        fmt::format("--window {} and the page being read exceed the trained length of {} tokens.\n"
+                    "Give a smaller --window, or correct --trained-length.",
+                    settings.window, trained));
+  }
+  return settings;
+}
+
+Reach reach_of(const AttentionSettings& settings, std::int64_t page, Purpose purpose) {
+  const std::int64_t start = page * kPageTokens;
+  const bool trained = start < settings.trained_length;
+  Reach reach;
+  reach.window_block = std::max<std::int64_t>(0, page * kPageBlocks - settings.window / kBlockTokens);
+  reach.sink_blocks = std::min(settings.sinks / kBlockTokens, reach.window_block);
+  if (settings.mode == AttentionMode::kDense || start < settings.dense_until) {
+    reach.far_taken = reach.far_blocks();
+  } else if (trained || purpose == Purpose::kScratch) {
+    reach.far_taken = std::min(reach.far_blocks(), settings.budget / kBlockTokens);
+  }
+  if (!trained) reach.fold = settings.window + kPageTokens;
+  if (purpose == Purpose::kScratch) reach.selection = settings.selection;
+  return reach;
+}
+
+std::optional<std::int64_t> sliding_window_of(const AttentionSettings& settings,
+                                              std::optional<std::int64_t> configured) {
+  const std::int64_t unfolded = kernels::round_up(settings.trained_length, kPageTokens);
+  return configured && *configured < unfolded ? configured : std::nullopt;
+}
+
+std::int64_t first_block_within(std::int64_t sliding_window, std::int64_t page) {
+  return std::max<std::int64_t>(0, page - kernels::ceil_div(sliding_window - 1, kPageTokens)) * kPageBlocks;
+}
+
+}  // namespace longreach

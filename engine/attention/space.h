@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "engine/attention/reach.h"
+#include "kernels/arena.h"
+#include "models/decoder/shard.h"
+
+namespace longreach {
+
+// A chunk selects with at most this many of its queries.
+inline constexpr std::int64_t kSelectingQueries = 16;
+
+// The device memory of one rank's attention, for contexts of up to `pages` pages.
+struct AttentionSpace {
+  AttentionSpace(const models::DecoderConfig& config, const models::Shard& shard,
+                 const AttentionSettings& settings, std::int64_t pages, kernels::Arena& arena);
+
+  // Fills the rope tables and `focus_step`, once the arena has memory.
+  void prepare(kernels::Device& device) const;
+
+  // For each KV head: the most blocks in a window, and in one batch of the sinks and far blocks.
+  std::int64_t window_blocks = 0;
+  std::int64_t batch_blocks = 0;
+
+  // Those in which the rank has heads. Layers with the same rope share a table.
+  struct Layer {
+    const models::LayerConfig* config = nullptr;
+    kernels::HeadShape heads;
+    std::optional<std::int64_t> sliding_window;
+    kernels::Rope rope;
+  };
+  std::vector<Layer> layers;
+
+  kernels::PartialAttention state;
+  kernels::Matrix scores;
+  std::int32_t* chosen = nullptr;
+  float* heat = nullptr;
+  float* focus_step = nullptr;  // What a place in focus adds to its logits, once for each query head.
+};
+
+}  // namespace longreach

@@ -1,0 +1,15 @@
+cmake_minimum_required(VERSION 3.24)
+project(ask LANGUAGES CXX)
+
+set(LONGREACH_GIT "" CACHE STRING "A git URL to fetch longreach from. Without one, it must be installed")
+set(LONGREACH_TAG main CACHE STRING "The tag, branch or commit to fetch")
+if(LONGREACH_GIT)
+  include(FetchContent)
+  FetchContent_Declare(longreach GIT_REPOSITORY ${LONGREACH_GIT} GIT_TAG ${LONGREACH_TAG})
+  FetchContent_MakeAvailable(longreach)
+else()
+  find_package(longreach 0.1 REQUIRED)
+endif()
+
+add_executable(ask main.cpp)
+target_link_libraries(ask PRIVATE longreach::longreach)

@@ -1,0 +1,319 @@
+#include "tools/options/command_options.h"
+
+#include <fmt/core.h>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <stdexcept>
+
+#include "tools/documents/encoding.h"
+#include "tools/eval/benchmarks.h"
+#include "tools/eval/perplexity.h"
+#include "tools/options/engine_options.h"
+#include "tools/options/option_values.h"
+#include "tools/quantity.h"
+#include "tools/unicode.h"
+
+namespace longreach::tools {
+namespace {
+
+void add_answers(const Section& answers, ReaderOptions& options) {
+  SamplingOptions& sampling = options.sampling;
+  answers.value("--system", "TEXT", "The system prompt",
+                [&](Text text) { options.system = utf8_text(text); });
+  answers.value("--reread", "TOKENS", "Text to read again for an answer; 0 is none",
+                [&](Text text) { options.reread = count_between(text, 0); });
+  answers.value("--focus", "on|off", "With --reread 0, heed what a search finds (default on)",
+                [&](Text text) {
+                  options.focus = one_of<bool>(text, {{"on", true}, {"off", false}});
+                });
+  answers.value("--max-tokens", "TOKENS",
+                fmt::format("The longest answer (default {})",
+                            sampling.max_tokens > 0 ? std::to_string(sampling.max_tokens) : "by task"),
+                [&](Text text) { sampling.max_tokens = count_between(text, 1); });
+}
+
+void add_sampling(const Section& answers, SamplingOptions& sampling) {
+  answers.value("--temperature", "X", fmt::format("0 is greedy (default {})", sampling.temperature),
+                [&](Text text) { sampling.temperature = real_between(text, 0, 100); });
+  answers.value("--top-p", "X", "Sample from this much of the probability", [&](Text text) {
+    sampling.top_p = real_between(text, 0, 1);
+    if (sampling.top_p == 0) throw std::invalid_argument("0 leaves no token to choose. Use 1 for no limit");
+  });
+  answers.value("--top-k", "N", "Sample from this many tokens; 0 is all",
+                [&](Text text) { sampling.top_k = count_between(text, 0); });
+}
+
+void add_answers_and_sampling(const Section& answers, ReaderOptions& options) {
+  add_answers(answers, options);
+  add_sampling(answers, options.sampling);
+  answers.value("--seed", "N", "The seed for sampling (default 0)",
+                [&](Text text) { options.sampling.seed = parse_unsigned(text); });
+}
+
+void add_encoding(CLI::App& app, std::optional<std::string>& encoding) {
+  Section{app, "Documents"}.value(
+      "--encoding", "NAME", "Of text that is not Unicode, such as GBK\nDefault: detected", [&](Text text) {
+        if (!lower_ascii(text).starts_with("utf") && !is_legacy_encoding(text))
+          throw std::invalid_argument(
+              "'" + text + "' is unknown, or does not extend ASCII. 'iconv -l' lists the encodings");
+        encoding = text;
+      });
+}
+
+void add_tiles(CLI::App& app, std::optional<std::int64_t>& max_tiles) {
+  Section{app, "Images"}.value(
+      "--max-tiles,--max-dynamic-patch,--max-slice-nums", "N",
+      "Cut an image into so many at most, up to 40\nDefault: as the model's authors do",
+      [&](Text text) { max_tiles = count_between(text, 1, kMostTiles); });
+}
+
+}  // namespace
+
+CLI::App& add_command(CLI::App& app, AskCommand& command) {
+  CLI::App& ask = *app.add_subcommand("ask", "Answer questions on documents and images");
+  ask.footer("Example:\n  longreach ask book.txt --ram 2G -q \"Who is the captain?\"");
+  ask.add_option("FILE", command.files,
+                 "Text, PDF, HTML or image files, folders, or - for standard input\nWith none, a question is "
+                 "a plain prompt")
+      ->type_name("");
+  const Section questions{ask, "Questions"};
+  questions
+      .value("-q,--question", "TEXT", "A question; may be repeated",
+             [&](Text text) { command.questions.push_back(question_text(text)); })
+      ->take_all();
+  questions.value("--questions", "FILE", "One a line, or JSONL with \"question\"",
+                  [&](Text text) { command.questions_file = not_empty(text); });
+  questions.flag("--whole", "Go through every section, for a summary or a list", command.whole);
+  add_encoding(ask, command.encoding);
+  add_tiles(ask, command.reader.max_tiles);
+  add_answers_and_sampling({ask, "Answers"}, command.reader);
+  add_model(ask, command.model);
+  add_engine(ask, command.engine, command.reader.context_limit);
+  Section{ask, kMemoryHeading}.flag("--no-store", "Reuse nothing, and leave nothing behind",
+                                    command.no_store);
+  return ask;
+}
+
+CLI::App& add_command(CLI::App& app, ChatCommand& command) {
+  CLI::App& chat =
+      *app.add_subcommand("chat", "Talk about documents and logs, in a context that keeps growing");
+  chat.footer(
+      "Example:\n  longreach chat manual.pdf --follow app.log\nIn the chat, /help lists its commands.");
+  chat.add_option("FILE", command.files, "Text, PDF, HTML or image files, or folders")->type_name("");
+  const Section documents{chat, "Documents"};
+  documents.value("--resume", "NAME", "Go on with a saved conversation\nAn id from 'store ls' does as well",
+                  [&](Text text) { command.resume = not_empty(text); });
+  documents
+      .value("--follow", "FILE", "A growing file or a pipe; may be repeated",
+             [&](Text text) { command.followed.emplace_back(not_empty(text)); })
+      ->take_all();
+  add_encoding(chat, command.encoding);
+  add_tiles(chat, command.reader.max_tiles);
+  add_answers_and_sampling({chat, "Answers"}, command.reader);
+  add_model(chat, command.model);
+  add_engine(chat, command.engine, command.reader.context_limit);
+  Section{chat, kMemoryHeading}.flag("--no-store", "Reuse nothing, and leave nothing behind",
+                                     command.no_store);
+  return chat;
+}
+
+CLI::App& add_command(CLI::App& app, ServeCommand& command) {
+  CLI::App& serve = *app.add_subcommand("serve", "Serve OpenAI's API");
+  serve.footer("Example:\n  longreach serve HuggingFaceTB/SmolLM2-1.7B-Instruct --port 8000 --ram 8G");
+  CLI::Option* model = Section{serve, "Positionals"}.value(
+      "MODEL", "", "As --model", [&](Text text) { command.model = not_empty(text); });
+  const Section server{serve, "Server"};
+  server.value("--host,--server-name", "ADDRESS", "Where to listen (default 127.0.0.1)",
+               [&](Text text) { command.host = not_empty(text); });
+  server.value("--port,--server-port", "N", "Default 8000; 0 takes any that is free",
+               [&](Text text) { command.port = static_cast<int>(count_between(text, 0, 65535)); });
+  server.value("--api-key", "LONGREACH_API_KEY", "KEY", "Guards every route but /health",
+               [&](Text text) { command.api_key = not_empty(trim(text)); });
+  server.value("--served-model-name,--model-name", "NAME", "What clients call the model",
+               [&](Text text) { command.served_name = not_empty(utf8_text(text)); });
+  server.value("--max-batch-size,--max-num-seqs", "N", "Answers that decode together (default 8)",
+               [&](Text text) { command.engine.batch = count_between(text, 1, kLargestBatch); });
+  server.value("--max-queue", "N", "Requests that may wait beyond those (default 64)",
+               [&](Text text) { command.queue = count_between(text, 0); });
+  server.value("--max-body", "SIZE", "Of a request (default 8M)", [&](Text text) {
+    command.max_body = size_cap(text);
+    if (command.max_body > 1 << 30) throw std::invalid_argument("expected at most 1G, found '" + text + "'");
+  });
+  server.value("--keep-alive", "SECONDS", "The longest silence in a response (default 10); 0 is any",
+               [&](Text text) { command.keep_alive_seconds = real_between(text, 0, 86400); });
+  server.value("--drain", "SECONDS", "For requests to finish after a signal (default 25)",
+               [&](Text text) { command.drain_seconds = real_between(text, 0, 86400); });
+  server.flag("--disable-log-requests", "No line for each request", command.quiet_requests);
+  server.flag("--disable-log-stats", "No occasional line on the load", command.quiet_stats);
+  add_tiles(serve, command.max_tiles);
+  const Section images{serve, "Images"};
+  images.value("--max-image-pixels", "N", "The largest image, for which RAM is planned (default 24M)",
+               [&](Text text) { command.engine.image_pixels = count_between(text, 1, kMostPixels); });
+  images.value(
+      "--image-urls", "public|any|none", "The addresses to fetch from (default public)", [&](Text text) {
+        using enum UrlPolicy;
+        command.image_urls = one_of<UrlPolicy>(text, {{"public", kPublic}, {"any", kAny}, {"none", kNone}});
+      });
+  images.value("--image-timeout", "SECONDS", "For all the fetching of one request (default 20)",
+               [&](Text text) { command.image_seconds = real_between(text, 0.001, 86400); });
+  const Section answers{serve, "Defaults for requests"};
+  answers.value("--reread", "TOKENS", "Text to read again for an answer; 0 is none",
+                [&](Text text) { command.reread = count_between(text, 0); });
+  answers.value("--max-tokens", "TOKENS", "The longest answer (default 4096)",
+                [&](Text text) { command.sampling.max_tokens = count_between(text, 1); });
+  add_sampling(answers, command.sampling);
+  add_model(serve, command.model);
+  model->excludes("--model");
+  add_engine(serve, command.engine, command.context_limit);
+  Section{serve, kMemoryHeading}.flag("--no-store", "Keep no prompt, and so reuse none", command.no_store);
+  return serve;
+}
+
+CLI::App& add_command(CLI::App& app, PlanCommand& command) {
+  CLI::App& plan = *app.add_subcommand("plan", "Show where every byte would go, from config.json alone");
+  plan.footer(
+      "Example:\n  longreach plan -m Qwen/Qwen2.5-7B-Instruct --context 1M --gpus 24G --ram 64G --disk 1T");
+  const Section run{plan, "The run"};
+  run.value("--context", "TOKENS", "Its length, such as 280K\nDefault: the model's trained length",
+            [&](Text text) { command.request.context_tokens = count_between(text, 1); });
+  run.value("--gpus", "SIZES",
+            "Plan for another machine, whose GPUs have this much\nfree, as in 24G, 4x24G or 24G,10G",
+            [&](Text text) { command.request.gpus = gpu_sizes(text); });
+  add_model(plan, command.model);
+  add_engine(plan, command.engine, command.request.context_limit);
+  Section{plan, kMemoryHeading}.flag("--no-store", "Plan to keep nothing in the store", command.no_store);
+  return plan;
+}
+
+CLI::App& add_command(CLI::App& app, StoreCommand& command) {
+  CLI::App& store =
+      *app.add_subcommand("store", "List, remove, check or print the texts that have been read");
+  store.footer("Example:\n  longreach store rm book.txt");
+  Section{store, "Positionals"}
+      .value("ACTION", "ls|rm|verify|cat",
+             "ls: list the stored contexts\nrm: delete some\nverify: check every byte\ncat: print one's text",
+             [&](Text text) {
+               using enum StoreCommand::Action;
+               command.action = one_of<StoreCommand::Action>(
+                   text, {{"ls", kList}, {"rm", kRemove}, {"verify", kVerify}, {"cat", kCat}});
+             })
+      ->required();
+  store.add_option("CONTEXT", command.targets, "For rm and cat: an id or its start, a name or a file")
+      ->type_name("");
+  const Section options{store, "Store"};
+  options.flag("--all", "With rm, delete every context", command.all);
+  add_store(options, command.store);
+  return store;
+}
+
+CLI::App& add_command(CLI::App& app, TokenizeCommand& command) {
+  CLI::App& tokenize = *app.add_subcommand("tokenize", "Count the tokens of a document or a folder");
+  tokenize.footer("Example:\n  longreach tokenize book.txt");
+  tokenize.add_option("FILE", command.file, "A text, PDF or HTML file, a folder, or - for standard input")
+      ->type_name("")
+      ->required();
+  add_encoding(tokenize, command.encoding);
+  add_model(tokenize, command.model);
+  Section{tokenize, "Output"}.flag("--ids", "Print the ids as a JSON array", command.ids);
+  return tokenize;
+}
+
+CLI::App& add_command(CLI::App& app, BenchCommand& command) {
+  CLI::App& bench = *app.add_subcommand("bench", "Time prefill and decode at several depths");
+  bench.footer("Example:\n  longreach bench -p 512 -n 64 -d 0,8K,32K");
+  const Section tests{bench, "Tests (lists such as 0,8K,32K)"};
+  tests.value("-p,--n-prompt", "LIST", "Tokens to prefill (default 512); 0 skips it",
+              [&](Text text) { command.prefill = count_list(text); });
+  tests.value("-n,--n-gen", "LIST", "Tokens to decode (default 64); 0 skips it",
+              [&](Text text) { command.decode = count_list(text); });
+  tests.value("-d,--n-depth", "LIST", "Tokens of context before a test (default 0)",
+              [&](Text text) { command.depths = count_list(text); });
+  tests.value("-r,--repetitions", "N", "Timed runs after one warm-up (default 3)",
+              [&](Text text) { command.repetitions = count_between(text, 1, 10000); });
+  tests.value("--text", "FILE", "The text (default: the system's licences)",
+              [&](Text text) { command.text_file = not_empty(text); });
+  add_model(bench, command.model);
+  add_engine(bench, command.engine, command.context_limit);
+  Section{bench, kMemoryHeading}.idle_flag("--no-store", "Leave nothing behind, as always");
+  return bench;
+}
+
+CLI::App& add_command(CLI::App& app, EvalCommand& command) {
+  CLI::App& eval = *app.add_subcommand("eval", "Score answers on generated tasks or a benchmark's file");
+  eval.footer(
+      "Example:\n  longreach eval --task single,multi-key --length 32K,128K --data book.txt --output "
+      "run.jsonl");
+  const Section tests{eval, "Tests"};
+  tests.value(
+      "--task", "LIST",
+      "all, or some of single (default), multi-key,\nmulti-value, multi-query, reworded, unanswerable,\n"
+      "tracking, common-words and frequent-words; perplexity;\n"
+      "or a task of LongBench or InfiniteBench, such as hotpotqa",
+      [&](Text text) {
+        command.tasks = text == "all" ? task_names() : split_list(text);
+        for (Text task : command.tasks) {
+          if (task != kPerplexityTask && find_benchmark(task) == nullptr) make_puzzle(task, 0, 0, 1);
+        }
+      });
+  tests.value("--length", "LIST", "Tokens of each text (default 16K)",
+              [&](Text text) { command.lengths = count_list(text, 1); });
+  tests.value("--limit", "N", "Questions for each task and length\nDefault: 50, or all of a benchmark's",
+              [&](Text text) { command.limit = count_between(text, 1); });
+  tests.value("--per-text", "N", "Questions that share a text (default 25)",
+              [&](Text text) { command.per_text = count_between(text, 1, kMostProbes); });
+  tests.value("--data,--text", "FILE",
+              "The prose (default: the system's licences),\nor a benchmark's JSONL file",
+              [&](Text text) { command.data_file = not_empty(text); });
+  tests.value("--seed", "N", "Of the facts and their places (default 0)",
+              [&](Text text) { command.seed = parse_unsigned(text); });
+  tests.value("--short-length", "TOKENS", "For the dense baseline (default 4K)",
+              [&](Text text) { command.short_length = count_between(text, 1); });
+  tests.value("--prompts", "FILE", "A benchmark's own prompts, as a JSON object",
+              [&](Text text) { command.prompts_file = not_empty(text); });
+  tests.flag("--no-baselines", "Score longreach alone", command.no_baselines);
+  tests.flag("--no-bm25", "Leave out that baseline, which is the slower", command.no_bm25);
+  const Section output{eval, "Output"};
+  output.value("--output", "FILE", "Predictions as JSONL. A run goes on from it",
+               [&](Text text) { command.output = not_empty(text); });
+  output.value("--svg", "FILE", "The grid as a picture", [&](Text text) { command.svg = not_empty(text); });
+  add_answers({eval, "Answers"}, command.reader);
+  add_model(eval, command.model);
+  add_engine(eval, command.engine, command.reader.context_limit);
+  const Section memory{eval, kMemoryHeading};
+  memory.idle_flag("--no-store", "Leave nothing behind, which is the default");
+  memory.flag("--keep", "Keep the texts in the store, to try other settings", command.keep);
+  eval.get_option("--keep")->excludes("--no-store");
+  return eval;
+}
+
+CLI::App& add_command(CLI::App& app, StressCommand& command) {
+  CLI::App& stress =
+      *app.add_subcommand("stress", "Plant facts in a long text, ask for them, and report the peaks");
+  stress.footer("Example:\n  longreach stress --length 280K --ram 2G");
+  const Section test{stress, "Test"};
+  test.value("--length", "TOKENS", "Of the text (default 200K)",
+             [&](Text text) { command.length = count_between(text, 1); });
+  test.value("--facts", "N", "1 to 25 (default 25)",
+             [&](Text text) { command.facts = count_between(text, 1, kMostProbes); });
+  test.value("--text", "FILE", "The prose (default: the system's licences)",
+             [&](Text text) { command.text_file = not_empty(text); });
+  test.value("--seed", "N", "Of the facts and their places (default 0)",
+             [&](Text text) { command.seed = parse_unsigned(text); });
+  add_answers({stress, "Answers"}, command.reader);
+  add_model(stress, command.model);
+  add_engine(stress, command.engine, command.reader.context_limit);
+  Section{stress, kMemoryHeading}.idle_flag("--no-store", "Leave nothing behind, as always");
+  return stress;
+}
+
+CLI::App& add_command(CLI::App& app, SelftestCommand& command) {
+  CLI::App& selftest =
+      *app.add_subcommand("selftest", "Check this machine's kernels against their reference");
+  selftest.footer("Example:\n  longreach selftest --device cpu");
+  add_device({selftest, "Devices (auto is all)"}, command.device, command.gpus);
+  return selftest;
+}
+
+}  // namespace longreach::tools
