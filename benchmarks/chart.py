@@ -15,7 +15,11 @@ def speeds() -> list[tuple[str, list[str]]]:
     def first(*start: str) -> list[str]:
         return next(row for row in rows if tuple(row[: len(start)]) == start)[-6:]
 
-    return [("0", first("SmolLM2-360M", "int8")), ("8K", first("8K", "Dense")), ("32K", first("32K"))]
+    return [
+        ("Depth 0", first("SmolLM2-360M", "int8")),
+        ("8K, dense", first("8K", "Dense")),
+        ("32K, sparse", first("32K")),
+    ]
 
 
 def text(x: float, y: float, words: str, more: str = "") -> str:
@@ -35,7 +39,7 @@ def main() -> None:
                 top, width = 30 + 46 * row + 18 * side, BAR * float(speed.replace(",", "")) / most
                 parts.append(f'<rect x="{left}" y="{top}" width="{width:.1f}" height="16" fill="{colour}"/>')
                 parts.append(text(left + width + 5, top + 13, speed))
-    parts += [text(0, 52 + 46 * row, f"Depth {depth}") for row, (depth, _) in enumerate(depths)]
+    parts += [text(0, 52 + 46 * row, depth) for row, (depth, _) in enumerate(depths)]
     for left, name, colour in [(90, "longreach", OURS), (190, "llama.cpp", PEER)]:
         parts += [
             f'<rect x="{left}" y="172" width="12" height="12" fill="{colour}"/>',

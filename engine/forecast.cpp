@@ -101,6 +101,7 @@ Forecast forecast(const std::string& model, const EngineOptions& options, const 
   DeviceChoice choice = elsewhere ? DeviceChoice{.job = unplaced} : choose_devices(unplaced, observer);
   const std::vector<int> used = elsewhere ? place_elsewhere(request.gpus, choice) : std::vector<int>();
   std::vector<std::string> names;
+  names.reserve(used.size() + choice.devices.size());
   for (const int index : used) names.push_back(fmt::format("cuda:{}", index));
   for (const auto& device : choice.devices) names.push_back(device->name());
   const Job job = with_context(choice.job, tokens, request.keep);

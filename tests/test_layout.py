@@ -29,8 +29,9 @@ def includes(path):
 def test_includes_go_one_way(folder):
     forbidden = {*USES, "tests", ".."} - {folder, *USES[folder]}
     assert sources(folder)
+    prefixes = tuple(f"{name}/" for name in forbidden)
     assert [
-        (path, name) for path in sources(folder) for name in includes(path) if name.split("/")[0] in forbidden
+        (path, name) for path in sources(folder) for name in includes(path) if name.startswith(prefixes)
     ] == []
 
 
@@ -44,7 +45,8 @@ def test_cuda_and_mpi_stay_in_their_modules():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / file if file else page
         assert target.exists(), file
         if anchor:

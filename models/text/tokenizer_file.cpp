@@ -238,7 +238,7 @@ TokenizerFile parse(std::istream& stream) {
 }  // namespace
 
 TokenizerFile read_tokenizer_file(const std::filesystem::path& path) {
-  InputFile(path).refuse_lfs_pointer();
+  if (is_regular_file(path)) InputFile(path).refuse_lfs_pointer();
   const auto unreadable = [](const std::error_code& error) {
     return ModelError(fmt::format(
         "cannot be read: {}.\nCheck the model's folder, or download the model again.", error.message()));

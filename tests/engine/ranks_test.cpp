@@ -191,7 +191,7 @@ TEST_F(Ranks, OnEmulatedGpusMatchOneThroughAllTiers) {
 }
 
 TEST_F(Ranks, AGpuThatFailsEndsTheOthers) {
-  use_emulated_gpu({.device_count = 3, .failing_launch = 20});
+  use_emulated_gpu({.device_count = 3, .failing_launch = 45});
   Engine engine(*model, with_ranks(3, DeviceKind::kCuda), kLength);
   Context context(engine);
   EXPECT_THAT([&] { context.extend(tokens); },

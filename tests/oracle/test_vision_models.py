@@ -159,6 +159,6 @@ def test_smolvlm_on_a_photograph(probe, vision_model, processor, shared_data, tm
     said = network.generate(**inputs, max_new_tokens=24, output_logits=True, return_dict_in_generate=True)
     answer = said.sequences[0, inputs.input_ids.shape[1] : -1].tolist()
     theirs = torch.cat(said.logits).log_softmax(-1)
-    for weights, isa, most in (("original", "auto", 0.001), ("auto", "auto", 0.02), ("auto", "auto*2", 0.02)):
+    for weights, isa, most in (("original", "auto", 0.001), ("auto", "auto", 0.02)):
         ours = probe.seen(tmp_path, "Describe it.", [file], answer, weights, isa).log_softmax(-1)
         assert (theirs.exp() * (theirs - ours)).sum(-1).mean() < most

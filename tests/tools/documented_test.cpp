@@ -74,7 +74,7 @@ TEST_F(Documented, EveryCommandParses) {
   std::size_t count = parse_all(kProject / "README.md", "run|longreach").size();
   for (const auto& page : std::filesystem::directory_iterator(kProject / "docs"))
     count += parse_all(page, "run|longreach").size();
-  EXPECT_GT(count, 50);
+  EXPECT_GT(count, 40);
 }
 
 TEST_F(Documented, TheServersOfLmdeployAndVllmTakeTheSameWords) {

@@ -59,7 +59,7 @@ def cards(emulated_gpu, *mebibytes):
 
 def test_ranks_take_the_roomiest_gpus_and_never_more_than_there_are(longreach, ask, emulated_gpu):
     env = cards(emulated_gpu, 4096, 2048, 4096)
-    said = longreach.run(*ask, "--tp", 2, "--max-tokens", 2, env=env).stderr
+    said = longreach.run(*ask, "--tp", 2, env=env).stderr
     assert "cuda:0 (Emulated GPU) + cuda:2 (Emulated GPU), f16 weights, f16 KV: --tp asks for them." in said
     assert "Use --tp 3, or --device cpu" in longreach.error(*ask, "--tp", 4, env=env, status=2)
     assert "2 ranks of cpu" in longreach.run(*ask, "--tensor-split", "3,1").stderr

@@ -95,7 +95,7 @@ def test_processes_answer_as_threads_do_and_each_keeps_its_own_heads(
 def test_a_lost_rank_ends_the_other_and_the_next_run_goes_on(
     job, longreach, ask, diary, pruning, rank, number
 ):
-    command = [*ask, diary(2000), *pruning]
+    command = [*ask, diary(1000), *pruning]
     process = job.start(*command, timeout=3)
     job.signal_while_reading(process, rank, number)
     # Open MPI itself ends a rank whose connection is closed.
