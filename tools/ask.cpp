@@ -103,7 +103,7 @@ void run(const AskCommand& command, Console& console) {
   }
 
   const Observer observer =
-      announcing_ingest(meter.observer(&engine), console, engine.tier_use().disk_capacity, options.store);
+      announcing_ingest(meter.observer(&engine), console, engine.tier_use().disk_capacity, options);
   const Stopwatch ingesting;
   Reader reader(engine, corpus, observer);
   printer.ingest_seconds = ingesting.seconds();

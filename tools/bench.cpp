@@ -179,8 +179,7 @@ void run(const BenchCommand& command, Console& console) {
   Engine engine(model, command.engine, length, meter.observer());
   announce_device(console, engine);
   repeat_to(length, tokens, console);
-  if (deepest > 0)
-    announce_ingest(console, deepest, 0, engine.tier_use().disk_capacity, command.engine.store);
+  if (deepest > 0) announce_ingest(console, deepest, 0, engine.tier_use().disk_capacity, command.engine);
 
   console.clear_status();
   Report report(command, engine);

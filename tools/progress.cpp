@@ -135,9 +135,10 @@ void announce_device(Console& console, const Engine& engine) {
 }
 
 void announce_ingest(Console& console, std::int64_t tokens, std::int64_t stored, std::int64_t disk,
-                     const std::filesystem::path& store) {
+                     const EngineOptions& options) {
   if (tokens < kLongIngestTokens) return;
-  const std::string path = printable_line(store.native());
+  const std::string path = printable_line(options.store.native()) +
+                           (options.cluster != nullptr ? " and the other ranks' stores" : "");
   const std::string need = fmt::format("need {} disk", disk > 0 ? format_size(disk) + " of" : "no");
   if (stored == 0)
     return console.note(fmt::format("Reading {} tokens, which {} in {}", format_count(tokens), need, path));
@@ -146,12 +147,12 @@ void announce_ingest(Console& console, std::int64_t tokens, std::int64_t stored,
 }
 
 Observer announcing_ingest(Observer observer, Console& console, std::int64_t disk_bytes,
-                           const std::filesystem::path& store) {
+                           const EngineOptions& options) {
   // The first report of the ingest shows how much of it the store has spared.
   observer.progress = [=, &console, show = observer.progress,
                        announced = false](const Progress& progress) mutable {
     if (progress.stage == Stage::kIngest && !std::exchange(announced, true))
-      announce_ingest(console, progress.total, progress.done, disk_bytes, store);
+      announce_ingest(console, progress.total, progress.done, disk_bytes, options);
     show(progress);
   };
   return observer;

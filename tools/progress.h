@@ -50,9 +50,9 @@ void announce_device(Console& console, const Engine& engine);
 // Before a long ingest, says how long it is and how much disk it takes, and where. Of its tokens,
 // `stored` need no reading.
 void announce_ingest(Console& console, std::int64_t tokens, std::int64_t stored, std::int64_t disk,
-                     const std::filesystem::path& store);
+                     const EngineOptions& options);
 // The same observer, which does that at its first report of an ingest.
 Observer announcing_ingest(Observer observer, Console& console, std::int64_t disk_bytes,
-                           const std::filesystem::path& store);
+                           const EngineOptions& options);
 
 }  // namespace longreach::tools

@@ -94,7 +94,7 @@ void Repl::open(std::vector<Document> documents) {
 void Repl::read_unread() {
   conversation_.read(command_.no_store ? observer()
                                        : announcing_ingest(observer(), console_, conversation_.kept_bytes(),
-                                                           command_.engine.store));
+                                                           command_.engine));
   console_.clear_status();
 }
 

@@ -107,7 +107,7 @@ void run(const StressCommand& command, Console& console) {
   for (const Probe& probe : puzzle.probes) needed = std::max(needed, corpus.tokens_needed(probe.question));
   Engine engine(model, command.engine, needed, meter.observer());
   announce_device(console, engine);
-  announce_ingest(console, corpus.tokens(), 0, engine.tier_use().disk_capacity, command.engine.store);
+  announce_ingest(console, corpus.tokens(), 0, engine.tier_use().disk_capacity, command.engine);
 
   Watch watch;
   Observer observer = meter.observer(&engine);

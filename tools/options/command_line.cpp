@@ -155,7 +155,9 @@ std::optional<Command> parse_command_line(std::vector<std::string> arguments, Co
         },
         command);
   }
-  app.footer("'longreach COMMAND --help' lists a command's options.");
+  app.footer(
+      "Example:\n  longreach ask book.txt -q \"Who is the captain?\"\n'longreach COMMAND --help' lists a "
+      "command's options.");
   // lmdeploy's name for it.
   if (arguments.size() > 1 && arguments[0] == "serve" && arguments[1] == "api_server")
     arguments.erase(arguments.begin() + 1);

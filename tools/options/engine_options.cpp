@@ -144,15 +144,17 @@ void add_engine(CLI::App& app, EngineOptions& options, std::optional<std::int64_
 
   // After --dtype and --quant-policy, so that these have the last word.
   model.value(
-      "--weights", "auto|original|f16|int8|int4", "Default: auto, which is f16 on a GPU, else int8",
-      [&](Text text) {
+      "--weights", "auto|original|f16|int8|int4",
+      "The type to convert the weights to\nDefault: auto, which is f16 on a GPU, else int8", [&](Text text) {
         using enum WeightFormat;
         options.weights = one_of<WeightFormat>(
             text,
             {{"auto", kAuto}, {"original", kOriginal}, {"f16", kF16}, {"int8", kInt8}, {"int4", kInt4}});
       });
   model.value("--kv", "auto|f16|int8|int4",
-              "Default: auto, which is int8 on the CPU beside\nquantised weights, else f16", [&](Text text) {
+              "The type of the keys and values\nDefault: auto, which is int8 on the CPU beside\nquantised "
+              "weights, else f16",
+              [&](Text text) {
                 using enum KvFormat;
                 options.kv = one_of<KvFormat>(
                     text, {{"auto", kAuto}, {"f16", kF16}, {"int8", kInt8}, {"int4", kInt4}});

@@ -15,7 +15,7 @@ longreach \- answer questions on texts far longer than a model's context or the 
 .SH SYNOPSIS
 .B longreach
 .I COMMAND
-.RI [ OPTION ]...\& [ ARGUMENT ]...
+.RI [ OPTION "]... [" ARGUMENT ]...
 .SH DESCRIPTION
 It runs a Hugging Face model on the CPU or on NVIDIA GPUs.
 A text is read once, and its keys and values are kept on the GPU, in RAM and on disk.
