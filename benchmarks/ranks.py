@@ -48,7 +48,7 @@ def agreement(arguments: argparse.Namespace) -> None:
 
 
 def speed(arguments: argparse.Namespace) -> None:
-    bench = [PROGRAM, "bench", "-m", arguments.model, "--text", arguments.text, "--json", "--quiet"]
+    bench = [str(PROGRAM), "bench", "-m", arguments.model, "--text", str(arguments.text), "--json", "--quiet"]
     mpirun = ["mpirun", "--allow-run-as-root", "-n", "2"]
     tcp = ["--mca", "pml", "ob1", "--mca", "btl", "self,tcp", "--mca", "btl_tcp_if_include", "lo"]
     commands = {
