@@ -14,7 +14,7 @@ COMMANDS = ["ask", "chat", "serve", "plan", "store", "tokenize", "bench", "eval"
 
 def test_version_help_and_the_manual(longreach):
     assert re.fullmatch(r"longreach \d+\.\d+\.\d+\n", longreach.run("--version").stdout)
-    overview = longreach.run("--help").stdout.split("Commands:\n")[1]
+    overview = longreach.run("--help").stdout.split("Commands:\n")[1].split("\n\n")[0]
     assert re.findall(r"^  (\w+)", overview, re.MULTILINE) == COMMANDS
     manual = longreach.run("--man-page").stdout.replace("\\-", "-")
     for command in COMMANDS:
