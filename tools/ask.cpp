@@ -36,9 +36,9 @@ std::vector<std::string> gather_questions(const AskCommand& command, InputReader
 }
 
 std::string describe(const Coverage& coverage) {
-  std::string text = fmt::format(
-      "Went through all {} tokens in {} sections, of which {} had something to say.",
-      format_count(coverage.tokens), format_count(coverage.sections), format_count(coverage.contributing));
+  std::string text = fmt::format("Went through all {} tokens in {}, of which {} had something to say.",
+                                 format_count(coverage.tokens), format_counted(coverage.sections, "section"),
+                                 format_count(coverage.contributing));
   if (coverage.cut > 0)
     text += fmt::format(" That was cut short in {}; a smaller --reread gives more room.", coverage.cut);
   if (coverage.routine_tokens > 0) {

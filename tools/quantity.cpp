@@ -81,6 +81,10 @@ std::string format_size(std::int64_t bytes) {
   return fmt::format("{:.{}f} {}iB", value, value < 100 ? 1 : 0, kPrefixes[power]);
 }
 
+std::string format_counted(std::int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : "s");
+}
+
 std::string format_count(std::int64_t count) {
   if (count < 1000) return std::to_string(count);
   return fmt::format("{},{:03}", format_count(count / 1000), count % 1000);

@@ -20,6 +20,8 @@ double parse_real(std::string_view text);
 std::string format_size(std::int64_t bytes);
 // "280,000"
 std::string format_count(std::int64_t count);
+// As in "1 turn" and "1,200 turns".
+std::string format_counted(std::int64_t count, std::string_view noun);
 // "4:05" or "1:04:05"
 std::string format_duration(double seconds);
 

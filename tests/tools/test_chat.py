@@ -119,7 +119,7 @@ def test_a_terminal_drives_every_command(longreach, model, diary, tmp_path):
     chat.end()
 
     chat = Terminal(longreach, "--resume", "my notes", *options[2:])
-    assert "1 turns" in chat.opening
+    assert "1 turn." in chat.opening
     assert "turquoise" in chat.enter("\x1b[A")
     chat.type("\x04")
     chat.end()

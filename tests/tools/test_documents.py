@@ -151,7 +151,7 @@ def test_whole_states_its_coverage_and_stores_nothing(longreach, model, diary):
     assert record["coverage"]["tokens"] == record["context_tokens"] > 800
     assert re.search("walk|day|diary", record["answer"])
     assert re.search(
-        r"Went through all [\d,]+ tokens in \d sections",
+        r"Went through all [\d,]+ tokens in 1 section,",
         longreach.run(*command, "-q", "List the places.").stdout,
     )
     assert not longreach.json("store", "ls")

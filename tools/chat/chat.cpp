@@ -27,8 +27,9 @@ StoredContext find_conversation(const ChatCommand& command, Console& console) {
 }
 
 void announce_resumed(const ChatCommand& command, const Conversation& conversation, Console& console) {
-  console.note(fmt::format("Resumed {}: {} tokens, {} turns.", printable_line(*command.resume),
-                           format_count(conversation.tokens()), conversation.questions().size()));
+  console.note(fmt::format("Resumed {}: {} tokens, {}.", printable_line(*command.resume),
+                           format_count(conversation.tokens()),
+                           format_counted(std::ssize(conversation.questions()), "turn")));
   for (const FollowedEnd& end : conversation.followed()) {
     const auto same = [&](const std::string& file) { return source_path(file) == end.path; };
     if (std::ranges::none_of(command.followed, same))
