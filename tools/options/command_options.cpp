@@ -69,6 +69,18 @@ void add_tiles(CLI::App& app, std::optional<std::int64_t>& max_tiles) {
       [&](Text text) { max_tiles = count_between(text, 1, kMostTiles); });
 }
 
+// What ask and chat share.
+template <class ReadingCommand>
+void add_reading(CLI::App& app, ReadingCommand& command) {
+  add_encoding(app, command.encoding);
+  add_tiles(app, command.reader.max_tiles);
+  add_answers_and_sampling({app, "Answers"}, command.reader);
+  add_model(app, command.model);
+  add_engine(app, command.engine, command.reader.context_limit);
+  Section{app, kMemoryHeading}.flag("--no-store", "Reuse nothing, and leave nothing behind",
+                                    command.no_store);
+}
+
 }  // namespace
 
 CLI::App& add_command(CLI::App& app, AskCommand& command) {
@@ -86,13 +98,7 @@ CLI::App& add_command(CLI::App& app, AskCommand& command) {
   questions.value("--questions", "FILE", "One a line, or JSONL with \"question\"",
                   [&](Text text) { command.questions_file = not_empty(text); });
   questions.flag("--whole", "Go through every section, for a summary or a list", command.whole);
-  add_encoding(ask, command.encoding);
-  add_tiles(ask, command.reader.max_tiles);
-  add_answers_and_sampling({ask, "Answers"}, command.reader);
-  add_model(ask, command.model);
-  add_engine(ask, command.engine, command.reader.context_limit);
-  Section{ask, kMemoryHeading}.flag("--no-store", "Reuse nothing, and leave nothing behind",
-                                    command.no_store);
+  add_reading(ask, command);
   return ask;
 }
 
@@ -109,13 +115,7 @@ CLI::App& add_command(CLI::App& app, ChatCommand& command) {
       .value("--follow", "FILE", "A growing file or a pipe; may be repeated",
              [&](Text text) { command.followed.emplace_back(not_empty(text)); })
       ->take_all();
-  add_encoding(chat, command.encoding);
-  add_tiles(chat, command.reader.max_tiles);
-  add_answers_and_sampling({chat, "Answers"}, command.reader);
-  add_model(chat, command.model);
-  add_engine(chat, command.engine, command.reader.context_limit);
-  Section{chat, kMemoryHeading}.flag("--no-store", "Reuse nothing, and leave nothing behind",
-                                     command.no_store);
+  add_reading(chat, command);
   return chat;
 }
 
