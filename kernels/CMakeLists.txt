@@ -4,7 +4,7 @@ longreach_library(kernels
   reference/attention.cpp reference/blocks.cpp reference/device.cpp reference/elementwise.cpp reference/select.cpp
   reference/sketch.cpp reference/weights.cpp)
 target_link_libraries(longreach_kernels PRIVATE ${CMAKE_DL_LIBS})
-# These have no vector twins. The last two take much of the time to load a model.
+# Plain loops that are hot. The last two take much of the time to load a model.
 set_source_files_properties(collectives/sum.cpp reference/weights.cpp weight_codes.cpp PROPERTIES
   COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 

@@ -31,6 +31,13 @@ class Arena {
     return {reinterpret_cast<T*>(take(rows * cols * std::int64_t{sizeof(T)})), rows, cols};
   }
 
+  // With a gap after each row, since rows that lie a multiple of 4 KiB apart would share one set of the
+  // cache.
+  Matrix skewed_matrix(std::int64_t rows, std::int64_t cols) {
+    constexpr std::int64_t kSkew = 16;
+    return matrix(rows, cols + kSkew).slice_cols(0, cols);
+  }
+
  private:
   Buffer buffer_;
   std::byte* data_ = nullptr;

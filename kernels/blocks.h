@@ -53,6 +53,13 @@ constexpr std::int64_t block_bytes(std::int64_t head_dim, DType type = DType::kF
          (is_quantized(type) ? value_codes(type, head_dim).bytes() : kBlockTokens * head_dim * 2);
 }
 
+// The block that holds token `offset` of a page, within one layer of it.
+template <class Byte>
+constexpr Byte* block_of(Byte* layer, std::int64_t head, std::int64_t offset, std::int64_t head_dim,
+                         DType type = DType::kF16) {
+  return layer + (head * kPageBlocks + offset / kBlockTokens) * block_bytes(head_dim, type);
+}
+
 // The sketch of one KV head of one page: the mean key in float32, a float16 scale for each token, then two
 // bits for each channel of each key. One layer of a page is its sketches as [KV head].
 constexpr std::int64_t sketch_bytes(std::int64_t head_dim) {

@@ -159,11 +159,15 @@ class Device : public Footprint {
                             Matrix heat) = 0;
 };
 
-// Copies `size` bytes after all the work queued so far, and waits for them.
+// Copies after all the work queued so far, and waits for the copies.
+inline void copy_now(Device& device, std::span<const Copy> copies) {
+  device.copy(copies, Stream::kCompute);
+  device.record(Stream::kCompute)->synchronize();
+}
+
 inline void copy_now(Device& device, void* to, const void* from, std::size_t size) {
   const Copy copy{static_cast<std::byte*>(to), static_cast<const std::byte*>(from), size};
-  device.copy({&copy, 1}, Stream::kCompute);
-  device.record(Stream::kCompute)->synchronize();
+  copy_now(device, {&copy, 1});
 }
 
 }  // namespace longreach::kernels

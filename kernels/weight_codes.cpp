@@ -7,7 +7,8 @@
 namespace longreach::kernels {
 namespace {
 
-// This file sets the time to load a model, so it works on vectors of a width that every processor has.
+// This file sets the time to load int4 weights, and any for a GPU, so it works on vectors of a width that
+// every processor has.
 using Quad = float __attribute__((vector_size(16)));
 using IntQuad = std::int32_t __attribute__((vector_size(16)));
 using Group = std::array<Quad, kGroupInputs / 4>;

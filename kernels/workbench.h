@@ -93,8 +93,8 @@ class Workbench {
     }
     for (std::int64_t head = 0; head < heads.kv_heads; ++head) {
       for (std::int64_t block = 0; block * kBlockTokens < tokens; ++block) {
-        const std::int64_t slot = head * kPageBlocks + block % kPageBlocks;
-        made.refs.push_back({listed[block / kPageBlocks] + slot * block_bytes(heads.dim, type), block});
+        const std::int64_t offset = block % kPageBlocks * kBlockTokens;
+        made.refs.push_back({block_of(listed[block / kPageBlocks], head, offset, heads.dim, type), block});
       }
     }
     return made;

@@ -30,6 +30,7 @@ struct Room {
 };
 
 // The fewest sketch slots that a plan gives a tier: one run being scanned, and one being read.
+// A run is the pool divided by this, up to a limit.
 inline constexpr std::int64_t kMinSketchSlots = 8;
 
 // Shares out each tier's room: to everything, if it fits; else to the working blocks, then the sketches,

@@ -274,8 +274,7 @@ class Tiers::State {
       }
     }
     // On the compute stream, the copies follow both the page's making and every reader of an evicted slot.
-    device_.copy(copies, kernels::Stream::kCompute);
-    device_.record(kernels::Stream::kCompute)->synchronize();
+    copy_now(device_, copies);
 
     if (staged != nullptr) {
       format.seal(staged, page.identity());

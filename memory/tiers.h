@@ -46,7 +46,6 @@ class Page {
   Page() = default;
 
   explicit operator bool() const { return stored_ != nullptr; }
-  bool operator==(const Page&) const = default;
   // Whether a read of it has failed since it was last written.
   bool damaged() const;
 

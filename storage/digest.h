@@ -54,4 +54,8 @@ class Hasher {
   std::unique_ptr<XXH3_state_t, XXH_errorcode (*)(XXH3_state_t*)> state_;
 };
 
+inline Digest digest_of(std::string_view bytes) {
+  return Hasher().add_bytes(std::as_bytes(std::span(bytes))).digest();
+}
+
 }  // namespace longreach::storage

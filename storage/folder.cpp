@@ -16,16 +16,17 @@ Folder::Folder(std::filesystem::path path, FileSystem& file_system)
 void Folder::prepare(const Warn& warn) {
   make({});
   direct_ = true;
+  bool full = false;
   try {
     return probe();
   } catch (const StoreError& error) {
     direct_ = false;
-    if (error.disk_full()) return;  // Eviction may yet make room.
+    full = error.disk_full();
   }
-  probe();
+  if (!full) probe();  // Eviction may yet make room.
   if (warn) {
-    warn(fmt::format("direct I/O does not work in {}, so the store goes through the page cache",
-                     path_.string()));
+    warn(fmt::format("direct I/O {} in {}, so the store goes through the page cache",
+                     full ? "could not be tried on the full disk" : "does not work", path_.string()));
   }
 }
 

@@ -21,7 +21,7 @@ std::uint64_t identity_of(const RowsId& id, std::int64_t tile) {
 
 }  // namespace
 
-ImageId image_id(std::string_view file) { return Hasher().add_bytes(bytes_of(file)).digest().low; }
+ImageId image_id(std::string_view file) { return digest_of(file).low; }
 
 std::filesystem::path RowsId::name() const {
   return fmt::format("{}/{:016x}-{:016x}.rows", kImagesFolder, image, variant);

@@ -17,8 +17,6 @@ constexpr std::string_view kMagic = "longreach input\n";
 constexpr std::int64_t kHeadBytes = 16 + 8 + 16 + 8;
 constexpr std::int64_t kCheckedPieceBytes = 1 << 20;
 
-Digest digest_of(std::string_view bytes) { return Hasher().add_bytes(bytes_of(bytes)).digest(); }
-
 // All but the texts, for which it has sizes and digests.
 std::string label_of(const StoredInput& contents) {
   const auto& [model, name, parts] = contents.input;

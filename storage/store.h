@@ -36,10 +36,11 @@ class Store {
   std::vector<StoredContext> list() const;
   // Throws DamageError if the input is missing or damaged.
   Input read(std::uint64_t id) const;
-  // Deletes the inputs, and every page that no other context has. If one is in use, none is removed.
+  // Deletes the inputs, and every page and image's rows that no other context has. If one is in use, none is
+  // removed.
   void remove(std::span<const std::uint64_t> ids) const;
-  // As list(), after it has read every byte. Damaged pages are marked, so that their next use computes them
-  // again. `progress` gets the bytes done and in all, and may throw to cancel.
+  // As list(), after it has read every page and input. Damaged pages are marked, so that their next use
+  // computes them again. `progress` gets the bytes done and in all, and may throw to cancel.
   std::vector<StoredContext> verify(const std::function<void(std::int64_t, std::int64_t)>& progress) const;
 
   // What its files take of the disk now.

@@ -29,7 +29,7 @@ constexpr auto kRetry = 2ms;
 
 std::string marker_text(std::uint64_t seed) {
   const std::string lines = fmt::format("{}{}\nseed {:016x}\n", kMarkerStart, kFormatVersion, seed);
-  return fmt::format("{}check {:016x}\n", lines, Hasher().add_bytes(bytes_of(lines)).digest().low);
+  return fmt::format("{}check {:016x}\n", lines, digest_of(lines).low);
 }
 
 // Returns the seed, or nothing if the marker is missing or damaged.
@@ -44,10 +44,11 @@ std::optional<std::uint64_t> read_marker(const Folder& folder) {
   std::int64_t version = 0;
   std::from_chars(text.data() + kMarkerStart.size(), end, version);
   if (version > kFormatVersion) {
-    throw StoreError(
-        fmt::format("the store in {} has format {}, but this longreach reads only up to format {}\n"
-                    "Upgrade longreach, or choose another folder with --store.",
-                    folder.path().string(), version, kFormatVersion));
+    throw StoreError(fmt::format(
+        "the store in {} has format {}, but this longreach reads only up to format {}\n"
+        "Upgrade longreach, or choose another folder with --store. If no newer one has used the folder, "
+        "its {} is damaged: delete that file, and the stored texts stay.",
+        folder.path().string(), version, kFormatVersion, kMarker));
   }
   std::uint64_t seed = 0;
   std::from_chars(text.data() + std::min(text.size(), marker_text(0).find("seed ") + 5), end, seed, 16);

@@ -47,7 +47,7 @@ void CpuDevice::store_kv(ConstMatrix keys, ConstMatrix values, const HeadShape& 
       const std::int64_t row = i % keys.rows;
       HeadVector key;
       reference::rotate(keys.row(row) + head * dim, rope.by_token.row(offset + row), dim, key.data());
-      std::byte* block = reference::block_of(blocks, head, offset + row, dim);
+      std::byte* block = block_of(blocks, head, offset + row, dim);
       const std::int64_t token = (offset + row) % kBlockTokens;
       Half halves[kMaxHeadDim];
       for (std::int64_t c = 0; c < dim; c += kLanes) {

@@ -154,7 +154,7 @@ void CpuDevice::sketch(const std::byte* blocks, const HeadShape& heads, std::byt
   pool_.for_each(heads.kv_heads, [&](std::int64_t head, int /*thread*/) {
     const SketchView sketch(sketches, head, dim);
     const auto keys_at = [&](std::int64_t offset) {
-      return reference::block_keys(reference::block_of(blocks, head, offset, dim), dim);
+      return reference::block_keys(block_of(blocks, head, offset, dim), dim);
     };
     for (std::int64_t c = 0; c < dim; ++c) {
       Floats sums{};

@@ -20,7 +20,7 @@ class CudaFootprint : public Base {
   // Prefill reads int8 weights only by way of a float16 copy, and prefill is most of a long context's time.
   DType fastest_weights() const final { return DType::kF16; }
 
-  // So are quantised blocks.
+  // It reads quantised blocks by way of such a copy too.
   DType fastest_kv() const final { return DType::kF16; }
 
   // Allowances, not measurements. Both memories later lose more, to kernels that are loaded at their first

@@ -92,12 +92,6 @@ class TurnedKeys {
   int half_;
 };
 
-// The block that holds token `offset` of a page, within one layer of it.
-template <class Byte>
-constexpr Byte* block_of(Byte* layer, std::int64_t head, std::int64_t offset, int dim) {
-  return layer + (head * kPageBlocks + offset / kBlockTokens) * block_bytes(dim);
-}
-
 // How many of a block's keys are not after `position`. The others may hold anything, NaN included.
 constexpr int visible_keys(const BlockRef& block, std::int64_t position) {
   const std::int64_t count = position + 1 - block.index * kBlockTokens;

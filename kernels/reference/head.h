@@ -61,10 +61,4 @@ inline MatrixView<const Half> block_values(const std::byte* block, std::int64_t 
   return block_values(const_cast<std::byte*>(block), dim);
 }
 
-// The block that holds token `offset` of a page, within one layer of it.
-template <class Byte>
-Byte* block_of(Byte* layer, std::int64_t head, std::int64_t offset, std::int64_t dim) {
-  return layer + (head * kPageBlocks + offset / kBlockTokens) * block_bytes(dim);
-}
-
 }  // namespace longreach::kernels::reference

@@ -64,7 +64,8 @@ TEST_F(NewerFormat, IsRefusedWithNothingChanged) {
   const std::function<void()> uses[] = {[&] { user.store.list(); }, [&] { user.store.read(id); },
                                         [&] { user.remove(id); }, [&] { user.store.verify([](auto...) {}); },
                                         [&] { user.open(document("a.txt", 1)); }};
-  for (const auto& use : uses) EXPECT_TRUE(throws_with<StoreError>(use, {"format 2", "format 1", "Upgrade"}));
+  for (const auto& use : uses)
+    EXPECT_TRUE(throws_with<StoreError>(use, {"format 2", "format 1", "Upgrade", "delete that file"}));
   EXPECT_EQ(disk.history(), "");
 }
 
