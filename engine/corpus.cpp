@@ -1,13 +1,7 @@
-#include <fmt/core.h>
-
 #include "engine/answer/answerer.h"
 #include "engine/corpus_parts.h"
 
 namespace longreach {
-
-std::string mark_question(std::string_view question) {
-  return fmt::format("Question: {}\nAnswer:", question);
-}
 
 Corpus::Corpus(const Model& model, std::vector<Document> documents, ReaderOptions options)
     : parts_(std::make_unique<Parts>(model.parts(), std::move(options))) {

@@ -1,4 +1,5 @@
 #include "engine/model_parts.h"
+#include "models/checkpoint/preprocessor.h"
 
 namespace longreach {
 namespace {

@@ -96,7 +96,7 @@ struct Usage {
 struct ServiceStats {
   std::int64_t running = 0;
   std::int64_t waiting = 0;
-  std::int64_t abandoned = 0;
+  std::int64_t abandoned = 0;        // Failed, or left by their clients.
   std::int64_t computed_tokens = 0;  // Of prompts, and of what was reread.
   std::int64_t decode_steps = 0;
   Usage usage;  // Of all that have been admitted.
@@ -158,7 +158,7 @@ class Service {
 
   ServiceStats stats() const;
   std::int64_t context_limit() const;
-  // The reread tokens of a request that names none.
+  // The tokens that a request rereads if it asks to, and names no number.
   std::int64_t usual_reread() const;
   // The most that the store may take. 0 if it keeps nothing.
   std::int64_t store_bytes() const;

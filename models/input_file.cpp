@@ -59,6 +59,14 @@ void InputFile::refuse_lfs_pointer() const {
   }
 }
 
+std::string read_small_file(const std::filesystem::path& path) {
+  constexpr std::int64_t kMaxBytes = 64 << 20;  // A vocabulary of 256,000 pieces takes under 5 MB.
+  const InputFile file(path);
+  file.refuse_lfs_pointer();
+  if (file.size() > kMaxBytes) throw_damaged(path, fmt::format("is larger than {} MiB", kMaxBytes >> 20));
+  return file.read(0, file.size());
+}
+
 void throw_damaged(const std::filesystem::path& file, std::string_view fault) {
   throw ModelError(fmt::format("{} {}.\nDelete it and download it again.", file.string(), fault));
 }

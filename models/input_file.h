@@ -46,6 +46,9 @@ class InputFile {
   std::int64_t size_ = 0;
 };
 
+// All of a file that holds a vocabulary, its merges or a template.
+std::string read_small_file(const std::filesystem::path& path);
+
 // Reports that the bytes of `file` are not what they should be, with the remedy.
 [[noreturn]] void throw_damaged(const std::filesystem::path& file, std::string_view fault);
 

@@ -7,7 +7,7 @@
 
 namespace longreach::models {
 
-// The largest tokenizer.json of a common model is about 35 MB.
+// Of a config, an index, a vocab.json or the header of a safetensors file. The largest have a few MB.
 inline constexpr std::int64_t kMaxJsonBytes = std::int64_t{128} << 20;
 // Copying or printing a value recurses, so depth must be bounded.
 inline constexpr int kMaxJsonDepth = 64;

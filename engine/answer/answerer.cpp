@@ -97,7 +97,8 @@ Findings Answerer::search(const PromptMap& map, const Context& text, std::string
 void Answerer::answer(const Transcript& transcript, const Context& text, const Inquiry& inquiry,
                       Answer& answer, const OnText& on_text, const Observer& observer) const {
   const Question question = transcript.encode_question(inquiry.question);
-  const PromptMap map{transcript.text, transcript.encoding.offsets, inquiry.searched, inquiry.hidden};
+  const PromptMap map{transcript.text, transcript.encoding.offsets, inquiry.searched, inquiry.hidden,
+                      inquiry.turns};
   SamplingOptions sampling = transcript.options.sampling;
   sampling.max_tokens = transcript.answer_limit(question);
   sampling.seed = inquiry.seed;

@@ -15,6 +15,7 @@ struct Inquiry {
   std::string topic;             // The words to search for.
   std::vector<Extent> searched;  // The pieces that may be sources.
   std::vector<Extent> hidden;    // The others.
+  std::vector<Extent> turns;     // Those of the searched that are old questions and answers.
   std::vector<Turn> recent;      // They are read again whole.
   std::vector<Extent> attached;  // The pictures that came with it, or that it names.
   std::uint64_t seed = 0;

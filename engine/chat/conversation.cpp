@@ -263,10 +263,7 @@ std::int64_t Conversation::documents() const {
 std::vector<std::string> Conversation::questions() const {
   const Transcript& transcript = *state_->transcript;
   std::vector<std::string> questions;
-  for (std::size_t i = 0; i < transcript.pieces.size(); ++i) {
-    if (transcript.pieces[i].kind == kTurn && transcript.pieces[i].starts_step)
-      questions.emplace_back(transcript.extents[i].of(transcript.text));
-  }
+  for (const Turn& turn : turns_of(transcript)) questions.emplace_back(turn.question.of(transcript.text));
   return questions;
 }
 

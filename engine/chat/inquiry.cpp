@@ -8,15 +8,6 @@ namespace {
 
 using enum Step::Kind;
 
-std::vector<Turn> turns_of(const Transcript& transcript) {
-  std::vector<Turn> turns;
-  for (std::size_t i = 0; i < transcript.pieces.size(); ++i) {
-    if (transcript.pieces[i].kind == kTurn && transcript.pieces[i].starts_step)
-      turns.push_back({transcript.extents[i], transcript.extents[i + 1]});
-  }
-  return turns;
-}
-
 // Those that end the transcript. A follow-up is on those that its last few turns were on.
 std::vector<Extent> latest_pictures(const Transcript& transcript, bool follows_up) {
   const std::vector<Transcript::Piece>& pieces = transcript.pieces;
@@ -32,6 +23,15 @@ std::vector<Extent> latest_pictures(const Transcript& transcript, bool follows_u
 }
 
 }  // namespace
+
+std::vector<Turn> turns_of(const Transcript& transcript) {
+  std::vector<Turn> turns;
+  for (std::size_t i = 0; i < transcript.pieces.size(); ++i) {
+    if (transcript.pieces[i].kind == kTurn && transcript.pieces[i].starts_step)
+      turns.push_back({transcript.extents[i], transcript.extents[i + 1]});
+  }
+  return turns;
+}
 
 Inquiry inquire(const Transcript& transcript, std::string_view question, std::int64_t recent_tokens) {
   const PromptMap map = transcript.map();
@@ -56,7 +56,9 @@ Inquiry inquire(const Transcript& transcript, std::string_view question, std::in
                (has_texts && asks(turns[index].question.of(map.text)));
     }
     const Extent& extent = transcript.extents[i];
-    if (extent.begin < extent.end) (hidden ? inquiry.hidden : inquiry.searched).push_back(extent);
+    if (extent.begin == extent.end) continue;
+    (hidden ? inquiry.hidden : inquiry.searched).push_back(extent);
+    if (!hidden && transcript.pieces[i].kind == kTurn) inquiry.turns.push_back(extent);
   }
   inquiry.attached = transcript.pictures_named_in(question);
   if (inquiry.attached.empty()) inquiry.attached = latest_pictures(transcript, inquiry.topic != question);

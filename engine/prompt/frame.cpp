@@ -27,15 +27,19 @@ Segments cut_at_last_mark(Segments& rendered) {
 
 }  // namespace
 
+Segments render_prompt(const models::ChatTemplate& chat, const models::Chat& messages, std::time_t now) {
+  Segments segments = chat.render(messages, now);
+  // A tokenizer takes a list that starts with a user's text to go on from another.
+  segments.insert(segments.begin(), {"", true});
+  return segments;
+}
+
 Frame frame_of(const models::ChatTemplate& chat, const std::optional<std::string>& system, std::time_t now) {
-  if (!chat.present())
-    return {{{chat.bos_token().value_or(""), true}, {system ? *system + "\n\n" : ""}}, {{"\n"}}};
+  if (!chat.present()) return {{{chat.plain_opening(), true}, {system ? *system + "\n\n" : ""}}, {{"\n"}}};
   std::vector<models::Message> messages{{"user", kMark}};
   if (system) messages.insert(messages.begin(), {"system", *system});
-  Frame frame{chat.render(messages, true, now)};
+  Frame frame{render_prompt(chat, {std::move(messages)}, now)};
   frame.closing = cut_at_last_mark(frame.opening);
-  // A tokenizer takes a list that starts with a user's text to go on from another.
-  frame.opening.insert(frame.opening.begin(), {"", true});
   return frame;
 }
 

@@ -17,6 +17,9 @@ using Segments = std::vector<models::Segment>;
 // So a long context has 1 January 2025, at an hour when that is the date in nearly every time zone.
 inline constexpr std::time_t kFixedDate = 1'735'729'200;
 
+// A whole prompt, up to where the answer begins.
+Segments render_prompt(const models::ChatTemplate& chat, const models::Chat& messages, std::time_t now);
+
 // Around the text of a user's first message, when an answer is to follow.
 struct Frame {
   Segments opening;

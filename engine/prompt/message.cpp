@@ -1,14 +1,11 @@
 #include "engine/prompt/message.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <optional>
 #include <ranges>
 #include <set>
 #include <utility>
 
-#include "engine/reader.h"
 #include "engine/search/words.h"
 #include "engine/vision/marks.h"
 
@@ -29,8 +26,7 @@ const std::set<std::string> kPointingWords = {
 // These point back only at the start, as in "and the second?" or "what about Tuesday?".
 const std::set<std::string> kOpeningWords = {"about", "and", "but", "so"};
 
-const std::set<std::string> kSummaryWords = {"gist",    "overview", "summarise", "summarize",
-                                             "summary", "synopsis", "themes"};
+const std::set<std::string> kSummaryWords = {"gist", "overview", "synopsis", "themes"};
 // These ask for the whole only at the start.
 const std::set<std::string> kListingWords = {"enumerate", "list", "outline"};
 const std::set<std::string> kRequestWords = {
@@ -158,20 +154,15 @@ std::string topic_of(std::span<const Exchange> earlier, std::string_view questio
   return topic.append("\n").append(start_of(earlier.back().answer));
 }
 
-bool is_restated(std::string_view system) {
-  return !is_blank(system) && std::ssize(system) <= kLongestQuestionBytes;
-}
-
-std::string pose(std::string_view subject, std::string_view question, bool plain) {
-  const std::string about = subject.empty() ? "" : fmt::format("About this line:\n{}\n\n", subject);
-  return about + (plain ? std::string(question) : mark_question(question));
+bool is_summary_word(const std::string& word) {
+  return word.starts_with("summar") || kSummaryWords.contains(word);
 }
 
 bool asks_of_the_whole(std::string_view question) {
   bool whole = false;
   for_each_word(question, [&, first = true](Extent extent) mutable {
     const std::string word = lower_case(extent.of(question));
-    whole |= kSummaryWords.contains(word) || (std::exchange(first, false) && kListingWords.contains(word));
+    whole |= is_summary_word(word) || (std::exchange(first, false) && kListingWords.contains(word));
   });
   return whole;
 }

@@ -41,12 +41,8 @@ inline constexpr std::int64_t kRecentTokens = 768;
 // leans on.
 std::string topic_of(std::span<const Exchange> earlier, std::string_view question);
 
-// Whether a system prompt is said again after reread passages, over which a small model would forget it.
-bool is_restated(std::string_view system);
-
-// The question as it follows those, after any `subject` that it points back to. A marked question is answered
-// in one style, whatever a system prompt asks for, so it stays `plain` after one, and after a picture.
-std::string pose(std::string_view subject, std::string_view question, bool plain);
+// Whether a word, in lower case, names a summary.
+bool is_summary_word(const std::string& word);
 
 // Whether it asks in so many words for a summary or a list.
 bool asks_of_the_whole(std::string_view question);

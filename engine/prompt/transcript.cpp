@@ -21,8 +21,6 @@ namespace {
 
 using enum Step::Kind;
 
-const std::string kBreak = "\n\n";
-
 // The length of the start, up to a slash, that all the paths have.
 std::size_t shared_folder_of(const std::vector<Document>& documents) {
   const auto [least, most] = std::ranges::minmax_element(documents, {}, &Document::path);
@@ -41,13 +39,18 @@ std::string picture_heading(std::string_view title, std::span<const Landmark> la
   return fmt::format("Image: {}{}\n", title, paged ? fmt::format(", page {}", *landmarks.front().page) : "");
 }
 
-// As a word of its own, so that 11.jpg does not name 1.jpg.
+// As a word of its own, so that neither 11.jpg nor page_1.jpg names 1.jpg.
 bool names(std::string_view question, std::string_view name) {
   const auto is_alphanumeric = [&](std::size_t at) {
     return at < question.size() && std::isalnum(static_cast<unsigned char>(question[at])) != 0;
   };
+  const auto follows_a_word = [&](std::size_t at) {
+    return is_alphanumeric(at - 1) ||
+           (is_alphanumeric(at - 2) &&
+            std::string_view("-_.").find(question[at - 1]) != std::string_view::npos);
+  };
   for (std::size_t at = 0; (at = question.find(name, at)) != std::string_view::npos; ++at) {
-    if (!is_alphanumeric(at - 1) && !is_alphanumeric(at + name.size())) return true;
+    if (!follows_a_word(at) && !is_alphanumeric(at + name.size())) return true;
   }
   return false;
 }
@@ -91,11 +94,9 @@ void Transcript::add(Step step) {
     texts.resize(2);
     ++turns_;
     write(lead(opening));
-    add_piece({kind, true, fmt::format("message {}", turns_), "", "The user said earlier:\n"},
-              std::move(texts[0]));
+    add_piece({kind, true, fmt::format("message {}", turns_), "", kOldQuestionHeading}, std::move(texts[0]));
     write(joints_->to_answer);
-    add_piece({kind, false, fmt::format("answer {}", turns_), "", "You said earlier:\n"},
-              std::move(texts[1]));
+    add_piece({kind, false, fmt::format("answer {}", turns_), "", kOldAnswerHeading}, std::move(texts[1]));
     return encode();
   }
 
@@ -115,8 +116,7 @@ void Transcript::add(Step step) {
   for (Document& document : texts) {
     const std::string title = kind == kPaste ? document.name : document.path.substr(shared);
     Piece piece{kind, &document == &texts.front(), document.name, document.path,
-                document.image ? picture_heading(title, document.landmarks)
-                               : fmt::format("Document: {}{}", title, kBreak)};
+                document.image ? picture_heading(title, document.landmarks) : document_heading(title)};
     if (document.image) piece.picture = take_picture(document);
     // An image that comes by itself is shown as the model's authors show one.
     const bool headed = piece.picture ? texts.size() > 1 : named;

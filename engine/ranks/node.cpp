@@ -104,6 +104,12 @@ std::vector<Report> Node::carry_out(const Open& order, const Observer& observer)
   const RopeOptions& rope = order.options.rope;
   if (!(rope.base.value_or(1) >= 1 && rope.scale > 0))
     throw std::invalid_argument("The rope's base must be 1 or more, and its scale above 0.");
+  if (rope.base && models::stretches_rope(config_) && !order.options.attention.trained_length) {
+    observer.warn(fmt::format(
+        "--rope-base drops the scaling that lets this model reach {} tokens. Give the length that it reaches "
+        "without as --trained-length.",
+        config_.trained_length));
+  }
   models::change_rope(config_, rope.base, rope.scale);
   Job job{&config_, config_.stored_type.value_or(kernels::DType::kBF16), order.options, order.tokens};
   if (order.options.cluster != nullptr) job.only_rank = order.options.cluster->rank();

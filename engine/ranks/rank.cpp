@@ -102,7 +102,7 @@ Member Rank::load(const models::TensorFiles& tensors,
   models::load_weights(config_, own_.shard, tensors, placed_.weights, device_, hash);
   if (const auto& tower = placed_.tower)
     models::load_tower(tower->shape, tensors, placed_.arena.start() + tower->offset, device_, hash);
-  return {device_.name(), device_.arithmetic(), {}, plan_.batch, weights.digest()};
+  return {.device = device_.name(), .arithmetic = device_.arithmetic(), .weights = weights.digest()};
 }
 
 Report Rank::obey(const Begin& order) {
@@ -198,8 +198,7 @@ void Rank::show_pictures(const Forward& order, Matrix rows) {
     if (order.tokens[row] < 0)
       copies.push_back({reinterpret_cast<std::byte*>(rows.row(row)), from + copies.size() * size, size});
   }
-  device_.copy(copies, kernels::Stream::kCompute);
-  device_.record(kernels::Stream::kCompute)->synchronize();
+  copy_now(device_, copies);
 }
 
 Report Rank::obey(const Score& order) {
@@ -233,8 +232,7 @@ std::vector<float> Rank::download(ConstMatrix rows) {
     copies[row] = {reinterpret_cast<std::byte*>(&values[row * rows.cols]),
                    reinterpret_cast<const std::byte*>(rows.row(row)), rows.cols * sizeof(float)};
   }
-  device_.copy(copies, kernels::Stream::kCompute);
-  device_.record(kernels::Stream::kCompute)->synchronize();
+  copy_now(device_, copies);
   return values;
 }
 

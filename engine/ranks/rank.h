@@ -17,7 +17,7 @@ class Rank {
   Rank(const models::DecoderConfig& config, const Plan& plan, const models::Worker& worker, std::int64_t lane,
        storage::Folder& folder, const storage::Warn& warn);
 
-  // Reads its weights, and returns their hash.
+  // Reads its weights, and describes the rank.
   Member load(const models::TensorFiles& tensors, const std::function<void(const models::Loaded&)>& report);
 
   // Returns, for each of the sequence's `pages`, whether the chain has this rank's part of it.

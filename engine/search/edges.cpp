@@ -1,9 +1,12 @@
 #include "engine/search/edges.h"
 
+#include <algorithm>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "engine/search/words.h"
+#include "engine/vision/marks.h"
 
 namespace longreach {
 namespace {
@@ -18,6 +21,17 @@ const Words kIdle = {"document", "file", "give", "it",   "its",  "log",  "me",  
 
 // Of a line that goes on for longer.
 constexpr std::int64_t kLongestLineBytes = 256;
+
+// The documents that have lines. Old turns count only where there is no other text.
+std::vector<Extent> texts_of(const PromptMap& prompt) {
+  std::vector<Extent> texts;
+  std::vector<Extent> turns;
+  for (const Extent& document : prompt.documents) {
+    if (!is_picture(document.of(prompt.text)))
+      (overlaps(prompt.turns, document) ? turns : texts).push_back(document);
+  }
+  return texts.empty() ? turns : texts;
+}
 
 }  // namespace
 
@@ -35,8 +49,10 @@ std::optional<Extent> find_edge(const PromptMap& prompt, std::string_view questi
     if (flag != nullptr) *flag = true;
   }
   if (!line || first == last) return std::nullopt;
+  const std::vector<Extent> texts = texts_of(prompt);
+  if (texts.empty()) return std::nullopt;
 
-  const Extent document = trim(prompt.text, first ? prompt.documents.front() : prompt.documents.back());
+  const Extent document = trim(prompt.text, first ? texts.front() : texts.back());
   const std::string_view text = document.of(prompt.text);
   const std::int64_t size = std::ssize(text);
   const auto length = static_cast<std::int64_t>(first ? std::min(text.find('\n'), text.size())

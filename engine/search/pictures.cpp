@@ -55,10 +55,7 @@ std::vector<PictureMatch> match_pictures(std::span<const Impression* const> impr
 
 bool text_speaks_of(const PromptMap& prompt, std::span<const Sense> senses) {
   const auto in_text = [&](const Mention& mention) {
-    const Extent token = prompt.extent_of(mention.token, mention.token + 1);
-    const std::size_t document = first_ending_after(prompt.documents, token.begin);
-    return mention.literal && document < prompt.documents.size() &&
-           prompt.documents[document].begin < token.end;
+    return mention.literal && overlaps(prompt.documents, prompt.extent_of(mention.token, mention.token + 1));
   };
   float balance = 0;
   for (const Sense& sense : senses)

@@ -19,9 +19,7 @@ constexpr float kTellingRarity = 3;
 constexpr float kMissedInParaphrase = 0.15F;
 
 bool within(const PromptMap& prompt, std::span<const Extent> passages, std::int64_t token) {
-  const Extent text = prompt.extent_of(token, token + 1);
-  const auto passage = std::ranges::upper_bound(passages, text.begin, {}, &Extent::end);
-  return passage != passages.end() && passage->begin < text.end;
+  return overlaps(passages, prompt.extent_of(token, token + 1));
 }
 
 // Where the passages use `terms`, in order. The rarest of the terms has a strength of 1, used or not.

@@ -104,9 +104,7 @@ std::string lower_case(std::string_view word) {
   std::string lowered;
   while (!word.empty()) {
     const utf8::Character character = utf8::first(word);
-    std::array<utf8proc_uint8_t, 4> bytes{};
-    const utf8proc_ssize_t size = utf8proc_encode_char(lower(character.code), bytes.data());
-    lowered.append(bytes.begin(), bytes.begin() + size);
+    utf8::append(lowered, lower(character.code));
     word.remove_prefix(character.size);
   }
   return lowered;

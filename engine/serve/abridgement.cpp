@@ -61,8 +61,7 @@ std::size_t start_of_last(const Model::Parts& model, std::span<const Message> me
 }  // namespace
 
 bool is_bulky(const Message& message, std::int64_t trained_length) {
-  const Extent text = trim(message.content, {0, std::ssize(message.content)});
-  return reading_bytes(text.of(message.content)) > whole_bytes(message, trained_length);
+  return reading_bytes(trimmed(message.content)) > whole_bytes(message, trained_length);
 }
 
 std::optional<Abridgement> abridge(const Model::Parts& model, const Chat& chat, std::int64_t trained_length) {

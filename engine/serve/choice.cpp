@@ -1,17 +1,15 @@
 #include "engine/serve/choice.h"
 
 #include <algorithm>
-#include <cmath>
 #include <ranges>
+
+#include "engine/answer/log_softmax.h"
 
 namespace longreach::serve {
 
 ScoredToken score_token(std::span<const float> logits, Token taken, std::int64_t alternatives) {
-  const float best = std::ranges::max(logits);
-  double total = 0;
-  for (const float logit : logits) total += std::exp(logit - best);
-  const auto log_total = static_cast<float>(std::log(total));
-  const auto odds_of = [&](Token token) { return Odds{token, logits[token] - best - log_total}; };
+  const LogSoftmax chances(logits);
+  const auto odds_of = [&](Token token) { return Odds{token, static_cast<float>(chances[token])}; };
 
   std::vector<Token> tokens(std::min(alternatives, std::ssize(logits)));
   std::ranges::partial_sort_copy(

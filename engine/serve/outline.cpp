@@ -16,7 +16,6 @@
 namespace longreach::serve {
 namespace {
 
-const std::string kBreak = "\n\n";
 // What is to be continued is reread as it is.
 constexpr std::int64_t kEndingBytes = 512;
 
@@ -56,9 +55,7 @@ Segments render_reread(const Model::Parts& model, const Abridgement& kept, const
     Chat chat = kept.chat;
     chat.messages[kept.asking].content = lead + question;
     chat.messages.insert(chat.messages.begin() + static_cast<std::ptrdiff_t>(kept.asking), before);
-    Segments segments = model.chat.render(chat, std::time(nullptr));
-    segments.insert(segments.begin(), {"", true});
-    return segments;
+    return render_prompt(model.chat, chat, std::time(nullptr));
   };
   const std::string system(instructions_of(kept));
   const std::string& passages = body.text;
@@ -82,9 +79,9 @@ bool is_old_inquiry(std::span<const Message> messages, std::size_t index) {
 }
 
 std::string heading_of(const Message& message, std::size_t index, bool bulky) {
-  if (message.role == "assistant") return "You said earlier:\n";
+  if (message.role == "assistant") return kOldAnswerHeading;
   if (message.role == "tool") return "A tool returned:\n";
-  return bulky ? fmt::format("Document: message {}{}", index + 1, kBreak) : "The user said earlier:\n";
+  return bulky ? document_heading(fmt::format("message {}", index + 1)) : kOldQuestionHeading;
 }
 
 // Each picture is searched apart from the text around it.
@@ -175,6 +172,7 @@ std::optional<Outline> outline_chat(const Model::Parts& model, const Chat& chat,
     }
     const std::string_view indent(message.content.data(),
                                   trim(message.content, {0, std::ssize(message.content)}).begin);
+    if (message.role == "assistant" || !bulky(message)) outline.turns.push_back(searched);
     add_searched(outline, text, searched, only_pictures,
                  {static_cast<std::int64_t>(*index),
                   1 + line_breaks(indent) + line_breaks(Extent{extent.begin, searched.begin}.of(text)),

@@ -33,6 +33,7 @@ struct Outline {
   bool follows_up = false;
   std::vector<Extent> attached;     // As in Inquiry.
   bool keeps_its_pictures = false;  // Those that it asks of are in a message that is reread whole.
+  std::vector<Extent> turns;        // As in PromptMap.
 };
 
 // Both give nothing if there is no question, or nothing to search. `text` is the prompt's segments, joined.

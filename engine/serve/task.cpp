@@ -32,9 +32,7 @@ void require_sense(const Model::Parts& model, const Request& request) {
 Segments render(const Model::Parts& model, const Request& request, std::time_t now) {
   const auto* chat = std::get_if<Chat>(&request.prompt);
   if (chat == nullptr) return {{model.chat.plain_opening(), true}, {std::get<std::string>(request.prompt)}};
-  Segments segments = model.chat.render(*chat, now);
-  segments.insert(segments.begin(), {"", true});
-  return segments;
+  return render_prompt(model.chat, *chat, now);
 }
 
 void take_segments(const Model::Parts& model, const Segments& segments, Task& task) {
@@ -69,17 +67,18 @@ std::int64_t answer_limit(const Intake& intake, const Task& task) {
 }
 
 // Outlines a prompt that is to be reread, or that heeds a focus.
-void plan_search(const Intake& intake, Segments segments, Task& task) {
+void plan_search(const Intake& intake, const Segments& segments, Task& task) {
   const std::optional<std::int64_t> wanted =
       task.request.reread ? task.request.reread : intake.options.reread;
   const bool rereads = wanted ? *wanted > 0 : intake.answerer.loses_the_start(task.tokens());
   if (task.scores_prompt() || (!rereads && !intake.answerer.heeds_focus(task.tokens()))) return;
   if (const auto* chat = std::get_if<Chat>(&task.request.prompt)) {
-    if (Segments timeless = render(intake.model, task.request, kFixedDate); timeless != segments) {
-      // Without passages, the answer needs today's date in the long context.
-      if (rereads) take_segments(intake.model, segments = std::move(timeless), task);
-    }
-    task.outline = outline_chat(intake.model, *chat, segments, task.text, intake.trained_length);
+    // Without passages, the answer needs today's date in the long context.
+    const Segments timeless = rereads ? render(intake.model, task.request, kFixedDate) : segments;
+    const bool dated = timeless != segments;
+    if (dated) take_segments(intake.model, timeless, task);
+    task.outline = outline_chat(intake.model, *chat, timeless, task.text, intake.trained_length);
+    if (dated && !task.outline) take_segments(intake.model, segments, task);
   } else {
     task.outline = outline_text(intake.model, task.text, std::ssize(segments.front().text));
   }
@@ -159,7 +158,7 @@ Task Intake::prepare(Request request) const try {
     take_segments(model, segments = render(model, task.request, std::time(nullptr)), task);
   }
   task.request.sampling.max_tokens = answer_limit(*this, task);
-  if (tokens == nullptr) plan_search(*this, std::move(segments), task);
+  if (tokens == nullptr) plan_search(*this, segments, task);
   task.ingested = ingested_tokens(*this, task);
   task.room = room_for(*this, task);
   std::visit([](auto& prompt) { std::ignore = std::exchange(prompt, {}); }, task.request.prompt);

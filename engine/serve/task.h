@@ -11,7 +11,9 @@ namespace longreach::serve {
 
 // A request that has been tokenized and checked.
 struct Task {
-  PromptMap map() const { return {text, encoding.offsets, outline->searched, outline->hidden}; }
+  PromptMap map() const {
+    return {text, encoding.offsets, outline->searched, outline->hidden, outline->turns};
+  }
   std::int64_t tokens() const { return std::ssize(encoding.tokens); }
   bool scores_prompt() const { return request.echo && request.alternatives; }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/prompt/message.h"
 #include "engine/search/words.h"
 
 namespace longreach {
@@ -30,7 +31,7 @@ bool asks_for_list(std::string_view question) {
     const std::string word = lower_case(extent.of(question));
     lists |= word == "list" || word == "enumerate" || word == "itemize" || word == "itemise";
     quantifies |= word == "every" || word == "all" || word == "each";
-    summarises |= word.starts_with("summar") || word == "about";
+    summarises |= is_summary_word(word) || word == "about";
   });
   return lists || (quantifies && !summarises);
 }

@@ -43,10 +43,10 @@ std::vector<Extent> Listing::without_routine(std::int64_t& passed_over) const {
 
 void Listing::add(const Section& section, const Note& note) {
   const Evidence evidence(prompt_.text, section);
-  // A line that was cut short is no item.
-  const std::string_view whole =
-      std::string_view(note.text).substr(0, note.cut ? note.text.rfind('\n') : note.text.size());
-  for (const std::string_view item : items_of(whole)) {
+  std::vector<std::string_view> items = items_of(note.text);
+  // What was cut short is no item.
+  if (note.cut && !note.text.ends_with('\n') && !items.empty()) items.pop_back();
+  for (const std::string_view item : items) {
     if (const std::optional<Extent> source = evidence.source_of(terms_beyond(item, asked_)))
       items_.emplace(source->begin, Item{std::string(item), *source});
   }

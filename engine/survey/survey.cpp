@@ -29,6 +29,10 @@ std::int64_t section_tokens(const ReaderOptions& options, std::string_view quest
   return asks_for_list(question) ? options.reread.value_or(std::min(budget, kListSectionTokens)) : budget;
 }
 
+std::int64_t summary_tokens(const Transcript& corpus, std::string_view question) {
+  return std::min(corpus.answer_limit(corpus.encode_question(question)), kLongestSummary);
+}
+
 class Survey {
  public:
   Survey(Engine& engine, const Transcript& corpus, std::string_view question, const Observer& observer)
@@ -85,7 +89,7 @@ class Survey {
     Answer answer = blank_answer();
     if (groups.empty()) return answer;
     Context context(engine_, AttentionMode::kDense);
-    Generation(corpus_.model, sampling(std::min(corpus_.options.sampling.max_tokens, kLongestSummary)))
+    Generation(corpus_.model, sampling(summary_tokens(corpus_, question_)))
         .run(context, combining(groups.front()), answer, on_text, observer_);
     return answer;
   }
@@ -101,7 +105,7 @@ class Survey {
 
     Answer answer = blank_answer();
     for (std::size_t i = 0; i < sections.size(); ++i) {
-      const std::string_view said = trim(notes[i].text, {0, std::ssize(notes[i].text)}).of(notes[i].text);
+      const std::string_view said = trimmed(notes[i].text);
       if (said.empty()) continue;
       const Source& source = answer.sources.emplace_back(corpus_.source_of(sections[i].front()));
       answer.text += fmt::format("{}- {}{}: {}", answer.text.empty() ? "" : "\n", source.file,
@@ -189,14 +193,13 @@ std::int64_t plan_survey(const Corpus& corpus, std::string_view question, Engine
   const std::int64_t budget = section_tokens(
       text.options, question,
       reread_budget(text.model.config, text.options, std::numeric_limits<std::int64_t>::max()));
-  const std::int64_t summary = std::min(text.answer_limit(text.encode_question(question)), kLongestSummary);
   const std::int64_t each = std::clamp(text.tokens(), std::min(budget, 2 * kNoteTokens), budget) +
                             text.image_load().most_tokens + std::ssize(text.reread_prompt({}, question)) +
                             kFramingTokens + kListTokens;
   options.batch = std::max(options.batch, std::min(kBatch, text.tokens() / budget + 1));
   options.batch_tokens = std::max(options.batch_tokens, each);
   // Headings, and words that are cut anew, may add to a section.
-  return each + std::min(budget, text.tokens()) + summary;
+  return each + std::min(budget, text.tokens()) + summary_tokens(text, question);
 }
 
 Answer survey(Engine& engine, const Corpus& corpus, std::string_view question, const OnText& on_text,

@@ -5,6 +5,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "engine/answer/log_softmax.h"
 #include "engine/context.h"
 #include "engine/prompt/encode.h"
 #include "engine/prompt/frame.h"
@@ -135,11 +136,7 @@ float likelihood_of_question(Engine& engine, const Model::Parts& model, const Pi
   float sum = 0;
   std::size_t next = 0;
   const auto score = [&](std::span<const float> logits) {
-    if (next == said.size()) return;
-    const float peak = std::ranges::max(logits);
-    float total = 0;
-    for (const float logit : logits) total += std::exp(logit - peak);
-    sum += logits[said[next++]] - peak - std::log(total);
+    if (next < said.size()) sum += static_cast<float>(LogSoftmax(logits)[said[next++]]);
   };
   score(context.extend(closing_with(model, "Ask a question about this image."), observer));
   context.predict(said, score);

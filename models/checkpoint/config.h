@@ -81,8 +81,7 @@ DecoderConfig read_config(const std::filesystem::path& config,
 // Multiplies every distance by `scale`. A `base` first replaces the frequencies, scaled or not, by its plain
 // ones.
 void change_rope(DecoderConfig& config, std::optional<double> base, double scale);
-
-// Heeds what a preprocessor_config.json, or a processor_config.json, says of images. Throws ModelError.
-void read_preprocessor(const std::filesystem::path& file, VisionConfig& vision);
+// Whether its frequencies are other than those of some base, as under YaRN.
+bool stretches_rope(const DecoderConfig& config);
 
 }  // namespace longreach::models

@@ -17,7 +17,8 @@ inline constexpr std::int64_t kMaxVocabulary = 1 << 24;
 inline constexpr std::int64_t kMaxTrainedLength = 1 << 30;
 
 // One function a family, each in a file of its own and listed in config.cpp. It fills in all but the stored
-// type and the sampling; its stop tokens are the family's defaults, for a checkpoint that names none.
+// type, the quantisation and the sampling; its stop tokens are the family's defaults, for a checkpoint that
+// names none.
 DecoderConfig read_internlm2(const ConfigKeys& keys);
 DecoderConfig read_llama(const ConfigKeys& keys);
 DecoderConfig read_mistral(const ConfigKeys& keys);

@@ -114,6 +114,14 @@ RopeConfig read_rope(const ConfigKeys& keys, std::int64_t head_dim, std::int64_t
   return config;
 }
 
+bool stretches_rope(const DecoderConfig& config) {
+  return std::ranges::any_of(config.layers, [](const LayerConfig& layer) {
+    // Plain frequencies are the powers of the second.
+    const std::vector<double>& all = layer.rope_frequencies;
+    return all.size() > 1 && std::abs(std::pow(all[1], all.size() - 1) / all.back() - 1) > 1e-3;
+  });
+}
+
 void change_rope(DecoderConfig& config, std::optional<double> base, double scale) {
   for (LayerConfig& layer : config.layers) {
     if (base) {

@@ -19,32 +19,6 @@ std::int64_t read_side(const ConfigKeys& keys, std::string_view key, std::int64_
   return sides.front();
 }
 
-void read_channels(const ConfigKeys& keys, std::string_view key, bool positive,
-                   std::array<float, 3>& values) {
-  const std::vector<double> given = keys.numbers(key);
-  if (given.empty()) return;
-  if (given.size() != 1 && given.size() != values.size())
-    keys.refuse(key, "expected one number for each colour");
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    values[i] = static_cast<float>(given[i % given.size()]);
-    if (positive && !(values[i] > 0)) keys.refuse(key, "expected positive numbers");
-  }
-}
-
-void read_edges(const ConfigKeys& keys, TilingConfig& tiling) {
-  if (const auto tile = keys.section("max_image_size");
-      tile && tile->number("longest_edge", 0) != tiling.side)
-    keys.refuse("max_image_size", fmt::format("expected the tower's image_size, {}", tiling.side));
-  if (!keys.flag("do_image_splitting", true)) {
-    tiling.max_tiles = 1;
-  } else if (const auto whole = keys.section("size")) {
-    const std::int64_t edge = whole->size("longest_edge", 4 * tiling.side, 6 * tiling.side);
-    if (edge % tiling.side != 0)
-      whole->refuse("longest_edge", fmt::format("expected a multiple of {}", tiling.side));
-    tiling.max_tiles = edge / tiling.side * (edge / tiling.side);
-  }
-}
-
 }  // namespace
 
 ConfigKeys require_section(const ConfigKeys& keys, std::string_view section) {
@@ -118,26 +92,6 @@ void set_cell(const ConfigKeys& keys, std::string_view key, double side, VisionC
   if (side != std::floor(side) || std::fmod(static_cast<double>(vision.position_side), side) != 0)
     keys.refuse(key, fmt::format("expected cells that divide a side of {} patches", vision.position_side));
   vision.projector.cell = static_cast<std::int64_t>(side);
-}
-
-void read_preprocessor(const std::filesystem::path& file, VisionConfig& vision) {
-  const ConfigKeys whole(file);
-  const ConfigKeys keys = whole.section("image_processor").value_or(whole);
-  TilingConfig& tiling = vision.tiling;
-  const bool slices = tiling.rule == TilingConfig::Rule::kSlices;
-  read_channels(keys, slices ? "norm_mean" : "image_mean", false, tiling.mean);
-  read_channels(keys, slices ? "norm_std" : "image_std", true, tiling.deviation);
-  for (const char* step : {"do_resize", "do_rescale", "do_normalize"}) {
-    if (!keys.flag(step, true)) keys.refuse(step, "that step cannot be left out");
-  }
-  if (keys.has("resample")) {
-    const double filter = keys.number("resample", 0);
-    if (filter != 1 && filter != 3) keys.refuse("resample", "only 1, Lanczos, and 3, bicubic, are supported");
-    tiling.filter = filter == 1 ? Filter::kLanczos : Filter::kBicubic;
-  }
-  if (tiling.rule == TilingConfig::Rule::kLongestEdge) return read_edges(keys, tiling);
-  tiling.max_tiles = keys.size(slices ? "max_slice_nums" : "max_patches", tiling.max_tiles, kMostTiles);
-  tiling.min_tiles = keys.size("min_patches", tiling.min_tiles, kMostTiles);
 }
 
 }  // namespace longreach::models

@@ -37,9 +37,7 @@ Decoder::Workspace::Workspace(const DecoderConfig& config, const Shard& shard, s
                     std::max(limits.heads.dim, layer.heads.dim)};
   }
   limits.outputs = std::max({limits.outputs, projected_width, scored_rows > 1 ? shard.table_rows() : 0});
-  // Rows that lie a multiple of 4 KiB apart would share one set of the cache.
-  constexpr std::int64_t kSkew = 16;
-  const auto matrix = [&](std::int64_t cols) { return arena.matrix(rows, cols + kSkew).slice_cols(0, cols); };
+  const auto matrix = [&](std::int64_t cols) { return arena.skewed_matrix(rows, cols); };
   residual = matrix(config.width);
   normed = matrix(config.width);
   projected = matrix(projected_width);

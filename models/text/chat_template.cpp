@@ -3,16 +3,18 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <fstream>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <string_view>
 #include <utility>
 
 #include "models/error.h"
+#include "models/input_file.h"
+#include "models/json_file.h"
 #include "models/text/jinja/error.h"
 #include "models/text/jinja/from_json.h"
 #include "models/text/jinja/interpreter.h"
+#include "models/text/utf8.h"
 
 namespace longreach::models {
 namespace {
@@ -22,16 +24,11 @@ using jinja::Value;
 using nlohmann::json;
 using SpecialTokens = std::map<std::string, std::string>;
 
-[[noreturn]] void damaged(const fs::path& file, std::string_view cause) {
-  throw ModelError(
-      fmt::format("{}: {}.\nRepair the file, or download the model again.", file.string(), cause));
-}
-
 // A cause may quote a template or a message, which can be of any length and hold terminal codes.
 std::string one_line(std::string_view cause) {
   constexpr std::size_t kMaxBytes = 240;
   std::size_t size = std::min(cause.size(), kMaxBytes);
-  while (size > 0 && size < cause.size() && (cause[size] & 0xC0) == 0x80) --size;
+  while (size > 0 && size < cause.size() && utf8::is_continuation(cause[size])) --size;
   std::string line(cause.substr(0, size));
   std::ranges::replace_if(
       line, [](unsigned char byte) { return byte < ' '; }, ' ');
@@ -46,24 +43,7 @@ std::string one_line(std::string_view cause) {
                   file.string(), one_line(error.what())));
 }
 
-std::string read_file(const fs::path& file) {
-  std::error_code error;
-  const std::uintmax_t size = fs::file_size(file, error);
-  if (error) damaged(file, error.message());
-  // The largest configurations list some thousands of added tokens, in a few MiB.
-  if (size > 64 << 20) damaged(file, "larger than 64 MiB");
-  std::string bytes(size, '\0');
-  if (!std::ifstream(file, std::ios::binary).read(bytes.data(), std::ssize(bytes)))
-    damaged(file, "cannot be read");
-  return bytes;
-}
-
-json read_object(const std::optional<fs::path>& file) {
-  if (!file) return json::object();
-  json object = json::parse(read_file(*file), nullptr, /*allow_exceptions=*/false);
-  if (!object.is_object()) damaged(*file, "not a JSON object");
-  return object;
-}
+json read_object(const std::optional<fs::path>& file) { return file ? read_json(*file) : json::object(); }
 
 const std::string* string_at(const json& object, const char* key) {
   const auto found = object.find(key);
@@ -80,7 +60,8 @@ std::optional<std::string> template_in(const json& object, const fs::path& file)
     const std::string* source = string_at(named, "template");
     if (name != nullptr && *name == "default" && source != nullptr) return *source;
   }
-  damaged(file, "chat_template is neither a string nor a list with a template named \"default\"");
+  throw_damaged(file,
+                "has a chat_template that is neither a string nor a list with a template named \"default\"");
 }
 
 // Keeps the tokens that are already there. Keys such as add_bos_token hold no token, and are passed over.
@@ -169,7 +150,7 @@ ChatTemplate::ChatTemplate(const TemplateFiles& files, TemplateCustoms customs) 
   contents->customs = std::move(customs);
   if (!source && files.template_jinja) {
     contents->file = *files.template_jinja;
-    source = read_file(contents->file);
+    source = read_small_file(contents->file);
   }
   if (!source && files.tokenizer_config) {
     contents->file = *files.tokenizer_config;

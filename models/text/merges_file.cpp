@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "models/input_file.h"
 #include "models/json_file.h"
 #include "models/text/bpe_tables.h"
 #include "models/text/tokenizer_file.h"
@@ -46,7 +47,7 @@ void read_merge_lines(std::string_view text, BpeTables& tables) {
 TokenizerFile read_merges_files(const std::filesystem::path& vocabulary, const std::filesystem::path& merges,
                                 const TokenizerConfig& config) {
   const nlohmann::json pieces = read_json(vocabulary);
-  const std::string lines = read_table_file(merges);
+  const std::string lines = read_small_file(merges);
   TokenizerFile file;
   tokenizer_json::in_file(vocabulary, [&] {
     choose_steps(config, file);

@@ -35,10 +35,7 @@ class ClusterNormalizer {
     const std::size_t size = decompose(source);
     order_marks();
     codes_.resize(utf8proc_normalize_utf32(codes_.data(), std::ssize(codes_), options_));
-    for (const Code code : codes_) {
-      std::array<utf8proc_uint8_t, 4> bytes{};
-      out.append(bytes.begin(), bytes.begin() + utf8proc_encode_char(code, bytes.data()));
-    }
+    for (const Code code : codes_) utf8::append(out, code);
     return size;
   }
 

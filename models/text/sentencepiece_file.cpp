@@ -7,6 +7,7 @@
 #include <cmath>
 #include <functional>
 
+#include "models/input_file.h"
 #include "models/text/tokenizer_errors.h"
 #include "models/text/tokenizer_file.h"
 #include "models/text/utf8.h"
@@ -217,7 +218,7 @@ TokenizerFile convert(const Model& model, const TokenizerConfig& config) {
 }  // namespace
 
 TokenizerFile read_sentencepiece_file(const std::filesystem::path& path, const TokenizerConfig& config) {
-  const std::string bytes = read_table_file(path);
+  const std::string bytes = read_small_file(path);
   return tokenizer_errors::in_file(path, [&] { return convert(read_model(bytes), config); });
 }
 

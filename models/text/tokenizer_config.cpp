@@ -3,6 +3,8 @@
 #include <charconv>
 
 #include "models/json_file.h"
+#include "models/text/bpe_tables.h"
+#include "models/text/tokenizer_file.h"
 #include "models/text/tokenizer_json.h"
 
 namespace longreach::models {
@@ -84,6 +86,19 @@ TokenizerConfig read_tokenizer_config(const FindFile& find_file) {
     if (config.named_tokens.erase(token.text) > 0) token.kind = TokenKind::kControl;
   }
   return config;
+}
+
+void add_configured_tokens(const TokenizerConfig& config, TokenizerFile& file) {
+  const auto add = [&](AddedToken token, Token id) {
+    token.id = id;
+    file.vocabulary.add_token(id, token.text, token.kind);
+    file.added_tokens.push_back(std::move(token));
+  };
+  for (const auto& [id, token] : config.added_tokens) add(token, id);
+  for (const auto& [name, token] : config.named_tokens) {
+    const std::optional<std::string> piece = spelled_bytes(name, file.vocabulary.alphabet());
+    if (const auto id = piece ? file.vocabulary.find_piece(*piece) : std::nullopt) add(token, *id);
+  }
 }
 
 }  // namespace longreach::models

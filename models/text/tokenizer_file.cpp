@@ -238,7 +238,8 @@ TokenizerFile parse(std::istream& stream) {
 }  // namespace
 
 TokenizerFile read_tokenizer_file(const std::filesystem::path& path) {
-  if (is_regular_file(path)) InputFile(path).refuse_lfs_pointer();
+  // This also refuses a named pipe, on which a stream would wait for ever.
+  if (exists(path) && !is_directory(path)) InputFile(path).refuse_lfs_pointer();
   const auto unreadable = [](const std::error_code& error) {
     return ModelError(fmt::format(
         "cannot be read: {}.\nCheck the model's folder, or download the model again.", error.message()));
@@ -252,27 +253,6 @@ TokenizerFile read_tokenizer_file(const std::filesystem::path& path) {
       throw unreadable(error.code());
     }
   });
-}
-
-std::string read_table_file(const std::filesystem::path& path) {
-  constexpr std::int64_t kMaxBytes = 64 << 20;  // A vocabulary of 256,000 pieces takes under 5 MB.
-  const InputFile file(path);
-  file.refuse_lfs_pointer();
-  if (file.size() > kMaxBytes) throw_damaged(path, fmt::format("is larger than {} MiB", kMaxBytes >> 20));
-  return file.read(0, file.size());
-}
-
-void add_configured_tokens(const TokenizerConfig& config, TokenizerFile& file) {
-  const auto add = [&](AddedToken token, Token id) {
-    token.id = id;
-    file.vocabulary.add_token(id, token.text, token.kind);
-    file.added_tokens.push_back(std::move(token));
-  };
-  for (const auto& [id, token] : config.added_tokens) add(token, id);
-  for (const auto& [name, token] : config.named_tokens) {
-    const std::optional<std::string> piece = spelled_bytes(name, file.vocabulary.alphabet());
-    if (const auto id = piece ? file.vocabulary.find_piece(*piece) : std::nullopt) add(token, *id);
-  }
 }
 
 }  // namespace longreach::models

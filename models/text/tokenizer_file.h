@@ -38,8 +38,7 @@ TokenizerFile read_sentencepiece_file(const std::filesystem::path& path, const T
 TokenizerFile read_merges_files(const std::filesystem::path& vocabulary, const std::filesystem::path& merges,
                                 const TokenizerConfig& config);
 
-// What the last two share: a file's bytes, and the step that follows the pieces.
-std::string read_table_file(const std::filesystem::path& path);
+// The step of the last two that follows the pieces.
 void add_configured_tokens(const TokenizerConfig& config, TokenizerFile& file);
 
 }  // namespace longreach::models

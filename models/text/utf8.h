@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 namespace longreach::models::utf8 {
@@ -40,5 +41,7 @@ constexpr Character first(std::string_view text) {
   }
   return {code, size, Status::kValid};
 }
+
+void append(std::string& text, char32_t code);
 
 }  // namespace longreach::models::utf8

@@ -70,7 +70,9 @@ Tiling by_slices(const TilingConfig& config, Size image, std::int64_t most) {
 
 // SmolVLM: the longest edge gets a fixed number of tiles, and the other as many as it reaches into.
 Tiling by_longest_edge(const TilingConfig& config, Size image, std::int64_t most) {
-  const std::int64_t edge = config.side * static_cast<std::int64_t>(std::sqrt(real(most)));
+  const bool unsplit = most == 1 && config.unsplit_edge > 0;
+  const std::int64_t edge =
+      unsplit ? config.unsplit_edge : config.side * static_cast<std::int64_t>(std::sqrt(real(most)));
   const bool wide = image.width >= image.height;
   const auto with_edge = [&](Size shape, std::int64_t step) {
     const double other = wide ? real(edge) / aspect_of(shape) : real(edge) * aspect_of(shape);
@@ -81,7 +83,7 @@ Tiling by_longest_edge(const TilingConfig& config, Size image, std::int64_t most
   const Size detour = with_edge(image, 2);
   const Size grid = with_edge(detour, config.side);
   const Size tile{config.side, config.side};
-  if (grid == tile) return {.overview = tile, .detour = detour};
+  if (unsplit || grid == tile) return {.overview = tile, .detour = detour};
   return {grid.width / config.side, grid.height / config.side, tile, tile, false, detour};
 }
 

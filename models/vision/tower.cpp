@@ -51,11 +51,7 @@ Tower::Workspace::Workspace(const TowerShape& shape, kernels::Arena& arena) {
   page_bytes = kernels::kPageBlocks * std::max(own.kv_heads * kernels::block_bytes(own.dim),
                                                other.kv_heads * kernels::block_bytes(other.dim));
   blocks = arena.take(kernels::ceil_div(rows, kPageTokens) * page_bytes);
-  // Rows that lie a multiple of 4 KiB apart would share one set of the cache.
-  constexpr std::int64_t kSkew = 16;
-  const auto page = [&](std::int64_t cols) {
-    return arena.matrix(kPageTokens, cols + kSkew).slice_cols(0, cols);
-  };
+  const auto page = [&](std::int64_t cols) { return arena.skewed_matrix(kPageTokens, cols); };
   normed = page(attended_width);
   projected = page(projected_width);
   attended = page(attended_width);
@@ -233,10 +229,9 @@ Matrix Tower::attend(const Heads& heads, ConstMatrix queries, std::int64_t keys)
   std::vector<kernels::BlockRef> blocks;
   for (std::int64_t head = 0; head < shape.kv_heads; ++head) {
     for (std::int64_t block = 0; block < count; ++block) {
-      const std::int64_t slot = head * kernels::kPageBlocks + block % kernels::kPageBlocks;
-      blocks.push_back({space_.blocks + block / kernels::kPageBlocks * space_.page_bytes +
-                            slot * kernels::block_bytes(shape.dim),
-                        block});
+      const std::byte* page = space_.blocks + block / kernels::kPageBlocks * space_.page_bytes;
+      const std::int64_t offset = block % kernels::kPageBlocks * kernels::kBlockTokens;
+      blocks.push_back({kernels::block_of(page, head, offset, shape.dim), block});
     }
   }
   const kernels::PartialAttention state{corner(space_.attended, queries.rows, queries.cols),

@@ -67,6 +67,7 @@ TEST(Items, AreAskedForInSoManyWords) {
     EXPECT_TRUE(asks_for_list(question)) << question;
   for (const char* question : {"Summarise all of it.", "What is it all about?", "Is the author a realist?"})
     EXPECT_FALSE(asks_for_list(question)) << question;
+  EXPECT_FALSE(asks_for_list("Give an overview of all chapters."));
 }
 
 // A text whose tokens are its bytes.
@@ -119,6 +120,13 @@ TEST(Listing, LooksAgainAtWhatStandsOutAndKeepsTheOrderOfTheText) {
   EXPECT_TRUE(listing.draws_on(text.whole));
   EXPECT_THAT(listing.items(), ElementsAre(testing::Field(&Listing::Item::text, "A wolf took sheep"),
                                            testing::Field(&Listing::Item::text, "An oak was split")));
+}
+
+TEST(Listing, DropsWhatWasCutShortOfASingleLine) {
+  const Bytes text = diary();
+  Listing listing(text.map(), "List the events.");
+  listing.add(text.whole, {"Lightning split an oak. A wolf took", true});
+  EXPECT_THAT(listing.items(), ElementsAre(testing::Field(&Listing::Item::text, "Lightning split an oak.")));
 }
 
 TEST(Listing, KeepsTheFullestOfItemsThatSayOneThing) {

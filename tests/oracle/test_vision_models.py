@@ -148,6 +148,17 @@ def test_the_tiles_and_the_prompt_of_smolvlm(probe, vision_model, processor, tmp
     numpy.testing.assert_array_equal(numpy.stack(probe.tiles(vision_model, file)), theirs)
 
 
+def test_smolvlm_without_splitting(probe, vision_model, processor, tmp_path):
+    for name in ("config.json", "tokenizer.json", "tokenizer_config.json"):
+        (tmp_path / name).symlink_to(hf_hub_download(vision_model, name))
+    keys = {"size": {"longest_edge": 2048}, "do_image_splitting": False}
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(keys))
+    file = saved(picture(4, (1500, 400), "RGBA"), tmp_path / "image.png", compress_level=0)
+    inputs = smolvlm_inputs(processor, file, "What is it?", **keys)
+    theirs = (inputs.pixel_values[0].permute(0, 2, 3, 1) * 127.5 + 127.5).round()
+    numpy.testing.assert_array_equal(numpy.stack(probe.tiles(tmp_path, file)), theirs)
+
+
 def test_smolvlm_on_a_photograph(probe, vision_model, processor, shared_data, tmp_path):
     """With one tile, for speed. benchmarks/images_oracle.py takes them all."""
     for name in ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"):

@@ -132,6 +132,15 @@ def test_a_follow_up_finds_what_the_last_answer_was_about(longreach, model, diar
     assert "1911" in chat.ask("and when was that?")["answer"]
 
 
+def test_the_last_line_is_the_documents_and_no_old_answers(longreach, tiny, diary):
+    book = diary(120)
+    chat = Piped(longreach, book, *tiny, "--reread", "256")
+    for day in range(6):
+        chat.ask(f"Describe day {day}.")
+    (source,) = chat.ask("What is the last line of the file?")["sources"]
+    assert source["file"] == str(book)
+
+
 def test_editing_history_and_pastes(longreach, tiny):
     chat = Terminal(longreach, *tiny)
     chat.enter("/save s")

@@ -81,7 +81,9 @@ def test_the_store_gives_an_image_back_and_forgets_it(longreach, tiny, album):
 
 def test_a_question_may_name_an_image_and_whole_takes_each(longreach, tiny, album):
     command = ["ask", album(18), *tiny]
-    (record,) = longreach.json(*command, "-q", "Compare 03.PNG with 11.png, and not with 101.png.")
+    (record,) = longreach.json(
+        *command, "-q", "Compare 03.PNG with 11.png, and not with 101.png or old_05.png."
+    )
     assert [source["file"][-6:] for source in record["sources"]] == ["03.png", "11.png"]
     (record,) = longreach.json(*command, "--whole", "-q", "What is it?")
     assert record["coverage"]["sections"] == 18

@@ -6,13 +6,13 @@
 #include <array>
 #include <cstring>
 
+#include "models/text/utf8.h"
+
 namespace longreach::models::jinja {
 namespace {
 
 // Going through a text by characters is about this many times slower than copying it.
 constexpr std::int64_t kCharacterCost = 8;
-
-bool continues(char byte) { return (byte & 0xC0) == 0x80; }
 
 }  // namespace
 
@@ -56,19 +56,19 @@ std::size_t Text::find(std::string_view needle, std::size_t from) const {
 
 std::int64_t Text::characters() const {
   Budget::spend_bytes(size());
-  return empty() ? 0 : size() - std::count_if(bytes_.begin() + 1, bytes_.end(), continues);
+  return empty() ? 0 : size() - std::count_if(bytes_.begin() + 1, bytes_.end(), utf8::is_continuation);
 }
 
 std::size_t Text::next(std::size_t offset) const {
   std::size_t end = offset + 1;
-  while (end < size() && continues(bytes_[end])) ++end;
+  while (end < size() && utf8::is_continuation(bytes_[end])) ++end;
   Budget::spend_bytes(kCharacterCost + end - offset);
   return end;
 }
 
 std::size_t Text::previous(std::size_t offset) const {
   std::size_t begin = offset - 1;
-  while (begin > 0 && continues(bytes_[begin])) --begin;
+  while (begin > 0 && utf8::is_continuation(bytes_[begin])) --begin;
   Budget::spend_bytes(kCharacterCost + offset - begin);
   return begin;
 }
@@ -77,7 +77,7 @@ char32_t Text::at(std::size_t offset) const {
   utf8proc_int32_t character = 0;
   const auto* bytes = reinterpret_cast<const utf8proc_uint8_t*>(bytes_.data());
   const utf8proc_ssize_t length = utf8proc_iterate(bytes + offset, size() - offset, &character);
-  const bool valid = length > 0 && !continues(bytes_[offset + length]);
+  const bool valid = length > 0 && !utf8::is_continuation(bytes_[offset + length]);
   return valid ? character : U'\uFFFD';
 }
 
@@ -93,8 +93,9 @@ std::vector<Segment> Text::segments() const {
 }
 
 std::string to_utf8(char32_t character) {
-  std::array<utf8proc_uint8_t, 4> bytes{};
-  return {bytes.begin(), bytes.begin() + utf8proc_encode_char(character, bytes.data())};
+  std::string text;
+  utf8::append(text, character);
+  return text;
 }
 
 bool is_space(char32_t character) {

@@ -1,4 +1,5 @@
 #include <gtest/gtest.h>
+#include <sys/stat.h>
 
 #include "models/error.h"
 #include "models/text/text_stream.h"
@@ -121,6 +122,8 @@ TEST(TokenizerFile, RefusesWhatCannotBeRead) {
   const TempDir folder;
   EXPECT_TRUE(path_is_refused(folder.path() / "tokenizer.json", "No such file"));
   EXPECT_TRUE(path_is_refused(folder.path(), "Is a directory"));
+  ASSERT_EQ(mkfifo((folder.path() / "pipe").c_str(), 0600), 0);
+  EXPECT_THROW(Tokenizer{folder.path() / "pipe"}, ModelError);
 }
 
 TEST(TextStream, HoldsBackASplitCharacter) {

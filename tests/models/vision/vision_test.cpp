@@ -4,6 +4,7 @@
 #include <random>
 
 #include "models/checkpoint/config.h"
+#include "models/checkpoint/preprocessor.h"
 #include "models/vision/image_file.h"
 #include "models/vision/orientation.h"
 #include "models/vision/tiling.h"
@@ -35,6 +36,20 @@ TEST(Tiling, OfInternVl) {
   EXPECT_EQ(describe(kInternVl, {1000, 1000}), "3x3 of 448x448, 448x448");
   EXPECT_EQ(describe(kInternVl, {1920, 1080}), "4x2 of 448x448, 448x448");
   EXPECT_EQ(describe(kInternVl, {4000, 2500}, 40), "8x5 of 448x448, 448x448");
+}
+
+TEST(Preprocessor, TurnsSlicingOffButNeverOnAndRefusesAnotherScale) {
+  const test::TempDir folder;
+  const auto tiles_after = [&](std::int64_t tiles, std::string_view keys) {
+    VisionConfig vision{.tiling = kMiniCpm};
+    vision.tiling.max_tiles = tiles;
+    read_preprocessor(folder.write("preprocessor_config.json", keys), vision);
+    return vision.tiling.max_tiles;
+  };
+  EXPECT_EQ(tiles_after(9, R"({"max_slice_nums": 4, "rescale_factor": 0.00392156862745098})"), 4);
+  EXPECT_EQ(tiles_after(9, R"({"max_slice_nums": 4, "slice_mode": false})"), 1);
+  EXPECT_EQ(tiles_after(1, R"({"max_slice_nums": 4})"), 1);
+  EXPECT_THROW(tiles_after(9, R"({"rescale_factor": 1})"), ModelError);
 }
 
 TEST(Tiling, OfMiniCpm) {

@@ -124,9 +124,8 @@ TEST_F(ChatTemplateTest, ABaseModelHasNone) {
 
 TEST_F(ChatTemplateTest, ErrorsAreShortAndNameTheCause) {
   EXPECT_THAT(error_of({dir_.path() / "absent.json"}), HasSubstr("absent.json: No such file"));
-  EXPECT_THAT(error_of({.template_jinja = dir_.path()}), HasSubstr("directory"));
-  EXPECT_THAT(error_of(config(R"({"chat_template": "a)")),
-              HasSubstr("tokenizer_config.json: not a JSON object"));
+  EXPECT_THAT(error_of({.template_jinja = dir_.path()}), HasSubstr("not a regular file"));
+  EXPECT_THAT(error_of(config(R"({"chat_template": "a)")), HasSubstr("tokenizer_config.json is cut off"));
   EXPECT_THAT(error_of(config(R"({"chat_template": 3})")), HasSubstr("neither a string nor a list"));
   EXPECT_THAT(error_of(config(R"({"chat_template": [{"name": "rag"}]})")), HasSubstr("named \"default\""));
   EXPECT_THAT(error_of(jinja("\n")), HasSubstr("it is empty"));
