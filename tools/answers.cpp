@@ -1,7 +1,6 @@
 #include "tools/answers.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
@@ -127,9 +126,11 @@ void remark_on(const Answer& answer, const ReaderOptions& options, Console& cons
         "or a list, 'ask --whole' goes through all of the text.");
   }
   if (answer.complete) return;
+  const bool summary = answer.coverage && answer.sources.empty() && answer.generated_tokens > 0;
+  const bool full_summary = summary && answer.generated_tokens == kLongestSummary;
   const bool context_full =
-      !answer.coverage && answer.context_tokens + answer.generated_tokens == options.context_limit;
-  const bool full_summary = answer.coverage && answer.generated_tokens == kLongestSummary;
+      summary ? !full_summary && answer.generated_tokens < options.sampling.max_tokens
+              : !answer.coverage && answer.context_tokens + answer.generated_tokens == options.context_limit;
   const bool own_limit = options.sampling.max_tokens < kLongestAnswer && !full_summary &&
                          (answer.generated_tokens == options.sampling.max_tokens || !context_full);
   console.note(fmt::format("The answer was cut at {} tokens. {}", answer.generated_tokens,

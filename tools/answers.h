@@ -24,7 +24,7 @@ struct AnswerPrinter {
 
 Json sources_as_json(const Answer& answer);
 
-// Says on standard error what there is to know of an answer: that it is doubtful or cut, or what it covers.
+// Says on standard error what there is to know of an answer: that it is doubtful, spread thin or cut.
 void remark_on(const Answer& answer, const ReaderOptions& options, Console& console);
 
 }  // namespace longreach::tools

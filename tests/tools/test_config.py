@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from served import Served
 
 CONFIG = """# A comment
 model:
@@ -54,6 +55,20 @@ def test_keys_become_options_and_the_command_line_wins(settings, config):
     assert line.endswith("no effect: chunk_size, conv_type, fattn, repr_topk.")
 
 
+def test_a_model_that_serve_is_given_wins_too(longreach, config, synthetic_model):
+    options = config(lambda text: text.replace(str(synthetic_model), "/absent"))
+    assert Served(longreach, synthetic_model, *options).model == str(synthetic_model)
+
+
+def test_an_option_that_another_overrules_is_named(settings, synthetic_model):
+    resolved, said = settings(
+        "-m", synthetic_model, "--kv", "f16", "--quant-policy", "4", "--short-length", "1M"
+    )
+    assert resolved["kv"] == "f16"
+    assert "--quant-policy has no effect" in said
+    assert "--short-length has no effect" in said
+
+
 def test_a_length_is_rounded_aloud(settings, config):
     resolved, said = settings(*config(lambda text: text.replace("512", "640")))
     assert resolved["window"] == 512
@@ -88,6 +103,8 @@ def test_rope_keys_mean_what_the_checkpoints_own_would(longreach, config, diary,
         json.dumps(json.loads((tmp_path / "config.json").read_text()) | keys)
     )
     assert longreach.json(*command, "-m", tmp_path)[0]["answer"] == overridden["answer"] != plain
+    assert "drops the scaling" in longreach.run(*command, "-m", tmp_path, "--rope-base", "500").stderr
+    assert "drops the scaling" not in longreach.run(*command, *changed).stderr
 
 
 def test_cached_blocks_cap_the_gpus_cache(longreach, config):

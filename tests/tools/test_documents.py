@@ -55,6 +55,7 @@ def test_an_uncertain_encoding_can_be_named(longreach, text_of, tmp_path):
     assert "--encoding" in longreach.error("tokenize", path)
     assert text_of(path, "--encoding", "cp1251") == text
     assert "iconv -l" in longreach.error("tokenize", path, "--encoding", "klingon", status=2)
+    assert "iconv -l" in longreach.error("tokenize", path, "--encoding", "utf-9", status=2)
     page = tmp_path / "a.HTM"
     page.write_bytes(f'<META CHARSET="windows-1251"><p>{text}'.encode("cp1251"))
     assert text_of(page) == text

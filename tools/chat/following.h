@@ -25,7 +25,7 @@ class Following {
 
   // Reads from the files. It does not touch the conversation, and so may be called while that is at work.
   void gather();
-  // Whether enough is waiting, or has for long enough, to be worth storing the conversation again.
+  // Whether text is waiting, and it is time to store the conversation again.
   bool is_due() const;
   // Adds the whole lines that are waiting. With `all`, it adds all that the files have now.
   void feed(bool all, const Observer& observer);

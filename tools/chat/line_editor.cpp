@@ -161,9 +161,7 @@ class LineEditor : public LineSource {
     if (text.size() <= kLongestShownPaste && printable_line(text) == text) return text;
     const std::int64_t lines = std::ranges::count(trim(text), '\n') + 1;
     return pastes_
-        .emplace_back(fmt::format("[paste {}: {} line{}]", pastes_.size() + 1, format_count(lines),
-                                  lines > 1 ? "s" : ""),
-                      text)
+        .emplace_back(fmt::format("[paste {}: {}]", pastes_.size() + 1, format_counted(lines, "line")), text)
         .first;
   }
 

@@ -237,7 +237,8 @@ void Repl::ask(std::string_view message) {
   if (!command_.json) print("\n");
   remark_on(*last_answer_, command_.reader, console_);
   if (interactive_ && !last_answer_->sources.empty())
-    console_.note(fmt::format("(From {} passages: see /sources.)", last_answer_->sources.size()));
+    console_.note(fmt::format("(From {}: see /sources.)",
+                              format_counted(std::ssize(last_answer_->sources), "passage")));
   if (last_answer_->unread_tokens > 0) {
     console_.note(fmt::format("({} tokens are still being read, and were searched by their words alone.)",
                               format_count(last_answer_->unread_tokens)));

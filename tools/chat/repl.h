@@ -22,7 +22,8 @@ class Repl {
   // Adds documents, or with none only loads the weights, and reads what is unread.
   void open(std::vector<Document> documents);
   void follow(std::string_view file);
-  // Until the input ends. Throws Interrupted and OutputClosed; any other failure ends only its own command.
+  // Until the input ends. Throws Interrupted, OutputClosed and RankError; any other failure ends only its own
+  // command.
   void run();
 
  private:

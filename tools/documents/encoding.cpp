@@ -172,10 +172,11 @@ DecodedText decode_legacy(std::string_view name, std::string_view bytes, const G
   Conversion converted = guess.trusted ? convert(guess.encoding.c_str(), bytes) : Conversion();
   if (converted.complete) return {std::move(converted.text), guess.encoding};
   if (guess.trusted && guess.encoding != kWestern) throw damaged(name, guess.encoding, converted.text);
-  throw std::runtime_error(fmt::format(
-      "{} is not UTF-8, and its encoding is uncertain{}.\nName it with --encoding, or convert it: {}",
-      printable_line(name), guess.trusted ? "" : "; it may be " + guess.encoding,
-      iconv_command(name, "-f " + (guess.trusted ? "ENCODING" : guess.encoding))));
+  throw std::runtime_error(
+      fmt::format("{} is not UTF-8, and its encoding is uncertain{}.\nGive it to ask, chat or tokenize with "
+                  "--encoding, or convert it: {}",
+                  printable_line(name), guess.trusted ? "" : "; it may be " + guess.encoding,
+                  iconv_command(name, "-f " + (guess.trusted ? "ENCODING" : guess.encoding))));
 }
 
 const WideEncoding* find_wide(std::string_view bytes) {
@@ -234,6 +235,14 @@ DecodedText decode_text(std::string_view name, std::string bytes, const std::opt
 
 void refuse_binary_start(std::string_view name, std::string_view head) {
   if (find_wide(head) == nullptr) refuse_controls(name, head);
+}
+
+bool is_unicode_encoding(std::string_view name) {
+  std::string plain = lower_ascii(name);
+  std::erase_if(plain, [](char c) { return c == '-' || c == '_'; });
+  constexpr std::array kNames{"utf8",    "utf8sig", "utf16",   "utf16le",
+                              "utf16be", "utf32",   "utf32le", "utf32be"};
+  return std::ranges::find(kNames, plain) != kNames.end();
 }
 
 bool is_legacy_encoding(const std::string& name) {

@@ -22,11 +22,14 @@ DecodedText decode_text(std::string_view name, std::string bytes,
 // Throws as decode_text() would, if a file that begins so is binary data.
 void refuse_binary_start(std::string_view name, std::string_view head);
 
+// Whether it is a name of UTF-8, UTF-16 or UTF-32.
+bool is_unicode_encoding(std::string_view name);
+
 // Whether iconv knows an encoding, and it is none of Unicode's.
 bool is_legacy_encoding(const std::string& name);
 
 // Decodes a text that comes in pieces and cannot be refused, such as a log. The first pieces that tell its
-// encoding settle that, and bytes that do not fit it become U+FFFD.
+// encoding settle that. Until then a stray byte is read as Windows-1252, and after that as U+FFFD.
 class StreamDecoder {
  public:
   explicit StreamDecoder(std::optional<std::string> legacy) : legacy_(std::move(legacy)) {}

@@ -19,7 +19,8 @@ struct Format {
 };
 
 constexpr std::string_view kRecognise =
-    "Ask a model that sees, such as HuggingFaceTB/SmolVLM-256M-Instruct, or extract its words with "
+    "Give it to ask or chat with a model that sees, such as HuggingFaceTB/SmolVLM-256M-Instruct, or extract "
+    "its words with "
     "tesseract.";
 constexpr std::string_view kConvert = "For a model that sees, convert it to JPEG, PNG or WebP.";
 constexpr std::string_view kUnpack = "Unpack it, and give the text files that it holds.";

@@ -29,7 +29,8 @@ void run_generated(EvalCommand command, Console& console, const OnRow& on_row) {
   const Model model(command.model, meter.observer());
   const CountTokens count = counter_of(model);
   const std::int64_t longest =
-      std::max(std::ranges::max(command.lengths), command.short_length.value_or(kShortLength));
+      std::max(std::ranges::max(command.lengths),
+               command.no_baselines ? 0 : command.short_length.value_or(kShortLength));
   Evaluation evaluation(
       command, model, longest + longest / 50,
       {{"seed", std::to_string(command.seed)},
@@ -55,16 +56,16 @@ void run_generated(EvalCommand command, Console& console, const OnRow& on_row) {
         const std::int64_t first = row.all.count;
         const auto probes =
             std::span(puzzle.probes).first(std::min(std::ssize(puzzle.probes), limit - first));
-        const auto mark = [&](const char* method, std::int64_t tokens) {
-          evaluation.mark(
+        const auto grade = [&](const char* method, std::int64_t tokens) {
+          evaluation.grade(
               {task, method, tokens, first}, probes,
               [&] { return make_haystack(puzzle, prose, tokens, count); }, row);
         };
-        mark(kOurMethod, length);
+        grade(kOurMethod, length);
         // The baselines give no warning.
         if (command.no_baselines || !probes.front().answerable) continue;
-        mark(kDenseMethod, short_length);
-        if (!command.no_bm25) mark(kBm25Method, length);
+        grade(kDenseMethod, short_length);
+        if (!command.no_bm25) grade(kBm25Method, length);
       }
       on_row(row);
     }
@@ -106,7 +107,7 @@ void run_benchmark(EvalCommand command, const Benchmark& benchmark, Console& con
     const Probe probe{posed.question, example.answers, std::nullopt, hasher.digest().low};
     const std::int64_t index = row.all.count;
     for (const char* method : {kOurMethod, kBm25Method}) {
-      evaluation.mark(
+      evaluation.grade(
           {row.task, method, 0, index}, {&probe, 1}, [&] { return posed.text; }, row);
       if (command.no_baselines || command.no_bm25) break;
     }

@@ -51,8 +51,8 @@ Evaluation::Evaluation(const EvalCommand& command, const Model& model, std::int6
   announce_device(console, engine_);
 }
 
-void Evaluation::mark(const Trial& first, std::span<const Probe> probes,
-                      const std::function<std::string()>& make_text, GridRow& row) {
+void Evaluation::grade(const Trial& first, std::span<const Probe> probes,
+                       const std::function<std::string()>& make_text, GridRow& row) {
   std::vector<std::pair<Trial, const Probe*>> open;
   for (Trial trial = first; const Probe& probe : probes) {
     if (const Grade* known = predictions_.find(trial, hash_of(probe))) {
@@ -74,14 +74,14 @@ void Evaluation::mark(const Trial& first, std::span<const Probe> probes,
       const Stopwatch stopwatch;
       std::string read;
       const Answer answer = method(probe->question, read);
-      Grade mark{.score = answer.doubtful ? 1.0 : 0.0, .depth = probe->depth, .hash = hash_of(*probe)};
+      Grade grade{.score = answer.doubtful ? 1.0 : 0.0, .depth = probe->depth, .hash = hash_of(*probe)};
       if (probe->answerable) {
-        mark.score = judge_(answer.text, *probe);
-        if (!read.empty()) mark.found = score(read, probe->answers);
-        if (answer.support) mark.doubtful = answer.doubtful;
+        grade.score = judge_(answer.text, *probe);
+        if (!read.empty()) grade.found = score(read, probe->answers);
+        if (answer.support) grade.doubtful = answer.doubtful;
       }
       predictions_.add(
-          trial, mark,
+          trial, grade,
           {{"question", probe->question},
            {"answers", Json::array(std::vector<Json>(probe->answers.begin(), probe->answers.end()))},
            {"prediction", answer.text},
@@ -89,7 +89,7 @@ void Evaluation::mark(const Trial& first, std::span<const Probe> probes,
            {"context_tokens", answer.context_tokens},
            {"seconds", stopwatch.seconds()},
            {"backend", engine_.describe()}});
-      row.add(trial, mark);
+      row.add(trial, grade);
     }
   };
   first.method == kBm25Method ? with_bm25(text, ask_all) : with_reader(first, text, ask_all);

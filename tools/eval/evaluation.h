@@ -12,7 +12,7 @@
 
 namespace longreach::tools {
 
-// Puts questions on texts by each method, and keeps the marks. All that it is given must outlive it.
+// Puts questions on texts by each method, and keeps the grades. All that it is given must outlive it.
 class Evaluation {
  public:
   using Judge = std::function<double(std::string_view prediction, const Probe& probe)>;
@@ -23,10 +23,10 @@ class Evaluation {
 
   std::int64_t trained_length() const { return *engine_.attention().trained_length; }
 
-  // Adds to `row` a mark for each probe, the first of which is `first`. It asks only those that have no mark
-  // yet, and only then calls `make_text`.
-  void mark(const Trial& first, std::span<const Probe> probes, const std::function<std::string()>& make_text,
-            GridRow& row);
+  // Adds to `row` a grade for each probe, the first of which is `first`. It asks only those that have no
+  // grade yet, and only then calls `make_text`.
+  void grade(const Trial& first, std::span<const Probe> probes, const std::function<std::string()>& make_text,
+             GridRow& row);
 
  private:
   // Gives the answer to a question, and sets `read` to the passages that it came from, if it did.

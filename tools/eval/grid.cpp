@@ -37,13 +37,13 @@ std::string colour_of(const Mean& mean) {
 
 }  // namespace
 
-void GridRow::add(const Trial& trial, const Grade& mark) {
-  if (trial.method != kOurMethod) return (trial.method == kDenseMethod ? dense : bm25).add(mark.score);
-  all.add(mark.score);
-  if (mark.found) found.add(*mark.found);
-  if (mark.doubtful && mark.score == 1) trusted.add(*mark.doubtful ? 0 : 1);
-  if (mark.depth)
-    by_depth[static_cast<int>(std::clamp(*mark.depth * kDepths, 0.0, kDepths - 1.0))].add(mark.score);
+void GridRow::add(const Trial& trial, const Grade& grade) {
+  if (trial.method != kOurMethod) return (trial.method == kDenseMethod ? dense : bm25).add(grade.score);
+  all.add(grade.score);
+  if (grade.found) found.add(*grade.found);
+  if (grade.doubtful && grade.score == 1) trusted.add(*grade.doubtful ? 0 : 1);
+  if (grade.depth)
+    by_depth[static_cast<int>(std::clamp(*grade.depth * kDepths, 0.0, kDepths - 1.0))].add(grade.score);
 }
 
 std::string markdown_head() {

@@ -28,7 +28,7 @@ struct Mean {
 struct GridRow {
   static constexpr int kDepths = 5;
 
-  void add(const Trial& trial, const Grade& mark);
+  void add(const Trial& trial, const Grade& grade);
 
   std::string task;
   std::int64_t length = 0;  // 0 for a benchmark, whose texts differ.

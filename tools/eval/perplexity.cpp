@@ -6,6 +6,7 @@
 #include <cmath>
 #include <stdexcept>
 
+#include "engine/answer/log_softmax.h"
 #include "engine/context.h"
 #include "tools/eval/dice.h"
 #include "tools/json.h"
@@ -22,13 +23,10 @@ double surprise(Context context, std::span<const Token> text, const Observer& ob
   std::int64_t next = 1;
   context.predict(text.first(text.size() - 1), [&](std::span<const float> logits) {
     observer.progress({Stage::kIngest, {}, next, std::ssize(text)});
-    const float peak = std::ranges::max(logits);
-    double total = 0;
-    for (const float logit : logits) total += std::exp(logit - peak);
     // The decoder has not yet seen the last token, and so has not checked it.
     if (text[next] >= std::ssize(logits))
       throw std::runtime_error("The tokenizer has tokens that the model lacks.");
-    sum += peak + std::log(total) - logits[text[next++]];
+    sum -= LogSoftmax(logits)[text[next++]];
   });
   return sum;
 }

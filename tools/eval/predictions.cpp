@@ -32,21 +32,21 @@ Predictions::Predictions(const std::optional<std::filesystem::path>& file, const
 }
 
 const Grade* Predictions::find(const Trial& trial, const std::string& hash) const {
-  const auto found = marks_.find(trial);
-  if (found == marks_.end()) return nullptr;
+  const auto found = grades_.find(trial);
+  if (found == grades_.end()) return nullptr;
   if (found->second.hash != hash)
     fail(fmt::format("its question {} of {} is not this run's", trial.question + 1, trial.task));
   return &found->second;
 }
 
-void Predictions::add(const Trial& trial, const Grade& mark, const Json::Members& details) {
+void Predictions::add(const Trial& trial, const Grade& grade, const Json::Members& details) {
   Json::Members fields{{"task", trial.task},      {"method", trial.method}, {"length", trial.length},
-                       {"index", trial.question}, {"depth", mark.depth},    {"score", mark.score},
-                       {"found", mark.found},     {"hash", mark.hash},      {"doubtful", mark.doubtful}};
+                       {"index", trial.question}, {"depth", grade.depth},   {"score", grade.score},
+                       {"found", grade.found},    {"hash", grade.hash},     {"doubtful", grade.doubtful}};
   fields.insert(fields.end(), details.begin(), details.end());
   if (unwritten_settings_) append(*std::exchange(unwritten_settings_, std::nullopt));
   append(Json::object(fields));
-  marks_[trial] = mark;
+  grades_[trial] = grade;
 }
 
 bool Predictions::read(const Json& settings) {
@@ -70,7 +70,7 @@ bool Predictions::read(const Json& settings) {
           return record.at(key).is_null() ? std::nullopt : std::optional(record.at(key).get<double>());
         };
         const nlohmann::json& doubtful = record.at("doubtful");
-        marks_[{record.at("task"), record.at("method"), record.at("length"), record.at("index")}] = {
+        grades_[{record.at("task"), record.at("method"), record.at("length"), record.at("index")}] = {
             record.at("score"), maybe("found"), maybe("depth"), record.at("hash"),
             doubtful.is_null() ? std::nullopt : std::optional(doubtful.get<bool>())};
       } else {

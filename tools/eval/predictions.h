@@ -35,7 +35,7 @@ struct Grade {
   std::optional<bool> doubtful;  // Whether an answerable question drew the warning, if passages were reread.
 };
 
-// The marks of a run, and the JSONL file from which it can go on: a line of settings, and one for each
+// The grades of a run, and the JSONL file from which it can go on: a line of settings, and one for each
 // answer.
 class Predictions {
  public:
@@ -43,10 +43,10 @@ class Predictions {
   // another kind of file, has other settings or is in use. With no file, nothing is written.
   Predictions(const std::optional<std::filesystem::path>& file, const Json& settings);
 
-  // Throws std::runtime_error if the trial has a mark for something other than `hash`.
+  // Throws std::runtime_error if the trial has a grade for something other than `hash`.
   const Grade* find(const Trial& trial, const std::string& hash) const;
   // `details` are the line's other fields.
-  void add(const Trial& trial, const Grade& mark, const Json::Members& details);
+  void add(const Trial& trial, const Grade& grade, const Json::Members& details);
 
  private:
   // Returns whether the file has its line of settings.
@@ -57,7 +57,7 @@ class Predictions {
   std::filesystem::path path_;
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, std::fclose};
   std::optional<Json> unwritten_settings_;  // They wait for the first answer.
-  std::map<Trial, Grade> marks_;
+  std::map<Trial, Grade> grades_;
 };
 
 }  // namespace longreach::tools

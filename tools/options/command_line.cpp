@@ -65,6 +65,7 @@ void warn_of_idle_options(const CLI::App& app, const Command& command, Console& 
           if (options.engine.attention.mode == AttentionMode::kDense)
             warn({"--budget", "--dense-until", "--selection", "--selection-life"}, "with --attention dense");
           if (app.count("--weights") > 0) warn({"--dtype"}, "with --weights");
+          if (app.count("--kv") > 0) warn({"--quant-policy"}, "with --kv");
         }
         if constexpr (requires { options.reader; }) {
           const AttentionOptions& attention = options.engine.attention;
@@ -91,6 +92,7 @@ void warn_of_idle_options(const CLI::App& app, const Command& command, Console& 
            "on perplexity");
     } else {
       warn({"--prompts"}, "on generated tasks");
+      if (eval->no_baselines) warn({"--short-length"}, "with --no-baselines");
     }
   }
   if (ask == nullptr) return;
@@ -112,7 +114,9 @@ void apply_config(CLI::App& command, Console& console) {
   const Document document = InputReader(console).read(file->results().front());
   try {
     const InfLlmConfig config = read_infllm_config(document);
+    const CLI::Option* positional_model = command.get_option_no_throw("MODEL");
     for (const auto& [name, value] : config.options) {
+      if (name == "--model" && positional_model != nullptr && positional_model->count() > 0) continue;
       if (CLI::Option* option = command.get_option(name); option->count() == 0)
         option->add_result(value)->run_callback();
     }

@@ -18,20 +18,27 @@
 namespace longreach::tools {
 namespace {
 
-void add_answers(const Section& answers, ReaderOptions& options) {
-  SamplingOptions& sampling = options.sampling;
-  answers.value("--system", "TEXT", "The system prompt",
-                [&](Text text) { options.system = utf8_text(text); });
+void add_reread(const Section& answers, std::optional<std::int64_t>& reread) {
   answers.value("--reread", "TOKENS", "Text to read again for an answer; 0 is none",
-                [&](Text text) { options.reread = count_between(text, 0); });
-  answers.value("--focus", "on|off", "With --reread 0, heed what a search finds (default on)",
-                [&](Text text) {
-                  options.focus = one_of<bool>(text, {{"on", true}, {"off", false}});
-                });
+                [&](Text text) { reread = count_between(text, 0); });
+}
+
+void add_max_tokens(const Section& answers, SamplingOptions& sampling) {
   answers.value("--max-tokens", "TOKENS",
                 fmt::format("The longest answer (default {})",
                             sampling.max_tokens > 0 ? std::to_string(sampling.max_tokens) : "by task"),
                 [&](Text text) { sampling.max_tokens = count_between(text, 1); });
+}
+
+void add_answers(const Section& answers, ReaderOptions& options) {
+  answers.value("--system", "TEXT", "The system prompt",
+                [&](Text text) { options.system = utf8_text(text); });
+  add_reread(answers, options.reread);
+  answers.value("--focus", "on|off", "With --reread 0, heed what a search finds (default on)",
+                [&](Text text) {
+                  options.focus = one_of<bool>(text, {{"on", true}, {"off", false}});
+                });
+  add_max_tokens(answers, options.sampling);
 }
 
 void add_sampling(const Section& answers, SamplingOptions& sampling) {
@@ -55,7 +62,7 @@ void add_answers_and_sampling(const Section& answers, ReaderOptions& options) {
 void add_encoding(CLI::App& app, std::optional<std::string>& encoding) {
   Section{app, "Documents"}.value(
       "--encoding", "NAME", "Of text that is not Unicode, such as GBK\nDefault: detected", [&](Text text) {
-        if (!lower_ascii(text).starts_with("utf") && !is_legacy_encoding(text))
+        if (!is_unicode_encoding(text) && !is_legacy_encoding(text))
           throw std::invalid_argument(
               "'" + text + "' is unknown, or does not extend ASCII. 'iconv -l' lists the encodings");
         encoding = text;
@@ -97,7 +104,10 @@ CLI::App& add_command(CLI::App& app, AskCommand& command) {
       ->take_all();
   questions.value("--questions", "FILE", "One a line, or JSONL with \"question\"",
                   [&](Text text) { command.questions_file = not_empty(text); });
-  questions.flag("--whole", "Go through every section, for a summary or a list", command.whole);
+  questions.flag("--whole",
+                 "Go through every section, for a summary or a list\nA section has --reread tokens. By "
+                 "default, a list\nmay have 32K tokens, and a summary has up to 2K",
+                 command.whole);
   add_reading(ask, command);
   return ask;
 }
@@ -109,7 +119,8 @@ CLI::App& add_command(CLI::App& app, ChatCommand& command) {
       "Example:\n  longreach chat manual.pdf --follow app.log\nIn the chat, /help lists its commands.");
   chat.add_option("FILE", command.files, "Text, PDF, HTML or image files, or folders")->type_name("");
   const Section documents{chat, "Documents"};
-  documents.value("--resume", "NAME", "Go on with a saved conversation\nAn id from 'store ls' does as well",
+  documents.value("--resume", "NAME",
+                  "Go on with a saved conversation, and its model\nAn id from 'store ls' does as well",
                   [&](Text text) { command.resume = not_empty(text); });
   documents
       .value("--follow", "FILE", "A growing file or a pipe; may be repeated",
@@ -159,10 +170,8 @@ CLI::App& add_command(CLI::App& app, ServeCommand& command) {
   images.value("--image-timeout", "SECONDS", "For all the fetching of one request (default 20)",
                [&](Text text) { command.image_seconds = real_between(text, 0.001, 86400); });
   const Section answers{serve, "Defaults for requests"};
-  answers.value("--reread", "TOKENS", "Text to read again for an answer; 0 is none",
-                [&](Text text) { command.reread = count_between(text, 0); });
-  answers.value("--max-tokens", "TOKENS", "The longest answer (default 4096)",
-                [&](Text text) { command.sampling.max_tokens = count_between(text, 1); });
+  add_reread(answers, command.reread);
+  add_max_tokens(answers, command.sampling);
   add_sampling(answers, command.sampling);
   add_model(serve, command.model);
   model->excludes("--model");
@@ -193,7 +202,8 @@ CLI::App& add_command(CLI::App& app, StoreCommand& command) {
   store.footer("Example:\n  longreach store rm book.txt");
   Section{store, "Positionals"}
       .value("ACTION", "ls|rm|verify|cat",
-             "ls: list the stored contexts\nrm: delete some\nverify: check every byte\ncat: print one's text",
+             "ls: list the stored contexts\nrm: delete some\nverify: check every page and input\ncat: print "
+             "one's text",
              [&](Text text) {
                using enum StoreCommand::Action;
                command.action = one_of<StoreCommand::Action>(
@@ -259,7 +269,9 @@ CLI::App& add_command(CLI::App& app, EvalCommand& command) {
       });
   tests.value("--length", "LIST", "Tokens of each text (default 16K)",
               [&](Text text) { command.lengths = count_list(text, 1); });
-  tests.value("--limit", "N", "Questions for each task and length\nDefault: 50, or all of a benchmark's",
+  tests.value("--limit", "N",
+              "Questions for each task and length\nDefault: 50, or all of a benchmark's\nFor perplexity, "
+              "texts (default 4)",
               [&](Text text) { command.limit = count_between(text, 1); });
   tests.value("--per-text", "N", "Questions that share a text (default 25)",
               [&](Text text) { command.per_text = count_between(text, 1, kMostProbes); });

@@ -73,9 +73,9 @@ std::string entry_of(const OptionUsage& option) {
 }  // namespace
 
 // An option that most commands have is listed once.
-std::string man_page(const Usage& program) {
+std::string man_page(const CommandUsage& program) {
   std::map<std::string, std::size_t> uses;
-  for (const Usage& command : program.commands) {
+  for (const CommandUsage& command : program.commands) {
     for (const OptionUsage& option : command.options) ++uses[entry_of(option)];
   }
   const auto is_common = [&](const OptionUsage& option) {
@@ -85,7 +85,7 @@ std::string man_page(const Usage& program) {
   std::string page = std::string(kOpening) + ".SH OPTIONS\n";
   for (const OptionUsage& option : program.options) page += entry_of(option);
   page += ".SH COMMANDS\n";
-  for (const Usage& command : program.commands) {
+  for (const CommandUsage& command : program.commands) {
     page += fmt::format(".SS {}\n{}.\n.IP\n.EX\n{}\n.EE\n", command.name, roff(command.summary),
                         roff(command.example));
     for (const OptionUsage& option : command.options) page += is_common(option) ? "" : entry_of(option);

@@ -16,11 +16,11 @@ std::string label_of(std::string_view help) {
 }
 
 // With no reply, bash completes a path.
-std::string bash_case(const Usage& command) {
+std::string bash_case(const CommandUsage& command) {
   std::string values;
   std::vector<std::string> names;
   std::string words;
-  for (const Usage& inner : command.commands) words += inner.name + " ";
+  for (const CommandUsage& inner : command.commands) words += inner.name + " ";
   for (const OptionUsage& option : command.options) {
     if (option.positional()) {
       words += option.choices();
@@ -40,9 +40,9 @@ std::string bash_case(const Usage& command) {
       command.commands.empty() ? command.name : "\"$1\"", words);
 }
 
-std::string for_bash(const Usage& program) {
+std::string for_bash(const CommandUsage& program) {
   std::string cases;
-  for (const Usage& command : program.commands) cases += bash_case(command);
+  for (const CommandUsage& command : program.commands) cases += bash_case(command);
   return fmt::format(
       "_longreach() {{\n  local words= command=\n  ((COMP_CWORD > 1)) && command=${{COMP_WORDS[1]}}\n  case "
       "$command in\n{}{}  esac\n"
@@ -51,9 +51,9 @@ std::string for_bash(const Usage& program) {
       cases, bash_case(program));
 }
 
-std::string for_fish(const Usage& program) {
+std::string for_fish(const CommandUsage& program) {
   std::string script;
-  const auto add_options = [&](const Usage& command, const std::string& when) {
+  const auto add_options = [&](const CommandUsage& command, const std::string& when) {
     for (const OptionUsage& option : command.options) {
       if (option.positional() && option.choices().empty()) continue;
       script += fmt::format("complete -c longreach -n '{}'", when);
@@ -67,7 +67,7 @@ std::string for_fish(const Usage& program) {
     }
   };
   add_options(program, "__fish_use_subcommand");
-  for (const Usage& command : program.commands) {
+  for (const CommandUsage& command : program.commands) {
     script += fmt::format("complete -c longreach -n __fish_use_subcommand -f -a {} -d '{}'\n", command.name,
                           label_of(command.summary));
     add_options(command, "__fish_seen_subcommand_from " + command.name);
@@ -75,7 +75,7 @@ std::string for_fish(const Usage& program) {
   return script;
 }
 
-std::string zsh_arguments(const Usage& command) {
+std::string zsh_arguments(const CommandUsage& command) {
   std::string line = "_arguments";
   for (const OptionUsage& option : command.options) {
     const std::string action = option.takes_path()        ? "_files"
@@ -91,10 +91,10 @@ std::string zsh_arguments(const Usage& command) {
   return line;
 }
 
-std::string for_zsh(const Usage& program) {
+std::string for_zsh(const CommandUsage& program) {
   std::string commands;
   std::string cases;
-  for (const Usage& command : program.commands) {
+  for (const CommandUsage& command : program.commands) {
     commands += fmt::format("    '{}:{}'\n", command.name, label_of(command.summary));
     cases += fmt::format("  {})\n    {}\n    ;;\n", command.name, zsh_arguments(command));
   }
@@ -107,8 +107,8 @@ std::string for_zsh(const Usage& program) {
 
 }  // namespace
 
-std::string shell_completion(const Usage& program, const std::string& shell) {
-  return one_of<std::string (*)(const Usage&)>(
+std::string shell_completion(const CommandUsage& program, const std::string& shell) {
+  return one_of<std::string (*)(const CommandUsage&)>(
       shell, {{"bash", for_bash}, {"fish", for_fish}, {"zsh", for_zsh}})(program);
 }
 

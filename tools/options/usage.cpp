@@ -16,8 +16,8 @@ std::string OptionUsage::choices() const {
 
 bool OptionUsage::takes_path() const { return kind == "FILE" || kind.ends_with("DIR"); }
 
-Usage usage_of(const CLI::App& app) {
-  Usage usage{app.get_name(), app.get_description()};
+CommandUsage usage_of(const CLI::App& app) {
+  CommandUsage usage{app.get_name(), app.get_description()};
   // It is the second line of the footer.
   if (const std::string footer = app.get_footer(); footer.starts_with("Example:")) {
     const std::size_t start = footer.find("longreach");

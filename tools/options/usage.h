@@ -22,20 +22,20 @@ struct OptionUsage {
   bool takes_path() const;
 };
 
-struct Usage {
+struct CommandUsage {
   std::string name;
   std::string summary;
   std::string example;
   std::vector<OptionUsage> options;
-  std::vector<Usage> commands;
+  std::vector<CommandUsage> commands;
 };
 
-Usage usage_of(const CLI::App& app);
+CommandUsage usage_of(const CLI::App& app);
 
 // In roff.
-std::string man_page(const Usage& program);
+std::string man_page(const CommandUsage& program);
 
 // Throws std::invalid_argument for a shell other than bash, fish and zsh.
-std::string shell_completion(const Usage& program, const std::string& shell);
+std::string shell_completion(const CommandUsage& program, const std::string& shell);
 
 }  // namespace longreach::tools

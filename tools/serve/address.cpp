@@ -12,7 +12,7 @@ namespace {
 
 using Bytes = std::span<const std::uint8_t>;
 
-struct Block {
+struct Range {
   std::array<std::uint8_t, 12> start;
   int bits;
 
@@ -25,7 +25,7 @@ struct Block {
 };
 
 // From IANA's registries of addresses for special purposes.
-constexpr Block kSpecialV4[] = {
+constexpr Range kSpecialV4[] = {
     {{0}, 8},                  // This network.
     {{10}, 8},                 // Private.
     {{100, 64}, 10},           // Shared behind a carrier.
@@ -42,18 +42,18 @@ constexpr Block kSpecialV4[] = {
     {{203, 0, 113}, 24},       // Examples.
     {{224}, 3},                // Multicast, reserved and broadcast.
 };
-constexpr Block kGlobalV6{{0x20}, 3};
-constexpr Block kSpecialV6[] = {
+constexpr Range kGlobalV6{{0x20}, 3};
+constexpr Range kSpecialV6[] = {
     {{0x20, 0x01}, 23},              // Protocols, such as Teredo.
     {{0x20, 0x01, 0x0D, 0xB8}, 32},  // Examples.
     {{0x3F, 0xFF}, 20},              // Examples.
 };
 // In each of these, an address of IPv4 follows: mapped, translated by NAT64, or by 6to4.
-constexpr Block kCarriersV6[] = {
+constexpr Range kCarriersV6[] = {
     {{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xFF, 0xFF}, 96}, {{0, 0x64, 0xFF, 0x9B}, 96}, {{0x20, 0x02}, 16}};
 
-bool in_any(std::span<const Block> blocks, Bytes address) {
-  return std::ranges::any_of(blocks, [&](const Block& block) { return block.holds(address); });
+bool in_any(std::span<const Range> ranges, Bytes address) {
+  return std::ranges::any_of(ranges, [&](const Range& range) { return range.holds(address); });
 }
 
 }  // namespace
@@ -65,7 +65,7 @@ bool is_public(const sockaddr& address) {
   }
   if (address.sa_family != AF_INET6) return false;
   const Bytes six = reinterpret_cast<const sockaddr_in6&>(address).sin6_addr.s6_addr;
-  for (const Block& carrier : kCarriersV6) {
+  for (const Range& carrier : kCarriersV6) {
     if (carrier.holds(six)) return !in_any(kSpecialV4, six.subspan(carrier.bits / 8));
   }
   return kGlobalV6.holds(six) && !in_any(kSpecialV6, six);

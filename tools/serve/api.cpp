@@ -222,7 +222,7 @@ void Api::answer(Exchange& exchange) {
           200, kJson,
           Json::object({{"object", "list"}, {"data", Json::array(std::vector{describe_model()})}}).line());
     case kModel:
-      require_model(model_in(path));
+      if (model_in(path) != model_ + "/") require_model(model_in(path));
       return connection.respond(200, kJson, describe_model().line());
     case kChat:
       return complete(exchange, Endpoint::kChat);

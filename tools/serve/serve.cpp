@@ -28,8 +28,9 @@ void bound_the_heap() {
 void announce(const ServeCommand& command, const Service& service, const Listener& listener,
               Console& console) {
   announce_device(console, service.engine());
-  console.note(fmt::format("A context may have {} tokens, and {} answers decode together.",
-                           format_count(service.context_limit()), service.engine().batch()));
+  console.note(fmt::format("A context may have {} tokens, and a batch {}.",
+                           format_count(service.context_limit()),
+                           format_counted(service.engine().batch(), "answer")));
   console.note(command.no_store
                    ? "No prompt is kept."
                    : fmt::format("Prompts of 256 tokens or more are kept, with their text, in {}, up to {}. "

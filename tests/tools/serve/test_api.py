@@ -8,8 +8,12 @@ import re
 import openai
 import pytest
 from served import Served
+from synthetic import write_scripted_checkpoint
 
 TOOLS = [{"type": "function", "function": {"name": "add", "parameters": {"type": "object"}}}]
+
+# Its last character chooses the script, by whether the time is past 2 January 2025.
+DATED_TEMPLATE = "{{ messages[0].content }}{{ 2 if strftime_now('%s') | int > 1735900000 else 1 }}"
 
 
 def deltas(stream, field="content"):
@@ -21,6 +25,7 @@ def test_the_routes_describe_the_server(serve):
     (listed,) = server.client.models.list()
     assert (listed.id, listed.max_model_len) == ("org/name", 2048)
     assert server.client.models.retrieve("org/name") == listed
+    assert server.fetch("GET", "/v1/models/org/name/")[0] == 200
     server.chat("1")
 
     def get(path, cast_to=object):
@@ -207,6 +212,20 @@ def test_wrong_fields_are_named(server):
         server.chat("1", model="gpt-4")
     harmless = {"user": "ann", "min_p": 0, "response_format": {"type": "text"}, "audio": None, "stop": None}
     assert server.chat("1", extra_body=harmless).choices[0].message.content == "Hello, world"
+
+
+def test_the_last_line_is_the_documents_and_no_old_answers(serve):
+    log = "".join(f"Entry {index} is fine.\n" for index in range(600))
+    texts = [log, "Noted.", *["Go on.", "Done."] * 6, "What is the last line of the log?"]
+    messages = [{"role": ("user", "assistant")[i % 2], "content": text} for i, text in enumerate(texts)]
+    reply = serve("--trained-length", "4K").chat(messages, max_tokens=1)
+    assert [source["text"] for source in reply.sources] == ["Entry 599 is fine."]
+
+
+def test_a_short_chat_has_todays_date_whatever_it_would_reread(longreach, tmp_path):
+    write_scripted_checkpoint(tmp_path, {"1": [b"Then"], "2": [b"Now"]}, DATED_TEMPLATE)
+    server = Served(longreach, tmp_path, "--threads", "1", "--reread", "256")
+    assert server.chat("Hi").choices[0].message.content == "Now"
 
 
 def test_the_emulated_gpu_serves_a_batch(serve, longreach, emulated_gpu):
