@@ -126,8 +126,9 @@ void Answerer::answer(const Transcript& transcript, const Context& text, const I
   const auto [passages, order, subject] = choose_rereading(
       map, found, reread_tokens(engine_, transcript.options), inquiry.topic != inquiry.question);
   for (const Extent& passage : passages) answer.sources.push_back(transcript.source_of(passage));
-  const std::vector<Token> prompt =
-      transcript.reread_prompt(order, inquiry.question, inquiry.recent, subject);
+  // A question for a line leans on no turn, and after one like it a small model would repeat its answer.
+  const std::span<const Turn> recent = found.edge ? std::span<const Turn>() : inquiry.recent;
+  const std::vector<Token> prompt = transcript.reread_prompt(order, inquiry.question, recent, subject);
   if (std::ssize(prompt) > settings_.trained_length) {
     observer.warn(
         fmt::format("The question and its passages take {} tokens, past the trained length of {}. A shorter "

@@ -137,8 +137,10 @@ def test_the_last_line_is_the_documents_and_no_old_answers(longreach, tiny, diar
     chat = Piped(longreach, book, *tiny, "--reread", "256")
     for day in range(6):
         chat.ask(f"Describe day {day}.")
-    (source,) = chat.ask("What is the last line of the file?")["sources"]
-    assert source["file"] == str(book)
+    question = "What is the last line of the file?"
+    record = chat.ask(question)
+    assert [source["file"] for source in record["sources"]] == [str(book)]
+    assert record["answer"] == Piped(longreach, book, *tiny, "--reread", "256").ask(question)["answer"]
 
 
 def test_editing_history_and_pastes(longreach, tiny):
