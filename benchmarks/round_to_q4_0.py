@@ -1,7 +1,7 @@
 """Copies a checkpoint with its matrices rounded to llama.cpp's Q4_0, so that `eval` can tell what that costs.
 
 The embeddings and the output layer are rounded to Q8_0, which is the most that llama.cpp gives them. The copy
-is in float32. It needs the packages gguf and safetensors, beside those of the tests.
+is in float32. It needs the package gguf, beside those of the tests.
 """
 
 import argparse
