@@ -52,12 +52,19 @@ struct Coverage {
   std::int64_t routine_tokens = 0;  // They only repeat the text's usual wording, and were passed over.
 };
 
+// What bounds the length of an answer.
+enum class AnswerLimit : std::uint8_t {
+  kMaxTokens,  // That of ReaderOptions::sampling.
+  kContext,    // ReaderOptions::context_limit.
+  kLongest,    // kLongestAnswer or kLongestSummary, which no option raises.
+};
+
 struct Answer {
   std::string text;
   std::vector<Source> sources;  // In document order. Empty if nothing was reread.
   std::int64_t context_tokens = 0;
   std::int64_t generated_tokens = 0;
-  bool complete = false;           // False if the token limit ended it.
+  bool complete = false;           // False if a limit ended it.
   std::int64_t cached_tokens = 0;  // Of the context, those that came from the store.
   // From 0 to 1: how much of the question the sources say, where they say the answer. None without sources.
   std::optional<double> support;
@@ -68,6 +75,7 @@ struct Answer {
   bool spread_thin = false;  // The question points to no place in particular, and so is one for survey().
   std::optional<Coverage> coverage;  // Of a survey.
   std::int64_t unread_tokens = 0;    // The end of a conversation that a hurried answer did not wait for.
+  AnswerLimit limit = AnswerLimit::kMaxTokens;  // The one that ended it, unless it is complete.
 };
 
 struct ReaderOptions {

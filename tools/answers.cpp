@@ -6,7 +6,6 @@
 #include <cmath>
 #include <cstdio>
 
-#include "engine/survey.h"
 #include "tools/process.h"
 #include "tools/stopwatch.h"
 #include "tools/unicode.h"
@@ -29,6 +28,11 @@ Json coverage_as_json(const Answer& answer) {
                        {"contributing", contributing},
                        {"cut", cut},
                        {"routine_tokens", routine_tokens}});
+}
+
+std::string_view remedy(AnswerLimit limit) {
+  if (limit == AnswerLimit::kMaxTokens) return "Raise --max-tokens for more.";
+  return limit == AnswerLimit::kContext ? "The context is at its limit." : "None can be longer.";
 }
 
 }  // namespace
@@ -114,7 +118,7 @@ Answer AnswerPrinter::print(const std::string& question, const Observer& observe
   return answer;
 }
 
-void remark_on(const Answer& answer, const ReaderOptions& options, Console& console) {
+void remark_on(const Answer& answer, Console& console) {
   if (answer.doubtful) {
     console.warn(
         "the passages that were read do not seem to hold an answer. Check them, or ask in the text's own "
@@ -125,18 +129,9 @@ void remark_on(const Answer& answer, const ReaderOptions& options, Console& cons
         "The question points to no place in particular, and only a few passages were read. For a summary "
         "or a list, 'ask --whole' goes through all of the text.");
   }
-  if (answer.complete) return;
-  const bool summary = answer.coverage && answer.sources.empty() && answer.generated_tokens > 0;
-  const bool full_summary = summary && answer.generated_tokens == kLongestSummary;
-  const bool context_full =
-      summary ? !full_summary && answer.generated_tokens < options.sampling.max_tokens
-              : !answer.coverage && answer.context_tokens + answer.generated_tokens == options.context_limit;
-  const bool own_limit = options.sampling.max_tokens < kLongestAnswer && !full_summary &&
-                         (answer.generated_tokens == options.sampling.max_tokens || !context_full);
-  console.note(fmt::format("The answer was cut at {} tokens. {}", answer.generated_tokens,
-                           own_limit      ? "Raise --max-tokens for more."
-                           : context_full ? "The context is at its limit."
-                                          : "None can be longer."));
+  if (!answer.complete)
+    console.note(
+        fmt::format("The answer was cut at {} tokens. {}", answer.generated_tokens, remedy(answer.limit)));
 }
 
 }  // namespace longreach::tools

@@ -25,6 +25,6 @@ struct AnswerPrinter {
 Json sources_as_json(const Answer& answer);
 
 // Says on standard error what there is to know of an answer: that it is doubtful, spread thin or cut.
-void remark_on(const Answer& answer, const ReaderOptions& options, Console& console);
+void remark_on(const Answer& answer, Console& console);
 
 }  // namespace longreach::tools

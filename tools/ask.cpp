@@ -62,7 +62,7 @@ void answer_each(const AskCommand& command, const std::vector<std::string>& ques
     if (!command.json && !answer.sources.empty())
       print("\n" + describe_sources(question, answer, source_width()));
     if (!command.json && answer.coverage) print("\n" + describe(*answer.coverage));
-    remark_on(answer, command.reader, printer.console);
+    remark_on(answer, printer.console);
   }
 }
 

@@ -102,6 +102,7 @@ void Answerer::answer(const Transcript& transcript, const Context& text, const I
   SamplingOptions sampling = transcript.options.sampling;
   sampling.max_tokens = transcript.answer_limit(question);
   sampling.seed = inquiry.seed;
+  answer.limit = transcript.limit_behind(sampling.max_tokens);
   Generation generation(transcript.model, sampling);
   answer.context_tokens = transcript.tokens() + std::ssize(question.tokens);
   const bool focuses =
@@ -123,11 +124,10 @@ void Answerer::answer(const Transcript& transcript, const Context& text, const I
     answer.heat.clear();  // It did not choose them.
     answer.spread_thin = asks_of_the_whole(inquiry.question) && inquiry.attached.empty();
   }
-  const auto [passages, order, subject] = choose_rereading(
+  const auto [passages, order, subject, stands_alone] = choose_rereading(
       map, found, reread_tokens(engine_, transcript.options), inquiry.topic != inquiry.question);
   for (const Extent& passage : passages) answer.sources.push_back(transcript.source_of(passage));
-  // A question for a line leans on no turn, and after one like it a small model would repeat its answer.
-  const std::span<const Turn> recent = found.edge ? std::span<const Turn>() : inquiry.recent;
+  const std::span<const Turn> recent = stands_alone ? std::span<const Turn>() : inquiry.recent;
   const std::vector<Token> prompt = transcript.reread_prompt(order, inquiry.question, recent, subject);
   if (std::ssize(prompt) > settings_.trained_length) {
     observer.warn(

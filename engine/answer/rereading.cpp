@@ -19,7 +19,7 @@ constexpr std::int64_t kQuotesDivisor = 10;
 constexpr std::int64_t kFollowUpDivisor = 3;
 
 Rereading choose_text(const PromptMap& map, const Findings& findings, std::int64_t budget, bool follows_up) {
-  if (findings.edge) return {{*findings.edge}, {*findings.edge}};
+  if (findings.edge) return {.passages = {*findings.edge}, .order = {*findings.edge}, .stands_alone = true};
   if (follows_up) {
     const std::vector<Extent> few = choose_passages(map, findings.places, budget / kFollowUpDivisor);
     if (const std::optional<Extent> subject = find_subject(map, findings.senses, few))

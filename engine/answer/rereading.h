@@ -35,6 +35,9 @@ struct Rereading {
   std::vector<Extent> passages;  // In the order of the text.
   std::vector<Extent> order;     // As they are read, with the sentences that come twice.
   Extent subject;                // What a follow-up points back to. It may be empty.
+  // No recent turn is read with it. A question for a line leans on none, and after one like it a small model
+  // would repeat its answer.
+  bool stands_alone = false;
 };
 
 Rereading choose_rereading(const PromptMap& map, const Findings& findings, std::int64_t budget,

@@ -254,6 +254,11 @@ std::int64_t Transcript::answer_limit(const Question& question) const {
       prompt, *options.context_limit));
 }
 
+AnswerLimit Transcript::limit_behind(std::int64_t answer_limit) const {
+  if (answer_limit < options.sampling.max_tokens) return AnswerLimit::kContext;
+  return answer_limit < kLongestAnswer ? AnswerLimit::kMaxTokens : AnswerLimit::kLongest;
+}
+
 std::vector<Token> Transcript::reread_prompt(std::span<const Extent> passages, std::string_view question,
                                              std::span<const Turn> recent, Extent subject) const {
   Segments start = frame_.opening;

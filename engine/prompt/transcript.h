@@ -65,6 +65,8 @@ class Transcript {
   Question encode_question(std::string_view question) const;
   // The most tokens that an answer to it may have. Throws std::runtime_error if that is none.
   std::int64_t answer_limit(const Question& question) const;
+  // Which limit that was.
+  AnswerLimit limit_behind(std::int64_t answer_limit) const;
   // A whole prompt: the `recent` turns, and a message of these passages, any subject, and the question.
   std::vector<Token> reread_prompt(std::span<const Extent> passages, std::string_view question,
                                    std::span<const Turn> recent = {}, Extent subject = {}) const;

@@ -49,12 +49,17 @@ std::string_view instructions_of(const Abridgement& abridged) {
 }
 
 Segments render_reread(const Model::Parts& model, const Abridgement& kept, const PassageText& body,
-                       std::string_view subject) {
+                       std::string_view subject, bool stands_alone) {
   const auto render = [&](std::initializer_list<Message> before, const std::string& lead,
                           const std::string& question) {
     Chat chat = kept.chat;
     chat.messages[kept.asking].content = lead + question;
-    chat.messages.insert(chat.messages.begin() + static_cast<std::ptrdiff_t>(kept.asking), before);
+    auto asking = chat.messages.begin() + static_cast<std::ptrdiff_t>(kept.asking);
+    if (stands_alone) {
+      const auto is_turn = [](const Message& message) { return message.role != "system"; };
+      asking = chat.messages.erase(std::remove_if(chat.messages.begin(), asking, is_turn), asking);
+    }
+    chat.messages.insert(asking, before);
     return render_prompt(model.chat, chat, std::time(nullptr));
   };
   const std::string system(instructions_of(kept));
@@ -134,7 +139,7 @@ Segments Outline::reread(const Model::Parts& model, std::string_view text, const
       join_passages(model, text, rereading.order, searched.size() > 1, [&](const Extent& passage) {
         return Heading{origins[first_ending_after(searched, passage.begin)].heading};
       });
-  return frame(body, unwrap(text, rereading.subject));
+  return frame(body, unwrap(text, rereading.subject), rereading.stands_alone);
 }
 
 std::optional<Outline> outline_chat(const Model::Parts& model, const Chat& chat, const Segments& rendered,
@@ -212,7 +217,7 @@ std::optional<Outline> outline_text(const Model::Parts& model, std::string_view 
   if (asked_first) outline.hidden.insert(outline.hidden.begin(), asked);
   outline.frame = [opening = std::string(text.substr(0, start)),
                    before = asked_first ? outline.topic + kBreak : "", after = std::string(text.substr(cut))](
-                      const PassageText& passages, std::string_view /*subject*/) {
+                      const PassageText& passages, std::string_view /*subject*/, bool /*stands_alone*/) {
     return Segments{{opening, true}, {before + passages.text + after}};
   };
   return outline;

@@ -29,7 +29,7 @@ struct Outline {
   std::vector<Extent> hidden;
   std::string topic;
   Question probe;  // It is run after the last searched extent, for its heat.
-  std::function<Segments(const PassageText& passages, std::string_view subject)> frame;
+  std::function<Segments(const PassageText& passages, std::string_view subject, bool stands_alone)> frame;
   bool follows_up = false;
   std::vector<Extent> attached;     // As in Inquiry.
   bool keeps_its_pictures = false;  // Those that it asks of are in a message that is reread whole.

@@ -35,10 +35,10 @@ Segments render(const Model::Parts& model, const Request& request, std::time_t n
   return render_prompt(model.chat, *chat, now);
 }
 
-void take_segments(const Model::Parts& model, const Segments& segments, Task& task) {
-  task.encoding = encode_prompt(model, segments);
-  task.text.clear();
-  for (const models::Segment& segment : segments) task.text += segment.text;
+std::string text_of(const Segments& segments) {
+  std::string text;
+  for (const models::Segment& segment : segments) text += segment.text;
+  return text;
 }
 
 void take_tokens(const Model::Parts& model, std::vector<Token> tokens, Task& task) {
@@ -72,15 +72,20 @@ void plan_search(const Intake& intake, const Segments& segments, Task& task) {
       task.request.reread ? task.request.reread : intake.options.reread;
   const bool rereads = wanted ? *wanted > 0 : intake.answerer.loses_the_start(task.tokens());
   if (task.scores_prompt() || (!rereads && !intake.answerer.heeds_focus(task.tokens()))) return;
-  if (const auto* chat = std::get_if<Chat>(&task.request.prompt)) {
-    // Without passages, the answer needs today's date in the long context.
-    const Segments timeless = rereads ? render(intake.model, task.request, kFixedDate) : segments;
-    const bool dated = timeless != segments;
-    if (dated) take_segments(intake.model, timeless, task);
-    task.outline = outline_chat(intake.model, *chat, timeless, task.text, intake.trained_length);
-    if (dated && !task.outline) take_segments(intake.model, segments, task);
-  } else {
+  const auto* chat = std::get_if<Chat>(&task.request.prompt);
+  // Beside passages, the long context needs no date, and so is the same on every day.
+  const Segments timeless =
+      chat != nullptr && rereads ? render(intake.model, task.request, kFixedDate) : Segments();
+  if (chat == nullptr) {
     task.outline = outline_text(intake.model, task.text, std::ssize(segments.front().text));
+  } else if (!rereads || timeless == segments) {
+    task.outline = outline_chat(intake.model, *chat, segments, task.text, intake.trained_length);
+  } else {
+    std::string text = text_of(timeless);
+    task.outline = outline_chat(intake.model, *chat, timeless, text, intake.trained_length);
+    if (!task.outline) return;
+    task.text = std::move(text);
+    task.encoding = encode_prompt(intake.model, timeless);
   }
   if (task.outline && rereads) task.reread = wanted.value_or(intake.usual_reread());
 }
@@ -155,7 +160,9 @@ Task Intake::prepare(Request request) const try {
   if (tokens != nullptr) {
     take_tokens(model, std::move(*tokens), task);
   } else {
-    take_segments(model, segments = render(model, task.request, std::time(nullptr)), task);
+    segments = render(model, task.request, std::time(nullptr));
+    task.encoding = encode_prompt(model, segments);
+    task.text = text_of(segments);
   }
   task.request.sampling.max_tokens = answer_limit(*this, task);
   if (tokens == nullptr) plan_search(*this, segments, task);

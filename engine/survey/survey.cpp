@@ -89,7 +89,9 @@ class Survey {
     Answer answer = blank_answer();
     if (groups.empty()) return answer;
     Context context(engine_, AttentionMode::kDense);
-    Generation(corpus_.model, sampling(summary_tokens(corpus_, question_)))
+    const std::int64_t limit = summary_tokens(corpus_, question_);
+    answer.limit = limit == kLongestSummary ? AnswerLimit::kLongest : corpus_.limit_behind(limit);
+    Generation(corpus_.model, sampling(limit))
         .run(context, combining(groups.front()), answer, on_text, observer_);
     return answer;
   }
@@ -130,7 +132,10 @@ class Survey {
   void finish_reading() const { observer_.progress({Stage::kIngest, {}, map_.tokens(), map_.tokens()}); }
 
   Answer blank_answer() const {
-    return {.context_tokens = map_.tokens(), .complete = true, .coverage = coverage_};
+    return {.context_tokens = map_.tokens(),
+            .complete = true,
+            .coverage = coverage_,
+            .limit = corpus_.limit_behind(corpus_.options.sampling.max_tokens)};
   }
 
   SamplingOptions sampling(std::int64_t limit) const {

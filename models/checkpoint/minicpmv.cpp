@@ -39,7 +39,8 @@ DecoderConfig read_minicpmv(const ConfigKeys& keys) {
   tiling.side = keys.size("image_size", 448, tiling.side);
   if (tiling.side % tiling.patch != 0) keys.refuse("image_size", "expected whole patches");
   const ConfigKeys slicing = keys.section("slice_config").value_or(keys);
-  if (keys.flag("slice_mode", true)) tiling.max_tiles = slicing.size("max_slice_nums", 9, kMostTiles);
+  tiling.splits = keys.flag("slice_mode", true);
+  if (tiling.splits) tiling.max_tiles = slicing.size("max_slice_nums", 9, kMostTiles);
   vision.markup = {.row_token = "<unk>",
                    .opening = keys.flag("use_image_id", true) ? "<image_id>{image}</image_id>" : "",
                    .overview = "<image>{rows}</image>",

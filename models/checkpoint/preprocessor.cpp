@@ -32,7 +32,8 @@ void read_edges(const ConfigKeys& keys, TilingConfig& tiling) {
       whole->refuse("longest_edge", fmt::format("expected a multiple of {}", tiling.side));
     tiling.max_tiles = edge / tiling.side * (edge / tiling.side);
   }
-  if (keys.flag("do_image_splitting", true)) return;
+  tiling.splits = keys.flag("do_image_splitting", true);
+  if (tiling.splits) return;
   tiling.max_tiles = 1;
   tiling.unsplit_edge = edge;
 }
@@ -58,7 +59,8 @@ void read_preprocessor(const std::filesystem::path& file, VisionConfig& vision) 
   }
   if (tiling.rule == TilingConfig::Rule::kLongestEdge) return read_edges(keys, tiling);
   // Either file may turn slicing off.
-  if (slices && (tiling.max_tiles == 1 || !keys.flag("slice_mode", true))) {
+  if (slices && !keys.flag("slice_mode", true)) tiling.splits = false;
+  if (!tiling.splits) {
     tiling.max_tiles = 1;
     return;
   }

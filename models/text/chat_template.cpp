@@ -11,10 +11,10 @@
 #include "models/error.h"
 #include "models/input_file.h"
 #include "models/json_file.h"
+#include "models/printable.h"
 #include "models/text/jinja/error.h"
 #include "models/text/jinja/from_json.h"
 #include "models/text/jinja/interpreter.h"
-#include "models/text/utf8.h"
 
 namespace longreach::models {
 namespace {
@@ -27,12 +27,9 @@ using SpecialTokens = std::map<std::string, std::string>;
 // A cause may quote a template or a message, which can be of any length and hold terminal codes.
 std::string one_line(std::string_view cause) {
   constexpr std::size_t kMaxBytes = 240;
-  std::size_t size = std::min(cause.size(), kMaxBytes);
-  while (size > 0 && size < cause.size() && utf8::is_continuation(cause[size])) --size;
-  std::string line(cause.substr(0, size));
-  std::ranges::replace_if(
-      line, [](unsigned char byte) { return byte < ' '; }, ' ');
-  if (size < cause.size()) return line + "...";
+  std::string spaced(cause.substr(0, 2 * kMaxBytes));
+  std::ranges::replace(spaced, '\n', ' ');
+  const std::string line = printable(spaced, kMaxBytes);
   return line.ends_with('.') || line.ends_with('!') ? line : line + '.';
 }
 

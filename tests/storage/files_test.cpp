@@ -133,6 +133,15 @@ TEST_F(Storage, GoesBufferedWhenDirectFilesDoNotOpen) {
   EXPECT_EQ(warnings.about("direct I/O"), 1);
 }
 
+TEST(Folder, StartsOnAFullDiskAndSaysWhatThatCosts) {
+  const test::TempDir dir;
+  test::FaultyFileSystem full;
+  full.writes_until_error = 0;
+  std::string warning;
+  Folder(dir.path(), full).prepare([&](std::string_view text) { warning = text; });
+  EXPECT_TRUE(warning.starts_with("direct I/O could not be tried on the full disk")) << warning;
+}
+
 TEST_F(Storage, GoesOnAfterShortTransfersAndInterruptions) {
   faults.stutter = true;
   expect_round_trip();

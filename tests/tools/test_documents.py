@@ -145,6 +145,12 @@ def test_a_folder_past_the_limit_is_refused_and_not_cut(longreach, tmp_path):
     assert "Raise --ram" in longreach.error("ask", tmp_path, "-q", "Why?", "--ram", "64M")
 
 
+def test_a_summary_ends_at_the_limit_on_the_context(longreach, model, diary):
+    command = ["ask", diary(10), "-m", model, "--whole", "-q", "Summarise the diary.", "--session-len"]
+    prompt = int(re.search(r"The prompt has (\d+) tokens", longreach.error(*command, 20))[1])
+    assert "cut at 3 tokens. The context is at its limit" in longreach.run(*command, prompt + 3).stderr
+
+
 def test_whole_states_its_coverage_and_stores_nothing(longreach, model, diary):
     command = ["ask", diary(60), "-m", model, "--whole", "--reread", "512", "--max-tokens", "24"]
     (record,) = longreach.json(*command, "-q", "Summarise the diary.")

@@ -1,5 +1,6 @@
 """`plan`, on published configs and beside real runs."""
 
+import json
 import re
 from pathlib import Path
 
@@ -147,9 +148,10 @@ def test_a_plan_writes_nothing_and_a_run_keeps_within_it(longreach, model, diary
 def test_a_length_option_is_a_limit(longreach, ask, diary):
     command = [*ask, diary(3)]
     prompt = longreach.json(*command)[0]["context_tokens"]
-    (answer,) = longreach.json(*command, "--session-len", prompt + 1)
-    assert answer["generated_tokens"] == 1
-    assert not answer["complete"]
+    result = longreach.run(*command, "--session-len", prompt + 1, "--json")
+    answer = json.loads(result.stdout)
+    assert (answer["generated_tokens"], answer["complete"]) == (1, False)
+    assert "The context is at its limit" in result.stderr
     assert "maximum context length" in longreach.error(*command, "--max-model-len", prompt)
     assert longreach.json(*command, "--max-model-len", "1000M")[0]["generated_tokens"] == 48
 

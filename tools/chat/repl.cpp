@@ -235,7 +235,7 @@ void Repl::ask(std::string_view message) {
         return conversation_.ask(message, interactive_, on_text, answering);
       });
   if (!command_.json) print("\n");
-  remark_on(*last_answer_, command_.reader, console_);
+  remark_on(*last_answer_, console_);
   if (interactive_ && !last_answer_->sources.empty())
     console_.note(fmt::format("(From {}: see /sources.)",
                               format_counted(std::ssize(last_answer_->sources), "passage")));

@@ -40,15 +40,17 @@ TEST(Tiling, OfInternVl) {
 
 TEST(Preprocessor, TurnsSlicingOffButNeverOnAndRefusesAnotherScale) {
   const test::TempDir folder;
-  const auto tiles_after = [&](std::int64_t tiles, std::string_view keys) {
+  const auto tiles_after = [&](std::int64_t tiles, std::string_view keys, bool splits = true) {
     VisionConfig vision{.tiling = kMiniCpm};
     vision.tiling.max_tiles = tiles;
+    vision.tiling.splits = splits;
     read_preprocessor(folder.write("preprocessor_config.json", keys), vision);
     return vision.tiling.max_tiles;
   };
   EXPECT_EQ(tiles_after(9, R"({"max_slice_nums": 4, "rescale_factor": 0.00392156862745098})"), 4);
   EXPECT_EQ(tiles_after(9, R"({"max_slice_nums": 4, "slice_mode": false})"), 1);
-  EXPECT_EQ(tiles_after(1, R"({"max_slice_nums": 4})"), 1);
+  EXPECT_EQ(tiles_after(1, R"({"max_slice_nums": 4})"), 4);
+  EXPECT_EQ(tiles_after(1, R"({"max_slice_nums": 4})", false), 1);
   EXPECT_THROW(tiles_after(9, R"({"rescale_factor": 1})"), ModelError);
 }
 

@@ -89,6 +89,15 @@ TEST_F(ChatTemplateTest, ReadsSpecialTokensAsStringsOrObjects) {
   EXPECT_EQ(show(chat, {}), "<s></s><i>None");
 }
 
+TEST_F(ChatTemplateTest, APlainTextHasTheStartTokenUnlessTheModelExpectsNone) {
+  const auto opening = [&](std::string_view json) { return ChatTemplate(config(json)).plain_opening(); };
+  EXPECT_EQ(opening(R"({"bos_token": "<s>"})"), "<s>");
+  EXPECT_EQ(opening(R"({"bos_token": "<s>", "add_bos_token": false})"), "");
+  EXPECT_EQ(opening(R"({"bos_token": "<s>", "chat_template": "a"})"), "");
+  EXPECT_EQ(opening(R"({"bos_token": "<s>", "chat_template": "{{ bos_token }}"})"), "<s>");
+  EXPECT_EQ(opening(R"({"bos_token": "<s>", "chat_template": "a", "add_bos_token": true})"), "<s>");
+}
+
 TEST_F(ChatTemplateTest, TheMapOfSpecialTokensOverridesOnlyAnOldConfiguration) {
   const auto tokens = [&](std::string_view json) {
     TemplateFiles files = config(json);
