@@ -59,7 +59,7 @@ std::vector<Report> Node::on_each(bool together, const std::function<Report(int)
       reports[index] = work(index);
     } catch (...) {
       reports[index].failure = std::current_exception();
-      if (together) abort(index, reports[index].failure);
+      if (together) std::call_once(aborted_, [&] { abort(index, reports[index].failure); });
     }
   });
   return reports;

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <vector>
 
@@ -57,6 +58,7 @@ class Node {
   Plan plan_;
   std::optional<storage::Folder> folder_;
   std::vector<std::unique_ptr<kernels::Collective>> links_;
+  std::once_flag aborted_;  // The first failure gives every link its reason, since later ones follow from it.
   std::deque<Rank> ranks_;
   std::optional<Crew> crew_;
   bool warned_of_damage_ = false;

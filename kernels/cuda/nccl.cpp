@@ -92,7 +92,10 @@ class NcclCollective final : public Collective {
   void complete(const char* call, ncclResult_t result) {
     for (; result == ncclInProgress; result = unless_aborted([&] { return state(); }))
       std::this_thread::yield();
-    if (result != ncclSuccess) throw DeviceError(failure_of(call, cause_of(result)));
+    if (result == ncclSuccess) return;
+    // Another rank has left, and its failure is the one to tell.
+    if (result == ncclRemoteError) throw RankError(failure_of(call, cause_of(result)));
+    throw DeviceError(failure_of(call, cause_of(result)));
   }
 
   void watch(const std::stop_token& stop) {

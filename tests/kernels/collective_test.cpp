@@ -84,6 +84,13 @@ TEST(EmulatedNccl, ASumThatWasQueuedBeforeAnAbortIsNotTrusted) {
   EXPECT_THROW(group.links[0]->finish(), RankError);
 }
 
+// An abort reaches the links one by one, so a rank may first notice that another is gone.
+TEST(EmulatedNccl, ARankThatIsLeftWaitingDoesNotBlameItsOwnGpu) {
+  const Group group(2, true);
+  group.links[0]->abort("the reason");
+  EXPECT_THROW(group.sum(1, 100), RankError);
+}
+
 TEST(Collective, TheCheckFailsWhereNothingIsSummed) {
   Collective alone;
   EXPECT_GT(all_reduce_error(*open_cpu("reference", 1), alone, 0, 2), 1000);
