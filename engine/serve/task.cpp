@@ -66,6 +66,16 @@ std::int64_t answer_limit(const Intake& intake, const Task& task) {
                   limit, task.tokens() + asked.value_or(1), task.tokens(), asked.value_or(1)));
 }
 
+// Beside passages, the long context needs no date, and so is the same on every day.
+void outline_undated(const Intake& intake, const Chat& chat, const Segments& dated, Task& task) {
+  const Segments undated = render(intake.model, task.request, kFixedDate);
+  std::string text = text_of(undated);
+  task.outline = outline_chat(intake.model, chat, undated, text, intake.trained_length);
+  if (!task.outline || undated == dated) return;
+  task.text = std::move(text);
+  task.encoding = encode_prompt(intake.model, undated);
+}
+
 // Outlines a prompt that is to be reread, or that heeds a focus.
 void plan_search(const Intake& intake, const Segments& segments, Task& task) {
   const std::optional<std::int64_t> wanted =
@@ -73,19 +83,12 @@ void plan_search(const Intake& intake, const Segments& segments, Task& task) {
   const bool rereads = wanted ? *wanted > 0 : intake.answerer.loses_the_start(task.tokens());
   if (task.scores_prompt() || (!rereads && !intake.answerer.heeds_focus(task.tokens()))) return;
   const auto* chat = std::get_if<Chat>(&task.request.prompt);
-  // Beside passages, the long context needs no date, and so is the same on every day.
-  const Segments timeless =
-      chat != nullptr && rereads ? render(intake.model, task.request, kFixedDate) : Segments();
   if (chat == nullptr) {
     task.outline = outline_text(intake.model, task.text, std::ssize(segments.front().text));
-  } else if (!rereads || timeless == segments) {
-    task.outline = outline_chat(intake.model, *chat, segments, task.text, intake.trained_length);
+  } else if (rereads) {
+    outline_undated(intake, *chat, segments, task);
   } else {
-    std::string text = text_of(timeless);
-    task.outline = outline_chat(intake.model, *chat, timeless, text, intake.trained_length);
-    if (!task.outline) return;
-    task.text = std::move(text);
-    task.encoding = encode_prompt(intake.model, timeless);
+    task.outline = outline_chat(intake.model, *chat, segments, task.text, intake.trained_length);
   }
   if (task.outline && rereads) task.reread = wanted.value_or(intake.usual_reread());
 }

@@ -32,8 +32,7 @@ void read_edges(const ConfigKeys& keys, TilingConfig& tiling) {
       whole->refuse("longest_edge", fmt::format("expected a multiple of {}", tiling.side));
     tiling.max_tiles = edge / tiling.side * (edge / tiling.side);
   }
-  tiling.splits = keys.flag("do_image_splitting", true);
-  if (tiling.splits) return;
+  if (keys.flag("do_image_splitting", true)) return;
   tiling.max_tiles = 1;
   tiling.unsplit_edge = edge;
 }

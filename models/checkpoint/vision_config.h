@@ -68,7 +68,7 @@ struct TilingConfig {
   std::array<float, 3> mean{0.5F, 0.5F, 0.5F};
   std::array<float, 3> deviation{0.5F, 0.5F, 0.5F};
   std::int64_t unsplit_edge = 0;  // If set, an image of one tile is first given this longest edge.
-  bool splits = true;             // Unless the checkpoint turns that off. Then max_tiles is 1.
+  bool splits = true;             // Unless MiniCPM-V's slice_mode is off. Then max_tiles is 1.
 };
 
 // How an image stands in a prompt. These are formats for fmt, in which {rows} is a tile's rows, {row} and

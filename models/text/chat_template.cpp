@@ -27,7 +27,7 @@ using SpecialTokens = std::map<std::string, std::string>;
 // A cause may quote a template or a message, which can be of any length and hold terminal codes.
 std::string one_line(std::string_view cause) {
   constexpr std::size_t kMaxBytes = 240;
-  std::string spaced(cause.substr(0, 2 * kMaxBytes));
+  std::string spaced(cause);
   std::ranges::replace(spaced, '\n', ' ');
   const std::string line = printable(spaced, kMaxBytes);
   return line.ends_with('.') || line.ends_with('!') ? line : line + '.';
