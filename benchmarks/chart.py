@@ -1,25 +1,20 @@
-"""Draws docs/speed.svg from the tables of docs/performance.md: SmolLM2-360M in int8, beside llama.cpp."""
+"""Draws docs/speed.svg from the table of depths in docs/performance.md: our speeds beside llama.cpp's."""
 
+from itertools import takewhile
 from pathlib import Path
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 OURS, PEER, INK = "#2b7bba", "#a6adb5", "#767f89"
 PANEL, BAR = 330, 230
+CAPTION = "SmolLM2-360M in int8, on two Zen 3 cores"
 
 
 def speeds() -> list[tuple[str, list[str]]]:
     """For each depth: our prefill, the peer's, their ratio, and the same for decode."""
     lines = (DOCS / "performance.md").read_text().splitlines()
-    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines if line.startswith("|")]
-
-    def first(*start: str) -> list[str]:
-        return next(row for row in rows if tuple(row[: len(start)]) == start)[-6:]
-
-    return [
-        ("Depth 0", first("SmolLM2-360M", "int8")),
-        ("8K, dense", first("8K", "Dense")),
-        ("32K, sparse", first("32K")),
-    ]
+    head = next(at for at, line in enumerate(lines) if line.startswith("| Depth | Our attention |"))
+    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in takewhile(bool, lines[head + 2 :])]
+    return [(f"{depth}, {attention.lower()}", cells) for depth, attention, *cells in rows]
 
 
 def text(x: float, y: float, words: str, more: str = "") -> str:
@@ -45,6 +40,8 @@ def main() -> None:
             f'<rect x="{left}" y="172" width="12" height="12" fill="{colour}"/>',
             text(left + 17, 183, name),
         ]
+    parts.append(text(90 + PANEL, 183, CAPTION))
+    parts.append(text(0, 18, "Depth", ' font-weight="bold"'))
     style = f'font-family="sans-serif" font-size="13" fill="{INK}"'
     opening = f'<svg xmlns="http://www.w3.org/2000/svg" width="720" height="192" {style}>'
     (DOCS / "speed.svg").write_text("\n".join([opening, *parts, "</svg>\n"]))
