@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,10 @@ struct Input {
   std::string model;
   std::string name;  // An input that has a name is saved: its pages may be evicted, but it never is.
   std::vector<InputPart> parts;
+  // Set for a server's prompt. It then shares pages only with prompts of the same salt, and makes way before
+  // any document. The salt itself is never stored.
+  std::optional<std::string> salt;
+  bool transient = false;  // If set, nothing of it is stored: its new pages last only while it is open.
 
   bool operator==(const Input&) const = default;
 };

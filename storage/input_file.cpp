@@ -19,7 +19,7 @@ constexpr std::int64_t kCheckedPieceBytes = 1 << 20;
 
 // All but the texts, for which it has sizes and digests.
 std::string label_of(const StoredInput& contents) {
-  const auto& [model, name, parts] = contents.input;
+  const auto& [model, name, parts, salt, transient] = contents.input;
   FieldWriter label;
   label.text(model).text(name).number(contents.tokens).digests(contents.keys).number(parts.size());
   for (const auto& [role, file, line, text] : parts) {

@@ -72,6 +72,7 @@ void run(const AskCommand& command, Console& console) {
   ProgressMeter meter(console);
   LazyModel lazy(command.model, meter.observer());
   InputReader input(console, command.engine.ram_bytes, command.encoding);
+  input.filter_folders(command.filter);
   input.take_images([&] { return lazy.get().sees(); });
   const std::vector<std::string> questions = gather_questions(command, input);
   std::vector<Document> documents;

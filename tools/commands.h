@@ -10,6 +10,7 @@
 #include "engine/options.h"
 #include "engine/reader.h"
 #include "tools/console.h"
+#include "tools/documents/folder.h"
 #include "tools/eval/tasks.h"
 #include "tools/serve/image_url.h"
 
@@ -25,6 +26,7 @@ struct AskCommand {
   EngineOptions engine;
   ReaderOptions reader;
   std::optional<std::string> encoding;
+  FolderFilter filter;
   bool whole = false;
   bool no_store = false;
   bool json = false;
@@ -38,6 +40,7 @@ struct ChatCommand {
   EngineOptions engine;
   ReaderOptions reader{.sampling = {.max_tokens = 1024}};
   std::optional<std::string> encoding;
+  FolderFilter filter;
   bool no_store = false;
   bool json = false;
 };
@@ -79,6 +82,7 @@ struct StoreCommand {
   Action action = Action::kList;
   std::vector<std::string> targets;
   bool all = false;
+  bool saved = false;
   std::filesystem::path store;
   bool json = false;
 };
@@ -87,6 +91,7 @@ struct TokenizeCommand {
   std::string file;
   std::string model = kDefaultModel;
   std::optional<std::string> encoding;
+  FolderFilter filter;
   bool ids = false;
   bool json = false;
 };

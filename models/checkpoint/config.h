@@ -38,6 +38,9 @@ struct LayerConfig {
 struct SamplingDefaults {
   float top_p = 1;
   std::int64_t top_k = 0;  // 0 is no limit.
+  std::optional<float> temperature;
+  float repetition_penalty = 1;
+  float min_p = 0;
 };
 
 // How an AWQ or GPTQ checkpoint holds the matrices of its layers.

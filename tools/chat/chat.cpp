@@ -49,6 +49,7 @@ void run(const ChatCommand& command, Console& console) {
                                         : kDefaultModel,
                  meter.observer());
   InputReader input(console, command.engine.ram_bytes, command.encoding);
+  input.filter_folders(command.filter);
   input.take_images([&] { return lazy.get().sees(); });
   std::vector<Document> documents;
   for (const std::string& file : command.files) {

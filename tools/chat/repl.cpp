@@ -249,6 +249,7 @@ void Repl::load(std::string_view path) {
   if (path == "-") throw std::runtime_error("standard input has the messages. Give a file or a named pipe.");
   const std::int64_t before = conversation_.tokens();
   InputReader input(console_, command_.engine.ram_bytes, command_.encoding);
+  input.filter_folders(command_.filter);
   input.take_images([&] { return conversation_.model().sees(); });
   conversation_.load(input.read_documents(typed_path(path)), observer());
   console_.note(fmt::format("Added {} tokens from {}.", format_count(conversation_.tokens() - before),

@@ -8,6 +8,13 @@ namespace longreach::tools {
 
 inline constexpr std::int64_t kMostFolderEntries = 100'000;
 
+// Which of a folder's files are read.
+struct FolderFilter {
+  std::vector<std::string> include;  // Globs, as in ripgrep.
+  std::vector<std::string> exclude;
+  bool no_ignore = false;  // Whether files that git ignores are read too.
+};
+
 struct FolderListing {
   std::vector<std::string> files;    // In the order of their paths, whatever their letter case.
   std::vector<std::string> skipped;  // A sentence on each entry that is no file, or cannot be listed.

@@ -9,6 +9,7 @@
 
 #include "engine/reader.h"
 #include "tools/console.h"
+#include "tools/documents/folder.h"
 
 namespace longreach::tools {
 
@@ -48,6 +49,8 @@ class InputReader {
   // From now on, images and scanned pages are documents too, if sees() says so when one is met.
   void take_images(std::function<bool()> sees) { sees_ = std::move(sees); }
 
+  void filter_folders(FolderFilter filter) { filter_ = std::move(filter); }
+
   // Whether something was piped to the process that no read() asked for.
   bool stdin_left_unread() const;
 
@@ -67,6 +70,7 @@ class InputReader {
   Console& console_;
   std::optional<std::int64_t> ram_bytes_;
   std::optional<std::string> encoding_;
+  FolderFilter filter_;
   std::function<bool()> sees_ = [] { return false; };
   std::int64_t total_bytes_ = 0;
   std::int64_t image_bytes_ = 0;

@@ -50,6 +50,10 @@ void add_sampling(const Section& answers, SamplingOptions& sampling) {
   });
   answers.value("--top-k", "N", "Sample from this many tokens; 0 is all",
                 [&](Text text) { sampling.top_k = count_between(text, 0); });
+  answers.value("--min-p", "X", "Sample from tokens with this share of the best's probability",
+                [&](Text text) { sampling.min_p = real_between(text, 0, 1); });
+  answers.value("--repetition-penalty", "X", "Above 1, tokens that were used get less likely",
+                [&](Text text) { sampling.repetition_penalty = real_between(text, 0.01, 100); });
 }
 
 void add_answers_and_sampling(const Section& answers, ReaderOptions& options) {
@@ -69,6 +73,19 @@ void add_encoding(CLI::App& app, std::optional<std::string>& encoding) {
       });
 }
 
+void add_filter(CLI::App& app, FolderFilter& filter) {
+  const Section documents{app, "Documents"};
+  documents
+      .value("--include", "GLOB", "Read only these of a folder's files; may be repeated",
+             [&](Text text) { filter.include.emplace_back(not_empty(text)); })
+      ->take_all();
+  documents
+      .value("--exclude", "GLOB", "Leave these out; may be repeated",
+             [&](Text text) { filter.exclude.emplace_back(not_empty(text)); })
+      ->take_all();
+  documents.flag("--no-ignore", "Read files that git ignores too", filter.no_ignore);
+}
+
 void add_tiles(CLI::App& app, std::optional<std::int64_t>& max_tiles) {
   Section{app, "Images"}.value(
       "--max-tiles,--max-dynamic-patch,--max-slice-nums", "N",
@@ -80,6 +97,7 @@ void add_tiles(CLI::App& app, std::optional<std::int64_t>& max_tiles) {
 template <class ReadingCommand>
 void add_reading(CLI::App& app, ReadingCommand& command) {
   add_encoding(app, command.encoding);
+  add_filter(app, command.filter);
   add_tiles(app, command.reader.max_tiles);
   add_answers_and_sampling({app, "Answers"}, command.reader);
   add_model(app, command.model);
@@ -213,7 +231,8 @@ CLI::App& add_command(CLI::App& app, StoreCommand& command) {
   store.add_option("CONTEXT", command.targets, "For rm and cat: an id or its start, a name or a file")
       ->type_name("");
   const Section options{store, "Store"};
-  options.flag("--all", "With rm, delete every context", command.all);
+  options.flag("--all", "With rm, delete all but saved conversations", command.all);
+  options.flag("--saved", "With rm --all, delete those too", command.saved);
   add_store(options, command.store);
   return store;
 }
@@ -225,6 +244,7 @@ CLI::App& add_command(CLI::App& app, TokenizeCommand& command) {
       ->type_name("")
       ->required();
   add_encoding(tokenize, command.encoding);
+  add_filter(tokenize, command.filter);
   add_model(tokenize, command.model);
   Section{tokenize, "Output"}.flag("--ids", "Print the ids as a JSON array", command.ids);
   return tokenize;
