@@ -7,7 +7,7 @@ longreach_library(engine
   store.cpp
   answer/answerer.cpp answer/generation.cpp answer/rereading.cpp answer/sampler.cpp answer/thesaurus.cpp
   attention/reach.cpp attention/space.cpp attention/step.cpp
-  chat/conversation.cpp chat/inquiry.cpp chat/runner.cpp
+  chat/conversation.cpp chat/inquiry.cpp chat/recorder.cpp chat/runner.cpp
   plan/device_choice.cpp plan/device_memory.cpp plan/job.cpp plan/plan.cpp plan/refusal.cpp plan/traffic.cpp
   ranks/cluster.cpp ranks/node.cpp ranks/rank.cpp ranks/shared_sequence.cpp ranks/team.cpp ranks/wire.cpp
   prompt/encode.cpp prompt/frame.cpp prompt/message.cpp prompt/passage_text.cpp prompt/step.cpp prompt/transcript.cpp

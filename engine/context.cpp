@@ -103,6 +103,14 @@ struct Context::State : ranks::SharedSequence {
     return order;
   }
 
+  // A page can pass from one chain to the next, but neither into the store nor out of it. The old chain
+  // closes first, so that the new one can take its place, and go on in its files.
+  Kept reopen(std::span<const Token> tokens, ranks::Keep order, const Observer& observer) {
+    rewind(kept() ? pages_in_common(tokens) : 0);
+    const auto [context, known, found] = keep(std::move(order), observer);
+    return {context, known, (std::ranges::find(found, false) - found.begin()) * kPageTokens};
+  }
+
   std::vector<float> append_scratch(std::span<const Token> chunk, Until until, const Observer& observer,
                                     std::span<const float> heat_weights = {}) {
     observer.progress({Stage::kAnswer, {}, size(), 0});
@@ -143,11 +151,25 @@ std::optional<Kept> Context::revise(std::span<const Token> tokens, std::optional
   ranks::Keep order = state_->order_to_keep(tokens);
   order.input = std::move(*input);
   order.predecessor = predecessor;
-  // A page can pass from one chain to the next, but neither into the store nor out of it. The old chain
-  // closes first, so that the new one can take its place, and go on in its files.
-  state_->rewind(state_->kept() ? state_->pages_in_common(tokens) : 0);
-  const auto [context, known, found] = state_->keep(std::move(order), observer);
-  return Kept{context, known, (std::ranges::find(found, false) - found.begin()) * kPageTokens};
+  return state_->reopen(tokens, std::move(order), observer);
+}
+
+void Context::grow(std::span<const Token> tokens, std::int64_t unchanged, const storage::Growth& growth,
+                   const Observer& observer) {
+  if (!state_->engine().plan.keeps) throw std::invalid_argument("Context::grow needs an engine that keeps.");
+  state_->require_room(std::ssize(tokens) - size());
+  const std::int64_t first = state_->kept() ? unchanged / kPageTokens : 0;
+  ranks::Keep order = state_->order_to_keep(tokens.subspan(first * kPageTokens));
+  if (first == 0) {
+    order.growth = growth;
+    state_->reopen(tokens, std::move(order), observer);
+  } else {
+    state_->grow({.first = first,
+                  .tokens = std::move(order.tokens),
+                  .images = std::move(order.images),
+                  .text_bytes = growth.text_bytes},
+                 observer);
+  }
 }
 
 std::int64_t Context::catch_up(std::span<const Token> tokens, const Observer& observer) {

@@ -47,6 +47,10 @@ class Context {
   // The context must have no copies.
   std::optional<Kept> revise(std::span<const Token> tokens, std::optional<Input> input,
                              std::optional<std::uint64_t> predecessor, const Observer& observer = {});
+  // As revise(), for a conversation, whose owner stores its text. The first `unchanged` tokens are those of
+  // the last call, which had the same id and no image that these lack. The work is that of the other tokens.
+  void grow(std::span<const Token> tokens, std::int64_t unchanged, const storage::Growth& growth,
+            const Observer& observer = {});
   // Ingests what the context lacks of the tokens that it was last revised for. If that is cancelled, a later
   // call goes on. Returns the number of them that the store had.
   std::int64_t catch_up(std::span<const Token> tokens, const Observer& observer = {});

@@ -28,13 +28,14 @@ struct FollowedEnd {
 
 // Documents and turns in one context that keeps growing, and the engine that runs it. Text is stored as soon
 // as it is added, and is read when the caller has time. A change that throws leaves the conversation as it
-// was. One thread at a time may use it, and the model must outlive it.
+// was. A turn, or followed text, that the disk cannot take stays, with a warning, and is stored later. One
+// thread at a time may use it, and the model must outlive it.
 class Conversation {
  public:
   // It goes on from `stored`, if any, under its name and with its system prompt unless the options have one.
-  // It loads no weights yet.
+  // It loads no weights yet. Throws StoreError if that is saved, and open elsewhere.
   Conversation(const Model& model, ConversationOptions options,
-               const std::optional<StoredContext>& stored = {});
+               const std::optional<StoredContext>& stored = {}, const Observer& observer = {});
   ~Conversation();
 
   void load(std::vector<Document> documents, const Observer& observer = {});
@@ -48,6 +49,11 @@ class Conversation {
   // From now on the store has it under this name, and never evicts its text. Under an earlier name it stays
   // as it is now. Throws std::runtime_error if another conversation has the name, or there is no store.
   void save(const std::string& name, const Observer& observer = {});
+
+  // Whether it is saved, and has text that could not be stored.
+  bool has_unsaved_text() const;
+  // Makes sure that all of a saved conversation is on disk, even if its file was deleted. Throws StoreError.
+  void flush(const Observer& observer = {});
 
   // Loads the weights, if need be, and ingests all that is unread. If that is cancelled, a later call goes
   // on.

@@ -4,6 +4,7 @@
 #include <linux/magic.h>
 #include <sched.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -162,6 +163,7 @@ int usable_cores(const fs::path& root) {
 
 std::int64_t free_disk(const fs::path& path) {
   const struct statfs status = file_system_of(path);
+  if (access(path.c_str(), F_OK) == 0 && access(path.c_str(), W_OK) != 0) return 0;
   return static_cast<std::int64_t>(status.f_bavail) * status.f_frsize;
 }
 

@@ -5,7 +5,7 @@
 
 #include "kernels/blocks.h"
 #include "memory/slot_pool.h"
-#include "storage/ledger.h"
+#include "storage/context_record.h"
 
 namespace longreach::memory {
 namespace {
@@ -81,6 +81,7 @@ TierSizes plan_host(const Demand& demand, const Room& room, const DeviceSlots& d
 
   const TierSizes all{all_blocks(demand), all_sketches(demand), 0, sizes.kept_bytes, device};
   sizes.spill_bytes = (demand.pages - demand.kept_pages) * page_disk_bytes(demand.layout);
+  sizes.spills_to_ram = demand.spills_to_ram;
   // A short context takes less RAM whole than the disk's buffers would.
   const std::int64_t allowed = room.may_thrash ? room.ram_bytes : std::max(room.ram_bytes, bytes(sizes));
   if (bytes(all) <= allowed && all.block_slots <= kMaxSlots && useful_sketches(demand) == all.sketch_slots)

@@ -19,6 +19,7 @@ struct Demand {
   // If set, only this many pages have their sketches scanned more than once. Those of a longer chain pass
   // through a small pool.
   std::optional<std::int64_t> rescanned_pages;
+  bool spills_to_ram = false;  // Whether the disk has no room for the pages that belong to no chain.
 };
 
 // The bytes that are left for the tiers, which may be less than none.

@@ -20,9 +20,10 @@ namespace longreach::memory {
 namespace {
 
 struct Disk {
-  Disk(kernels::Device& device, const PageFormat& format, std::int64_t spill_bytes,
+  Disk(kernels::Device& device, const PageFormat& format, const TierSizes& sizes,
        const storage::Folder& folder, const storage::Warn& warn)
-      : spill(folder, {.extent_bytes = format.bytes, .cap_bytes = spill_bytes}),
+      : spill(folder,
+              {.extent_bytes = format.bytes, .cap_bytes = sizes.spill_bytes, .in_ram = sizes.spills_to_ram}),
         writer(device, folder, format.bytes),
         loader(format, folder, warn) {}
 
@@ -122,7 +123,7 @@ class Tiers::State {
                          format.device_slot, !sizes.device.hold_all)} {
     if (sizes.disk_bytes() > 0) {
       folder.prepare(warn);
-      disk_.emplace(device, format, sizes.spill_bytes, folder, warn);
+      disk_.emplace(device, format, sizes, folder, warn);
     }
     if (!device.shares_host_memory()) uploader_.emplace(device, loader());
     // The first question on a reopened context reads every sketch, and would wait for the memory to put it
@@ -429,7 +430,7 @@ std::int64_t tier_ram_bytes(const PageLayout& layout, const TierSizes& sizes, st
   if (sizes.device.blocks > 0) bytes += 2 * slots * (2 * sizeof(Slot) + kPerMiss);
   if (sizes.disk_bytes() == 0) return bytes;
   return bytes + PageWriter::ram_bytes(format.bytes) + Loader::ram_bytes(format, slots) +
-         2 * slots * kPerMiss;
+         2 * slots * kPerMiss + sizes.spill_bytes - sizes.spill_disk_bytes();
 }
 
 }  // namespace longreach::memory

@@ -29,8 +29,10 @@ struct TierSizes {
   std::int64_t kept_bytes = 0;  // For chains. With 0, there can be none.
   DeviceSlots device;
   bool lazy = false;  // Whether the pools may well stay empty, so that their memory is touched only for use.
+  bool spills_to_ram = false;  // Whether `spill_bytes` are of RAM, beside a disk that is full or read-only.
 
-  std::int64_t disk_bytes() const { return spill_bytes + kept_bytes; }
+  std::int64_t spill_disk_bytes() const { return spills_to_ram ? 0 : spill_bytes; }
+  std::int64_t disk_bytes() const { return spill_disk_bytes() + kept_bytes; }
 };
 
 // An upper bound on all the RAM that Tiers uses while `pages` pages are alive, and while the live fetches

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <rocksdb/db.h>
+#include <rocksdb/version.h>
 
 #include "storage/codec.h"
 #include "storage/rocks_env.h"
@@ -10,15 +11,14 @@
 namespace longreach::storage {
 namespace {
 
-constexpr char kPagePrefix = 'p';
-constexpr char kContextPrefix = 'c';
+constexpr const char* kPagePrefix = "p";
 // Written with the pages of a rebuild. RocksDB would take some ruins for an empty database.
 constexpr const char* kWholeKey = "whole";
 // Each commit adds a table, and each opening reads the ends of them all.
-constexpr std::size_t kMostTables = 4;
+constexpr std::size_t kTablesPerMerge = 4;
+constexpr std::size_t kLongestKey = 64;
 
 std::string key_of(const Digest& key) { return kPagePrefix + FieldWriter().digest(key).bytes(); }
-std::string key_of(ContextId id) { return kContextPrefix + FieldWriter().number(id).bytes(); }
 
 PageRecord decode_page(FieldReader value) {
   return {{{value.number<std::uint64_t>(), value.number()}, value.number()}, value.number<bool>()};
@@ -42,16 +42,18 @@ rocksdb::Options short_lived(rocksdb::Env& env) {
   options.disable_auto_compactions = true;
   options.max_file_opening_threads = 1;
   options.max_open_files = 64;  // Without a limit, an opening for reading is tried in two ways.
-  options.skip_stats_update_on_db_open = options.skip_checking_sst_file_sizes_on_db_open = true;
+  options.skip_stats_update_on_db_open = true;
   options.max_bgerror_resume_count = 0;
   options.stats_dump_period_sec = options.stats_persist_period_sec = 0;
   options.avoid_flush_during_shutdown = true;
-  options.fail_if_options_file_error = false;
   options.db_host_id = "";
   // RocksDB cannot tell a torn append from damage, nor a file that was cut from one that is whole. So nothing
   // is appended: a commit bypasses the log, and writes a table and a new manifest, which a rename makes
   // current.
   options.max_manifest_file_size = 1;
+#if ROCKSDB_MAJOR * 100 + ROCKSDB_MINOR >= 1009
+  options.max_manifest_space_amp_pct = 0;  // Else the size above is only the least that it may choose.
+#endif
   return options;
 }
 
@@ -69,10 +71,14 @@ class Catalogue::Database {
     db_.reset();
     rocksdb::Options options = short_lived(*env_);
     options.create_if_missing = access == Access::kCreate;
+#if ROCKSDB_MAJOR >= 10
+    std::unique_ptr<rocksdb::DB> opened;
+#else
     rocksdb::DB* opened = nullptr;
+#endif
     check(access == Access::kRead ? rocksdb::DB::OpenForReadOnly(options, kCatalogueFolder, &opened)
                                   : rocksdb::DB::Open(options, kCatalogueFolder, &opened));
-    db_.reset(opened);
+    db_ = std::unique_ptr<rocksdb::DB>(std::move(opened));  // NOLINT(performance-move-const-arg)
     writable_ = access != Access::kRead;
   }
 
@@ -84,42 +90,26 @@ class Catalogue::Database {
     return value;
   }
 
-  // Calls visit(key, value), with decoders, for each key that has this prefix.
-  template <class Visit>
-  void scan(char prefix, const Visit& visit) const {
+  std::unique_ptr<rocksdb::Iterator> iterator(const rocksdb::Slice& end) const {
     rocksdb::ReadOptions options;
-    options.fill_cache = false;
-    const std::unique_ptr<rocksdb::Iterator> entry(db_->NewIterator(options));
-    for (entry->Seek({&prefix, 1}); entry->Valid() && entry->key()[0] == prefix; entry->Next()) {
-      visit(FieldReader(entry->key().ToStringView().substr(1)), FieldReader(entry->value().ToStringView()));
-    }
-    check(entry->status());
+    options.iterate_upper_bound = &end;
+    return std::unique_ptr<rocksdb::Iterator>(db_->NewIterator(options));
   }
 
-  void put(const std::string& key, const std::string& value) { check(batch_.Put(key, value)); }
-  void erase(const std::string& key) { check(batch_.Delete(key)); }
-
-  void commit() {
-    if (batch_.Count() == 0) return;
+  void commit(rocksdb::WriteBatch& batch) {
     if (!writable_) open(Access::kWrite);
     rocksdb::WriteOptions unlogged;
     unlogged.disableWAL = true;
-    check(db_->Write(unlogged, &batch_));
+    check(db_->Write(unlogged, &batch));
     check(db_->Flush({}));
-
-    std::vector<rocksdb::LiveFileMetaData> tables;
-    db_->GetLiveFilesMetaData(&tables);
-    if (batch_.HasDelete() || tables.size() > kMostTables) {
-      rocksdb::CompactRangeOptions everything;
-      everything.bottommost_level_compaction = rocksdb::BottommostLevelCompaction::kForceOptimized;
-      check(db_->CompactRange(everything, nullptr, nullptr));
-    }
-    batch_.Clear();
+    merge_tables();
   }
 
-  // A manifest also has the first and the last key of each table that its edit replaced.
   void scrub() {
     if (transient_) return;
+    if (!writable_) open(Access::kWrite);
+    merge_all();
+    // A manifest also has the first and the last key of each table that its edit replaced.
     open(Access::kWrite);
     folder_.sync(kCatalogueFolder);
   }
@@ -133,25 +123,38 @@ class Catalogue::Database {
   }
 
  private:
+  // The newest tables are merged with those that are not much larger than they are together. So an entry is
+  // written again only each time that its table has grown by half, and the tables stay few.
+  void merge_tables() {
+    rocksdb::ColumnFamilyMetaData tables;
+    db_->GetColumnFamilyMetaData(&tables);
+    std::vector<std::string> newest;
+    std::uint64_t bytes = 0;
+    for (const rocksdb::SstFileMetaData& table : tables.levels[0].files) {
+      if (bytes > 0 && table.size > 2 * bytes) break;
+      newest.push_back(table.name);
+      bytes += table.size;
+    }
+    if (newest.size() < kTablesPerMerge) return;
+    if (newest.size() == tables.levels[0].files.size() && tables.levels[1].size <= 2 * bytes)
+      return merge_all();
+    rocksdb::CompactionOptions plain;
+    plain.compression = rocksdb::kNoCompression;
+    check(db_->CompactFiles(plain, newest, 0));
+  }
+
+  void merge_all() {
+    rocksdb::CompactRangeOptions everything;
+    everything.bottommost_level_compaction = rocksdb::BottommostLevelCompaction::kForceOptimized;
+    check(db_->CompactRange(everything, nullptr, nullptr));
+  }
+
   const Folder& folder_;
   std::unique_ptr<rocksdb::Env> env_;
   bool transient_ = false;
   std::unique_ptr<rocksdb::DB> db_;
   bool writable_ = false;
-  rocksdb::WriteBatch batch_;
 };
-
-ContextRecord ContextRecord::of(const StoredInput& contents) {
-  Hasher origin;
-  origin.add(contents.input.model);
-  // A file may come to have more images, as it may more text.
-  for (const InputPart* last = nullptr; const InputPart& part : contents.input.parts) {
-    if (part.role != kImageRole || last == nullptr || last->file != part.file)
-      origin.add(part.role).add(part.file);
-    last = &part;
-  }
-  return {contents.written, !contents.input.name.empty(), origin.digest(), contents.keys, contents.images};
-}
 
 Catalogue::Catalogue(const Folder& folder, Unopened) : database_(std::make_unique<Database>(folder)) {}
 
@@ -187,54 +190,73 @@ void Catalogue::create_from_segments(const Folder& folder) {
       if (const auto header = read_page_header(*segment, place)) put(header->key, {place});
     }
   }
-  database_->put(kWholeKey, {});
+  put(kWholeKey, "");
   database_->open(Database::Access::kCreate);
   commit();
 }
 
 std::optional<PageRecord> Catalogue::find_page(const Digest& key) const {
-  const std::optional<std::string> value = database_->get(key_of(key));
+  const std::optional<std::string> value = get(key_of(key));
   if (!value) return std::nullopt;
   return decode_page(FieldReader(*value));
 }
 
 std::map<Digest, PageRecord> Catalogue::pages() const {
   std::map<Digest, PageRecord> records;
-  database_->scan(kPagePrefix,
-                  [&](FieldReader key, FieldReader value) { records[key.digest()] = decode_page(value); });
-  return records;
-}
-
-std::map<ContextId, ContextRecord> Catalogue::contexts() const {
-  std::map<ContextId, ContextRecord> records;
-  database_->scan(kContextPrefix, [&](FieldReader key, FieldReader value) {
-    ContextRecord& record = records[key.number<ContextId>()] = {value.number(), value.number<bool>(),
-                                                                value.digest(), value.digests()};
-    while (!value.at_end()) record.images.push_back(value.number<ImageId>());
+  scan(kPagePrefix, [&](std::string_view key, std::string_view value) {
+    records[FieldReader(key.substr(1)).digest()] = decode_page(FieldReader(value));
+    return true;
   });
   return records;
 }
 
 void Catalogue::put(const Digest& key, const PageRecord& record) {
   const auto& [segment, slot] = record.place;
-  database_->put(key_of(key), FieldWriter()
-                                  .number(segment.number)
-                                  .number(segment.slot_bytes)
-                                  .number(slot)
-                                  .number(record.damaged)
-                                  .bytes());
+  put(key_of(key), FieldWriter()
+                       .number(segment.number)
+                       .number(segment.slot_bytes)
+                       .number(slot)
+                       .number(record.damaged)
+                       .bytes());
 }
 
-void Catalogue::put(ContextId id, const ContextRecord& record) {
-  FieldWriter value;
-  value.number(record.last_use).number(record.saved).digest(record.origin).digests(record.keys);
-  for (const ImageId image : record.images) value.number(image);
-  database_->put(key_of(id), value.bytes());
+void Catalogue::erase(const Digest& key) { erase(key_of(key)); }
+
+std::optional<std::string> Catalogue::get(const std::string& key) const {
+  const auto change = changes_.find(key);
+  return change != changes_.end() ? change->second : database_->get(key);
 }
 
-void Catalogue::erase(const Digest& key) { database_->erase(key_of(key)); }
-void Catalogue::erase(ContextId id) { database_->erase(key_of(id)); }
-void Catalogue::commit() { database_->commit(); }
+void Catalogue::scan(const std::string& prefix, const Visit& visit, const std::string& after) const {
+  const std::string first = after.empty() ? prefix : after + '\0';
+  const std::string end = prefix + std::string(kLongestKey, '\xff');
+  const rocksdb::Slice bound(end);
+  const std::unique_ptr<rocksdb::Iterator> stored = database_->iterator(bound);
+  stored->Seek(first);
+  for (auto change = changes_.lower_bound(first);;) {
+    database_->check(stored->status());
+    const bool changed = change != changes_.end() && change->first < end &&
+                         (!stored->Valid() || stored->key().compare(change->first) >= 0);
+    if (changed) {
+      if (change->second && !visit(change->first, *change->second)) return;
+      if (stored->Valid() && stored->key() == change->first) stored->Next();
+      ++change;
+    } else {
+      if (!stored->Valid() || !visit(stored->key().ToStringView(), stored->value().ToStringView())) return;
+      stored->Next();
+    }
+  }
+}
+
+void Catalogue::commit() {
+  if (changes_.empty()) return;
+  rocksdb::WriteBatch batch;
+  for (const auto& [key, value] : changes_)
+    database_->check(value ? batch.Put(key, *value) : batch.Delete(key));
+  database_->commit(batch);
+  changes_.clear();
+}
+
 void Catalogue::scrub() { database_->scrub(); }
 
 }  // namespace longreach::storage

@@ -1,12 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
-#include <vector>
+#include <string>
+#include <string_view>
 
-#include "storage/input_file.h"
 #include "storage/segment.h"
 
 namespace longreach::storage {
@@ -24,26 +25,17 @@ struct PageRecord {
   bool damaged = false;
 };
 
-struct ContextRecord {
-  std::int64_t last_use = 0;  // In nanoseconds since 1970.
-  bool saved = false;
-  Digest origin;  // Of the names of the model and the files.
-  std::vector<Digest> keys;
-  std::vector<ImageId> images;
-
-  static ContextRecord of(const StoredInput& contents);
-};
-
-// An index of the segments and inputs, in RocksDB. It holds only hashes and numbers, and nothing but the
-// times of use that the files cannot give again. Only the holder of the store's lock may have one open.
+// An ordered map in RocksDB, which says where each page is, and holds a Ledger's entries. It has only hashes
+// and numbers, and nothing but the times of use that the files cannot give again. Reads see the changes that
+// are not yet committed. Only the holder of the store's lock may change it.
 class Catalogue {
  public:
   // Opens it for reading, which works on a full disk too.
   explicit Catalogue(const Folder& folder);
   ~Catalogue();
 
-  // Replaces the catalogue with one that names every page in the segments. The contexts are left out, for a
-  // Ledger to take in.
+  // Replaces the catalogue with one that names every page in the segments. The ledger's entries are left out,
+  // for an audit to write.
   static void rebuild(const Folder& folder);
 
   // The same, but only in memory, for a disk that has no room for it.
@@ -52,17 +44,22 @@ class Catalogue {
 
   std::optional<PageRecord> find_page(const Digest& key) const;
   std::map<Digest, PageRecord> pages() const;
-  std::map<ContextId, ContextRecord> contexts() const;
-
-  // These take effect at the next commit(). A page must be durable before it is named.
+  // A page must be durable before it is named.
   void put(const Digest& key, const PageRecord& record);
-  void put(ContextId id, const ContextRecord& record);
   void erase(const Digest& key);
-  void erase(ContextId id);
+
+  // Other keys must not start with 'p' or 'w'.
+  std::optional<std::string> get(const std::string& key) const;
+  void put(const std::string& key, std::string value) { changes_[key] = std::move(value); }
+  void erase(const std::string& key) { changes_[key].reset(); }
+  // Visits the keys that have the prefix and lie beyond `after`, in order, while `visit` returns true. That
+  // must change nothing.
+  using Visit = std::function<bool(std::string_view key, std::string_view value)>;
+  void scan(const std::string& prefix, const Visit& visit, const std::string& after = {}) const;
 
   // All or nothing, and durably.
   void commit();
-  // After this, what the last commit erased is in none of the files.
+  // After this, what was erased is in none of the files.
   void scrub();
 
  private:
@@ -72,6 +69,7 @@ class Catalogue {
 
   class Database;
   std::unique_ptr<Database> database_;
+  std::map<std::string, std::optional<std::string>> changes_;
 };
 
 }  // namespace longreach::storage

@@ -4,41 +4,50 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <chrono>
+#include <set>
 #include <stdexcept>
 
-#include "storage/codec.h"
-#include "storage/ledger.h"
-#include "storage/size_text.h"
-#include "storage/transaction.h"
+#include "storage/audit.h"
 
 namespace longreach::storage {
 namespace {
 
-std::int64_t now() {
-  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+// Room is made for a quarter as much as has been written, up to this, so that a text that is stopped has
+// evicted little for nothing, and one that is read fast seldom waits for a transaction.
+constexpr std::int64_t kLargestStepBytes = 128 << 20;
+// A conversation's text may grow by this much before the catalogue hears of it.
+constexpr std::int64_t kTextSlackBytes = 64 << 10;
+
+void require_sense(const PageSource& source) {
+  if (source.page_tokens <= 0 || source.page_tokens > kMostPageTokens)
+    throw std::invalid_argument("a page needs tokens, and no more than its header has room for");
+  for (const Lane& lane : source.lanes) {
+    if (lane.body_bytes <= 0 || lane.body_bytes % kSectorBytes != 0)
+      throw std::invalid_argument("a page needs a body of whole sectors");
+  }
+}
+
+// Returns whether any was new.
+bool add_images(std::vector<ImageId>& ids, std::span<const RowsShape> images) {
+  const std::size_t before = ids.size();
+  for (const RowsShape& shape : images) {
+    if (std::ranges::find(ids, shape.id.image) == ids.end()) ids.push_back(shape.id.image);
+  }
+  return ids.size() > before;
 }
 
 // Asking of a log as it grows must not leave a copy of it each time.
-void drop_outgrown(Ledger& ledger, ContextId id) {
-  const ContextRecord& grown = ledger.contexts().at(id).record;
-  std::vector<ContextId> outgrown;
-  for (const auto& [other, context] : ledger.contexts()) {
-    const auto& [last_use, saved, origin, keys, images] = context.record;
-    if (other == id || context.in_use || saved || origin != grown.origin) continue;
-    if (std::ranges::mismatch(keys, grown.keys).in1 == keys.end() &&
-        std::ranges::mismatch(images, grown.images).in1 == images.end())
-      outgrown.push_back(other);
+std::set<ContextId> find_outgrown(const Ledger& ledger, const StoredInput& grown) {
+  const Digest origin = origin_of(grown.input);
+  std::set<ContextId> outgrown;
+  for (std::size_t pages = 0; pages <= grown.keys.size(); ++pages) {
+    const std::optional<ContextId> id =
+        ledger.find_by_tip(tip_of(origin, std::span(grown.keys).first(pages)));
+    if (!id) continue;
+    const std::vector<ImageId> images = ledger.find(*id)->images;
+    if (std::ranges::mismatch(images, grown.images).in1 == images.end()) outgrown.insert(*id);
   }
-  for (const ContextId other : outgrown) ledger.drop(other);
-}
-
-// Its pages go at once, since their headers hold text that the user may have taken back.
-void drop_if_idle(Ledger& ledger, ContextId id) {
-  const auto context = ledger.contexts().find(id);
-  if (context == ledger.contexts().end() || context->second.in_use) return;
-  ledger.drop(id);
-  ledger.sweep();
+  return outgrown;
 }
 
 }  // namespace
@@ -46,183 +55,235 @@ void drop_if_idle(Ledger& ledger, ContextId id) {
 Chain::Chain(const Folder& folder, const StoreLimits& limits, Input input, const PageSource& source,
              const Warn& warn, std::optional<ContextId> predecessor)
     : folder_(folder),
-      lanes_(source.lanes),
+      lanes_(std::ssize(source.lanes)),
       page_tokens_(source.page_tokens),
-      tokens_(source.tokens.begin(), source.tokens.end()),
-      images_(source.images) {
-  if (page_tokens_ <= 0 || page_tokens_ > kMostPageTokens)
-    throw std::invalid_argument("a page needs tokens, and no more than its header has room for");
-  for (const Lane& lane : lanes_) {
-    if (lane.body_bytes <= 0 || lane.body_bytes % kSectorBytes != 0)
-      throw std::invalid_argument("a page needs a body of whole sectors");
-  }
-  StoredInput contents{.input = std::move(input), .tokens = std::ssize(tokens_)};
+      transient_(input.transient),
+      grows_(source.growth.has_value()) {
+  require_sense(source);
+  StoredInput contents{.input = std::move(input), .tokens = std::ssize(source.tokens), .written = now()};
   for (const InputPart& part : contents.input.parts) {
     if (part.role == kImageRole) contents.images.push_back(image_id(part.text));
   }
-  transact(folder, warn, [&](const Transaction& transaction) {
-    keys_.clear();
-    const auto root_of = [&](std::int64_t lane) {
-      Hasher root(transaction.seed);
-      root.add(source.fingerprint).add(slot_bytes(lane));
-      return (lanes_[lane].rank > 0 ? root.add(lanes_[lane].rank) : root).digest();
-    };
-    for (std::int64_t page = 0; page < std::ssize(tokens_) / page_tokens_ * lanes(); ++page) {
-      const Digest parent = page < lanes() ? root_of(page) : keys_[page - lanes()];
-      keys_.push_back(Hasher(transaction.seed).add(parent).add(tokens_of(page)).digest());
-    }
-    contents.keys = keys_;
-    contents.written = now();
-    id_ = contents.id();
-    files_.clear();  // Of an attempt that met a ruined catalogue.
-    input_.reset();
-    Ledger ledger(folder, transaction.catalogue);
-    open(ledger, contents, limits, warn, predecessor);
-  });
-  committer_.emplace(folder);
-}
-
-// Each step leaves a store that is whole and within its cap.
-void Chain::open(Ledger& ledger, const StoredInput& contents, const StoreLimits& limits, const Warn& warn,
-                 std::optional<ContextId> predecessor) {
-  known_ = ledger.contexts().contains(id_);
-  ledger.put(id_, {ContextRecord::of(contents), contents.bytes(), true});
-  std::vector<RowsShape> new_rows;
-  std::ranges::copy_if(images_, std::back_inserter(new_rows), std::bind_front(&Ledger::put_rows, &ledger));
-  find_pages(ledger);
-  make_room(ledger, limits);
-  ledger.commit();
-  keep_input(contents, warn);
-  if (predecessor) drop_if_idle(ledger, *predecessor);
-  // Two conversations may differ only after their last whole page.
-  if (std::ranges::count(contents.input.parts, kUserRole, &InputPart::role) == 0) drop_outgrown(ledger, id_);
-  ledger.commit();
-  for (std::int64_t lane = 0; lane < lanes(); ++lane) place_pages(ledger, lane);
-  for (const RowsShape& shape : new_rows) reserve_rows(folder_, shape);
-  reserve_spill(limits.spill);
-  folder_.sync(kSegmentsFolder);
+  const auto look = [&](Catalogue& catalogue, const Marker& marker) {
+    table_.emplace(folder, source.lanes, page_tokens_, marker.seed, source.fingerprint, contents.input.salt);
+    lost_ = table_->add(source.tokens, catalogue);
+    contents.keys = table_->keys(0);
+    id_ = grows_ ? source.growth->id : transient_ ? random_number() : contents.id();
+  };
+  try {
+    change(warn, [&](Ledger& ledger, const Marker& marker) {
+      look(ledger.catalogue(), marker);
+      known_ = ledger.find(id_).has_value();
+      record_ = grows_ ? ContextRecord{contents.written} : ContextRecord::of(contents);
+      if (grows_) add_images(record_.images, source.images);
+      if (grows_) record_.bytes = growing_bytes(source.growth->text_bytes) + kTextSlackBytes;
+      std::set<ContextId> replaced =
+          record_.tip != Digest() ? find_outgrown(ledger, contents) : std::set<ContextId>();
+      if (predecessor) replaced.insert(*predecessor);
+      reservation_.emplace(folder, limits, id_, record_.priority);
+      enter(ledger, record_, 0, source.images);
+      if (transient_) return ledger.commit();
+      grows_ ? keep_keys(0, true) : keep_input(contents, warn);
+      // Their pages go at once, since the headers hold text that the user may have taken back.
+      for (const ContextId id : replaced) {
+        if (id != id_ && !look_at_context(folder, id).in_use) ledger.drop(id);
+      }
+      ledger.commit();
+    });
+  } catch (const StoreError& error) {
+    if (!error.unwritable() || !store_exists(folder)) throw;
+    transact(folder, warn,
+             [&](const Transaction& transaction) { look(transaction.catalogue, transaction.marker); });
+    if (size() == 0 || lost_ > 0 || table_->unplaced_bytes(size()) > 0) throw;
+    unrecorded_ = std::current_exception();
+    reservation_.reset();
+    if (auto file = File::open_if_present(folder, grows_ ? keys_name(id_) : input_name(id_), O_RDONLY))
+      input_.emplace(std::move(*file)).hold(1);
+  }
+  committer_.emplace(std::bind_front(&Chain::commit, this));
 }
 
 Chain::~Chain() {
   committer_.reset();
-  files_.clear();
+  const std::vector<SegmentId> segments = table_->segments();
+  table_.reset();
+  keys_.reset();
   input_.reset();
-  if (!reserved_) return;
   try {
-    transact(
+    with_ledger(
         folder_, [](std::string_view) {},
-        [&](const Transaction& transaction) { Ledger(folder_, transaction.catalogue).commit(); });
+        [&](Ledger& ledger, const Marker&) {
+          ledger.trim(segments);
+          if (!failed_) reservation_->end();
+        });
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
-    // The next command to open a chain gives the room back.
+    // The next command's audit gives the room back.
   }
 }
 
-void Chain::find_pages(const Ledger& ledger) {
-  slots_.assign(keys_.size(), {});
-  lost_ = 0;
-  for (std::int64_t page = 0; page < size(); ++page) {
-    const auto named = ledger.pages().find(keys_[page]);
-    if (named == ledger.pages().end()) {
-      lost_ += ledger.is_lost(keys_[page]) ? 1 : 0;
-      continue;
+std::int64_t Chain::size() const {
+  const std::lock_guard lock(table_mutex_);
+  return table_->size();
+}
+
+PageTable::Page Chain::at(std::int64_t page) const {
+  const std::lock_guard lock(table_mutex_);
+  return (*table_)[page];
+}
+
+void Chain::change(const Warn& warn, const std::function<void(Ledger&, const Marker&)>& body) {
+  const std::lock_guard lock(transaction_mutex_);
+  const bool failed_before = std::exchange(failed_, true);
+  with_ledger(folder_, warn, body);
+  failed_ = failed_before;
+}
+
+Reservation::Need Chain::need(const Ledger& ledger) const {
+  const std::int64_t unplaced = table_->unplaced_bytes(table_->size());
+  // Only a conversation answers before all of its text is read.
+  return {table_->unclaimed_bytes(ledger), unplaced, grows_ || unplaced == 0};
+}
+
+// Claims the pages that it has found from `first` on, and makes room for all but the pages that it lacks.
+void Chain::enter(Ledger& ledger, ContextRecord record, std::int64_t first,
+                  std::span<const RowsShape> images) {
+  const std::int64_t before = *ledger.total();
+  std::vector<RowsShape> new_rows;
+  if (!transient_) {
+    for (std::int64_t page = first; page < table_->size(); ++page) {
+      if ((*table_)[page].file != nullptr) record.claim((*table_)[page].place, page);
     }
-    const auto& [place, damaged] = named->second;
-    const File& segment = open_segment(place.segment, 0);
-    segment.hold(place.end());
-    const std::optional<PageHeader> header = read_page_header(segment, place);
-    const bool found = !damaged && header && header->key == keys_[page] && header->tokens == tokens_of(page);
-    slots_[page] = {place, true, found};
-    lost_ += found ? 0 : 1;
+    ledger.put(id_, record);
+    std::ranges::copy_if(images, std::back_inserter(new_rows), std::bind_front(&Ledger::put_rows, &ledger));
   }
-}
-
-void Chain::make_room(Ledger& ledger, const StoreLimits& limits) {
-  std::int64_t wanted = limits.spill;
-  std::int64_t own = limits.spill;
-  for (std::int64_t page = 0; page < size(); ++page) {
-    own += slot_bytes(page);
-    if (!slots_[page].placed) wanted += slot_bytes(page);
-  }
-  ledger.sweep();
-  const std::int64_t before = ledger.bytes();
-  ledger.evict(std::min(limits.target, limits.cap) - wanted);
-  evicted_ = before - ledger.bytes();
-  const std::int64_t needed = ledger.bytes() + wanted;
-  if (needed <= limits.cap) return;
-
-  own += ledger.contexts().at(id_).input_bytes + ledger.rows_bytes(id_) + overhead_bytes(size());
-  const std::string others =
-      own > limits.cap ? "" : fmt::format(", beside {} that is saved or in use", size_text(needed - own));
-  throw StoreError(
-      fmt::format("this text needs {} of disk{}, but the store in {} may use only {}\n"
-                  "Use --disk {} on a --store with that much free, or --no-store.",
-                  size_text(own), others, folder_.path().string(), size_text(limits.cap), size_text(needed)));
+  const std::int64_t added = std::max<std::int64_t>(*ledger.total() - before, 0);
+  if (added > 0 || need(ledger).unplaced > 0) reservation_->admit(ledger, need(ledger));
+  if (lost_ > 0) ledger.call_for_audit();
+  evicted_ += reservation_->make_room(ledger, need(ledger), added);
+  for (const RowsShape& shape : new_rows) reserve_rows(folder_, shape);
 }
 
 void Chain::keep_input(const StoredInput& contents, const Warn& warn) {
   if (!read_input(folder_, id_, Texts::kCheck)) {
+    const bool damaged = known_ && File::open_if_present(folder_, input_name(id_), O_RDONLY);
     write_input(folder_, contents);
-    if (known_) {
+    if (damaged) {
       warn(fmt::format("the copy of this text in the store in {} was damaged, and has been replaced",
                        folder_.path().string()));
     }
   }
-  // Even if they were there: the command that made them may have been killed before it synced.
+  // Even if it was there: the command that made it may have been killed before it synced.
   folder_.sync(kInputsFolder);
-  folder_.sync({});
   input_.emplace(folder_, input_name(id_), O_RDONLY).hold(1);
 }
 
-// Pages go on in the segment of the page before them if it ends there, so that a text read in many sittings
-// takes no more files than one read at once.
-void Chain::place_pages(const Ledger& ledger, std::int64_t lane) {
-  std::map<SegmentId, std::int64_t> ends;
-  std::optional<Place> last;
-  for (std::int64_t page = lane; page < size(); page += lanes()) {
-    if (slots_[page].placed) continue;
-    if (!last && page > lane && ledger.ends_segment(slots_[page - lanes()].place))
-      last = slots_[page - lanes()].place;
-    if (last && last->end() + slot_bytes(lane) <= kLargestFileBytes) {
-      ++last->slot;
-    } else {
-      last = {SegmentId::fresh(slot_bytes(lane)), 0};
-      open_segment(last->segment, O_CREAT | O_EXCL);
+void Chain::keep_keys(std::int64_t first, bool new_images) {
+  if (!keys_) keys_.emplace(folder_, id_);
+  keys_->write_keys(first, table_->keys(first));
+  if (!new_images) return;
+  keys_->write_images(record_.images);
+  keys_->file().sync();
+  folder_.sync(kInputsFolder);
+}
+
+std::int64_t Chain::growing_bytes(std::int64_t text_bytes) const {
+  constexpr std::int64_t kKeyBytes = sizeof(Digest);
+  const std::int64_t images = std::ssize(record_.images);
+  return growing_context_bytes(text_bytes + (table_->size() + images) * kKeyBytes, table_->size(), images);
+}
+
+// And not much more than that, as it has once its text is saved elsewhere.
+bool Chain::has_room_for(std::int64_t text_bytes) const {
+  const std::int64_t spare = record_.bytes - growing_bytes(text_bytes);
+  return spare >= 0 && spare <= 2 * kTextSlackBytes;
+}
+
+void Chain::grow(std::int64_t kept, std::span<const std::int32_t> tokens, std::span<const RowsShape> images,
+                 std::int64_t text_bytes, const Warn& warn) {
+  const std::int64_t first = kept * lanes_;
+  const bool cuts = first < size();
+  bool new_images = false;
+  {
+    const std::lock_guard lock(transaction_mutex_);
+    new_images = add_images(record_.images, images);
+    const bool same_pages = !cuts && !new_images && std::ssize(tokens) < page_tokens_;
+    if (same_pages && (unrecorded_ || has_room_for(text_bytes))) return;
+  }
+  if (unrecorded_) std::rethrow_exception(unrecorded_);
+  if (cuts) committer_->flush(warn, true);
+  change(warn, [&](Ledger& ledger, const Marker&) {
+    const std::vector<SegmentId> segments = table_->segments();
+    {
+      const std::lock_guard lock(table_mutex_);
+      table_->cut(first);
+      lost_ = table_->add(tokens, ledger.catalogue());
     }
-    slots_[page].place = *last;
-    ends[last->segment] = last->end();
+    if (!has_room_for(text_bytes)) record_.bytes = growing_bytes(text_bytes) + kTextSlackBytes;
+    ContextRecord record = record_;
+    if (!cuts) record.claims = ledger.find(id_).value_or(ContextRecord()).claims;
+    enter(ledger, record, cuts ? 0 : first, images);
+    keep_keys(first, new_images);
+    if (cuts) ledger.trim(segments);
+    ledger.commit();
+  });
+}
+
+void Chain::place(std::int64_t page) {
+  change(later(), [&](Ledger& ledger, const Marker&) {
+    if ((*table_)[page].file != nullptr) return;
+    const std::int64_t ahead = std::min(placed_bytes_ / 4, kLargestStepBytes) / table_->slot_bytes(page);
+    const std::int64_t end = std::min(table_->size(), ((page + ahead) / lanes_ + 1) * lanes_);
+    const std::int64_t added = table_->unplaced_bytes(end);
+    Reservation::Need next = need(ledger);
+    next = {next.placed + added, next.unplaced - added, next.spills || next.unplaced == added};
+    evicted_ += reservation_->make_room(ledger, next, added);
+    ledger.commit();
+    const std::lock_guard lock(table_mutex_);
+    table_->place(end, ledger, transient_);
+    placed_bytes_ += added;
+  });
+}
+
+std::error_code Chain::write(std::int64_t page, std::span<std::byte> slot) try {
+  if (at(page).file == nullptr) place(page);
+  const PageTable::Page target = at(page);
+  std::string tokens;
+  {
+    const std::lock_guard lock(table_mutex_);
+    tokens = table_->tokens_of(page);
   }
-  // The files take their whole size now, as holes, and so count against the cap for every command.
-  for (const auto& [id, end] : ends) {
-    reserved_ = true;
-    files_.at(id).hold(end);
-    files_.at(id).resize(end);
-  }
-}
-
-// A segment that is held and never written.
-void Chain::reserve_spill(std::int64_t bytes) {
-  if (bytes == 0) return;
-  bytes = (bytes + kSectorBytes - 1) / kSectorBytes * kSectorBytes;
-  reserved_ = true;
-  open_segment(SegmentId::fresh(bytes), O_CREAT | O_EXCL).hold(bytes);
-}
-
-const File& Chain::open_segment(const SegmentId& id, int flags) {
-  return files_.try_emplace(id, folder_, id.name(), folder_.page_flags() | O_NOFOLLOW | flags).first->second;
-}
-
-std::string_view Chain::tokens_of(std::int64_t page) const {
-  return {reinterpret_cast<const char*>(tokens_.data() + page / lanes() * page_tokens_),
-          page_tokens_ * sizeof(std::int32_t)};
-}
-
-std::error_code Chain::write(std::int64_t page, std::span<std::byte> slot) {
-  seal_page(slot.first(slot_bytes(page)), keys_[page], tokens_of(page));
-  const Place& place = slots_[page].place;
-  if (const std::error_code error = file(page).try_write(slot.first(slot_bytes(page)), place.offset()))
-    return error;
-  committer_->add({keys_[page], place, &file(page)});
+  slot = slot.first(target.place.segment.slot_bytes);
+  seal_page(slot, target.key, tokens);
+  if (const std::error_code error = target.file->try_write(slot, target.place.offset())) return error;
+  if (!transient_) committer_->add(page, grows_ && page >= size() - lanes_);
   return {};
+} catch (const StoreError& error) {
+  return error.cause() ? error.cause() : std::make_error_code(std::errc::io_error);
+}
+
+void Chain::commit(const std::vector<std::int64_t>& pages) {
+  if (unrecorded_) return;  // It can only have repaired pages in their places.
+  std::set<const File*> files;
+  for (const std::int64_t page : pages) files.insert(at(page).file);
+  for (const File* file : files) file->sync();
+  change(later(), [&](Ledger& ledger, const Marker&) {
+    if (keys_) keys_->file().sync();
+    record_.last_use = now();
+    ContextRecord record = record_;
+    record.claims = ledger.find(id_).value_or(ContextRecord()).claims;
+    for (const std::int64_t page : pages) {
+      // If two commands read the same text, the first to finish a page names it. The record is written again,
+      // since that command may have been killed before it was durable.
+      const PageTable::Page& own = (*table_)[page];
+      const std::optional<PageRecord> named = ledger.catalogue().find_page(own.key);
+      const Place place = named && !named->damaged ? named->place : own.place;
+      ledger.catalogue().put(own.key, {place});
+      record.claim(place, page);
+    }
+    ledger.put(id_, record);
+    ledger.commit();
+    reservation_->update(need(ledger));
+  });
 }
 
 }  // namespace longreach::storage

@@ -1,32 +1,22 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <map>
+#include <exception>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <system_error>
 #include <vector>
 
 #include "storage/committer.h"
-#include "storage/input_file.h"
+#include "storage/key_list.h"
+#include "storage/marker.h"
+#include "storage/page_table.h"
+#include "storage/reservation.h"
 
 namespace longreach::storage {
-
-class Ledger;
-
-// What the store may take, in bytes.
-struct StoreLimits {
-  std::int64_t cap = 0;     // A context that cannot fit within this is refused.
-  std::int64_t target = 0;  // Old contexts are evicted until the store is within this.
-  std::int64_t spill = 0;   // Room that a chain reserves for its command's nameless files.
-};
-
-// What one rank holds of each page.
-struct Lane {
-  std::int64_t body_bytes = 0;  // A multiple of kSectorBytes.
-  int rank = 0;
-};
 
 // What a context's pages are a function of, and their size.
 struct PageSource {
@@ -35,81 +25,92 @@ struct PageSource {
   std::int64_t page_tokens = 0;
   std::vector<Lane> lanes;
   std::vector<RowsShape> images;  // Those of the input, for whose rows there is to be room.
+  std::optional<Growth> growth;   // If set, the chain is a conversation's, and stores no input.
 };
 
-// One context in the store: its input, and a place for each of its whole pages. While it is open, no command
-// evicts or removes them. With several lanes, each one's part is a page of the chain: the first of every
-// lane, then the second, and so on. Any thread may use it, and the folder must outlive it.
+// One context in the store: its input, and its whole pages. While it is open, no command evicts or removes
+// them. With several lanes, each one's part is a page of the chain: the first of every lane, then the second,
+// and so on. Any thread may use it, and the folder must outlive it.
 class Chain {
  public:
-  // Stores the input, finds the pages that any context has stored, and evicts to make room for the others. It
-  // takes the place of an unsaved context that had the same files before they grew, and that of
-  // `predecessor`, saved or not, unless that is in use. Throws StoreError, with nothing evicted, if it cannot
-  // fit.
+  // Stores the input, and finds the pages that any context has stored. Room for the others is made as they
+  // are written. It takes the place of an unsaved context that had the same files before they grew, and that
+  // of `predecessor`, unless that is in use. Throws StoreError, with nothing evicted, if it cannot fit. If
+  // every page is found, it opens on a disk that is full or read-only too.
   Chain(const Folder& folder, const StoreLimits& limits, Input input, const PageSource& source,
         const Warn& warn, std::optional<ContextId> predecessor = {});
   // Commits the pages that were written, and gives back the room of those that were not.
   ~Chain();
 
+  // For a conversation's chain, while no page of it is being read or written. It keeps the first `kept` pages
+  // of each lane, and goes on with these tokens and more images. The work is that of what changes. If it
+  // throws, the chain must be closed.
+  void grow(std::int64_t kept, std::span<const std::int32_t> tokens, std::span<const RowsShape> images,
+            std::int64_t text_bytes, const Warn& warn);
+
   ContextId id() const { return id_; }
   // Whether the store had this very context already.
   bool known() const { return known_; }
-  std::int64_t size() const { return std::ssize(keys_); }
-  std::int64_t lanes() const { return std::ssize(lanes_); }
+  std::int64_t size() const;
+  std::int64_t lanes() const { return lanes_; }
   // Whether the page was found, with the right tokens. The caller checks its body, as it reads it.
-  bool found(std::int64_t page) const { return slots_[page].found; }
+  bool found(std::int64_t page) const { return at(page).found; }
   // How many pages had been stored, and proved damaged or missing.
   std::int64_t lost() const { return lost_; }
-  // The bytes of other contexts that made way for it.
-  std::int64_t evicted() const { return evicted_; }
+  // The bytes of other contexts that have made way for it, since the last call.
+  std::int64_t take_evicted() { return evicted_.exchange(0); }
 
-  const File& file(std::int64_t page) const { return files_.at(slots_[page].place.segment); }
-  std::int64_t body_offset(std::int64_t page) const { return slots_[page].place.offset() + kPageHeaderBytes; }
+  // For a page that was found or written.
+  const File& file(std::int64_t page) const { return *at(page).file; }
+  std::int64_t body_offset(std::int64_t page) const { return at(page).place.offset() + kPageHeaderBytes; }
   // A seed for checksums within the body, which tells this page from any other.
-  std::uint64_t identity(std::int64_t page) const { return keys_[page].low; }
+  std::uint64_t identity(std::int64_t page) const { return at(page).key.low; }
 
   // `slot` is room for the header, which this fills in, and then the body. It is aligned to a sector. A page
   // may be written again, to repair it, with the same body.
   [[nodiscard]] std::error_code write(std::int64_t page, std::span<std::byte> slot);
   // Throws StoreError if pages are no longer being saved.
   void check() const { committer_->check(); }
-  // When it returns, every page whose write has returned is saved. Throws StoreError.
-  void flush(const Warn& warn) { committer_->flush(warn); }
+  // When it returns, every page whose write has returned is saved, but that a conversation's latest may wait
+  // for half a minute. Throws StoreError.
+  void flush(const Warn& warn) { committer_->flush(warn, false); }
 
  private:
-  struct Slot {
-    Place place;
-    bool placed = false;
-    bool found = false;
-  };
+  PageTable::Page at(std::int64_t page) const;
+  // A transaction. If it fails, the store is audited once this chain has closed.
+  void change(const Warn& warn, const std::function<void(Ledger&, const Marker&)>& body);
+  Warn later() { return std::bind_front(&Committer::warn_later, &*committer_); }
+  Reservation::Need need(const Ledger& ledger) const;
 
-  void open(Ledger& ledger, const StoredInput& contents, const StoreLimits& limits, const Warn& warn,
-            std::optional<ContextId> predecessor);
-  void find_pages(const Ledger& ledger);
-  void make_room(Ledger& ledger, const StoreLimits& limits);
+  void enter(Ledger& ledger, ContextRecord record, std::int64_t first, std::span<const RowsShape> images);
   void keep_input(const StoredInput& contents, const Warn& warn);
-  void place_pages(const Ledger& ledger, std::int64_t lane);
-  void reserve_spill(std::int64_t bytes);
-  const File& open_segment(const SegmentId& id, int flags);
-  std::string_view tokens_of(std::int64_t page) const;
-  std::int64_t slot_bytes(std::int64_t page) const {
-    return kPageHeaderBytes + lanes_[page % lanes()].body_bytes;
-  }
+  void keep_keys(std::int64_t first, bool new_images);
+  std::int64_t growing_bytes(std::int64_t text_bytes) const;
+  bool has_room_for(std::int64_t text_bytes) const;
+  void place(std::int64_t page);
+  void commit(const std::vector<std::int64_t>& pages);
 
   const Folder& folder_;
-  std::vector<Lane> lanes_;
+  std::int64_t lanes_;
   std::int64_t page_tokens_;
-  std::vector<std::int32_t> tokens_;
-  std::vector<Digest> keys_;
-  std::vector<RowsShape> images_;
+  bool transient_;
+  bool grows_;
   ContextId id_ = 0;
   bool known_ = false;
-  std::vector<Slot> slots_;
   std::int64_t lost_ = 0;
-  std::int64_t evicted_ = 0;
+  std::atomic<std::int64_t> evicted_ = 0;
+  std::exception_ptr unrecorded_;  // Why the store could not record it, if it is open only for reading.
+
+  // All that follows changes only under the first. The table is read under either.
+  std::mutex transaction_mutex_;
+  mutable std::mutex table_mutex_;
+  std::optional<PageTable> table_;
+  ContextRecord record_;  // But for its claims, which the ledger has.
+  std::optional<Reservation> reservation_;
   std::optional<File> input_;
-  std::map<SegmentId, File> files_;
-  bool reserved_ = false;
+  std::optional<KeyList> keys_;
+  std::int64_t placed_bytes_ = 0;
+  bool failed_ = false;
   std::optional<Committer> committer_;
 };
 

@@ -22,6 +22,8 @@ class FieldWriter {
     bytes_.append(reinterpret_cast<const char*>(&value), sizeof value);
     return *this;
   }
+  // For keys, whose bytes must sort as their numbers do.
+  FieldWriter& ordered(std::uint64_t value) { return number(__builtin_bswap64(value)); }
   FieldWriter& digest(const Digest& value) { return number(value.low).number(value.high); }
   FieldWriter& digests(const std::vector<Digest>& values) {
     number(values.size());
@@ -50,6 +52,7 @@ class FieldReader {
     std::memcpy(&value, take(sizeof value).data(), sizeof value);
     return static_cast<Number>(value);
   }
+  std::uint64_t ordered() { return __builtin_bswap64(number<std::uint64_t>()); }
   bool at_end() const { return rest_.empty(); }
   Digest digest() { return {number<std::uint64_t>(), number<std::uint64_t>()}; }
   std::vector<Digest> digests() {

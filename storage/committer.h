@@ -1,45 +1,49 @@
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
+#include <cstdint>
 #include <exception>
+#include <functional>
 #include <mutex>
 #include <string>
 #include <thread>
 #include <vector>
 
-#include "storage/segment.h"
+#include "storage/folder.h"
 
 namespace longreach::storage {
 
-// Makes written pages durable and then names them in the catalogue, on a thread of its own. Pages that come
-// while it is busy go together. Any thread may call it.
+// Has written pages made durable and named, on a thread of its own. Pages that come while it is busy go
+// together. Any thread may call it.
 class Committer {
  public:
-  struct Page {
-    Digest key;
-    Place place;
-    const File* file = nullptr;  // It must outlive the committer.
-  };
+  using Commit = std::function<void(const std::vector<std::int64_t>& pages)>;
 
-  explicit Committer(const Folder& folder);
+  explicit Committer(Commit commit);
   // Commits what is left, as far as it can.
   ~Committer();
 
-  void add(const Page& page);
+  // A page that `can_wait` goes with the next that cannot, or after half a minute.
+  void add(std::int64_t page, bool can_wait);
+  // Keeps a warning for flush().
+  void warn_later(std::string_view warning);
   // Throws StoreError if a commit has failed. None follows a failure: after a failed sync, a later one may
   // succeed though the bytes are gone.
   void check() const;
-  // Waits for all that was added, passes on the warnings that have come up, and checks.
-  void flush(const Warn& warn);
+  // Waits for all that was added, or only for those that cannot wait, passes on the warnings, and checks.
+  void flush(const Warn& warn, bool all);
 
  private:
-  void run();
-  void commit(const std::vector<Page>& pages);
+  using Clock = std::chrono::steady_clock;
 
-  const Folder& folder_;
+  void run();
+
+  Commit commit_;
   mutable std::mutex mutex_;
   std::condition_variable changed_;
-  std::vector<Page> waiting_;
+  std::vector<std::int64_t> waiting_;
+  bool due_ = false;  // Whether they are to go now.
   bool busy_ = false;
   int flushing_ = 0;
   bool stopping_ = false;

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <memory>
 #include <new>
+#include <random>
 #include <span>
 #include <string_view>
 #include <type_traits>
@@ -53,6 +54,12 @@ class Hasher {
  private:
   std::unique_ptr<XXH3_state_t, XXH_errorcode (*)(XXH3_state_t*)> state_;
 };
+
+// From the system's entropy.
+inline std::uint64_t random_number() {
+  std::random_device entropy;
+  return std::uniform_int_distribution<std::uint64_t>()(entropy);
+}
 
 inline Digest digest_of(std::string_view bytes) {
   return Hasher().add_bytes(std::as_bytes(std::span(bytes))).digest();

@@ -17,6 +17,8 @@ class StoreError : public std::runtime_error {
   // What the system reported, if anything.
   std::error_code cause() const { return cause_; }
   bool disk_full() const { return cause_.value() == ENOSPC || cause_.value() == EDQUOT; }
+  // Whether the disk is full or read-only, or the folder is closed to writing.
+  bool unwritable() const { return disk_full() || cause_.value() == EROFS || cause_.value() == EACCES; }
 
  private:
   std::error_code cause_;

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -43,6 +44,19 @@ std::optional<File> File::open_if_present(const Folder& folder, const std::files
   const int result = folder.file_system().open(folder.path() / name, flags);
   if (result == -ENOENT) return std::nullopt;
   return File(folder, result);
+}
+
+std::optional<File> File::open_for_update(const Folder& folder, const std::filesystem::path& name,
+                                          int flags) try {
+  return open_if_present(folder, name, flags | O_RDWR);
+} catch (const StoreError& error) {
+  if (!error.unwritable()) throw;
+  return open_if_present(folder, name, flags & ~O_RDWR);
+}
+
+File File::in_ram(const Folder& folder) {
+  const int descriptor = memfd_create("longreach-spill", MFD_CLOEXEC);
+  return {folder, descriptor < 0 ? -errno : descriptor};
 }
 
 File::File(File&& other) noexcept

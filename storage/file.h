@@ -30,6 +30,11 @@ class File {
   File(const Folder& folder, const std::filesystem::path& name, int flags);
   static std::optional<File> open_if_present(const Folder& folder, const std::filesystem::path& name,
                                              int flags);
+  // The same for writing, or else, where that is refused, for reading alone.
+  static std::optional<File> open_for_update(const Folder& folder, const std::filesystem::path& name,
+                                             int flags);
+  // A file that has no name, and takes RAM in place of the folder's disk.
+  static File in_ram(const Folder& folder);
   File(File&& other) noexcept;
   File& operator=(File&&) = delete;
   ~File();

@@ -80,7 +80,9 @@ int FileSystem::lock(int descriptor) { return or_errno(flock(descriptor, LOCK_EX
 
 int FileSystem::hold(int descriptor, std::int64_t bytes) {
   struct flock range = {.l_type = F_RDLCK, .l_whence = SEEK_SET, .l_start = 0, .l_len = bytes};
-  return or_errno(fcntl(descriptor, F_OFD_SETLK, &range));
+  struct flock rest = {.l_type = F_UNLCK, .l_whence = SEEK_SET, .l_start = bytes, .l_len = 0};
+  if (fcntl(descriptor, F_OFD_SETLK, &range) < 0) return -errno;
+  return or_errno(fcntl(descriptor, F_OFD_SETLK, &rest));
 }
 
 // The system names any one lock that is in the way, so ask again from where that one ends.

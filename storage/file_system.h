@@ -40,7 +40,7 @@ class FileSystem {
   // Locks belong to a descriptor, and end with it. None of these waits.
   // An exclusive lock, or -EWOULDBLOCK.
   virtual int lock(int descriptor);
-  // A shared lock on the first `bytes` of a file.
+  // A shared lock on the first `bytes` of a file, and on no more.
   virtual int hold(int descriptor, std::int64_t bytes);
   // The most bytes that any other descriptor holds.
   virtual std::int64_t held(int descriptor);

@@ -4,9 +4,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
-#include "storage/file.h"
+#include "storage/segment.h"
 
 namespace longreach::storage {
 
@@ -16,17 +17,22 @@ Folder::Folder(std::filesystem::path path, FileSystem& file_system)
 void Folder::prepare(const Warn& warn) {
   make({});
   direct_ = true;
-  bool full = false;
+  std::optional<StoreError> failure;
   try {
     return probe();
   } catch (const StoreError& error) {
     direct_ = false;
-    full = error.disk_full();
+    failure = error;
   }
-  if (!full) probe();  // Eviction may yet make room.
+  // Eviction may yet make room, and what a store has needs none.
+  const bool readable = failure->disk_full() || (failure->unwritable() && !list(kSegmentsFolder).empty());
+  if (!readable) probe();
   if (warn) {
     warn(fmt::format("direct I/O {} in {}, so the store goes through the page cache",
-                     full ? "could not be tried on the full disk" : "does not work", path_.string()));
+                     !readable              ? "does not work"
+                     : failure->disk_full() ? "could not be tried on the full disk"
+                                            : "could not be tried on the read-only disk",
+                     path_.string()));
   }
 }
 

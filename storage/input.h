@@ -20,18 +20,25 @@ struct InputPart {
 inline constexpr const char* kDocumentRole = "document";
 inline constexpr const char* kImageRole = "image";  // Its text is the bytes of its file.
 inline constexpr const char* kUserRole = "user";
+inline constexpr const char* kPromptRole = "prompt";        // A server's. It makes way before any document.
+inline constexpr const char* kLandmarksRole = "landmarks";  // Where the part before it lies in its file.
 
 // What a context was made from. It is the user's data, and needs no model to be read.
 struct Input {
   std::string model;
   std::string name;  // An input that has a name is saved: its pages may be evicted, but it never is.
   std::vector<InputPart> parts;
-  // Set for a server's prompt. It then shares pages only with prompts of the same salt, and makes way before
-  // any document. The salt itself is never stored.
+  // If set, it shares pages only with inputs of the same salt, which is itself never stored.
   std::optional<std::string> salt;
   bool transient = false;  // If set, nothing of it is stored: its new pages last only while it is open.
 
   bool operator==(const Input&) const = default;
+};
+
+// How the store knows a context that keeps growing, and whose text its owner keeps.
+struct Growth {
+  std::uint64_t id = 0;
+  std::int64_t text_bytes = 0;  // What that text takes of the store's cap.
 };
 
 }  // namespace longreach::storage

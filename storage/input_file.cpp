@@ -1,17 +1,14 @@
 #include "storage/input_file.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "storage/codec.h"
 
 namespace longreach::storage {
 namespace {
 
-constexpr const char* kUnfinished = "inputs/unfinished.input";
 constexpr std::string_view kMagic = "longreach input\n";
 // The magic, the size of the label, its digest, and when the file was written.
 constexpr std::int64_t kHeadBytes = 16 + 8 + 16 + 8;
@@ -19,10 +16,14 @@ constexpr std::int64_t kCheckedPieceBytes = 1 << 20;
 
 // All but the texts, for which it has sizes and digests.
 std::string label_of(const StoredInput& contents) {
-  const auto& [model, name, parts, salt, transient] = contents.input;
+  const Input& input = contents.input;
   FieldWriter label;
-  label.text(model).text(name).number(contents.tokens).digests(contents.keys).number(parts.size());
-  for (const auto& [role, file, line, text] : parts) {
+  label.text(input.model)
+      .text(input.name)
+      .number(contents.tokens)
+      .digests(contents.keys)
+      .number(input.parts.size());
+  for (const auto& [role, file, line, text] : input.parts) {
     label.text(role).text(file).number(line).number(text.size()).digest(digest_of(text));
   }
   return label.bytes();
@@ -46,6 +47,12 @@ class Cursor {
     std::string bytes = take(size);
     require(digest_of(bytes) == expected);
     return bytes;
+  }
+
+  // Nothing for a stretch that is damaged. A failure of the disk still throws.
+  std::optional<std::string> salvage(std::int64_t size, const Digest& expected) {
+    std::string bytes = take(std::min(size, size_ - offset_));
+    return digest_of(bytes) == expected ? std::optional(std::move(bytes)) : std::nullopt;
   }
 
   void check(std::int64_t size, const Digest& expected) {
@@ -75,21 +82,9 @@ std::int64_t StoredInput::bytes() const {
   return total;
 }
 
-std::filesystem::path input_name(ContextId id) { return fmt::format("{}/{:016x}.input", kInputsFolder, id); }
-
-std::vector<ContextId> list_inputs(const Folder& folder) {
-  std::vector<ContextId> ids;
-  for (const std::string& name : folder.list(kInputsFolder)) {
-    ContextId id = 0;
-    std::from_chars(name.data(), name.data() + name.size(), id, 16);
-    if (input_name(id).filename() == name) ids.push_back(id);
-  }
-  return ids;
-}
-
 void write_input(const Folder& folder, const StoredInput& contents) {
-  remove_unfinished_input(folder);
-  const File file(folder, kUnfinished, O_WRONLY | O_CREAT | O_EXCL);
+  folder.remove(kUnfinishedInput);
+  const File file(folder, kUnfinishedInput, O_WRONLY | O_CREAT | O_EXCL);
   std::int64_t offset = 0;
   const auto append = [&](std::string_view bytes) {
     file.write(bytes_of(bytes), offset);
@@ -101,10 +96,8 @@ void write_input(const Folder& folder, const StoredInput& contents) {
          FieldWriter().number(label.size()).digest(digest).number(contents.written).bytes() + label);
   for (const InputPart& part : contents.input.parts) append(part.text);
   file.sync();
-  folder.rename(kUnfinished, input_name(digest.low));
+  folder.rename(kUnfinishedInput, input_name(digest.low));
 }
-
-void remove_unfinished_input(const Folder& folder) { folder.remove(kUnfinished); }
 
 std::optional<StoredInput> read_input(const Folder& folder, ContextId id, Texts texts) try {
   const std::optional<File> file = File::open_if_present(folder, input_name(id), O_RDONLY);
@@ -119,6 +112,7 @@ std::optional<StoredInput> read_input(const Folder& folder, ContextId id, Texts 
   const std::string label_bytes = cursor.take(label_size, digest);
   FieldReader label(label_bytes);
   StoredInput contents{{label.text(), label.text()}, label.number(), label.digests(), head.number()};
+  bool lost_last = false;
   for (std::int64_t left = label.number(); left > 0; --left) {
     InputPart part{label.text(), label.text(), label.number()};
     const std::int64_t size = label.number();
@@ -126,6 +120,13 @@ std::optional<StoredInput> read_input(const Folder& folder, ContextId id, Texts 
     if (part.role == kImageRole) contents.images.push_back(expected.low);
     if (texts == Texts::kLoad) part.text = cursor.take(size, expected);
     if (texts == Texts::kCheck) cursor.check(size, expected);
+    if (texts == Texts::kSalvage) {
+      std::optional<std::string> text = cursor.salvage(size, expected);
+      lost_last = !text || (lost_last && part.role == kLandmarksRole);
+      contents.lost_parts += text ? 0 : 1;
+      if (lost_last) continue;
+      part.text = std::move(*text);
+    }
     contents.input.parts.push_back(std::move(part));
   }
   return contents;

@@ -1,21 +1,23 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <vector>
 
+#include "storage/context_files.h"
 #include "storage/digest.h"
 #include "storage/image_rows.h"
 #include "storage/input.h"
 
-// One file holds all that there is to know of a context, but for its pages. It never changes.
+// One file holds all that there is to know of a context that never grows, but for its pages.
 namespace longreach::storage {
 
-inline constexpr const char* kInputsFolder = "inputs";
-
-// It follows from the file's contents, and is its name.
-using ContextId = std::uint64_t;
+// In nanoseconds since 1970.
+inline std::int64_t now() {
+  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+}
 
 struct StoredInput {
   Input input;
@@ -24,22 +26,21 @@ struct StoredInput {
   std::int64_t written = 0;     // In nanoseconds since 1970.
   std::vector<ImageId> images;  // Of its parts that are images. They are known even if the texts are skipped.
 
+  std::int64_t lost_parts = 0;  // Those that Texts::kSalvage left out.
+
+  // It follows from the contents.
   ContextId id() const;
   std::int64_t bytes() const;
 };
 
-std::filesystem::path input_name(ContextId id);
-// Other files in their folder are passed over.
-std::vector<ContextId> list_inputs(const Folder& folder);
-
-// The file appears whole or not at all. Only the holder of the store's lock may call these two.
+// The file appears whole or not at all. Only the holder of the store's lock may call it.
 void write_input(const Folder& folder, const StoredInput& contents);
-void remove_unfinished_input(const Folder& folder);
 
 enum class Texts {
   kSkip,   // Leave the parts' texts empty, and unread.
   kCheck,  // Leave them empty, but check them.
   kLoad,
+  kSalvage,  // Load them, and leave out those that are damaged.
 };
 
 // Returns nothing if the file is missing or damaged.

@@ -2,84 +2,76 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <set>
 #include <vector>
 
 #include "storage/catalogue.h"
+#include "storage/context_record.h"
 
 namespace longreach::storage {
 
-// What the catalogue and the folders may take beside the pages and inputs, with so many pages in all
-// contexts.
-std::int64_t overhead_bytes(std::int64_t pages);
-
-// The catalogue held against the files, within one transaction: what is there, whose it is, and what it
-// takes. The files have the last word. Nothing changes on disk before commit().
+// Whose each page is, what it all takes, and what goes next. It is read and changed by key, within one
+// transaction, so that a change costs what it touches. Nothing changes on disk before commit().
+//
+// It trusts the catalogue. Whoever finds that the files differ calls for an audit, in which they have the
+// last word.
 class Ledger {
  public:
-  struct Context {
-    ContextRecord record;
-    std::int64_t input_bytes = 0;
-    bool in_use = false;
-  };
+  Ledger(const Folder& folder, Catalogue& catalogue) : folder_(folder), catalogue_(catalogue) {}
 
-  Ledger(const Folder& folder, Catalogue& catalogue);
+  Catalogue& catalogue() const { return catalogue_; }
 
-  const std::map<ContextId, Context>& contexts() const { return contexts_; }
-  const std::map<Digest, PageRecord>& pages() const { return pages_; }
-  // Whether a context has this page and the catalogue named it, but its file is gone or too short.
-  bool is_lost(const Digest& key) const { return lost_.contains(key); }
-  // Whether nothing lies, or is to be written, after this place in its segment.
-  bool ends_segment(const Place& place) const;
-  // What the store takes once this is committed, with the room that running commands have reserved.
-  std::int64_t bytes() const;
-  // What the rows of a context's images take.
-  std::int64_t rows_bytes(ContextId id) const;
+  // Whether no audit has been called for, and no command has left its work half done.
+  bool is_balanced() const;
+  // It is durable on return, and needs no room.
+  void call_for_audit();
+  bool awaits_audit() const { return awaits_audit_; }
+  // An audit's result. It replaces all entries, and commits.
+  void reset(const std::map<ContextId, ContextRecord>& contexts, const std::map<RowsId, std::int64_t>& rows);
 
-  void put(ContextId id, const Context& context);
+  // What all contexts take, with their pages and rows. Nothing if it has never been audited.
+  std::optional<std::int64_t> total() const;
+  std::optional<ContextRecord> find(ContextId id) const;
+  std::optional<ContextId> find_by_tip(const Digest& tip) const;
+  // The bytes at a segment's start that any context has.
+  std::int64_t claimed(const SegmentId& segment) const;
+  // What stays whatever is evicted: these contexts, and the inputs that are pinned.
+  std::int64_t bytes_staying(const std::set<ContextId>& ids) const;
+
+  // Pages and rows go when the last context lets go of them.
+  void put(ContextId id, const ContextRecord& record) { replace(id, record); }
+  void drop(ContextId id);
   // Counts a file of rows at its whole size. Returns whether the caller has yet to make it so.
   bool put_rows(const RowsShape& shape);
-  // Its pages stay until the next sweep().
-  void drop(ContextId id);
-  // Drops the pages and the rows that no context has.
-  void sweep();
-  // After a sweep, drops what it can until the store takes `target` bytes or fewer: the least recently used
-  // contexts first, each from its last page back, then its images' rows, and then its input unless that is
-  // saved. What is shared goes with the most recent context that has it. Contexts in use stay whole.
-  void evict(std::int64_t target);
+
+  // Drops what it can, up to this priority, until `bytes` are freed: prompts first, and then the least
+  // recently used, each from its last page back, then its images' rows, and then its text. What is shared
+  // goes with the last context that has it. Contexts in use stay whole, and so does `own`. Returns what it
+  // has freed.
+  std::int64_t evict(std::int64_t bytes, Priority priority, ContextId own);
 
   // Files go first, so that it works on a full disk. A crash in between leaves only names that are lost.
   void commit();
   // The first half of commit().
   void commit_files();
+  // Cuts off at once what is neither claimed nor held of these.
+  void trim(std::span<const SegmentId> segments) const;
 
  private:
-  struct Segment {
-    std::int64_t size = 0;
-    std::int64_t held = 0;
-    std::multiset<std::int64_t> ends;  // Of its named pages.
-
-    // A segment's pages are in the order of their chain, so what is still needed is always its start.
-    std::int64_t needed() const { return std::max(held, ends.empty() ? 0 : *ends.rbegin()); }
-  };
-
-  void load_segments();
-  void load_contexts();
-  // Those that no context has.
-  std::set<Digest> unowned(std::set<Digest> keys) const;
-  // Both return the bytes that this frees.
-  std::int64_t drop_page(const Digest& key);
-  std::int64_t drop_rows(ImageId image);
+  void replace(ContextId id, const std::optional<ContextRecord>& record);
+  void count(std::int64_t bytes);
+  void release(const SegmentId& segment, std::int64_t from, std::int64_t to);
+  std::map<RowsId, std::int64_t> rows_of(ImageId image) const;
+  void shrink(ContextId id, std::int64_t bytes);
 
   const Folder& folder_;
   Catalogue& catalogue_;
-  std::map<ContextId, Context> contexts_;
-  std::map<Digest, PageRecord> pages_;
-  std::map<SegmentId, Segment> segments_;
-  std::set<Digest> lost_;
-  std::map<ImageId, std::map<std::uint64_t, std::int64_t>> rows_;  // The size of each variant.
+  bool awaits_audit_ = false;
   std::vector<ContextId> dropped_;
   std::vector<RowsId> dropped_rows_;
+  std::vector<SegmentId> released_;
+  bool lost_names_ = false;
 };
 
 }  // namespace longreach::storage

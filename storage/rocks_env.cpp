@@ -130,18 +130,18 @@ class Files final : public rocksdb::FileSystem {
 
   const char* Name() const override { return "longreach"; }
 
-  IOStatus NewSequentialFile(Path name, const FileOptions&,
-                             std::unique_ptr<rocksdb::FSSequentialFile>* result, Debug) override {
+  IOStatus NewSequentialFile(Path name, const FileOptions& options,
+                             std::unique_ptr<rocksdb::FSSequentialFile>* result, Debug debug) override {
+    if (is_options(name)) return memory().NewSequentialFile(name, options, result, debug);
     return attempt([&] { *result = std::make_unique<SequentialReader>(folder_, name); });
   }
   IOStatus NewRandomAccessFile(Path name, const FileOptions&,
                                std::unique_ptr<rocksdb::FSRandomAccessFile>* result, Debug) override {
     return attempt([&] { *result = std::make_unique<RandomReader>(folder_, name); });
   }
-  IOStatus NewWritableFile(Path name, const FileOptions&, std::unique_ptr<rocksdb::FSWritableFile>* result,
-                           Debug) override {
-    // RocksDB does without its record of the options, which would cost more than the commit.
-    if (name.find("/OPTIONS-") != std::string::npos) return IOStatus::NotSupported();
+  IOStatus NewWritableFile(Path name, const FileOptions& options,
+                           std::unique_ptr<rocksdb::FSWritableFile>* result, Debug debug) override {
+    if (is_options(name)) return memory().NewWritableFile(name, options, result, debug);
     return attempt([&] { *result = std::make_unique<Writer>(folder_, name); });
   }
   IOStatus NewDirectory(Path name, const IOOptions&, std::unique_ptr<rocksdb::FSDirectory>* result,
@@ -153,7 +153,8 @@ class Files final : public rocksdb::FileSystem {
     const IOStatus status = attempt([&] { const File file(folder_, name, O_RDONLY); });
     return status.IsPathNotFound() ? IOStatus::NotFound() : status;
   }
-  IOStatus GetFileSize(Path name, const IOOptions&, std::uint64_t* size, Debug) override {
+  IOStatus GetFileSize(Path name, const IOOptions& options, std::uint64_t* size, Debug debug) override {
+    if (is_options(name)) return memory().GetFileSize(name, options, size, debug);
     return attempt([&] { *size = File(folder_, name, O_RDONLY).size(); });
   }
   IOStatus GetChildren(Path name, const IOOptions&, std::vector<std::string>* names, Debug) override {
@@ -166,7 +167,8 @@ class Files final : public rocksdb::FileSystem {
   IOStatus CreateDirIfMissing(Path name, const IOOptions&, Debug) override {
     return attempt([&] { folder_.make(name); });
   }
-  IOStatus RenameFile(Path from, Path to, const IOOptions&, Debug) override {
+  IOStatus RenameFile(Path from, Path to, const IOOptions& options, Debug debug) override {
+    if (is_options(from)) return memory().RenameFile(from, to, options, debug);
     return attempt([&] {
       // RocksDB takes it that the entry of a new manifest reaches the disk before the rename that points to
       // it.
@@ -196,7 +198,12 @@ class Files final : public rocksdb::FileSystem {
   }
 
  private:
+  // RocksDB records its options at each opening, which on disk would cost more than the commit.
+  static bool is_options(Path name) { return name.find("/OPTIONS-") != std::string::npos; }
+  rocksdb::FileSystem& memory() const { return *memory_->GetFileSystem(); }
+
   const Folder& folder_;
+  std::unique_ptr<rocksdb::Env> memory_{rocksdb::NewMemEnv(rocksdb::Env::Default())};
 };
 
 // After a failure RocksDB sleeps for a second, which would only keep the store locked.

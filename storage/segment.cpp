@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <random>
 #include <stdexcept>
 
 #include "storage/checksum.h"
@@ -20,10 +19,7 @@ constexpr std::int64_t kVerifiedSectors = 256;
 
 }  // namespace
 
-SegmentId SegmentId::fresh(std::int64_t slot_bytes) {
-  std::random_device entropy;
-  return {std::uniform_int_distribution<std::uint64_t>()(entropy), slot_bytes};
-}
+SegmentId SegmentId::fresh(std::int64_t slot_bytes) { return {random_number(), slot_bytes}; }
 
 std::filesystem::path SegmentId::name() const {
   return fmt::format("{}/{:016x}-{}.kv", kSegmentsFolder, number, slot_bytes);
@@ -40,6 +36,22 @@ std::vector<SegmentId> list_segments(const Folder& folder) {
       segments.push_back(id);
   }
   return segments;
+}
+
+void cut_segments(const Folder& folder, const std::map<SegmentId, std::int64_t>& sizes) {
+  bool removed = false;
+  for (const auto& [id, wanted] : sizes) {
+    const std::optional<File> file = File::open_for_update(folder, id.name(), O_NOFOLLOW);
+    if (!file) continue;
+    if (const std::int64_t size = std::max(wanted, file->held()); size == 0) {
+      folder.remove(id.name());
+      removed = true;
+    } else if (size < file->size()) {
+      file->resize(size);
+      file->sync();
+    }
+  }
+  if (removed) folder.sync(kSegmentsFolder);
 }
 
 void seal_page(std::span<std::byte> slot, const Digest& key, std::string_view tokens) {

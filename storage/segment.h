@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -33,6 +34,10 @@ struct SegmentId {
 
 // Other files in their folder are not the store's, and are passed over.
 std::vector<SegmentId> list_segments(const Folder& folder);
+
+// Cuts each to that size, or to what a running command holds of it, and deletes those that are left empty. It
+// is durable on return. Only the holder of the store's lock may call it.
+void cut_segments(const Folder& folder, const std::map<SegmentId, std::int64_t>& sizes);
 
 struct Place {
   SegmentId segment;

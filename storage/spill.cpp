@@ -36,7 +36,8 @@ void Spill::grow() {
                     "that has room.",
                     folder_.path().string(), static_cast<double>(sizes_.cap_bytes) / (1 << 20)));
   }
-  if (made_ == std::ssize(files_) * extents_per_file_) files_.emplace_back(folder_);
+  if (made_ == std::ssize(files_) * extents_per_file_)
+    files_.push_back(sizes_.in_ram ? File::in_ram(folder_) : File(folder_));
   // Extents come back in destructors, which must not allocate.
   if (free_.capacity() <= static_cast<std::size_t>(made_)) free_.reserve(2 * made_ + 1);
   free_.push_back(made_++);

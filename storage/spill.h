@@ -37,6 +37,7 @@ class Spill {
   struct Sizes {
     std::int64_t extent_bytes = 0;
     std::int64_t cap_bytes = 0;
+    bool in_ram = false;  // For a disk that is full or read-only.
   };
 
   Spill(const Folder& folder, Sizes sizes);

@@ -8,98 +8,169 @@
 #include <map>
 #include <utility>
 
-#include "storage/ledger.h"
-#include "storage/transaction.h"
+#include "storage/audit.h"
+#include "storage/inventory.h"
+#include "storage/journal.h"
+#include "storage/locations.h"
+#include "storage/reservation.h"
 
 namespace longreach::storage {
 namespace {
 
-StoredContext describe(const Folder& folder, const Ledger& ledger, ContextId id) {
-  const auto& [record, input_bytes, in_use] = ledger.contexts().at(id);
-  StoredContext context{.id = id,
-                        .in_use = in_use,
-                        .pages = std::ssize(record.keys),
-                        .bytes = input_bytes + ledger.rows_bytes(id)};
-  context.last_use += std::chrono::nanoseconds(record.last_use);
-  if (std::optional<StoredInput> contents = read_input(folder, id, Texts::kSkip)) {
-    context.input = std::move(contents->input);
-    context.readable = true;
-    context.tokens = contents->tokens;
+std::chrono::system_clock::time_point time_of(std::int64_t nanoseconds) {
+  return std::chrono::system_clock::time_point(std::chrono::nanoseconds(nanoseconds));
+}
+
+StoredContext describe(const Inventory& inventory, ContextId id, const Inventory::Context& context) {
+  StoredContext described{.id = id,
+                          .readable = !context.has_input || context.label,
+                          .in_use = context.files.in_use,
+                          .pages = std::ssize(context.keys),
+                          .bytes = context.files.bytes + inventory.rows_bytes(context),
+                          .last_use = time_of(context.record.last_use)};
+  if (context.label) {
+    described.input = context.label->input;
+    described.tokens = context.label->tokens;
   }
-  for (const Digest& key : record.keys) {
-    if (const auto page = ledger.pages().find(key); page != ledger.pages().end()) {
-      ++(page->second.damaged ? context.damaged_pages : context.stored_pages);
-      context.bytes += page->second.place.segment.slot_bytes;
-    } else if (ledger.is_lost(key)) {
-      ++context.damaged_pages;
+  for (const Digest& key : context.keys) {
+    if (const auto page = inventory.pages.find(key); page != inventory.pages.end()) {
+      ++(page->second.damaged ? described.damaged_pages : described.stored_pages);
+      described.bytes += page->second.place.segment.slot_bytes;
+    } else if (inventory.lost.contains(key)) {
+      ++described.damaged_pages;
     }
   }
-  return context;
+  return described;
 }
 
-// A removal that failed may have cut or deleted segments, and not synced them.
-void sync_segments(const Folder& folder) {
-  for (const SegmentId& id : list_segments(folder)) File(folder, id.name(), O_RDONLY).sync();
-  folder.sync(kSegmentsFolder);
+void add_journal(const Shelf& shelf, Texts texts, StoredContext& context) {
+  std::optional<JournalContents> journal = shelf.read(context.id, texts);
+  if (!journal) return;
+  context.input = std::move(journal->input);
+  context.readable = true;
+  context.tokens = journal->state.tokens;
+  context.pages = std::max(context.pages, journal->state.pages);
+  context.last_use = std::max(context.last_use, time_of(journal->state.written));
+  context.lost_records = journal->lost_records;
+  // It was saved, whatever has become of its heading.
+  if (shelf.name == std::string_view(kSavedFolder) && context.input.name.empty())
+    context.input.name = fmt::format("{:016x}", context.id);
 }
 
-// On a full disk the catalogue keeps its hashes of what was removed, until a later commit finds them lost.
-void forget(Catalogue& catalogue) try {
-  catalogue.commit();
-  catalogue.scrub();
+// An audit needs room, and no older program at work. Housekeeping can do without one.
+template <class Audit>
+void try_audit(const Audit& action) try {
+  action();
 } catch (const StoreError& error) {
-  if (!error.disk_full()) throw;
+  if (!error.unwritable() && error.cause() != std::errc::device_or_resource_busy) throw;
 }
 
 }  // namespace
 
 Store::Store(std::filesystem::path path, Warn warn, FileSystem& file_system)
-    : folder_(std::move(path), file_system), warn_(warn ? std::move(warn) : [](std::string_view) {}) {}
+    : folder_(std::move(path), file_system),
+      data_(data_folder(folder_.path()), file_system),
+      warn_(warn ? std::move(warn) : [](std::string_view) {}) {}
 
-std::vector<StoredContext> Store::list() const {
-  std::vector<StoredContext> contexts;
-  if (!store_exists(folder_)) return contexts;
-  const auto describe_all = [&](const Transaction& transaction) {
+std::vector<StoredContext> Store::list() const { return describe_all(false); }
+
+std::vector<StoredContext> Store::describe_all(bool checks_texts) const {
+  const Texts texts = checks_texts ? Texts::kCheck : Texts::kSkip;
+  std::map<ContextId, StoredContext> found;
+  bool needs_audit = false;
+  const auto take_stock = [&](const Transaction& transaction) {
     const Ledger ledger(folder_, transaction.catalogue);
-    for (const auto& [id, context] : ledger.contexts()) contexts.push_back(describe(folder_, ledger, id));
+    const Inventory inventory(folder_, ledger);
+    found.clear();
+    needs_audit = !ledger.is_balanced();
+    for (const auto& [id, context] : inventory.contexts) {
+      if (context.has_input || context.files.bytes > 0) found[id] = describe(inventory, id, context);
+      needs_audit |= context.label && !context.label->input.name.empty() && !context.files.in_use;
+    }
   };
-  transact(folder_, warn_, describe_all, Work::kHousekeeping);
+  if (store_exists(folder_)) transact(folder_, warn_, take_stock, Work::kHousekeeping);
+  if (needs_audit) {
+    try_audit([&] {
+      transact(folder_, warn_, [&](const Transaction& transaction) {
+        audit(folder_, transaction, warn_);
+        take_stock(transaction);
+      });
+    });
+  }
+
+  for (auto& [id, context] : found) {
+    if (checks_texts && !context.input.parts.empty())
+      context.readable = read_input(folder_, id, texts).has_value();
+    add_journal({folder_, kInputsFolder}, texts, context);
+  }
+  for (const ContextId id : list_contexts(data_, kSavedFolder)) {
+    StoredContext& context = found[id];
+    const ContextFiles files = look_at_context(data_, id, kSavedFolder);
+    context.id = id;
+    context.bytes += files.bytes;
+    context.in_use |= files.in_use;
+    add_journal({data_, kSavedFolder}, texts, context);
+  }
+  std::vector<StoredContext> contexts;
+  contexts.reserve(found.size());
+  for (auto& [id, context] : found) contexts.push_back(std::move(context));
   std::ranges::stable_sort(contexts, std::greater(), &StoredContext::last_use);
   return contexts;
 }
 
 Input Store::read(std::uint64_t id) const {
-  if (store_exists(folder_)) {
-    if (std::optional<StoredInput> contents = read_input(folder_, id, Texts::kLoad))
-      return std::move(contents->input);
+  const bool exists = store_exists(folder_);
+  for (const Shelf& shelf : {Shelf{data_, kSavedFolder}, Shelf{folder_, kInputsFolder}}) {
+    if (std::optional<JournalContents> journal = shelf.read(id, Texts::kLoad)) {
+      shelf.warn_of_loss(id, *journal, warn_);
+      return std::move(journal->input);
+    }
   }
+  if (std::optional<StoredInput> contents = exists ? read_input(folder_, id, Texts::kLoad) : std::nullopt)
+    return std::move(contents->input);
   throw DamageError(fmt::format("{} is missing or damaged\nAsk of the original text to store it again.",
                                 (folder_.path() / input_name(id)).string()));
 }
 
 void Store::remove(std::span<const std::uint64_t> ids) const {
-  if (!store_exists(folder_)) return;
-  const auto remove_all = [&](const Transaction& transaction) {
-    Ledger ledger(folder_, transaction.catalogue);
+  const auto remove_saved = [&] {
+    const Shelf shelf{data_, kSavedFolder};
+    const bool any = !data_.list(shelf.name).empty();
+    const std::optional<File> lock = any ? std::optional(shelf.lock(warn_)) : std::nullopt;
     for (const ContextId id : ids) {
-      if (ledger.contexts().contains(id) && ledger.contexts().at(id).in_use) {
+      if (look_at_context(folder_, id).in_use || look_at_context(data_, id, shelf.name).in_use) {
         throw StoreError(fmt::format(
             "{:016x} is in use by a running command, so nothing was removed\nEnd that command first.", id));
       }
-      ledger.drop(id);
     }
-    ledger.sweep();
-    ledger.commit_files();
-    sync_segments(folder_);
-    forget(transaction.catalogue);
+    if (!any) return;
+    for (const ContextId id : ids) remove_context(data_, id, shelf.name);
+    data_.remove(shelf.unfinished());
+    data_.sync(shelf.name);
+  };
+  if (!store_exists(folder_)) return remove_saved();
+  const auto remove_all = [&](const Transaction& transaction) {
+    remove_saved();
+    Ledger ledger(folder_, transaction.catalogue);
+    ledger.call_for_audit();
+    Inventory inventory(folder_, ledger);
+    for (const ContextId id : ids) inventory.drop(id);
+    inventory.sweep();
   };
   transact(folder_, warn_, remove_all, Work::kHousekeeping);
+  // On a full disk the catalogue keeps its hashes of what was removed, until a later audit.
+  try_audit([&] {
+    transact(folder_, warn_, [&](const Transaction& transaction) {
+      audit(folder_, transaction, warn_);
+      transaction.catalogue.scrub();
+    });
+  });
 }
 
 // The reading is done without the lock, so a page that fails counts only if it still has the same place.
 std::vector<StoredContext> Store::verify(
     const std::function<void(std::int64_t, std::int64_t)>& progress) const {
-  if (!store_exists(folder_)) return {};
+  if (!store_exists(folder_)) return describe_all(true);
   std::multimap<Place, Digest> pages;
   transact(folder_, warn_, [&](const Transaction& transaction) {
     for (const auto& [key, page] : transaction.catalogue.pages()) pages.emplace(page.place, key);
@@ -125,27 +196,32 @@ std::vector<StoredContext> Store::verify(
     }
     transaction.catalogue.commit();
   });
-
-  std::vector<StoredContext> contexts = list();
-  for (StoredContext& context : contexts) {
-    context.readable = read_input(folder_, context.id, Texts::kCheck).has_value();
-  }
-  return contexts;
+  return describe_all(true);
 }
 
 std::int64_t Store::disk_bytes() const {
   constexpr std::int64_t kStatBlockBytes = 512;
   std::int64_t total = 0;
-  for (const char* part : {kSegmentsFolder, kInputsFolder, kImagesFolder, kCatalogueFolder}) {
+  for (const std::filesystem::path& part :
+       {folder_.path() / kSegmentsFolder, folder_.path() / kInputsFolder, folder_.path() / kImagesFolder,
+        folder_.path() / kCatalogueFolder, data_.path() / kSavedFolder}) {
     std::vector<std::string> names;
-    folder_.file_system().list(folder_.path() / part, names);
+    folder_.file_system().list(part, names);
     for (const std::string& name : names) {
       struct stat status {};
-      if (stat((folder_.path() / part / name).c_str(), &status) == 0)
-        total += status.st_blocks * kStatBlockBytes;
+      if (stat((part / name).c_str(), &status) == 0) total += status.st_blocks * kStatBlockBytes;
     }
   }
   return total;
+}
+
+// It takes no lock, so a commit in between can make the catalogue fail.
+std::int64_t Store::counted_bytes() const try {
+  Catalogue catalogue(folder_);
+  const Ledger ledger(folder_, catalogue);
+  return ledger.is_balanced() ? *ledger.total() + uncounted_bytes(folder_) + kLeaseBytes : disk_bytes();
+} catch (const StoreError&) {
+  return disk_bytes();
 }
 
 }  // namespace longreach::storage

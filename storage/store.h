@@ -23,10 +23,13 @@ struct StoredContext {
   std::int64_t damaged_pages = 0;  // Those known to be damaged or missing.
   std::int64_t bytes = 0;          // Pages that it shares with other contexts count for each.
   std::chrono::system_clock::time_point last_use;
+  std::int64_t lost_records =
+      0;  // Of a conversation's text, those known to be damaged. The rest can be read.
 };
 
-// The contexts in a store, for those who look after it. Other commands may be using the store meanwhile. A
-// folder without a store is an empty one, and stays untouched. Failures are StoreError.
+// The contexts in a store and its saved conversations, for those who look after it. Other commands may be
+// using the store meanwhile. A folder without a store is an empty one, and stays untouched. Failures are
+// StoreError.
 class Store {
  public:
   // `warn` may be empty.
@@ -34,7 +37,8 @@ class Store {
 
   // The most recently used first.
   std::vector<StoredContext> list() const;
-  // Throws DamageError if the input is missing or damaged.
+  // Throws DamageError if the input is missing or damaged. A conversation comes without its damaged records,
+  // and with a warning.
   Input read(std::uint64_t id) const;
   // Deletes the inputs, and every page and image's rows that no other context has. If one is in use, none is
   // removed.
@@ -45,9 +49,14 @@ class Store {
 
   // What its files take of the disk now.
   std::int64_t disk_bytes() const;
+  // About the same, from the catalogue if there is one, and so at once. It changes nothing.
+  std::int64_t counted_bytes() const;
 
  private:
+  std::vector<StoredContext> describe_all(bool checks_texts) const;
+
   Folder folder_;
+  Folder data_;
   Warn warn_;
 };
 

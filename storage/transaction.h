@@ -4,17 +4,16 @@
 #include <functional>
 
 #include "storage/catalogue.h"
+#include "storage/marker.h"
 
 namespace longreach::storage {
-
-inline constexpr std::int64_t kFormatVersion = 1;
 
 // Whether a store has been made in the folder. Throws StoreError if it has a newer format.
 bool store_exists(const Folder& folder);
 
 struct Transaction {
   Catalogue& catalogue;
-  std::uint64_t seed;  // Of this store's keys.
+  Marker marker;
 };
 
 enum class Work {

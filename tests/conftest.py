@@ -23,6 +23,8 @@ class Program:
         # The hub's cache stays where it was, though it too follows XDG_CACHE_HOME.
         usual_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         self.env = {"HF_HOME": str(usual_cache / "huggingface"), **os.environ, "XDG_CACHE_HOME": str(cache)}
+        self.env["XDG_DATA_HOME"] = str(cache.parent / "data")
+        self.saved = cache.parent / "data" / "longreach" / "conversations"
         self.env["CUDA_VISIBLE_DEVICES"] = ""  # A real GPU has the GPU check.
 
     def start(self, *arguments, env=None, **options):

@@ -26,7 +26,8 @@ std::atomic<bool> patient = false;
 static_assert(std::atomic<bool>::is_always_lock_free, "a signal handler uses them");
 
 void on_interrupt(int signal) {
-  if (signal == SIGTERM) terminated = true;
+  if (signal != SIGINT) terminated = true;
+  if (signal == SIGHUP) return;  // A terminal that closes may send it twice.
   if (interrupted.exchange(true) && (terminated || !patient)) _exit(kInterruptedStatus);
 }
 
@@ -51,6 +52,9 @@ void prepare_process() {
   action.sa_flags = SA_RESTART;
   sigaction(SIGINT, &action, nullptr);
   sigaction(SIGTERM, &action, nullptr);
+  // Under nohup it stays ignored.
+  if (struct sigaction hang_up{}; sigaction(SIGHUP, nullptr, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN)
+    sigaction(SIGHUP, &action, nullptr);
   // These become errors of the write that raised them, so that destructors run.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);

@@ -6,13 +6,13 @@
 
 namespace longreach::tools {
 
-// The user pressed Ctrl-C, or the process got SIGTERM.
+// The user pressed Ctrl-C, or the process got SIGTERM or SIGHUP.
 struct Interrupted : std::exception {};
 // Whoever read standard output has gone, as `head` does.
 struct OutputClosed : std::exception {};
 
 // Call once, before any file is opened or thread started. From then on a first SIGINT or SIGTERM makes
-// check_interrupt() throw, and a second ends the process at once.
+// check_interrupt() throw, and a second ends the process at once. SIGHUP counts as a first SIGTERM.
 void prepare_process();
 constexpr int kInterruptedStatus = 130;
 

@@ -27,7 +27,9 @@ using Contexts = std::vector<StoredContext>;
 // Of a folder's files, a row names only the first.
 constexpr std::size_t kMostNamedFiles = 8;
 
-bool is_damaged(const StoredContext& context) { return !context.readable || context.damaged_pages > 0; }
+bool is_damaged(const StoredContext& context) {
+  return !context.readable || context.lost_records > 0 || context.damaged_pages > 0;
+}
 
 std::string title_of(const StoredContext& context) {
   std::vector<std::string> names = files_of(context);
@@ -40,7 +42,7 @@ std::string title_of(const StoredContext& context) {
 }
 
 std::string state_of(const StoredContext& context) {
-  if (!context.readable) return "text damaged";
+  if (!context.readable || context.lost_records > 0) return "text damaged";
   if (context.damaged_pages > 0)
     return fmt::format("{} of {} pages damaged", context.damaged_pages, context.pages);
   if (context.stored_pages == context.pages) return context.in_use ? "in use" : "whole";
@@ -117,8 +119,11 @@ class Keeper {
     }
     std::vector<std::uint64_t> ids;
     Contexts removed;
+    std::int64_t saved = 0;
     for (const StoredContext& context : all) {
-      if (!command_.all && !chosen.contains(context.id)) continue;
+      const bool spared = command_.all && !command_.saved && !context.input.name.empty();
+      saved += spared ? 1 : 0;
+      if (command_.all ? spared : !chosen.contains(context.id)) continue;
       ids.push_back(context.id);
       removed.push_back(context);
     }
@@ -130,6 +135,10 @@ class Keeper {
     }
     console_.note(
         fmt::format("Freed {}.", format_size(std::max<std::int64_t>(0, before - store_.disk_bytes()))));
+    if (saved > 0) {
+      console_.warn(fmt::format("kept {}. Remove one by its name, or all with --all --saved.",
+                                format_counted(saved, "saved conversation")));
+    }
   }
 
   void verify() const {
@@ -199,6 +208,7 @@ void run(const StoreCommand& command, Console& console) {
   const Keeper keeper(command, console);
   const std::size_t targets = command.targets.size();
   require_usage(std::ranges::count(command.targets, "") == 0, "an id or a file's name is empty");
+  require_usage(command.all || !command.saved, "--saved goes only with 'store rm --all'");
   switch (command.action) {
     case StoreCommand::Action::kList:
       require_usage(targets == 0 && !command.all, "'store ls' takes no id, file or --all");

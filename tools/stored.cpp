@@ -40,7 +40,10 @@ std::vector<StoredContext> find_contexts(const std::string& target, const std::v
     return !found.empty();
   };
   const std::string path = source_path(target);
-  const auto is_target = [&](const std::string& file) { return file == target || file == path; };
+  const std::string folder = std::filesystem::path(path) / "";
+  const auto is_target = [&](const std::string& file) {
+    return file == target || file == path || file.starts_with(folder);
+  };
   if (find([&](const StoredContext& context) { return context.input.name == target; }) ||
       find([&](const StoredContext& context) { return std::ranges::any_of(files_of(context), is_target); }))
     return found;

@@ -15,8 +15,8 @@ bool has_id(const StoredContext& context, const std::string& target);
 // Each once, in order.
 std::vector<std::string> files_of(const StoredContext& context);
 
-// Of `all` in a store, those that have this name, or else this file, or else the one whose id starts so.
-// Throws std::runtime_error rather than return none.
+// Of `all` in a store, those that have this name, or else this file or one below this folder, or else the one
+// whose id starts so. Throws std::runtime_error rather than return none.
 std::vector<StoredContext> find_contexts(const std::string& target, const std::vector<StoredContext>& all,
                                          const std::filesystem::path& store);
 

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "engine/chat/inquiry.h"
+#include "engine/chat/recorder.h"
 #include "engine/chat/runner.h"
 
 namespace longreach {
@@ -29,20 +30,24 @@ std::string_view without_reasoning(std::string_view answer) {
   return at == std::string_view::npos ? answer : answer.substr(at + kEnd.size());
 }
 
+// Returns why it failed, if it did.
+template <class Work>
+std::optional<std::string> try_to(const Work& work) try {
+  work();
+  return std::nullopt;
+} catch (const std::runtime_error& error) {
+  return error.what();
+}
+
 }  // namespace
 
 struct Conversation::State {
-  State(const Model& source, ConversationOptions settings)
+  State(const Model& source, ConversationOptions settings, std::unique_ptr<Recorder> journal)
       : model(source),
         options(std::move(settings)),
-        transcript(replay({})),
+        transcript(std::in_place, model.parts(), options.reader),
+        recorder(std::move(journal)),
         runner(model, options.engine, options.keep, options.reader.attention) {}
-
-  std::unique_ptr<Transcript> replay(std::vector<Step> steps) const {
-    auto fresh = std::make_unique<Transcript>(model.parts(), options.reader);
-    for (Step& step : steps) fresh->add(std::move(step));
-    return fresh;
-  }
 
   std::int64_t usual_scratch() const {
     const std::int64_t budget = reread_budget(model.parts().config, options.reader, kUnbounded);
@@ -52,48 +57,104 @@ struct Conversation::State {
            kRecentTokens + kUsualQuestionTokens + transcript->options.sampling.max_tokens;
   }
 
-  // Makes the engine and the store follow `next`.
-  void place(const Transcript& next, const std::string& next_name, std::int64_t scratch,
-             const Observer& observer) {
+  bool saved() const { return !recorder->name().empty(); }
+
+  void append(Step step) {
+    if (step.texts.empty()) return;
+    marks.push_back(transcript->mark());
+    placed = false;
+    transcript->add(std::move(step));
+  }
+
+  // Keeps so many steps.
+  void cut(std::size_t steps) {
+    placed = false;
+    if (steps == marks.size()) return;
+    if (marks[steps].image_load.bytes < transcript->image_load().bytes) transcript->unchanged = 0;
+    transcript->rewind(std::move(marks[steps]));
+    marks.resize(steps);
+  }
+
+  // Makes the engine, and the store's pages, follow the transcript.
+  void place(std::int64_t scratch, const Observer& observer) {
     const bool was_placed = std::exchange(placed, false);
-    const bool new_engine =
-        runner.reserve(next.tokens(), std::max(scratch, usual_scratch()), next.image_load(), observer);
+    const bool new_engine = runner.reserve(transcript->tokens(), std::max(scratch, usual_scratch()),
+                                           transcript->image_load(), observer);
+    if (new_engine) transcript->unchanged = 0;
     require_fitting_reread(options.reader, kUnbounded, *runner.engine().attention().trained_length);
-    if (!was_placed || new_engine || &next != transcript.get() || next_name != name) {
-      const std::optional<std::uint64_t> replaced = name.empty() || next_name == name ? own_id : std::nullopt;
-      std::optional<Input> input;
-      if (!next_name.empty() || replaced || next.tokens() >= kernels::kPageTokens) {
-        input = next.input();
-        input->name = next_name;
+    if (!was_placed || new_engine) {
+      const std::int64_t unchanged = std::exchange(transcript->unchanged, 0);
+      const std::vector<Token>& tokens = transcript->encoding.tokens;
+      if (options.keep && (cached || transcript->tokens() >= kernels::kPageTokens)) {
+        runner.context().grow(tokens, cached ? unchanged : 0,
+                              {recorder->id(), recorder->cached_bytes(*transcript)}, observer);
+        cached = true;
+      } else {
+        runner.context().revise(tokens, std::nullopt, std::nullopt, observer);
       }
-      const std::optional<Kept> kept =
-          runner.context().revise(next.encoding.tokens, std::move(input), replaced, observer);
-      // What was there before, as after an `ask` on the same files, is not this conversation's to replace.
-      const bool own = kept && (!kept->known || !next_name.empty() || kept->id == own_id);
-      own_id = own ? std::optional(kept->id) : std::nullopt;
+      transcript->unchanged = transcript->tokens();
     }
     placed = true;
   }
 
-  void commit(std::unique_ptr<Transcript> next, const Observer& observer) {
-    if (const auto limit = options.reader.context_limit;
-        limit && next->tokens() >= *limit && next->tokens() > transcript->tokens()) {
+  void record(const Observer& observer) {
+    if (saved() || (cached && placed)) recorder->record(*transcript, observer.warn);
+  }
+
+  void require_within_limit() const {
+    if (const auto limit = options.reader.context_limit; limit && transcript->tokens() >= *limit) {
       throw std::runtime_error(
           fmt::format("That makes {} tokens, and the maximum context length is {}.\nRaise --max-model-len or "
                       "--session-len, or leave it out: a longer context costs only disk.",
-                      next->tokens(), *limit));
+                      transcript->tokens(), *limit));
     }
-    place(*next, name, 0, observer);
-    transcript = std::move(next);
   }
 
   void add(Step step, const Observer& observer) {
+    if (step.texts.empty()) {
+      place(0, observer);
+      try_to([&] { record(observer); });  // A copy, or a conversation that goes on with another model.
+      return;
+    }
     std::int64_t bytes = 0;
     for (const Document& document : step.texts) bytes += std::ssize(document.text);
     runner.expect(bytes);
-    auto next = std::make_unique<Transcript>(*transcript);
-    next->add(std::move(step));
-    commit(std::move(next), observer);
+    const std::size_t steps = marks.size();
+    try {
+      append(std::move(step));
+      require_within_limit();
+      place(0, observer);
+      record(observer);
+    } catch (...) {
+      cut(steps);
+      throw;
+    }
+  }
+
+  // What a pipe has given is nowhere else, so it stays even if the disk cannot take it.
+  void follow(Document text, bool goes_on, const Observer& observer) {
+    runner.expect(std::ssize(text.text));
+    const std::size_t steps = marks.size();
+    Transcript::Mark before = transcript->mark();
+    std::optional<std::string> failure;
+    try {
+      placed = false;
+      goes_on ? transcript->extend(text.text) : append({kFollow, {std::move(text)}});
+      require_within_limit();
+      try {
+        place(0, observer);
+      } catch (const storage::StoreError& error) {
+        if (!error.cause()) throw;
+        failure = error.what();
+      }
+    } catch (...) {
+      marks.resize(steps);
+      transcript->rewind(std::move(before));
+      throw;
+    }
+    if (auto unrecorded = try_to([&] { record(observer); })) failure = std::move(unrecorded);
+    if (failure && !failing) observer.warn(fmt::format("followed text is not stored yet: {}", *failure));
+    failing = failure.has_value();
   }
 
   bool ends_with_paste(std::string_view text) const {
@@ -101,48 +162,70 @@ struct Conversation::State {
            transcript->extents.back().of(transcript->text) == text;
   }
 
-  // The user has seen the answer, so the turn stays even if the store cannot take it.
-  void record(std::string_view question, std::string_view answer, const Observer& observer) {
-    transcript->add(
-        {kTurn, {{.text = std::string(question)}, {.text = std::string(without_reasoning(answer))}}});
+  // The user has seen the answer, so the turn stays even if the store cannot take it. A saved one is written
+  // first, since the engine may have to be made anew.
+  void add_turn(std::string_view question, std::string_view answer, const Observer& observer) {
+    append({kTurn, {{.text = std::string(question)}, {.text = std::string(without_reasoning(answer))}}});
+    std::optional<std::string> failure = try_to([&] { record(observer); });
+    const auto unplaced = try_to([&] {
+      place(0, {.warn = observer.warn, .note = observer.note});
+      if (!saved()) record(observer);
+    });
+    if (!saved()) failure = unplaced;
+    if (failure) observer.warn(fmt::format("this turn is not stored yet: {}", *failure));
+  }
+
+  // After a failure of the store its chain saves no more, and so is opened again.
+  template <class Work>
+  void with_pages(const Work& work) try {
+    work();
+  } catch (const storage::StoreError&) {
     placed = false;
-    try {
-      place(*transcript, name, 0, {.warn = observer.warn, .note = observer.note});
-    } catch (const std::runtime_error& error) {
-      observer.warn(fmt::format("this turn is not stored yet: {}", error.what()));
-    }
+    transcript->unchanged = 0;
+    throw;
   }
 
   void catch_up(const Observer& observer) {
-    cached_tokens += runner.context().catch_up(transcript->encoding.tokens, observer);
+    with_pages([&] { cached_tokens += runner.context().catch_up(transcript->encoding.tokens, observer); });
   }
 
   const Model& model;
   ConversationOptions options;
-  std::unique_ptr<Transcript> transcript;
+  std::optional<Transcript> transcript;
+  std::vector<Transcript::Mark> marks;  // Before each step.
+  std::unique_ptr<Recorder> recorder;
   Runner runner;
-  std::string name;
-  std::optional<std::uint64_t> own_id;  // What the next version takes the place of, in the store.
-  bool placed = false;                  // Whether the runner's context was last revised for the transcript.
+  bool cached = false;   // Whether the store has a context under the recorder's id.
+  bool placed = false;   // Whether the runner's context was last revised for the transcript.
+  bool failing = false;  // Whether the latest followed text could not be stored.
   std::int64_t cached_tokens = 0;
   std::uint64_t answers = 0;
 };
 
 Conversation::Conversation(const Model& model, ConversationOptions options,
-                           const std::optional<StoredContext>& stored) {
+                           const std::optional<StoredContext>& stored, const Observer& observer) {
+  auto recorder = std::make_unique<Recorder>(options.engine.store);
   Input input;
-  if (stored) input = Store(options.engine.store, [](std::string_view) {}).read(stored->id);
-  if (!options.reader.system && !input.parts.empty() && input.parts.front().role == kSystemRole)
-    options.reader.system = input.parts.front().text;
-  state_ = std::make_unique<State>(model, std::move(options));
+  if (stored && options.keep && !stored->input.name.empty()) {
+    input = recorder->resume(*stored, observer.warn);
+  } else if (stored) {
+    input = Store(options.engine.store, observer.warn).read(stored->id);
+  }
+  std::optional<std::string> system;
+  if (!input.parts.empty() && input.parts.front().role == kSystemRole) system = input.parts.front().text;
+  if (!options.reader.system) options.reader.system = system;
+  const bool as_it_was = options.reader.system == system && input.model == model.parts().files.name();
+  state_ = std::make_unique<State>(model, std::move(options), std::move(recorder));
   joints_of(model.parts().chat);  // A template that has no turns is refused now.
-  state_->transcript = state_->replay(to_steps(std::move(input.parts)));
-  if (input.name.empty() || !state_->options.keep) return;
-  state_->name = input.name;
-  state_->own_id = stored->id;
+  for (Step& step : to_steps(std::move(input.parts))) state_->append(std::move(step));
+  if (as_it_was) state_->recorder->has(*state_->transcript);
 }
 
-Conversation::~Conversation() = default;
+Conversation::~Conversation() {
+  try_to([&] {
+    if (has_unsaved_text()) flush();
+  });
+}
 
 void Conversation::load(std::vector<Document> documents, const Observer& observer) {
   state_->add({kLoad, std::move(documents)}, observer);
@@ -150,35 +233,53 @@ void Conversation::load(std::vector<Document> documents, const Observer& observe
 
 void Conversation::follow(Document text, bool goes_on, const Observer& observer) {
   const std::vector<Transcript::Piece>& pieces = state_->transcript->pieces;
-  if (!goes_on || pieces.empty() || pieces.back().kind != kFollow || pieces.back().path != text.path)
-    return state_->add({kFollow, {std::move(text)}}, observer);
-  state_->runner.expect(std::ssize(text.text));
-  auto next = std::make_unique<Transcript>(*state_->transcript);
-  next->extend(text.text);
-  state_->commit(std::move(next), observer);
+  goes_on &= !pieces.empty() && pieces.back().kind == kFollow && pieces.back().path == text.path;
+  state_->follow(std::move(text), goes_on, observer);
 }
 
 std::optional<std::string> Conversation::undo(const Observer& observer) {
-  std::vector<Step> steps = state_->transcript->steps();
-  const auto last =
-      std::find_if(steps.rbegin(), steps.rend(), [](const Step& step) { return step.kind != kFollow; });
-  if (last == steps.rend()) return std::nullopt;
-  const Document& first = last->texts.front();
-  std::string what = last->kind == kTurn ? first.text : first.name;
-  if (last->kind == kLoad && last->texts.size() > 1)
-    what += fmt::format(" and {} more", last->texts.size() - 1);
-  const bool pasted = last->kind == kTurn && last + 1 != steps.rend() && last[1].kind == kPaste;
-  steps.erase(last.base() - (pasted ? 2 : 1), last.base());
-  state_->commit(state_->replay(std::move(steps)), observer);
-  return what;
+  State& state = *state_;
+  const auto kind_of = [&](std::size_t step) {
+    return state.transcript->pieces[state.marks[step].pieces].kind;
+  };
+  std::size_t end = state.marks.size();
+  while (end > 0 && kind_of(end - 1) == kFollow) --end;
+  if (end == 0) return std::nullopt;
+  const std::size_t first =
+      end - (kind_of(end - 1) == kTurn && end > 1 && kind_of(end - 2) == kPaste ? 2 : 1);
+
+  // Followed text that came after it is tokenized again.
+  if (end < state.marks.size())
+    state.runner.expect(std::ssize(state.transcript->text) - state.marks[end].bytes);
+  const std::vector<Step> steps = state.transcript->steps(state.marks[first].pieces);
+  const auto go_on_with = [&](std::span<const Step> later) {
+    state.cut(first);
+    for (const Step& step : later) state.append(step);
+  };
+  const bool recorded = !state.recorder->is_behind(*state.transcript);
+  try {
+    go_on_with(std::span(steps).subspan(end - first));
+    state.recorder->forget();
+    state.place(0, observer);
+    state.record(observer);
+  } catch (...) {
+    go_on_with(steps);
+    if (recorded) state.recorder->has(*state.transcript);
+    throw;
+  }
+  const auto& [kind, texts] = steps[end - first - 1];
+  if (kind == kTurn) return texts.front().text;
+  return texts.size() == 1 ? texts.front().name
+                           : fmt::format("{} and {} more", texts.front().name, texts.size() - 1);
 }
 
 void Conversation::reset() {
-  state_->transcript = state_->replay({});
-  state_->name.clear();
-  state_->own_id.reset();
+  flush();
+  state_->transcript.emplace(model().parts(), state_->options.reader);
+  state_->marks.clear();
+  state_->recorder->reset();
   state_->cached_tokens = 0;
-  state_->placed = false;
+  state_->cached = state_->placed = false;
   if (state_->runner) state_->runner.context().revise({}, std::nullopt, std::nullopt);
 }
 
@@ -186,20 +287,21 @@ void Conversation::save(const std::string& name, const Observer& observer) {
   if (name.empty()) throw std::invalid_argument("A saved conversation needs a name.");
   if (!state_->options.keep)
     throw std::runtime_error("nothing can be saved under --no-store. Start the chat without it.");
-  const auto named = [&](const StoredContext& context) { return context.input.name == name; };
-  if (name != state_->name &&
-      std::ranges::any_of(Store(state_->options.engine.store, observer.warn).list(), named)) {
-    throw std::runtime_error(
-        fmt::format("another conversation is saved as '{}'.\nChoose another name, or remove it with "
-                    "'longreach store rm'.",
-                    name));
-  }
-  state_->place(*state_->transcript, name, 0, observer);
-  state_->name = name;
+  const std::uint64_t id = state_->recorder->id();
+  state_->recorder->save_as(name, *state_->transcript, observer.warn);
+  if (state_->recorder->id() != id) state_->cached = state_->placed = false;
+}
+
+bool Conversation::has_unsaved_text() const {
+  return state_->saved() && state_->recorder->is_behind(*state_->transcript);
+}
+
+void Conversation::flush(const Observer& observer) {
+  if (state_->saved()) state_->record(observer);
 }
 
 void Conversation::read(const Observer& observer) {
-  state_->place(*state_->transcript, state_->name, 0, observer);
+  state_->place(0, observer);
   state_->catch_up(observer);
 }
 
@@ -211,14 +313,14 @@ Answer Conversation::ask(std::string_view message, bool hurry,
   // A message that was stopped, and is sent again, has its text there already.
   if (!pasted.empty() && !state.ends_with_paste(pasted))
     state.add({kPaste, {{.text = std::string(pasted)}}}, observer);
-  state.place(*state.transcript, state.name, 0, observer);
+  state.place(0, observer);
 
   const Transcript& transcript = *state.transcript;
   const ReaderOptions& options = transcript.options;
   // Half of the trained length may go to the passages.
   Inquiry inquiry =
       inquire(transcript, question, std::min(kRecentTokens, *engine()->attention().trained_length / 4));
-  state.place(transcript, state.name, scratch_tokens(transcript, question, inquiry.recent), observer);
+  state.place(scratch_tokens(transcript, question, inquiry.recent), observer);
   const std::int64_t prompt_tokens = tokens() + std::ssize(transcript.encode_question(question).tokens);
   inquiry.reread =
       !inquiry.searched.empty() &&
@@ -228,16 +330,18 @@ Answer Conversation::ask(std::string_view message, bool hurry,
 
   Answer answer{.cached_tokens = std::min(state.cached_tokens, tokens()), .unread_tokens = unread_tokens()};
   try {
-    state.runner.answerer().answer(transcript, state.runner.context(), inquiry, answer, on_text, observer);
+    state.with_pages([&] {
+      state.runner.answerer().answer(transcript, state.runner.context(), inquiry, answer, on_text, observer);
+    });
   } catch (...) {
-    if (!is_blank(answer.text)) state.record(question, answer.text, observer);
+    if (!is_blank(answer.text)) state.add_turn(question, answer.text, observer);
     throw;
   }
-  state.record(question, answer.text, observer);
+  state.add_turn(question, answer.text, observer);
   return answer;
 }
 
-const std::string& Conversation::name() const { return state_->name; }
+const std::string& Conversation::name() const { return state_->recorder->name(); }
 
 const Model& Conversation::model() const { return state_->model; }
 

@@ -13,9 +13,9 @@ namespace {
 using kernels::kPageTokens;
 
 constexpr std::int64_t kLeastGrowth = 32 << 10;
-// A transcript's text, tokens and offsets in vectors that grow, the copy in which it is changed, and that
-// which is stored.
-constexpr std::int64_t kRamPerToken = 80;
+// Of the tokens that are yet to come: their text, ids and offsets. Those that are there are resident already.
+// The copy that a vector makes as it grows, or that is stored, takes the room that the plan has for a search.
+constexpr std::int64_t kRamPerToken = 24;
 // For reading and tokenizing an addition, of which a byte may be a token.
 constexpr std::int64_t kRamForAdditions = 16 << 20;
 constexpr std::int64_t kRamPerAddedByte = 32;
@@ -55,8 +55,8 @@ bool Runner::reserve(std::int64_t text_tokens, std::int64_t scratch_tokens, cons
     const std::int64_t more_images =
         last || !model_.sees() ? 0 : std::max(images.bytes / 2, kRamForAdditions);
     image_room_ = images.bytes + more_images;
-    options_.later_ram_bytes =
-        callers_ram_bytes_ + kRamForAdditions + room * kRamPerToken + image_room_ + more_images;
+    options_.later_ram_bytes = callers_ram_bytes_ + kRamForAdditions + (room - text_tokens) * kRamPerToken +
+                               image_room_ + more_images;
     options_.image_pixels = std::max(images.most_pixels, last ? 0 : kUsualPixels);
     try {
       parts_ = std::make_unique<Parts>(model_, options_, room + scratch_tokens, mode_, quiet);

@@ -22,7 +22,7 @@ int processes_here(const EngineOptions& options) {
 Machine this_machine(const EngineOptions& options, std::vector<kernels::Card> cards) {
   // Processes that keep pages count each other's in the store, but none sees what another spills.
   const bool keeps = options.kept_tokens >= kernels::kPageTokens;
-  const std::int64_t stored = keeps ? storage::Store(options.store, {}).disk_bytes() : 0;
+  const std::int64_t stored = keeps ? storage::Store(options.store, {}).counted_bytes() : 0;
   return {memory::resident_bytes(), memory::available_ram() / processes_here(options),
           memory::free_disk(options.store) / (keeps ? 1 : processes_here(options)), stored, std::move(cards)};
 }

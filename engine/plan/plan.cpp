@@ -30,6 +30,9 @@ constexpr std::int64_t kBookkeepingBytesPerPage = 40 * kPageTokens;
 // Unless told otherwise, leave a fifth of the free RAM and disk to the rest of the machine.
 std::int64_t share_of(std::int64_t free) { return free / 5 * 4; }
 
+// What a cache may come to take of the disk, unless one text needs more.
+std::int64_t cache_share_of(std::int64_t free) { return free / 10; }
+
 std::int64_t times(double share, std::int64_t bytes) {
   return static_cast<std::int64_t>(share * static_cast<double>(bytes));
 }
@@ -87,7 +90,7 @@ DType kv_type_of(const Job& job) {
 storage::StoreLimits limits_of(const Job& job) {
   const std::int64_t free = job.machine.free_disk_bytes;
   const std::int64_t used = job.options.kept_tokens >= kPageTokens ? job.machine.store_bytes : 0;
-  if (!job.options.disk_bytes) return {.cap = used + share_of(free), .target = share_of(used + free)};
+  if (!job.options.disk_bytes) return {.cap = used + share_of(free), .target = cache_share_of(used + free)};
   const std::int64_t cap = std::min(*job.options.disk_bytes, used + free);
   return {.cap = cap, .target = cap};
 }
@@ -100,6 +103,11 @@ memory::PageLayout layout_of(const models::Shard& shard, DType type) {
                              kernels::sketch_bytes(layer.heads.dim)});
   }
   return layout;
+}
+
+// Of all ranks together.
+std::int64_t page_bytes_of(const Job& job, const Plan& plan) {
+  return memory::page_disk_bytes(layout_of(models::Shard(*job.config, {}), plan.kv_type));
 }
 
 std::int64_t batch_pages(const EngineOptions& options) {
@@ -117,6 +125,8 @@ memory::Demand demand_of(const Job& job, const Plan& plan, const memory::PageLay
   }
   demand.working_blocks +=
       (plan.batch - 1) * std::min(demand.working_blocks, batch_pages(job.options) * layout.block_count());
+  demand.spills_to_ram = plan.may_be_stored && (plan.pages - demand.kept_pages) * page_bytes_of(job, plan) >
+                                                   share_of(job.machine.free_disk_bytes);
   // Ingest selects only within the trained length.
   if (job.options.one_search && !job.on_gpu())
     demand.rescanned_pages = kernels::ceil_div(plan.settings.trained_length, kPageTokens);
@@ -219,7 +229,7 @@ void add_tiers(const Claim& claim, Plan& plan) {
             tiers.device.blocks >= rank.working_blocks || tiers.device.hold_all ? 0 : rank.working_blocks,
             memory::host_slot_bytes(rank.layout));
   plan.ram.workspace += memory::tier_ram_bytes(rank.layout, tiers, plan.pages) - (plan.ram.cache() - cached);
-  plan.store.spill += tiers.spill_bytes;
+  plan.store.spill += tiers.spill_disk_bytes();
   plan.disk_bytes += tiers.disk_bytes();
 }
 
@@ -237,6 +247,8 @@ Plan plan_for(const Job& job, const std::vector<std::int64_t>& parts, std::int64
       .image_pixels = std::clamp<std::int64_t>(options.image_pixels, 0, kMostPixels),
       .local = only_rank ? models::Slice{*only_rank, 1} : models::Slice{0, std::ssize(parts)},
   };
+  const std::int64_t kept_bytes = options.kept_tokens / kPageTokens * page_bytes_of(job, plan);
+  plan.may_be_stored = plan.keeps && kept_bytes / (only_rank ? std::ssize(parts) : 1) <= machine.store_bytes;
   plan.ram.overhead =
       machine.resident_bytes + kReserveBytes + options.later_ram_bytes + (plan.keeps ? kStoreBytes : 0);
   plan.ram.workspace = 2 * config->vocabulary * 4;  // A row of logits, in parts and whole.
@@ -253,6 +265,7 @@ Plan plan_for(const Job& job, const std::vector<std::int64_t>& parts, std::int64
   share_ram(claims, plan,
             std::min(plan.ram_limit - plan.ram.total(), options.cache_bytes.value_or(plan.ram_limit)));
   for (const Claim& claim : claims) add_tiers(claim, plan);
+  plan.may_be_stored &= plan.disk_bytes <= options.disk_bytes.value_or(plan.disk_bytes);
   return plan;
 }
 

@@ -39,6 +39,8 @@ struct Plan {
   std::int64_t pages = 0;
   std::int64_t batch = 1;
   bool keeps = false;  // Whether pages may stay in the store.
+  // Whether the store has so much already that it may have them all. Then a full disk is no reason to refuse.
+  bool may_be_stored = false;
   storage::StoreLimits store;
   bool shared = false;
   std::int64_t image_pixels = 0;
@@ -55,12 +57,12 @@ struct Plan {
 
   // Chains that are open together leave the room for spilling once, and not each.
   storage::StoreLimits chain_limits() const {
-    return shared ? storage::StoreLimits{store.cap - store.spill, store.target - store.spill} : store;
+    return shared ? storage::StoreLimits{store.cap - store.spill, store.target} : store;
   }
 
   bool fits_gpu() const;
   bool fits_ram() const { return ram.total() <= ram_limit; }
-  bool fits_disk() const { return disk_bytes <= store.cap; }
+  bool fits_disk() const { return disk_bytes <= store.cap || may_be_stored; }
   bool fits() const { return fits_gpu() && fits_ram() && fits_disk(); }
 };
 

@@ -10,11 +10,11 @@ namespace longreach {
 namespace {
 
 using enum Step::Kind;
+using storage::kLandmarksRole;
 
 constexpr const char* kFollowedRole = "followed";
 constexpr const char* kPastedRole = "pasted";
 constexpr const char* kAssistantRole = "assistant";
-constexpr const char* kLandmarksRole = "landmarks";
 constexpr const char* kBreakRole = "break";
 
 const char* role_of(Step::Kind kind, bool first) {
@@ -41,11 +41,10 @@ std::vector<Landmark> read_landmarks(const std::string& text) {
 
 bool is_annotation(const InputPart& part) { return part.role == kLandmarksRole || part.role == kBreakRole; }
 
-std::vector<InputPart> to_parts(std::vector<Step> steps) {
+std::vector<InputPart> to_parts(std::vector<Step> steps, bool after_load) {
   std::vector<InputPart> parts;
-  for (std::size_t i = 0; i < steps.size(); ++i) {
-    auto& [kind, texts] = steps[i];
-    if (i > 0 && kind == kLoad && steps[i - 1].kind == kLoad) parts.push_back({.role = kBreakRole});
+  for (auto& [kind, texts] : steps) {
+    if (std::exchange(after_load, kind == kLoad) && kind == kLoad) parts.push_back({.role = kBreakRole});
     for (Document& text : texts) {
       const Landmark first = text.landmarks.empty() ? Landmark() : text.landmarks.front();
       parts.push_back(text.image ? InputPart{kImageRole, text.path, first.line, *text.image}
@@ -76,7 +75,9 @@ std::vector<Step> to_steps(std::vector<InputPart> parts) {
     } else if (role == kPromptRole) {
       throw std::runtime_error(
           "that is a prompt of the server, and no conversation.\nPrint it with 'longreach store cat'.");
-    } else if (role != kAssistantRole || !asked) {
+    } else if (role == kAssistantRole) {
+      if (!asked) steps.push_back({kTurn, {{.text = "\uFFFD"}}});  // Its question was in a damaged record.
+    } else {
       throw std::runtime_error(
           fmt::format("the stored conversation has a part, '{}', that this version cannot place.\nUse the "
                       "version that saved "

@@ -21,12 +21,11 @@ struct Step {
 };
 
 // Steps as the store keeps them: docs/store-format.md has the roles.
-std::vector<InputPart> to_parts(std::vector<Step> steps);
+std::vector<InputPart> to_parts(std::vector<Step> steps, bool after_load = false);
 // The way back, on which a document gets its path for a name. A system prompt is passed over. Throws
 // std::runtime_error for parts that no steps give.
 std::vector<Step> to_steps(std::vector<InputPart> parts);
 
 inline constexpr const char* kSystemRole = "system";
-inline constexpr const char* kPromptRole = "prompt";
 
 }  // namespace longreach

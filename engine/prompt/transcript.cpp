@@ -92,16 +92,18 @@ void Transcript::add(Step step) {
   if (kind == kTurn) {
     if (!joints_) joints_ = joints_of(model.chat);
     texts.resize(2);
-    ++turns_;
+    ++state_.turns;
     write(lead(opening));
-    add_piece({kind, true, fmt::format("message {}", turns_), "", kOldQuestionHeading}, std::move(texts[0]));
+    add_piece({kind, true, fmt::format("message {}", state_.turns), "", kOldQuestionHeading},
+              std::move(texts[0]));
     write(joints_->to_answer);
-    add_piece({kind, false, fmt::format("answer {}", turns_), "", kOldAnswerHeading}, std::move(texts[1]));
+    add_piece({kind, false, fmt::format("answer {}", state_.turns), "", kOldAnswerHeading},
+              std::move(texts[1]));
     return encode();
   }
 
   for (Document& document : texts) {
-    if (kind == kPaste) document.name = fmt::format("pasted text {}", turns_ + 1);
+    if (kind == kPaste) document.name = fmt::format("pasted text {}", state_.turns + 1);
     if (!document.image && is_blank(document.text))
       throw std::invalid_argument(fmt::format("{} holds no text.", document.name));
     if (kind != kPaste && document.path.empty()) document.path = document.name;
@@ -110,9 +112,9 @@ void Transcript::add(Step step) {
   // named below the folder that they share, so that their pages are found however the paths were typed.
   const bool named = kind != kPaste && (!pieces.empty() || texts.size() > 1);
   const std::size_t shared = shared_folder_of(texts);
-  several_files_ |= texts.size() > 1 || std::ranges::any_of(pieces, [&](const Piece& piece) {
-                      return piece.kind != kTurn && piece.path != step.texts.front().path;
-                    });
+  state_.several_files |= texts.size() > 1 || std::ranges::any_of(pieces, [&](const Piece& piece) {
+                            return piece.kind != kTurn && piece.path != step.texts.front().path;
+                          });
   for (Document& document : texts) {
     const std::string title = kind == kPaste ? document.name : document.path.substr(shared);
     Piece piece{kind, &document == &texts.front(), document.name, document.path,
@@ -133,6 +135,26 @@ void Transcript::extend(std::string_view more) {
   encode();
 }
 
+Transcript::Mark Transcript::mark() const {
+  Mark mark = state_;
+  mark.pieces = pieces.size();
+  mark.bytes = std::ssize(text);
+  return mark;
+}
+
+void Transcript::rewind(Mark mark) {
+  state_ = std::move(mark);
+  text.resize(state_.bytes);
+  pieces.resize(state_.pieces);
+  extents.resize(state_.pieces);
+  if (!pieces.empty()) {
+    extents.back().end = state_.bytes;
+    return encode();
+  }
+  encoding = {};
+  unchanged = 0;
+}
+
 Segments Transcript::lead(const Segments& opening) const {
   if (pieces.empty()) return opening;
   if (pieces.back().picture) return {{model.config.vision->markup.after}};
@@ -142,7 +164,7 @@ Segments Transcript::lead(const Segments& opening) const {
 void Transcript::write(Segments segments) {
   for (models::Segment& segment : segments) {
     text += segment.text;
-    unsettled_.push_back(std::move(segment));
+    state_.unsettled.push_back(std::move(segment));
   }
 }
 
@@ -150,9 +172,10 @@ SharedPicture Transcript::take_picture(Document& document) try {
   SharedPicture picture = model.gallery.add(document.image, options.max_tiles);
   document.text = picture->mark();
   const std::int64_t tokens = picture_tokens(model, *picture);
-  image_load_ = {image_load_.bytes + std::ssize(*picture->file), image_load_.tokens + tokens,
-                 std::max(image_load_.most_pixels, picture->size.area()),
-                 std::max(image_load_.most_tokens, tokens)};
+  state_.image_load = {state_.image_load.bytes + std::ssize(*picture->file),
+                       state_.image_load.tokens + tokens,
+                       std::max(state_.image_load.most_pixels, picture->size.area()),
+                       std::max(state_.image_load.most_tokens, tokens)};
   return picture;
 } catch (const ImageError& error) {
   throw std::runtime_error(fmt::format("{} {}", document.name, error.what()));
@@ -171,30 +194,32 @@ void Transcript::add_piece(Piece piece, Document document) {
 }
 
 void Transcript::encode() {
-  models::Encoding fresh = encode_prompt(model, unsettled_, settled_pictures_);
+  models::Encoding fresh = encode_prompt(model, state_.unsettled, state_.settled_pictures);
   auto& [tokens, offsets] = encoding;
-  const std::int64_t settled = map().token_at(settled_bytes_);
+  const std::int64_t settled = map().token_at(state_.settled_bytes);
+  const auto same_end = std::ranges::mismatch(std::span(tokens).subspan(settled), fresh.tokens).in2;
+  unchanged = std::min(unchanged, settled + (same_end - fresh.tokens.begin()));
   if (settled == 0) {
     encoding = std::move(fresh);
   } else {
     tokens.resize(settled);
     offsets.resize(settled);
     tokens.insert(tokens.end(), fresh.tokens.begin(), fresh.tokens.end());
-    for (const std::int64_t offset : fresh.offsets) offsets.push_back(settled_bytes_ + offset);
+    for (const std::int64_t offset : fresh.offsets) offsets.push_back(state_.settled_bytes + offset);
   }
   // Tokenizers start afresh at a line that has no indent.
-  for (auto start = offsets.rbegin(); start != offsets.rend() && *start > settled_bytes_; ++start) {
+  for (auto start = offsets.rbegin(); start != offsets.rend() && *start > state_.settled_bytes; ++start) {
     if (text[*start - 1] != '\n' || is_blank(std::string_view(text).substr(*start, 1))) continue;
-    unsettled_ = without_start(unsettled_, *start - settled_bytes_);
-    settled_pictures_ += std::ssize(find_marks(Extent{settled_bytes_, *start}.of(text)));
-    settled_bytes_ = *start;
+    state_.unsettled = without_start(state_.unsettled, *start - state_.settled_bytes);
+    state_.settled_pictures += std::ssize(find_marks(Extent{state_.settled_bytes, *start}.of(text)));
+    state_.settled_bytes = *start;
     break;
   }
 }
 
-std::vector<Step> Transcript::steps() const {
+std::vector<Step> Transcript::steps(std::size_t first_piece) const {
   std::vector<Step> steps;
-  for (std::size_t i = 0; i < pieces.size(); ++i) {
+  for (std::size_t i = first_piece; i < pieces.size(); ++i) {
     const Piece& piece = pieces[i];
     if (piece.starts_step) steps.push_back({piece.kind});
     steps.back().texts.push_back({piece.name, std::string(piece.picture ? "" : extents[i].of(text)),
@@ -227,7 +252,7 @@ std::vector<Extent> Transcript::pictures_named_in(std::string_view question) con
   const std::string lower = lower_case(question);
   std::set<std::string_view> texts;
   for (const Piece& piece : pieces) {
-    if (!piece.picture && image_load_.bytes > 0) texts.insert(piece.path);
+    if (!piece.picture && state_.image_load.bytes > 0) texts.insert(piece.path);
   }
   std::vector<Extent> named;
   for (std::size_t i = 0; i < pieces.size(); ++i) {
@@ -268,10 +293,11 @@ std::vector<Token> Transcript::reread_prompt(std::span<const Extent> passages, s
     start.push_back({std::string(turn.answer.of(text))});
     append(start, joints_->to_user);
   }
-  const PassageText body = join_passages(model, text, passages, several_files_, [&](const Extent& passage) {
-    const Piece& piece = pieces[first_ending_after(extents, passage.begin)];
-    return Heading{piece.heading, piece.kind == kTurn};
-  });
+  const PassageText body =
+      join_passages(model, text, passages, state_.several_files, [&](const Extent& passage) {
+        const Piece& piece = pieces[first_ending_after(extents, passage.begin)];
+        return Heading{piece.heading, piece.kind == kTurn};
+      });
   start.push_back({body.text});
   const bool reminds = options.system && is_restated(*options.system);
   if (reminds) append(start, reminder_of(model.chat, *options.system));

@@ -26,10 +26,23 @@ struct ImageLoad {
   std::int64_t most_tokens = 0;
 };
 
-// The long part of a prompt: the template's opening, and then documents and turns as they came. It only
-// grows, and each addition is tokenized with no more than the line before it. The model must outlive it.
+// The long part of a prompt: the template's opening, and then documents and turns as they came. It grows
+// at its end, and each addition is tokenized with no more than the line before it. The model must outlive it.
 class Transcript {
  public:
+  // All that it takes to go back to an earlier end.
+  struct Mark {
+    std::size_t pieces = 0;
+    std::int64_t bytes = 0;
+    std::int64_t turns = 0;
+    bool several_files = false;
+    ImageLoad image_load;
+    // The end of the text, from a token that nothing appended can change.
+    Segments unsettled;
+    std::int64_t settled_bytes = 0;
+    std::int64_t settled_pictures = 0;
+  };
+
   // One text of a step.
   struct Piece {
     Step::Kind kind = Step::Kind::kLoad;
@@ -49,15 +62,18 @@ class Transcript {
   void add(Step step);
   // Appends to the last piece, as it is.
   void extend(std::string_view more);
-  // Those that would build it again.
-  std::vector<Step> steps() const;
+  Mark mark() const;
+  // Drops all that has come since.
+  void rewind(Mark mark);
+  // Those that would build it again, from the piece that starts one.
+  std::vector<Step> steps(std::size_t first_piece = 0) const;
   // What the store keeps of the user's own.
   Input input() const;
 
   std::int64_t tokens() const { return std::ssize(encoding.tokens); }
   PromptMap map() const { return {text, encoding.offsets, extents}; }
   Source source_of(const Extent& passage) const;
-  ImageLoad image_load() const { return image_load_; }
+  ImageLoad image_load() const { return state_.image_load; }
   // The extents of those whose file's name is in the question, unless that file has text too.
   std::vector<Extent> pictures_named_in(std::string_view question) const;
 
@@ -79,6 +95,8 @@ class Transcript {
   models::Encoding encoding;
   std::vector<Piece> pieces;
   std::vector<Extent> extents;  // Of each piece's text. Only an answer's may be empty.
+  // How many of its first tokens have not changed since its owner last set this.
+  std::int64_t unchanged = 0;
 
  private:
   // What comes before a user's text. At the very start, that is `opening`.
@@ -91,13 +109,7 @@ class Transcript {
 
   Frame frame_;
   std::optional<Joints> joints_;  // From the first turn on.
-  std::int64_t turns_ = 0;
-  bool several_files_ = false;
-  ImageLoad image_load_;
-  // The end of the text, from a token that nothing appended can change.
-  Segments unsettled_;
-  std::int64_t settled_bytes_ = 0;
-  std::int64_t settled_pictures_ = 0;
+  Mark state_;                    // But for its `pieces` and `bytes`.
 };
 
 }  // namespace longreach

@@ -13,7 +13,7 @@ namespace {
 using namespace ranks;
 
 // Raise it with any change to an order or a report.
-constexpr std::string_view kGreeting = "longreach " LONGREACH_VERSION ", orders 1";
+constexpr std::string_view kGreeting = "longreach " LONGREACH_VERSION ", orders 2";
 
 auto limits_of(const GpuOptions& gpu) {
   return std::tuple(gpu.memory_bytes, gpu.total_share, gpu.cache_share, gpu.cache_tokens);
@@ -34,6 +34,7 @@ class Follower {
       }
     }
     if (auto* keep = std::get_if<Keep>(&order)) translate(*keep);
+    if (auto* grow = std::get_if<Grow>(&order)) grow->images.clear();
     if (const auto* adopt = std::get_if<Adopt>(&order)) contexts_[adopt->context] = last_context_;
     Report report = std::move(node_->obey(std::move(order), observer_).front());
     last_context_ = report.holding.context;

@@ -31,6 +31,10 @@ void try_store(const std::filesystem::path& path) {
   }
 }
 
+bool any_failed(const std::vector<Report>& reports) {
+  return std::ranges::any_of(reports, [](const Report& report) { return report.failure != nullptr; });
+}
+
 }  // namespace
 
 std::string message_of(const std::exception_ptr& failure) try {
@@ -205,7 +209,8 @@ void Node::link(const kernels::Rendezvous& rendezvous) {
 
 // The ranks of a process share one chain, so that its store has the text once.
 std::vector<Report> Node::carry_out(Keep order, const Observer& observer) {
-  storage::PageSource source{order.fingerprint, order.tokens, kernels::kPageTokens, {}, order.images};
+  storage::PageSource source{order.fingerprint, order.tokens, kernels::kPageTokens, {},
+                             order.images,      order.growth};
   for (const RankPlan& rank : plan_.local_ranks()) {
     if (rank.holds_kv())
       source.lanes.push_back({memory::page_disk_bytes(rank.layout), rank.shard.split.rank});
@@ -213,22 +218,37 @@ std::vector<Report> Node::carry_out(Keep order, const Observer& observer) {
   const auto chain = std::make_shared<storage::Chain>(*folder_, plan_.chain_limits(), std::move(order.input),
                                                       source, observer.warn, order.predecessor);
   if (chain->lost() > 0) warn_of_damage(observer);
-  if (chain->evicted() > 0) {
-    observer.note(
-        fmt::format("Evicted {} of the least recently used texts, to keep the store within --disk {}.",
-                    storage::size_text(chain->evicted()), storage::size_text(plan_.store.target)));
-  }
   const std::int64_t pages = std::ssize(order.tokens) / kernels::kPageTokens;
   return on_each(false, [&](int index) {
-    return Report{.holding = {chain->id(), chain->known(), ranks_[index].join(order.id, chain, pages)}};
+    ranks_[index].join(order.id, chain);
+    return Report{.holding = {chain->id(), chain->known(), ranks_[index].found(order.id, 0, pages)}};
   });
+}
+
+std::vector<Report> Node::carry_out(const Grow& order, const Observer& observer) {
+  std::vector<Report> reports = carry_out<Grow>(order, observer);
+  if (any_failed(reports)) return reports;
+  storage::Chain& chain = *ranks_.front().chain(order.id);
+  chain.grow(order.first, order.tokens, order.images, order.text_bytes, observer.warn);
+  if (chain.lost() > 0) warn_of_damage(observer);
+  const std::int64_t end = order.first + std::ssize(order.tokens) / kernels::kPageTokens;
+  for (std::size_t i = 0; i < reports.size(); ++i)
+    reports[i].holding.found = ranks_[i].found(order.id, order.first, end);
+  return reports;
 }
 
 std::vector<Report> Node::carry_out(const Save& order, const Observer& observer) {
   std::vector<Report> reports = carry_out<Save>(order, observer);
-  const bool written =
-      std::ranges::none_of(reports, [](const Report& report) { return report.failure != nullptr; });
-  if (const auto& chain = ranks_.front().chain(order.id); chain && written) chain->flush(observer.warn);
+  const auto& chain = ranks_.front().chain(order.id);
+  if (!chain || any_failed(reports)) return reports;
+  chain->flush(observer.warn);
+  if (const std::int64_t evicted = chain->take_evicted(); evicted > 0) {
+    const std::string target = storage::size_text(plan_.store.target);
+    observer.note(fmt::format(
+        "Evicted {} of the least recently used texts, to keep the store {}.", storage::size_text(evicted),
+        choice_.job.options.disk_bytes ? "within --disk " + target
+                                       : "near its share of " + target + ". --disk gives it more"));
+  }
   return reports;
 }
 

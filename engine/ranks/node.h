@@ -38,6 +38,7 @@ class Node {
   std::vector<Report> carry_out(const Settle& order, const Observer& observer);
   std::vector<Report> carry_out(const Load& order, const Observer& observer);
   std::vector<Report> carry_out(Keep order, const Observer& observer);
+  std::vector<Report> carry_out(const Grow& order, const Observer& observer);
   std::vector<Report> carry_out(const Save& order, const Observer& observer);
   std::vector<Report> carry_out(const Inspect& order, const Observer& observer);
   template <class RankOrder>

@@ -61,6 +61,18 @@ struct Keep {
   std::vector<models::Token> tokens;
   std::vector<storage::RowsShape> images;
   std::optional<std::uint64_t> predecessor;  // In rank 0's store.
+  std::optional<storage::Growth> growth;
+};
+
+// Cuts a conversation back to `pages`, and gives it other places from page `first` on. Reports which of those
+// pages the stores have.
+struct Grow {
+  SequenceId id = 0;
+  std::int64_t pages = 0;
+  std::int64_t first = 0;
+  std::vector<models::Token> tokens;
+  std::vector<storage::RowsShape> images;
+  std::int64_t text_bytes = 0;
 };
 
 // Cuts it back to pages that all the stores have, and hands those over to them.
@@ -150,7 +162,7 @@ struct Drain {};
 struct Close {};
 struct Quit {};
 
-using Order = std::variant<Open, Settle, Load, Begin, End, Rewind, Keep, Adopt, Reuse, Forward, Score,
+using Order = std::variant<Open, Settle, Load, Begin, End, Rewind, Keep, Grow, Adopt, Reuse, Forward, Score,
                            Project, Download, Embed, Encode, Seal, Inspect, Mend, Save, Drain, Close, Quit>;
 
 // A rank, as it has been set up so far.

@@ -147,12 +147,17 @@ Report Rank::obey(const Rewind& order) {
   return {};
 }
 
-std::vector<bool> Rank::join(SequenceId id, std::shared_ptr<storage::Chain> chain, std::int64_t pages) {
-  Sequence& sequence = sequences_.at(id);
-  sequence.chain = std::move(chain);
-  std::vector<bool> found(pages);
-  for (std::int64_t page = 0; page < pages; ++page)
-    found[page] = !tiers_ || sequence.chain->found(chain_index(sequence, page));
+Report Rank::obey(const Grow& order) {
+  obey(Drain());
+  cut(order.id, order.pages);
+  return {};
+}
+
+std::vector<bool> Rank::found(SequenceId id, std::int64_t first, std::int64_t end) const {
+  const Sequence& sequence = sequences_.at(id);
+  std::vector<bool> found(end - first);
+  for (std::int64_t page = first; page < end; ++page)
+    found[page - first] = !tiers_ || sequence.chain->found(chain_index(sequence, page));
   return found;
 }
 

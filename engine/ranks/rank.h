@@ -20,8 +20,11 @@ class Rank {
   // Reads its weights, and describes the rank.
   Member load(const models::TensorFiles& tensors, const std::function<void(const models::Loaded&)>& report);
 
-  // Returns, for each of the sequence's `pages`, whether the chain has this rank's part of it.
-  std::vector<bool> join(SequenceId id, std::shared_ptr<storage::Chain> chain, std::int64_t pages);
+  void join(SequenceId id, std::shared_ptr<storage::Chain> chain) {
+    sequences_.at(id).chain = std::move(chain);
+  }
+  // Which of these pages the sequence's chain has found.
+  std::vector<bool> found(SequenceId id, std::int64_t first, std::int64_t end) const;
 
   // After an exception from these three, the other ranks may be waiting for this one. A failure of the tiers
   // is none: the rank goes through the rest of the pass with the others, and reports it.
@@ -32,6 +35,7 @@ class Rank {
   Report obey(const Begin& order);
   Report obey(const End& order);
   Report obey(const Rewind& order);
+  Report obey(const Grow& order);
   Report obey(const Adopt& order);
   Report obey(const Reuse& order);
   Report obey(const Score& order);

@@ -26,6 +26,15 @@ SequenceId begin(Engine::Parts& engine, std::optional<SequenceId> original) {
   return id;
 }
 
+Holding held_by_all(std::vector<Report> reports) {
+  Holding all = std::move(reports.front().holding);
+  for (const Report& report : std::span(reports).subspan(1)) {
+    for (std::size_t page = 0; page < all.found.size(); ++page)
+      all.found[page] = all.found[page] && report.holding.found[page];
+  }
+  return all;
+}
+
 }  // namespace
 
 SharedSequence::SharedSequence(Engine::Parts& engine, const AttentionSettings& settings)
@@ -61,16 +70,23 @@ void SharedSequence::rewind(std::int64_t pages) {
 
 Holding SharedSequence::keep(Keep order, const Observer& observer) try {
   order.id = id_;
-  std::vector<Report> reports = engine_.team.order(std::move(order), observer);
-  Holding all = std::move(reports.front().holding);
-  for (const Report& report : std::span(reports).subspan(1)) {
-    for (std::size_t page = 0; page < all.found.size(); ++page)
-      all.found[page] = all.found[page] && report.holding.found[page];
-  }
+  Holding all = held_by_all(engine_.team.order(std::move(order), observer));
   found_ = std::make_shared<std::vector<bool>>(all.found);
   cut_back(std::min(pages(), std::ranges::find(all.found, false) - all.found.begin()));
   engine_.team.order(Adopt{id_, pages(), all.context});
   return all;
+} catch (...) {
+  rewind(0);
+  throw;
+}
+
+void SharedSequence::grow(Grow order, const Observer& observer) try {
+  cut_back(std::min(pages(), order.first));
+  found_->resize(order.first);
+  order.id = id_;
+  order.pages = pages();
+  const Holding all = held_by_all(engine_.team.order(std::move(order), observer));
+  found_->insert(found_->end(), all.found.begin(), all.found.end());
 } catch (...) {
   rewind(0);
   throw;

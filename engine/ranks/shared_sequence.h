@@ -45,6 +45,8 @@ class SharedSequence {
   // After that, gives it a place in the stores, and keeps only the pages that they have. Returns what all
   // have, under rank 0's name for it.
   Holding keep(Keep order, const Observer& observer);
+  // For a conversation that is kept, and has no copies: keeps its first pages, and goes on with other tokens.
+  void grow(Grow order, const Observer& observer);
   // Appends a page that was found.
   void reuse(std::span<const Token> tokens);
   // Waits until its pages are written, and those in the store are durable.
@@ -75,9 +77,9 @@ class SharedSequence {
   SequenceId id_;
   std::int64_t size_ = 0;
   std::vector<std::shared_ptr<const std::vector<Token>>>
-      inputs_;                                      // Null for a page that was not ingested whole.
-  std::shared_ptr<const std::vector<bool>> found_;  // For each page that has a place in the stores.
-  std::int64_t selection_life_ = 0;  // How many more decoded tokens the last selection may serve.
+      inputs_;                                // Null for a page that was not ingested whole.
+  std::shared_ptr<std::vector<bool>> found_;  // For each page that has a place in the stores.
+  std::int64_t selection_life_ = 0;           // How many more decoded tokens the last selection may serve.
   std::vector<std::vector<std::int64_t>> focus_;
 };
 

@@ -38,7 +38,8 @@ LONGREACH_FIELDS(storage::InputPart, role, file, line, text)
 LONGREACH_FIELDS(models::Pixels, size, bytes)
 LONGREACH_FIELDS(Open, model, options, tokens)
 LONGREACH_FIELDS(Settle, cards, fetch)
-LONGREACH_FIELDS(Keep, id, input, fingerprint, tokens, images, predecessor)
+LONGREACH_FIELDS(Keep, id, input, fingerprint, tokens, images, predecessor, growth)
+LONGREACH_FIELDS(Grow, id, pages, first, tokens, images, text_bytes)
 LONGREACH_FIELDS(Forward::Chunk, id, position, reach, reuse_selection, focus)
 LONGREACH_FIELDS(Forward, chunks, tokens, until, picture_rows, heat_weights)
 LONGREACH_FIELDS(Project, direction)
@@ -53,10 +54,12 @@ void save(BinaryOutputArchive& archive, const storage::Input& input) {
   for (const storage::InputPart& part : input.parts) {
     if (part.role != storage::kImageRole) texts.push_back(part);
   }
-  archive(input.model, texts);
+  archive(input.model, texts, input.salt, input.transient);
 }
 
-void load(BinaryInputArchive& archive, storage::Input& input) { archive(input.model, input.parts); }
+void load(BinaryInputArchive& archive, storage::Input& input) {
+  archive(input.model, input.parts, input.salt, input.transient);
+}
 
 template <class Archive>
 void serialize(Archive& archive, EngineOptions& options) {

@@ -48,8 +48,8 @@ TEST_F(Chains, AppendedTextReusesEveryPageAndReplacesTheOldContext) {
 }
 
 TEST_F(Chains, APredecessorGoesWithItsOwnPagesUnlessItIsInUse) {
-  const Text first = document("a.txt", 4).saved_as("talk");
-  const Text second = first.fork("b.txt", 2, 0).saved_as("talk");
+  const Text first = document("a.txt", 4);
+  const Text second = first.fork("b.txt", 2, 0);
   const ContextId id = user.ingest(first);
   {
     const auto in_use = user.open(first);
@@ -95,6 +95,31 @@ TEST_F(Chains, AnotherFingerprintOrPageSizeReusesNothing) {
   const PageSource larger{text.fingerprint, text.tokens, kPageTokens, {{2 * kBodyBytes}}};
   EXPECT_FALSE(Chain(user.folder, kRoomy, text.input, larger, user.warnings.sink()).found(0));
   EXPECT_EQ(user.look(text), "++");
+}
+
+TEST_F(Chains, PromptsSharePagesOnlyUnderOneSalt) {
+  const Text text = document("a.txt", 2);
+  user.ingest(text);
+  EXPECT_EQ(user.look(text.as_prompt("")), "--");
+  user.ingest(text.as_prompt("pepper"));
+  EXPECT_EQ(user.look(text.as_prompt("")), "--");
+  EXPECT_EQ(user.look(text.as_prompt("pepper")), "++");
+  EXPECT_EQ(holder_of(disk.files(), "pepper"), "");
+}
+
+TEST_F(Chains, ATransientOneFindsPagesAndLeavesNothing) {
+  const Text start = document("a.txt", 1).as_prompt("");
+  user.ingest(start);
+  const Files before = disk.files();
+  Text text = start.grown(8).as_prompt("");
+  text.input.transient = true;
+  auto chain = user.open(text);
+  EXPECT_EQ(survey(*chain, text), "+--------");
+  user.fill(*chain, text);
+  for (std::int64_t page = 0; page < text.pages(); ++page) EXPECT_TRUE(holds_page(*chain, text, page));
+  EXPECT_EQ(holder_of(disk.files(), text.token_bytes(1)), "");
+  chain.reset();
+  EXPECT_TRUE(disk.files() == before);
 }
 
 TEST_F(Chains, KeysDifferFromStoreToStore) {

@@ -148,8 +148,8 @@ class Ruins : public SimulatedStore {
     EXPECT_EQ(survivor.look(text), "+++");
     EXPECT_EQ(survivor.stored(), (Pages{{"chat", 1}, {"a.txt", 3}}));
     survivor.limits.target = 0;
-    survivor.ingest(document("b.txt", 1));
-    EXPECT_EQ(survivor.stored(), (Pages{{"chat", 0}, {"b.txt", 1}}));
+    survivor.ingest(document("b.txt", 3));
+    EXPECT_EQ(survivor.stored(), (Pages{{"chat", 0}, {"b.txt", 3}}));
     EXPECT_LE(survivor.warnings.about("has been rebuilt"), 1);
     EXPECT_EQ(survivor.warnings.about(""), survivor.warnings.about("has been rebuilt"));
   }

@@ -77,7 +77,8 @@ class EveryOperation : public testing::TestWithParam<std::size_t> {
       std::mt19937_64 random(at);
       if (is_new) expect_recovery(world, step, random);
     }
-    EXPECT_GT(errors, 0);
+    // That step opens a text that is wholly stored, which needs no room.
+    EXPECT_TRUE(errors > 0 || (step.name == "rebuild" && error == ENOSPC));
     fmt::print("errno {}, lasting {}: {} failures, {} errors\n", error, lasting, tried, errors);
   }
 };

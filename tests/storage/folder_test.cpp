@@ -58,14 +58,14 @@ using NewerFormat = SimulatedStore;
 
 TEST_F(NewerFormat, IsRefusedWithNothingChanged) {
   const ContextId id = user.ingest(document("a.txt", 1));
-  disk.overwrite(path / "longreach.store", "longreach store 2\nwhatever comes next\n");
+  disk.overwrite(path / "longreach.store", "longreach store 3\nwhatever comes next\n");
   disk.erase(path / kSegmentsFolder);
   disk.arm({});
   const std::function<void()> uses[] = {[&] { user.store.list(); }, [&] { user.store.read(id); },
                                         [&] { user.remove(id); }, [&] { user.store.verify([](auto...) {}); },
                                         [&] { user.open(document("a.txt", 1)); }};
   for (const auto& use : uses)
-    EXPECT_TRUE(throws_with<StoreError>(use, {"format 2", "format 1", "Upgrade", "delete that file"}));
+    EXPECT_TRUE(throws_with<StoreError>(use, {"format 3", "format 2", "Upgrade", "delete that file"}));
   EXPECT_EQ(disk.history(), "");
 }
 

@@ -41,7 +41,7 @@ TEST(Formats, EveryCommittedStoreOpensWhole) {
     }
     for (std::size_t i = 0; i < texts.size(); ++i) {
       EXPECT_EQ(user.store.read(listed[i].id), texts[i].input);
-      const auto chain = user.open(texts[i]);
+      const auto chain = user.open(texts[i].input.name.empty() ? texts[i] : texts[i].growing(listed[i].id));
       EXPECT_EQ(chain->id(), listed[i].id);
       EXPECT_EQ(survey(*chain, texts[i]), std::string(texts[i].pages(), '+'));
     }
@@ -55,6 +55,7 @@ TEST(Formats, DISABLED_WriteTheStoreOfThisFormat) {
   User user(committed_store(kFormatVersion));
   const std::vector<Text> texts = contents();
   for (auto text = texts.rbegin(); text != texts.rend(); ++text) user.ingest(*text);
+  user.store.list();  // It makes a journal of the one that has a name.
 }
 
 }  // namespace

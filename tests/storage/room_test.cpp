@@ -34,6 +34,42 @@ TEST_F(Eviction, TakesTheLeastRecentlyUsedFromItsLastPageBack) {
   EXPECT_EQ(user.open(first)->lost(), 0);
 }
 
+TEST_F(Eviction, FollowsThePagesThatAreWritten) {
+  user.ingest(document("book.txt", 100));
+  user.limits = room_for(110, 2);
+  const Text wrong = document("wrong.txt", 100);
+  user.look(wrong);
+  EXPECT_EQ(user.stored().at("book.txt"), 100);
+  user.ingest(wrong, 20);
+  EXPECT_GE(user.stored().at("book.txt"), 100 - 20);
+  EXPECT_LT(user.stored().at("book.txt"), 100);
+  user.ingest(wrong);
+  EXPECT_EQ(user.stored().at("wrong.txt"), 100);
+  EXPECT_LE(slots(), 110);
+}
+
+TEST_F(Eviction, LeavesMostOfATextThatNeededMoreThanTheTarget) {
+  user.limits.target = room_for(10, 1).target;
+  user.ingest(document("book.txt", 100));
+  user.ingest(document("note.txt", 2));
+  EXPECT_GE(user.stored().at("book.txt"), 100 - 2 * 3);
+  EXPECT_LT(slots(), 100);
+}
+
+TEST_F(Eviction, TakesPromptsFirstAndDocumentsForThemOnlyAtTheCap) {
+  user.ingest(document("book.txt", 4));
+  user.ingest(document("first", 4).as_prompt(""));
+  user.limits = room_for(8, 3);
+  user.ingest(document("note.txt", 2));
+  EXPECT_EQ(user.stored(), (Pages{{"book.txt", 4}, {"first", 2}, {"note.txt", 2}}));
+  user.limits = {kRoomy.cap, 0};
+  user.ingest(document("second", 20).as_prompt(""));
+  EXPECT_EQ(user.stored(), (Pages{{"book.txt", 4}, {"second", 20}, {"note.txt", 2}}));
+  user.limits = room_for(8, 3);
+  user.ingest(document("third", 3).as_prompt(""));
+  EXPECT_EQ(user.stored(), (Pages{{"book.txt", 3}, {"third", 3}, {"note.txt", 2}}));
+}
+
 TEST_F(Eviction, KeepsAPrefixWhileANewerContextHasIt) {
   const Text text = document("a.txt", 4);
   user.ingest(text);
@@ -52,9 +88,9 @@ TEST_F(Eviction, SparesSavedInputsAndContextsInUse) {
   user.fill(*chain, busy, 1);
   user.ingest(document("idle.txt", 2));
   user.limits.target = 0;
-  user.ingest(document("new.txt", 1));
+  user.ingest(document("new.txt", 3));
   user.fill(*chain, busy);
-  EXPECT_EQ(user.stored(), (Pages{{"chat", 0}, {"busy.txt", 2}, {"new.txt", 1}}));
+  EXPECT_EQ(user.stored(), (Pages{{"chat", 0}, {"busy.txt", 2}, {"new.txt", 3}}));
   EXPECT_EQ(survey(*chain, busy), "--");
   EXPECT_TRUE(holds_page(*chain, busy, 0) && holds_page(*chain, busy, 1));
   EXPECT_EQ(user.store.read(id), saved.input);
@@ -176,6 +212,17 @@ TEST_F(FullDisk, IsAClearErrorThatKeepsWhatWasDone) {
     EXPECT_EQ(user.look(text), "++----");
   }
   EXPECT_EQ(user.warnings.about(""), 0);
+}
+
+TEST_F(FullDisk, OpensWhatIsWhollyStoredAndEvictsNothing) {
+  const Text text = document("a.txt", 2);
+  user.ingest(text);
+  user.ingest(document("b.txt", 3));
+  disk.leave_room(0);
+  user.limits = {user.store.counted_bytes(), 0};
+  EXPECT_EQ(user.look(text), "++");
+  EXPECT_EQ(user.stored(), (Pages{{"a.txt", 2}, {"b.txt", 3}}));
+  EXPECT_TRUE(throws_with<StoreError>([&] { user.open(text.grown(1)); }, {"No space left"}));
 }
 
 TEST_F(FullDisk, StillListsVerifiesAndRemoves) {

@@ -321,8 +321,7 @@ int SimulatedDisk::lock(int descriptor) {
 int SimulatedDisk::hold(int descriptor, std::int64_t bytes) {
   const std::lock_guard guard(mutex_);
   if (const int error = begin(Kind::kLook)) return error;
-  Handle& own = handles_.at(descriptor);
-  own.held = std::max(own.held, bytes);
+  handles_.at(descriptor).held = bytes;
   return 0;
 }
 

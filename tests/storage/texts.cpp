@@ -30,6 +30,7 @@ std::string Text::token_bytes(std::int64_t page) const {
 
 Text Text::fork(const std::string& file, std::int64_t kept, std::int64_t added) const {
   Text text = *this;
+  text.growth.reset();
   text.tokens.resize(kept * kPageTokens);
   while (std::ssize(text.tokens) <= (kept + added) * kPageTokens) {
     const std::uint64_t hash = Hasher().add(file).add(std::uint64_t{text.tokens.size()}).digest().low;
@@ -44,6 +45,19 @@ Text Text::fork(const std::string& file, std::int64_t kept, std::int64_t added) 
 Text Text::saved_as(const std::string& name) const {
   Text text = *this;
   text.input.name = name;
+  return text;
+}
+
+Text Text::as_prompt(const std::string& salt) const {
+  Text text = *this;
+  text.input.parts[0].role = storage::kPromptRole;
+  text.input.salt = salt;
+  return text;
+}
+
+Text Text::growing(storage::ContextId id) const {
+  Text text = *this;
+  text.growth = {id};
   return text;
 }
 
@@ -70,8 +84,13 @@ std::string survey(const Chain& chain, const Text& text) {
 }
 
 std::unique_ptr<Chain> User::open(const Text& text, std::optional<storage::ContextId> predecessor) {
-  const storage::PageSource source{text.fingerprint, text.tokens, kPageTokens, {{kBodyBytes}}};
+  const storage::PageSource source{text.fingerprint, text.tokens, kPageTokens,
+                                   {{kBodyBytes}},   {},          text.growth};
   return std::make_unique<Chain>(folder, limits, text.input, source, warnings.sink(), predecessor);
+}
+
+void User::grow(Chain& chain, const Text& text, std::int64_t kept) {
+  chain.grow(kept, std::span(text.tokens).subspan(kept * kPageTokens), {}, 0, warnings.sink());
 }
 
 void User::fill(Chain& chain, const Text& text, std::int64_t end) {
@@ -92,7 +111,7 @@ storage::ContextId User::ingest(const Text& text, std::int64_t end) {
 std::map<std::string, std::int64_t> User::stored() const {
   std::map<std::string, std::int64_t> pages;
   for (const storage::StoredContext& context : store.list()) {
-    pages[context.readable ? context.input.parts[0].file : "?"] += context.stored_pages;
+    pages[context.input.parts.empty() ? "?" : context.input.parts[0].file] += context.stored_pages;
   }
   return pages;
 }

@@ -24,6 +24,7 @@ struct Text {
   storage::Input input;
   std::vector<std::int32_t> tokens;
   storage::Digest fingerprint{1, 2};
+  std::optional<storage::Growth> growth;
 
   std::int64_t pages() const { return std::ssize(tokens) / kPageTokens; }
   // A function of the fingerprint and of every token up to the page's end, as KV is.
@@ -36,6 +37,9 @@ struct Text {
   Text fork(const std::string& file, std::int64_t kept, std::int64_t added) const;
   Text grown(std::int64_t added) const { return fork(input.parts[0].file, pages(), added); }
   Text saved_as(const std::string& name) const;
+  Text as_prompt(const std::string& salt) const;
+  // As a conversation, whose text the store leaves to its owner.
+  Text growing(storage::ContextId id) const;
 };
 
 Text document(const std::string& file, std::int64_t pages);
@@ -54,6 +58,8 @@ class User {
       : folder(path, file_system), store(path, warnings.sink(), file_system) {}
 
   std::unique_ptr<storage::Chain> open(const Text& text, std::optional<storage::ContextId> predecessor = {});
+  // Keeps the first pages of a conversation, and goes on as `text` does.
+  void grow(storage::Chain& chain, const Text& text, std::int64_t kept);
   // Writes the pages that are missing or wrong, up to `end`, and saves them.
   void fill(storage::Chain& chain, const Text& text, std::int64_t end = INT64_MAX);
   storage::ContextId ingest(const Text& text, std::int64_t end = INT64_MAX);

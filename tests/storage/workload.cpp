@@ -7,7 +7,8 @@
 #include <deque>
 #include <string>
 
-#include "storage/ledger.h"
+#include "storage/inventory.h"
+#include "storage/journal.h"
 #include "storage/transaction.h"
 
 namespace longreach::test {
@@ -23,6 +24,10 @@ Text chat() { return document("chat", 1).saved_as("plans"); }
 Text copy() { return log().fork("copy.txt", 1, 1); }
 Text book() { return document("book.txt", 1); }
 
+void write(const User& user, Chain& chain, const Text& text, std::int64_t page) {
+  if (const std::error_code error = write_page(chain, text, page)) throw user.folder.write_error(error);
+}
+
 // Each page is saved before the next is written, so that the operations come in the same order every time.
 void ingest(World& world, User& user, const Text& text, std::int64_t end) {
   const auto chain = user.open(text);
@@ -33,7 +38,7 @@ void ingest(World& world, User& user, const Text& text, std::int64_t end) {
   }
   for (std::int64_t page = 0; page < end; ++page) {
     if (letters[page] != '+') {
-      if (const std::error_code error = write_page(*chain, text, page)) throw user.folder.write_error(error);
+      write(user, *chain, text, page);
       chain->flush(user.warnings.sink());
     }
     saved = std::max(saved, page + 1);
@@ -59,7 +64,7 @@ void release_oldest(World& world) {
 }
 
 void evict(World& world, User& user) {
-  user.limits.target = overhead_bytes(10) + 3 * kSectorBytes + 4 * kSlotBytes + kSectorBytes / 2;
+  user.limits.cap = overhead_bytes(16) + 3 * kSectorBytes + 4 * kSlotBytes + kSectorBytes / 2;
   ingest(world, user, book(), 1);
 }
 
@@ -97,16 +102,33 @@ Step removal() {
   return {"remove", prepare, run};
 }
 
+// A conversation gains a page, which is then taken back.
+void converse(World& world, User& user) {
+  constexpr ContextId kId = 99;
+  const Text start = document("talk", 1).growing(kId);
+  const Text mistake = start.fork("mistake", 1, 1).growing(kId);
+  const Text end = start.fork("end", 1, 1).growing(kId);
+  world.saved.erase(kId);
+  const auto chain = user.open(start);
+  if (!chain->found(0)) write(user, *chain, start, 0);
+  user.grow(*chain, mistake, 1);
+  write(user, *chain, mistake, 1);
+  user.grow(*chain, end, 1);  // It saves the pages that were waiting.
+  world.saved[kId] = {end, 1};
+  EXPECT_EQ(holder_of(world.disk.files(), mistake.token_bytes(1)), "");
+}
+
 void check_inputs(const World& world, const User& user) {
   std::map<ContextId, std::int64_t> listed;
   for (const StoredContext& context : user.store.list()) {
-    EXPECT_TRUE(read_input(user.folder, context.id, Texts::kCheck)) << "an input is torn";
+    if (!context.input.parts.empty()) user.store.read(context.id);
+    EXPECT_TRUE(context.readable && context.lost_records == 0) << "an input is torn";
     listed[context.id] = context.stored_pages;
   }
   for (const auto& [id, saved] : world.saved) {
     ASSERT_TRUE(listed.contains(id)) << saved.text.input.parts[0].file << " is gone";
     EXPECT_GE(listed[id], saved.pages) << saved.text.input.parts[0].file;
-    EXPECT_TRUE(read_input(user.folder, id, Texts::kLoad).value_or(StoredInput{}).input == saved.text.input);
+    EXPECT_TRUE(saved.text.growth || user.store.read(id) == saved.text.input);
   }
   for (const auto& [id, traces] : world.removed) {
     EXPECT_FALSE(listed.contains(id)) << traces[0] << " is back";
@@ -115,14 +137,14 @@ void check_inputs(const World& world, const User& user) {
 }
 
 // A page that the catalogue names must be whole, and one that was saved must have its own body.
-void check_pages(const World& world, const User& user, const Ledger& ledger, bool rebuilt) {
-  for (const auto& [key, page] : ledger.pages()) {
+void check_pages(const World& world, const User& user, const Inventory& inventory, bool rebuilt) {
+  for (const auto& [key, page] : inventory.pages) {
     if (page.damaged || rebuilt || world.damaged) continue;
     EXPECT_TRUE(verify_page(File(user.folder, page.place.segment.name(), O_RDONLY), page.place, key));
   }
   for (const auto& [id, saved] : world.saved) {
     for (std::int64_t page = 0; page < saved.pages; ++page) {
-      const Place& place = ledger.pages().at(ledger.contexts().at(id).record.keys[page]).place;
+      const Place& place = inventory.pages.at(inventory.contexts.at(id).keys[page]).place;
       std::string body(kBodyBytes, '\0');
       File(user.folder, place.segment.name(), O_RDONLY)
           .read(std::as_writable_bytes(std::span(body)), place.offset() + kPageHeaderBytes);
@@ -145,6 +167,7 @@ const std::vector<Step>& steps() {
       {"repair", nullptr, repair},
       {"rebuild", ruin_catalogue, ingesting(copy())},
       removal(),
+      {"converse", nullptr, converse},
   };
   return all;
 }
@@ -187,9 +210,10 @@ bool check_promises(const World& world) {
   const bool rebuilt = user.warnings.about("catalogue") > 0;
   EXPECT_TRUE(!rebuilt || world.may_rebuild) << "the catalogue was ruined";
   EXPECT_EQ(user.warnings.about(""), rebuilt ? 1 : 0);
-  if (testing::Test::HasFailure() || list_inputs(user.folder).empty()) return rebuilt;
+  if (testing::Test::HasFailure() || list_contexts(user.folder).empty()) return rebuilt;
   transact(user.folder, user.warnings.sink(), [&](const Transaction& transaction) {
-    check_pages(world, user, Ledger(user.folder, transaction.catalogue), rebuilt || world.rebuilt);
+    check_pages(world, user, Inventory(user.folder, Ledger(user.folder, transaction.catalogue)),
+                rebuilt || world.rebuilt);
   });
   return rebuilt;
 }

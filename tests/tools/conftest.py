@@ -50,3 +50,8 @@ def ask(synthetic_model):
         "--threads",
         "1",
     ]
+
+
+@pytest.fixture
+def tiny(synthetic_model):
+    return ["-m", synthetic_model, "--max-tokens", "8", "--threads", "1"]

@@ -6,6 +6,7 @@ import re
 import resource
 import shutil
 import signal
+import subprocess
 import time
 from pathlib import Path
 
@@ -198,11 +199,65 @@ def test_a_store_that_cannot_be_written_names_the_way_out(longreach, ask, diary)
     longreach.run(*ask, diary(30), "--no-store", **no_writes)
 
 
+@pytest.mark.parametrize("trouble", ["full", "read-only"])
+@pytest.mark.parametrize("memory", [[], ["--ram", "110M"]])
+def test_what_is_stored_opens_on_a_disk_that_takes_no_more(longreach, ask, diary, tmp_path, trouble, memory):
+    if subprocess.run(["unshare", "-rm", "true"], check=False).returncode != 0:
+        pytest.skip("no mount namespace can be made here")
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    # The question fills a page, which has to be kept somewhere too.
+    command = [
+        longreach.path,
+        *ask,
+        "-q",
+        "Why? " * 80,
+        diary(1000),
+        *memory,
+        "--store",
+        disk / "store",
+        "--json",
+    ]
+    spoil = 'cat /dev/zero >"$0/filler" 2>/dev/null' if trouble == "full" else 'mount -o remount,ro "$0"'
+    script = f'mount -t tmpfs -o size=64m tmpfs "$0" && "$@" && {{ {spoil}; "$@"; }}'
+    words = ["unshare", "-rm", "sh", "-c", script, disk, *command]
+    result = subprocess.run(
+        list(map(str, words)), env=longreach.env, capture_output=True, text=True, check=False
+    )
+    assert result.returncode == 0, result.stderr
+    first, first_long, again, again_long = map(json.loads, result.stdout.splitlines())
+    assert (again["answer"], again_long["answer"]) == (first["answer"], first_long["answer"])
+    assert again["cached_tokens"] > again["context_tokens"] - 300
+
+
+def test_an_ask_that_is_stopped_at_once_evicts_next_to_nothing(longreach, ask, diary):
+    book, wrong = diary(1500), diary(1500, {1: "The wrong one."}, name="wrong.txt")
+    cap = longreach.json(*ask, book)[0]["disk_bytes"] * 21 // 20
+    process = longreach.start(*ask, wrong, "--disk", cap)
+    while "Reading" not in process.stderr.readline():
+        assert process.poll() is None
+    process.send_signal(signal.SIGINT)
+    assert process.wait(timeout=60) == 130
+    stopped, kept = longreach.json("store", "ls")
+    assert kept["stored_pages"] >= kept["pages"] - stopped["stored_pages"] * 5 // 4 - 2
+
+
+def test_rm_takes_a_folder(longreach, ask, diary, tmp_path):
+    for name in ("notes", "notes/deep", "notes-2"):
+        (tmp_path / name).mkdir()
+        diary(20, {1: name}, name=f"{name}/a.txt")
+    for name in ("notes", "notes/deep/a.txt", "notes-2"):
+        longreach.run(*ask, tmp_path / name)
+    shutil.rmtree(tmp_path / "notes")
+    assert len(longreach.json("store", "rm", "notes/", cwd=tmp_path)) == 2
+    assert [context["files"] for context in longreach.json("store", "ls")] == [[f"{tmp_path}/notes-2/a.txt"]]
+
+
 def test_a_newer_format_is_refused_and_left_alone(longreach, ask, diary):
     book = diary(30)
     longreach.run(*ask, book)
     marker = longreach.store / "longreach.store"
-    marker.write_text(marker.read_text().replace("store 1", "store 2"))
+    marker.write_text("longreach store 3\n")
     before = {path: path.read_bytes() for path in files_in(longreach.store)}
     for command in ([*ask, book], ["store", "ls"], ["store", "verify"], ["store", "rm", "--all"]):
         assert "Upgrade longreach" in longreach.error(*command)
@@ -241,7 +296,7 @@ def test_a_context_in_use_is_neither_removed_nor_evicted(longreach, ask, diary):
     longreach.run("store", "rm", book)
 
 
-@pytest.mark.parametrize("version", ["1"])
+@pytest.mark.parametrize("version", ["1", "2"])
 def test_the_store_of_each_format_opens_whole(longreach, version):
     shutil.copytree(Path(__file__).parent.parent / "storage" / "stores" / version, longreach.store)
     contexts = longreach.json("store", "verify")

@@ -63,17 +63,11 @@ void run(const ChatCommand& command, Console& console) {
     if (access(file.c_str(), R_OK) != 0) throw unreadable(file, errno);
   }
   const Model& model = lazy.get();
-  Conversation conversation(model, {command.engine, command.reader, !command.no_store}, stored);
+  Conversation conversation(model, {command.engine, command.reader, !command.no_store}, stored,
+                            meter.observer());
   if (stored) announce_resumed(command, conversation, console);
   Repl repl(command, conversation, console);
   repl.open(std::move(documents));
-  for (const std::string& file : command.followed) {
-    try {
-      repl.follow(file);
-    } catch (const std::runtime_error& error) {
-      console.warn(fmt::format("{} is not followed: {}", printable_line(file), error.what()));
-    }
-  }
   repl.run();
 }
 

@@ -13,9 +13,8 @@ namespace longreach::tools {
 namespace {
 
 constexpr double kGatherSeconds = 0.05;
-// Each addition writes the conversation's text again, so a long one is added to less often.
-constexpr double kLeastFeedSeconds = 1;
-constexpr double kFeedSecondsPerToken = 2e-5;
+// Each addition waits for the disk.
+constexpr double kFeedSeconds = 1;
 // More would only wait in RAM, and an endless pipe would take all of the disk in advance.
 constexpr std::int64_t kMostUnreadTokens = 256 << 10;
 
@@ -30,12 +29,15 @@ std::int64_t Following::start(const std::string& name, const Observer& observer)
     throw std::runtime_error(fmt::format("{} is being followed already.", printable_line(name)));
   const std::vector<FollowedEnd> ends = conversation_.followed();
   const auto end = std::ranges::find(ends, path, &FollowedEnd::path);
-  std::list<Entry> started;
   Entry& entry =
-      started.emplace_back(Entry{{name, encoding_, end != ends.end() ? std::optional(*end) : std::nullopt}});
+      entries_.emplace_back(Entry{{name, encoding_, end != ends.end() ? std::optional(*end) : std::nullopt}});
   const std::int64_t line = entry.follower.line();
-  feed(entry, false, observer);
-  entries_.splice(entries_.end(), started);
+  try {
+    feed(entry, false, observer);
+  } catch (const std::runtime_error&) {
+    entries_.pop_back();
+    throw;
+  }
   return line;
 }
 
@@ -61,8 +63,7 @@ bool Following::is_due() const {
   for (const Entry& entry : entries_)
     bytes += entry.follower.waiting_bytes() + (entry.taken || !entry.failure.empty() ? 1 : 0);
   return bytes != left_bytes_ && conversation_.unread_tokens() < kMostUnreadTokens &&
-         since_feed_.seconds() >
-             kLeastFeedSeconds + kFeedSecondsPerToken * static_cast<double>(conversation_.tokens());
+         since_feed_.seconds() > kFeedSeconds;
 }
 
 void Following::feed(bool all, const Observer& observer) {

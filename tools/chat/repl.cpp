@@ -27,6 +27,7 @@ using namespace std::chrono_literals;
 constexpr std::string_view kFence = R"(""")";
 constexpr std::size_t kLongestName = 200;
 constexpr int kWidestEcho = 60;
+constexpr double kRetrySeconds = 1;
 
 // Work behind the prompt makes way for something else.
 struct Yield {};
@@ -99,10 +100,6 @@ void Repl::read_unread() {
 }
 
 void Repl::run() {
-  // What a pipe has given is nowhere else. This observer heeds no signal.
-  const auto store_the_rest = [&] {
-    if (!conversation_.name().empty()) following_.feed(true, {});
-  };
   try {
     converse();
   } catch (...) {
@@ -112,7 +109,26 @@ void Repl::run() {
   store_the_rest();
 }
 
+// What a pipe has given is nowhere else. This observer heeds no signal.
+void Repl::store_the_rest() {
+  if (conversation_.name().empty()) return;
+  following_.feed(true, {});
+  try {
+    conversation_.flush();
+  } catch (const StoreError& error) {
+    throw std::runtime_error(
+        fmt::format("the end of '{}' is not saved: {}", printable_line(conversation_.name()), error.what()));
+  }
+}
+
 void Repl::converse() {
+  for (const std::string& file : command_.followed) {
+    try {
+      follow(file);
+    } catch (const std::runtime_error& error) {
+      console_.warn(fmt::format("{} is not followed: {}", printable_line(file), error.what()));
+    }
+  }
   if (interactive_) console_.note("Ask a question, or type /help.");
   while (!done_) {
     bool waiting = true;
@@ -189,6 +205,15 @@ bool Repl::work_behind(const std::function<bool()>& wanted) {
                           },
                           hold, hold};
   following_.gather();
+  if (conversation_.has_unsaved_text() && since_flush_.seconds() > kRetrySeconds) {
+    since_flush_ = {};
+    try {
+      conversation_.flush(watchful);
+      warn("all of the conversation is saved now.");
+    } catch (const StoreError&) {  // NOLINT(bugprone-empty-catch)
+      // The first failure had its warning, and the last is an error at the end.
+    }
+  }
   try {
     if (following_.is_due()) following_.feed(false, watchful);
     if (stalled_ || conversation_.unread_tokens() == 0) return false;

@@ -21,9 +21,9 @@ class Repl {
 
   // Adds documents, or with none only loads the weights, and reads what is unread.
   void open(std::vector<Document> documents);
-  void follow(std::string_view file);
-  // Until the input ends. Throws Interrupted, OutputClosed and RankError; any other failure ends only its own
-  // command.
+  // Follows the files of the command line, and goes on until the input ends. Throws Interrupted, OutputClosed
+  // and RankError, and std::runtime_error if a saved conversation is left with text that is not on disk. Any
+  // other failure ends only its own command.
   void run();
 
  private:
@@ -36,6 +36,7 @@ class Repl {
   static const Command kCommands[];
 
   void converse();
+  void store_the_rest();
   std::optional<std::string> next_message();
   std::optional<std::string> next_line(const char* prompt);
   // Returns whether there was anything to do. It stops as soon as it is `wanted` for something else.
@@ -49,6 +50,7 @@ class Repl {
 
   void load(std::string_view path);
   void image(std::string_view path);
+  void follow(std::string_view file);
   void unfollow(std::string_view file);
   void save(std::string_view name);
   void undo(std::string_view);
@@ -68,6 +70,7 @@ class Repl {
   std::optional<std::vector<std::string>> held_warnings_;
   bool stalled_ = false;  // Work behind the prompt has failed, and waits for the next message.
   bool done_ = false;
+  Stopwatch since_flush_;
   std::string last_question_;
   std::optional<Answer> last_answer_;
 };
