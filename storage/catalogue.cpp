@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <rocksdb/db.h>
-#include <rocksdb/version.h>
 
 #include "storage/codec.h"
 #include "storage/rocks_env.h"
@@ -46,12 +45,15 @@ rocksdb::Options short_lived(rocksdb::Env& env) {
   options.max_bgerror_resume_count = 0;
   options.stats_dump_period_sec = options.stats_persist_period_sec = 0;
   options.avoid_flush_during_shutdown = true;
+#if LONGREACH_ROCKSDB < 1002
+  options.fail_if_options_file_error = false;
+#endif
   options.db_host_id = "";
   // RocksDB cannot tell a torn append from damage, nor a file that was cut from one that is whole. So nothing
   // is appended: a commit bypasses the log, and writes a table and a new manifest, which a rename makes
   // current.
   options.max_manifest_file_size = 1;
-#if ROCKSDB_MAJOR * 100 + ROCKSDB_MINOR >= 1009
+#if LONGREACH_ROCKSDB >= 1009
   options.max_manifest_space_amp_pct = 0;  // Else the size above is only the least that it may choose.
 #endif
   return options;
@@ -71,7 +73,7 @@ class Catalogue::Database {
     db_.reset();
     rocksdb::Options options = short_lived(*env_);
     options.create_if_missing = access == Access::kCreate;
-#if ROCKSDB_MAJOR >= 10
+#if LONGREACH_ROCKSDB >= 1000
     std::unique_ptr<rocksdb::DB> opened;
 #else
     rocksdb::DB* opened = nullptr;

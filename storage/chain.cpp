@@ -83,7 +83,7 @@ Chain::Chain(const Folder& folder, const StoreLimits& limits, Input input, const
       reservation_.emplace(folder, limits, id_, record_.priority);
       enter(ledger, record_, 0, source.images);
       if (transient_) return ledger.commit();
-      grows_ ? keep_keys(0, true) : keep_input(contents, warn);
+      grows_ ? keep_keys(0, false) : keep_input(contents, warn);
       // Their pages go at once, since the headers hold text that the user may have taken back.
       for (const ContextId id : replaced) {
         if (id != id_ && !look_at_context(folder, id).in_use) ledger.drop(id);
@@ -110,12 +110,10 @@ Chain::~Chain() {
   keys_.reset();
   input_.reset();
   try {
-    with_ledger(
-        folder_, [](std::string_view) {},
-        [&](Ledger& ledger, const Marker&) {
-          ledger.trim(segments);
-          if (!failed_) reservation_->end();
-        });
+    if (failed_ || reservation_->has_placed() || transient_)
+      with_ledger(
+          folder_, [](std::string_view) {}, [&](Ledger& ledger, const Marker&) { ledger.trim(segments); });
+    if (!failed_) reservation_->end();
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
     // The next command's audit gives the room back.
   }
@@ -177,10 +175,11 @@ void Chain::keep_input(const StoredInput& contents, const Warn& warn) {
   input_.emplace(folder_, input_name(id_), O_RDONLY).hold(1);
 }
 
-void Chain::keep_keys(std::int64_t first, bool new_images) {
+// Keys that are only added need not be durable until their pages are named.
+void Chain::keep_keys(std::int64_t first, bool only_adds) {
   if (!keys_) keys_.emplace(folder_, id_);
   keys_->write_keys(first, table_->keys(first));
-  if (!new_images) return;
+  if (only_adds) return;
   keys_->write_images(record_.images);
   keys_->file().sync();
   folder_.sync(kInputsFolder);
@@ -222,7 +221,7 @@ void Chain::grow(std::int64_t kept, std::span<const std::int32_t> tokens, std::s
     ContextRecord record = record_;
     if (!cuts) record.claims = ledger.find(id_).value_or(ContextRecord()).claims;
     enter(ledger, record, cuts ? 0 : first, images);
-    keep_keys(first, new_images);
+    keep_keys(first, !cuts && !new_images);
     if (cuts) ledger.trim(segments);
     ledger.commit();
   });

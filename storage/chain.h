@@ -84,7 +84,7 @@ class Chain {
 
   void enter(Ledger& ledger, ContextRecord record, std::int64_t first, std::span<const RowsShape> images);
   void keep_input(const StoredInput& contents, const Warn& warn);
-  void keep_keys(std::int64_t first, bool new_images);
+  void keep_keys(std::int64_t first, bool only_adds);
   std::int64_t growing_bytes(std::int64_t text_bytes) const;
   bool has_room_for(std::int64_t text_bytes) const;
   void place(std::int64_t page);

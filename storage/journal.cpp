@@ -12,6 +12,14 @@ File Shelf::lock(const Warn& warn) const {
   return lock_folder(folder, name, warn);
 }
 
+void Shelf::publish(const File& written, const std::filesystem::path& to) const {
+  written.sync();
+  folder.sync({});
+  folder.sync_path();
+  folder.rename(unfinished(), to);
+  folder.sync(name);
+}
+
 std::optional<JournalContents> Shelf::read(ContextId id, Texts texts) const {
   const std::optional<File> journal = File::open_if_present(folder, file(id), O_RDONLY);
   return journal ? std::optional(read_journal(*journal, texts)) : std::nullopt;
@@ -32,11 +40,7 @@ Journal Journal::write(const Shelf& shelf, ContextId id, const Input& input, con
     file.hold(1);
     RecordWriter writer(file, {}, state);
     writer.write_all(input);
-    file.sync();
-    folder.sync({});
-    folder.sync_path();
-    folder.rename(shelf.unfinished(), shelf.file(id));
-    folder.sync(shelf.name);
+    shelf.publish(file, shelf.file(id));
     return {shelf, id, std::move(file), writer.end()};
   } catch (const StoreError&) {
     folder.file_system().remove(folder.path() / shelf.unfinished());

@@ -20,6 +20,8 @@ struct Shelf {
   std::filesystem::path unfinished() const { return std::filesystem::path(name) / "unfinished.journal"; }
   // Makes the folder, if need be.
   File lock(const Warn& warn) const;
+  // Gives the unfinished file its name, durably.
+  void publish(const File& written, const std::filesystem::path& to) const;
   // Nothing if there is no such journal.
   std::optional<JournalContents> read(ContextId id, Texts texts) const;
   // Unless nothing was lost of it.

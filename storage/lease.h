@@ -10,7 +10,7 @@ namespace longreach::storage {
 inline constexpr const char* kLeasesFolder = "leases";
 
 // What an open chain tells the other commands. One that no command holds was left by a command that failed or
-// was killed, whose files may so differ from the catalogue. Only the holder of the store's lock may use them.
+// was killed, whose files may so differ from the catalogue.
 class Lease {
  public:
   struct Terms {

@@ -13,15 +13,24 @@ namespace {
 // Then the context's id. Its value starts with the time of use.
 constexpr const char* kOldRecords = "c";
 
+void copy_file(const Folder& store, const std::filesystem::path& from, const Shelf& shelf,
+               const std::filesystem::path& to) {
+  const File copy(shelf.folder, shelf.unfinished(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW);
+  copy.write(bytes_of(read_whole(store, from)), 0);
+  shelf.publish(copy, to);
+}
+
 // What could not be read of it may yet be of use to its owner.
 void keep_damaged(const Folder& store, const Shelf& shelf, ContextId id, const Warn& warn) {
   const std::filesystem::path name = context_file(shelf.name, id, "damaged");
-  const File copy(shelf.folder, name, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW);
-  copy.write(bytes_of(read_whole(store, input_name(id))), 0);
-  copy.sync();
+  copy_file(store, input_name(id), shelf, name);
   warn(fmt::format(
       "a saved conversation was damaged, and goes on without the damaged parts. {} has it as it was",
       (shelf.folder.path() / name).string()));
+}
+
+void warn_of_stay(const Folder& store, const StoreError& error, const Warn& warn) {
+  warn(fmt::format("a saved conversation stays in {} for now: {}", store.path().string(), error.what()));
 }
 
 void write_journal(const Folder& store, const Shelf& shelf, ContextId id, std::int64_t last_use,
@@ -71,7 +80,7 @@ void move_saved_inputs(Inventory& inventory, const Warn& warn) {
     try {
       write_journal(store, {data, kSavedFolder}, id, record.last_use, warn);
     } catch (const StoreError& error) {
-      warn(fmt::format("a saved conversation stays in {} for now: {}", store.path().string(), error.what()));
+      warn_of_stay(store, error, warn);
       continue;
     }
     const KeyList list(store, id);
@@ -90,6 +99,33 @@ void move_saved_inputs(Inventory& inventory, const Warn& warn) {
   if (moved > 0 && data.path() != store.path())
     warn(fmt::format("saved conversations have moved out of the cache, to {}",
                      (data.path() / kSavedFolder).string()));
+}
+
+void move_saved_journals(const Folder& store, const Warn& warn) {
+  const Folder data(data_folder(store.path()), store.file_system());
+  if (data.path() == store.path() || list_contexts(store, kSavedFolder).empty()) return;
+  const Shelf from{store, kSavedFolder};
+  const Shelf to{data, kSavedFolder};
+  try {
+    to.folder.make(to.name);
+    std::error_code unknown;
+    if (std::filesystem::equivalent(store.path() / from.name, data.path() / to.name, unknown)) return;
+    const File from_lock = from.lock(warn);
+    const File to_lock = to.lock(warn);
+    for (const ContextId id : list_contexts(store, from.name)) {
+      if (look_at_context(store, id, from.name).in_use ||
+          !File::open_if_present(store, from.file(id), O_RDONLY))
+        continue;
+      const std::string there = read_whole(data, to.file(id));
+      // Two versions of one conversation both stay.
+      if (!there.starts_with(read_whole(store, from.file(id))))
+        copy_file(store, from.file(id), to, to.file(there.empty() ? id : random_number()));
+      data.sync(to.name);
+      store.remove(from.file(id));
+    }
+  } catch (const StoreError& error) {
+    warn_of_stay(store, error, warn);
+  }
 }
 
 }  // namespace longreach::storage

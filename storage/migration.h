@@ -14,4 +14,7 @@ void upgrade(Inventory& inventory, Catalogue& catalogue, const Marker& marker);
 // moved stays as it is, with a warning.
 void move_saved_inputs(Inventory& inventory, const Warn& warn);
 
+// A store that has become the default one hands its journals to the data folder, but for those that are open.
+void move_saved_journals(const Folder& store, const Warn& warn);
+
 }  // namespace longreach::storage

@@ -63,6 +63,7 @@ std::int64_t Reservation::make_room(Ledger& ledger, const Need& need, std::int64
 
 void Reservation::update(const Need& need) {
   if (!lease_) lease_.emplace(folder_);
+  placed_ = need.placed;
   lease_->set(terms(need));
 }
 

@@ -18,7 +18,8 @@ struct StoreLimits {
 // What the store takes beside the ledger's total and the leases.
 std::int64_t uncounted_bytes(const Folder& folder);
 
-// One open chain's room in the store. Every call needs a transaction, and the folder must outlive it.
+// One open chain's room in the store. All but the last two calls need a transaction, and the folder must
+// outlive it.
 class Reservation {
  public:
   // What a chain takes that the ledger does not count.
@@ -39,6 +40,8 @@ class Reservation {
   std::int64_t make_room(Ledger& ledger, const Need& need, std::int64_t added);
   // Only tells the other commands.
   void update(const Need& need);
+  // Whether it last had room that no context claims.
+  bool has_placed() const { return placed_ > 0; }
   // Unless this is called, the next command audits the store.
   void end() const;
 
@@ -50,6 +53,7 @@ class Reservation {
   ContextId id_;
   Priority priority_;
   std::optional<Lease> lease_;
+  std::int64_t placed_ = 0;
 };
 
 }  // namespace longreach::storage

@@ -141,6 +141,7 @@ class Files final : public rocksdb::FileSystem {
   }
   IOStatus NewWritableFile(Path name, const FileOptions& options,
                            std::unique_ptr<rocksdb::FSWritableFile>* result, Debug debug) override {
+    if (is_options(name) && LONGREACH_ROCKSDB < 1002) return IOStatus::NotSupported();
     if (is_options(name)) return memory().NewWritableFile(name, options, result, debug);
     return attempt([&] { *result = std::make_unique<Writer>(folder_, name); });
   }
@@ -198,12 +199,16 @@ class Files final : public rocksdb::FileSystem {
   }
 
  private:
-  // RocksDB records its options at each opening, which on disk would cost more than the commit.
+  // RocksDB records its options at each opening, which on disk would cost more than the commit. Before 10.2
+  // it can do without, and from then on the record stays in memory.
   static bool is_options(Path name) { return name.find("/OPTIONS-") != std::string::npos; }
-  rocksdb::FileSystem& memory() const { return *memory_->GetFileSystem(); }
+  rocksdb::FileSystem& memory() {
+    if (!memory_) memory_.reset(rocksdb::NewMemEnv(rocksdb::Env::Default()));
+    return *memory_->GetFileSystem();
+  }
 
   const Folder& folder_;
-  std::unique_ptr<rocksdb::Env> memory_{rocksdb::NewMemEnv(rocksdb::Env::Default())};
+  std::unique_ptr<rocksdb::Env> memory_;
 };
 
 // After a failure RocksDB sleeps for a second, which would only keep the store locked.

@@ -1,8 +1,13 @@
 #pragma once
 
+#include <rocksdb/version.h>
+
 #include <memory>
 
 #include "storage/folder.h"
+
+// 1002 is 10.2.
+#define LONGREACH_ROCKSDB (ROCKSDB_MAJOR * 100 + ROCKSDB_MINOR)
 
 namespace rocksdb {
 class Env;

@@ -12,6 +12,7 @@
 #include "storage/inventory.h"
 #include "storage/journal.h"
 #include "storage/locations.h"
+#include "storage/migration.h"
 #include "storage/reservation.h"
 
 namespace longreach::storage {
@@ -76,6 +77,8 @@ std::vector<StoredContext> Store::list() const { return describe_all(false); }
 
 std::vector<StoredContext> Store::describe_all(bool checks_texts) const {
   const Texts texts = checks_texts ? Texts::kCheck : Texts::kSkip;
+  const bool exists = store_exists(folder_);
+  move_saved_journals(folder_, warn_);
   std::map<ContextId, StoredContext> found;
   bool needs_audit = false;
   const auto take_stock = [&](const Transaction& transaction) {
@@ -88,7 +91,7 @@ std::vector<StoredContext> Store::describe_all(bool checks_texts) const {
       needs_audit |= context.label && !context.label->input.name.empty() && !context.files.in_use;
     }
   };
-  if (store_exists(folder_)) transact(folder_, warn_, take_stock, Work::kHousekeeping);
+  if (exists) transact(folder_, warn_, take_stock, Work::kHousekeeping);
   if (needs_audit) {
     try_audit([&] {
       transact(folder_, warn_, [&](const Transaction& transaction) {

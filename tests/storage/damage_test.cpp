@@ -203,15 +203,17 @@ TEST_F(Ruins, OfTheCataloguesFolderKeepThePages) {
 }
 
 TEST_F(Ruins, ARebuildSyncsWhatAKilledCommandWroteBeforeItNamesIt) {
-  const Text longer = text.grown(1);
+  const Text longer = text.grown(2);
   auto chain = user.open(longer);
+  ASSERT_FALSE(write_page(*chain, longer, 4));  // So the page before it has its place.
+  chain->flush(user.warnings.sink());
   disk.arm({.at = 1, .error = EIO, .lasting = true, .kill = true});
   ASSERT_FALSE(write_page(*chain, longer, 3));
   chain.reset();
   disk.arm({});
   disk.erase(home);
-  EXPECT_EQ(user.look(longer), "++++");
-  after_power_cuts([&](SimulatedDisk& after) { EXPECT_EQ(User(path, after).look(longer), "++++"); });
+  EXPECT_EQ(user.look(longer), "+++++");
+  after_power_cuts([&](SimulatedDisk& after) { EXPECT_EQ(User(path, after).look(longer), "+++++"); });
 }
 
 TEST_F(Ruins, UnderARunningCommandAreRebuiltByItsNextCommit) {

@@ -98,6 +98,7 @@ TEST_F(Eviction, SparesSavedInputsAndContextsInUse) {
 
 TEST_F(Eviction, CountsWhatRunningCommandsHaveReserved) {
   user.limits = room_for(8, 2);
+  user.limits.cap += kLeaseBytes;
   user.limits.spill = 3 * kSlotBytes;
   auto chain = user.open(document("a.txt", 3));
   user.limits.spill = 0;

@@ -45,6 +45,10 @@ def test_an_explicit_store_holds_everything(longreach, tiny, tmp_path):
     (tmp_path / "here").rename(tmp_path / "there")
     result = longreach.run("chat", "--resume", "keep", *tiny, "--store", tmp_path / "there", input="")
     assert "1 turn." in result.stderr
+    longreach.store.parent.mkdir(exist_ok=True)
+    (tmp_path / "there").rename(longreach.store)
+    assert questions(longreach, "keep") == ["Why?"]
+    assert journal(longreach)
 
 
 @pytest.mark.parametrize("closing", ["signal", "terminal"])
@@ -118,8 +122,7 @@ def test_a_flipped_bit_costs_one_record(longreach, tiny, diary, hit):
     journal(longreach).write_bytes(data)
     assert "text damaged" in longreach.run("store", "verify", status=1).stdout
     result = longreach.run("chat", "--resume", "s", *tiny, input="Four?\n")
-    (warning,) = longreach.warnings(result.stderr)
-    assert "1 of its records" in warning
+    assert result.stderr.count("1 of its records had to be left out") == 1
     assert questions(longreach, "s") == [q for q in ["One?", "Two?", "Three?", "Four?"] if q.encode() != hit]
 
 
