@@ -4,15 +4,17 @@ find_package(CURL REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(spdlog REQUIRED)
-pkg_check_modules(TOOLS_TEXT REQUIRED IMPORTED_TARGET libedit libutf8proc libxml-2.0 poppler-cpp uchardet yaml-cpp)
+pkg_check_modules(TOOLS_TEXT REQUIRED IMPORTED_TARGET
+  libedit libgit2 libutf8proc libxml-2.0 poppler-cpp uchardet yaml-cpp)
 
 longreach_library(tools
   answers.cpp ask.cpp base64.cpp bench.cpp console.cpp json.cpp launch.cpp plan.cpp process.cpp progress.cpp
   quantity.cpp questions.cpp sample_text.cpp selftest.cpp sources.cpp store.cpp stored.cpp tokenize.cpp unicode.cpp
   chat/chat.cpp chat/completion.cpp chat/follower.cpp chat/following.cpp chat/line_editor.cpp
   chat/line_source.cpp chat/repl.cpp chat/stats.cpp
-  documents/encoding.cpp documents/file_format.cpp documents/folder.cpp documents/html.cpp documents/input.cpp
-  documents/open_file.cpp documents/pdf.cpp
+  documents/encoding.cpp documents/file_format.cpp documents/folder.cpp documents/globs.cpp documents/html.cpp
+  documents/ignore_rules.cpp documents/input.cpp documents/open_file.cpp documents/patterns.cpp documents/pdf.cpp
+  documents/repository.cpp documents/skipped.cpp
   eval/benchmarks.cpp eval/bm25.cpp eval/eval.cpp eval/evaluation.cpp eval/example_file.cpp eval/grid.cpp
   eval/haystack.cpp eval/overlap.cpp eval/perplexity.cpp eval/predictions.cpp eval/stress.cpp eval/tasks.cpp
   options/command_line.cpp options/command_options.cpp options/engine_options.cpp options/infllm_config.cpp

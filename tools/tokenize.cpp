@@ -1,4 +1,7 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <span>
 
 #include "tools/commands.h"
 #include "tools/documents/input.h"
@@ -7,26 +10,40 @@
 #include "tools/progress.h"
 
 namespace longreach::tools {
+namespace {
+
+// As items of a JSON array, and in batches, since as text they can take more RAM than all else together.
+void print_ids(std::span<const Token> tokens, bool opens_array) {
+  constexpr std::size_t kIdsAtOnce = 1 << 14;
+  for (std::size_t at = 0; at < tokens.size(); at += kIdsAtOnce) {
+    print(fmt::format("{}{}", opens_array && at == 0 ? "" : ", ",
+                      fmt::join(tokens.subspan(at, std::min(kIdsAtOnce, tokens.size() - at)), ", ")));
+  }
+}
+
+}  // namespace
 
 void run(const TokenizeCommand& command, Console& console) {
-  const std::vector<Document> documents =
-      InputReader(console, {}, command.encoding).read_documents(command.file);
+  InputReader input(console, {}, command.encoding);
+  input.filter_folders(command.filter);
+  const std::vector<Document> documents = input.read_documents(command.file);
   ProgressMeter meter(console);
   const Model model(command.model, meter.observer());
   console.clear_status();
 
-  std::vector<Token> all;
+  std::int64_t total = 0;
+  if (command.ids && !command.json) print("[");
   for (const Document& document : documents) {
     const std::vector<Token> tokens = model.tokenize(document.text);
-    if (!command.json) {
-      all.insert(all.end(), tokens.begin(), tokens.end());
-      continue;
+    if (command.json) {
+      print(fmt::format(R"({{"file": {}, "tokens": {}{})", Json(document.name).text(), tokens.size(),
+                        command.ids ? R"(, "ids": [)" : ""));
     }
-    Json::Members members{{"file", document.name}, {"tokens", std::ssize(tokens)}};
-    if (command.ids) members.emplace_back("ids", Json::array(tokens));
-    print(Json::object(members).line());
+    if (command.ids) print_ids(tokens, command.json || total == 0);
+    if (command.json) print(command.ids ? "]}\n" : "}\n");
+    total += std::ssize(tokens);
   }
-  if (!command.json) print(command.ids ? Json::array(all).line() : fmt::format("{}\n", all.size()));
+  if (!command.json) print(command.ids ? "]\n" : fmt::format("{}\n", total));
 }
 
 }  // namespace longreach::tools

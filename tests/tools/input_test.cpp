@@ -110,6 +110,17 @@ TEST(InputReader, CountsAllFilesAgainstTheLimit) {
   EXPECT_THAT(error_of([&] { input.read(path); }), HasSubstr("Raise --ram"));
 }
 
+TEST(InputReader, CountsWhatNormalisingCouldAdd) {
+  Console console;
+  const auto fits = [&](std::string_view text, std::int64_t room) {
+    return error_of([&] { InputReader(console, room * InputReader::kRamPerByte).charge("a", text); }).empty();
+  };
+  EXPECT_TRUE(fits("café 고래 鯨", 16));
+  EXPECT_TRUE(fits("\uFDFA", 33));
+  EXPECT_FALSE(fits("\uFDFA", 32));
+  EXPECT_FALSE(fits("\U0001D160", 11));
+}
+
 TEST(Questions, ComeOneALine) {
   EXPECT_THAT(parse_questions({"q", "\n Who? \n\u00A0\n[2] What is {x}?"}),
               ElementsAre("Who?", "[2] What is {x}?"));

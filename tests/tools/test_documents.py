@@ -132,9 +132,8 @@ def test_a_folder_is_read_in_order_and_what_cannot_be_is_named(longreach, text_o
     os.mkfifo(folder / "pipe")
 
     assert text_of(folder) == "# One\nTwoThreeif (a < b) four();\n"
-    warnings = "\n".join(longreach.warnings(longreach.run("tokenize", folder, "-m", synthetic_model).stderr))
-    for name in ("logo.png", "film", r"lost\x1b[2J", "loop", "pipe"):
-        assert f"{folder}/{name}" in warnings
+    (warning,) = longreach.warnings(longreach.run("tokenize", folder, "-m", synthetic_model).stderr)
+    assert r"(loop, lost\x1b[2J), 3 not readable as text (film, logo.png, pipe)" in warning
     (tmp_path / "empty").mkdir()
     assert "no text" in longreach.error("tokenize", tmp_path / "empty")
 

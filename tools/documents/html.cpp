@@ -39,7 +39,7 @@ std::string_view view(const xmlChar* text) {
 // Lays out text as the parser streams it, so that no tree is built.
 class Layout {
  public:
-  explicit Layout(Document& page) : page_(page) {}
+  Layout(Document& page, std::int64_t most_landmarks) : page_(page), most_landmarks_(most_landmarks) {}
 
   htmlParserCtxtPtr parser = nullptr;
   bool too_deep = false;
@@ -110,7 +110,7 @@ class Layout {
     if (!text.empty()) line_ += std::max(gap_ - kSpace, 0);
     if (c == '\n') {
       ++line_;
-    } else if (line != line_) {
+    } else if (line != line_ && std::ssize(page_.landmarks) < most_landmarks_) {
       page_.landmarks.push_back({std::ssize(text), line_ = line});
     }
     text += prefix_ + c;
@@ -119,6 +119,7 @@ class Layout {
   }
 
   Document& page_;
+  std::int64_t most_landmarks_;
   int depth_ = 0;
   int unseen_depth_ = 0;
   int preformatted_ = 0;
@@ -150,12 +151,12 @@ std::optional<std::string> declared_encoding(std::string_view head) {
   return start.substr(begin, start.find_first_of("\"' ;/>\r\n", begin) - begin);
 }
 
-void strip_markup(Document& page) {
+void strip_markup(Document& page, std::int64_t most_landmarks) {
   const std::string markup = std::exchange(page.text, {});
   const std::unique_ptr<htmlParserCtxt, void (*)(htmlParserCtxtPtr)> parser(htmlNewParserCtxt(),
                                                                             htmlFreeParserCtxt);
   if (!parser) throw std::bad_alloc();
-  Layout layout(page);
+  Layout layout(page, most_landmarks);
   parser->_private = &layout;
   layout.parser = parser.get();
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -16,6 +17,7 @@ std::optional<std::string> declared_encoding(std::string_view head);
 
 // Replaces UTF-8 markup by the text that a browser would show, with landmarks that lead to the markup's
 // lines. Throws std::runtime_error for elements nested deeper than a stated limit.
-void strip_markup(Document& page);
+// It makes no more than `most_landmarks`, so the lines of a page that reaches those are not to be trusted.
+void strip_markup(Document& page, std::int64_t most_landmarks = INT64_MAX);
 
 }  // namespace longreach::tools

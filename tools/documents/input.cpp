@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
+#include <utf8proc.h>
 
 #include <array>
 #include <cerrno>
@@ -23,6 +24,28 @@
 
 namespace longreach::tools {
 namespace {
+
+// What else a document takes of RAM, as the bytes of text that take as much: a landmark's copies, and the
+// records of a file in a folder.
+constexpr std::int64_t kLandmarkAsBytes = 8;
+constexpr std::int64_t kFileAsBytes = 32;
+
+// No less than its size once a tokenizer has composed it, as NFC or NFKC. One character can become eighteen.
+std::int64_t normalized_size(std::string_view text) {
+  constexpr auto kOptions =
+      static_cast<utf8proc_option_t>(UTF8PROC_COMPAT | UTF8PROC_COMPOSE | UTF8PROC_STABLE);
+  std::int64_t size = std::ssize(text);
+  while (!text.empty()) {
+    const Character character = take_character(text);
+    if (character.code < 0x80) continue;
+    std::array<utf8proc_int32_t, 19> codes{};  // With room for the zero that utf8proc_reencode() appends.
+    const auto count =
+        utf8proc_decompose_char(character.code, codes.data(), std::ssize(codes), kOptions, nullptr);
+    size += std::max<std::int64_t>(
+        utf8proc_reencode(codes.data(), count, kOptions) - std::ssize(character.bytes), 0);
+  }
+  return size;
+}
 
 std::runtime_error without_text(const std::string& name, bool empty) {
   return std::runtime_error(fmt::format("{} is {}. Give a file that has text in it.", printable_line(name),
@@ -53,16 +76,16 @@ std::vector<Document> InputReader::read_documents(const std::string& path) {
 }
 
 std::vector<Document> InputReader::read_folder(const std::string& path) {
-  const FolderListing listing = list_folder(path);
-  const auto skip = [&](std::string_view why) { console_.warn(fmt::format("skipped: {}", why)); };
-  for (const std::string& why : listing.skipped) skip(why);
+  auto [names, skipped] = list_folder(path, filter_);
+  const std::filesystem::path source = source_path(path);
   std::vector<Document> documents;
   std::int64_t files = 0;
-  for (const std::string& file : listing.files) {
+  for (const std::string& name : names) {
     try {
-      for (Document& document : read_file(file, Formats::kDocuments)) {
-        // A link keeps its own name, or else the folder that all the paths share could be far above this one.
-        document.path = source_path(path) / std::filesystem::path(file).lexically_relative(path);
+      for (Document& document : read_file(std::filesystem::path(path) / name, Formats::kDocuments)) {
+        // A link keeps its own name.
+        document.path = source / name;
+        total_bytes_ += kFileAsBytes + std::ssize(document.path);
         documents.push_back(std::move(document));
       }
       ++files;
@@ -71,16 +94,19 @@ std::vector<Document> InputReader::read_folder(const std::string& path) {
     } catch (const ModelError&) {
       throw;
     } catch (const std::runtime_error& error) {
-      skip(error.what());
+      console_.debug(fmt::format("skipped: {}", error.what()));
+      skipped.add(SkippedEntries::Reason::kUnreadable, name);
     }
   }
+  const std::string report = skipped.describe();
   if (documents.empty()) {
-    throw std::runtime_error(
-        fmt::format("{} is a folder with no text that can be read. Give another.", printable_line(path)));
+    throw std::runtime_error(fmt::format("{} is a folder with no text that can be read.\n{}",
+                                         printable_line(path),
+                                         report.empty() ? "It has no files. Give another." : report));
   }
-  console_.note(
-      fmt::format("Files read in {}: {}{}.", printable_line(path), format_count(files),
-                  listing.hidden > 0 ? fmt::format(". Hidden, and left out: {}", listing.hidden) : ""));
+  console_.log(skipped.has_unexpected() ? LogLevel::kWarning : LogLevel::kInfo,
+               fmt::format("Read {} in {}.{}{}", format_counted(files, "file"), printable_line(path),
+                           report.empty() ? "" : " ", report));
   return documents;
 }
 
@@ -101,7 +127,6 @@ std::vector<Document> InputReader::read_file(const std::string& path, Formats fo
   if (formats == Formats::kDocuments && is_pdf(bytes)) return extract_pdf(document, bytes);
 
   const bool empty = bytes.empty();
-  std::int64_t counted = std::ssize(bytes);
   const bool declares = formats == Formats::kDocuments && !encoding_ && is_html(name, bytes);
   std::optional<std::string> encoding = declares ? declared_encoding(bytes) : encoding_;
   if (declares && encoding && !is_legacy_encoding(*encoding)) encoding.reset();
@@ -109,12 +134,10 @@ std::vector<Document> InputReader::read_file(const std::string& path, Formats fo
   if (decoded.encoding != "UTF-8")
     console_.note(fmt::format("Read {} as {}.", printable_line(name), decoded.encoding));
   document.text = std::move(decoded.text);
-  if (formats == Formats::kDocuments && is_html(name, document.text)) {
-    strip_markup(document);
-    counted = std::ssize(document.text);
-  }
+  if (formats == Formats::kDocuments && is_html(name, document.text))
+    strip_markup(document, most_bytes() / kLandmarkAsBytes + 1);
   if (is_blank(document.text)) throw without_text(name, empty);
-  total_bytes_ += counted;
+  charge(name, document.text, std::ssize(document.landmarks));
   std::vector<Document> documents;
   documents.push_back(std::move(document));
   return documents;
@@ -125,7 +148,7 @@ std::vector<Document> InputReader::extract_pdf(const Document& blank, std::strin
     check_interrupt();
     check_size(blank.name, total_bytes_ + size);
   });
-  total_bytes_ += std::ssize(pdf.text);
+  charge(blank.name, pdf.text, std::ssize(pdf.landmarks));
   std::vector<Document> documents;
   if (!is_blank(pdf.text))
     documents.push_back({blank.name, std::move(pdf.text), blank.path, std::move(pdf.landmarks)});
@@ -226,16 +249,26 @@ void InputReader::check_pdf_size(const std::string& name, std::int64_t bytes) co
                                        limit < kMaxPdfBytes ? ", or raise --ram" : ""));
 }
 
+std::int64_t InputReader::most_bytes() const {
+  return ram_bytes_ ? std::min(kMaxBytes, *ram_bytes_ / kRamPerByte) : kMaxBytes;
+}
+
+// Decoding and normalising can each make a text larger than its file.
+void InputReader::charge(const std::string& name, std::string_view text, std::int64_t landmarks) {
+  total_bytes_ += (ram_bytes_ ? normalized_size(text) : std::ssize(text)) + kLandmarkAsBytes * landmarks;
+  check_size(name, total_bytes_);
+}
+
 void InputReader::check_size(const std::string& name, std::int64_t bytes) const {
   if (bytes > kMaxBytes) {
     throw InputLimitError(
         fmt::format("{} takes the input past the limit of {}. Split it, or give only the part that matters.",
                     printable_line(name), format_size(kMaxBytes)));
   }
-  if (ram_bytes_ && bytes > *ram_bytes_ / kRamPerByte) {
+  if (bytes > most_bytes()) {
     throw InputLimitError(fmt::format(
         "{} does not fit: --ram {} has room for at most {} of text, with its tokens. Raise --ram.",
-        printable_line(name), format_size(*ram_bytes_), format_size(*ram_bytes_ / kRamPerByte)));
+        printable_line(name), format_size(*ram_bytes_), format_size(most_bytes())));
   }
 }
 

@@ -5,6 +5,7 @@
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "engine/reader.h"
@@ -26,7 +27,8 @@ class InputReader {
  public:
   // About 60 million tokens.
   static constexpr std::int64_t kMaxBytes = std::int64_t{256} << 20;
-  // Beside a text, RAM holds its decoded copy, and its tokens and their offsets in vectors that grow.
+  // Half is for a text's copies while it is tokenized, and for a token and an offset a byte. The rest is for
+  // the program and the model.
   static constexpr std::int64_t kRamPerByte = 32;
   // Most of a PDF is fonts and pictures, and only its text is kept.
   static constexpr std::int64_t kMaxPdfBytes = std::int64_t{1} << 30;
@@ -42,9 +44,12 @@ class InputReader {
   // `path` is a file, a pipe, or "-" for standard input. Throws std::runtime_error unless it holds plain
   // text, std::invalid_argument for a second "-", and Interrupted.
   Document read(const std::string& path);
-  // The same for PDF and HTML too, and for all the files below a folder. Of those, any that cannot be read is
-  // skipped, with a warning.
+  // The same for PDF and HTML too, and for the files that list_folder() finds below a folder. Of those, any
+  // that cannot be read is skipped. One line tells of all that was left out.
   std::vector<Document> read_documents(const std::string& path);
+
+  // Counts a text toward the limit, as is done for each file. Throws InputLimitError.
+  void charge(const std::string& name, std::string_view text, std::int64_t landmarks = 0);
 
   // From now on, images and scanned pages are documents too, if sees() says so when one is met.
   void take_images(std::function<bool()> sees) { sees_ = std::move(sees); }
@@ -64,6 +69,7 @@ class InputReader {
   bool is_wanted_image(std::string_view head, Formats formats) const;
   Document take_image(Document blank, std::string bytes);
   void check_image_bytes(const std::string& name, std::int64_t bytes) const;
+  std::int64_t most_bytes() const;
   void check_size(const std::string& name, std::int64_t bytes) const;
   void check_pdf_size(const std::string& name, std::int64_t bytes) const;
 
