@@ -67,6 +67,9 @@ models::Encoding encode_prompt(const Model::Parts& model, std::span<const models
   const auto [tokens, offsets] = model.tokenizer.encode(expanded);
 
   models::Encoding encoding;
+  const std::size_t most = tokens.size() + std::ranges::count(tokens, *row_token) * vision.tile_rows();
+  encoding.tokens.reserve(most);
+  encoding.offsets.reserve(most);
   const auto emit = [&](Token token, std::int64_t offset) {
     encoding.tokens.push_back(token);
     encoding.offsets.push_back(offset);

@@ -11,6 +11,11 @@
 namespace longreach::models {
 namespace {
 
+// Merging takes about 40 bytes for each of a window's, which then stay in the L2 cache.
+constexpr std::size_t kWindowBytes = 8192;
+// What follows a window seldom changes a token this far from its end. It must exceed a character.
+constexpr std::size_t kOverlapBytes = 256;
+
 std::size_t seam(unsigned char left, unsigned char right) { return left * 256U + right; }
 
 }  // namespace
@@ -43,19 +48,48 @@ std::size_t Bpe::independent_prefix(std::string_view word) const {
   return size;
 }
 
-std::span<const Bpe::Piece> Bpe::encode(std::string_view word, Workspace& workspace) const {
+void Bpe::encode(std::string_view word, Workspace& workspace, const Sink& sink) const {
   if (word.size() >= kNone) throw std::length_error("The text has a word of over 4 GiB. Break it up.");
+  if (const Piece whole{whole_words_ ? text_piece(word) : kNoToken, 0}; whole.token != kNoToken)
+    return sink({&whole, 1}, 0);
+  std::size_t done = 0;
+  for (const Cut& cut : find_cuts(word, workspace)) {
+    sink(merge_all(word.substr(done, cut.byte - done), workspace), done);
+    done = cut.byte;
+  }
+  sink(merge_all(word.substr(done), workspace), done);
+}
+
+// Where a word can be cut into parts that give the same tokens alone as they do in it. The first merge to
+// cross a cut would also happen in just the two tokens beside it. So a cut between two tokens of one window
+// holds if the next window, which starts there, starts with the same token. If not, that window starts a cut
+// earlier.
+std::vector<Bpe::Cut> Bpe::find_cuts(std::string_view word, Workspace& workspace) const {
+  std::vector<Cut> cuts;
+  if (word.size() <= kWindowBytes) return cuts;
+  for (std::size_t end = kWindowBytes;;) {
+    const std::size_t begin = cuts.empty() ? 0 : cuts.back().byte;
+    const std::span<const Piece> pieces = merge_all(word.substr(begin, end - begin), workspace);
+    if (!cuts.empty() && pieces.front().token != cuts.back().token) {
+      cuts.pop_back();
+      continue;
+    }
+    if (end == word.size()) return cuts;
+    const auto late = std::ranges::upper_bound(pieces, end - begin - kOverlapBytes, {}, &Piece::offset);
+    const bool can_cut = late - pieces.begin() > 1;
+    if (can_cut) cuts.push_back({begin + std::prev(late)->offset, std::prev(late)->token});
+    end = std::min(word.size(), end + (can_cut ? kWindowBytes : end - begin));
+  }
+}
+
+// Takes O(n log n) for n bytes. The result lasts until the workspace is used again.
+std::span<const Bpe::Piece> Bpe::merge_all(std::string_view bytes, Workspace& workspace) const {
+  link_bytes(bytes, workspace);
+  if (vocabulary_.alphabet() == Alphabet::kSentencePiece) link_characters(bytes, workspace);
+  merge_links(workspace);
   auto& pieces = workspace.pieces_;
   pieces.clear();
-  if (const Token whole = whole_words_ ? text_piece(word) : kNoToken; whole != kNoToken) {
-    pieces.push_back({whole, 0});
-    return pieces;
-  }
-
-  link_bytes(word, workspace);
-  if (vocabulary_.alphabet() == Alphabet::kSentencePiece) link_characters(word, workspace);
-  merge_links(workspace);
-  for (std::uint32_t at = 0; at < word.size(); ++at) {
+  for (std::uint32_t at = 0; at < bytes.size(); ++at) {
     if (const Token token = workspace.links_[at].token; token != kNoToken) pieces.push_back({token, at});
   }
   return pieces;
@@ -79,6 +113,7 @@ std::size_t Bpe::slot_of(Token left, Token right) const {
 
 void Bpe::link_bytes(std::string_view word, Workspace& workspace) const {
   auto& links = workspace.links_;
+  if (word.size() > links.capacity()) links = decltype(workspace.links_)();  // Growing would hold both.
   links.resize(word.size());
   std::uint32_t previous = kNone;
   for (std::uint32_t at = 0; at < word.size(); ++at) {

@@ -3,6 +3,7 @@
 #include <array>
 #include <bitset>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -23,7 +24,7 @@ class Bpe {
  public:
   struct Piece {
     Token token;
-    std::uint32_t offset;  // In the word.
+    std::uint32_t offset;
   };
 
   // Buffers that one thread reuses from word to word.
@@ -45,13 +46,23 @@ class Bpe {
   // SentencePiece cuts no words, so without this a whole book would be one.
   std::size_t independent_prefix(std::string_view word) const;
 
-  // Takes O(n log n) for n bytes. The result lasts until the workspace is used again.
-  std::span<const Piece> encode(std::string_view word, Workspace& workspace) const;
+  // Passes on the word's pieces in order, some at a time, with the byte of the word that their offsets count
+  // from. A long word is merged a window at a time, so the workspace does not grow with it.
+  using Sink = std::function<void(std::span<const Piece>, std::size_t)>;
+  void encode(std::string_view word, Workspace& workspace, const Sink& sink) const;
 
  private:
   static constexpr Token kNoToken = -1;
   static constexpr std::uint32_t kNone = UINT32_MAX;
 
+  // A token that starts a part of a long word.
+  struct Cut {
+    std::size_t byte;
+    Token token;
+  };
+
+  std::vector<Cut> find_cuts(std::string_view word, Workspace& workspace) const;
+  std::span<const Piece> merge_all(std::string_view bytes, Workspace& workspace) const;
   Token text_piece(std::string_view bytes) const;
   std::size_t slot_of(Token left, Token right) const;
   void link_bytes(std::string_view word, Workspace& workspace) const;

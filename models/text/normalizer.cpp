@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <stdexcept>
 
 #include <utf8proc.h>
 
@@ -85,31 +86,42 @@ std::size_t settled_prefix(std::string_view text) {
 
 }  // namespace
 
-NormalizedText::NormalizedText(std::string_view source, const Normalization& normalization) {
+NormalizedText::NormalizedText(std::string_view source, const Normalization& normalization)
+    : source_(source) {
   const std::optional<NormalForm>& form = normalization.form;
   ClusterNormalizer clusters(form.value_or(NormalForm{}));
-  text_.reserve(source.size() + 1);
-  if (normalization.leading_space && !source.empty()) {
-    text_ += ' ';
-    edits_.push_back({0, 1, 0, 0});
-  }
-  for (std::size_t at = 0; at < source.size();) {
+  if (normalization.leading_space && !source.empty()) replace(0, 0, " ");
+  std::string normal;
+  for (std::size_t at = 0; (at += settled_prefix(source.substr(at))) < source.size();) {
     const std::string_view rest = source.substr(at);
-    std::size_t size = settled_prefix(rest);
-    if (size > 0) {
-      text_ += rest.substr(0, size);
-    } else if (normalization.marks_to_spaces && rest.starts_with(utf8::kSpaceMark)) {
-      size = utf8::kSpaceMark.size();
-      edits_.push_back({text_.size(), text_.size() + 1, at, at + size});
-      text_ += ' ';
+    std::size_t size = utf8::kSpaceMark.size();
+    normal.clear();
+    if (normalization.marks_to_spaces && rest.starts_with(utf8::kSpaceMark)) {
+      normal += ' ';
     } else {
-      const std::size_t begin = text_.size();
-      size = form ? clusters.append(rest, text_) : append_repaired(rest, text_);
-      if (text().substr(begin) != rest.substr(0, size))
-        edits_.push_back({begin, text_.size(), at, at + size});
+      size = form ? clusters.append(rest, normal) : append_repaired(rest, normal);
     }
+    if (normal != rest.substr(0, size)) replace(at, at + size, normal);
     at += size;
   }
+  if (!edits_.empty()) copy_up_to(source.size());
+}
+
+void NormalizedText::replace(std::size_t source_begin, std::size_t source_end, std::string_view replacement) {
+  if (edits_.empty()) text_.reserve(source_.size() + 1);
+  copy_up_to(source_begin);
+  const std::size_t begin = text_.size();
+  text_ += replacement;
+  if (std::max(text_.size(), source_end) > UINT32_MAX)
+    throw std::length_error("The text is over 4 GiB. Break it up.");
+  edits_.push_back({static_cast<std::uint32_t>(begin), static_cast<std::uint32_t>(text_.size()),
+                    static_cast<std::uint32_t>(source_begin), static_cast<std::uint32_t>(source_end)});
+}
+
+// What has not changed since the last edit.
+void NormalizedText::copy_up_to(std::size_t source_end) {
+  const std::size_t done = edits_.empty() ? 0 : edits_.back().source_end;
+  text_ += source_.substr(done, source_end - done);
 }
 
 std::size_t NormalizedText::source_offset(std::size_t offset) const {

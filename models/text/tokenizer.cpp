@@ -34,6 +34,13 @@ class MarkupRanges {
   std::vector<Range> ranges_;
 };
 
+// A vector that grows holds its elements twice for a moment, while pages that are only reserved take no RAM.
+// So a long text gets room for a token a byte.
+std::size_t tokens_to_reserve(std::string_view text) {
+  constexpr std::size_t kLongTextBytes = 1 << 18;
+  return text.size() < kLongTextBytes ? 0 : text.size() + 1;
+}
+
 // The added tokens that are looked for before normalisation, or those after it.
 AddedTokenFinder make_finder(const TokenizerFile& file, bool normalized) {
   std::vector<AddedToken> tokens;
@@ -91,11 +98,15 @@ struct Tokenizer::Pipeline {
 
   // Gives `emit` each token with its offset in `words`.
   void encode_words(std::string_view words, Bpe::Workspace& workspace, const auto& emit) const {
+    std::size_t start = 0;
+    const Bpe::Sink sink = [&](std::span<const Bpe::Piece> pieces, std::size_t begin) {
+      for (const auto [token, offset] : pieces) emit(token, start + begin + offset);
+    };
     pre_tokenizer.split(words, [&](std::string_view word) {
       while (!word.empty()) {
         const std::string_view part = word.substr(0, bpe.independent_prefix(word));
-        const std::size_t start = part.data() - words.data();
-        for (const auto [token, offset] : bpe.encode(part, workspace)) emit(token, start + offset);
+        start = part.data() - words.data();
+        bpe.encode(part, workspace, sink);
         word.remove_prefix(part.size());
       }
     });
@@ -152,6 +163,7 @@ Tokenizer::~Tokenizer() = default;
 
 std::vector<Token> Tokenizer::encode(std::string_view text) const {
   std::vector<Token> tokens;
+  tokens.reserve(tokens_to_reserve(text));
   pipeline_->encode(text, {}, /*continues=*/false,
                     [&](Token token, std::size_t) { tokens.push_back(token); });
   return tokens;
@@ -169,6 +181,8 @@ Encoding Tokenizer::encode(std::span<const Segment> segments) const {
   }
 
   Encoding encoding;
+  encoding.tokens.reserve(tokens_to_reserve(text));
+  encoding.offsets.reserve(tokens_to_reserve(text));
   const bool continues = !segments.empty() && !segments.front().markup;
   pipeline_->encode(text, markup, continues, [&](Token token, std::size_t offset) {
     encoding.tokens.push_back(token);
