@@ -14,7 +14,7 @@ namespace longreach {
 inline constexpr std::int64_t kLongestSummary = 2048;
 
 // Returns the tokens that an Engine must be planned for, to survey the corpus for this question, and raises
-// the batch of `options` to what would serve it.
+// the batch and the `later_ram_bytes` of `options` to what would serve it.
 std::int64_t plan_survey(const Corpus& corpus, std::string_view question, EngineOptions& options);
 
 // Puts the question to each section of the corpus. If it asks for a list, the answer is every distinct item

@@ -22,14 +22,16 @@ namespace {
 
 // A longer question may lie on more than two pages, and each of them scans the sketches.
 constexpr std::int64_t kShortQuestionTokens = 256;
+// The plan counts tokens, but these go by bytes, of which a token may have hundreds. The copies of a text on
+// its way to the store:
+constexpr std::int64_t kStoredCopies = 3;
+// The search has about 600 bytes of records for each distinct word of a question.
+constexpr std::int64_t kRamPerQuestionByte = 128;
 
 std::vector<std::string> gather_questions(const AskCommand& command, InputReader& input) {
-  std::vector<std::string> questions = command.questions;
-  if (command.questions_file) {
-    for (std::string& question : parse_questions(input.read(*command.questions_file))) {
-      questions.push_back(std::move(question));
-    }
-  }
+  std::vector<std::string> questions;
+  if (command.questions_file) questions = parse_questions(input.read(*command.questions_file));
+  questions.insert(questions.begin(), command.questions.begin(), command.questions.end());
   if (questions.empty())
     throw std::invalid_argument("there is no question. Add -q \"QUESTION\" or --questions FILE.");
   return questions;
@@ -84,6 +86,8 @@ void run(const AskCommand& command, Console& console) {
     console.warn("standard input is not read. To ask about it, give '-' as the file.");
   }
   console.set_status("Tokenizing...");
+  std::int64_t text_bytes = 0;
+  for (const Document& document : documents) text_bytes += std::ssize(document.text);
   const Corpus corpus(model, std::move(documents), command.reader);
   EngineOptions options = command.engine;
   corpus.plan_images(options);
@@ -93,6 +97,9 @@ void run(const AskCommand& command, Console& console) {
         tokens, command.whole ? plan_survey(corpus, question, options) : corpus.tokens_needed(question));
   }
   options.kept_tokens = command.no_store || command.whole ? 0 : corpus.tokens();
+  options.later_ram_bytes +=
+      (command.whole ? 0 : kStoredCopies * text_bytes) +
+      kRamPerQuestionByte * std::ssize(*std::ranges::max_element(questions, {}, &std::string::size));
   options.one_search = questions.size() == 1 && command.reader.reread != 0 &&
                        corpus.question_tokens(questions.front()) <= kShortQuestionTokens;
   Engine engine(model, options, tokens, meter.observer());

@@ -25,9 +25,10 @@ std::map<std::string, Uses> find_uses(const PromptMap& prompt, const std::set<st
 
   std::map<std::string, Uses> found;
   Stemmer stemmer;
+  const std::size_t longest = longest_word_for(terms);
   std::unordered_map<std::string_view, Uses*> remembered;
   const auto uses_of = [&](std::string_view word) -> Uses* {
-    if (!initials[initial_of(word) % initials.size()]) return nullptr;
+    if (word.size() > longest || !initials[initial_of(word) % initials.size()]) return nullptr;
     if (const auto known = remembered.find(word); known != remembered.end()) return known->second;
     const std::string term = stemmer.term_of(word);
     Uses* uses = terms.contains(term) ? &found[term] : nullptr;

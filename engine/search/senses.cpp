@@ -42,12 +42,20 @@ std::vector<Sense> find_senses(const PromptMap& prompt, std::string_view questio
   std::vector<Sense> senses;
   for (std::size_t i = 0; i < words.size(); ++i) {
     Sense& sense = senses.emplace_back(Sense{words[i].term, rarity(prompt, found[words[i].term])});
+    std::vector<std::pair<const Uses*, Mention>> kept;
+    std::size_t mentions = 0;
     for (const auto& [term, likeness] : likenesses[i]) {
+      const Uses& uses = found[term];
       // A common word says little, however like a rare one it is.
-      const float strength = likeness * square(std::min(rarity(prompt, found[term]) / sense.rarity, 1.0F));
+      const float strength = likeness * square(std::min(rarity(prompt, uses) / sense.rarity, 1.0F));
       if (strength < kLeastStrength) continue;
-      for (const std::int64_t token : found[term].tokens)
-        sense.mentions.push_back({token, strength, term == sense.term});
+      kept.emplace_back(&uses, Mention{0, strength, term == sense.term});
+      mentions += uses.tokens.size();
+    }
+    sense.mentions.reserve(mentions);  // Every token may be one, and a vector that grows holds them twice.
+    for (const auto& [uses, mention] : kept) {
+      for (const std::int64_t token : uses->tokens)
+        sense.mentions.push_back({token, mention.strength, mention.literal});
     }
   }
   return senses;

@@ -74,24 +74,32 @@ Extent widen_to_sentences(std::string_view text, Extent extent) {
 
 std::vector<Extent> lines_of(std::string_view text, Extent extent) {
   std::vector<Extent> lines;
+  for_each_line(text, extent, [&](Extent line) { lines.push_back(line); });
+  return lines;
+}
+
+void for_each_line(std::string_view text, Extent extent, const std::function<void(Extent)>& visit) {
   while (extent.begin < extent.end) {
     const std::size_t length = std::min(extent.of(text).find('\n'), extent.of(text).size());
     const Extent line = trim(text, {extent.begin, extent.begin + static_cast<std::int64_t>(length)});
-    if (line.begin < line.end) lines.push_back(line);
+    if (line.begin < line.end) visit(line);
     extent.begin += static_cast<std::int64_t>(length) + 1;
   }
-  return lines;
 }
 
 std::vector<Extent> split_sentences(std::string_view text, Extent extent) {
   std::vector<Extent> sentences;
+  for_each_sentence(text, extent, [&](Extent sentence) { sentences.push_back(sentence); });
+  return sentences;
+}
+
+void for_each_sentence(std::string_view text, Extent extent, const std::function<void(Extent)>& visit) {
   for (std::int64_t at = extent.begin + 1; at <= extent.end; ++at) {
     if (at < extent.end && !ends_sentence(text, at)) continue;
     const Extent sentence = trim(text, {extent.begin, at});
-    if (sentence.begin < sentence.end) sentences.push_back(sentence);
+    if (sentence.begin < sentence.end) visit(sentence);
     extent.begin = at;
   }
-  return sentences;
 }
 
 }  // namespace longreach

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string_view>
 #include <vector>
 
@@ -30,8 +31,10 @@ Extent widen_to_sentences(std::string_view text, Extent extent);
 
 // Those that are not blank, trimmed.
 std::vector<Extent> lines_of(std::string_view text, Extent extent);
+void for_each_line(std::string_view text, Extent extent, const std::function<void(Extent)>& visit);
 
 // The sentences and paragraphs of an extent, trimmed. Code or a log may be a single one.
 std::vector<Extent> split_sentences(std::string_view text, Extent extent);
+void for_each_sentence(std::string_view text, Extent extent, const std::function<void(Extent)>& visit);
 
 }  // namespace longreach

@@ -102,6 +102,7 @@ char32_t initial_of(std::string_view word) { return lower(utf8::first(word).code
 
 std::string lower_case(std::string_view word) {
   std::string lowered;
+  lowered.reserve(word.size());
   while (!word.empty()) {
     const utf8::Character character = utf8::first(word);
     utf8::append(lowered, lower(character.code));
@@ -115,12 +116,18 @@ Stemmer::Stemmer() : snowball_(sb_stemmer_new("english", "UTF_8"), sb_stemmer_de
 }
 
 std::string Stemmer::term_of(std::string_view word) {
-  const std::string folded = lower_case(word);
-  if (folded.size() > kLongestStemmed) return {folded.data(), folded.size()};
+  std::string folded = lower_case(word);
+  if (folded.size() > kLongestStemmed) return folded;
   const sb_symbol* stem = sb_stemmer_stem(snowball_.get(), reinterpret_cast<const sb_symbol*>(folded.data()),
                                           static_cast<int>(folded.size()));
   if (stem == nullptr) throw std::bad_alloc();
   return {stem, stem + sb_stemmer_length(snowball_.get())};
+}
+
+std::size_t longest_word_for(const Terms& terms) {
+  std::size_t longest = kLongestStemmed;
+  for (const std::string& term : terms) longest = std::max(longest, term.size());
+  return 4 * longest;  // In lower case a character may take one byte, and otherwise up to four.
 }
 
 std::vector<Word> content_words(std::string_view text) {

@@ -49,4 +49,7 @@ using Terms = std::set<std::string>;
 // Those of its content words.
 Terms terms_of(std::string_view text);
 
+// No word of more bytes has one of these terms, so a huge one need not be copied to find its own.
+std::size_t longest_word_for(const Terms& terms);
+
 }  // namespace longreach

@@ -67,7 +67,7 @@ Terms subjects_of(std::string_view question) {
 
 Evidence::Evidence(std::string_view text, const Section& section) {
   for (const Extent& stretch : section)
-    std::ranges::copy(statements_of(text, stretch), std::back_inserter(sentences_));
+    for_each_statement(text, stretch, [&](Extent sentence) { sentences_.push_back(sentence); });
   for (const Extent& sentence : sentences_) terms_.push_back(terms_of(sentence.of(text)));
 }
 

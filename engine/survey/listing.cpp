@@ -17,16 +17,21 @@ Listing::Listing(const PromptMap& prompt, std::string_view question)
     : prompt_(prompt), wording_(prompt), asked_(terms_of(question)), subjects_(subjects_of(question)) {}
 
 float Listing::share_of_subjects(const Extent& sentence) const {
-  const auto mentioned = std::ranges::count_if(
-      terms_of(sentence.of(prompt_.text)), [&](const std::string& term) { return subjects_.contains(term); });
-  return mentioned == 0 ? 0 : static_cast<float>(mentioned) / static_cast<float>(subjects_.size());
+  const std::string_view text = sentence.of(prompt_.text);
+  Stemmer stemmer;
+  Terms mentioned;
+  for_each_word(text, [&](Extent word) {
+    std::string term = stemmer.term_of(word.of(text));
+    if (subjects_.contains(term)) mentioned.insert(std::move(term));
+  });
+  return mentioned.empty() ? 0 : static_cast<float>(mentioned.size()) / static_cast<float>(subjects_.size());
 }
 
 std::vector<Extent> Listing::without_routine(std::int64_t& passed_over) const {
   std::vector<Extent> stretches;
   for (const Extent& document : prompt_.documents) {
     bool joins = false;
-    for (const Extent& sentence : statements_of(prompt_.text, document)) {
+    for_each_statement(prompt_.text, document, [&](Extent sentence) {
       const bool kept = !wording_.is_routine(sentence) || share_of_subjects(sentence) > 0;
       if (!kept) {
         passed_over += prompt_.token_holding(sentence.end - 1) + 1 - prompt_.token_holding(sentence.begin);
@@ -36,7 +41,7 @@ std::vector<Extent> Listing::without_routine(std::int64_t& passed_over) const {
         stretches.push_back(sentence);
       }
       joins = kept;
-    }
+    });
   }
   return stretches;
 }
@@ -55,10 +60,10 @@ void Listing::add(const Section& section, const Note& note) {
 Section Listing::overlooked(const Section& section) const {
   std::multimap<float, Extent, std::greater<>> ranked;
   for (const Extent& stretch : section) {
-    for (const Extent& sentence : statements_of(prompt_.text, stretch)) {
+    for_each_statement(prompt_.text, stretch, [&](Extent sentence) {
       if (!items_.contains(sentence.begin))
         ranked.emplace(wording_.strangeness(sentence) + share_of_subjects(sentence), sentence);
-    }
+    });
   }
   Section sentences;
   for (const auto& [salience, sentence] : ranked | std::views::take(kMostOverlooked)) {

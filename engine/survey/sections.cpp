@@ -4,15 +4,12 @@
 
 namespace longreach {
 
-std::vector<Extent> statements_of(std::string_view text, Extent extent) {
+void for_each_statement(std::string_view text, Extent extent, const std::function<void(Extent)>& visit) {
   constexpr std::int64_t kLongestSentenceBytes = 600;
-  std::vector<Extent> statements;
-  for (const Extent& sentence : split_sentences(text, extent)) {
-    const bool whole = sentence.end - sentence.begin <= kLongestSentenceBytes;
-    std::ranges::copy(whole ? std::vector{sentence} : lines_of(text, sentence),
-                      std::back_inserter(statements));
-  }
-  return statements;
+  for_each_sentence(text, extent, [&](Extent sentence) {
+    if (sentence.end - sentence.begin <= kLongestSentenceBytes) return visit(sentence);
+    for_each_line(text, sentence, visit);
+  });
 }
 
 std::vector<Section> cut_sections(const PromptMap& prompt, std::int64_t budget) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "engine/search/prompt_map.h"
@@ -8,7 +9,7 @@
 namespace longreach {
 
 // Sentences, or else lines where a sentence would be very long, as in code or a log.
-std::vector<Extent> statements_of(std::string_view text, Extent extent);
+void for_each_statement(std::string_view text, Extent extent, const std::function<void(Extent)>& visit);
 
 // Stretches that follow each other, each within a document.
 using Section = std::vector<Extent>;

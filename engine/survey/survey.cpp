@@ -24,6 +24,9 @@ constexpr std::int64_t kNoteTokens = 128;
 constexpr std::int64_t kFramingTokens = 256;
 // Beyond this, a step's arithmetic takes longer than its reading of the weights.
 constexpr std::int64_t kBatch = 12;
+// For each token that a section may say: its text in a string that grows, and the items or the group made of
+// it.
+constexpr std::int64_t kRamPerNoteToken = 24;
 
 std::int64_t section_tokens(const ReaderOptions& options, std::string_view question, std::int64_t budget) {
   return asks_for_list(question) ? options.reread.value_or(std::min(budget, kListSectionTokens)) : budget;
@@ -203,6 +206,10 @@ std::int64_t plan_survey(const Corpus& corpus, std::string_view question, Engine
                             kFramingTokens + kListTokens;
   options.batch = std::max(options.batch, std::min(kBatch, text.tokens() / budget + 1));
   options.batch_tokens = std::max(options.batch_tokens, each);
+  const std::int64_t notes = (text.tokens() / budget + 1) * kRamPerNoteToken;
+  options.later_ram_bytes = std::max(
+      options.later_ram_bytes,
+      asks_for_list(question) ? notes * kListTokens + Wording::ram_bytes(text.map()) : notes * kNoteTokens);
   // Headings, and words that are cut anew, may add to a section.
   return each + std::min(budget, text.tokens()) + summary_tokens(text, question);
 }

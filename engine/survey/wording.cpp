@@ -1,7 +1,6 @@
 #include "engine/survey/wording.h"
 
 #include <algorithm>
-#include <unordered_set>
 
 #include "engine/search/words.h"
 #include "engine/survey/sections.h"
@@ -28,30 +27,65 @@ void for_each_plain_word(std::string_view text, const Extent& sentence, const Vi
   });
 }
 
+// The same, for all the documents.
+template <class Visit>
+void for_each_plain_word(const PromptMap& prompt, const Visit& visit) {
+  for (const Extent& document : prompt.documents)
+    for_each_statement(prompt.text, document,
+                       [&](Extent sentence) { for_each_plain_word(prompt.text, sentence, visit); });
+}
+
+// Their hashes, sorted. If every token is a new word, they take no more RAM than the counters do after them.
+std::vector<std::size_t> distinct_words(const PromptMap& prompt) {
+  std::vector<std::size_t> words;
+  words.reserve(prompt.tokens() * kCountersPerToken / sizeof(std::size_t));
+  std::size_t distinct = 0;
+  const auto drop_repeats = [&] {
+    std::ranges::sort(words);
+    words.erase(std::unique(words.begin(), words.end()), words.end());
+    distinct = words.size();
+  };
+  for_each_plain_word(prompt, [&](std::int64_t /*byte*/, std::size_t word, std::size_t /*pair*/) {
+    if (words.size() >= 2 * distinct) drop_repeats();
+    words.push_back(word);
+  });
+  drop_repeats();
+  return words;
+}
+
+std::vector<bool> find_first_uses(const PromptMap& prompt) {
+  const std::vector<std::size_t> words = distinct_words(prompt);
+  std::vector<bool> seen(words.size());
+  std::vector<bool> first_uses(prompt.text.size());
+  for_each_plain_word(prompt, [&](std::int64_t byte, std::size_t word, std::size_t /*pair*/) {
+    const auto index = std::ranges::lower_bound(words, word) - words.begin();
+    if (!seen[index]) first_uses[byte] = seen[index] = true;
+  });
+  return first_uses;
+}
+
 }  // namespace
 
 Wording::Wording(const PromptMap& prompt)
-    : text_(prompt.text), counts_(prompt.tokens() * kCountersPerToken + 1) {
-  const auto count = [&](std::size_t hash) {
-    std::uint8_t& uses = counts_[hash % counts_.size()];
-    uses += uses < 255 ? 1 : 0;
-  };
-  std::unordered_set<std::size_t> seen;
-  for (const Extent& document : prompt.documents) {
-    for (const Extent& sentence : statements_of(text_, document)) {
-      for_each_plain_word(text_, sentence, [&](std::int64_t byte, std::size_t word, std::size_t pair) {
-        count(word);
-        count(pair);
-        if (seen.insert(word).second) first_uses_.push_back(byte);
-      });
+    : text_(prompt.text),
+      first_uses_(find_first_uses(prompt)),
+      counts_(prompt.tokens() * kCountersPerToken + 1) {
+  for_each_plain_word(prompt, [&](std::int64_t /*byte*/, std::size_t word, std::size_t pair) {
+    for (const std::size_t hash : {word, pair}) {
+      std::uint8_t& uses = counts_[hash % counts_.size()];
+      uses += uses < 255 ? 1 : 0;
     }
-  }
-  std::ranges::sort(first_uses_);
+  });
+}
+
+std::int64_t Wording::ram_bytes(const PromptMap& prompt) {
+  // With a bit for each byte, and a word in lower case, which may be the whole text.
+  return prompt.tokens() * kCountersPerToken + std::ssize(prompt.text) / 8 + std::ssize(prompt.text);
 }
 
 bool Wording::is_routine(const Extent& sentence) const {
-  const auto first_use = std::ranges::lower_bound(first_uses_, sentence.begin);
-  if (first_use != first_uses_.end() && *first_use < sentence.end) return false;
+  const auto end = first_uses_.begin() + sentence.end;
+  if (std::find(first_uses_.begin() + sentence.begin, end, true) != end) return false;
   bool any = false;
   bool common = true;
   for_each_plain_word(text_, sentence, [&](std::int64_t /*byte*/, std::size_t /*word*/, std::size_t pair) {

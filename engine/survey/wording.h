@@ -15,6 +15,9 @@ class Wording {
  public:
   explicit Wording(const PromptMap& prompt);
 
+  // The most RAM that one takes, whatever the words are.
+  static std::int64_t ram_bytes(const PromptMap& prompt);
+
   // Whether every pair of words in it is common in the text, and none of its words is new there.
   bool is_routine(const Extent& sentence) const;
   // From 0 to 1: about the share of its words that the text uses nowhere else.
@@ -22,9 +25,9 @@ class Wording {
 
  private:
   std::string_view text_;
+  std::vector<bool> first_uses_;  // For each byte, whether a new word starts there.
   // By hash, and up to 255. A collision makes something seem more common than it is.
   std::vector<std::uint8_t> counts_;
-  std::vector<std::int64_t> first_uses_;  // The bytes at which a word is new, in order.
 };
 
 }  // namespace longreach
