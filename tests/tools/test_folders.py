@@ -222,7 +222,7 @@ def test_one_line_tells_of_all_that_was_skipped(longreach, home, synthetic_model
     (top / "empty").touch()
     (top / "link").symlink_to("nowhere")
     assert longreach.run("tokenize", top, "-m", synthetic_model, "--exclude", "*.old").stderr == (
-        rf"warning: Read 1 file in {top}. Skipped 5 ignored by git (0\x1b\x0a.env, 1\x1b\x0a.env, "
+        rf"warning: Files read in {top}: 1. Skipped 5 ignored by git (0\x1b\x0a.env, 1\x1b\x0a.env, "
         r"2\x1b\x0a.env, ...), 1 hidden (.gitignore), 1 by --include or --exclude (b.old), 1 linked to what "
         "is not read (link), 1 not readable as text (empty). Name one to read it or to learn why not; "
         "--no-ignore reads what git ignores.\n"

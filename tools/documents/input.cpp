@@ -105,7 +105,7 @@ std::vector<Document> InputReader::read_folder(const std::string& path) {
                                          report.empty() ? "It has no files. Give another." : report));
   }
   console_.log(skipped.has_unexpected() ? LogLevel::kWarning : LogLevel::kInfo,
-               fmt::format("Read {} in {}.{}{}", format_counted(files, "file"), printable_line(path),
+               fmt::format("Files read in {}: {}.{}{}", printable_line(path), format_count(files),
                            report.empty() ? "" : " ", report));
   return documents;
 }

@@ -12,7 +12,7 @@ namespace longreach::tools {
 namespace {
 
 constexpr std::size_t kNamesShown = 3;
-constexpr int kNameColumns = 40;
+constexpr int kNameColumns = 100;
 // In the order of SkippedEntries::Reason.
 constexpr std::array kSkipReasons{"ignored by git", "hidden", "by --include or --exclude",
                                   "linked to what is not read", "not readable as text"};
