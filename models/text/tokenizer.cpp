@@ -60,7 +60,8 @@ struct Tokenizer::Pipeline {
         metaspace(file.metaspace),
         pre_tokenizer(file.split_rules),
         bpe(vocabulary, std::move(file.merges), file.whole_words),
-        strips_leading_space(file.strips_leading_space) {}
+        strips_leading_space(file.strips_leading_space),
+        opening(std::move(file.opening)) {}
 
   // With `continues`, the text goes on from an earlier one.
   void encode(std::string_view text, const MarkupRanges& markup, bool continues, const Sink& sink) const {
@@ -126,6 +127,7 @@ struct Tokenizer::Pipeline {
   PreTokenizer pre_tokenizer;
   Bpe bpe;
   bool strips_leading_space;
+  std::optional<std::string> opening;
 };
 
 Tokenizer::Tokenizer(const std::filesystem::path& path, TokenizerFile file)
@@ -184,6 +186,8 @@ bool Tokenizer::is_control(Token token) const {
 }
 
 bool Tokenizer::strips_leading_space() const { return pipeline_->strips_leading_space; }
+
+const std::optional<std::string>& Tokenizer::opening() const { return pipeline_->opening; }
 
 std::optional<Token> Tokenizer::find(std::string_view exact_token_text) const {
   if (const auto token = pipeline_->raw_tokens.find(exact_token_text)) return token;

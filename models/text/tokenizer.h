@@ -58,6 +58,10 @@ class Tokenizer {
   // Whether decoding drops a space at the start of a text.
   bool strips_leading_space() const;
 
+  // The markup that the post-processor of a tokenizer.json puts before a text, such as the start token.
+  // encode() never adds it. Nothing if the tokenizer came from other files, which do not say.
+  const std::optional<std::string>& opening() const;
+
   // The token that stands for exactly these bytes.
   std::optional<Token> find(std::string_view exact_token_text) const;
 

@@ -203,6 +203,24 @@ void read_byte_level_steps(const json& root, TokenizerFile& file) {
   if (!byte_level) throw unsupported("BPE without the ByteLevel pre-tokenizer or byte_fallback");
 }
 
+// The text of the tokens that a post-processor puts before a single sequence.
+std::string read_opening(const json& step, const Vocabulary& vocabulary) {
+  const auto type = setting<std::string>(step, "type", "");
+  std::string opening;
+  if (type == "Sequence") {
+    for (const json& inner : step.at("processors")) opening.insert(0, read_opening(inner, vocabulary));
+  } else if (type == "RobertaProcessing" || type == "BertProcessing") {
+    opening = vocabulary.bytes(step.at("cls").at(1).get<Token>());
+  } else if (type == "TemplateProcessing") {
+    for (const json& piece : step.at("single")) {
+      if (!piece.contains("SpecialToken")) break;
+      for (const json& id : step.at("special_tokens").at(text(piece.at("SpecialToken"), "id")).at("ids"))
+        opening += vocabulary.bytes(id.get<Token>());
+    }
+  }
+  return opening;
+}
+
 TokenizerFile parse(std::istream& stream) {
   BpeTables tables;
   TableReader reader(tables);
@@ -232,6 +250,7 @@ TokenizerFile parse(std::istream& stream) {
   }
   // With every byte covered nothing is unknown, so fuse_unk has nothing to do.
   file.vocabulary.check_coverage(sentencepiece || !member(model, "unk_token").is_null());
+  file.opening = read_opening(member(root, "post_processor"), file.vocabulary);
   return file;
 }
 

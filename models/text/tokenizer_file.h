@@ -18,8 +18,8 @@ namespace longreach::models {
 // Which stretches between added tokens the Metaspace pre-tokenizer gives a leading space, if they have none.
 enum class Metaspace : std::uint8_t { kNever, kFirst, kAlways };
 
-// All of a tokenizer's files that decides ids and text. Padding, truncation and the post-processor are no
-// part of that: a text is never cut, and the chat template writes every control token.
+// All of a tokenizer's files that decides ids and text. Padding and truncation are no part of that,
+// since a text is never cut.
 struct TokenizerFile {
   std::vector<AddedToken> added_tokens;
   Normalization normalization;
@@ -29,7 +29,8 @@ struct TokenizerFile {
   Vocabulary vocabulary;
   std::vector<Merge> merges;
   bool whole_words = false;
-  bool strips_leading_space = false;  // In decoding.
+  bool strips_leading_space = false;   // In decoding.
+  std::optional<std::string> opening;  // See Tokenizer::opening().
 };
 
 // These read tokenizer.json; tokenizer.model; and vocab.json with merges.txt. They throw ModelError.
