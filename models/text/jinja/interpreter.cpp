@@ -92,6 +92,11 @@ std::int64_t input_bytes(const Collection& collection) {
 class Interpreter {
  public:
   explicit Interpreter(std::time_t now) : now_(now) {}
+  Interpreter(const Interpreter&) = delete;
+  Interpreter& operator=(const Interpreter&) = delete;
+  ~Interpreter() {
+    for (const Value& made : namespaces_) made.attributes().clear();
+  }
 
   Text run(const Block& program, const Collection& variables) {
     try {
@@ -267,7 +272,11 @@ class Interpreter {
 
   Value call(const Value& callee, Arguments arguments) {
     if (callee.defined()) arguments.callee = callee.function().name;
-    if (!callee.defined() || callee.function().macro == nullptr) return call_global(arguments, now_);
+    if (!callee.defined() || callee.function().macro == nullptr) {
+      Value result = call_global(arguments, now_);
+      if (result.is(Kind::kNamespace)) namespaces_.push_back(result);
+      return result;
+    }
 
     const Statement& macro = *callee.function().macro;
     const ScopePtr scope = inside(callee.function().home.lock());
@@ -290,6 +299,7 @@ class Interpreter {
       Value::markup("revindex0"), Value::markup("previtem"), Value::markup("nextitem")};
   std::time_t now_;
   Value capture_;
+  std::vector<Value> namespaces_;  // All that it has made, since they may hold each other.
   int line_ = 1;
   int depth_ = 0;
 };

@@ -70,6 +70,8 @@ void represent(const Value& value, Text& out) {
 
 void print_collection(const Collection& collection, std::string_view open, std::string_view close,
                       Text& out) {
+  thread_local int depth = 0;  // A namespace may hold itself.
+  const Level level(depth, kMaxNesting);
   out.append(open, true);
   for (std::size_t i = 0; i < collection.items().size(); ++i) {
     if (i > 0) out.append(", ", true);

@@ -134,8 +134,7 @@ const Value* Collection::find(const Value& key) const {
 }
 
 void Collection::admit(const Value& value) {
-  if (value.is(Kind::kNamespace)) throw Error("a namespace cannot be put into a list, a dict or a namespace");
-  if (value.is_collection()) depth_ = std::max(depth_, value.collection().depth_ + 1);
+  if (value.is_sequence() || value.is(Kind::kDict)) depth_ = std::max(depth_, value.collection().depth_ + 1);
   check_depth(depth_, kMaxNesting);
 }
 
@@ -154,6 +153,11 @@ void Collection::set(const Value& key, Value item) {
     push(std::move(item));
     keys_.push_back(key);
   }
+}
+
+void Collection::clear() noexcept {
+  keys_.clear();
+  items_.clear();
 }
 
 bool equal(const Value& left, const Value& right) {

@@ -76,8 +76,9 @@ class Value {
       data_;
 };
 
-// The items of a list, or the entries of a dict in the order of insertion. It refuses to hold a namespace,
-// which rules out cycles, and to nest beyond kMaxNesting, which bounds every recursion over values.
+// The items of a list, or the entries of a dict in the order of insertion. It refuses to nest beyond
+// kMaxNesting, which bounds every recursion over values that stops at a namespace. Namespaces may form chains
+// of any length and cycles, so whoever makes them must clear() each before letting go of any.
 class Collection {
  public:
   Collection();
@@ -90,6 +91,7 @@ class Collection {
 
   void push(Value item);
   void set(const Value& key, Value item);
+  void clear() noexcept;
 
  private:
   void admit(const Value& value);

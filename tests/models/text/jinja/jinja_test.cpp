@@ -249,7 +249,26 @@ TEST(Jinja, BoundsNesting) {
       {"{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "more than 512 levels"},
       {"{% set ns = namespace() %}{% for i in range(999) %}{% set ns.a = [ns.a] %}{% endfor %}",
        "more than 128 levels"},
-      {"{% set ns = namespace() %}{% set ns.self = ns %}", "a namespace cannot be put into"},
+      {"{% set ns = namespace() %}{% set ns.self = ns %}{{ ns }}", "more than 128 levels"},
+  });
+}
+
+// The expected texts are Jinja2's.
+TEST(Jinja, ListsDictsAndNamespacesHoldNamespaces) {
+  expect_outputs({
+      {"{% set a = namespace(who='a') %}{% for m in [a] + [{'who': text}] %}{{ m.who }}{{ m['who'] }}{% "
+       "endfor %}",
+       "aa« Ab,é\n Ab,é\n»"},
+      {"{% set all = [namespace(n=2), namespace(n=1)] %}{% for a in all %}{% set a.n = a.n * 3 %}{% endfor %}"
+       "{{ all | sort(attribute='n') | map(attribute='n') | join }}{{ all[0] in all }}",
+       "36True"},
+      {"{% set a = namespace() %}{% set b = namespace(held={'a': a}) %}{% set a.list = [1] %}{{ b }}",
+       "<Namespace {'held': {'a': <Namespace {'list': [1]}>}}>"},
+      {"{% set a = namespace(n=1) %}{% set a.all = [a] %}{{ a.all[0].all[0].n }}", "1"},
+      // Long enough to overflow the stack, if each link freed the next.
+      {"{% set a = namespace() %}{% for i in range(99000) %}{% set a.last = namespace(next=a.last) %}{% "
+       "endfor %}end",
+       "end"},
   });
 }
 
