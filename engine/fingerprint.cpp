@@ -31,8 +31,8 @@ storage::Digest fingerprint(const Engine::Parts& engine, const AttentionSettings
   hasher.add(mode, sinks, window, budget, dense_until, trained_length);
 
   const auto& [vocabulary, width, config_length, norm_epsilon, stored_type, layers, embedding_tensor,
-               final_norm_tensor, head_tensor, stop_tokens, sampling, quantization, vision, other_prefixes] =
-      engine.config;
+               final_norm_tensor, head_tensor, stop_tokens, sampling, quantization, vision, other_prefixes,
+               own_head_tensor] = engine.config;
   if (vision) hasher.add(tower_fingerprint(engine));
   hasher.add(vocabulary, width, norm_epsilon);
   if (quantization && quantization->fits_int4) hasher.add("own codes");

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <optional>
 
 #include "models/error.h"
 #include "models/input_file.h"
@@ -10,23 +11,44 @@
 namespace longreach::models {
 namespace {
 
-// A pass of its own, since the parser takes quadratic time on long arrays when it is given a callback.
-bool nests_too_deeply(std::string_view text) {
-  int depth = 0;
+// Calls `visit` with the offset of each byte that is no part of a string.
+void for_each_unquoted(std::string_view text, const auto& visit) {
   bool quoted = false;
   for (std::size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (c == '"') {
+    if (text[i] == '"') {
       quoted = !quoted;
-    } else if (quoted) {
-      if (c == '\\') ++i;
-    } else if (c == '[' || c == '{') {
-      if (++depth > kMaxJsonDepth) return true;
-    } else if (c == ']' || c == '}') {
-      --depth;
+    } else if (!quoted) {
+      visit(i);
+    } else if (text[i] == '\\') {
+      ++i;
     }
   }
-  return false;
+}
+
+// A pass of its own, since the parser takes quadratic time on long arrays when it is given a callback.
+bool nests_too_deeply(std::string_view text) {
+  std::int64_t depth = 0;
+  std::int64_t deepest = 0;
+  for_each_unquoted(text, [&](std::size_t i) {
+    if (text[i] == '[' || text[i] == '{') deepest = std::max(deepest, ++depth);
+    if (text[i] == ']' || text[i] == '}') --depth;
+  });
+  return deepest > kMaxJsonDepth;
+}
+
+// Python writes three floats as bare words, which JSON lacks. Gives nothing if the text has none.
+std::optional<std::string> with_tagged_floats(std::string_view text) {
+  std::string tagged;
+  std::size_t done = 0;
+  for_each_unquoted(text, [&](std::size_t i) {
+    for (const std::string_view word : {"-Infinity", "Infinity", "NaN"}) {
+      if (i < done || text[i] != word.front() || !text.substr(i).starts_with(word)) continue;
+      tagged += fmt::format(R"({}{{"{}":"{}"}})", text.substr(done, i - done), kFloatTag, word);
+      done = i + word.size();
+    }
+  });
+  if (done == 0) return std::nullopt;
+  return tagged.append(text.substr(done));
 }
 
 }  // namespace
@@ -46,6 +68,8 @@ nlohmann::json parse_json(std::string_view text, const std::filesystem::path& so
     throw ModelError(
         fmt::format("{} nests deeper than the limit of {} levels", source.string(), kMaxJsonDepth));
   }
+  const std::optional<std::string> tagged = with_tagged_floats(text);
+  if (tagged) text = *tagged;
   try {
     nlohmann::json value = nlohmann::json::parse(text);
     if (!value.is_object()) throw_damaged(source, "does not hold a JSON object");

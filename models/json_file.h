@@ -11,6 +11,8 @@ namespace longreach::models {
 inline constexpr std::int64_t kMaxJsonBytes = std::int64_t{128} << 20;
 // Copying or printing a value recurses, so depth must be bounded.
 inline constexpr int kMaxJsonDepth = 64;
+// Python's Infinity, -Infinity and NaN are read as transformers 5 writes them: {"__float__": "NaN"}.
+inline constexpr std::string_view kFloatTag = "__float__";
 
 // Reads a file that holds one JSON object, with or without a byte-order mark. Throws a ModelError that names
 // the file if it is unreadable, a git-lfs pointer, not such an object, or beyond the limits above.

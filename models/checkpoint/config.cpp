@@ -60,11 +60,20 @@ void add_stop_tokens(const ConfigKeys& keys, std::int64_t vocabulary, std::vecto
   }
 }
 
-// Files in use say 0 or -1 for no top_k, and 0 for a top_p that keeps the best token alone.
+// Files in use say 0 or -1 for no top_k, 0 for no penalty, and 0 for a top_p that keeps the best token alone.
 SamplingDefaults read_sampling(const ConfigKeys& keys) {
-  const double top_p = std::clamp<double>(keys.number("top_p", 1), std::numeric_limits<float>::min(), 1);
-  const double top_k = std::clamp<double>(keys.number("top_k", 0), 0, kMaxVocabulary);
-  return {static_cast<float>(top_p), static_cast<std::int64_t>(top_k)};
+  using Limits = std::numeric_limits<float>;
+  const auto within = [&](std::string_view key, double fallback, float least, float most) {
+    return static_cast<float>(std::clamp<double>(keys.number(key, fallback), least, most));
+  };
+  SamplingDefaults sampling{.top_p = within("top_p", 1, Limits::min(), 1),
+                            .top_k = static_cast<std::int64_t>(within("top_k", 0, 0, kMaxVocabulary)),
+                            .min_p = within("min_p", 0, 0, 1)};
+  if (keys.has("temperature")) sampling.temperature = within("temperature", 0, 0, Limits::max());
+  if (!keys.flag("do_sample", true)) sampling.temperature = 0;
+  if (const float penalty = within("repetition_penalty", 1, 0, Limits::max()); penalty > 0)
+    sampling.repetition_penalty = penalty;
+  return sampling;
 }
 
 }  // namespace

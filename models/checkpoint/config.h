@@ -34,11 +34,11 @@ struct LayerConfig {
   LayerTensors tensors;
 };
 
-// The limits that the checkpoint's authors sample with.
+// How the checkpoint's authors sample.
 struct SamplingDefaults {
   float top_p = 1;
-  std::int64_t top_k = 0;  // 0 is no limit.
-  std::optional<float> temperature;
+  std::int64_t top_k = 0;            // 0 is no limit.
+  std::optional<float> temperature;  // 0 if they decode greedily.
   float repetition_penalty = 1;
   float min_p = 0;
 };
@@ -74,6 +74,8 @@ struct DecoderConfig {
   std::optional<VisionConfig> vision;
   // Starts of tensors' names that some checkpoints have, and what the names above have in their place.
   std::vector<std::pair<std::string, std::string>> other_prefixes;
+  // The head's own name, even where it is tied: a checkpoint may hold that tensor all the same.
+  std::string own_head_tensor;
 };
 
 // Reads config.json and, if there is one, generation_config.json. Throws ModelError for a family, or a

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
 #include <limits>
 
 #include "models/error.h"
@@ -13,10 +14,17 @@ namespace {
 
 using nlohmann::json;
 
+// 8192.0 is whole too. A double holds every bound exactly.
 bool is_whole(const json& value, std::int64_t least, std::int64_t most) {
-  if (!value.is_number_unsigned()) return false;
-  const auto number = value.get<std::uint64_t>();
-  return std::cmp_greater_equal(number, least) && std::cmp_less_equal(number, most);
+  if (!value.is_number()) return false;
+  const auto number = value.get<double>();
+  return number == std::floor(number) && number >= static_cast<double>(least) &&
+         number <= static_cast<double>(most);
+}
+
+std::string spelling_of(const json& value) {
+  const auto tag = value.find(kFloatTag);
+  return tag != value.end() && tag->is_string() ? tag->get<std::string>() : value.dump();
 }
 
 }  // namespace
@@ -71,7 +79,7 @@ std::int64_t ConfigKeys::count(std::string_view key, std::int64_t fallback, std:
 double ConfigKeys::number(std::string_view key, double fallback) const {
   const json* value = find(key);
   if (value == nullptr) return fallback;
-  if (!value->is_number()) refuse(key, "expected a number");
+  if (!value->is_number()) refuse(key, "expected a finite number");
   return value->get<double>();
 }
 
@@ -127,7 +135,7 @@ std::optional<ConfigKeys> ConfigKeys::section(std::string_view key) const {
 
 void ConfigKeys::refuse(std::string_view key, std::string_view reason) const {
   const json* value = find(key);
-  const std::string shown = value == nullptr ? "not set" : printable(value->dump(), 60);
+  const std::string shown = value == nullptr ? "not set" : printable(spelling_of(*value), 60);
   throw ModelError(fmt::format("{}{} is {}; {}", prefix_, key, shown, reason));
 }
 

@@ -12,7 +12,8 @@ DecoderConfig read_internlm2(const ConfigKeys& keys) {
       read_llama_like(keys, {.vocabulary = 103168, .mlp_width = 11008, .trained_length = 2048});
   const bool tied = config.head_tensor == config.embedding_tensor;
   config.embedding_tensor = "model.tok_embeddings.weight";
-  config.head_tensor = tied ? config.embedding_tensor : "output.weight";
+  config.own_head_tensor = "output.weight";
+  config.head_tensor = tied ? config.embedding_tensor : config.own_head_tensor;
   for (std::size_t i = 0; i < config.layers.size(); ++i) {
     const std::string layer = "model.layers." + std::to_string(i);
     config.layers[i].tensors = {.attention_norm = layer + ".attention_norm.weight",

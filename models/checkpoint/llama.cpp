@@ -21,7 +21,11 @@ LayerTensors layer_tensors(std::int64_t index) {
 }  // namespace
 
 DecoderConfig read_llama_like(const ConfigKeys& keys, const Fallbacks& fallbacks) {
-  if (keys.text("hidden_act", "silu") != "silu") keys.refuse("hidden_act", "only silu is supported");
+  if (const std::string activation = keys.text("hidden_act", "silu");
+      activation != "silu" && activation != "swish")
+    keys.refuse("hidden_act", "only silu is supported");
+  if (keys.section("per_layer_config"))
+    keys.refuse("per_layer_config", "settings by layer are not supported");
 
   DecoderConfig config;
   config.vocabulary = keys.size("vocab_size", fallbacks.vocabulary, kMaxVocabulary);
@@ -29,7 +33,9 @@ DecoderConfig read_llama_like(const ConfigKeys& keys, const Fallbacks& fallbacks
   config.norm_epsilon = static_cast<float>(keys.positive("rms_norm_eps", 1e-6));
   config.embedding_tensor = "model.embed_tokens.weight";
   config.final_norm_tensor = "model.norm.weight";
-  config.head_tensor = keys.flag("tie_word_embeddings", false) ? config.embedding_tensor : "lm_head.weight";
+  config.own_head_tensor = "lm_head.weight";
+  config.head_tensor =
+      keys.flag("tie_word_embeddings", false) ? config.embedding_tensor : config.own_head_tensor;
 
   LayerConfig layer;
   layer.heads = read_heads(keys, config.width, fallbacks);

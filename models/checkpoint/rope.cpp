@@ -65,6 +65,15 @@ void refuse_other_rotations(const ConfigKeys& keys) {
   if (keys.flag("rope_interleaved", false)) keys.refuse("rope_interleaved", "only false is supported");
 }
 
+// A config for dual chunk attention gives the length that this reaches by reusing positions. The model was
+// trained on fewer, and beyond those folding does the same job.
+std::int64_t trained_positions(const ConfigKeys& keys, std::int64_t positions) {
+  const std::optional<ConfigKeys> chunks = keys.section("dual_chunk_attention_config");
+  if (!chunks) return positions;
+  const std::int64_t chunk = chunks->size("chunk_size", positions, kMaxTrainedLength);
+  return std::min(positions, chunks->size("original_max_position_embeddings", chunk, kMaxTrainedLength));
+}
+
 }  // namespace
 
 // transformers 4 writes rope_theta and rope_scaling, and transformers 5 writes rope_parameters. Where a file
@@ -75,7 +84,8 @@ RopeConfig read_rope(const ConfigKeys& keys, std::int64_t head_dim, std::int64_t
 
   double theta = keys.positive("rope_theta", 10000);
   if (rope) theta = rope->positive("rope_theta", theta);
-  RopeConfig config{.frequencies = plain_frequencies(theta, head_dim), .trained_length = positions};
+  RopeConfig config{.frequencies = plain_frequencies(theta, head_dim),
+                    .trained_length = trained_positions(keys, positions)};
 
   refuse_other_rotations(keys);
   if (!rope) return config;
@@ -104,7 +114,7 @@ RopeConfig read_rope(const ConfigKeys& keys, std::int64_t head_dim, std::int64_t
     config.scale = yarn_attention_factor(*rope, factor);
     // Qwen's users add YaRN to a config and leave max_position_embeddings as it was.
     config.trained_length = std::max<std::int64_t>(
-        positions, std::llround(std::min<double>(factor * original, kMaxTrainedLength)));
+        config.trained_length, std::llround(std::min<double>(factor * original, kMaxTrainedLength)));
   } else if (type == "dynamic") {
     // It scales nothing up to max_position_embeddings. Beyond, folding takes its place.
     std::ignore = rope->positive("factor");

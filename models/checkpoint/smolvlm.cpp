@@ -5,7 +5,8 @@ namespace longreach::models {
 // SmolVLM, and Idefics3 whose classes it uses: SigLIP, one matrix, and Llama.
 DecoderConfig read_smolvlm(const ConfigKeys& keys) {
   DecoderConfig config = read_language_model(keys, "text_config", "llama");
-  config.head_tensor = keys.flag("tie_word_embeddings", false) ? config.embedding_tensor : "lm_head.weight";
+  config.head_tensor =
+      keys.flag("tie_word_embeddings", false) ? config.embedding_tensor : config.own_head_tensor;
   move_tensors(config, "model.text_model.", "");
 
   VisionConfig& vision = config.vision.emplace(read_siglip(require_section(keys, "vision_config"),

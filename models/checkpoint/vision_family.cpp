@@ -19,6 +19,17 @@ std::int64_t read_side(const ConfigKeys& keys, std::string_view key, std::int64_
   return sides.front();
 }
 
+// transformers has several names for each of the two.
+kernels::Gelu read_gelu(const ConfigKeys& keys, std::string_view fallback) {
+  const std::string name = keys.text("hidden_act", fallback);
+  if (name == "gelu" || name == "gelu_python") return kernels::Gelu::kErf;
+  for (const char* known :
+       {"gelu_pytorch_tanh", "gelu_python_tanh", "gelu_new", "gelu_fast", "gelu_accurate"}) {
+    if (name == known) return kernels::Gelu::kTanh;
+  }
+  keys.refuse("hidden_act", "only gelu and gelu_pytorch_tanh are supported");
+}
+
 }  // namespace
 
 ConfigKeys require_section(const ConfigKeys& keys, std::string_view section) {
@@ -32,7 +43,8 @@ void move_tensors(DecoderConfig& config, const std::string& body, const std::str
     constexpr std::string_view kBody = "model.";
     if (!name.empty()) name = name.starts_with(kBody) ? body + name.substr(kBody.size()) : head + name;
   };
-  for (std::string* name : {&config.embedding_tensor, &config.final_norm_tensor, &config.head_tensor})
+  for (std::string* name :
+       {&config.embedding_tensor, &config.final_norm_tensor, &config.head_tensor, &config.own_head_tensor})
     move(*name);
   for (LayerConfig& layer : config.layers) {
     auto& [attention_norm, query, key, value, output, mlp_norm, gate, up, down, query_bias, key_bias,
@@ -53,10 +65,7 @@ VisionConfig read_tower(const ConfigKeys& keys, const TowerFallbacks& fallbacks)
                 fmt::format("expected {} heads of up to {} channels", vision.heads, kernels::kMaxHeadDim));
   }
   if (keys.number("num_channels", 3) != 3) keys.refuse("num_channels", "only three colours are supported");
-  const std::string activation = keys.text("hidden_act", fallbacks.activation);
-  if (activation != "gelu" && activation != "gelu_pytorch_tanh")
-    keys.refuse("hidden_act", "only gelu and gelu_pytorch_tanh are supported");
-  vision.activation = activation == "gelu" ? kernels::Gelu::kErf : kernels::Gelu::kTanh;
+  vision.activation = read_gelu(keys, fallbacks.activation);
   vision.layers.resize(keys.size("num_hidden_layers", fallbacks.layers, kMaxLayers));
 
   TilingConfig& tiling = vision.tiling;

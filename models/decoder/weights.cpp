@@ -178,6 +178,39 @@ bool is_zeros(const TensorFiles& tensors, const std::string& name, std::int64_t 
   return std::ranges::count(bytes, std::byte{}) == tensor.bytes;
 }
 
+bool same_values(const TensorFiles& tensors, const TensorInfo& left, const TensorInfo& right) {
+  constexpr std::int64_t kStep = 1 << 16;
+  std::vector<std::byte> ours, theirs;
+  const std::int64_t elements = left.bytes / size_of(left.type);
+  for (std::int64_t first = 0; first < elements; first += kStep) {
+    const std::int64_t count = std::min(kStep, elements - first);
+    ours.resize(count * size_of(left.type));
+    theirs.resize(count * size_of(right.type));
+    tensors.read(left, first * size_of(left.type), ours);
+    tensors.read(right, first * size_of(right.type), theirs);
+    if (left.type == right.type && ours == theirs) continue;
+    for (std::int64_t i = 0; i < count; ++i) {
+      if (kernels::load_element(left.type, ours.data(), i) !=
+          kernels::load_element(right.type, theirs.data(), i))
+        return false;
+    }
+  }
+  return true;
+}
+
+// As in transformers, either tensor of a tied pair serves as both, and two that differ are not tied.
+void settle_tied_head(DecoderConfig& config, const TensorFiles& tensors) {
+  const std::string& head = config.own_head_tensor;
+  if (config.head_tensor != config.embedding_tensor || !tensors.contains(head)) return;
+  const std::vector shape{config.vocabulary, config.width};
+  if (!tensors.contains(config.embedding_tensor)) {
+    config.embedding_tensor = config.head_tensor = head;
+  } else if (!same_values(tensors, tensors.require(config.embedding_tensor, shape),
+                          tensors.require(head, shape))) {
+    config.head_tensor = head;
+  }
+}
+
 // The last matrix of an MLP makes the few huge activations in a model's first layers, and undoes them in its
 // last. Rounding there costs the most: in SmolLM2, a sixth to two fifths of all that int4 loses.
 bool is_delicate(std::int64_t layer, std::int64_t layers) { return layer < 4 || layer >= layers - 2; }
@@ -228,7 +261,8 @@ DecoderWeights place_weights(const DecoderConfig& config, const Shard& shard, DT
   return weights;
 }
 
-DType check_tensors(const DecoderConfig& config, const TensorFiles& tensors) {
+DType check_tensors(DecoderConfig& config, const TensorFiles& tensors) {
+  settle_tied_head(config, tensors);
   const DecoderWeights nowhere{.layers = std::vector<LayerWeights>(config.layers.size())};
   std::optional<DType> common;
   const std::vector<Part> parts = PartList(config, Shard(config), tensors, nowhere).parts;

@@ -47,8 +47,9 @@ DecoderWeights place_weights(const DecoderConfig& config, const Shard& shard, ke
 
 // The one type that holds all of the checkpoint's matrices exactly. Throws ModelError if a tensor is missing
 // or has the wrong shape, or if the checkpoint has a bias that the config does not mention and is not all
-// zero. For quantised matrices it is the type of their scales.
-kernels::DType check_tensors(const DecoderConfig& config, const TensorFiles& tensors);
+// zero. For quantised matrices it is the type of their scales. Where the config ties the head to the
+// embeddings and the tensors say otherwise, it corrects the config, so a plan must be made after it.
+kernels::DType check_tensors(DecoderConfig& config, const TensorFiles& tensors);
 
 // A stretch of the checkpoint that has just been loaded, and the bytes done and in all.
 struct Loaded {

@@ -117,6 +117,40 @@ def test_qwen3(probe, checkpoint, isa):
     assert_every_row_close(probe.logits(folder, ids, isa=isa), their_logits(folder, ids))
 
 
+def rewrite_tensors(folder, tensors):
+    for file in folder.glob("model*.safetensors*"):
+        file.unlink()
+    save_file(tensors, folder / "model.safetensors")
+
+
+@pytest.mark.parametrize(("keeps_embeddings", "isa"), [(True, "auto"), (True, "auto*3"), (False, "auto")])
+def test_the_files_head_overrules_a_config_that_ties_it(probe, checkpoint, keeps_embeddings, isa):
+    folder = checkpoint(vocab_size=1000)
+    tensors = LlamaForCausalLM.from_pretrained(folder).state_dict()
+    # Only the last rows differ, as after training on a few new tokens.
+    tensors["lm_head.weight"][:950] = tensors["model.embed_tokens.weight"][:950]
+    if not keeps_embeddings:
+        del tensors["model.embed_tokens.weight"]
+    rewrite_tensors(folder, tensors)
+    edit_config(folder, tie_word_embeddings=True)
+    ids = random_ids(20)
+    assert_every_row_close(probe.logits(folder, ids, isa=isa), their_logits(folder, ids))
+
+
+def test_a_tied_head_that_is_stored_twice_is_loaded_once(longreach, checkpoint):
+    folder = checkpoint(dtype=torch.bfloat16, vocab_size=49152, tie_word_embeddings=True)
+    text = folder / "text.txt"
+    text.write_text("word " * 300)
+    ask = ["ask", text, "-m", folder, "-q", "Why?", "--max-tokens", 1]
+    longreach.run(*ask)
+    tensors = {
+        name: tensor.clone() for name, tensor in LlamaForCausalLM.from_pretrained(folder).state_dict().items()
+    }
+    for dtype in (torch.bfloat16, torch.float32):
+        rewrite_tensors(folder, tensors | {"lm_head.weight": tensors["lm_head.weight"].to(dtype)})
+        assert longreach.json(*ask)[0]["cached_tokens"] == 256  # A second table would change the fingerprint.
+
+
 INTERNLM2_NAMES = {
     "embed_tokens": "tok_embeddings",
     "lm_head": "output",
@@ -140,9 +174,7 @@ def rewrite_as_internlm2(folder):
         parts = [tensors.pop(f"model.layers.{index}.self_attn.{part}_proj.weight") for part in "qkv"]
         groups = [part.unflatten(0, (llama.config.num_key_value_heads, -1)) for part in parts]
         tensors[f"model.layers.{index}.attention.wqkv.weight"] = torch.cat(groups, 1).flatten(0, 1)
-    for file in folder.glob("model*.safetensors*"):
-        file.unlink()
-    save_file(tensors, folder / "model.safetensors")
+    rewrite_tensors(folder, tensors)
     edit_config(folder, model_type="internlm2", architectures=["InternLM2ForCausalLM"], bias=False)
 
 

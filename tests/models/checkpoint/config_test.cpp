@@ -158,9 +158,14 @@ TEST(Config, ReadsPublishedConfigs) {
 
 TEST(Config, SamplingDefaultsComeFromTheGenerationConfig) {
   const auto read = [](const char* generation) { return read_llama(R"("top_k": 50)", generation).sampling; };
-  EXPECT_THAT(read(""), FieldsAre(1, 0));
-  EXPECT_THAT(read(R"({"top_p": 0.75, "top_k": 20})"), FieldsAre(0.75, 20));
-  EXPECT_THAT(read(R"({"top_p": null, "top_k": -1})"), FieldsAre(1, 0));
+  EXPECT_THAT(read(""), FieldsAre(1, 0, std::nullopt, 1, 0));
+  EXPECT_THAT(
+      read(R"({"top_p": 0.75, "top_k": 20, "temperature": 0.5, "repetition_penalty": 1.25, "min_p": 0.125})"),
+      FieldsAre(0.75, 20, 0.5F, 1.25, 0.125));
+  EXPECT_THAT(read(R"({"top_p": null, "top_k": -1, "do_sample": true, "repetition_penalty": 0})"),
+              FieldsAre(1, 0, std::nullopt, 1, 0));
+  EXPECT_THAT(read(R"({"do_sample": false, "temperature": 0.5, "repetition_penalty": 2})"),
+              FieldsAre(1, 0, 0.0F, 2, 0));
   EXPECT_GT(read(R"({"top_p": 0})").top_p, 0);
   EXPECT_THAT(refusal([&] { read(R"({"top_k": "20"})"); }), HasSubstr("top_k is \"20\""));
 }
@@ -222,6 +227,29 @@ TEST(Rope, DynamicScalesNeitherTheFrequenciesNorTheTrainedLength) {
   }
 }
 
+TEST(Rope, DualChunkAttentionDoesNotLengthenTheTraining) {
+  const auto read = [](const std::string& chunks, const std::string& more = "") {
+    return read_llama(more + R"("max_position_embeddings": 900000, "dual_chunk_attention_config": )" + chunks)
+        .trained_length;
+  };
+  EXPECT_EQ(read(R"({"chunk_size": 16384, "original_max_position_embeddings": 32768})"), 32768);
+  EXPECT_EQ(read(R"({"chunk_size": 16384, "local_size": 512})"), 16384);
+  EXPECT_EQ(read(R"({"chunk_size": 2000000})"), 900000);
+  EXPECT_EQ(read("null"), 900000);
+  EXPECT_EQ(
+      read(R"({"chunk_size": 16384})",
+           R"("rope_scaling": {"type": "yarn", "factor": 2, "original_max_position_embeddings": 16384},)"),
+      32768);
+}
+
+TEST(Config, ReadsOtherSpellingsOfTheSameValues) {
+  const DecoderConfig config = read_llama(R"("hidden_act": "swish", "max_position_embeddings": 4096.0,
+      "vocab_size": 3e4, "eos_token_id": [7.0], "per_layer_config": {})");
+  EXPECT_EQ(config.trained_length, 4096);
+  EXPECT_EQ(config.vocabulary, 30000);
+  EXPECT_THAT(config.stop_tokens, ElementsAre(7));
+}
+
 TEST(Config, RefusesByName) {
   const std::pair<const char*, const char*> cases[] = {
       {R"("architectures": ["LlamaForSequenceClassification"])", "architectures is [\"LlamaForSequence"},
@@ -261,6 +289,10 @@ TEST(Config, RefusesByName) {
       {R"("vocab_size": "32000")", "vocab_size is \"32000\""},
       {R"("intermediate_size": 1.5)", "intermediate_size is 1.5"},
       {R"("rms_norm_eps": 1e300)", "rms_norm_eps is 1e+300"},
+      {R"("rope_theta": NaN)", "rope_theta is NaN"},
+      {R"("vocab_size": -Infinity)", "vocab_size is -Infinity"},
+      {R"("vocab_size": 1e30)", "vocab_size is 1e+30"},
+      {R"("per_layer_config": {"1": {"intermediate_size": 8}})", "per_layer_config is"},
       {R"("tie_word_embeddings": "yes")", "expected true or false"},
       {R"("eos_token_id": [2, 32000])", "eos_token_id is [2,32000]"},
   };
@@ -276,6 +308,15 @@ TEST(Config, IgnoresAWindowThatIsSwitchedOff) {
 
 TEST(JsonFile, ReadsAByteOrderMarkAndCrlf) {
   EXPECT_EQ(read_text("\xEF\xBB\xBF{\r\n\"model_type\": \"llama\",\r\n\"vocab_size\": 9}\r\n").vocabulary, 9);
+}
+
+TEST(JsonFile, ReadsTheFloatsThatOnlyPythonWrites) {
+  const nlohmann::json read =
+      parse_json(R"({"NaN": "\" Infinity", "limits": [-Infinity,Infinity, NaN], "b": -1})", "file");
+  EXPECT_EQ(read, nlohmann::json::parse(R"({"NaN": "\" Infinity", "b": -1,
+      "limits": [{"__float__": "-Infinity"}, {"__float__": "Infinity"}, {"__float__": "NaN"}]})"));
+  EXPECT_EQ(read_llama(R"("time_step_limit": [0.0, Infinity], "vocab_size": 9)").vocabulary, 9);
+  EXPECT_THAT(refusal([] { read_text("{\"a\": NaN,\n\"b\": Infinityy}"); }), HasSubstr("at line 2"));
 }
 
 TEST(JsonFile, NamesWhatIsWrong) {

@@ -130,6 +130,15 @@ TEST(VisionConfig, KnowsWhatInternVlWasTrainedTo) {
   EXPECT_EQ(read_internvl(R"("template": "internvl2_5",)").trained_length, 32768);
 }
 
+TEST(VisionConfig, KnowsTheOtherNamesOfGelu) {
+  const auto read = [](const std::string& name) {
+    return read_internvl(R"("template": "Hermes-2",)", R"("hidden_act": ")" + name + "\",")
+        .vision->activation;
+  };
+  EXPECT_EQ(read("gelu_python"), kernels::Gelu::kErf);
+  EXPECT_EQ(read("gelu_new"), kernels::Gelu::kTanh);
+}
+
 TEST(VisionConfig, RefusesWhatWouldBeComputedWrongly) {
   const std::string known = R"("template": "Hermes-2",)";
   const std::string bits =
