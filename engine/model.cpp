@@ -4,9 +4,20 @@
 namespace longreach {
 namespace {
 
-models::TemplateCustoms customs_of(const std::optional<models::VisionConfig>& vision) {
-  if (!vision) return {};
-  return {vision->chat_template, vision->default_system, vision->content_as_parts};
+models::TemplateCustoms customs_of(const std::optional<models::VisionConfig>& vision,
+                                   const models::Tokenizer& tokenizer) {
+  if (!vision) return {.plain_opening = tokenizer.opening()};
+  return {vision->chat_template, vision->default_system, vision->content_as_parts, tokenizer.opening()};
+}
+
+models::TemplateFiles find_template_files(models::ModelFiles& files,
+                                          const models::DownloadProgress& progress) {
+  models::TemplateFiles found{
+      files.find("tokenizer_config.json", progress), files.find("chat_template.jinja", progress),
+      files.find("chat_template.json", progress), files.find("special_tokens_map.json", progress)};
+  if (found.template_jinja)
+    found.tool_use_jinja = files.find("additional_chat_templates/tool_use.jinja", progress);
+  return found;
 }
 
 models::Tokenizer read_tokenizer(models::ModelFiles& files, const models::DownloadProgress& progress) {
@@ -19,9 +30,11 @@ models::Tokenizer read_tokenizer(models::ModelFiles& files, const models::Downlo
 }  // namespace
 
 models::DownloadProgress download_progress(const Observer& observer) {
-  return [&observer](std::string_view file, std::int64_t done, std::int64_t total) {
-    observer.progress({Stage::kDownload, file, done, total});
-  };
+  return {.report =
+              [&observer](std::string_view file, std::int64_t done, std::int64_t total) {
+                observer.progress({Stage::kDownload, file, done, total});
+              },
+          .note = [&observer](std::string_view message) { observer.note(message); }};
 }
 
 models::DecoderConfig read_config(models::ModelFiles& files, const models::DownloadProgress& progress) {
@@ -38,9 +51,7 @@ Model::Parts::Parts(const std::string& name, const models::DownloadProgress& pro
     : files(name),
       config(read_config(files, progress)),
       tokenizer(read_tokenizer(files, progress)),
-      chat({files.find("tokenizer_config.json", progress), files.find("chat_template.jinja", progress),
-            files.find("chat_template.json", progress), files.find("special_tokens_map.json", progress)},
-           customs_of(config.vision)),
+      chat(find_template_files(files, progress), customs_of(config.vision, tokenizer)),
       stop_tokens(config.stop_tokens),
       gallery(config.vision ? &*config.vision : nullptr) {
   // A tuned model's config often still names the end of a document, and only its tokenizer the end of a turn.

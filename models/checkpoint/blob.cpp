@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <cerrno>
 #include <cstdio>
 #include <memory>
@@ -46,6 +47,13 @@ class Digest {
   std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context_{EVP_MD_CTX_new(), EVP_MD_CTX_free};
 };
 
+// Null if `etag` is no checksum.
+const EVP_MD* algorithm_of(std::string_view etag) {
+  if (is_hash(etag, kSha256Digits)) return EVP_sha256();
+  if (is_hash(etag, kSha1Digits)) return EVP_sha1();
+  return is_hash(etag, kMd5Digits) ? EVP_md5() : nullptr;
+}
+
 void check_room(const fs::path& folder, std::int64_t needed) {
   std::error_code error;
   const fs::space_info space = fs::space(folder, error);
@@ -63,13 +71,23 @@ bool is_hash(std::string_view text, std::size_t digits) {
   return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
+std::string blob_name(const std::string& etag, const std::string& place) {
+  std::string lower = etag;
+  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  if (algorithm_of(lower) != nullptr) return lower;
+  Digest digest(EVP_sha256());
+  digest.add(fmt::format("{}\n{}", place, etag));
+  return "unchecked-" + digest.finish();
+}
+
 bool Blob::matches(const fs::path& file, const Tick& tick) const {
   std::error_code error;
   if (std::cmp_not_equal(fs::file_size(file, error), size) || error) return false;
+  const EVP_MD* algorithm = algorithm_of(etag);
+  if (algorithm == nullptr) return true;
   const InputFile input(file);
-  const bool in_git = etag.size() == kSha1Digits;
-  Digest digest(in_git ? EVP_sha1() : EVP_sha256());
-  if (in_git) digest.add(fmt::format("blob {}{}", size, '\0'));
+  Digest digest(algorithm);
+  if (etag.size() == kSha1Digits) digest.add(fmt::format("blob {}{}", size, '\0'));
   for (std::int64_t offset = 0; offset < size; offset += kMiB) {
     digest.add(input.read(offset, std::min(kMiB, size - offset)));
     tick();

@@ -10,10 +10,16 @@
 
 namespace longreach::models {
 
-// Called on the caller's thread a few times a second while a file is awaited, even on a stalled connection;
-// `total` is 0 until the hub has told the size. It may be empty. It may throw to cancel: the exception passes
-// through, and the partial file is kept for a resume.
-using DownloadProgress = std::function<void(std::string_view file, std::int64_t done, std::int64_t total)>;
+// Both are called on the caller's thread. They may throw to cancel: the exception passes through, and the
+// partial file is kept for a resume.
+struct DownloadProgress {
+  // A few times a second while a file is awaited, even on a stalled connection; `total` is 0 until the hub
+  // has told the size.
+  std::function<void(std::string_view file, std::int64_t done, std::int64_t total)> report =
+      [](std::string_view, std::int64_t, std::int64_t) {};
+  // Before a wait that the hub asks for.
+  std::function<void(std::string_view message)> note = [](std::string_view) {};
+};
 
 class HubModel;
 

@@ -85,6 +85,9 @@ class Transfer {
     const char* redirect = nullptr;
     curl_easy_getinfo(easy_.get(), CURLINFO_REDIRECT_URL, &redirect);
     if (code == CURLE_OK && redirect != nullptr) response_.redirect = redirect;
+    curl_off_t seconds = 0;
+    curl_easy_getinfo(easy_.get(), CURLINFO_RETRY_AFTER, &seconds);
+    response_.retry_after = std::chrono::seconds(seconds);
     return std::move(response_);
   }
 

@@ -21,7 +21,8 @@ struct HttpResponse {
   std::map<std::string, std::string, std::less<>> headers;  // Their names are in lower case.
   std::string redirect;                                     // An absolute URL, or empty.
   Failure failure = Failure::kNone;
-  std::string reason;  // Of the failure.
+  std::string reason;                  // Of the failure.
+  std::chrono::seconds retry_after{};  // From that header, in either of its forms. 0 without it.
 
   std::string header(std::string_view name) const;
   bool succeeded() const { return failure == Failure::kNone && status / 100 == 2; }

@@ -16,6 +16,8 @@ namespace {
 using Failure = HttpResponse::Failure;
 
 constexpr int kMaxRedirects = 10;
+// Twice the window of the hub's rate limits.
+constexpr std::chrono::seconds kLongestWait{600};
 constexpr std::int64_t kMaxFileBytes = std::int64_t{1} << 60;
 // The hub puts these on its redirect, since the storage that it redirects to does not know them.
 constexpr std::array kFileHeaders = {"x-repo-commit", "x-linked-etag", "x-linked-size"};
@@ -54,12 +56,16 @@ bool may_pass(const HttpResponse& response) {
   return response.status == 408 || response.status == 429 || response.status >= 500;
 }
 
-void pause_after(int failures, const Tick& tick) {
-  const auto pause = std::chrono::milliseconds(250 << (failures - 1));
-  for (const auto end = std::chrono::steady_clock::now() + pause; std::chrono::steady_clock::now() < end;) {
-    std::this_thread::sleep_for(kTickInterval);
-    tick();
-  }
+// The wait that a server asks for, or 0. The hub's own header reads: RateLimit: "resolvers";r=0;t=55.
+std::chrono::seconds asked_wait(const HttpResponse& response) {
+  std::string limit = response.header("ratelimit");
+  std::erase(limit, ' ');
+  constexpr std::string_view kUsedUp = ";r=0;t=";
+  const std::size_t at = limit.find(kUsedUp);
+  if (response.status != 429 || at == std::string::npos) return response.retry_after;
+  std::int64_t seconds = 0;
+  std::from_chars(limit.data() + at + kUsedUp.size(), limit.data() + limit.size(), seconds);
+  return std::max(response.retry_after, std::chrono::seconds(seconds));
 }
 
 }  // namespace
@@ -107,30 +113,48 @@ HttpResponse HubClient::follow(HttpRequest request, const Tick& tick) {
                              settings_.endpoint, kMaxRedirects));
 }
 
+void HubClient::pause_after(int failures, const std::string& file, const HttpResponse& response,
+                            const HubObserver& observer) const {
+  std::chrono::seconds asked = asked_wait(response);
+  if (asked > kLongestWait) fail(file, response);
+  // A rate limit outlasts the usual pauses.
+  if (asked.count() <= 0 && response.status == 429) asked = std::chrono::seconds(1 << failures);
+  std::chrono::milliseconds pause(250 << (failures - 1));
+  if (asked.count() > 0) {
+    pause = asked;
+    observer.note(fmt::format("{} is busy (HTTP {}). Waiting {} s to ask again for {}.", settings_.endpoint,
+                              response.status, asked.count(), file));
+  }
+  for (const auto end = std::chrono::steady_clock::now() + pause; std::chrono::steady_clock::now() < end;) {
+    std::this_thread::sleep_for(kTickInterval);
+    observer.tick();
+  }
+}
+
 HttpResponse HubClient::head(const std::string& revision, const std::string& file, Patience patience,
-                             const Tick& tick) {
+                             const HubObserver& observer) {
   for (int attempt = 1;; ++attempt) {
-    HttpResponse response = follow(request_for(revision, file, patience), tick);
+    HttpResponse response = follow(request_for(revision, file, patience), observer.tick);
     // A timeout has tried the user's patience already.
     if (!may_pass(response) || response.failure == Failure::kTimeout || attempt == patience.attempts) {
       return response;
     }
-    pause_after(attempt, tick);
+    pause_after(attempt, file, response, observer);
   }
 }
 
 std::optional<RemoteFile> HubClient::look_up(const std::string& revision, const std::string& file,
-                                             Patience patience, const Tick& tick) {
+                                             Patience patience, const HubObserver& observer) {
   const auto found = [](const HttpResponse& answer) {
     return answer.succeeded() || !answer.redirect.empty();
   };
-  const HttpResponse response = head(revision, file, patience, tick);
+  const HttpResponse response = head(revision, file, patience, observer);
   if (found(response)) return describe(file, response);
   if (response.status == 404) {
     const std::string code = response.header("x-error-code");
     if (code == "EntryNotFound") return std::nullopt;
     // A mirror may not say what is missing. It is the file, if the same revision has a config.
-    if (code.empty() && file != "config.json" && found(head(revision, "config.json", patience, tick))) {
+    if (code.empty() && file != "config.json" && found(head(revision, "config.json", patience, observer))) {
       return std::nullopt;
     }
     if (revision != "main" && code != "RepoNotFound") {
@@ -153,13 +177,14 @@ RemoteFile HubClient::describe(const std::string& file, const HttpResponse& resp
                                settings_.endpoint, file, what, printable(value, 70)));
   };
 
-  RemoteFile remote{response.header("x-repo-commit"), {linked("x-linked-etag", "etag"), -1}};
+  RemoteFile remote{response.header("x-repo-commit"), {.size = -1}};
   check(is_hash(remote.commit, kSha1Digits), "commit", remote.commit);
 
-  std::string& etag = remote.blob.etag;
+  std::string etag = linked("x-linked-etag", "etag");
   if (etag.starts_with("W/")) etag.erase(0, 2);
   std::erase(etag, '"');
-  check(is_hash(etag, kSha1Digits) || is_hash(etag, kSha256Digits), "checksum", etag);
+  check(!etag.empty(), "ETag", etag);
+  remote.blob.etag = blob_name(etag, remote.commit + "/" + file);
 
   const std::string size = linked("x-linked-size", "content-length");
   const char* end = size.data() + size.size();
@@ -169,7 +194,7 @@ RemoteFile HubClient::describe(const std::string& file, const HttpResponse& resp
 }
 
 void HubClient::download(const std::string& file, const RemoteFile& remote, PartialBlob& partial,
-                         const Tick& tick) {
+                         const HubObserver& observer) {
   const auto damaged = [&](std::string_view fault) {
     return HubError(fmt::format("the download of {} from {} {}.\nTry again; if it recurs, check any proxy.",
                                 file, settings_.endpoint, fault));
@@ -190,14 +215,14 @@ void HubClient::download(const std::string& file, const RemoteFile& remote, Part
   std::int64_t furthest = partial.size();
   for (int failures = 0;;) {
     if (partial.size() == remote.blob.size) {
-      if (partial.finish(tick)) return;
+      if (partial.finish(observer.tick)) return;
       // The fault may lie in the part that an earlier run left, so the file gets one fresh start.
       if (std::exchange(retried_whole, true)) throw damaged("does not match its checksum");
       furthest = 0;
     }
     first_piece = true;
     request.first_byte = partial.size();
-    const HttpResponse response = follow(request, tick);
+    const HttpResponse response = follow(request, observer.tick);
     if (partial.size() == remote.blob.size) continue;
 
     if (response.status == 416) {
@@ -212,7 +237,7 @@ void HubClient::download(const std::string& file, const RemoteFile& remote, Part
       if (response.succeeded()) throw damaged("is cut off");
       fail(file, response);
     }
-    pause_after(failures, tick);
+    pause_after(failures, file, response, observer);
   }
 }
 
@@ -229,10 +254,12 @@ void HubClient::fail(const std::string& file, const HttpResponse& response) cons
         "cannot fetch {} of {} from {}: {}.\nCheck the network and run again, or give a model's folder.",
         file, model_, hub, response.reason));
   }
+  const std::string_view and_send =
+      settings_.withholds_token ? ", and unset HF_HUB_DISABLE_IMPLICIT_TOKEN" : "";
   if (response.header("x-error-code") == "GatedRepo") {
     throw HubError(fmt::format(
-        "{0} is gated.\nAccept its terms at {1}/{0}, and set HF_TOKEN to a token of that account.", model_,
-        hub));
+        "{0} is gated.\nAccept its terms at {1}/{0}, and set HF_TOKEN to a token of that account{2}.", model_,
+        hub, and_send));
   }
   if (response.status == 401 && !settings_.token.empty()) {
     throw HubError(fmt::format(
@@ -241,17 +268,20 @@ void HubClient::fail(const std::string& file, const HttpResponse& response) cons
   // The hub does not tell a model that is private from one that does not exist.
   if (response.status == 401 || response.status == 403 || response.status == 404) {
     if (file == "config.json") {
-      throw HubError(fmt::format(
-          "{} is neither a folder nor a model on {}.\nCheck the spelling; for a private model, set HF_TOKEN.",
-          model_, hub));
+      throw HubError(
+          fmt::format("{} is neither a folder nor a model on {}.\nCheck the spelling; for a private model, "
+                      "set HF_TOKEN{}.",
+                      model_, hub, and_send));
     }
     throw HubError(
-        fmt::format("{} refuses {} of {} (HTTP {}).\nSet HF_TOKEN to a token that may read the model.", hub,
-                    file, model_, response.status));
+        fmt::format("{} refuses {} of {} (HTTP {}).\nSet HF_TOKEN to a token that may read the model{}.", hub,
+                    file, model_, response.status, and_send));
   }
   const std::string message = printable(response.header("x-error-message"));
-  throw HubError(fmt::format("{} answered HTTP {} for {} of {}{}{}.\nTry again later.", hub, response.status,
-                             file, model_, message.empty() ? "" : ": ", message));
+  const std::int64_t wait = asked_wait(response).count();
+  throw HubError(fmt::format("{} answered HTTP {} for {} of {}{}{}.\nTry again {}.", hub, response.status,
+                             file, model_, message.empty() ? "" : ": ", message,
+                             wait > 0 ? fmt::format("in {} s", wait) : "later"));
 }
 
 }  // namespace longreach::models

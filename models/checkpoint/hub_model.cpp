@@ -19,7 +19,7 @@ class Reporter {
 
   void report(std::int64_t done) {
     last_ = Clock::now();
-    if (progress_) progress_(file_, done, total_);
+    progress_.report(file_, done, total_);
   }
   void tick(std::int64_t done) {
     if (Clock::now() - last_ >= 2 * kTickInterval) report(done);
@@ -63,7 +63,8 @@ std::optional<fs::path> HubModel::fetch(const std::string& file, Need need,
 void HubModel::choose_commit(const DownloadProgress& progress) {
   if (!commit_.empty()) return;
   Reporter reporter(progress, kConfigFile, 0);
-  const auto config = client_.look_up("main", kConfigFile, kPatient, [&] { reporter.tick(0); });
+  const auto config =
+      client_.look_up("main", kConfigFile, kPatient, {[&] { reporter.tick(0); }, progress.note});
   if (!config) {
     throw ModelError(fmt::format(
         "{} has no config.json.\nIf it holds GGUF files or an adapter, give the name of the original model.",
@@ -87,7 +88,8 @@ std::optional<RemoteFile> HubModel::look_up(const std::string& file, Need need,
   Reporter reporter(progress, file, 0);
   std::optional<RemoteFile> remote;
   try {
-    remote = client_.look_up(commit_, file, may_guess ? kHasty : kPatient, [&] { reporter.tick(0); });
+    remote = client_.look_up(commit_, file, may_guess ? kHasty : kPatient,
+                             {[&] { reporter.tick(0); }, progress.note});
   } catch (const HubError&) {
     if (!may_guess) throw;
     contact_ = Contact::kFailed;
@@ -116,7 +118,7 @@ fs::path HubModel::store(const std::string& file, const RemoteFile& remote,
   if (!blob.matches(cache_.blob(blob.etag), waiting)) {
     PartialBlob partial(cache_.blob(blob.etag), blob);
     reporter.report(partial.size());
-    client_.download(file, remote, partial, [&] { reporter.tick(partial.size()); });
+    client_.download(file, remote, partial, {[&] { reporter.tick(partial.size()); }, progress.note});
   }
   fs::path path = cache_.link(remote.commit, file, blob.etag);
   reporter.report(blob.size);

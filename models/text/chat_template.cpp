@@ -47,18 +47,64 @@ const std::string* string_at(const json& object, const char* key) {
   return found != object.end() ? found->get_ptr<const std::string*>() : nullptr;
 }
 
-std::optional<std::string> template_in(const json& object, const fs::path& file) {
-  const auto found = object.find("chat_template");
-  if (found == object.end() || found->is_null()) return std::nullopt;
-  if (found->is_string()) return found->get<std::string>();
-  if (const std::string* source = string_at(*found, "default")) return *source;
-  for (const json& named : *found) {
+// The text of a template, and where it is from.
+struct TemplateSource {
+  fs::path file;
+  std::string text;
+};
+
+struct TemplateSources {
+  std::optional<TemplateSource> usual;
+  std::optional<TemplateSource> tool_use;
+};
+
+std::optional<TemplateSource> template_named(const json& templates, const char* wanted,
+                                             const fs::path& file) {
+  if (const std::string* text = string_at(templates, wanted)) return TemplateSource{file, *text};
+  for (const json& named : templates) {
     const std::string* name = string_at(named, "name");
-    const std::string* source = string_at(named, "template");
-    if (name != nullptr && *name == "default" && source != nullptr) return *source;
+    const std::string* text = string_at(named, "template");
+    if (name != nullptr && *name == wanted && text != nullptr) return TemplateSource{file, *text};
   }
-  throw_damaged(file,
+  return std::nullopt;
+}
+
+TemplateSources templates_in(const json& object, const std::optional<fs::path>& file) {
+  const auto found = object.find("chat_template");
+  if (found == object.end() || found->is_null()) return {};
+  if (found->is_string()) return {TemplateSource{*file, found->get<std::string>()}};
+  TemplateSources sources{template_named(*found, "default", *file),
+                          template_named(*found, "tool_use", *file)};
+  if (sources.usual) return sources;
+  throw_damaged(*file,
                 "has a chat_template that is neither a string nor a list with a template named \"default\"");
+}
+
+TemplateSources find_templates(const TemplateFiles& files, const json& config) {
+  const auto read = [](const std::optional<fs::path>& file) {
+    return file ? std::optional(TemplateSource{*file, read_small_file(*file)}) : std::nullopt;
+  };
+  if (files.template_jinja) return {read(files.template_jinja), read(files.tool_use_jinja)};
+  TemplateSources sources = templates_in(config, files.tokenizer_config);
+  if (sources.usual) return sources;
+  return templates_in(read_object(files.template_json), files.template_json);
+}
+
+jinja::Block parse_template(const TemplateSource& source) try {
+  jinja::Block program = jinja::parse(source.text);
+  if (program.empty()) throw jinja::Error("it is empty");
+  return program;
+} catch (const jinja::Error& error) {
+  unusable(source.file, error);
+}
+
+// For a tokenizer whose own file does not say. The byte-level classes add no start token unless told to.
+bool adds_start_token(const json& config, const std::optional<TemplateSource>& usual) {
+  if (const auto adds = config.find("add_bos_token"); adds != config.end() && adds->is_boolean())
+    return adds->get<bool>();
+  const std::string* name = string_at(config, "tokenizer_class");
+  if (name != nullptr && (name->starts_with("GPT2") || name->starts_with("Qwen2"))) return false;
+  return !usual || usual->text.find("bos_token") != std::string::npos;
 }
 
 // Keeps the tokens that are already there. Keys such as add_bos_token hold no token, and are passed over.
@@ -128,42 +174,21 @@ struct ChatTemplate::Contents {
 
   TemplateCustoms customs;
   SpecialTokens tokens;
-  std::optional<bool> adds_bos;
-  fs::path file;
-  std::string source;
-  std::optional<jinja::Block> program;
+  TemplateSources sources;
+  std::optional<jinja::Block> program;  // Of the usual template.
 };
 
 ChatTemplate::ChatTemplate(const TemplateFiles& files, TemplateCustoms customs) {
   const json config = read_object(files.tokenizer_config);
   auto contents = std::make_unique<Contents>();
   contents->tokens = special_tokens(config, read_object(files.special_tokens_map));
-
-  if (const auto adds = config.find("add_bos_token"); adds != config.end() && adds->is_boolean())
-    contents->adds_bos = adds->get<bool>();
-
-  std::optional<std::string> source;
-  if (!customs.source.empty()) source = customs.source;
+  contents->sources = customs.source.empty() ? find_templates(files, config)
+                                             : TemplateSources{TemplateSource{{}, customs.source}};
+  const std::optional<TemplateSource>& usual = contents->sources.usual;
+  if (usual) contents->program = parse_template(*usual);
+  if (!customs.plain_opening && adds_start_token(config, usual))
+    customs.plain_opening = token_named(contents->tokens, "bos_token");
   contents->customs = std::move(customs);
-  if (!source && files.template_jinja) {
-    contents->file = *files.template_jinja;
-    source = read_small_file(contents->file);
-  }
-  if (!source && files.tokenizer_config) {
-    contents->file = *files.tokenizer_config;
-    source = template_in(config, contents->file);
-  }
-  if (!source && files.template_json) {
-    contents->file = *files.template_json;
-    source = template_in(read_object(contents->file), contents->file);
-  }
-  try {
-    if (source) contents->program = jinja::parse(*source);
-    if (contents->program && contents->program->empty()) throw jinja::Error("it is empty");
-  } catch (const jinja::Error& error) {
-    unusable(contents->file, error);
-  }
-  contents->source = source.value_or("");
   contents_ = std::move(contents);
 }
 
@@ -180,6 +205,7 @@ std::vector<Segment> ChatTemplate::Contents::render(std::span<const Message> mes
         "This model has no chat template, so it is probably a base model.\n"
         "Use its instruct or chat version, or put a chat_template.jinja in its folder.");
   }
+  bool for_tools = false;
   try {
     jinja::Collection variables = jinja::dict_from_json(more);
     for (const char* name : {"tools", "documents"}) {
@@ -188,6 +214,9 @@ std::vector<Segment> ChatTemplate::Contents::render(std::span<const Message> mes
     variables.set(Value::markup("messages"), to_value(messages, customs));
     variables.set(Value::markup("add_generation_prompt"), Value::boolean(add_generation_prompt));
     for (const auto& [name, text] : tokens) variables.set(Value::markup(name), Value::markup(text));
+    for_tools = sources.tool_use && variables.find(Value::markup("tools"))->truthy();
+    // Parsed at each use, so that a fault in it costs the model only its tools.
+    if (for_tools) return jinja::render(parse_template(*sources.tool_use), variables, now);
     return jinja::render(*program, variables, now);
   } catch (const jinja::Refusal& refusal) {
     throw ModelError(
@@ -195,7 +224,7 @@ std::vector<Segment> ChatTemplate::Contents::render(std::span<const Message> mes
                     "order, or use another model.",
                     one_line(refusal.what())));
   } catch (const jinja::Error& error) {
-    unusable(file, error);
+    unusable((for_tools ? sources.tool_use : sources.usual)->file, error);
   }
 }
 
@@ -209,12 +238,13 @@ std::vector<Segment> ChatTemplate::render(const Chat& chat, std::time_t now) con
 }
 
 bool ChatTemplate::mentions(std::string_view word) const {
-  return contents_->source.find(word) != std::string::npos;
+  const auto has_it = [&](const std::optional<TemplateSource>& source) {
+    return source && source->text.find(word) != std::string::npos;
+  };
+  return has_it(contents_->sources.usual) || has_it(contents_->sources.tool_use);
 }
 
-std::string ChatTemplate::plain_opening() const {
-  return contents_->adds_bos.value_or(!present() || mentions("bos_token")) ? bos_token().value_or("") : "";
-}
+std::string ChatTemplate::plain_opening() const { return contents_->customs.plain_opening.value_or(""); }
 
 std::optional<std::string> ChatTemplate::bos_token() const {
   return token_named(contents_->tokens, "bos_token");

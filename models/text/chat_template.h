@@ -31,13 +31,15 @@ struct TemplateFiles {
   std::optional<std::filesystem::path> template_jinja;      // chat_template.jinja
   std::optional<std::filesystem::path> template_json;       // chat_template.json
   std::optional<std::filesystem::path> special_tokens_map;  // special_tokens_map.json
+  std::optional<std::filesystem::path> tool_use_jinja;      // additional_chat_templates/tool_use.jinja
 };
 
-// What a family knows better than its checkpoints' files.
+// What a family or a tokenizer knows better than those files.
 struct TemplateCustoms {
   std::string source;          // If not empty, it takes the place of their template.
   std::string default_system;  // For a conversation that starts without one.
   bool content_as_parts = false;
+  std::optional<std::string> plain_opening;  // If set, it overrules add_bos_token.
 };
 
 // A checkpoint's own way of laying out a conversation. It is immutable, so any number of threads may use
@@ -59,10 +61,11 @@ class ChatTemplate {
   // refuses these messages.
   std::vector<Segment> render(std::span<const Message> messages, bool add_generation_prompt,
                               std::time_t now = std::time(nullptr)) const;
-  // The same, with a generation prompt. No string of the JSON is markup.
+  // The same, with a generation prompt. No string of the JSON is markup. With tools, a template named
+  // tool_use takes the place of the default one, and only then is a fault in it an error.
   std::vector<Segment> render(const Chat& chat, std::time_t now) const;
 
-  // Whether the template's source has this word, as one that takes "tools" does.
+  // Whether either template's source has this word, as one that takes "tools" does.
   bool mentions(std::string_view word) const;
 
   // What comes before a text that is no conversation: the start token, if the model expects one.

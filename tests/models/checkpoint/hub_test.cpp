@@ -1,9 +1,11 @@
 #include <fcntl.h>
 #include <gmock/gmock.h>
+#include <pwd.h>
 #include <sys/file.h>
 
 #include <array>
 
+#include "models/checkpoint/hub_settings.h"
 #include "models/checkpoint/safetensors.h"
 #include "tests/models/checkpoint/hub_fixture.h"
 #include "tests/support/safetensors_writer.h"
@@ -30,9 +32,9 @@ bool is_storage(const Request& request) { return request.path == "/signed"; }
 
 TEST_F(Hub, DownloadsIntoTheStandardLayout) {
   std::string last;
-  const fs::path path = model().require("weights.bin", [&](auto file, auto done, auto total) {
-    last = fmt::format("{} {}/{}", file, done, total);
-  });
+  const fs::path path = model().require("weights.bin", {[&](auto file, auto done, auto total) {
+                                          last = fmt::format("{} {}/{}", file, done, total);
+                                        }});
   EXPECT_EQ(last, "weights.bin 26/26");
   EXPECT_EQ(path, folder() / "snapshots" / kCommit / "weights.bin");
   EXPECT_EQ(fs::read_symlink(path), fs::path("../../blobs") / kWeightsEtag);
@@ -51,6 +53,28 @@ TEST_F(Hub, FollowsTheCacheVariables) {
   EXPECT_THAT(model().require("config.json", {}), HasSubstr(home_.path() / "xdg/huggingface/hub/models--"));
   set_variable("HF_HUB_CACHE", home_.path() / "own");
   EXPECT_THAT(model().require("config.json", {}), HasSubstr(home_.path() / "own/models--"));
+}
+
+// The expected paths are those of Python's expanduser and expandvars.
+TEST_F(Hub, ExpandsVariablesInItsPaths) {
+  const auto cache_of = [&](const std::string& home) {
+    set_variable("HF_HOME", home);
+    return models::HubSettings::from_environment().cache.string();
+  };
+  set_variable("HOME", "/home/ada");
+  set_variable("DISK_2", "/mnt/$HOME");
+  set_variable("EMPTY", "");
+  EXPECT_EQ(cache_of("$HOME/models"), "/home/ada/models/hub");
+  EXPECT_EQ(cache_of("~/a${HOME}b$EMPTY"), "/home/ada/a/home/adab/hub");
+  EXPECT_EQ(cache_of("/$HOME_UNSET/${HOME/$/${}$"), "/$HOME_UNSET/${HOME/$/${}$/hub");
+  EXPECT_EQ(cache_of("~root/a"), getpwnam("root")->pw_dir + std::string("/a/hub"));
+  EXPECT_EQ(cache_of("~no-such-user"), "~no-such-user/hub");
+  set_variable("HF_HUB_CACHE", "$DISK_2$");
+  EXPECT_EQ(cache_of(""), "/mnt/$HOME$");
+
+  set_variable("SECRETS", home_.write("elsewhere/token", "kept_apart").parent_path());
+  set_variable("HF_TOKEN_PATH", "${SECRETS}/token");
+  EXPECT_EQ(models::HubSettings::from_environment().token, "kept_apart");
 }
 
 TEST_F(Hub, ACachedModelAsksNothing) {
@@ -128,6 +152,16 @@ TEST_F(Hub, OnlyTheHubSeesTheToken) {
   EXPECT_THAT(headers(storage_.take_requests(), "Authorization"), ElementsAre(""));
 }
 
+TEST_F(Hub, SendsNoTokenIfThatIsDisabled) {
+  set_variable("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1");
+  home_.write("token", "from_file");
+  model().require("config.json", {});
+  set_variable("HF_TOKEN", "from_variable");
+  inject([](const Request&, Reply& reply) { reply = {401, {{"X-Error-Code", "GatedRepo"}}}; });
+  EXPECT_THAT(refusal_to_fetch(), HasSubstr("unset HF_HUB_DISABLE_IMPLICIT_TOKEN"));
+  EXPECT_EQ(headers(hub_.take_requests(), "Authorization"), Strings(5, ""));
+}
+
 TEST_F(Hub, ResumesForAsLongAsEachAttemptGetsFurther) {
   inject([](const Request&, Reply& reply) { reply.cut_after = reply.status / 100 == 2 ? 6 : 99; });
   EXPECT_EQ(fetch_weights(), kWeights);
@@ -143,7 +177,7 @@ TEST_F(Hub, CancellingAStalledDownloadKeepsWhatArrived) {
   const auto cancel = [&](std::string_view, std::int64_t done, std::int64_t) {
     if (done == 10 && ++stalled_calls == 3) throw Cancelled();
   };
-  EXPECT_THROW(model().require("weights.bin", cancel), Cancelled);
+  EXPECT_THROW(model().require("weights.bin", {cancel}), Cancelled);
   EXPECT_EQ(contents(partial()), "abcdefghij");
   inject({});
   EXPECT_EQ(fetch_weights(), kWeights);
@@ -164,6 +198,64 @@ TEST_F(Hub, RetriesAfterAServerError) {
     if (request.path.ends_with("/weights.bin") && ++count % 2 == 1) reply = {503, {}, "Busy."};
   });
   EXPECT_EQ(fetch_weights(), kWeights);
+}
+
+TEST_F(Hub, WaitsAsLongAsItIsAskedAndSaysSo) {
+  // It is busy for a second after the first request, and so for any that comes early.
+  using Clock = std::chrono::steady_clock;
+  inject([end = std::optional<Clock::time_point>()](const Request& request, Reply& reply) mutable {
+    if (!is_storage(request)) return;
+    if (!end) end = Clock::now() + std::chrono::seconds(1);
+    if (Clock::now() < *end) reply = {429, {{"Retry-After", "1"}}};
+  });
+  Strings notes;
+  EXPECT_EQ(contents(model().require("weights.bin", {.note = [&](auto note) { notes.emplace_back(note); }})),
+            kWeights);
+  EXPECT_THAT(notes, ElementsAre(HasSubstr("(HTTP 429). Waiting 1 s to ask again for weights.bin")));
+  EXPECT_EQ(storage_.take_requests().size(), 2U);
+}
+
+TEST_F(Hub, ReadsEachWayOfAskingForAWait) {
+  const auto outcome_of = [&](const Reply& answer) {
+    inject([answer](const Request&, Reply& reply) { reply = answer; });
+    const auto cancel = [](std::string_view note) { throw models::ModelError(std::string(note)); };
+    return refusal([&] { model().require("config.json", {.note = cancel}); });
+  };
+  EXPECT_THAT(outcome_of({429, {{"Retry-After", "40"}}}), HasSubstr("Waiting 40 s"));
+  EXPECT_THAT(outcome_of({503, {{"Retry-After", "7"}}}), HasSubstr("(HTTP 503). Waiting 7 s"));
+  EXPECT_THAT(outcome_of({429, {{"RateLimit", "\"resolvers\"; r=0; t=271"}}}), HasSubstr("Waiting 271 s"));
+  EXPECT_THAT(outcome_of({429, {{"RateLimit", "\"resolvers\";r=9;t=271"}}}), HasSubstr("Waiting 2 s"));
+  EXPECT_THAT(outcome_of({429, {{"Retry-After", "soon"}}}), HasSubstr("Waiting 2 s"));
+  EXPECT_THAT(outcome_of({429, {{"Retry-After", "3600"}}}), HasSubstr("Try again in 3600 s"));
+  EXPECT_THAT(outcome_of({429, {{"Retry-After", "Fri, 01 Jan 2100 00:00:00 GMT"}}}),
+              HasSubstr("Try again in"));
+}
+
+TEST_F(Hub, ChecksAMirrorsMd5) {
+  const auto mirror = [&](const char* body) {
+    inject([body](const Request& request, Reply& reply) {
+      // From `md5sum` of kWeights, in capitals as some object stores give it.
+      if (request.path.ends_with("/weights.bin"))
+        reply = {200, {{"X-Repo-Commit", kCommit}, {"ETag", "\"C3FCD3D76192E4007DFB496CCA67E13B\""}}, body};
+    });
+  };
+  mirror("Abcdefghijklmnopqrstuvwxyz");
+  EXPECT_THAT(refusal_to_fetch(), HasSubstr("does not match its checksum"));
+  mirror(kWeights);
+  EXPECT_EQ(fetch_weights(), kWeights);
+}
+
+TEST_F(Hub, AnEtagThatIsNoChecksumNeitherNamesAPathNorJoinsTwoFiles) {
+  inject([](const Request& request, Reply& reply) {
+    const std::string name = fs::path(request.path).filename();
+    if (name.ends_with(".bin"))
+      reply = {200, {{"X-Repo-Commit", kCommit}, {"ETag", "\"../../65f1-5\""}}, name};
+  });
+  for (const char* name : {"a.bin", "b.bin"}) {
+    const fs::path path = model().require(name, {});
+    EXPECT_EQ(contents(path), name);
+    EXPECT_EQ(fs::canonical(path).parent_path(), fs::canonical(folder() / "blobs"));
+  }
 }
 
 TEST_F(Hub, ReplacesADamagedPartOrBlob) {
@@ -200,13 +292,13 @@ TEST_F(Hub, WaitsForAnotherDownloaderAndUsesItsBlob) {
     home_.write(blob(), kWeights);
     flock(lock.get(), LOCK_UN);
   };
-  EXPECT_EQ(contents(model().require("weights.bin", finish_elsewhere)), kWeights);
+  EXPECT_EQ(contents(model().require("weights.bin", {finish_elsewhere})), kWeights);
   EXPECT_EQ(storage_.take_requests().size(), 0U);
 }
 
 TEST_F(Hub, ChecksWhatTheServerSaysOfAFile) {
   const std::array<const char*, 3> cases[] = {
-      {"X-Linked-ETag", "\"../../outside\"", "invalid checksum \"../../outside\""},
+      {"X-Linked-ETag", "\"\"", "invalid ETag"},
       {"X-Repo-Commit", "../\x1b[2J", "invalid commit \"../\\x1b[2J\""},
       {"X-Linked-Size", "-1", "invalid size"},
       {"X-Linked-Size", "1000000000000000000", "MiB free"},

@@ -96,6 +96,7 @@ TEST_F(ChatTemplateTest, APlainTextHasTheStartTokenUnlessTheModelExpectsNone) {
   EXPECT_EQ(opening(R"({"bos_token": "<s>", "chat_template": "a"})"), "");
   EXPECT_EQ(opening(R"({"bos_token": "<s>", "chat_template": "{{ bos_token }}"})"), "<s>");
   EXPECT_EQ(opening(R"({"bos_token": "<s>", "chat_template": "a", "add_bos_token": true})"), "<s>");
+  EXPECT_EQ(opening(R"({"bos_token": "<s>", "tokenizer_class": "GPT2Tokenizer"})"), "");
 }
 
 TEST_F(ChatTemplateTest, TheMapOfSpecialTokensOverridesOnlyAnOldConfiguration) {
@@ -118,6 +119,33 @@ TEST_F(ChatTemplateTest, ChoosesAmongTemplates) {
   EXPECT_EQ(show(ChatTemplate(files), {}), "config");
   files.template_jinja = jinja("jinja").template_jinja;
   EXPECT_EQ(show(ChatTemplate(files), {}), "jinja");
+}
+
+TEST_F(ChatTemplateTest, ToolsChooseTheTemplateNamedForThem) {
+  const auto render = [](const ChatTemplate& chat, const char* variables) {
+    return chat.render(Chat{{}, variables}, 0).at(0).text;
+  };
+  TemplateFiles apart = jinja("plain");
+  apart.tool_use_jinja = dir_.write("tool_use.jinja", "{{ tools | length }} of them");
+  std::vector<ChatTemplate> chats;
+  chats.emplace_back(apart);
+  chats.emplace_back(
+      config(R"({"chat_template": [{"name": "tool_use", "template": "{{ tools | length }} of them"},
+      {"name": "default", "template": "plain"}]})"));
+  chats.emplace_back(
+      config(R"({"chat_template": {"default": "plain", "tool_use": "{{ tools | length }} of them"}})"));
+  for (const ChatTemplate& chat : chats) {
+    EXPECT_TRUE(chat.mentions("tools"));
+    EXPECT_EQ(render(chat, R"({"tools": [{}, {}]})"), "2 of them");
+    EXPECT_EQ(render(chat, R"({"tools": []})"), "plain");
+    EXPECT_EQ(render(chat, ""), "plain");
+  }
+
+  dir_.write("tool_use.jinja", "{% include 'tools' %}");
+  const ChatTemplate faulty(apart);
+  EXPECT_EQ(render(faulty, ""), "plain");
+  EXPECT_THAT([&] { render(faulty, R"({"tools": [{}]})"); },
+              testing::ThrowsMessage<ModelError>(HasSubstr("tool_use.jinja: cannot use")));
 }
 
 TEST_F(ChatTemplateTest, ABaseModelHasNone) {
