@@ -5,7 +5,8 @@ find_package(cereal REQUIRED)
 longreach_library(engine
   context.cpp corpus.cpp engine.cpp fingerprint.cpp forecast.cpp model.cpp reader.cpp roofline.cpp selftest.cpp
   store.cpp
-  answer/answerer.cpp answer/generation.cpp answer/rereading.cpp answer/sampler.cpp answer/thesaurus.cpp
+  answer/answerer.cpp answer/generation.cpp answer/loop_detector.cpp answer/rereading.cpp answer/sampler.cpp
+  answer/thesaurus.cpp
   attention/reach.cpp attention/space.cpp attention/step.cpp
   chat/conversation.cpp chat/inquiry.cpp chat/runner.cpp
   plan/device_choice.cpp plan/device_memory.cpp plan/job.cpp plan/plan.cpp plan/refusal.cpp plan/traffic.cpp

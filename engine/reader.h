@@ -57,6 +57,7 @@ enum class AnswerLimit : std::uint8_t {
   kMaxTokens,  // That of ReaderOptions::sampling.
   kContext,    // ReaderOptions::context_limit.
   kLongest,    // kLongestAnswer or kLongestSummary, which no option raises.
+  kLoop,       // It was repeating itself, so no higher limit would help.
 };
 
 struct Answer {
@@ -83,13 +84,14 @@ struct ReaderOptions {
   // Tokens of the text to read again before an answer; 0 is none. By default it rereads whenever attention
   // prunes.
   std::optional<std::int64_t> reread;
-  SamplingOptions sampling;
+  SamplingOptions sampling;  // A repetition penalty that is not set is none, whatever the checkpoint's.
   // A limit on the documents, a question and its answer together. The answer ends there.
   std::optional<std::int64_t> context_limit;
   std::optional<AttentionMode> attention;  // Overrides the engine's.
   bool focus = true;  // Whether an answer that rereads nothing still heeds most what a search finds.
   // Of each image's grid, from 1 to 40. By default, what the model's authors use.
   std::optional<std::int64_t> max_tiles;
+  bool allow_loops = false;  // Whether an answer that repeats itself goes on to its limit.
 };
 
 inline constexpr std::int64_t kLeastReread = 64;

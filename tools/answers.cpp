@@ -30,7 +30,16 @@ Json coverage_as_json(const Answer& answer) {
                        {"routine_tokens", routine_tokens}});
 }
 
+// In the words of OpenAI's API and vLLM.
+std::string finish_reason(const Answer& answer) {
+  if (answer.complete) return "stop";
+  return answer.limit == AnswerLimit::kLoop ? "repetition" : "length";
+}
+
 std::string_view remedy(AnswerLimit limit) {
+  if (limit == AnswerLimit::kLoop)
+    return "It was repeating itself: ask in other words, or try --repetition-penalty 1.1. If that was "
+           "wanted, add --allow-loops.";
   if (limit == AnswerLimit::kMaxTokens) return "Raise --max-tokens for more.";
   return limit == AnswerLimit::kContext ? "The context is at its limit." : "None can be longer.";
 }
@@ -96,6 +105,7 @@ Answer AnswerPrinter::print(const std::string& question, const Observer& observe
   tools::print(Json::object({{"question", question},
                              {"answer", answer.text},
                              {"complete", answer.complete},
+                             {"finish_reason", finish_reason(answer)},
                              {"sources", sources_as_json(answer)},
                              {"support", answer.support},
                              {"doubtful", answer.doubtful},

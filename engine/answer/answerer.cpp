@@ -36,6 +36,19 @@ void cool_hidden_blocks(const PromptMap& map, std::span<float> heat) {
   }
 }
 
+// An answer may quote what the user gave, of all that the model reads. Old answers are left out, or one loop
+// would excuse the next.
+std::optional<LoopDetector> loop_detector_for(const Transcript& transcript, std::span<const Extent> read,
+                                              std::string_view question) {
+  if (transcript.options.allow_loops) return std::nullopt;
+  std::vector<std::string_view> quotable{question};
+  for (const Extent& extent : read) {
+    const Transcript::Piece& piece = transcript.pieces[first_ending_after(transcript.extents, extent.begin)];
+    if (piece.kind != Step::Kind::kTurn || piece.starts_step) quotable.push_back(extent.of(transcript.text));
+  }
+  return LoopDetector(std::move(quotable));
+}
+
 }  // namespace
 
 Answerer::Answerer(Engine& engine, const Model::Parts& model, std::optional<AttentionMode> mode)
@@ -102,6 +115,8 @@ void Answerer::answer(const Transcript& transcript, const Context& text, const I
   SamplingOptions sampling = transcript.options.sampling;
   sampling.max_tokens = transcript.answer_limit(question);
   sampling.seed = inquiry.seed;
+  // The checkpoint's would penalise every word that an answer copies from the text.
+  sampling.repetition_penalty = sampling.repetition_penalty.value_or(1);
   answer.limit = transcript.limit_behind(sampling.max_tokens);
   Generation generation(transcript.model, sampling);
   answer.context_tokens = transcript.tokens() + std::ssize(question.tokens);
@@ -116,6 +131,8 @@ void Answerer::answer(const Transcript& transcript, const Context& text, const I
   if (!inquiry.reread) {
     Context context(text);
     context.focus(found.places);
+    generation.note_prompt(transcript.encoding.tokens);
+    generation.detect_loops(loop_detector_for(transcript, transcript.extents, inquiry.question));
     return generation.run(context, question.tokens, answer, on_text, observer);
   }
 
@@ -136,6 +153,7 @@ void Answerer::answer(const Transcript& transcript, const Context& text, const I
                     prompt.size(), settings_.trained_length));
   }
   Context context(engine_, AttentionMode::kDense);
+  generation.detect_loops(loop_detector_for(transcript, passages, inquiry.question));
   generation.run(context, prompt, answer, on_text, observer);
   // Those were not found by the question's own words.
   if (looks || found.edge || subject.begin < subject.end) return;

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <random>
-#include <set>
 #include <span>
 #include <vector>
 
@@ -12,27 +12,36 @@
 
 namespace longreach {
 
-// Picks the tokens of one answer from logits: bias and penalties, temperature, top-k, and then top-p. A seed
-// gives the same picks on any machine.
+// Picks the tokens of one answer from logits, in the order of transformers and vLLM: bias, the repetition
+// penalty, the presence and frequency penalties, temperature, top-k, top-p, and then min-p. A seed gives the
+// same picks on any machine.
 class Sampler {
  public:
-  // `defaults` stand in for limits that are not set. Throws std::invalid_argument for an option out of its
+  // `defaults` stand in for options that are not set. Throws std::invalid_argument for an option out of its
   // range.
   explicit Sampler(const SamplingOptions& options, const models::SamplingDefaults& defaults = {});
+
+  // Adds tokens to those that the repetition penalty covers, as each pick does. It passes over the rows of
+  // images.
+  void note_prompt(std::span<const models::Token> tokens);
 
   models::Token pick(std::span<const float> logits);
 
  private:
+  std::vector<float> penalized(std::span<const float> logits) const;
   models::Token draw(std::span<const float> logits);
-  std::vector<models::Token> candidates(std::span<const float> logits, float best, double& total) const;
+  std::vector<models::Token> candidates(std::span<const float> logits, float best, double& enough) const;
 
+  std::map<models::Token, float> bias_;
+  float repetition_penalty_;
+  std::vector<std::uint64_t> seen_;  // A bit for each token that it covers.
   float presence_penalty_;
   float frequency_penalty_;
-  std::map<models::Token, float> bias_;  // With the penalties so far.
-  std::set<models::Token> used_;
+  std::map<models::Token, std::int64_t> uses_;  // In the answer, if either of those is set.
   float temperature_;
   float top_p_;
   std::int64_t top_k_;
+  float min_p_;
   std::mt19937_64 generator_;
 };
 

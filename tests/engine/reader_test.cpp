@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "engine/answer/generation.h"
 #include "engine/corpus_parts.h"
 #include "engine/search/passages.h"
 #include "tests/engine/tiny_model.h"
@@ -267,6 +268,48 @@ TEST_F(ReaderTest, AStopTokenCompletesAnAnswerAndTheLimitDoesNot) {
   EXPECT_TRUE(ended.complete);
   EXPECT_LT(ended.generated_tokens, 5000);
   EXPECT_THAT(ended.text, Not(HasSubstr("<|")));
+}
+
+TEST_F(ReaderTest, TheCallersStopTokensEndEvenAnEndlessAnswer) {
+  const Model::Parts& parts = (*model_).parts();
+  const auto ends = [&](Token token, const SamplingOptions& sampling) {
+    std::vector<float> logits(TinyModel::kVocabulary);
+    logits[token] = 1;
+    Generation generation(parts, sampling);
+    return generation.pick(logits).empty() && generation.complete();
+  };
+  EXPECT_TRUE(ends('a', {.stop_tokens = {'b', 'a'}}));
+  EXPECT_FALSE(ends('c', {.stop_tokens = {'b', 'a'}}));
+  EXPECT_TRUE(ends(TinyModel::kTurnEnd, {.stop_tokens = {'a'}}));
+  EXPECT_TRUE(ends('a', {.endless = true, .stop_tokens = {'a'}}));
+  EXPECT_FALSE(ends(TinyModel::kTurnEnd, {.endless = true, .stop_tokens = {'a'}}));
+}
+
+TEST_F(ReaderTest, TheRepetitionPenaltyCoversThePromptWithinTheTrainedLength) {
+  const auto pick_after = [&](std::size_t distance) {
+    std::vector<Token> prompt(distance, 'x');
+    prompt.front() = 'a';
+    std::vector<float> logits(TinyModel::kVocabulary);
+    logits['a'] = 4;
+    logits['b'] = 3;
+    Generation generation((*model_).parts(), {.repetition_penalty = 2});
+    generation.note_prompt(prompt);
+    return generation.pick(logits);
+  };
+  EXPECT_EQ(pick_after(1024), "b");
+  EXPECT_EQ(pick_after(1025), "a");
+}
+
+TEST_F(ReaderTest, ALoopEndsAnAnswerUnlessItIsEndless) {
+  reader_.sampling = {.max_tokens = 450, .bias = {{'a', 100}}};
+  const Answer looped = ask({}, {"Hello"})[0];
+  EXPECT_FALSE(looped.complete);
+  EXPECT_EQ(looped.limit, AnswerLimit::kLoop);
+  EXPECT_EQ(looped.generated_tokens, 401);
+  reader_.sampling.endless = true;
+  const Answer endless = ask({}, {"Hello"})[0];
+  EXPECT_EQ(endless.limit, AnswerLimit::kMaxTokens);
+  EXPECT_EQ(endless.generated_tokens, 450);
 }
 
 }  // namespace

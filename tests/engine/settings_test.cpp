@@ -75,6 +75,55 @@ TEST(Sampler, PicksWithTheRightOdds) {
               ElementsAre(about(0), about(1), about(0)));
 }
 
+TEST(Sampler, MinPCutsAfterTheTemperatureAndAfterTopP) {
+  EXPECT_THAT(shares({.temperature = 1, .min_p = 0.5}), ElementsAre(about(0), about(0.625), about(0.375)));
+  EXPECT_THAT(shares({.temperature = 0.5, .min_p = 0.5}), ElementsAre(about(0), about(1), about(0)));
+  EXPECT_THAT(shares({.temperature = 1, .min_p = 1}), ElementsAre(about(0), about(1), about(0)));
+  // Had min-p come first, the best token alone would have filled this nucleus.
+  EXPECT_THAT(shares({.temperature = 1, .top_p = 0.6, .min_p = 0.5}),
+              ElementsAre(about(0), about(0.625), about(0.375)));
+}
+
+std::vector<models::Token> picks(Sampler sampler, const std::vector<float>& logits,
+                                 const std::vector<models::Token>& prompt = {}) {
+  sampler.note_prompt(prompt);
+  std::vector<models::Token> picked(4);
+  for (models::Token& token : picked) token = sampler.pick(logits);
+  return picked;
+}
+
+TEST(Sampler, TheRepetitionPenaltyLowersEachUsedTokenOnce) {
+  const Sampler halving({.repetition_penalty = 2});
+  EXPECT_THAT(picks(halving, {4, 3, 1.9F}), ElementsAre(0, 1, 0, 0));
+  EXPECT_THAT(picks(halving, {-2, -3, -4.1F}), ElementsAre(0, 1, 0, 0));
+  EXPECT_THAT(picks(halving, {4, 3, 1.9F}, {0, -7, 0, 0}), ElementsAre(1, 0, 0, 0));
+  std::vector<float> wide(200);
+  wide[63] = wide[64] = wide[199] = 4;
+  wide[127] = 3;
+  EXPECT_THAT(picks(halving, wide, {199, 63, 64}), ElementsAre(127, 63, 63, 63));
+}
+
+TEST(Sampler, TheRepetitionPenaltyFollowsTheBiasAndPrecedesTheOtherPenalties) {
+  EXPECT_THAT(picks(Sampler({.bias = {{0, 4}}, .repetition_penalty = 2}), {0, 3}), ElementsAre(0, 1, 0, 0));
+  EXPECT_THAT(picks(Sampler({.frequency_penalty = 1, .repetition_penalty = 2}), {8, 3.25}),
+              ElementsAre(0, 1, 0, 0));
+}
+
+TEST(Sampler, WhatIsNotSetIsTheCheckpoints) {
+  const models::SamplingDefaults defaults{.repetition_penalty = 2, .min_p = 1};
+  EXPECT_THAT(picks(Sampler({.temperature = 50}, defaults), {4, 3, 1.9F}), ElementsAre(0, 1, 0, 0));
+  EXPECT_THAT(picks(Sampler({.repetition_penalty = 1}, defaults), {4, 3}), ElementsAre(0, 0, 0, 0));
+}
+
+TEST(Sampler, PenaltiesOutOfRangeAreRefusedAndExtremeOnesAreSafe) {
+  for (const float bad : {-1.0F, NAN, INFINITY}) {
+    EXPECT_THROW(Sampler({.repetition_penalty = bad}), std::invalid_argument);
+    EXPECT_THROW(Sampler({.min_p = bad}), std::invalid_argument);
+  }
+  EXPECT_THAT(picks(Sampler({.temperature = 1, .repetition_penalty = 1e-38F}), {9, 50}, {0}),
+              ElementsAre(0, 0, 0, 0));
+}
+
 TEST(Sampler, ASeedFixesThePicks) {
   EXPECT_EQ(shares({.temperature = 1, .seed = 4}), shares({.temperature = 1, .seed = 4}));
   EXPECT_NE(shares({.temperature = 1, .seed = 4}), shares({.temperature = 1, .seed = 5}));

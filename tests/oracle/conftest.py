@@ -34,6 +34,10 @@ class Probe:
         values = self._run("logits", model, weights, isa, ingested, *reach, dtype=numpy.float32, text=text)
         return torch.from_numpy(values).view(len(ids) - ingested, -1)
 
+    def odds(self, logits, prompt, *settings):
+        text = " ".join(map(str, [len(logits), *logits.tolist(), *prompt.tolist()]))
+        return torch.from_numpy(self._run("odds", *settings, dtype=numpy.float32, text=text))
+
     def _images(self, *arguments):
         values, images = self._run(*arguments, dtype=numpy.int32), []
         while values.size:

@@ -4,6 +4,9 @@
 //   probe logits MODEL WEIGHTS ISA INGESTED [WINDOW BUDGET [PLACE...]]
 //       the logits after each token on standard input, but for the first INGESTED of them; the ISA
 //       "cuda" is the GPU, and "cuda*3" is three ranks. With places to focus on, selection is exact
+//   probe odds BIAS PENALTY TEMPERATURE TOP_K TOP_P MIN_P
+//       how often each token is picked first. Standard input has a count, so many logits, and a prompt, whose
+//       first token gets the bias
 //   probe pixels FILE...                            each image's width, height and bytes, as int32
 //   probe tiles MODEL FILE                          the same for each of an image's tiles
 //   probe buckets SIDE COUNT...                     the bucket of each patch, along axes of so many
@@ -19,6 +22,7 @@
 #include <iterator>
 #include <map>
 
+#include "engine/answer/sampler.h"
 #include "engine/context.h"
 #include "engine/corpus_parts.h"
 #include "engine/engine_parts.h"
@@ -75,6 +79,28 @@ void write_logits(Arguments all) {
   context.ingest(std::span(tokens).first(ingested));
   context.focus(places);
   context.predict(std::span(tokens).subspan(ingested), write<float>);
+}
+
+void write_odds(Arguments arguments) {
+  std::size_t count = 0;
+  std::cin >> count;
+  std::vector<float> logits(count);
+  for (float& logit : logits) std::cin >> logit;
+  const std::vector<Token> prompt(std::istream_iterator<Token>(std::cin), {});
+  SamplingOptions options{.temperature = std::stof(arguments[2]),
+                          .top_p = std::stof(arguments[4]),
+                          .top_k = std::stoll(arguments[3]),
+                          .bias = {{prompt.at(0), std::stof(arguments[0])}},
+                          .repetition_penalty = std::stof(arguments[1]),
+                          .min_p = std::stof(arguments[5])};
+  constexpr int kDraws = 10000;
+  std::vector<float> odds(count);
+  for (; options.seed < kDraws; ++options.seed) {
+    Sampler sampler(options);
+    sampler.note_prompt(prompt);
+    odds[sampler.pick(logits)] += 1.0F / kDraws;
+  }
+  write<float>(odds);
 }
 
 ImageFile read_file(const std::string& path) {
@@ -158,8 +184,9 @@ void write_peaks(Arguments arguments) {
 }
 
 const std::map<std::string, void (*)(Arguments)> kCommands = {
-    {"prompt", write_prompt},   {"logits", write_logits}, {"pixels", write_pixels}, {"tiles", write_tiles},
-    {"buckets", write_buckets}, {"shown", write_shown},   {"seen", write_seen},     {"peaks", write_peaks}};
+    {"prompt", write_prompt}, {"logits", write_logits},   {"pixels", write_pixels},
+    {"tiles", write_tiles},   {"buckets", write_buckets}, {"shown", write_shown},
+    {"seen", write_seen},     {"peaks", write_peaks},     {"odds", write_odds}};
 
 }  // namespace
 }  // namespace longreach

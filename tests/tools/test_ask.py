@@ -30,10 +30,13 @@ def test_questions_get_headings_and_a_cut_answer_a_note(longreach, model, diary,
 def test_standard_input_is_a_document(longreach, model):
     (record,) = longreach.json("ask", "-", "-m", model, "-q", CAT, "--max-tokens", "20", input=FACT)
     assert "Marzipan" in record["answer"]
+    assert record["finish_reason"] == ("stop" if record["complete"] else "length")
 
 
 def test_what_has_no_effect_gets_a_warning(longreach, model):
-    result = longreach.run("ask", "-m", model, "-q", "Hi", "--max-tokens", "1", "--top-k", "5", input=FACT)
+    idle = ["--top-k", "5", "--min-p", "0.1"]
+    result = longreach.run("ask", "-m", model, "-q", "Hi", "--max-tokens", "1", *idle, input=FACT)
+    assert "warning: --min-p has no effect" in result.stderr
     assert "warning: --top-k has no effect" in result.stderr
     assert "warning: standard input is not read" in result.stderr
 

@@ -39,6 +39,19 @@ void add_output(CLI::App& app, bool& json, Verbosity& verbosity) {
   });
 }
 
+// Scores and timings are of answers as the model gives them, so only ask and chat end a loop.
+void add_loops(CLI::App& app, auto& command) {
+  if constexpr (requires {
+                  command.reader.allow_loops;
+                  command.files;
+                }) {
+    Section{app, "Answers"}.flag("--allow-loops", "Do not end an answer that repeats itself",
+                                 command.reader.allow_loops);
+  } else if constexpr (requires { command.reader; }) {
+    command.reader.allow_loops = true;
+  }
+}
+
 // Gives options their hyphens. Values and file names keep their underscores.
 void hyphenate(const CLI::App& command, std::vector<std::string>& arguments) {
   for (std::size_t i = 1; i < arguments.size() && arguments[i] != "--"; ++i) {
@@ -71,7 +84,7 @@ void warn_of_idle_options(const CLI::App& app, const Command& command, Console& 
           const AttentionOptions& attention = options.engine.attention;
           if constexpr (requires { options.encoding; }) {
             if (options.reader.sampling.temperature == 0)
-              warn({"--top-p", "--top-k", "--seed"}, "unless --temperature is above 0");
+              warn({"--top-p", "--top-k", "--min-p", "--seed"}, "unless --temperature is above 0");
           }
           if (ask != nullptr && ask->files.empty()) return;
           if (options.reader.reread != 0) {
@@ -152,6 +165,7 @@ std::optional<Command> parse_command_line(std::vector<std::string> arguments, Co
     std::visit(
         [&](auto& options) {
           CLI::App& added = *add_command(app, options).group("Commands");
+          add_loops(added, options);
           add_output(added, options.json, verbosity);
           if (arguments.empty() || arguments[0] != added.get_name()) return;
           chosen = &command;
