@@ -32,7 +32,7 @@ longreach_describe(longreach ${CMAKE_INSTALL_DATADIR}/bash-completion/completion
 longreach_describe(longreach.fish ${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d --completion fish)
 set(LONGREACH_ZSH_FOLDER ${CMAKE_INSTALL_DATADIR}/zsh/vendor-completions CACHE STRING "Where zsh looks for completions")
 longreach_describe(_longreach ${LONGREACH_ZSH_FOLDER} --completion zsh)
-install(FILES README.md CONTRIBUTING.md TYPE DOC)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC)
 
 set(CPACK_GENERATOR DEB)

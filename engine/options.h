@@ -109,7 +109,8 @@ struct SamplingOptions {
   float frequency_penalty = 0;
   std::map<std::int32_t, float> bias;  // Added to the logits of these tokens.
   bool endless = false;                // Whether the answer goes on past a token that would end it.
-  // As in transformers, for tokens of the prompt and of the answer. 1 is none. By default the checkpoint's.
+  // As in transformers, for tokens of the prompt and of the answer. 1 is none. By default the checkpoint's,
+  // but none for a Reader or a Conversation.
   std::optional<float> repetition_penalty;
   std::optional<float> min_p;  // Of the likeliest token's probability. By default the checkpoint's.
   std::vector<std::int32_t> stop_tokens;  // They end an answer, beside the model's own.

@@ -78,8 +78,7 @@ struct Conversation::State {
   // Makes the engine, and the store's pages, follow the transcript.
   void place(std::int64_t scratch, const Observer& observer) {
     const bool was_placed = std::exchange(placed, false);
-    const bool new_engine = runner.reserve(transcript->tokens(), std::max(scratch, usual_scratch()),
-                                           transcript->image_load(), observer);
+    const bool new_engine = runner.reserve(*transcript, std::max(scratch, usual_scratch()), observer);
     if (new_engine) transcript->unchanged = 0;
     require_fitting_reread(options.reader, kUnbounded, *runner.engine().attention().trained_length);
     if (!was_placed || new_engine) {

@@ -13,8 +13,10 @@ namespace {
 using kernels::kPageTokens;
 
 constexpr std::int64_t kLeastGrowth = 32 << 10;
+// Those that are made of the whole text, as it is stored or taken back.
+constexpr std::int64_t kTextCopies = 3;
 // Of the tokens that are yet to come: their text, ids and offsets. Those that are there are resident already.
-// The copy that a vector makes as it grows, or that is stored, takes the room that the plan has for a search.
+// The copy that a vector makes as it grows takes the room that the plan has for a search.
 constexpr std::int64_t kRamPerToken = 24;
 // For reading and tokenizing an addition, of which a byte may be a token.
 constexpr std::int64_t kRamForAdditions = 16 << 20;
@@ -36,8 +38,9 @@ void Runner::expect(std::int64_t text_bytes) {
   if (keeps_ && text_bytes * kRamPerAddedByte > kRamForAdditions) parts_.reset();
 }
 
-bool Runner::reserve(std::int64_t text_tokens, std::int64_t scratch_tokens, const ImageLoad& images,
-                     const Observer& observer) {
+bool Runner::reserve(const Transcript& transcript, std::int64_t scratch_tokens, const Observer& observer) {
+  const std::int64_t text_tokens = transcript.tokens();
+  const ImageLoad images = transcript.image_load();
   if (parts_ && text_tokens <= text_room_ && scratch_tokens <= scratch_room_ && images.bytes <= image_room_ &&
       images.most_pixels <= options_.image_pixels)
     return false;
@@ -56,7 +59,7 @@ bool Runner::reserve(std::int64_t text_tokens, std::int64_t scratch_tokens, cons
         last || !model_.sees() ? 0 : std::max(images.bytes / 2, kRamForAdditions);
     image_room_ = images.bytes + more_images;
     options_.later_ram_bytes = callers_ram_bytes_ + kRamForAdditions + (room - text_tokens) * kRamPerToken +
-                               image_room_ + more_images;
+                               kTextCopies * std::ssize(transcript.text) + image_room_ + more_images;
     options_.image_pixels = std::max(images.most_pixels, last ? 0 : kUsualPixels);
     try {
       parts_ = std::make_unique<Parts>(model_, options_, room + scratch_tokens, mode_, quiet);

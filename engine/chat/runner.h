@@ -13,10 +13,9 @@ class Runner {
  public:
   Runner(const Model& model, EngineOptions options, bool keeps, std::optional<AttentionMode> mode);
 
-  // Makes sure of an engine for a text and an answer of these lengths, and returns whether it is a new one,
-  // whose context is empty. If it throws, there may be none.
-  bool reserve(std::int64_t text_tokens, std::int64_t scratch_tokens, const ImageLoad& images,
-               const Observer& observer);
+  // Makes sure of an engine for the text, and for an answer of this length, and returns whether it is a new
+  // one, whose context is empty. If it throws, there may be none.
+  bool reserve(const Transcript& transcript, std::int64_t scratch_tokens, const Observer& observer);
   // Gives up the engine, unless so much more text fits in the RAM that its plan has left for that.
   void expect(std::int64_t text_bytes);
 

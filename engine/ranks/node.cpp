@@ -131,7 +131,7 @@ std::vector<Report> Node::carry_out(const Settle& order, const Observer& observe
   if (!order.fetch) return std::vector<Report>(choice_.devices.size());
   tensors_.emplace(files_, download_progress(observer));
   for (const auto& [prefix, replacement] : config_.other_prefixes) tensors_->rename(prefix, replacement);
-  job.stored_type = models::check_tensors(config_, *tensors_);
+  job.stored_type = models::settle_tensors(config_, *tensors_);
   if (config_.vision) models::check_tower(tower_shape(config_, job.stored_type), *tensors_);
   job.machine = this_machine(job.options, order.cards);
   return std::vector(choice_.devices.size(), Report{.member = {.batch = require_plan(job).batch}});

@@ -34,7 +34,9 @@ std::vector<Note> take_notes(Engine& engine, const Model::Parts& model, const Sa
        writers.remove_if(std::mem_fn(&Writer::done))) {
     if (next < count && std::ssize(writers) < engine.batch()) {
       Writer& writer = writers.emplace_back(engine, model, sampling, notes[next]);
-      writer.take(writer.context.extend(prompt(next++), observer));
+      const std::vector<Token> tokens = prompt(next++);
+      writer.generation.note_prompt(tokens);
+      writer.take(writer.context.extend(tokens, observer));
       continue;
     }
     std::vector<Context::Move> moves;

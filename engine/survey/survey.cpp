@@ -94,8 +94,9 @@ class Survey {
     Context context(engine_, AttentionMode::kDense);
     const std::int64_t limit = summary_tokens(corpus_, question_);
     answer.limit = limit == kLongestSummary ? AnswerLimit::kLongest : corpus_.limit_behind(limit);
-    Generation(corpus_.model, sampling(limit))
-        .run(context, combining(groups.front()), answer, on_text, observer_);
+    Generation generation(corpus_.model, sampling(limit));
+    if (corpus_.options.allow_loops) generation.detect_loops(std::nullopt);
+    generation.run(context, combining(groups.front()), answer, on_text, observer_);
     return answer;
   }
 
@@ -144,6 +145,7 @@ class Survey {
   SamplingOptions sampling(std::int64_t limit) const {
     SamplingOptions options = corpus_.options.sampling;
     options.max_tokens = limit;
+    options.repetition_penalty = options.repetition_penalty.value_or(1);
     return options;
   }
 

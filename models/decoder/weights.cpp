@@ -261,7 +261,7 @@ DecoderWeights place_weights(const DecoderConfig& config, const Shard& shard, DT
   return weights;
 }
 
-DType check_tensors(DecoderConfig& config, const TensorFiles& tensors) {
+DType settle_tensors(DecoderConfig& config, const TensorFiles& tensors) {
   settle_tied_head(config, tensors);
   const DecoderWeights nowhere{.layers = std::vector<LayerWeights>(config.layers.size())};
   std::optional<DType> common;

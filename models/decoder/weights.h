@@ -49,7 +49,7 @@ DecoderWeights place_weights(const DecoderConfig& config, const Shard& shard, ke
 // or has the wrong shape, or if the checkpoint has a bias that the config does not mention and is not all
 // zero. For quantised matrices it is the type of their scales. Where the config ties the head to the
 // embeddings and the tensors say otherwise, it corrects the config, so a plan must be made after it.
-kernels::DType check_tensors(DecoderConfig& config, const TensorFiles& tensors);
+kernels::DType settle_tensors(DecoderConfig& config, const TensorFiles& tensors);
 
 // A stretch of the checkpoint that has just been loaded, and the bytes done and in all.
 struct Loaded {

@@ -2,6 +2,7 @@
 
 #include "engine/chat/inquiry.h"
 #include "engine/conversation.h"
+#include "engine/error.h"
 #include "tests/engine/tiny_model.h"
 
 namespace longreach {
@@ -70,6 +71,30 @@ TEST(Transcript, ComesBackWholeFromWhatIsStored) {
   EXPECT_EQ(again.source_of(again.extents[1]).line, 3);
   EXPECT_EQ(again.source_of(again.extents.back()).line, 41);
   EXPECT_THROW(to_steps({{.role = "hologram"}}), std::runtime_error);
+}
+
+TEST(Transcript, GoesBackToAnyMarkAndKnowsWhichTokensChanged) {
+  const TinyModel model({.layers = 1, .words = {" word", "word", "\n\n"}});
+  Transcript transcript((*model).parts(), {});
+  std::vector<std::pair<Transcript::Mark, Transcript>> earlier;
+  for (int round = 0; round < 12; ++round) {
+    earlier.emplace_back(transcript.mark(), transcript);
+    const std::vector<Token> before = transcript.encoding.tokens;
+    transcript.unchanged = transcript.tokens();
+    if (round % 3 == 0) transcript.add({kFollow, {{"log", "a word\nwo"}}});
+    if (round % 3 == 1) transcript.extend("rd\n\nword");
+    if (round % 3 == 2) transcript.add(turn("Why?", "So."));
+    EXPECT_EQ(transcript.unchanged,
+              std::ranges::mismatch(before, transcript.encoding.tokens).in1 - before.begin());
+  }
+  for (; !earlier.empty(); earlier.pop_back()) {
+    auto& [mark, expected] = earlier.back();
+    transcript.rewind(mark);
+    ASSERT_EQ(transcript.encoding.offsets, expected.encoding.offsets);
+    ASSERT_EQ(transcript.input(), expected.input());
+    for (Transcript* one : {&transcript, &expected}) one->add(turn("And?", "No."));
+    ASSERT_EQ(transcript.encoding.tokens, expected.encoding.tokens);
+  }
 }
 
 TEST(Inquiry, KnowsAFollowUp) {
@@ -141,6 +166,43 @@ TEST_F(Chatting, AnAnswerDependsOnNeitherHowTheTextCameNorWhereItWasKept) {
   options.keep = false;
   options.engine.cache_bytes.reset();
   EXPECT_EQ(converse(2400), in_steps);
+}
+
+TEST_F(Chatting, TextThatChangesTheEndOfAWholePageGivesTheSameAnswer) {
+  const TinyModel merging({.layers = 2, .words = {"word"}});
+  options.engine = merging.options();
+  options.reader.reread = 0;
+  const auto converse = [&](bool in_steps) {
+    Conversation chat(*merging, options);
+    chat.follow({"log", log_entries(0, 30) + "\nx", "log"}, false, observer);
+    const std::string rest = std::string(768 - chat.tokens() - 2, '.') + "wo";
+    chat.follow({"log", in_steps ? rest : rest + "rd, and more.", "log"}, true, observer);
+    chat.read(observer);
+    EXPECT_EQ(chat.tokens() == 768, in_steps);
+    if (in_steps) chat.follow({"log", "rd, and more.", "log"}, true, observer);
+    return ask(chat, "Why?").text;
+  };
+  const std::string in_steps = converse(true);
+  EXPECT_EQ(stored().at(0).stored_pages, stored().at(0).pages);
+  options.keep = false;
+  EXPECT_EQ(converse(false), in_steps);
+}
+
+TEST_F(Chatting, ASavedOneIsOpenInOnePlaceAndStaysAsItWasWhenAChangeFails) {
+  options.reader.context_limit = 2000;
+  std::optional<Conversation> chat(std::in_place, *model, options);
+  chat->save("s");
+  chat->load({{"book", log_entries(0, 20)}});
+  EXPECT_THROW(Conversation(*model, options, stored().at(0)), StoreError);
+  EXPECT_THROW(chat->load({{"long", log_entries(0, 200)}}), std::runtime_error);
+  EXPECT_THROW(chat->follow({"log", log_entries(0, 200), "log"}, false), std::runtime_error);
+  chat->load({{"note", "A note."}});
+  ask(*chat, "Why?");
+  const std::int64_t tokens = chat->tokens();
+  chat.emplace(*model, options, stored().at(0));
+  EXPECT_EQ(chat->tokens(), tokens);
+  EXPECT_EQ(chat->undo(), "Why?");
+  EXPECT_EQ(chat->undo(), "note");
 }
 
 TEST_F(Chatting, ItSharesPagesWithAskAndLeavesThatContextAlone) {

@@ -121,6 +121,30 @@ TEST_F(Planner, TouchesNoDiskWhenEverythingFits) {
   EXPECT_EQ(tiers.disk_bytes(), 0);
 }
 
+TEST_F(Planner, TakesATenthOfTheDiskAndMoreOnlyForATextThatNeedsIt) {
+  Job job = on_cpu(1 << 20);
+  job.options.kept_tokens = job.tokens;
+  job.machine.free_disk_bytes = 100 * kGiB;
+  const Plan plan = make_plan(job);
+  EXPECT_EQ(plan.store.target, 10 * kGiB);
+  EXPECT_GT(plan.disk_bytes, 20 * kGiB);
+  EXPECT_TRUE(plan.fits());
+}
+
+TEST_F(Planner, SpillsToRamBesideAFullDiskThatMayHaveTheText) {
+  Job job = on_cpu(260 << 10);
+  job.options.kept_tokens = 256 << 10;
+  job.options.ram_bytes = 2 * kGiB;
+  const Plan roomy = make_plan(job);
+  job.machine.free_disk_bytes = 0;
+  EXPECT_FALSE(make_plan(job).fits());
+  job.machine.store_bytes = 1024 * roomy.kept_page_bytes();
+  const Plan full = make_plan(job);
+  EXPECT_TRUE(full.fits());
+  EXPECT_EQ(full.store.spill, 0);
+  EXPECT_LE(full.ram.cache(), roomy.ram.cache() - roomy.store.spill + kMiB);
+}
+
 TEST_F(Planner, LetsSketchesPassThroughForOneSearchOfALongKeptText) {
   const auto sketch_slots = [&](std::int64_t pages, std::int64_t kept_pages) {
     Job job = on_cpu(pages * 256);

@@ -142,7 +142,7 @@ def test_a_folder_loses_only_its_bad_images(longreach, tiny, album):
     (folder / "cut.png").write_bytes(encoded(picture(0))[:300])
     (folder / "thin.png").write_bytes(encoded(picture(0, (900, 2))))
     result = longreach.run("ask", folder, *tiny, "-q", "Why?", "--json")
-    assert len(longreach.warnings(result.stderr)) == 2
+    assert "2 not readable as text (cut.png, thin.png)" in result.stderr
     assert json.loads(result.stdout)["encoded_tiles"] == 2 * IMAGE_TILES
 
 

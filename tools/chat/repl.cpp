@@ -250,6 +250,7 @@ void Repl::handle(std::string_view message) {
 }
 
 void Repl::ask(std::string_view message) {
+  InputReader(console_, command_.engine.ram_bytes).charge("the message", message);
   following_.feed(true, observer());
   last_answer_.reset();
   last_question_ = message;
