@@ -46,6 +46,7 @@ def make_parser(description: str | None) -> argparse.ArgumentParser:
 @dataclass
 class Server:
     port: int
+    pid: int
 
     def send(self, messages: Messages, **fields: Any) -> http.client.HTTPConnection:
         connection = http.client.HTTPConnection("127.0.0.1", self.port)
@@ -87,6 +88,6 @@ def serving(program: Path, options: list[str]) -> Iterator[Server]:
         try:
             assert process.stdout is not None
             ready = json.loads(process.stdout.readline() or sys.exit("the server did not start"))
-            yield Server(urllib.parse.urlsplit(ready["url"]).port or 80)
+            yield Server(urllib.parse.urlsplit(ready["url"]).port or 80, process.pid)
         finally:
             process.terminate()

@@ -14,8 +14,9 @@ longreach_library(engine
   search/chains.cpp search/concordance.cpp search/edges.cpp search/heat_profile.cpp search/matching.cpp search/names.cpp
   search/passages.cpp search/peaks.cpp search/pictures.cpp search/quotes.cpp search/ranking.cpp search/senses.cpp
   search/sentences.cpp search/support.cpp search/unwrap.cpp search/words.cpp
-  serve/abridgement.cpp serve/attachments.cpp serve/attribution.cpp serve/capacity.cpp serve/choice.cpp serve/job.cpp
-  serve/outline.cpp serve/scheduler.cpp serve/service.cpp serve/stop_strings.cpp serve/task.cpp
+  serve/abridgement.cpp serve/attachments.cpp serve/attribution.cpp serve/capacity.cpp serve/choice.cpp
+  serve/continuation.cpp serve/job.cpp serve/outline.cpp serve/scheduler.cpp
+  serve/service.cpp serve/stop_strings.cpp serve/task.cpp
   survey/items.cpp survey/listing.cpp survey/notes.cpp survey/sections.cpp survey/survey.cpp
   survey/wording.cpp
   vision/album.cpp vision/eye.cpp vision/gallery.cpp vision/impression.cpp vision/marks.cpp

@@ -41,8 +41,11 @@ struct Attachment {
   std::optional<std::int64_t> max_tiles;
 };
 
+// As a request's max_tokens: only the limits on any answer and on the context end it.
+inline constexpr std::int64_t kNoTokenLimit = -1;
+
 struct Request {
-  // A conversation, a text to continue, or its tokens. Only these last can be control tokens.
+  // A conversation, a text to continue, or its tokens. Nothing in a conversation becomes a control token.
   std::variant<Chat, std::string, std::vector<Token>> prompt;
   std::optional<std::int64_t> max_tokens;  // Without it, the context limit may end the answer too.
   SamplingOptions sampling;                // But for its max_tokens. Each further choice adds 1 to the seed.
@@ -53,7 +56,11 @@ struct Request {
   bool echo = false;  // Whether the prompt comes back before each answer.
   // As in ReaderOptions, but by default only a prompt beyond the trained length is reread.
   std::optional<std::int64_t> reread;
-  std::vector<Attachment> images;  // In order, and only with a conversation.
+  std::vector<Attachment> images;       // In order, and only with a conversation.
+  bool parse_special = false;           // Whether a text to continue may spell control tokens.
+  bool continue_final_message = false;  // Whether the answer goes on with a conversation's last message.
+  std::string cache_salt;               // Only requests with the same salt share pages.
+  bool store = true;                    // If not, it may reuse stored pages, but leaves nothing in the store.
 };
 
 // The model's own, before any bias, penalty or temperature.
@@ -63,6 +70,9 @@ struct Odds {
 };
 
 struct ScoredToken {
+  // About what it takes beside its own size.
+  std::int64_t heap_bytes() const;
+
   Odds taken;  // NaN for the first of a prompt.
   std::vector<Odds> likeliest;
 };
@@ -80,6 +90,9 @@ enum class Finish { kStop, kLength };
 
 // More of one answer.
 struct Update {
+  // About what it takes beside its own size.
+  std::int64_t heap_bytes() const;
+
   std::int64_t choice = 0;  // Counted through all the requests of a submission.
   std::string text;         // Valid UTF-8.
   std::vector<ScoredToken> tokens;
@@ -131,6 +144,8 @@ class Ticket {
   // Whether wait() has given every choice's finish.
   bool done() const;
   Usage usage() const;
+  // About the RAM of what wait() has yet to give. The service waits for no reader, so it grows until then.
+  std::int64_t held_bytes() const;
   // Whether the template has opened a block of reasoning, which the answers go on with.
   bool starts_reasoning() const { return reasoning_; }
 
@@ -160,6 +175,8 @@ class Service {
   std::int64_t context_limit() const;
   // The tokens that a request rereads if it asks to, and names no number.
   std::int64_t usual_reread() const;
+  // The checkpoint's, if it names one.
+  std::optional<float> temperature() const;
   // The most that the store may take. 0 if it keeps nothing.
   std::int64_t store_bytes() const;
   // For the thread that works.

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -51,10 +52,13 @@ struct ServeCommand {
   std::string host = "127.0.0.1";
   int port = 8000;
   std::optional<std::string> api_key;
+  std::set<std::string> allowed_origins;  // "*" is any, as it is of the hosts.
+  std::set<std::string> allowed_hosts;
   EngineOptions engine{.batch = 8};
   std::optional<std::int64_t> context_limit;
   std::optional<std::int64_t> reread;
-  SamplingOptions sampling{.max_tokens = 4096, .temperature = 1};
+  SamplingOptions sampling{.max_tokens = 4096};
+  std::optional<float> temperature;  // By default the checkpoint's, or else that of `sampling`.
   std::int64_t queue = 64;
   std::int64_t max_body = 8 << 20;
   double keep_alive_seconds = 10;

@@ -16,18 +16,20 @@ ScoredToken score_token(std::span<const float> logits, Token taken, std::int64_t
       std::views::iota(Token{0}, static_cast<Token>(logits.size())), tokens,
       [&](Token a, Token b) { return logits[a] != logits[b] ? logits[a] > logits[b] : a < b; });
   ScoredToken scored{odds_of(taken)};
+  scored.likeliest.reserve(tokens.size());
   std::ranges::transform(tokens, std::back_inserter(scored.likeliest), odds_of);
   return scored;
 }
 
 Choice::Choice(const Model::Parts& model, const Request& request, const SamplingOptions& sampling,
-               std::int64_t index, std::unique_ptr<Context> context)
+               std::int64_t index, std::unique_ptr<Context> context, std::span<const Token> /*prompt*/)
     : request_(request),
       index_(index),
       context_(std::move(context)),
       generation_(model, sampling,
-                  std::holds_alternative<Chat>(request.prompt) ? models::TextStream::Start::kNewText
-                                                               : models::TextStream::Start::kContinuation),
+                  std::holds_alternative<Chat>(request.prompt) && !request.continue_final_message
+                      ? models::TextStream::Start::kNewText
+                      : models::TextStream::Start::kContinuation),
       stops_(request.stops) {}
 
 Update Choice::take(std::span<const float> logits) {

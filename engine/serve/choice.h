@@ -14,8 +14,9 @@ ScoredToken score_token(std::span<const float> logits, Token taken, std::int64_t
 // One answer to a request, with its own context. The model and the request must outlive it.
 class Choice {
  public:
+  // `prompt` is what the context holds, with negative tokens for the rows of pictures.
   Choice(const Model::Parts& model, const Request& request, const SamplingOptions& sampling,
-         std::int64_t index, std::unique_ptr<Context> context);
+         std::int64_t index, std::unique_ptr<Context> context, std::span<const Token> prompt);
 
   // Picks the next token.
   Update take(std::span<const float> logits);

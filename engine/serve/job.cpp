@@ -17,7 +17,9 @@ std::optional<Input> input_of(const Model::Parts& model, const Task& task) {
   const std::int64_t tokens = task.room.text_pages * kPageTokens;
   const Extent text = widen_to_characters(task.text, {0, task.encoding.offsets[tokens]});
   Input input{.model = model.files.name(),
-              .parts = {{kPromptRole, "request", 1, without_marks(task.text.substr(0, text.end))}}};
+              .parts = {{kPromptRole, "request", 1, without_marks(task.text.substr(0, text.end))}},
+              .salt = task.request.cache_salt,
+              .transient = !task.request.store};
   for (const SharedPicture& picture :
        model.gallery.pictures_in(std::span(task.encoding.tokens).first(tokens)))
     input.parts.push_back({kImageRole, "request", 1, *picture->file});
@@ -42,6 +44,7 @@ std::int64_t Job::backlog() const {
 
 std::int64_t Job::pages_in_common(const Job& other) const {
   if (phase_ != Phase::kReading || !workshop_.engine.parts().plan.keeps) return 0;
+  if (!task_.request.store || task_.request.cache_salt != other.task_.request.cache_salt) return 0;
   const std::span<const Token> own = text();
   const std::span<const Token> others = other.text();
   return (std::ranges::mismatch(own, others).in1 - own.begin()) / kPageTokens;
@@ -129,10 +132,14 @@ void Job::prompt() {
 
 void Job::score(std::span<const Token> tokens) {
   const std::vector<Token>& all = task_.encoding.tokens;
+  scores_.reserve(all.size());
   if (scores_.empty()) scores_.push_back({{all.front(), NAN}});
   context_->predict(tokens, [&](std::span<const float> logits) {
     if (scores_.size() == all.size()) return logits_.assign(logits.begin(), logits.end());
     scores_.push_back(score_token(logits, all[scores_.size()], *task_.request.alternatives));
+    const std::int64_t bytes = static_cast<std::int64_t>(sizeof(ScoredToken)) + scores_.back().heap_bytes();
+    score_bytes_ += bytes;
+    mailbox_->count_unposted(bytes);
   });
 }
 
@@ -151,6 +158,15 @@ void Job::post(Update update) {
   if (!update.text.empty() || !update.tokens.empty() || update.finish) mailbox_->post(std::move(update));
 }
 
+// The last choice takes the scores, and the others get copies.
+void Job::echo(std::int64_t choice) {
+  if (!task_.request.echo) return;
+  const bool last = choice + 1 == task_.request.choices;
+  if (last) mailbox_->count_unposted(-score_bytes_);
+  post({first_choice_ + choice, without_marks(task_.text).substr(task_.opening_bytes),
+        last ? std::move(scores_) : scores_});
+}
+
 void Job::settle() {
   const Request& request = task_.request;
   for (;;) {
@@ -161,19 +177,15 @@ void Job::settle() {
     if (started_ == request.choices || !fits) return;
     const std::int64_t index = first_choice_ + started_;
     SamplingOptions sampling = request.sampling;
-    sampling.seed += started_++;
-    if (request.echo) {
-      const bool of_text = std::holds_alternative<std::string>(request.prompt);
-      post({index,
-            without_marks(task_.text).substr(of_text ? workshop_.model.chat.plain_opening().size() : 0),
-            scores_});
-    }
+    sampling.seed += started_;
+    echo(started_++);
     if (sampling.max_tokens == 0) {
       post({.choice = index, .finish = Finish::kLength});
       continue;
     }
     auto context = last ? std::move(context_) : std::make_unique<Context>(*context_);
-    take(choices_.emplace_back(workshop_.model, request, sampling, index, std::move(context)), logits_);
+    take(choices_.emplace_back(workshop_.model, request, sampling, index, std::move(context), seen_prompt()),
+         logits_);
   }
 }
 

@@ -56,12 +56,17 @@ class Job {
   enum class Phase : std::uint8_t { kNew, kReading, kSearching, kPrompting, kDecoding };
 
   std::span<const Token> text() const { return std::span(task_.encoding.tokens).first(task_.ingested); }
+  // The prompt that the answer follows, as the model sees it.
+  std::span<const Token> seen_prompt() const {
+    return short_prompt_.empty() ? task_.encoding.tokens : short_prompt_;
+  }
   std::int64_t pages_in_common(const Job& other) const;
   void count(const Usage& usage);
   void end_reading();
   void search();
   void prompt();
   void score(std::span<const Token> tokens);
+  void echo(std::int64_t choice);
   void take(Choice& choice, std::span<const float> logits);
   void post(Update update);
 
@@ -75,6 +80,7 @@ class Job {
   std::span<const Token> pending_;  // What is left of the prompt.
   std::vector<float> logits_;       // After what is done of it.
   std::vector<ScoredToken> scores_;
+  std::int64_t score_bytes_ = 0;
   std::optional<std::vector<Excerpt>> sources_;
   std::int64_t started_ = 0;
   std::list<Choice> choices_;

@@ -17,7 +17,9 @@ class Mailbox {
 
   void post(Update update) {
     const std::scoped_lock lock(mutex_);
+    if (discarded_) return;
     open_choices_ -= update.finish ? 1 : 0;
+    posted_bytes_ += update.heap_bytes();
     updates_.push_back(std::move(update));
     changed_.notify_one();
   }
@@ -30,18 +32,33 @@ class Mailbox {
   void fail(std::exception_ptr failure) {
     const std::scoped_lock lock(mutex_);
     if (!failure_) failure_ = std::move(failure);
-    abandon();
+    abandoned_ = true;
     changed_.notify_one();
   }
 
-  void abandon() { abandoned_ = true; }
+  // Nobody will collect any more.
+  void discard() {
+    const std::scoped_lock lock(mutex_);
+    abandoned_ = discarded_ = true;
+    updates_ = std::vector<Update>();
+  }
+
   bool abandoned() const { return abandoned_; }
 
   std::vector<Update> collect(std::chrono::milliseconds patience) {
     std::unique_lock lock(mutex_);
     changed_.wait_for(lock, patience, [&] { return !updates_.empty() || failure_ || open_choices_ == 0; });
     if (updates_.empty() && failure_) std::rethrow_exception(failure_);
+    posted_bytes_ = 0;
     return std::exchange(updates_, {});
+  }
+
+  // Counts output that a job holds back, or with a negative number no longer does.
+  void count_unposted(std::int64_t bytes) { unposted_bytes_ += bytes; }
+
+  std::int64_t held_bytes() const {
+    const std::scoped_lock lock(mutex_);
+    return unposted_bytes_ + posted_bytes_ + static_cast<std::int64_t>(updates_.capacity() * sizeof(Update));
   }
 
   // Those that there is still work to do for.
@@ -70,10 +87,13 @@ class Mailbox {
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   std::vector<Update> updates_;
+  std::int64_t posted_bytes_ = 0;
+  std::atomic<std::int64_t> unposted_bytes_ = 0;
   std::int64_t open_choices_;
   Usage usage_;
   std::exception_ptr failure_;
   std::atomic<bool> abandoned_ = false;
+  bool discarded_ = false;
 };
 
 }  // namespace longreach::serve

@@ -10,6 +10,7 @@
 #include "engine/search/unwrap.h"
 #include "engine/serve/abridgement.h"
 #include "engine/serve/attribution.h"
+#include "engine/serve/continuation.h"
 #include "engine/vision/marks.h"
 #include "models/error.h"
 
@@ -18,6 +19,8 @@ namespace {
 
 // What is to be continued is reread as it is.
 constexpr std::int64_t kEndingBytes = 512;
+// The turns of a caller's own template that lie so near an end are reread whole.
+constexpr std::int64_t kTemplateBytes = 4096;
 
 Extent extent_in(std::string_view text, std::string_view part) {
   return {part.data() - text.data(), part.data() - text.data() + std::ssize(part)};
@@ -48,8 +51,8 @@ std::string_view instructions_of(const Abridgement& abridged) {
   return instructions;
 }
 
-Segments render_reread(const Model::Parts& model, const Abridgement& kept, const PassageText& body,
-                       std::string_view subject, bool stands_alone) {
+Segments render_reread(const Model::Parts& model, const Abridgement& kept, bool continued,
+                       const PassageText& body, std::string_view subject, bool stands_alone) {
   const auto render = [&](std::initializer_list<Message> before, const std::string& lead,
                           const std::string& question) {
     Chat chat = kept.chat;
@@ -60,7 +63,7 @@ Segments render_reread(const Model::Parts& model, const Abridgement& kept, const
       asking = chat.messages.erase(std::remove_if(chat.messages.begin(), asking, is_turn), asking);
     }
     chat.messages.insert(asking, before);
-    return render_prompt(model.chat, chat, std::time(nullptr));
+    return render_chat(model.chat, chat, continued, std::time(nullptr));
   };
   const std::string system(instructions_of(kept));
   const std::string& passages = body.text;
@@ -125,6 +128,20 @@ void attach_pictures(Outline& outline, std::span<const Message> messages, std::i
   }
 }
 
+// Where the control tokens of a text are, from byte `start` on.
+std::vector<Extent> control_extents(const Model::Parts& model, const models::Encoding& encoding,
+                                    std::int64_t start) {
+  std::vector<Extent> extents;
+  for (std::size_t i = 0; i < encoding.tokens.size(); ++i) {
+    const std::int64_t begin = encoding.offsets[i];
+    if (begin < start || !model.tokenizer.is_control(encoding.tokens[i])) continue;
+    extents.push_back({begin, i + 1 < encoding.offsets.size()
+                                  ? encoding.offsets[i + 1]
+                                  : begin + std::ssize(model.tokenizer.bytes(encoding.tokens[i]))});
+  }
+  return extents;
+}
+
 }  // namespace
 
 Excerpt Outline::excerpt(std::string_view text, const Extent& passage) const {
@@ -143,7 +160,7 @@ Segments Outline::reread(const Model::Parts& model, std::string_view text, const
 }
 
 std::optional<Outline> outline_chat(const Model::Parts& model, const Chat& chat, const Segments& rendered,
-                                    std::string_view text, std::int64_t trained_length) {
+                                    std::string_view text, std::int64_t trained_length, bool continued) {
   std::optional<Abridgement> abridged = abridge(model, chat, trained_length);
   if (!abridged) return std::nullopt;
   const std::span messages = chat.messages;
@@ -193,32 +210,54 @@ std::optional<Outline> outline_chat(const Model::Parts& model, const Chat& chat,
   outline.follows_up = outline.topic != question;
   attach_pictures(outline, messages, asking);
   outline.probe = frame_question(model, {{{kBreak}}, frame_of(model.chat, {}, kFixedDate).closing}, question);
-  outline.frame = std::bind_front(render_reread, std::cref(model), std::move(*abridged));
+  outline.frame = std::bind_front(render_reread, std::cref(model), std::move(*abridged), continued);
   return outline;
 }
 
-std::optional<Outline> outline_text(const Model::Parts& model, std::string_view text, std::int64_t start) {
-  const auto [pasted, question] = split_message(text.substr(start));
+std::optional<Outline> outline_text(const Model::Parts& model, std::string_view text,
+                                    const models::Encoding& encoding, std::int64_t start, bool markup) {
+  const std::int64_t size = std::ssize(text);
+  // In `plain` the control tokens are line breaks, and so part paragraphs.
+  const std::vector<Extent> controls = control_extents(model, encoding, start);
+  std::string plain(text);
+  for (const Extent& control : controls)
+    std::fill(plain.begin() + control.begin, plain.begin() + std::min(control.end, size), '\n');
+  const auto [pasted, question] = split_message(std::string_view(plain).substr(start));
   if (pasted.empty()) return std::nullopt;
-  const Extent asked = extent_in(text, question);
-  Extent searched = extent_in(text, pasted);
-  const bool asked_first = asked.begin < searched.begin;
-  const std::int64_t ending = std::max(searched.begin, std::ssize(text) - kEndingBytes);
-  const std::int64_t cut =
-      asked_first ? widen_to_sentences(text, {ending, std::ssize(text)}).begin : asked.begin;
-  searched = trim(text, {searched.begin, std::min(searched.end, cut)});
+
+  Extent searched = extent_in(plain, pasted);
+  const bool asked_first = extent_in(plain, question).begin < searched.begin;
+  const std::int64_t reach = std::min(kTemplateBytes, (searched.end - searched.begin) / 3);
+  bool framed = asked_first;
+  for (const Extent whole = searched; const Extent& control : controls) {
+    if (control.end > whole.end - reach) searched.end = std::min(searched.end, control.begin);
+    if (control.begin > whole.begin + reach) continue;
+    // The name of a role may follow it.
+    constexpr std::size_t kLongestRole = 16;
+    const std::size_t role = text.substr(control.end, kLongestRole).find('\n');
+    searched.begin = std::max(searched.begin, control.end + static_cast<std::int64_t>(role + 1));
+    framed = true;
+  }
+  if (asked_first)
+    searched.end = std::min(
+        searched.end, widen_to_sentences(text, {std::max(searched.begin, size - kEndingBytes), size}).begin);
+  if (searched.begin >= searched.end) return std::nullopt;
+  searched = trim(text, searched);
   if (searched.begin >= searched.end) return std::nullopt;
 
+  // Passages end with a break of their own.
+  const std::int64_t cut = trim(text, {searched.end, size}).begin;
   Outline outline{{searched},
                   {{0, 1 + line_breaks(text.substr(0, searched.begin))}},
-                  {{cut, std::ssize(text)}},
+                  {{cut, size}},
                   std::string(question),
                   frame_question(model, {{{kBreak}}}, question)};
-  if (asked_first) outline.hidden.insert(outline.hidden.begin(), asked);
-  outline.frame = [opening = std::string(text.substr(0, start)),
-                   before = asked_first ? outline.topic + kBreak : "", after = std::string(text.substr(cut))](
+  if (framed) outline.hidden.insert(outline.hidden.begin(), {start, searched.begin});
+  outline.frame = [markup, opening = std::string(text.substr(0, start)),
+                   before = std::string(framed ? Extent{start, searched.begin}.of(text) : ""),
+                   after = std::string(text.substr(cut))](
                       const PassageText& passages, std::string_view /*subject*/, bool /*stands_alone*/) {
-    return Segments{{opening, true}, {before + passages.text + after}};
+    return Segments{{opening, true}, {before + passages.text + after, markup}};
   };
   return outline;
 }

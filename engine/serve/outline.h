@@ -39,8 +39,10 @@ struct Outline {
 // Both give nothing if there is no question, or nothing to search. `text` is the prompt's segments, joined.
 // The model must outlive the result.
 std::optional<Outline> outline_chat(const Model::Parts& model, const Chat& chat, const Segments& rendered,
-                                    std::string_view text, std::int64_t trained_length);
-// The user's text starts at byte `start`.
-std::optional<Outline> outline_text(const Model::Parts& model, std::string_view text, std::int64_t start);
+                                    std::string_view text, std::int64_t trained_length,
+                                    bool continued = false);
+// The user's text starts at byte `start`, and is `markup` if it may spell control tokens.
+std::optional<Outline> outline_text(const Model::Parts& model, std::string_view text,
+                                    const models::Encoding& encoding, std::int64_t start, bool markup);
 
 }  // namespace longreach::serve

@@ -34,17 +34,30 @@ std::int64_t entries_of(const Task& task) {
   return tokens * request.choices * (1 + request.alternatives.value_or(0));
 }
 
-bool opens_reasoning(const Task& task) {
-  return std::holds_alternative<Chat>(task.request.prompt) && trimmed(task.text).ends_with("<think>");
+// With what malloc adds to a block.
+template <class Items>
+std::int64_t block_bytes(const Items& items) {
+  constexpr std::size_t kOverhead = 16;
+  return static_cast<std::int64_t>(items.empty() ? 0 : items.capacity() * sizeof items[0] + kOverhead);
 }
 
 }  // namespace
+
+std::int64_t ScoredToken::heap_bytes() const { return block_bytes(likeliest); }
+
+std::int64_t Update::heap_bytes() const {
+  std::int64_t bytes = block_bytes(text) + block_bytes(tokens);
+  for (const ScoredToken& token : tokens) bytes += token.heap_bytes();
+  if (!sources) return bytes;
+  for (const Excerpt& source : *sources) bytes += block_bytes(source.text);
+  return bytes + block_bytes(*sources);
+}
 
 Ticket::Ticket(std::shared_ptr<Mailbox> mailbox, bool reasoning)
     : mailbox_(std::move(mailbox)), reasoning_(reasoning) {}
 
 Ticket::~Ticket() {
-  if (mailbox_) mailbox_->abandon();
+  if (mailbox_) mailbox_->discard();
 }
 
 std::vector<Update> Ticket::wait(std::chrono::milliseconds patience) { return mailbox_->collect(patience); }
@@ -52,6 +65,8 @@ std::vector<Update> Ticket::wait(std::chrono::milliseconds patience) { return ma
 bool Ticket::done() const { return mailbox_->emptied(); }
 
 Usage Ticket::usage() const { return mailbox_->usage(); }
+
+std::int64_t Ticket::held_bytes() const { return mailbox_->held_bytes(); }
 
 struct Service::State {
   State(const Model& source, ServiceOptions settings, Observer reports)
@@ -133,7 +148,7 @@ Ticket Service::submit(std::vector<Request> requests) {
                       "the alternatives, or send less.",
                       kMostEntries));
     }
-    reasoning = opens_reasoning(task);
+    reasoning = task.opens_reasoning;
     const std::int64_t own_first = std::exchange(first, first + task.request.choices);
     jobs.emplace_back(state_->workshop, std::move(task), own_first, mailbox);
   }
@@ -179,6 +194,8 @@ ServiceStats Service::stats() const {
 std::int64_t Service::context_limit() const { return state_->capacity.context_tokens; }
 
 std::int64_t Service::usual_reread() const { return state_->intake.usual_reread(); }
+
+std::optional<float> Service::temperature() const { return state_->model.config.sampling.temperature; }
 
 std::int64_t Service::store_bytes() const {
   return state_->options.keep ? engine().parts().plan.store.target : 0;

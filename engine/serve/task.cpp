@@ -7,6 +7,7 @@
 
 #include "engine/prompt/encode.h"
 #include "engine/serve/attachments.h"
+#include "engine/serve/continuation.h"
 #include "models/error.h"
 
 namespace longreach::serve {
@@ -24,15 +25,32 @@ void require_token(const Model::Parts& model, Token token, std::string_view wher
 void require_sense(const Model::Parts& model, const Request& request) {
   std::ignore = Sampler(request.sampling);
   for (const auto& [token, bias] : request.sampling.bias) require_token(model, token, "logit_bias");
-  if (request.choices < 1 || request.alternatives.value_or(0) < 0 || request.max_tokens.value_or(0) < 0 ||
+  for (const Token token : request.sampling.stop_tokens) require_token(model, token, "stop_token_ids");
+  const auto* chat = std::get_if<Chat>(&request.prompt);
+  if (request.continue_final_message && (chat == nullptr || chat->messages.empty()))
+    throw std::invalid_argument("continue_final_message needs a conversation with a message.");
+  if (request.choices < 1 || request.alternatives.value_or(0) < 0 ||
+      request.max_tokens.value_or(0) < kNoTokenLimit ||
       std::ranges::any_of(request.stops, &std::string::empty))
     throw std::invalid_argument("A request needs a choice, no negative count, and no empty stop string.");
 }
 
 Segments render(const Model::Parts& model, const Request& request, std::time_t now) {
+  if (const auto* chat = std::get_if<Chat>(&request.prompt))
+    return render_chat(model.chat, *chat, request.continue_final_message, now);
+  const auto& text = std::get<std::string>(request.prompt);
+  const std::string opening = model.chat.plain_opening();
+  // A caller's own template may have written the start token.
+  return {{request.parse_special && text.starts_with(opening) ? "" : opening, true},
+          {text, request.parse_special}};
+}
+
+bool opens_reasoning(const Request& request, std::string_view text) {
   const auto* chat = std::get_if<Chat>(&request.prompt);
-  if (chat == nullptr) return {{model.chat.plain_opening(), true}, {std::get<std::string>(request.prompt)}};
-  return render_prompt(model.chat, *chat, now);
+  if (chat == nullptr) return false;
+  if (!request.continue_final_message) return trimmed(text).ends_with("<think>");
+  const std::string& begun = chat->messages.back().content;
+  return trimmed(begun).starts_with("<think>") && begun.find("</think>") == std::string::npos;
 }
 
 std::string text_of(const Segments& segments) {
@@ -54,9 +72,10 @@ void take_tokens(const Model::Parts& model, std::vector<Token> tokens, Task& tas
 
 std::int64_t answer_limit(const Intake& intake, const Task& task) {
   const std::int64_t limit = intake.capacity.context_tokens;
-  const std::optional<std::int64_t> asked = task.request.max_tokens;
+  const bool unlimited = task.request.max_tokens == kNoTokenLimit;
+  const std::optional<std::int64_t> asked = unlimited ? std::nullopt : task.request.max_tokens;
   const std::int64_t answer =
-      std::min(asked.value_or(intake.options.max_tokens), intake.capacity.answer_tokens);
+      std::min(asked.value_or(unlimited ? limit : intake.options.max_tokens), intake.capacity.answer_tokens);
   if (task.tokens() == 0) throw std::invalid_argument("The prompt is empty.");
   if (task.tokens() + (asked ? answer : 1) <= limit) return std::min(answer, limit - task.tokens());
   throw ContextTooLong(
@@ -70,7 +89,8 @@ std::int64_t answer_limit(const Intake& intake, const Task& task) {
 void outline_undated(const Intake& intake, const Chat& chat, const Segments& dated, Task& task) {
   const Segments undated = render(intake.model, task.request, kFixedDate);
   std::string text = text_of(undated);
-  task.outline = outline_chat(intake.model, chat, undated, text, intake.trained_length);
+  task.outline = outline_chat(intake.model, chat, undated, text, intake.trained_length,
+                              task.request.continue_final_message);
   if (!task.outline || undated == dated) return;
   task.text = std::move(text);
   task.encoding = encode_prompt(intake.model, undated);
@@ -84,11 +104,13 @@ void plan_search(const Intake& intake, const Segments& segments, Task& task) {
   if (task.scores_prompt() || (!rereads && !intake.answerer.heeds_focus(task.tokens()))) return;
   const auto* chat = std::get_if<Chat>(&task.request.prompt);
   if (chat == nullptr) {
-    task.outline = outline_text(intake.model, task.text, std::ssize(segments.front().text));
+    task.outline =
+        outline_text(intake.model, task.text, task.encoding, task.opening_bytes, task.request.parse_special);
   } else if (rereads) {
     outline_undated(intake, *chat, segments, task);
   } else {
-    task.outline = outline_chat(intake.model, *chat, segments, task.text, intake.trained_length);
+    task.outline = outline_chat(intake.model, *chat, segments, task.text, intake.trained_length,
+                                task.request.continue_final_message);
   }
   if (task.outline && rereads) task.reread = wanted.value_or(intake.usual_reread());
 }
@@ -166,6 +188,8 @@ Task Intake::prepare(Request request) const try {
     segments = render(model, task.request, std::time(nullptr));
     task.encoding = encode_prompt(model, segments);
     task.text = text_of(segments);
+    task.opening_bytes = std::ssize(segments.front().text);
+    task.opens_reasoning = opens_reasoning(task.request, task.text);
   }
   task.request.sampling.max_tokens = answer_limit(*this, task);
   if (tokens == nullptr) plan_search(*this, segments, task);

@@ -20,6 +20,8 @@ struct Task {
   Request request;  // Its prompt is emptied, and its sampling has the limit on the answer.
   std::vector<SharedPicture> pictures;
   std::string text;
+  std::int64_t opening_bytes = 0;  // Of the start token that was put before a text.
+  bool opens_reasoning = false;    // Whether the answer starts within a block of it.
   models::Encoding encoding;
   std::int64_t ingested = 0;       // The tokens that are read as text. Any others are scratch.
   std::optional<Outline> outline;  // Set if it is searched: for passages, or else for a focus.

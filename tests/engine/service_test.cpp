@@ -7,6 +7,7 @@
 #include "engine/answer/sampler.h"
 #include "engine/context.h"
 #include "engine/serve/attribution.h"
+#include "engine/serve/continuation.h"
 #include "engine/serve/outline.h"
 #include "engine/serve/stop_strings.h"
 #include "tests/engine/tiny_model.h"
@@ -28,6 +29,12 @@ using testing::ThrowsMessage;
 std::string entries(int count, int first = 0) {
   std::string text;
   for (int i = first; i < first + count; ++i) text += fmt::format("Entry {} is plain.\n", i);
+  return text;
+}
+
+std::string text_in(const Segments& segments) {
+  std::string text;
+  for (const models::Segment& segment : segments) text += segment.text;
   return text;
 }
 
@@ -182,6 +189,35 @@ TEST_F(Serving, APrefixThatIsStillBeingReadIsComputedOnce) {
   EXPECT_EQ(finish(std::move(first)).usage.cached_tokens, 0);
 }
 
+TEST_F(Serving, NoRequestWaitsForPagesThatItCouldNotFind) {
+  const auto waits = [&](const Request& reading, const Request& later) {
+    const Ticket first = submit(reading);
+    step(1);
+    const Ticket second = submit(later);
+    step(1);
+    return service().stats().waiting == 1;
+  };
+  for (int text = 0; const auto& [salt, store] : {std::pair{"a", true}, {"b", true}, {"a", false}}) {
+    Request later = chat(entries(150, 1000 * text++));
+    later.cache_salt = "a";
+    Request reading = later;
+    reading.cache_salt = salt;
+    reading.store = store;
+    EXPECT_EQ(waits(reading, later), text == 1) << text;
+  }
+}
+
+TEST_F(Serving, ATicketCountsWhatIsNotCollected) {
+  Request request{.prompt = test::random_tokens(600), .max_tokens = 0, .alternatives = 20, .echo = true};
+  Ticket ticket = submit(request);
+  step(1);
+  EXPECT_GT(ticket.held_bytes(), 256 * 20 * sizeof(Odds));
+  step(5);
+  EXPECT_GT(ticket.held_bytes(), 600 * 20 * sizeof(Odds));
+  ticket.wait(0ms);
+  EXPECT_EQ(ticket.held_bytes(), 0);
+}
+
 TEST_F(Serving, WorkStopsWithinAPageAndARetryHasThePagesThatWereDone) {
   {
     const Ticket ticket = submit(chat(entries(400)));
@@ -276,15 +312,10 @@ TEST_F(Serving, TheShortPromptKeepsTheSystemPromptAndTheRecentTurns) {
   const auto reread = [&](const char* question) {
     long_chat.messages.push_back({"user", question});
     const Model::Parts& model = (*model_).parts();
-    const auto joined = [](const Segments& segments) {
-      std::string text;
-      for (const models::Segment& segment : segments) text += segment.text;
-      return text;
-    };
     const Segments rendered = model.chat.render(long_chat, 0);
-    const auto outline = serve::outline_chat(model, long_chat, rendered, joined(rendered), 1024);
+    const auto outline = serve::outline_chat(model, long_chat, rendered, text_in(rendered), 1024);
     const std::int64_t start = outline->searched.front().begin;
-    return joined(outline->reread(model, joined(rendered), {.order = {{start, start + 7}}}));
+    return text_in(outline->reread(model, text_in(rendered), {.order = {{start, start + 7}}}));
   };
   EXPECT_EQ(
       reread("Which is last?"),
@@ -296,6 +327,28 @@ TEST_F(Serving, TheShortPromptKeepsTheSystemPromptAndTheRecentTurns) {
   long_chat.messages.push_back({"assistant", "No."});
   EXPECT_THAT(reread("Sure?"), AllOf(StartsWith("<|start|>system:Be brief.<|end|><|start|>user:Well?"),
                                      Not(HasSubstr("first?"))));
+}
+
+TEST_F(Serving, ARawPromptIsRereadInItsOwnTemplate) {
+  const Model::Parts& model = (*model_).parts();
+  const std::string opening = "<|start|>system\nBe brief.<|end|>\n<|start|>user\n";
+  const std::string closing = "Which is last?<|end|>\n<|start|>assistant\n";
+  const Segments prompt{{opening + entries(200) + "\n" + closing, true}};
+  const std::string& text = prompt[0].text;
+  const auto outline = serve::outline_text(model, text, model.tokenizer.encode(prompt), 0, true);
+  EXPECT_THAT(outline->topic, StartsWith("Which is last?"));
+  const std::int64_t start = outline->searched.front().begin;
+  EXPECT_EQ(outline->reread(model, text, {.order = {{start, start + 7}}}).back(),
+            (models::Segment{opening + "Entry 0\n\n" + closing, true}));
+}
+
+TEST_F(Serving, AContinuedMessageIsTrimmedAsItsTemplateWould) {
+  const auto prompt = [&](const char* begun) {
+    return text_in(
+        serve::render_chat((*model_).parts().chat, {{{"user", "Hi"}, {"assistant", begun}}}, true, 0));
+  };
+  EXPECT_EQ(prompt("Well, "), "<|start|>user:Hi<|end|><|start|>assistant:Well,");
+  EXPECT_EQ(prompt(""), "<|start|>user:Hi<|end|><|start|>assistant:");
 }
 
 TEST(Reminder, IsAParagraphWhereATemplateRefusesASecondSystemTurn) {

@@ -7,6 +7,7 @@ import socket
 import tempfile
 import time
 import urllib.parse
+from pathlib import Path
 
 import openai
 
@@ -58,6 +59,19 @@ class Served:
         body = response.read()
         connection.close()
         return response.status, body
+
+    def respond(self, *request):
+        """The response, with its headers, once its body has been read."""
+        connection = self.send(*request)
+        response = connection.getresponse()
+        response.read()
+        connection.close()
+        return response
+
+    def peak_bytes(self):
+        """Of the resident size, as the kernel has counted it."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) << 10
 
     def exchange(self, data):
         """All that comes back for these bytes, until the server closes."""

@@ -13,6 +13,7 @@
 #include "tools/options/engine_options.h"
 #include "tools/options/option_values.h"
 #include "tools/quantity.h"
+#include "tools/serve/access.h"
 #include "tools/unicode.h"
 
 namespace longreach::tools {
@@ -41,9 +42,13 @@ void add_answers(const Section& answers, ReaderOptions& options) {
   add_max_tokens(answers, options.sampling);
 }
 
+template <class Temperature>
+void add_temperature(const Section& answers, Temperature& temperature, std::string_view usual) {
+  answers.value("--temperature", "X", fmt::format("0 is greedy (default {})", usual),
+                [&](Text text) { temperature = static_cast<float>(real_between(text, 0, 100)); });
+}
+
 void add_sampling(const Section& answers, SamplingOptions& sampling) {
-  answers.value("--temperature", "X", fmt::format("0 is greedy (default {})", sampling.temperature),
-                [&](Text text) { sampling.temperature = real_between(text, 0, 100); });
   answers.value("--top-p", "X", "Sample from this much of the probability", [&](Text text) {
     sampling.top_p = real_between(text, 0, 1);
     if (sampling.top_p == 0) throw std::invalid_argument("0 leaves no token to choose. Use 1 for no limit");
@@ -58,6 +63,7 @@ void add_sampling(const Section& answers, SamplingOptions& sampling) {
 
 void add_answers_and_sampling(const Section& answers, ReaderOptions& options) {
   add_answers(answers, options);
+  add_temperature(answers, options.sampling.temperature, "0");
   add_sampling(answers, options.sampling);
   answers.value("--seed", "N", "The seed for sampling (default 0)",
                 [&](Text text) { options.sampling.seed = parse_unsigned(text); });
@@ -160,6 +166,14 @@ CLI::App& add_command(CLI::App& app, ServeCommand& command) {
                [&](Text text) { command.port = static_cast<int>(count_between(text, 0, 65535)); });
   server.value("--api-key", "LONGREACH_API_KEY", "KEY", "Guards every route but /health",
                [&](Text text) { command.api_key = not_empty(trim(text)); });
+  server
+      .value("--allow-origin", "URL", "Let its web pages use the server; may be repeated",
+             [&](Text text) { command.allowed_origins.insert(parse_origin(text)); })
+      ->take_all();
+  server
+      .value("--allow-host", "NAME", "Another name of the server; may be repeated",
+             [&](Text text) { command.allowed_hosts.insert(parse_host(text)); })
+      ->take_all();
   server.value("--served-model-name,--model-name", "NAME", "What clients call the model",
                [&](Text text) { command.served_name = not_empty(utf8_text(text)); });
   server.value("--max-batch-size,--max-num-seqs", "N", "Answers that decode together (default 8)",
@@ -190,6 +204,7 @@ CLI::App& add_command(CLI::App& app, ServeCommand& command) {
   const Section answers{serve, "Defaults for requests"};
   add_reread(answers, command.reread);
   add_max_tokens(answers, command.sampling);
+  add_temperature(answers, command.temperature, "the checkpoint's, else 0");
   add_sampling(answers, command.sampling);
   add_model(serve, command.model);
   model->excludes("--model");

@@ -1,7 +1,6 @@
 #include "tools/serve/api.h"
 
 #include <fmt/core.h>
-#include <malloc.h>
 
 #include <ctime>
 #include <future>
@@ -9,7 +8,7 @@
 
 #include "tools/quantity.h"
 #include "tools/serve/reply.h"
-#include "tools/stopwatch.h"
+#include "tools/serve/server.h"
 #include "tools/unicode.h"
 
 namespace longreach::tools {
@@ -17,20 +16,8 @@ namespace {
 
 using enum Route::Kind;
 
-constexpr std::string_view kJson = "application/json";
-constexpr std::string_view kEvents = "text/event-stream";
 constexpr int kClientGoneStatus = 499;  // As nginx logs it.
 constexpr std::chrono::milliseconds kPatience(50);
-// Bodies up to this never wait for each other, and are never refused for want of memory.
-constexpr std::int64_t kSmallBody = 32 << 10;
-// The large bodies that may be held at once, in units of the largest.
-constexpr std::int64_t kBodiesHeld = 2;
-// For each byte of a body: its copies, tokens and offsets while it waits, and more while it is prepared.
-constexpr std::int64_t kRamPerHeldByte = 6;
-constexpr std::int64_t kRamPerPreparedByte = 16;
-constexpr std::int64_t kRamForConnections = 32 << 20;
-
-std::string brief(std::string_view text) { return fit(printable_line(text.substr(0, 1024)), 120); }
 
 // In a time that does not tell where they differ.
 bool same_secret(std::string_view given, std::string_view secret) {
@@ -54,75 +41,37 @@ ApiError current_error() try { throw; } catch (const ApiError& error) {
   return {500, error.what()};
 }
 
-// A body's part of the bytes that may be held.
-class BodyShare {
+// Counts a request for as long as it lasts.
+class InHand {
  public:
-  BodyShare(std::atomic<std::int64_t>& held, std::int64_t limit) : held_(held), limit_(limit) {}
-  BodyShare(const BodyShare&) = delete;
-  BodyShare& operator=(const BodyShare&) = delete;
-  ~BodyShare() {
-    held_ -= counted_;
-    if (counted_ > 1 << 20) malloc_trim(0);
+  explicit InHand(std::atomic<int>& count) : count_(count) {
+    if (++count_ <= kCrowd) return;
+    --count_;
+    throw QueueFull(fmt::format("The server has {} requests in hand. Try again soon.", kCrowd));
   }
-
-  void grow(std::int64_t bytes) {
-    size_ += bytes;
-    if (size_ <= kSmallBody) return;
-    held_ += size_ - std::exchange(counted_, size_);
-    if (held_ <= limit_) return;
-    throw QueueFull(
-        fmt::format("The requests in hand take {} already. Try again soon, or raise the server's --max-body.",
-                    format_size(limit_)));
-  }
+  InHand(const InHand&) = delete;
+  InHand& operator=(const InHand&) = delete;
+  ~InHand() { --count_; }
 
  private:
-  std::atomic<std::int64_t>& held_;
-  std::int64_t limit_;
-  std::int64_t size_ = 0;
-  std::int64_t counted_ = 0;
+  std::atomic<int>& count_;
 };
 
 }  // namespace
-
-std::int64_t request_ram_bytes(std::int64_t max_body) {
-  return kRamForConnections + max_body * (kBodiesHeld * kRamPerHeldByte + kRamPerPreparedByte);
-}
-
-// A request and its response.
-struct Api::Exchange {
-  void send(std::string_view text) {
-    connection.stream(streams ? kEvents : kJson, text);
-    silence = {};
-  }
-
-  // JSON may start with any amount of space, and an event stream may have comments.
-  void keep_alive(double seconds) {
-    connection.require_client();
-    if (seconds > 0 && parsed && silence.seconds() >= seconds) send(streams ? ": keep-alive\n\n" : "\n");
-  }
-
-  Connection& connection;
-  RequestHead head;
-  const Route* route = nullptr;
-  std::atomic<bool> streams = false;
-  std::atomic<bool> parsed = false;  // Until then, the form of the response is not known.
-  int status = 200;
-  std::string remark;
-  Stopwatch age;
-  Stopwatch silence;
-};
 
 struct Api::Submission {
   Ticket ticket;
   ReplyOptions reply;
 };
 
-Api::Api(Service& service, const ServeCommand& command, Log log)
+Api::Api(Service& service, const ServeCommand& command, AccessPolicy access, Log log)
     : service_(service),
       command_(command),
+      access_(std::move(access)),
       model_(command.served_name.value_or(command.model)),
       started_(std::time(nullptr)),
-      log_(std::move(log)) {}
+      log_(std::move(log)),
+      budget_(command.max_body) {}
 
 void Api::serve(Connection& connection) {
   for (;;) {
@@ -147,19 +96,20 @@ void Api::serve(Connection& connection) {
 void Api::fail(Exchange& exchange, const ApiError& error) {
   exchange.status = error.status;
   // A client's mistakes may quote its text, which the log must not keep.
-  if (error.status >= 500) exchange.remark = brief(error.what());
+  // Whoever runs the server must see which origin or host to allow.
+  if (error.status >= 500 || error.status == 403) exchange.remark = brief(error.what());
   record(exchange);
   const Json body = error_as_json(error);
   if (exchange.connection.streaming()) {
     // The status has gone out. An event can carry the error, but a whole JSON body would pass for an answer.
-    exchange.send(exchange.streams ? event_of(body) : body.line());
-    return exchange.connection.end_stream(exchange.streams);
+    exchange.write(exchange.streams ? event_of(body) : body.line());
+    return exchange.finish(exchange.streams);
   }
   const std::string headers = error.status == 401   ? "WWW-Authenticate: Bearer\r\n"
                               : error.status == 405 ? fmt::format("Allow: {}\r\n", exchange.route->method)
                               : error.status == 429 ? "Retry-After: 1\r\n"
                                                     : "";
-  exchange.connection.respond(error.status, kJson, body.line(), headers);
+  exchange.respond(kJsonType, body.line(), headers);
 }
 
 void Api::record(const Exchange& exchange) {
@@ -199,31 +149,40 @@ Json Api::describe_model() const {
 }
 
 void Api::answer(Exchange& exchange) {
-  const auto& [method, path, authorization] = exchange.head;
+  const RequestHead& head = exchange.head;
+  const std::string& path = head.path;
   const Route* route = exchange.route = find_route(path);
-  if (route == nullptr || route->kind != kHealth) require_key(exchange.head);
+  // A probe may know the server by any name, and learns nothing.
+  const bool guarded = route == nullptr || route->kind != kHealth;
+  exchange.headers = access_.cors_headers(head);
+  if (guarded) access_.require_host(head);
+  access_.require_origin(head);
+  if (is_preflight(head)) {  // It never has the key.
+    exchange.status = 204;
+    return exchange.respond({}, {}, preflight_headers(head));
+  }
+  if (guarded) require_key(head);
   if (route == nullptr)
     throw ApiError(404, fmt::format("There is no route {}. GET / lists them.", brief(path)));
-  if ((method == "HEAD" ? "GET" : method) != route->method)
+  if ((head.method == "HEAD" ? "GET" : head.method) != route->method)
     throw ApiError(405, fmt::format("{} takes {}.", route->path, route->method));
 
-  Connection& connection = exchange.connection;
   switch (route->kind) {
     case kIndex:
-      return connection.respond(200, kJson, list_routes());
+      return exchange.respond(kJsonType, list_routes());
     case kHealth:
-      return connection.respond(200, kJson, Json::object({{"status", "ok"}}).line());
+      return exchange.respond(kJsonType, Json::object({{"status", "ok"}}).line());
     case kMetrics:
-      return connection.respond(200, "text/plain; version=0.0.4", metrics_.write(service_.stats()));
+      return exchange.respond("text/plain; version=0.0.4", metrics_.write(service_.stats()));
     case kOpenApi:
-      return connection.respond(200, kJson, describe_routes(command_.api_key.has_value()));
+      return exchange.respond(kJsonType, describe_routes(command_.api_key.has_value()));
     case kModels:
-      return connection.respond(
-          200, kJson,
+      return exchange.respond(
+          kJsonType,
           Json::object({{"object", "list"}, {"data", Json::array(std::vector{describe_model()})}}).line());
     case kModel:
       if (model_in(path) != model_ + "/") require_model(model_in(path));
-      return connection.respond(200, kJson, describe_model().line());
+      return exchange.respond(kJsonType, describe_model().line());
     case kChat:
       return complete(exchange, Endpoint::kChat);
     case kCompletions:
@@ -270,6 +229,8 @@ Api::Submission Api::submit(Exchange& exchange, Endpoint endpoint, std::string b
     return large ? std::unique_lock(mutex) : std::unique_lock<std::mutex>();
   };
   RequestDefaults defaults{command_.sampling, service_.usual_reread()};
+  defaults.sampling.temperature =
+      command_.temperature.value_or(service_.temperature().value_or(command_.sampling.temperature));
   defaults.sampling.seed = std::random_device()();
   std::unique_lock lock = turn(parsing_);
   ApiRequest request = parse_request(endpoint, std::exchange(body, {}), defaults);
@@ -290,38 +251,54 @@ Api::Submission Api::submit(Exchange& exchange, Endpoint endpoint, std::string b
 
 void Api::complete(Exchange& exchange, Endpoint endpoint) {
   Connection& connection = exchange.connection;
-  if (connection.crowded()) throw QueueFull("The server has too many connections. Try again soon.");
-  BodyShare share(body_bytes_, kBodiesHeld * command_.max_body);
-  const OnBytes grow = std::bind_front(&BodyShare::grow, &share);
-  std::string body = connection.read_body(command_.max_body, grow);
+  MemoryBudget::Lease lease(budget_);
+  const OnBytes grow = std::bind_front(&MemoryBudget::Lease::add_body, &lease);
+  std::string body = [&] {
+    const Connection::Watch watch(connection, [&] { lease.set_slow(connection.slow()); });
+    return connection.read_body(command_.max_body, grow);
+  }();
+  lease.set_slow(false);
+  const InHand counted(in_hand_);
   exchange.silence = {};
   // Tokenizing a long text takes seconds, in which this thread looks after the client.
   auto submitting =
       std::async(std::launch::async, &Api::submit, this, std::ref(exchange), endpoint, std::move(body), grow);
   while (submitting.wait_for(kPatience) != std::future_status::ready)
     exchange.keep_alive(command_.keep_alive_seconds);
-  auto [ticket, options] = submitting.get();
+  relay(exchange, submitting.get(), lease);
+}
 
-  Reply reply(service_, options, model_, ticket.starts_reasoning());
-  if (exchange.streams) exchange.send({});
-  for (bool begun = false; !ticket.done();) {
-    std::string events;
-    for (Update& update : ticket.wait(kPatience)) {
-      if (!std::exchange(begun, true)) metrics_.count_first_token(exchange.age.seconds());
-      events += reply.add(std::move(update));
+// The engine waits for no client, so all that it has made and the client has not taken counts in the lease.
+void Api::relay(Exchange& exchange, Submission submission, MemoryBudget::Lease& lease) {
+  Ticket& ticket = submission.ticket;
+  Reply reply(service_, std::move(submission.reply), model_, ticket.starts_reasoning(),
+              std::bind_front(&Exchange::write, &exchange));
+  std::int64_t collected_bytes = 0;  // Of updates between the ticket and the reply.
+  const auto account = [&] {
+    lease.set_slow(exchange.connection.slow());
+    lease.hold_output(ticket.held_bytes() + collected_bytes + reply.held_bytes());
+  };
+  const Connection::Watch watch(exchange.connection, account);
+
+  if (exchange.streams) exchange.flush();
+  for (bool begun = false; !ticket.done(); account()) {
+    std::vector<Update> updates = ticket.wait(kPatience);
+    if (!updates.empty() && !std::exchange(begun, true)) metrics_.count_first_token(exchange.age.seconds());
+    collected_bytes = static_cast<std::int64_t>(updates.capacity() * sizeof(Update));
+    for (const Update& update : updates) collected_bytes += update.heap_bytes();
+    for (Update& update : updates) {
+      collected_bytes -= update.heap_bytes();
+      reply.add(std::move(update));
     }
-    events.empty() ? exchange.keep_alive(command_.keep_alive_seconds) : exchange.send(events);
+    exchange.unsent.empty() ? exchange.keep_alive(command_.keep_alive_seconds) : exchange.flush();
+    collected_bytes = 0;
   }
   const Usage usage = ticket.usage();
   exchange.remark =
       fmt::format("{} tokens of prompt, {} cached, {} generated", format_count(usage.prompt_tokens),
                   format_count(usage.cached_tokens), format_count(usage.generated_tokens));
-  std::unique_lock lock = options.logprobs ? std::unique_lock(writing_) : std::unique_lock<std::mutex>();
-  const std::string rest = reply.finish(usage);
-  lock = {};
-  if (!connection.streaming()) return connection.respond(200, kJson, rest);
-  exchange.send(rest);
-  connection.end_stream(true);
+  reply.finish(usage);
+  exchange.finish(true);
 }
 
 }  // namespace longreach::tools

@@ -3,9 +3,15 @@
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <utility>
 
+#include "tools/unicode.h"
+
 namespace longreach::tools {
+
+// A client's text, as a message or the log may quote it.
+inline std::string brief(std::string_view text) { return fit(printable_line(text.substr(0, 1024)), 120); }
 
 // A failure that a client is told of, with its HTTP status.
 struct ApiError : std::runtime_error {

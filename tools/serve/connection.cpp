@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <boost/beast/http/basic_parser.hpp>
 #include <boost/beast/http/status.hpp>
 #include <charconv>
@@ -12,6 +13,7 @@
 
 #include "tools/quantity.h"
 #include "tools/serve/api_error.h"
+#include "tools/stopwatch.h"
 
 namespace longreach::tools {
 namespace {
@@ -22,10 +24,41 @@ using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
 
 constexpr std::uint32_t kLongestHead = 16 << 10;
-constexpr auto kIdleTime = 75s;   // Longer than clients and proxies keep a connection, so that they close it.
-constexpr auto kStallTime = 30s;  // For a whole head, and for any progress of a body or a response.
+constexpr auto kIdleTime = 75s;  // Longer than clients and proxies keep a connection, so that they close it.
 constexpr auto kCrowdedIdleTime = 1s;
 constexpr auto kLingerTime = 2s;
+constexpr auto kTick = 100ms;
+
+// How far a client is behind two paces, in seconds. Waiting for it adds, and its bytes take away. Being ahead
+// earns nothing, so a trickle after a burst falls behind as any trickle does.
+class Lag {
+ public:
+  void wait(double seconds) {
+    behind_brisk_ += seconds;
+    behind_least_ += seconds;
+  }
+  void progress(std::int64_t bytes) {
+    behind_brisk_ = std::max(behind_brisk_ - static_cast<double>(bytes) / kBriskPace, 0.0);
+    behind_least_ = std::max(behind_least_ - static_cast<double>(bytes) / kLeastPace, 0.0);
+  }
+
+  bool slow() const { return behind_brisk_ >= kSlowSeconds; }
+  bool stalled() const { return behind_least_ >= kStallSeconds; }
+
+ private:
+  // In bytes a second: 2 Mbit/s, and a telephone line.
+  static constexpr double kBriskPace = 256 << 10;
+  static constexpr double kLeastPace = 8 << 10;
+  static constexpr double kStallSeconds = 30;
+
+  double behind_brisk_ = 0;
+  double behind_least_ = 0;
+};
+
+// A header that comes twice is one list, which no check of a single value accepts.
+void append_field(std::string& list, boost::beast::string_view value) {
+  list.append(list.empty() ? "" : ", ").append(value.data(), value.size());
+}
 
 std::string path_of(std::string_view target) {
   target = target.substr(0, target.find('?'));
@@ -64,6 +97,10 @@ class Parser final : public http::basic_parser<true> {
   }
   void on_field_impl(http::field name, View /*spelled*/, View value, error_code& /*error*/) override {
     if (name == http::field::authorization) head.authorization = std::string(value);
+    if (name == http::field::host) append_field(head.host, value);
+    if (name == http::field::origin) append_field(head.origin ? *head.origin : head.origin.emplace(), value);
+    if (name == http::field::access_control_request_method) append_field(head.requested_method, value);
+    if (name == http::field::access_control_request_headers) append_field(head.requested_headers, value);
     if (name == http::field::expect) expects_continue = boost::beast::iequals(value, "100-continue");
   }
   std::size_t on_body_impl(View bytes, error_code& /*error*/) override {
@@ -90,7 +127,8 @@ class Connection::State {
   void linger() {
     shutdown(socket_.get(), SHUT_WR);
     const auto deadline = Clock::now() + kLingerTime;
-    while (parser && !parser->is_done() && receive(deadline, Closing::kNow) == Received::kBytes)
+    while (parser && !parser->is_done() && !too_slow() &&
+           receive(deadline, Closing::kNow) == Received::kBytes)
       input_.clear();
   }
 
@@ -106,7 +144,7 @@ class Connection::State {
   bool crowded() const { return server_.crowded; }
 
   // Gives the parser some bytes, or waits for more.
-  void parse(Clock::time_point deadline) {
+  void parse() {
     error_code error = http::error::need_more;
     if (!input_.empty()) input_.erase(0, parser->put(boost::asio::buffer(input_), error));
     if (!error) return;
@@ -116,28 +154,30 @@ class Connection::State {
                      fmt::format("The request's headers may take {} at most.", format_size(kLongestHead)));
     if (error != http::error::need_more)
       throw ApiError(400, fmt::format("The request is not valid HTTP/1.1: {}.", error.message()));
-    const Received received = receive(deadline, Closing::kNow);
-    if (received == Received::kEnd) throw ClientGone();
-    if (received == Received::kNothing) throw ApiError(408, "The request did not arrive in time.");
+    if (!await_client(POLLIN)) throw ApiError(408, "The request arrived too slowly. Try again.");
+    if (take() == Received::kEnd) throw ClientGone();
   }
 
-  void send(std::string_view bytes) {
+  void send(std::string_view bytes) try {
     while (!bytes.empty()) {
       const ssize_t sent = ::send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
       if (sent >= 0) {
         bytes.remove_prefix(sent);
-      } else if (errno != EAGAIN || !wait(POLLOUT, Clock::now() + kStallTime, Closing::kNow)) {
+        lag.progress(sent);
+      } else if (errno != EAGAIN || !await_client(POLLOUT)) {
         throw ClientGone();
       }
     }
+  } catch (const std::exception&) {  // No error can follow a part of these bytes.
+    throw ClientGone();
   }
 
   std::string head(int status, std::string_view type, std::string_view headers) {
     reusable = parser->is_done() && parser->modern && parser->keep_alive() &&
                server_.closing == Closing::kNo && !crowded();
     const auto reason = http::obsolete_reason(http::int_to_status(status));
-    return fmt::format("HTTP/1.1 {} {}\r\nContent-Type: {}\r\n{}{}\r\n", status,
-                       std::string_view(reason.data(), reason.size()), type, headers,
+    return fmt::format("HTTP/1.1 {} {}\r\n{}{}{}\r\n", status, std::string_view(reason.data(), reason.size()),
+                       type.empty() ? "" : fmt::format("Content-Type: {}\r\n", type), headers,
                        reusable ? "" : "Connection: close\r\n");
   }
 
@@ -149,36 +189,58 @@ class Connection::State {
   std::optional<Parser> parser;
   bool reusable = true;
   bool streaming = false;
+  Lag lag;
+  std::function<void()> on_wait;
 
  private:
   enum class Received : std::uint8_t { kBytes, kEnd, kNothing };
 
-  // It gives up early once the server is as far as `until`.
-  bool wait(short events, Clock::time_point deadline, Closing until) const {
-    constexpr int kMilliseconds = 100;
+  bool too_slow() const { return lag.stalled() || (lag.slow() && crowded()); }
+
+  // Waits a tick at most.
+  bool ready(short events) const {
     pollfd request{socket_.get(), events, 0};
-    while (Clock::now() < deadline && server_.closing < until) {
-      if (poll(&request, 1, kMilliseconds) > 0) return true;
-    }
-    return false;
+    return poll(&request, 1, static_cast<int>(kTick.count())) > 0;
   }
 
-  Received receive(Clock::time_point deadline, Closing until) {
+  // The same, on the client's account. False if it is to be waited for no longer.
+  bool await_client(short events) {
+    if (too_slow() || server_.closing == Closing::kNow) return false;
+    if (on_wait) on_wait();
+    const Stopwatch waiting;
+    ready(events);
+    lag.wait(waiting.seconds());
+    return true;
+  }
+
+  Received take() {
     char bytes[16 << 10];
-    while (wait(POLLIN, deadline, until)) {
-      const ssize_t count = recv(socket_.get(), bytes, sizeof bytes, 0);
-      if (count < 0 && errno == EAGAIN) continue;
-      if (count <= 0) return Received::kEnd;
-      input_.append(bytes, count);
-      return Received::kBytes;
+    const ssize_t count = recv(socket_.get(), bytes, sizeof bytes, 0);
+    if (count < 0 && errno == EAGAIN) return Received::kNothing;
+    if (count <= 0) return Received::kEnd;
+    input_.append(bytes, count);
+    return Received::kBytes;
+  }
+
+  // It gives up early once the server is as far as `until`.
+  Received receive(Clock::time_point deadline, Closing until) {
+    Received received = Received::kNothing;
+    while (received == Received::kNothing && Clock::now() < deadline && server_.closing < until) {
+      if (ready(POLLIN)) received = take();
     }
-    return Received::kNothing;
+    return received;
   }
 
   Descriptor socket_;
   const ServerState& server_;
   std::string input_;
 };
+
+Connection::Watch::Watch(Connection& connection, std::function<void()> on_wait) : connection_(connection) {
+  connection_.state_->on_wait = std::move(on_wait);
+}
+
+Connection::Watch::~Watch() { connection_.state_->on_wait = nullptr; }
 
 Connection::Connection(Descriptor socket, const ServerState& server)
     : state_(std::make_unique<State>(std::move(socket), server)) {}
@@ -188,12 +250,13 @@ Connection::~Connection() { state_->linger(); }
 std::optional<RequestHead> Connection::read_head() {
   if (!std::exchange(state_->reusable, false) || !state_->await_request()) return std::nullopt;
   const Parser& parser = state_->parser.emplace();
-  const auto deadline = Clock::now() + kStallTime;
-  while (!parser.is_header_done()) state_->parse(deadline);
+  state_->lag = {};
+  while (!parser.is_header_done()) state_->parse();
   return parser.head;
 }
 
-std::string Connection::read_body(std::int64_t limit, const std::function<void(std::int64_t)>& on_growth) {
+std::string Connection::read_body(std::int64_t limit,
+                                  const std::function<void(std::int64_t)>& on_growth) try {
   Parser& parser = *state_->parser;
   const auto require_within_limit = [&](std::uint64_t bytes) {
     if (std::cmp_less_equal(bytes, limit)) return;
@@ -206,27 +269,32 @@ std::string Connection::read_body(std::int64_t limit, const std::function<void(s
   if (parser.expects_continue && parser.modern) state_->send("HTTP/1.1 100 Continue\r\n\r\n");
   while (!parser.is_done()) {
     const std::int64_t before = std::ssize(parser.body);
-    state_->parse(Clock::now() + kStallTime);
+    state_->parse();
     require_within_limit(parser.body.size());
+    state_->lag.progress(std::ssize(parser.body) - before);
     on_growth(std::ssize(parser.body) - before);
   }
+  state_->lag = {};
   return std::move(parser.body);
+} catch (...) {
+  std::string().swap(state_->parser->body);  // The connection may linger.
+  throw;
 }
 
 void Connection::respond(int status, std::string_view type, std::string_view body, std::string_view headers) {
-  std::string response =
-      state_->head(status, type, fmt::format("{}Content-Length: {}\r\n", headers, body.size()));
+  const std::string length = status == 204 ? "" : fmt::format("Content-Length: {}\r\n", body.size());
+  std::string response = state_->head(status, type, std::string(headers) + length);
   if (state_->parser->head.method != "HEAD") response += body;
   state_->send(response);
 }
 
-void Connection::stream(std::string_view type, std::string_view text) {
+void Connection::stream(std::string_view type, std::string_view text, std::string_view headers) {
   const bool chunked = state_->parser->modern;
   std::string bytes;
   if (!std::exchange(state_->streaming, true)) {
     // The second keeps nginx from holding the stream back.
     bytes = state_->head(200, type,
-                         fmt::format("Cache-Control: no-cache\r\nX-Accel-Buffering: no\r\n{}",
+                         fmt::format("Cache-Control: no-cache\r\nX-Accel-Buffering: no\r\n{}{}", headers,
                                      chunked ? "Transfer-Encoding: chunked\r\n" : ""));
   }
   if (!text.empty()) bytes += chunked ? fmt::format("{:x}\r\n{}\r\n", text.size(), text) : std::string(text);
@@ -241,7 +309,7 @@ void Connection::end_stream(bool whole) {
   if (whole && state_->parser->modern) state_->send("0\r\n\r\n");
 }
 
-bool Connection::crowded() const { return state_->crowded(); }
+bool Connection::slow() const { return state_->lag.slow(); }
 
 void Connection::require_client() const {
   if (state_->hung_up()) throw ClientGone();

@@ -13,6 +13,12 @@
 
 namespace longreach::tools {
 
+// A client is slow once it is so far behind a brisk pace. It then gives way if the server is short of
+// connections or of memory.
+inline constexpr double kSlowSeconds = 1;
+// Bodies up to this never wait for each other, and are never refused for want of memory.
+inline constexpr std::int64_t kSmallBody = 32 << 10;
+
 // The client has closed the connection, or has stopped reading from it.
 struct ClientGone : std::exception {};
 
@@ -22,19 +28,36 @@ enum class Closing : std::uint8_t { kNo, kWhenIdle, kNow };
 // What a server tells its connections.
 struct ServerState {
   std::atomic<Closing> closing = Closing::kNo;
-  std::atomic<bool> crowded = false;  // While it is, none is kept open for a further request.
+  std::atomic<bool> crowded = false;  // While it is, idle and slow connections are closed.
 };
 
 struct RequestHead {
   std::string method;
   std::string path;  // Decoded, and without its query.
   std::string authorization;
+  std::string host;
+  std::optional<std::string> origin;
+  std::string requested_method;  // By a CORS preflight, as are the next.
+  std::string requested_headers;
 };
 
 // One client's HTTP/1 connection, for one thread. Any call may throw ClientGone, and those that read throw
 // ApiError for a request that is malformed, too large or too slow.
 class Connection {
  public:
+  // While it lasts, `on_wait` is called whenever the connection waits, at least ten times a second,
+  // for its client. If that throws, a read throws the same, and a write ClientGone.
+  class Watch {
+   public:
+    Watch(Connection& connection, std::function<void()> on_wait);
+    Watch(const Watch&) = delete;
+    Watch& operator=(const Watch&) = delete;
+    ~Watch();
+
+   private:
+    Connection& connection_;
+  };
+
   // `server` must outlive it.
   Connection(Descriptor socket, const ServerState& server);
   ~Connection();
@@ -45,16 +68,17 @@ class Connection {
   std::string read_body(std::int64_t limit, const std::function<void(std::int64_t)>& on_growth);
 
   // Each of the `headers` ends with CRLF.
-  void respond(int status, std::string_view type, std::string_view body, std::string_view headers = {});
+  void respond(int status, std::string_view type, std::string_view body, std::string_view headers);
 
-  // Sends more of a successful response whose length is not known. The first call settles its type.
-  void stream(std::string_view type, std::string_view text);
+  // Sends more of a successful response whose length is not known. The first call settles its headers.
+  void stream(std::string_view type, std::string_view text, std::string_view headers);
   bool streaming() const;
   // If it is not `whole`, the client sees a broken response.
   void end_stream(bool whole);
 
   void require_client() const;
-  bool crowded() const;
+  // In sending the request, or once that has come, in taking the response.
+  bool slow() const;
 
  private:
   class State;

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <charconv>
 #include <stdexcept>
 #include <vector>
 
@@ -87,13 +88,43 @@ class Builder final : public nlohmann::json_sax<JsonValue> {
   int values_ = 0;
 };
 
+constexpr std::size_t kEscapeBytes = 6;  // As in \u00e9.
+
+// The code unit of the \u escape that starts there, or else 0.
+unsigned escaped_unit(std::string_view text, std::size_t at) {
+  const std::string_view escape = text.substr(std::min(at, text.size()), kEscapeBytes);
+  unsigned unit = 0;
+  const bool whole = escape.size() == kEscapeBytes && escape.starts_with("\\u") &&
+                     std::from_chars(escape.begin() + 2, escape.end(), unit, 16).ptr == escape.end();
+  return whole ? unit : 0;
+}
+
+// JavaScript writes half of a pair for a string that was cut within an emoji. Empty if there is none.
+std::string without_lone_surrogates(std::string_view text) {
+  constexpr unsigned kHigh = 0xD800;
+  constexpr unsigned kLow = 0xDC00;
+  const auto half_at = [&](std::size_t at) { return escaped_unit(text, at) & ~0x3FFU; };
+  std::string mended;
+  for (std::size_t at = text.find('\\'); at != std::string_view::npos; at = text.find('\\', at + 2)) {
+    const unsigned half = half_at(at);
+    if (half == kHigh && half_at(at + kEscapeBytes) == kLow) {
+      at += kEscapeBytes;
+    } else if (half == kHigh || half == kLow) {
+      if (mended.empty()) mended = text;
+      mended.replace(at, kEscapeBytes, "\\ufffd");
+    }
+  }
+  return mended;
+}
+
 }  // namespace
 
 JsonValue parse_json(std::string_view text) {
   if (const std::size_t valid = valid_prefix(text); valid < text.size())
     throw std::invalid_argument(fmt::format("it is not UTF-8, at byte {}", valid + 1));
   Builder builder;
-  JsonValue::sax_parse(text, &builder);
+  const std::string mended = without_lone_surrogates(text);
+  JsonValue::sax_parse(mended.empty() ? text : std::string_view(mended), &builder);
   return builder.take();
 }
 

@@ -9,7 +9,8 @@ namespace longreach::tools {
 using JsonValue = nlohmann::ordered_json;
 
 // Throws std::invalid_argument, with a clause on why, for a text that is not JSON, or is beyond the limits on
-// its nesting and its counts. Those keep time and memory in proportion to its size.
+// its nesting and its counts. Those keep time and memory in proportion to its size. A lone surrogate is
+// read as U+FFFD.
 JsonValue parse_json(std::string_view text);
 
 }  // namespace longreach::tools

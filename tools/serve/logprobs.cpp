@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "tools/unicode.h"
 
@@ -39,38 +40,39 @@ Json alternatives_of(const Service& service, const ScoredToken& token) {
 
 }  // namespace
 
-Json chat_logprobs(const Service& service, std::span<const ScoredToken> tokens) {
-  std::vector<Json> content;
-  for (const auto& [taken, likeliest] : tokens) {
-    if (service.is_control(taken.token)) continue;
+void write_chat_logprobs(const Sink& sink, const Service& service, std::span<const ScoredToken> tokens) {
+  const auto is_text = [&](const ScoredToken& token) { return !service.is_control(token.taken.token); };
+  ObjectWriter object(sink);
+  write_array(object.key("content"), tokens | std::views::filter(is_text), [&](const ScoredToken& token) {
     std::vector<Json> top;
-    top.reserve(likeliest.size());
-    for (const Odds& odds : likeliest) top.push_back(Json::object(chat_entry(service, odds)));
-    Json::Members entry = chat_entry(service, taken);
+    top.reserve(token.likeliest.size());
+    for (const Odds& odds : token.likeliest) top.push_back(Json::object(chat_entry(service, odds)));
+    Json::Members entry = chat_entry(service, token.taken);
     entry.emplace_back("top_logprobs", Json::array(top));
-    content.push_back(Json::object(entry));
-  }
-  return Json::object({{"content", Json::array(content)}, {"refusal", nullptr}});
+    sink(Json::object(entry).text());
+  });
+  object.add("refusal", nullptr);
+  object.close();
 }
 
-Json completion_logprobs(const Service& service, std::span<const ScoredToken> tokens, std::int64_t& offset) {
-  std::vector<Json> texts;
-  std::vector<Json> taken;
-  std::vector<Json> top;
-  std::vector<Json> offsets;
-  for (const ScoredToken& token : tokens) {
-    texts.emplace_back(text_of(service, token.taken.token));
-    taken.emplace_back(double{token.taken.log_probability});
-    top.push_back(alternatives_of(service, token));
-    offsets.emplace_back(offset);
+void write_completion_logprobs(const Sink& sink, const Service& service, std::span<const ScoredToken> tokens,
+                               std::int64_t& offset) {
+  ObjectWriter object(sink);
+  const auto add_column = [&](std::string_view name,
+                              const std::function<Json(const ScoredToken&)>& value_of) {
+    write_array(object.key(name), tokens, [&](const ScoredToken& token) { sink(value_of(token).text()); });
+  };
+  add_column("tokens", [&](const ScoredToken& token) { return text_of(service, token.taken.token); });
+  add_column("token_logprobs", [](const ScoredToken& token) { return double{token.taken.log_probability}; });
+  add_column("top_logprobs", [&](const ScoredToken& token) { return alternatives_of(service, token); });
+  add_column("text_offset", [&](const ScoredToken& token) {
+    const std::int64_t start = offset;
     if (!service.is_control(token.taken.token))
       offset += std::ranges::count_if(service.bytes_of(token.taken.token),
                                       [](char byte) { return (byte & 0xC0) != 0x80; });
-  }
-  return Json::object({{"tokens", Json::array(texts)},
-                       {"token_logprobs", Json::array(taken)},
-                       {"top_logprobs", Json::array(top)},
-                       {"text_offset", Json::array(offsets)}});
+    return start;
+  });
+  object.close();
 }
 
 }  // namespace longreach::tools

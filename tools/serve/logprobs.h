@@ -4,13 +4,14 @@
 #include <span>
 
 #include "engine/service.h"
-#include "tools/json.h"
+#include "tools/serve/json_stream.h"
 
 // Scored tokens, in the two forms that OpenAI has for them.
 namespace longreach::tools {
 
-Json chat_logprobs(const Service& service, std::span<const ScoredToken> tokens);
+void write_chat_logprobs(const Sink& sink, const Service& service, std::span<const ScoredToken> tokens);
 // `offset` counts the characters of the choice's text so far, and is moved past these tokens.
-Json completion_logprobs(const Service& service, std::span<const ScoredToken> tokens, std::int64_t& offset);
+void write_completion_logprobs(const Sink& sink, const Service& service, std::span<const ScoredToken> tokens,
+                               std::int64_t& offset);
 
 }  // namespace longreach::tools

@@ -49,11 +49,11 @@ JsonValue take_calls(JsonValue& calls) {
     expect(member(function, "name").is_string(), "the name of a function", member(function, "name"));
     JsonValue& arguments = member(function, "arguments");
     if (!arguments.is_string()) continue;
-    const std::string text = take_string(arguments);
+    std::string text = take_string(arguments);
     try {
       arguments = parse_json(text.empty() ? "{}" : text);
-    } catch (const std::invalid_argument& error) {
-      throw std::invalid_argument(fmt::format("the arguments of a call: {}", error.what()));
+    } catch (const std::invalid_argument&) {  // A token limit may have cut the call off.
+      arguments = std::move(text);
     }
   }
   return std::move(calls);

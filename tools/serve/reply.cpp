@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <ctime>
 #include <random>
+#include <ranges>
+#include <tuple>
 
 #include "tools/serve/logprobs.h"
 
@@ -19,17 +21,19 @@ std::string random_id(std::size_t length) {
   return id;
 }
 
-Json calls_as_json(std::span<const ToolCall> calls, bool streamed) {
+void write_calls(const Sink& sink, std::span<const ToolCall> calls, bool streamed) {
   constexpr std::size_t kIdLength = 9;  // Mistral's templates refuse any other.
-  std::vector<Json> items;
-  for (const auto& [name, arguments] : calls) {
-    Json::Members call{{"id", random_id(kIdLength)},
-                       {"type", "function"},
-                       {"function", Json::object({{"name", name}, {"arguments", arguments}})}};
-    if (streamed) call.emplace_back("index", std::ssize(items));
-    items.push_back(Json::object(call));
-  }
-  return Json::array(items);
+  write_array(sink, calls, [&](const ToolCall& call) {
+    ObjectWriter object(sink);
+    object.add("id", random_id(kIdLength));
+    object.add("type", "function");
+    ObjectWriter function(object.key("function"));
+    function.add("name", call.name);
+    write_string(function.key("arguments"), call.arguments);
+    function.close();
+    if (streamed) object.add("index", &call - calls.data());
+    object.close();
+  });
 }
 
 Json usage_as_json(const Usage& usage) {
@@ -41,6 +45,7 @@ Json usage_as_json(const Usage& usage) {
 
 const char* type_of(int status) {
   if (status == 401) return "authentication_error";
+  if (status == 403) return "permission_error";
   if (status == 429) return "rate_limit_error";
   return status < 500 ? "invalid_request_error" : "server_error";
 }
@@ -56,7 +61,8 @@ Json error_as_json(const ApiError& error) {
 
 std::string event_of(const Json& data) { return fmt::format("data: {}\n\n", data.text()); }
 
-Reply::Reply(const Service& service, ReplyOptions options, std::string model, bool starts_reasoning)
+Reply::Reply(const Service& service, ReplyOptions options, std::string model, bool starts_reasoning,
+             Sink sink)
     : service_(service),
       options_(std::move(options)),
       model_(std::move(model)),
@@ -64,87 +70,126 @@ Reply::Reply(const Service& service, ReplyOptions options, std::string model, bo
       created_(std::time(nullptr)),
       reasoning_(options_.endpoint != Endpoint::kChat || !service.reasons() ? Splitter::Reasoning::kNever
                  : starts_reasoning                                         ? Splitter::Reasoning::kBegun
-                                    : Splitter::Reasoning::kPossible) {}
+                                                                            : Splitter::Reasoning::kPossible),
+      sink_(std::move(sink)) {}
 
-std::string Reply::add(Update update) {
-  Draft& draft = drafts_.try_emplace(update.choice, Draft{{reasoning_, options_.tools}}).first->second;
+void Reply::add(Update update) {
+  const auto entry = drafts_.try_emplace(update.choice, Draft{{reasoning_, options_.tools}}).first;
+  Draft& draft = entry->second;
   MessageParts& parts = draft.parts;
-  draft.splitter.push(update.text, update.finish.has_value(), parts);
+  draft.splitter.push(std::exchange(update.text, {}), update.finish.has_value(), parts);
   if (!options_.parallel_calls && parts.calls.size() > 1) parts.calls.resize(1);
-  std::ranges::move(update.tokens, std::back_inserter(draft.tokens));
-  draft.finish = update.finish;
+  for (ScoredToken& token : std::exchange(update.tokens, {})) draft.tokens.push_back(std::move(token));
   if (update.sources) {
-    if (!sources_) sources_.emplace();
-    for (const auto& [message, line, last_line, text, image] : *update.sources) {
-      const bool chat = options_.endpoint == Endpoint::kChat;
-      sources_->push_back(
-          Json::object({{chat ? "message" : "prompt", chat ? message : update.choice / options_.choices},
-                        {"line", line},
-                        {"last_line", last_line},
-                        {"text", text},
-                        {"image", image}}));
-    }
+    draft.source_bytes = update.heap_bytes();  // Nothing else is left in it.
+    draft.sources = std::move(update.sources);
   }
-  if (!options_.stream || (parts == MessageParts() && draft.tokens.empty() && !draft.finish)) return {};
-  const Json choice = write_choice(update.choice, draft);
-  return event_of(write({&choice, 1}, nullptr));
-}
-
-std::string Reply::finish(const Usage& usage) {
-  if (options_.stream)
-    return (options_.stream_usage ? event_of(write({}, usage_as_json(usage))) : "") + "data: [DONE]\n\n";
-  std::vector<Json> choices;
-  choices.reserve(drafts_.size());
-  for (auto& [index, draft] : drafts_) choices.push_back(write_choice(index, draft));
-  return write(choices, usage_as_json(usage)).line();
-}
-
-Json Reply::write_message(const Draft& draft) const {
-  const auto& [reasoning, content, calls] = draft.parts;
-  Json::Members message;
-  if (!draft.begun) message.emplace_back("role", "assistant");
-  if (!draft.begun || !content.empty())
-    message.emplace_back("content", content.empty() && !calls.empty() ? Json(nullptr) : content);
-  if (!reasoning.empty()) message.emplace_back("reasoning_content", reasoning);
-  if (!calls.empty()) message.emplace_back("tool_calls", calls_as_json(calls, options_.stream));
-  return Json::object(message);
-}
-
-Json Reply::write_choice(std::int64_t index, Draft& draft) const {
-  const bool chat = options_.endpoint == Endpoint::kChat;
-  const Json finish = !draft.finish                     ? Json(nullptr)
-                      : draft.finish == Finish::kLength ? "length"
-                      : draft.parts.calls.empty()       ? "stop"
-                                                        : "tool_calls";
-  const Json logprobs = !options_.logprobs ? Json(nullptr)
-                        : chat             ? chat_logprobs(service_, draft.tokens)
-                                           : completion_logprobs(service_, draft.tokens, draft.characters);
-  Json choice = Json::object({{"index", index},
-                              {!chat             ? "text"
-                               : options_.stream ? "delta"
-                                                 : "message",
-                               chat ? write_message(draft) : draft.parts.content},
-                              {"logprobs", logprobs},
-                              {"finish_reason", finish}});
-  draft.parts = {};
-  draft.tokens.clear();
+  draft.finish = update.finish;
+  if (!options_.stream || (parts == MessageParts() && draft.tokens.empty() && !draft.finish)) return;
+  write_event(entry, std::next(entry), nullptr);
+  // Assigning to a string would keep its buffer.
+  std::ignore = std::exchange(parts, {});
+  std::ignore = std::exchange(draft.tokens, {});
+  draft.sources.reset();
+  draft.source_bytes = 0;
   draft.begun = true;
-  return choice;
 }
 
-Json Reply::write(std::span<const Json> choices, const Json& usage) {
-  const char* kind = options_.endpoint != Endpoint::kChat ? "text_completion"
-                     : options_.stream                    ? "chat.completion.chunk"
-                                                          : "chat.completion";
-  Json::Members members{{"id", id_},
-                        {"object", kind},
-                        {"created", created_},
-                        {"model", model_},
-                        {"choices", Json::array(choices)}};
-  if (!options_.stream || options_.stream_usage) members.emplace_back("usage", usage);
-  if (const auto sources = std::exchange(sources_, {}))
-    members.emplace_back("sources", Json::array(*sources));
-  return Json::object(members);
+void Reply::finish(const Usage& usage) {
+  if (!options_.stream) {
+    write(drafts_.begin(), drafts_.end(), usage_as_json(usage));
+    return sink_("\n");
+  }
+  if (options_.stream_usage) write_event(drafts_.end(), drafts_.end(), usage_as_json(usage));
+  sink_("data: [DONE]\n\n");
+}
+
+std::int64_t Reply::held_bytes() const {
+  std::size_t bytes = 0;
+  for (const auto& [index, draft] : drafts_) {
+    const auto& [reasoning, content, calls] = draft.parts;
+    bytes += sizeof draft + draft.splitter.held_bytes() + reasoning.capacity() + content.capacity() +
+             draft.source_bytes + draft.tokens.capacity() * sizeof(ScoredToken);
+    for (const ToolCall& call : calls) bytes += sizeof call + call.arguments.capacity();
+    // All have as many alternatives, but for a prompt's first.
+    if (!draft.tokens.empty()) bytes += draft.tokens.size() * draft.tokens.back().heap_bytes();
+  }
+  return static_cast<std::int64_t>(bytes);
+}
+
+void Reply::write_message(const Draft& draft) const {
+  const auto& [reasoning, content, calls] = draft.parts;
+  ObjectWriter message(sink_);
+  if (!draft.begun) message.add("role", "assistant");
+  if (!draft.begun || !content.empty())
+    content.empty() && !calls.empty() ? message.add("content", nullptr)
+                                      : write_string(message.key("content"), content);
+  if (!reasoning.empty()) write_string(message.key("reasoning_content"), reasoning);
+  if (!calls.empty()) write_calls(message.key("tool_calls"), calls, options_.stream);
+  message.close();
+}
+
+void Reply::write_choice(std::int64_t index, Draft& draft) const {
+  const bool chat = options_.endpoint == Endpoint::kChat;
+  ObjectWriter choice(sink_);
+  choice.add("index", index);
+  choice.key(!chat ? "text" : options_.stream ? "delta" : "message");
+  chat ? write_message(draft) : write_string(sink_, draft.parts.content);
+  choice.key("logprobs");
+  if (!options_.logprobs) {
+    sink_("null");
+  } else if (chat) {
+    write_chat_logprobs(sink_, service_, draft.tokens);
+  } else {
+    write_completion_logprobs(sink_, service_, draft.tokens, draft.characters);
+  }
+  choice.add("finish_reason", !draft.finish                     ? Json(nullptr)
+                              : draft.finish == Finish::kLength ? "length"
+                              : draft.parts.calls.empty()       ? "stop"
+                                                                : "tool_calls");
+  choice.close();
+}
+
+void Reply::write_sources(Drafts::iterator first, Drafts::iterator end, ObjectWriter& object) const {
+  if (std::none_of(first, end, [](const auto& entry) { return entry.second.sources.has_value(); })) return;
+  const bool chat = options_.endpoint == Endpoint::kChat;
+  std::vector<std::pair<std::int64_t, const Excerpt*>> sources;  // With the index of its message or prompt.
+  for (; first != end; ++first) {
+    if (!first->second.sources) continue;
+    for (const Excerpt& excerpt : *first->second.sources)
+      sources.emplace_back(chat ? excerpt.message : first->first / options_.choices, &excerpt);
+  }
+  write_array(object.key("sources"), sources, [&](const auto& entry) {
+    const Excerpt& excerpt = *entry.second;
+    ObjectWriter source(sink_);
+    source.add(chat ? "message" : "prompt", entry.first);
+    source.add("line", excerpt.line);
+    source.add("last_line", excerpt.last_line);
+    write_string(source.key("text"), excerpt.text);
+    source.add("image", excerpt.image);
+    source.close();
+  });
+}
+
+void Reply::write(Drafts::iterator first, Drafts::iterator end, const Json& usage) const {
+  ObjectWriter object(sink_);
+  object.add("id", id_);
+  object.add("object", options_.endpoint != Endpoint::kChat ? "text_completion"
+                       : options_.stream                    ? "chat.completion.chunk"
+                                                            : "chat.completion");
+  object.add("created", created_);
+  object.add("model", model_);
+  write_array(object.key("choices"), std::ranges::subrange(first, end),
+              [&](auto& entry) { write_choice(entry.first, entry.second); });
+  if (!options_.stream || options_.stream_usage) object.add("usage", usage);
+  write_sources(first, end, object);
+  object.close();
+}
+
+void Reply::write_event(Drafts::iterator first, Drafts::iterator end, const Json& usage) const {
+  sink_("data: ");
+  write(first, end, usage);
+  sink_("\n\n");
 }
 
 }  // namespace longreach::tools

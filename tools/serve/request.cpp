@@ -17,6 +17,8 @@ constexpr std::int64_t kMostAlternatives = 20;
 constexpr std::size_t kMostBiases = 4096;
 constexpr std::size_t kMostStops = 16;
 constexpr std::size_t kLongestStop = 256;
+constexpr std::size_t kMostStopTokens = 256;
+constexpr std::size_t kLongestSalt = 1024;
 
 // What the fields have said so far. They are read in the order of the table.
 struct Draft {
@@ -25,6 +27,8 @@ struct Draft {
   Request common;
   std::vector<decltype(Request::prompt)> prompts;
   JsonValue variables = JsonValue::object();
+  bool ends_with_assistant = false;
+  bool asked_to_continue = false;
 };
 
 std::vector<Token> to_tokens(const JsonValue& ids) {
@@ -42,6 +46,52 @@ void read_prompt(JsonValue& value, Draft& draft) {
   if (!value.is_array() || value.empty() || value.front().is_number()) return add(value);
   expect(value.size() <= kMostPrompts, fmt::format("{} prompts at most", kMostPrompts), value.size());
   std::ranges::for_each(value, add);
+}
+
+// As in llama.cpp, an assistant's last message is the start of the answer, unless it has called a tool.
+void read_messages(JsonValue& value, Draft& draft) {
+  JsonValue* last = value.is_array() && !value.empty() && value.back().is_object() ? &value.back() : nullptr;
+  const JsonValue* calls = last != nullptr ? find_member(*last, "tool_calls") : nullptr;
+  const bool has_called = calls != nullptr && !calls->empty();
+  Chat chat{take_messages(value, draft.result)};
+  draft.ends_with_assistant = chat.messages.back().role == "assistant";
+  draft.common.continue_final_message = draft.ends_with_assistant && !has_called;
+  draft.prompts.emplace_back(std::move(chat));
+}
+
+void read_continuation(JsonValue& value, Draft& draft) {
+  draft.common.continue_final_message = draft.asked_to_continue = as_bool(value);
+  expect(!draft.asked_to_continue || draft.ends_with_assistant,
+         "false, as the last message is not the assistant's", value);
+}
+
+void read_generation_prompt(JsonValue& value, Draft& draft) {
+  if (!as_bool(value))
+    return expect(draft.common.continue_final_message,
+                  "true, unless an assistant's last message is continued", value);
+  expect(!draft.asked_to_continue, "false, as continue_final_message is true", value);
+  draft.common.continue_final_message = false;
+}
+
+void read_stop_tokens(JsonValue& value, Draft& draft) {
+  expect(as_array(value).size() <= kMostStopTokens, fmt::format("{} ids at most", kMostStopTokens),
+         value.size());
+  draft.common.sampling.stop_tokens = to_tokens(value);
+}
+
+void read_repetition_penalty(JsonValue& value, Draft& draft) {
+  draft.common.sampling.repetition_penalty = static_cast<float>(as_real(value, 0.01, 100));
+}
+
+void read_salt(JsonValue& value, Draft& draft) {
+  const std::string& salt = draft.common.cache_salt = take_string(value);
+  expect(salt.size() <= kLongestSalt, fmt::format("{} bytes at most", kLongestSalt), salt.size());
+}
+
+// What chat_template_kwargs has said stands, since emplace() replaces nothing.
+void read_reasoning_effort(JsonValue& value, Draft& draft) {
+  draft.variables.emplace("enable_thinking", value != "none");
+  draft.variables.emplace("reasoning_effort", take_string(value));
 }
 
 void read_stops(JsonValue& value, Draft& draft) {
@@ -97,7 +147,9 @@ void read_stream_options(JsonValue& value, Draft& draft) {
 }
 
 void read_max_tokens(JsonValue& value, Draft& draft) {
-  draft.common.max_tokens = as_count(value, draft.result.reply.endpoint == Endpoint::kChat ? 1 : 0);
+  const std::int64_t least = draft.result.reply.endpoint == Endpoint::kChat ? 1 : 0;
+  draft.common.max_tokens =
+      !value.is_number_unsigned() && value == kNoTokenLimit ? kNoTokenLimit : as_count(value, least);
 }
 
 struct Field {
@@ -122,13 +174,14 @@ const Field kFields[] = {
      "The name that /v1/models gives.",
      [](JsonValue& value, Draft& draft) { draft.result.model = take_string(value); }},
     {"messages", Endpoint::kChat, kArray,
-     "Each has a role, and content as a string or as parts of type text and image_url.",
-     [](JsonValue& value, Draft& draft) {
-       draft.prompts.emplace_back(Chat{take_messages(value, draft.result)});
-     }},
+     "Each has a role, and content as a string or as parts of type text and image_url.", read_messages},
+    {"continue_final_message", Endpoint::kChat, kBoolean,
+     "Go on with the assistant's last message, which is the default.", read_continuation},
+    {"add_generation_prompt", Endpoint::kChat, kBoolean, "If true, a new turn follows such a message.",
+     read_generation_prompt},
     {"prompt", Endpoint::kCompletions, R"(["string", "array"])",
      "A text or its token ids, or up to 256 of either.", read_prompt},
-    {"max_tokens", {}, kInteger, "The longest answer.", read_max_tokens},
+    {"max_tokens", {}, kInteger, "The longest answer; -1 is no limit.", read_max_tokens},
     {"max_completion_tokens", {}, kInteger, "The same, and it has the last word.", read_max_tokens},
     {"temperature",
      {},
@@ -151,6 +204,19 @@ const Field kFields[] = {
      [](JsonValue& value, Draft& draft) {
        draft.common.sampling.top_k = std::max<std::int64_t>(as_count(value, -1), 0);
      }},
+    {"min_p",
+     {},
+     kNumber,
+     "Sample from tokens with this share of the likeliest one's probability.",
+     [](JsonValue& value, Draft& draft) {
+       draft.common.sampling.min_p = static_cast<float>(as_real(value, 0, 1));
+     }},
+    {"repeat_penalty", {}, kNumber, "llama.cpp's name for repetition_penalty.", read_repetition_penalty},
+    {"repetition_penalty",
+     {},
+     kNumber,
+     "Above 1, tokens of the prompt and the answer get less likely.",
+     read_repetition_penalty},
     {"presence_penalty",
      {},
      kNumber,
@@ -169,16 +235,17 @@ const Field kFields[] = {
     {"seed",
      {},
      kInteger,
-     "Makes sampling repeatable.",
+     "Makes sampling repeatable; -1 is a random one.",
      [](JsonValue& value, Draft& draft) {
        expect(value.is_number_integer(), "a whole number", value);
-       draft.common.sampling.seed = value.get<std::uint64_t>();
+       if (value.is_number_unsigned() || value != -1) draft.common.sampling.seed = value.get<std::uint64_t>();
      }},
     {"stop",
      {},
      R"(["string", "array"])",
      "Up to 16 strings, before any of which the answer ends.",
      read_stops},
+    {"stop_token_ids", {}, kArray, "Up to 256 tokens that end the answer.", read_stop_tokens},
     {"ignore_eos",
      {},
      kBoolean,
@@ -215,11 +282,22 @@ const Field kFields[] = {
     {"stream_options", {}, kObject, "With include_usage, a last event has the usage.", read_stream_options},
     {"chat_template_kwargs", Endpoint::kChat, kObject, "Variables for the template, such as enable_thinking.",
      read_variables},
+    {"reasoning_effort", Endpoint::kChat, kString,
+     "A variable for the template. With none, enable_thinking is false, and otherwise true.",
+     read_reasoning_effort},
+    {"verbosity", Endpoint::kChat, kString, "A variable for the template.",
+     [](JsonValue& value, Draft& draft) { draft.variables.emplace("verbosity", take_string(value)); }},
     {"tools", Endpoint::kChat, kArray, "Functions that the model may call, if its template has tools.",
      read_tools},
     {"tool_choice", Endpoint::kChat, kString, "auto or none.", read_tool_choice},
     {"parallel_tool_calls", Endpoint::kChat, kBoolean, "If false, only the first call is given.",
      [](JsonValue& value, Draft& draft) { draft.result.reply.parallel_calls = as_bool(value); }},
+    {"cache_salt", {}, kString, "Only requests with the same salt share cached pages.", read_salt},
+    {"store",
+     {},
+     kBoolean,
+     "If false, nothing of the prompt is stored.",
+     [](JsonValue& value, Draft& draft) { draft.common.store = as_bool(value); }},
     {"reread",
      {},
      R"(["integer", "boolean"])",
@@ -229,21 +307,25 @@ const Field kFields[] = {
      }},
 };
 
-// They do not change an answer.
+// They do not change an answer. The last two are for templates, which /v1/completions has none of.
 const std::set<std::string_view> kIdleFields = {"user",
                                                 "metadata",
-                                                "store",
                                                 "service_tier",
                                                 "safety_identifier",
                                                 "prompt_cache_key",
                                                 "prompt_cache_retention",
-                                                "prediction"};
+                                                "prompt_cache_options",
+                                                "cache_prompt",
+                                                "keep_alive",
+                                                "prediction",
+                                                "reasoning_effort",
+                                                "verbosity"};
 
 // They would, but for the value with which they do nothing.
 const JsonValue kNeutralValues = JsonValue::parse(R"({
     "response_format": {"type": "text"}, "modalities": ["text"], "suffix": "", "functions": [], "echo": false,
-    "min_p": 0, "repetition_penalty": 1, "length_penalty": 1, "min_tokens": 0, "best_of": 1, "use_beam_search": false,
-    "stop_token_ids": [], "include_stop_str_in_output": false, "skip_special_tokens": true,
+    "length_penalty": 1, "min_tokens": 0, "best_of": 1, "use_beam_search": false,
+    "include_stop_str_in_output": false, "skip_special_tokens": true,
     "add_generation_prompt": true, "continue_final_message": false})");
 
 bool applies(const Field& field, Endpoint endpoint) { return field.only.value_or(endpoint) == endpoint; }
@@ -252,12 +334,12 @@ void require_harmless(const std::string& name, const JsonValue& value) {
   const auto neutral = kNeutralValues.find(name);
   if (value.is_null() || kIdleFields.contains(name) || (neutral != kNeutralValues.end() && *neutral == value))
     return;
-  const std::string brief = fit(printable_line(name.substr(0, 256)), 64);
+  const std::string field = fit(printable_line(name.substr(0, 256)), 64);
   throw ApiError(
       400,
-      fmt::format("{} is not supported here. Leave it out{}; /openapi.json lists the fields.", brief,
+      fmt::format("{} is not supported here. Leave it out{}; /openapi.json lists the fields.", field,
                   neutral != kNeutralValues.end() ? ", or set it to " + neutral->dump() : ""),
-      "unsupported_parameter", brief);
+      "unsupported_parameter", field);
 }
 
 JsonValue parse_body(std::string_view body) try {
@@ -273,7 +355,7 @@ const char* prompt_field(Endpoint endpoint) { return endpoint == Endpoint::kChat
 
 ApiRequest parse_request(Endpoint endpoint, std::string_view body, const RequestDefaults& defaults) {
   JsonValue fields = parse_body(body);
-  Draft draft{defaults, {.reply = {endpoint}}, {.sampling = defaults.sampling}};
+  Draft draft{defaults, {.reply = {endpoint}}, {.sampling = defaults.sampling, .parse_special = true}};
   for (const Field& field : kFields) {
     JsonValue* value = applies(field, endpoint) ? find_member(fields, field.name) : nullptr;
     if (value == nullptr) continue;

@@ -38,6 +38,9 @@ void announce(const ServeCommand& command, const Service& service, const Listene
                                  command.engine.store.string(), format_size(service.store_bytes())));
   if (!listener.is_loopback() && !command.api_key)
     console.warn("anyone who can reach this machine can use the server. Add --api-key.");
+  if ((command.allowed_origins.contains("*") || command.allowed_hosts.contains("*")) && !command.api_key)
+    console.warn(
+        "any web page that you visit can use the server. Add --api-key, or allow names in place of *.");
   const std::string name = command.served_name.value_or(command.model);
   print(command.json
             ? Json::object(
@@ -110,7 +113,7 @@ void run(const ServeCommand& command, Console& console) {
 
   listener.listen();
   announce(command, service, listener, console);
-  Api api(service, command, log);
+  Api api(service, command, {command, listener.is_loopback()}, log);
   Server server(std::move(listener), std::bind_front(&Api::serve, &api));
   const Farewell farewell{service, server};
   work_until_interrupted(service, command, log);

@@ -5,9 +5,9 @@
 namespace longreach::tools {
 namespace {
 
-constexpr int kCrowd = 512;
-// One beyond this is closed at once.
+// Others wait in the port's backlog, until idle and slow ones have been closed.
 constexpr int kMostConnections = 2 * kCrowd;
+constexpr std::chrono::milliseconds kAcceptWait(100);
 
 }  // namespace
 
@@ -23,10 +23,12 @@ void Server::drain() {
 
 void Server::accept_all(Listener listener) {
   while (state_.closing == Closing::kNo) {
-    Descriptor socket = listener.accept(std::chrono::milliseconds(100));
+    const bool full = open_ >= kMostConnections;
+    if (full) std::this_thread::sleep_for(kAcceptWait);
+    Descriptor socket = full ? Descriptor() : listener.accept(kAcceptWait);
     workers_.remove_if([](const Worker& worker) { return worker.done.load(); });
     state_.crowded = open_ >= kCrowd;
-    if (!socket || open_ >= kMostConnections) continue;
+    if (!socket) continue;
     Worker& worker = workers_.emplace_back();
     ++open_;
     try {

@@ -10,6 +10,9 @@
 
 namespace longreach::tools {
 
+// With so many connections, a server is crowded.
+inline constexpr int kCrowd = 512;
+
 // Accepts connections in the background, and gives each a thread. Its destructor cuts off those that are
 // left.
 class Server {

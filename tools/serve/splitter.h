@@ -35,6 +35,7 @@ class Splitter {
   // Adds to `parts` what is now certain. Calls come with the last piece; what only looked like one is
   // content.
   void push(std::string_view piece, bool last, MessageParts& parts);
+  std::size_t held_bytes() const { return held_.capacity(); }
 
  private:
   enum class State : std::uint8_t { kOpening, kReasoningStart, kReasoning, kContentStart, kContent, kCalls };
