@@ -22,7 +22,7 @@ ScoredToken score_token(std::span<const float> logits, Token taken, std::int64_t
 }
 
 Choice::Choice(const Model::Parts& model, const Request& request, const SamplingOptions& sampling,
-               std::int64_t index, std::unique_ptr<Context> context, std::span<const Token> /*prompt*/)
+               std::int64_t index, std::unique_ptr<Context> context, std::span<const Token> prompt)
     : request_(request),
       index_(index),
       context_(std::move(context)),
@@ -30,7 +30,9 @@ Choice::Choice(const Model::Parts& model, const Request& request, const Sampling
                   std::holds_alternative<Chat>(request.prompt) && !request.continue_final_message
                       ? models::TextStream::Start::kNewText
                       : models::TextStream::Start::kContinuation),
-      stops_(request.stops) {}
+      stops_(request.stops) {
+  generation_.note_prompt(prompt);
+}
 
 Update Choice::take(std::span<const float> logits) {
   Update update{index_, stops_.push(generation_.pick(logits))};
