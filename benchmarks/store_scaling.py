@@ -29,6 +29,7 @@ def write_model(folder: Path) -> None:
     config |= {"vocab_size": 256, "hidden_size": WIDTH, "intermediate_size": WIDTH, "num_hidden_layers": 1}
     config |= {"num_attention_heads": 1, "head_dim": HEAD, "max_position_embeddings": 1024}
     (folder / "config.json").write_text(json.dumps(config))
+    (folder / "chat_template.jinja").write_text("{% for m in messages %}{{ m.content }}\n\n{% endfor %}")
     plain = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
     others = [byte for byte in range(256) if byte not in plain]
     vocabulary = {chr(byte if byte in plain else 256 + others.index(byte)): byte for byte in range(256)}
