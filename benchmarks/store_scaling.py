@@ -118,7 +118,8 @@ def chatting(program: Path, options: list[str]) -> Iterator[Chat]:
 
 
 def time_chat(program: Path, options: list[str], folder: Path, tokens: int, lines: int) -> dict[str, float]:
-    """An answer has one token, and its line ends once the turn is stored."""
+    """An answer has one token, and its line ends once the turn is stored. The text lacks the questions' words,
+    so that checking an answer against it takes no time."""
     text, log = folder / "text.txt", folder / "app.log"
     text.write_text(log_text(tokens, 0))
     log.write_text("The log starts.\n")
@@ -126,7 +127,7 @@ def time_chat(program: Path, options: list[str], folder: Path, tokens: int, line
     with chatting(program, [str(text), *options]) as chat:
         chat.say("/save bench\nWhy?", b"\n\n")
         before = written_bytes(chat.pid)
-        times = [chat.say(f"What happened to pump {n} on that day?", b"\n\n") for n in range(30)]
+        times = [chat.say(f"What happened to valve {n}b on that day?", b"\n\n") for n in range(30)]
         turn_bytes = (written_bytes(chat.pid) - before) / len(times)
         chat.say(f"/follow {log}\nWhy?", b"\n\n")
         time.sleep(2)

@@ -23,9 +23,9 @@ constexpr std::int64_t kTails = kContexts + 1;
 constexpr std::int64_t kReserveBytes = 24 << 20;
 // RocksDB's code and buffers, and the thread that commits pages.
 constexpr std::int64_t kStoreBytes = 16 << 20;
-// A context's page handles and two copies of its tokens, and a question's heat, ranks and matched words, in
-// vectors that grow.
-constexpr std::int64_t kBookkeepingBytesPerPage = 40 * kPageTokens;
+// A context's page handles and two copies of its tokens take 9 bytes a token. A question's heat, ranks and
+// matched words take up to 15, in vectors that grow.
+constexpr std::int64_t kBookkeepingBytesPerPage = 24 * kPageTokens;
 
 // Unless told otherwise, leave a fifth of the free RAM and disk to the rest of the machine.
 std::int64_t share_of(std::int64_t free) { return free / 5 * 4; }

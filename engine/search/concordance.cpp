@@ -15,6 +15,22 @@ constexpr std::size_t kRemembered = 1 << 15;
 constexpr std::int64_t kStretchTokens = 64;
 // Places this near each other would be read as one passage.
 constexpr std::int64_t kPeakCells = 32 / kCellTokens;
+// The plan has room for a use in every so many tokens. Texts for which that is little are never thinned.
+constexpr std::int64_t kTokensPerUse = 4;
+constexpr std::int64_t kFewUses = 1 << 16;
+
+// Keeps every other use of the commonest term, which says next to nothing. Returns how many it has dropped.
+std::int64_t thin_commonest(std::map<std::string, Uses>& found) {
+  const auto count = [](const auto& term) { return term.second.tokens.size(); };
+  Uses& uses = std::ranges::max_element(found, {}, count)->second;
+  const std::size_t before = uses.tokens.size();
+  for (std::size_t i = 0; 2 * i < before; ++i) uses.tokens[i] = uses.tokens[2 * i];
+  uses.tokens.resize((before + 1) / 2);
+  uses.tokens.shrink_to_fit();
+  uses.capitalised /= 2;
+  uses.stride *= 2;
+  return static_cast<std::int64_t>(before / 2);
+}
 
 }  // namespace
 
@@ -38,11 +54,13 @@ std::map<std::string, Uses> find_uses(const PromptMap& prompt, const std::set<st
 
   const std::int64_t start = prompt.documents.front().begin;
   const std::string_view text = prompt.text.substr(start);
+  std::int64_t room = std::max(prompt.tokens() / kTokensPerUse, kFewUses);
   for_each_word(text, [&](Extent word) {
     Uses* uses = uses_of(word.of(text));
-    if (uses == nullptr || prompt.hides(start + word.begin)) return;
+    if (uses == nullptr || prompt.hides(start + word.begin) || uses->seen++ % uses->stride != 0) return;
     uses->tokens.push_back(prompt.token_holding(start + word.begin));
     uses->capitalised += is_capitalised(word.of(text)) ? 1 : 0;
+    if (--room <= 0) room += thin_commonest(found);
   });
   return found;
 }

@@ -14,12 +14,15 @@
 namespace longreach {
 
 struct Uses {
-  std::vector<std::int64_t> tokens;  // One for each use, in order.
-  std::int64_t capitalised = 0;
+  std::vector<std::int64_t> tokens;  // One for each use that is kept, in order.
+  std::int64_t capitalised = 0;      // Of those.
+  std::int64_t seen = 0;
+  std::int64_t stride = 1;  // One use in so many is kept.
 };
 
 // Where the prompt uses each term, from its first document on. Those that it never uses are left out. It
-// scans the text, as an index would take memory for every word.
+// scans the text, as an index would take memory for every word. Where the terms make over a quarter of a long
+// text, the commonest are thinned out.
 std::map<std::string, Uses> find_uses(const PromptMap& prompt, const std::set<std::string>& terms);
 
 // BM25's inverse document frequency, over stretches of about a passage. It is above 0.

@@ -242,6 +242,7 @@ TEST_F(Chatting, SavingUnderASecondNameKeepsTheFirstAsItWas) {
   chat.save("second");
   ask(chat, "Two?");
   EXPECT_THROW(chat.save("first"), std::runtime_error);
+  chat.reset();
   ASSERT_EQ(stored().size(), 2);
   EXPECT_THAT(Conversation(*model, options, stored()[0]).questions(), ElementsAre("One?", "Two?"));
   EXPECT_THAT(Conversation(*model, options, stored()[1]).questions(), ElementsAre("One?"));

@@ -25,6 +25,21 @@ TEST(Words, AreRunsOfLettersAndDigitsInAnyScript) {
   EXPECT_THAT(words_of("x\xFFy\xE4"), ElementsAre("x", "y"));
 }
 
+TEST(Uses, OfTermsThatFillALongTextAreThinnedAndOfOthersAreNot) {
+  constexpr std::int64_t kWords = 400'000;
+  std::string text;
+  std::vector<std::int64_t> starts;
+  for (std::int64_t word = 0; word < kWords; ++word) {
+    starts.push_back(std::ssize(text));
+    text += word % 1000 == 999 ? "z " : "x ";
+  }
+  const Extent document{0, std::ssize(text)};
+  const std::map<std::string, Uses> found = find_uses({text, starts, {&document, 1}}, {"x", "z"});
+  EXPECT_EQ(found.at("z").tokens.size(), kWords / 1000);
+  EXPECT_LT(found.at("x").tokens.size(), kWords / 4);
+  EXPECT_GT(found.at("x").tokens.back(), kWords - 16);
+}
+
 TEST(Words, AnIdentifierIsAlsoItsParts) {
   EXPECT_THAT(words_of("max_size(getRetryCount)"),
               ElementsAre("max", "size", "getRetryCount", "get", "Retry", "Count"));

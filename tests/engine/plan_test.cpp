@@ -142,7 +142,8 @@ TEST_F(Planner, SpillsToRamBesideAFullDiskThatMayHaveTheText) {
   const Plan full = make_plan(job);
   EXPECT_TRUE(full.fits());
   EXPECT_EQ(full.store.spill, 0);
-  EXPECT_LE(full.ram.cache(), roomy.ram.cache() - roomy.store.spill + kMiB);
+  // Its smaller pools have smaller indices.
+  EXPECT_GT(full.ram.workspace - roomy.ram.workspace, roomy.store.spill * 9 / 10);
 }
 
 TEST_F(Planner, LetsSketchesPassThroughForOneSearchOfALongKeptText) {

@@ -221,3 +221,10 @@ def test_no_store_leaves_nothing(longreach, tiny, diary):
     result = longreach.run("chat", diary(100), *tiny, "--no-store", input="Why?\n/save a\n")
     assert "under --no-store" in result.stderr
     assert not [path for path in longreach.store.rglob("*") if path.is_file()]
+
+
+def test_a_chat_of_4m_tokens_asks_for_under_80_bytes_of_ram_a_token(longreach, tiny, tmp_path):
+    text = tmp_path / "text.txt"
+    text.write_text("泵阀管\n" * 400_000)
+    refusal = longreach.error("chat", text, *tiny, "--ram", "130M", "--quiet", input="")
+    assert int(re.search(r"Use --ram (\d+)M", refusal)[1]) << 20 < 80 * 4_000_000

@@ -69,7 +69,14 @@ def test_minus_one_is_a_random_seed_and_no_limit(serve):
 
 def test_a_raw_prompt_has_control_tokens_and_one_start_token(longreach, scripted_model, tmp_path):
     folder = shutil.copytree(scripted_model, tmp_path / "model")
-    (folder / "tokenizer_config.json").write_text(json.dumps({"bos_token": "<|end|>", "add_bos_token": True}))
+    (folder / "tokenizer_config.json").write_text(json.dumps({"bos_token": "<|end|>"}))
+    tokenizer = json.loads((folder / "tokenizer.json").read_text())
+    tokenizer["post_processor"] = {
+        "type": "TemplateProcessing",
+        "single": [{"SpecialToken": {"id": "<|end|>"}}, {"Sequence": {"id": "A"}}],
+        "special_tokens": {"<|end|>": {"ids": [tokenizer["added_tokens"][0]["id"]]}},
+    }
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
     server = Served(longreach, folder, "--threads", "1")
     for prompt, tokens in [("a<|end|>b", 4), ("<|end|>ab", 3)]:
         reply = server.complete(prompt, max_tokens=0, echo=True)
