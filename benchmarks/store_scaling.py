@@ -118,8 +118,8 @@ def chatting(program: Path, options: list[str]) -> Iterator[Chat]:
 
 
 def time_chat(program: Path, options: list[str], folder: Path, tokens: int, lines: int) -> dict[str, float]:
-    """An answer has one token, and its line ends once the turn is stored. The text lacks the questions' words,
-    so that checking an answer against it takes no time."""
+    """An answer has one token, and its line ends once the turn is stored. The text lacks the
+    questions' words, so that checking an answer against it takes no time."""
     text, log = folder / "text.txt", folder / "app.log"
     text.write_text(log_text(tokens, 0))
     log.write_text("The log starts.\n")

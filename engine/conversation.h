@@ -40,7 +40,8 @@ class Conversation {
 
   void load(std::vector<Document> documents, const Observer& observer = {});
   // Adds the latest text of a growing file. If it `goes_on` from the last that was added of that path, it
-  // starts with the white space between the two.
+  // starts with the white space between the two. A saved conversation keeps what came from no regular file
+  // even if this throws for want of room.
   void follow(Document text, bool goes_on, const Observer& observer = {});
   // Takes back the last turn or load, and returns what that was, if there was one. Followed text stays.
   std::optional<std::string> undo(const Observer& observer = {});

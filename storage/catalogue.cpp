@@ -118,7 +118,9 @@ class Catalogue::Database {
 
   void check(const rocksdb::Status& status) const {
     if (status.ok()) return;
-    if (status.IsNoSpace()) throw folder_.write_error(std::make_error_code(std::errc::no_space_on_device));
+    // RocksDB passes some failures on only as text.
+    const std::error_code full = std::make_error_code(std::errc::no_space_on_device);
+    if (status.ToString().find(full.message()) != std::string::npos) throw folder_.write_error(full);
     throw CatalogueError(fmt::format(
         "cannot use the catalogue of the store in {}: {}\nCheck that disk, or choose another with --store.",
         folder_.path().string(), status.ToString()));

@@ -91,10 +91,17 @@ Chain::Chain(const Folder& folder, const StoreLimits& limits, Input input, const
       ledger.commit();
     });
   } catch (const StoreError& error) {
-    if (!error.unwritable() || !store_exists(folder)) throw;
+    const bool no_room = error.unwritable() || dynamic_cast<const CapError*>(&error) != nullptr;
+    if (!no_room || !store_exists(folder)) throw;
     transact(folder, warn,
              [&](const Transaction& transaction) { look(transaction.catalogue, transaction.marker); });
-    if (size() == 0 || lost_ > 0 || table_->unplaced_bytes(size()) > 0) throw;
+    // With no page, it is text or images that there was no room for.
+    if ((size() == 0 && !(grows_ && source.images.empty())) || lost_ > 0 ||
+        table_->unplaced_bytes(size()) > 0)
+      throw;
+    // Nor may it leave behind the pages of what was taken back.
+    const std::vector<Digest> had = grows_ ? KeyList::read_keys(folder, id_) : std::vector<Digest>();
+    if (std::ranges::mismatch(had, contents.keys).in1 != had.end()) throw;
     unrecorded_ = std::current_exception();
     reservation_.reset();
     if (auto file = File::open_if_present(folder, grows_ ? keys_name(id_) : input_name(id_), O_RDONLY))
@@ -112,7 +119,11 @@ Chain::~Chain() {
   try {
     if (failed_ || reservation_->has_placed() || transient_)
       with_ledger(
-          folder_, [](std::string_view) {}, [&](Ledger& ledger, const Marker&) { ledger.trim(segments); });
+          folder_, [](std::string_view) {},
+          [&](Ledger& ledger, const Marker&) {
+            ledger.trim(segments);
+            if (unrecorded_ && grows_) ledger.call_for_audit();  // Its owner may have written a journal.
+          });
     if (!failed_) reservation_->end();
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
     // The next command's audit gives the room back.
@@ -228,7 +239,7 @@ void Chain::grow(std::int64_t kept, std::span<const std::int32_t> tokens, std::s
 }
 
 void Chain::place(std::int64_t page) {
-  change(later(), [&](Ledger& ledger, const Marker&) {
+  change(committer_->warn_later(), [&](Ledger& ledger, const Marker&) {
     if ((*table_)[page].file != nullptr) return;
     const std::int64_t ahead = std::min(placed_bytes_ / 4, kLargestStepBytes) / table_->slot_bytes(page);
     const std::int64_t end = std::min(table_->size(), ((page + ahead) / lanes_ + 1) * lanes_);
@@ -260,12 +271,12 @@ std::error_code Chain::write(std::int64_t page, std::span<std::byte> slot) try {
   return error.cause() ? error.cause() : std::make_error_code(std::errc::io_error);
 }
 
-void Chain::commit(const std::vector<std::int64_t>& pages) {
+void Chain::commit(const std::vector<std::int64_t>& pages, const Warn& warn) {
   if (unrecorded_) return;  // It can only have repaired pages in their places.
   std::set<const File*> files;
   for (const std::int64_t page : pages) files.insert(at(page).file);
   for (const File* file : files) file->sync();
-  change(later(), [&](Ledger& ledger, const Marker&) {
+  change(warn, [&](Ledger& ledger, const Marker&) {
     if (keys_) keys_->file().sync();
     record_.last_use = now();
     ContextRecord record = record_;

@@ -79,7 +79,6 @@ class Chain {
   PageTable::Page at(std::int64_t page) const;
   // A transaction. If it fails, the store is audited once this chain has closed.
   void change(const Warn& warn, const std::function<void(Ledger&, const Marker&)>& body);
-  Warn later() { return std::bind_front(&Committer::warn_later, &*committer_); }
   Reservation::Need need(const Ledger& ledger) const;
 
   void enter(Ledger& ledger, ContextRecord record, std::int64_t first, std::span<const RowsShape> images);
@@ -88,7 +87,7 @@ class Chain {
   std::int64_t growing_bytes(std::int64_t text_bytes) const;
   bool has_room_for(std::int64_t text_bytes) const;
   void place(std::int64_t page);
-  void commit(const std::vector<std::int64_t>& pages);
+  void commit(const std::vector<std::int64_t>& pages, const Warn& warn);
 
   const Folder& folder_;
   std::int64_t lanes_;

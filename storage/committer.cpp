@@ -34,9 +34,11 @@ void Committer::add(std::int64_t page, bool can_wait) {
   changed_.notify_all();
 }
 
-void Committer::warn_later(std::string_view warning) {
-  const std::lock_guard lock(mutex_);
-  if (std::ranges::find(warnings_, warning) == warnings_.end()) warnings_.emplace_back(warning);
+Warn Committer::warn_later() {
+  return [this](std::string_view warning) {
+    const std::lock_guard lock(mutex_);
+    if (std::ranges::find(warnings_, warning) == warnings_.end()) warnings_.emplace_back(warning);
+  };
 }
 
 void Committer::check() const {
@@ -70,7 +72,7 @@ void Committer::run() {
     const Clock::time_point start = Clock::now();
     std::exception_ptr failure;
     try {
-      commit_(pages);
+      commit_(pages, warn_later());
     } catch (...) {
       failure = std::current_exception();
     }

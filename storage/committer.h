@@ -18,7 +18,7 @@ namespace longreach::storage {
 // together. Any thread may call it.
 class Committer {
  public:
-  using Commit = std::function<void(const std::vector<std::int64_t>& pages)>;
+  using Commit = std::function<void(const std::vector<std::int64_t>& pages, const Warn& warn)>;
 
   explicit Committer(Commit commit);
   // Commits what is left, as far as it can.
@@ -26,8 +26,8 @@ class Committer {
 
   // A page that `can_wait` goes with the next that cannot, or after half a minute.
   void add(std::int64_t page, bool can_wait);
-  // Keeps a warning for flush().
-  void warn_later(std::string_view warning);
+  // It keeps warnings for flush().
+  Warn warn_later();
   // Throws StoreError if a commit has failed. None follows a failure: after a failed sync, a later one may
   // succeed though the bytes are gone.
   void check() const;

@@ -24,6 +24,12 @@ class StoreError : public std::runtime_error {
   std::error_code cause_;
 };
 
+// A text cannot fit under the store's cap.
+class CapError : public StoreError {
+ public:
+  using StoreError::StoreError;
+};
+
 // The store does not give back the bytes that were written to it.
 class DamageError : public StoreError {
  public:

@@ -48,7 +48,7 @@ class RecordScanner {
   std::string_view read(std::int64_t offset, std::int64_t count) {
     if (offset < start_ || offset + count > start_ + std::ssize(window_)) {
       window_.resize(std::min(std::max(count, kReadAheadBytes), size_ - offset));
-      file_.read(room_of(window_), start_ = offset);
+      fill(room_of(window_), start_ = offset);
     }
     return std::string_view(window_).substr(offset - start_, count);
   }
@@ -65,6 +65,17 @@ class RecordScanner {
   }
 
  private:
+  // A file system that has checksums refuses a damaged sector. That then reads as zeros, which fail ours.
+  void fill(std::span<std::byte> room, std::int64_t offset) const try {
+    file_.read(room, offset);
+  } catch (const DamageError&) {
+    const std::int64_t middle =
+        std::max(offset / kSectorBytes + 1, (offset + std::ssize(room) / 2) / kSectorBytes) * kSectorBytes;
+    if (middle - offset >= std::ssize(room)) return static_cast<void>(std::ranges::fill(room, std::byte{0}));
+    fill(room.first(middle - offset), offset);
+    fill(room.subspan(middle - offset), middle);
+  }
+
   std::optional<RecordHead> head_at(std::int64_t offset) {
     const std::string_view bytes = read(offset, kRecordHeadBytes);
     if (!bytes.starts_with(kRecordMark)) return std::nullopt;

@@ -32,8 +32,8 @@ struct JournalContents {
 };
 
 // An append that was cut short is passed over. A damaged record is left out and counted; where it lay within
-// a text, that has U+FFFD and the line ends that were lost. Throws DamageError if the disk fails, and
-// StoreError for a newer format.
+// a text, that has U+FFFD and the line ends that were lost. A sector that cannot be read counts as damaged.
+// Throws StoreError for a newer format.
 JournalContents read_journal(const File& file, Texts texts);
 
 // At least what the records of a text take, in a part whose file has a name so long.

@@ -29,10 +29,7 @@ std::filesystem::path xdg_folder(const char* variable, const char* below_home) {
 std::filesystem::path default_store() { return xdg_folder("XDG_CACHE_HOME", ".cache"); }
 
 std::filesystem::path data_folder(const std::filesystem::path& store) {
-  const auto spelled = [](const std::filesystem::path& path) {
-    return (std::filesystem::absolute(path / ".")).lexically_normal();
-  };
-  return spelled(store) == spelled(default_store()) ? xdg_folder("XDG_DATA_HOME", ".local/share") : store;
+  return store.native() == default_store().native() ? xdg_folder("XDG_DATA_HOME", ".local/share") : store;
 }
 
 }  // namespace longreach::storage

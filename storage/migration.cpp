@@ -29,6 +29,11 @@ void keep_damaged(const Folder& store, const Shelf& shelf, ContextId id, const W
       (shelf.folder.path() / name).string()));
 }
 
+void warn_of_move(const Folder& data, const Warn& warn) {
+  warn(fmt::format("saved conversations have moved out of the cache, to {}",
+                   (data.path() / kSavedFolder).string()));
+}
+
 void warn_of_stay(const Folder& store, const StoreError& error, const Warn& warn) {
   warn(fmt::format("a saved conversation stays in {} for now: {}", store.path().string(), error.what()));
 }
@@ -96,9 +101,7 @@ void move_saved_inputs(Inventory& inventory, const Warn& warn) {
                                          std::ssize(record.images));
     ++moved;
   }
-  if (moved > 0 && data.path() != store.path())
-    warn(fmt::format("saved conversations have moved out of the cache, to {}",
-                     (data.path() / kSavedFolder).string()));
+  if (moved > 0 && data.path() != store.path()) warn_of_move(data, warn);
 }
 
 void move_saved_journals(const Folder& store, const Warn& warn) {
@@ -112,6 +115,7 @@ void move_saved_journals(const Folder& store, const Warn& warn) {
     if (std::filesystem::equivalent(store.path() / from.name, data.path() / to.name, unknown)) return;
     const File from_lock = from.lock(warn);
     const File to_lock = to.lock(warn);
+    bool moved = false;
     for (const ContextId id : list_contexts(store, from.name)) {
       if (look_at_context(store, id, from.name).in_use ||
           !File::open_if_present(store, from.file(id), O_RDONLY))
@@ -122,7 +126,9 @@ void move_saved_journals(const Folder& store, const Warn& warn) {
         copy_file(store, from.file(id), to, to.file(there.empty() ? id : random_number()));
       data.sync(to.name);
       store.remove(from.file(id));
+      moved = true;
     }
+    if (moved) warn_of_move(data, warn);
   } catch (const StoreError& error) {
     warn_of_stay(store, error, warn);
   }

@@ -1,5 +1,6 @@
 #include "storage/reservation.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -17,8 +18,10 @@ Lease::Terms Reservation::terms(const Need& need) const {
 // A store other than the default holds its saved conversations.
 std::int64_t uncounted_bytes(const Folder& folder) {
   std::int64_t bytes = kFixedOverheadBytes;
-  for (const ContextId id : list_contexts(folder, kSavedFolder))
-    bytes += context_bytes(look_at_context(folder, id, kSavedFolder).bytes, 0, 0);
+  for (const std::string& name : folder.list(kSavedFolder)) {
+    const auto file = File::open_if_present(folder, std::filesystem::path(kSavedFolder) / name, O_PATH);
+    bytes += file ? context_bytes(file->size(), 0, 0) : 0;
+  }
   return bytes;
 }
 
@@ -38,7 +41,7 @@ void Reservation::admit(const Ledger& ledger, const Need& need) const {
       wanted + kFixedOverheadBytes + ledger.bytes_staying({id_}) - ledger.bytes_staying({});
   const std::string others =
       own > limits_.cap ? "" : fmt::format(", beside {} that is saved or in use", size_text(needed - own));
-  throw StoreError(fmt::format(
+  throw CapError(fmt::format(
       "this text needs {} of disk{}, but the store in {} may use only {}\n"
       "Use --disk {} on a --store with that much free, or --no-store.",
       size_text(own), others, folder_.path().string(), size_text(limits_.cap), size_text(needed)));

@@ -32,7 +32,7 @@ class Reservation {
   Reservation(const Folder& folder, const StoreLimits& limits, ContextId id, Priority priority)
       : folder_(folder), limits_(limits), id_(id), priority_(priority) {}
 
-  // Throws StoreError unless all that it needs would fit, once all was evicted that can be.
+  // Throws CapError unless all that it needs would fit, once all was evicted that can be.
   void admit(const Ledger& ledger, const Need& need) const;
   // Evicts for `added` bytes, which the ledger or `need` counts already, and tells the other commands. The
   // caller commits the catalogue. Returns the bytes that were evicted. Throws StoreError if it would pass the

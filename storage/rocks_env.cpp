@@ -6,9 +6,10 @@
 #include <rocksdb/system_clock.h>
 
 #include <algorithm>
+#include <stdexcept>
 
 #include "storage/codec.h"
-#include "storage/file.h"
+#include "storage/context_files.h"
 
 namespace longreach::storage {
 namespace {
@@ -65,6 +66,22 @@ class RandomReader final : public rocksdb::FSRandomAccessFile {
   std::uint64_t size_;
   std::string whole_;
 };
+
+// RocksDB 10 and 11 read a manifest for ever if damage has given a record the type of a recycled log. Its
+// blocks hold records whose heads are a checksum, two bytes of length, and a type.
+void require_plain_records(std::string_view manifest) {
+  constexpr std::size_t kBlockBytes = 32 << 10;
+  constexpr std::size_t kLogHeadBytes = 7;
+  constexpr unsigned char kLastPlainType = 4;
+  for (std::size_t start = 0; start < manifest.size(); start += kBlockBytes) {
+    const std::string_view block = manifest.substr(start, kBlockBytes);
+    const auto byte = [&](std::size_t at) { return static_cast<unsigned char>(block[at]); };
+    for (std::size_t at = 0; at + kLogHeadBytes <= block.size();
+         at += kLogHeadBytes + byte(at + 4) + (byte(at + 5) << 8)) {
+      if (byte(at + 6) > kLastPlainType) throw std::runtime_error("its manifest is damaged");
+    }
+  }
+}
 
 class SequentialReader final : public rocksdb::FSSequentialFile {
  public:
@@ -133,7 +150,11 @@ class Files final : public rocksdb::FileSystem {
   IOStatus NewSequentialFile(Path name, const FileOptions& options,
                              std::unique_ptr<rocksdb::FSSequentialFile>* result, Debug debug) override {
     if (is_options(name)) return memory().NewSequentialFile(name, options, result, debug);
-    return attempt([&] { *result = std::make_unique<SequentialReader>(folder_, name); });
+    return attempt([&] {
+      if (LONGREACH_ROCKSDB >= 900 && name.find("/MANIFEST-") != std::string::npos)
+        require_plain_records(read_whole(folder_, name));
+      *result = std::make_unique<SequentialReader>(folder_, name);
+    });
   }
   IOStatus NewRandomAccessFile(Path name, const FileOptions&,
                                std::unique_ptr<rocksdb::FSRandomAccessFile>* result, Debug) override {

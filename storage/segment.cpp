@@ -41,14 +41,15 @@ std::vector<SegmentId> list_segments(const Folder& folder) {
 void cut_segments(const Folder& folder, const std::map<SegmentId, std::int64_t>& sizes) {
   bool removed = false;
   for (const auto& [id, wanted] : sizes) {
-    const std::optional<File> file = File::open_for_update(folder, id.name(), O_NOFOLLOW);
+    const std::optional<File> file = File::open_if_present(folder, id.name(), O_RDONLY);
     if (!file) continue;
     if (const std::int64_t size = std::max(wanted, file->held()); size == 0) {
       folder.remove(id.name());
       removed = true;
     } else if (size < file->size()) {
-      file->resize(size);
-      file->sync();
+      const File cut(folder, id.name(), O_WRONLY | O_NOFOLLOW);
+      cut.resize(size);
+      cut.sync();
     }
   }
   if (removed) folder.sync(kSegmentsFolder);

@@ -44,7 +44,7 @@ StoredContext describe(const Inventory& inventory, ContextId id, const Inventory
   return described;
 }
 
-void add_journal(const Shelf& shelf, Texts texts, StoredContext& context) {
+void add_journal(const Shelf& shelf, Texts texts, StoredContext& context, const Warn& warn) try {
   std::optional<JournalContents> journal = shelf.read(context.id, texts);
   if (!journal) return;
   context.input = std::move(journal->input);
@@ -53,9 +53,14 @@ void add_journal(const Shelf& shelf, Texts texts, StoredContext& context) {
   context.pages = std::max(context.pages, journal->state.pages);
   context.last_use = std::max(context.last_use, time_of(journal->state.written));
   context.lost_records = journal->lost_records;
-  // It was saved, whatever has become of its heading.
-  if (shelf.name == std::string_view(kSavedFolder) && context.input.name.empty())
-    context.input.name = fmt::format("{:016x}", context.id);
+  if (shelf.name != std::string_view(kSavedFolder)) return;
+  const ContextFiles files = look_at_context(shelf.folder, context.id, shelf.name);
+  context.bytes += files.bytes;
+  context.in_use |= files.in_use;
+} catch (const StoreError& error) {
+  context.readable = false;
+  warn(fmt::format("{} cannot be read: {}", (shelf.folder.path() / shelf.file(context.id)).string(),
+                   error.cause() ? error.cause().message() : error.what()));
 }
 
 // An audit needs room, and no older program at work. Housekeeping can do without one.
@@ -104,15 +109,14 @@ std::vector<StoredContext> Store::describe_all(bool checks_texts) const {
   for (auto& [id, context] : found) {
     if (checks_texts && !context.input.parts.empty())
       context.readable = read_input(folder_, id, texts).has_value();
-    add_journal({folder_, kInputsFolder}, texts, context);
+    add_journal({folder_, kInputsFolder}, texts, context, warn_);
   }
   for (const ContextId id : list_contexts(data_, kSavedFolder)) {
     StoredContext& context = found[id];
-    const ContextFiles files = look_at_context(data_, id, kSavedFolder);
     context.id = id;
-    context.bytes += files.bytes;
-    context.in_use |= files.in_use;
-    add_journal({data_, kSavedFolder}, texts, context);
+    add_journal({data_, kSavedFolder}, texts, context, warn_);
+    // It was saved, whatever has become of its heading.
+    if (context.input.name.empty()) context.input.name = fmt::format("{:016x}", id);
   }
   std::vector<StoredContext> contexts;
   contexts.reserve(found.size());

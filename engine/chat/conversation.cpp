@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <limits>
 #include <map>
 #include <set>
@@ -84,7 +85,7 @@ struct Conversation::State {
     if (!was_placed || new_engine) {
       const std::int64_t unchanged = std::exchange(transcript->unchanged, 0);
       const std::vector<Token>& tokens = transcript->encoding.tokens;
-      if (options.keep && (cached || transcript->tokens() >= kernels::kPageTokens)) {
+      if (options.keep && (cached || saved() || transcript->tokens() >= kernels::kPageTokens)) {
         runner.context().grow(tokens, cached ? unchanged : 0,
                               {recorder->id(), recorder->cached_bytes(*transcript)}, observer);
         cached = true;
@@ -98,6 +99,24 @@ struct Conversation::State {
 
   void record(const Observer& observer) {
     if (saved() || (cached && placed)) recorder->record(*transcript, observer.warn);
+  }
+
+  // Text that the store has pages for can be talked about on a disk that takes no more.
+  void record_if_need_be(const Observer& observer) try {
+    record(observer);
+  } catch (const storage::StoreError& error) {
+    if (saved() || !error.unwritable()) throw;
+    observer.warn(fmt::format("this conversation is not stored yet: {}", error.what()));
+  }
+
+  // One without a turn is what `ask` would store, and so is stored once however often it is opened.
+  void close() {
+    if (saved() || !cached || !placed || !runner || transcript->pieces.empty() ||
+        !turns_of(*transcript).empty())
+      return;
+    const std::uint64_t id = recorder->id();
+    recorder->reset();
+    try_to([&] { runner.context().revise(transcript->encoding.tokens, transcript->input(), id); });
   }
 
   void require_within_limit() const {
@@ -123,37 +142,46 @@ struct Conversation::State {
       append(std::move(step));
       require_within_limit();
       place(0, observer);
-      record(observer);
+      record_if_need_be(observer);
     } catch (...) {
       cut(steps);
       throw;
     }
   }
 
-  // What a pipe has given is nowhere else, so it stays even if the disk cannot take it.
+  // Text stays if the disk fails to take it. What a pipe has given to a saved conversation is nowhere else,
+  // and stays even if it is refused.
   void follow(Document text, bool goes_on, const Observer& observer) {
     runner.expect(std::ssize(text.text));
+    std::error_code unknown;
+    const bool only_copy = saved() && !std::filesystem::is_regular_file(text.path, unknown);
     const std::size_t steps = marks.size();
     Transcript::Mark before = transcript->mark();
     std::optional<std::string> failure;
+    std::exception_ptr refusal;
     try {
       placed = false;
       goes_on ? transcript->extend(text.text) : append({kFollow, {std::move(text)}});
       require_within_limit();
       try {
         place(0, observer);
-      } catch (const storage::StoreError& error) {
-        if (!error.cause()) throw;
-        failure = error.what();
+      } catch (const std::runtime_error& error) {
+        const auto* of_store = dynamic_cast<const storage::StoreError*>(&error);
+        const bool refused = of_store == nullptr || !of_store->cause();
+        if (refused && !only_copy) throw;
+        if (refused) refusal = std::current_exception();
+        if (!refused) failure = error.what();
       }
     } catch (...) {
       marks.resize(steps);
       transcript->rewind(std::move(before));
       throw;
     }
+    owes_text = true;
     if (auto unrecorded = try_to([&] { record(observer); })) failure = std::move(unrecorded);
     if (failure && !failing) observer.warn(fmt::format("followed text is not stored yet: {}", *failure));
     failing = failure.has_value();
+    if (refusal) std::rethrow_exception(refusal);
   }
 
   bool ends_with_paste(std::string_view text) const {
@@ -165,6 +193,7 @@ struct Conversation::State {
   // first, since the engine may have to be made anew.
   void add_turn(std::string_view question, std::string_view answer, const Observer& observer) {
     append({kTurn, {{.text = std::string(question)}, {.text = std::string(without_reasoning(answer))}}});
+    owes_text = true;
     std::optional<std::string> failure = try_to([&] { record(observer); });
     const auto unplaced = try_to([&] {
       place(0, {.warn = observer.warn, .note = observer.note});
@@ -194,9 +223,10 @@ struct Conversation::State {
   std::vector<Transcript::Mark> marks;  // Before each step.
   std::unique_ptr<Recorder> recorder;
   Runner runner;
-  bool cached = false;   // Whether the store has a context under the recorder's id.
-  bool placed = false;   // Whether the runner's context was last revised for the transcript.
-  bool failing = false;  // Whether the latest followed text could not be stored.
+  bool cached = false;     // Whether the store has a context under the recorder's id.
+  bool placed = false;     // Whether the runner's context was last revised for the transcript.
+  bool failing = false;    // Whether the latest followed text could not be stored.
+  bool owes_text = false;  // Whether it has had a turn or followed text, which a failure does not take back.
   std::int64_t cached_tokens = 0;
   std::uint64_t answers = 0;
 };
@@ -221,9 +251,8 @@ Conversation::Conversation(const Model& model, ConversationOptions options,
 }
 
 Conversation::~Conversation() {
-  try_to([&] {
-    if (has_unsaved_text()) flush();
-  });
+  if (has_unsaved_text()) try_to([&] { flush(); });
+  state_->close();
 }
 
 void Conversation::load(std::vector<Document> documents, const Observer& observer) {
@@ -274,6 +303,7 @@ std::optional<std::string> Conversation::undo(const Observer& observer) {
 
 void Conversation::reset() {
   flush();
+  state_->close();
   state_->transcript.emplace(model().parts(), state_->options.reader);
   state_->marks.clear();
   state_->recorder->reset();
@@ -292,7 +322,7 @@ void Conversation::save(const std::string& name, const Observer& observer) {
 }
 
 bool Conversation::has_unsaved_text() const {
-  return state_->saved() && state_->recorder->is_behind(*state_->transcript);
+  return state_->saved() && state_->owes_text && state_->recorder->is_behind(*state_->transcript);
 }
 
 void Conversation::flush(const Observer& observer) {

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <stdexcept>
 
 #include "kernels/blocks.h"
@@ -48,11 +49,11 @@ void Recorder::has(const Transcript& transcript) {
 }
 
 std::int64_t Recorder::cached_bytes(const Transcript& transcript) const {
-  if (!name_.empty()) return 0;
-  // One that is written anew lies beside the old for a moment.
+  if (!name_.empty() && data_.path() != store_.path()) return 0;
+  // The store counts a saved one's file by itself. One that is written anew lies beside the old for a moment.
   const End from = written_.value_or(End());
   const auto last_path = transcript.pieces.empty() ? 0 : std::ssize(transcript.pieces.back().path);
-  std::int64_t bytes = (journal_ ? journal_->bytes() : 0) +
+  std::int64_t bytes = (journal_ && name_.empty() ? journal_->bytes() : 0) +
                        storage::record_bytes(std::ssize(transcript.text) - from.byte, last_path);
   for (const Transcript::Piece& piece : std::span(transcript.pieces).subspan(from.pieces)) {
     const std::int64_t image = piece.picture ? std::ssize(*piece.picture->file) : 0;
@@ -97,15 +98,23 @@ void Recorder::write(storage::ContextId id, const std::string& name, const Trans
 void Recorder::save_as(const std::string& name, const Transcript& transcript, const storage::Warn& warn) {
   if (!name_.empty()) record(transcript, warn);
   if (name == name_) return;
-  Store(store_.path(), warn).list();  // It moves the conversations that an older program saved.
+  const auto stored = Store(store_.path(), warn).list();
   const bool was_cached = name_.empty() && journal_;
   const storage::ContextId id = name_.empty() ? id_ : storage::random_number();
   {
     const storage::Shelf saved = shelf(true);
     const storage::File lock = saved.lock(warn);
+    bool taken = std::ranges::any_of(
+        stored, [&](const auto& other) { return other.id != id && other.input.name == name; });
+    // Another chat may have saved in between.
     for (const storage::ContextId other : storage::list_contexts(data_, saved.name)) {
-      const auto contents = saved.read(other, storage::Texts::kSkip);
-      if (other == id || !contents || contents->input.name != name) continue;
+      if (std::ranges::any_of(
+              stored, [&](const auto& known) { return known.id == other && !known.input.name.empty(); }))
+        continue;
+      taken |=
+          saved.read(other, storage::Texts::kSkip).value_or(storage::JournalContents()).input.name == name;
+    }
+    if (taken) {
       throw std::runtime_error(
           fmt::format("another conversation is saved as '{}'.\nChoose another name, or remove it with "
                       "'longreach store rm'.",

@@ -30,6 +30,7 @@ class FaultyFileSystem : public storage::FileSystem {
   std::atomic<int> writes = 0;
   std::atomic<int> last_descriptor = -1;
 
+  // Those of pages, and not those that are made under the store's lock.
   void hold_writes() { held_ = true; }
   void release_writes() {
     held_ = false;
@@ -43,7 +44,7 @@ class FaultyFileSystem : public storage::FileSystem {
   }
 
   std::int64_t write(int descriptor, std::span<const std::byte> bytes, std::int64_t offset) override {
-    held_.wait(true);
+    if (bytes.size() % storage::kSectorBytes == 0) held_.wait(true);
     ++writes;
     if (refuse_direct_writes && (fcntl(descriptor, F_GETFL) & O_DIRECT) != 0) return -EINVAL;
     if (writes_until_error-- == 0) return -write_error;

@@ -40,6 +40,18 @@ TEST_F(Growing, WhatIsTakenBackLeavesTheDiskAtOnce) {
   EXPECT_EQ(survey(*chain, first), "+++-");
 }
 
+TEST_F(Growing, OnAFullDiskItOpensAsItWasButNotShorter) {
+  const Text text = document("talk", 3).growing(9);
+  {
+    const auto chain = user.open(text);
+    for (const std::int64_t page : {0, 1, 2}) ASSERT_FALSE(write_page(*chain, text, page));
+  }
+  disk.leave_room(0);
+  user.limits.cap = user.store.counted_bytes() - 1;
+  EXPECT_EQ(user.look(text), "+++");
+  EXPECT_THROW(user.open(text.fork("talk", 2, 0).growing(9)), StoreError);
+}
+
 TEST_F(Growing, ATailTouchesNoFile) {
   const Text text = document("talk", 2).growing(9);
   const auto chain = user.open(text);

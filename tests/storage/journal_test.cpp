@@ -111,6 +111,24 @@ TEST_F(Journals, ALongTextLosesOnlyAStretchAndKeepsItsLineNumbers) {
   EXPECT_EQ(user.store.verify([](auto...) {}).at(0).lost_records, 1);
 }
 
+TEST_F(Journals, ASectorThatCannotBeReadCostsOnlyItsRecords) {
+  class Scratched : public SimulatedDisk {
+   public:
+    explicit Scratched(const SimulatedDisk& original) : SimulatedDisk(original) {}
+    std::int64_t read(int descriptor, std::span<const iovec> parts, std::int64_t offset) override {
+      const bool hits = offset < 11 * kSectorBytes &&
+                        offset + static_cast<std::int64_t>(parts[0].iov_len) > 10 * kSectorBytes;
+      return hits ? -EIO : SimulatedDisk::read(descriptor, parts, offset);
+    }
+  };
+  start.parts = {{kDocumentRole, "long.txt", 1, numbered_lines(8000)}};
+  write();
+  Scratched scratched(disk);
+  const std::string left = User(path, scratched).store.read(kJournalId).parts.at(0).text;
+  EXPECT_GT(left.size(), start.parts[0].text.size() - (16 << 10));
+  EXPECT_EQ(std::ranges::count(left, '\n'), 7999);
+}
+
 TEST_F(Journals, GoOnAfterADamagedOrATornEnd) {
   std::vector<Input> versions;
   {

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from chatting import PATIENCE_SECONDS, Piped, Terminal, stored
+from pictures import encoded, picture
 from PIL import Image
 
 STORES = Path(__file__).parent.parent / "storage" / "stores"
@@ -49,6 +50,45 @@ def test_an_explicit_store_holds_everything(longreach, tiny, tmp_path):
     (tmp_path / "there").rename(longreach.store)
     assert questions(longreach, "keep") == ["Why?"]
     assert journal(longreach)
+
+
+def test_the_default_folder_holds_everything_too_if_it_is_named(longreach, tiny):
+    longreach.run("chat", *tiny, "--store", longreach.store, input="/save keep\n")
+    assert not longreach.saved.parent.exists()
+
+
+def test_a_resume_that_fails_changes_nothing(longreach, tiny):
+    longreach.run("chat", *tiny, "--system", "First.", input="/save s\nWhy?\n")
+    before = journal(longreach).read_bytes()
+    longreach.error("chat", "--resume", "s", *tiny, "--system", "Second.", "--ram", "10M", "--quiet")
+    assert journal(longreach).read_bytes() == before
+
+
+def test_a_pipes_text_is_kept_even_if_its_pages_are_refused(longreach, tiny, tmp_path):
+    pipe = tmp_path / "pipe"
+    os.mkfifo(pipe)
+    chat = Piped(longreach, *tiny, "--follow", pipe, "--disk", "4M")
+    chat.tell("/save s")
+    chat.ask("/stats")
+    lines = "\n".join(f"This is line {n}." for n in range(900))
+    pipe.write_text(lines)
+    assert "followed no more" in chat.process.communicate()[1]
+    assert stored(longreach, "s") == [("followed", lines)]
+
+
+def test_saved_text_counts_against_the_cap_of_a_store_that_holds_it(longreach, tiny_vision_model, tmp_path):
+    image = tmp_path / "large.png"
+    image.write_bytes(encoded(picture(0)) + bytes(15 << 20))
+    options = ["-m", tiny_vision_model, "--store", tmp_path / "here", "--disk", "10M"]
+    assert "--disk" in longreach.run("chat", *options, input=f"/save s\n/image {image}\n").stderr
+    assert sum(path.stat().st_size for path in (tmp_path / "here").rglob("*")) < 1 << 20
+
+
+def test_chats_without_a_turn_store_their_text_once(longreach, tiny, diary):
+    for _ in range(2):
+        longreach.run("chat", diary(40), *tiny, input="")
+    (context,) = longreach.json("store", "ls")
+    assert context["stored_pages"] == context["pages"] > 0
 
 
 @pytest.mark.parametrize("closing", ["signal", "terminal"])

@@ -199,34 +199,38 @@ def test_a_store_that_cannot_be_written_names_the_way_out(longreach, ask, diary)
     longreach.run(*ask, diary(30), "--no-store", **no_writes)
 
 
-@pytest.mark.parametrize("trouble", ["full", "read-only"])
-@pytest.mark.parametrize("memory", [[], ["--ram", "110M"]])
-def test_what_is_stored_opens_on_a_disk_that_takes_no_more(longreach, ask, diary, tmp_path, trouble, memory):
+@pytest.fixture(params=["full", "read-only"])
+def before_and_after(request, longreach, tmp_path):
+    """Runs a command on a small disk, and again once that takes no more. Gives what both print."""
     if subprocess.run(["unshare", "-rm", "true"], check=False).returncode != 0:
         pytest.skip("no mount namespace can be made here")
     disk = tmp_path / "disk"
     disk.mkdir()
-    # The question fills a page, which has to be kept somewhere too.
-    command = [
-        longreach.path,
-        *ask,
-        "-q",
-        "Why? " * 80,
-        diary(1000),
-        *memory,
-        "--store",
-        disk / "store",
-        "--json",
-    ]
-    spoil = 'cat /dev/zero >"$0/filler" 2>/dev/null' if trouble == "full" else 'mount -o remount,ro "$0"'
-    script = f'mount -t tmpfs -o size=64m tmpfs "$0" && "$@" && {{ {spoil}; "$@"; }}'
-    words = ["unshare", "-rm", "sh", "-c", script, disk, *command]
-    result = subprocess.run(
-        list(map(str, words)), env=longreach.env, capture_output=True, text=True, check=False
-    )
-    assert result.returncode == 0, result.stderr
-    first, first_long, again, again_long = map(json.loads, result.stdout.splitlines())
+    spoil = 'cat /dev/zero >"$0/zeros" 2>/dev/null' if request.param == "full" else 'mount -o remount,ro "$0"'
+
+    def run(*command, input=""):
+        once = 'echo "$INPUT" | "$@" --json --store "$0/store"'
+        script = f'mount -t tmpfs -o size=64m tmpfs "$0" && {once} && {{ {spoil}; {once}; }}'
+        words = map(str, ["unshare", "-rm", "sh", "-c", script, disk, longreach.path, *command])
+        env = longreach.env | {"INPUT": input}
+        result = subprocess.run(list(words), env=env, capture_output=True, text=True, check=False)
+        assert result.returncode == 0, result.stderr
+        return [json.loads(line) for line in result.stdout.splitlines()]
+
+    return run
+
+
+@pytest.mark.parametrize("memory", [[], ["--ram", "110M"]])
+def test_what_is_stored_opens_on_a_disk_that_takes_no_more(before_and_after, ask, diary, memory):
+    # The second question fills a page, which has to be kept somewhere too.
+    first, first_long, again, again_long = before_and_after(*ask, "-q", "Why? " * 80, diary(1000), *memory)
     assert (again["answer"], again_long["answer"]) == (first["answer"], first_long["answer"])
+    assert again["cached_tokens"] > again["context_tokens"] - 300
+
+
+def test_a_chat_on_what_is_stored_opens_there_too(before_and_after, tiny, diary):
+    first, again = before_and_after("chat", diary(100), *tiny, input="Why?")
+    assert again["answer"] == first["answer"]
     assert again["cached_tokens"] > again["context_tokens"] - 300
 
 

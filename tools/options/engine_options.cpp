@@ -97,8 +97,10 @@ void add_model(CLI::App& app, std::string& model) {
 
 void add_store(const Section& section, std::filesystem::path& store) {
   store = default_store();
-  section.value("--store", "DIR", "The store's folder\nDefault: $XDG_CACHE_HOME/longreach",
-                [&](Text text) { store = not_empty(text); });
+  section.value("--store", "DIR", "The store's folder\nDefault: $XDG_CACHE_HOME/longreach", [&](Text text) {
+    store = not_empty(text);
+    if (store == default_store()) store /= "";  // One that is named holds its own conversations.
+  });
 }
 
 void add_device(const Section& section, DeviceKind& kind, std::vector<int>& gpus) {
