@@ -228,3 +228,10 @@ def test_a_chat_of_4m_tokens_asks_for_under_80_bytes_of_ram_a_token(longreach, t
     text.write_text("泵阀管\n" * 400_000)
     refusal = longreach.error("chat", text, *tiny, "--ram", "130M", "--quiet", input="")
     assert int(re.search(r"Use --ram (\d+)M", refusal)[1]) << 20 < 80 * 4_000_000
+
+
+def test_a_message_too_large_for_the_cap_is_refused_and_the_chat_goes_on(longreach, tiny):
+    result = longreach.run("chat", *tiny, "--ram", "128M", "--json", input="a" * (5 << 20) + "\nWhy?\n")
+    assert "Raise --ram" in result.stderr
+    (record,) = map(json.loads, result.stdout.splitlines())
+    assert record["peak_rss_bytes"] <= 128 << 20

@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 
 // In a submodule or a worktree, .git is a file that names it.
 std::optional<fs::path> git_directory_of(const fs::path& folder) {
-  const fs::path entry = folder / ".git";
+  fs::path entry = folder / ".git";
   std::error_code absent;
   if (fs::is_directory(entry, absent)) return entry;
   if (!fs::is_regular_file(entry, absent)) return std::nullopt;
