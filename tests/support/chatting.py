@@ -5,6 +5,7 @@ import os
 import pty
 import re
 import select
+import signal
 import subprocess
 import termios
 
@@ -19,6 +20,8 @@ class Terminal:
         self.screen, self.device = pty.openpty()
         termios.tcsetwinsize(self.device, (24, 200))
         streams = dict.fromkeys(["stdin", "stdout", "stderr"], self.device)
+        # The tests themselves may be running under nohup.
+        streams["preexec_fn"] = lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)
         self.process = longreach.start("chat", *arguments, env={"TERM": "xterm", "LC_ALL": "C"}, **streams)
         self.unseen = b""
         self.opening = self.until(PROMPT)
