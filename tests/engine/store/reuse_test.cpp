@@ -186,9 +186,12 @@ TEST_F(Reuse, AWriteThatFailsMidwayIsAnErrorThatKeepsWhatWasDone) {
   }
   setrlimit(RLIMIT_FSIZE, &before);
   std::signal(SIGXFSZ, handler);
-  const Session resumed = start();
-  EXPECT_EQ(resumed.cached, 3 * 256);
-  EXPECT_TRUE(resumed.answer() == undisturbed());
+  {
+    // A later page may have been written too, to a file of its own, before the failure was reported.
+    Engine engine(*model, Session::with_kept(options, kWhole), 2000);
+    EXPECT_EQ(Context(engine).revise(tokens, Input(), {})->found_tokens, 3 * 256);
+  }
+  EXPECT_TRUE(start().answer() == undisturbed());
 }
 
 TEST_F(Reuse, ANanIsNeverKept) {
