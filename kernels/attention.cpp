@@ -8,11 +8,11 @@ std::vector<float> rope_table(std::span<const double> frequencies, std::int64_t 
   std::vector<float> table;
   table.reserve((kPageTokens + pages) * 2 * frequencies.size());
   const auto add_row = [&](std::int64_t position, double length) {
-    const auto turns = static_cast<double>(position);
+    const auto distance = static_cast<double>(position);
     for (const double frequency : frequencies)
-      table.push_back(static_cast<float>(length * std::cos(turns * frequency)));
+      table.push_back(static_cast<float>(length * std::cos(distance * frequency)));
     for (const double frequency : frequencies)
-      table.push_back(static_cast<float>(length * std::sin(turns * frequency)));
+      table.push_back(static_cast<float>(length * std::sin(distance * frequency)));
   };
   for (std::int64_t token = 0; token < kPageTokens; ++token) add_row(token, scale);
   for (std::int64_t page = 0; page < pages; ++page) add_row(page * kPageTokens, 1);

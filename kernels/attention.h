@@ -13,8 +13,8 @@ namespace longreach::kernels {
 // Rotations of the channel pairs (i, i + dim / 2), in device memory. Each row holds dim / 2 cosines, then
 // as many sines. A rotation by any distance is one by whole pages followed by one by the rest.
 struct Rope {
-  ConstMatrix by_token;  // Row r turns by r positions, for r below kPageTokens.
-  ConstMatrix by_page;   // Row r turns by r pages.
+  ConstMatrix by_token;  // Row r rotates by r positions, for r below kPageTokens.
+  ConstMatrix by_page;   // Row r rotates by r pages.
 };
 
 // The host copy of a Rope's rows: `by_token`, then `pages` rows of `by_page`. Each key and each query meets

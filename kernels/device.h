@@ -98,7 +98,7 @@ class Device : public Footprint {
   // out[r] = table[tokens[r]], with `tokens` on the host.
   virtual void embed(const Weights& table, std::span<const std::int32_t> tokens, Matrix out) = 0;
   // `out` may be `in`.
-  virtual void rms_norm(ConstMatrix in, const float* gain, float epsilon, Matrix out) = 0;
+  virtual void rms_norm(ConstMatrix in, const float* weight, float epsilon, Matrix out) = 0;
   // out = in * transpose(weights), or out += the same.
   virtual void matmul(ConstMatrix in, const Weights& weights, Matrix out, Write write) = 0;
   virtual void add_bias(const float* bias, Matrix rows) = 0;
@@ -108,19 +108,19 @@ class Device : public Footprint {
   // What a vision tower needs beside those.
 
   // As rms_norm, of each row less its mean, and then with a bias.
-  virtual void layer_norm(ConstMatrix in, const float* gain, const float* bias, float epsilon,
+  virtual void layer_norm(ConstMatrix in, const float* weight, const float* bias, float epsilon,
                           Matrix out) = 0;
   // rows = gelu(rows + bias)
   virtual void gelu(const float* bias, Gelu form, Matrix rows) = 0;
-  // out += in * gain, column by column. Without a gain, out += in.
-  virtual void add_scaled(ConstMatrix in, const float* gain, Matrix out) = 0;
+  // out += in * scale, column by column. Without a scale, out += in.
+  virtual void add_scaled(ConstMatrix in, const float* scale, Matrix out) = 0;
 
   // What a rank needs that has only some of a row's columns, or none.
 
   virtual void zero(std::span<float> values) = 0;
   // The two halves of an rms_norm in place. Between them, `sums` are added up over rows of `width` in all.
   virtual void sum_squares(ConstMatrix in, float* sums) = 0;
-  virtual void rms_scale(const float* sums, std::int64_t width, const float* gain, float epsilon,
+  virtual void rms_scale(const float* sums, std::int64_t width, const float* weight, float epsilon,
                          Matrix rows) = 0;
 
   // Building a page. `blocks` and `sketches` are one layer of it (blocks.h).

@@ -68,8 +68,8 @@ struct Weights {
   std::int64_t outputs = 0;
   std::int64_t inputs = 0;
   std::byte* data = nullptr;
-  // Whether its groups are mixed (weight_codes.h). A checkpoint's own codes are not.
-  bool mixed = is_quantized(type);
+  // Whether its groups have had the Hadamard rotation (weight_codes.h). A checkpoint's own codes are not.
+  bool rotated = is_quantized(type);
 };
 
 // What the codes of a group of weights stand for: (code - zero) * step.
@@ -84,7 +84,7 @@ struct StoredRows {
   std::int64_t first = 0;
   std::int64_t count = 0;
   const std::byte* data = nullptr;
-  // For int4 weights that are not mixed: the grid that each group lies on already, as [row][group].
+  // For int4 weights that are not rotated: the grid that each group lies on already, as [row][group].
   const CodeGrid* grids = nullptr;
 };
 

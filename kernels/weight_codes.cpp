@@ -19,7 +19,7 @@ Quad lower(Quad a, Quad b) { return a < b ? a : b; }
 Quad higher(Quad a, Quad b) { return a > b ? a : b; }
 float sum_of(Quad x) { return (x[0] + x[1]) + (x[2] + x[3]); }
 
-void mix(Group& group) {
+void hadamard(Group& group) {
   for (Quad& x : group) {
     x = __builtin_shufflevector(x, x, 1, 0, 3, 2) + x * Quad{1, -1, 1, -1};
     x = (__builtin_shufflevector(x, x, 2, 3, 0, 1) + x * Quad{1, 1, -1, -1}) / 8;
@@ -74,7 +74,7 @@ Half step_of(const Group& group) {
     squares += x * x;
     peaks = higher(peaks, x * x);
   }
-  // Mixing has spread any NaN to all, and the first argument keeps it.
+  // The rotation has spread any NaN to all, and the first argument keeps it.
   const float step =
       std::max(std::sqrt(std::max(squares[0] + squares[1], squares[2] + squares[3])) / kLongestHalf,
                std::sqrt(std::max({peaks[0], peaks[1], peaks[2], peaks[3]})) / 127);
@@ -133,9 +133,9 @@ Group group_of(std::span<const float, kGroupInputs> values) {
 
 }  // namespace
 
-void mix(std::span<float, kGroupInputs> group) {
+void hadamard(std::span<float, kGroupInputs> group) {
   Group quads = group_of(group);
-  mix(quads);
+  hadamard(quads);
   std::memcpy(group.data(), quads.data(), sizeof quads);
 }
 
@@ -145,8 +145,8 @@ CodedGroup quantize(const StoredRows& rows, std::int64_t row, std::int64_t group
   const std::int64_t input = group * kGroupInputs;
   Group values =
       read_group(rows, row * weights.inputs + input, std::min(kGroupInputs, weights.inputs - input));
-  if (!weights.mixed) return encode(values, rows.grids[row * group_count(weights) + group], kTopInt4);
-  mix(values);
+  if (!weights.rotated) return encode(values, rows.grids[row * group_count(weights) + group], kTopInt4);
+  hadamard(values);
   return weights.type == DType::kInt8 ? encode(values, {from_half(step_of(values)), kInt8Zero}, 255)
                                       : encode(values, int4_grid(values), kTopInt4);
 }

@@ -9,8 +9,8 @@
 
 // Quantised weights, as every device holds them.
 //
-// A row is cut into groups, and each is first mixed by a Hadamard transform. The inputs of a product are
-// mixed in the same way, which leaves the product as it was. A channel that is far larger than the rest is
+// A row is cut into groups, and each is first given a Hadamard rotation. The inputs of a product are
+// rotated in the same way, which leaves the product as it was. A channel that is far larger than the rest is
 // then spread over its group, so that 8 bits serve the inputs too.
 namespace longreach::kernels {
 
@@ -34,10 +34,10 @@ struct CodedGroup {
 
 constexpr std::int64_t group_count(const Weights& weights) { return ceil_div(weights.inputs, kGroupInputs); }
 
-// It is its own inverse.
-void mix(std::span<float, kGroupInputs> group);
+// The Hadamard rotation, which is its own inverse.
+void hadamard(std::span<float, kGroupInputs> group);
 
-// For a group that has been mixed.
+// For a group that has been rotated.
 Half int8_step(std::span<const float, kGroupInputs> group);
 
 inline float inverse_step(Half step) { return from_half(step) == 0 ? 0 : 1 / from_half(step); }

@@ -74,18 +74,18 @@ inline void place_query(const RowRange& rows, int r, std::int64_t page, float* o
   if (half % kLanes != 0) return reference::place_query(queries, rows.token(r), rows.head(r), page, out);
   const std::int64_t distance = queries.distance(rows.token(r), page);
   const float* in = queries.rows.row(rows.token(r)) + rows.head(r) * 2 * half;
-  const float* const turns[] = {queries.rope.by_token.row(distance % kPageTokens),
-                                queries.rope.by_page.row(distance / kPageTokens)};
+  const float* const angle_rows[] = {queries.rope.by_token.row(distance % kPageTokens),
+                                     queries.rope.by_page.row(distance / kPageTokens)};
   const float scale = 1 / std::sqrt(static_cast<float>(2 * half));
   for (std::int64_t c = 0; c < half; c += kLanes) {
     Floats x = load(in + c);
     Floats y = load(in + half + c);
-    LONGREACH_UNROLLED_FOR(const float* turn : turns) {
-      const Floats cosine = load(turn + c);
-      const Floats sine = load(turn + half + c);
-      const Floats turned = fma(x, cosine, -(y * sine));
+    LONGREACH_UNROLLED_FOR(const float* angles : angle_rows) {
+      const Floats cosine = load(angles + c);
+      const Floats sine = load(angles + half + c);
+      const Floats rotated = fma(x, cosine, -(y * sine));
       y = fma(y, cosine, x * sine);
-      x = turned;
+      x = rotated;
     }
     store(out + c, x * scale);
     store(out + half + c, y * scale);

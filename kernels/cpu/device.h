@@ -41,10 +41,10 @@ class CpuDevice final : public reference::ReferenceDevice {
   std::int64_t scratch_bytes(const WorkLimits& limits) const override;
   std::optional<PeakRates> measure_peaks(std::span<const std::byte> memory) override;
 
-  void rms_norm(ConstMatrix in, const float* gain, float epsilon, Matrix out) override;
+  void rms_norm(ConstMatrix in, const float* weight, float epsilon, Matrix out) override;
   void matmul(ConstMatrix in, const Weights& weights, Matrix out, Write write) override;
   void silu_gate(Matrix gate, ConstMatrix up) override;
-  void layer_norm(ConstMatrix in, const float* gain, const float* bias, float epsilon, Matrix out) override;
+  void layer_norm(ConstMatrix in, const float* weight, const float* bias, float epsilon, Matrix out) override;
   void gelu(const float* bias, Gelu form, Matrix rows) override;
   void store_kv(ConstMatrix keys, ConstMatrix values, const HeadShape& heads, const Rope& rope,
                 std::int64_t offset, std::byte* blocks) override;

@@ -24,7 +24,7 @@ Floats tanh_share_below(Floats x) {
 
 }  // namespace
 
-void CpuDevice::rms_norm(ConstMatrix in, const float* gain, float epsilon, Matrix out) {
+void CpuDevice::rms_norm(ConstMatrix in, const float* weight, float epsilon, Matrix out) {
   for_each_row(in, [&](std::int64_t r) {
     const std::int64_t cols = in.cols;
     const float* from = in.row(r);
@@ -36,7 +36,7 @@ void CpuDevice::rms_norm(ConstMatrix in, const float* gain, float epsilon, Matri
     }
     const float scale = 1 / std::sqrt(sum_of(squares) / static_cast<float>(cols) + epsilon);
     for (std::int64_t c = 0; c < cols; c += kLanes)
-      store_some(to + c, load_some(from + c, cols - c) * scale * load_some(gain + c, cols - c), cols - c);
+      store_some(to + c, load_some(from + c, cols - c) * scale * load_some(weight + c, cols - c), cols - c);
   });
 }
 
@@ -52,7 +52,8 @@ void CpuDevice::silu_gate(Matrix gate, ConstMatrix up) {
   });
 }
 
-void CpuDevice::layer_norm(ConstMatrix in, const float* gain, const float* bias, float epsilon, Matrix out) {
+void CpuDevice::layer_norm(ConstMatrix in, const float* weight, const float* bias, float epsilon,
+                           Matrix out) {
   for_each_row(in, [&](std::int64_t r) {
     const std::int64_t cols = in.cols;
     const float* from = in.row(r);
@@ -68,7 +69,7 @@ void CpuDevice::layer_norm(ConstMatrix in, const float* gain, const float* bias,
     const float scale = 1 / std::sqrt(sum_of(squares) / static_cast<float>(cols) + epsilon);
     for (std::int64_t c = 0; c < cols; c += kLanes) {
       const Floats x = (load_some(from + c, cols - c) - mean) * scale;
-      store_some(to + c, fma(x, load_some(gain + c, cols - c), load_some(bias + c, cols - c)), cols - c);
+      store_some(to + c, fma(x, load_some(weight + c, cols - c), load_some(bias + c, cols - c)), cols - c);
     }
   });
 }

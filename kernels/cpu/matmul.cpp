@@ -92,7 +92,7 @@ void CpuDevice::multiply(ConstMatrix in, const Weights& weights, Matrix out, Wri
     for (std::int64_t tile = begin; tile < end; ++tile) {
       const ConstMatrix rows = in.slice_rows(tile * kRows, std::min(kRows, in.rows - tile * kRows));
       for (std::int64_t step = 0; step < steps; ++step)
-        Format::prepare(rows, step * Format::kStep, weights.mixed, tiles + (tile * steps + step) * kRows);
+        Format::prepare(rows, step * Format::kStep, weights.rotated, tiles + (tile * steps + step) * kRows);
     }
   });
   const Product<Format> product{tiles, steps, packed, out.slice_rows(0, in.rows), write};

@@ -3,10 +3,10 @@
 #include <cmath>
 #include <cstdint>
 
+#include "kernels/cpu/hadamard.h"
 #include "kernels/cpu/matmul_formats.h"
-#include "kernels/cpu/mix.h"
 
-// The format of quantised weights. Each group of activations is mixed as the weights were, and rounded to 8
+// The format of quantised weights. Each group of activations is rotated as the weights were, and rounded to 8
 // bits. The sum over a group is exact.
 LONGREACH_BEGIN_ISA
 
@@ -21,17 +21,17 @@ struct CodedInputs {
   };
 
   // Each stage is taken for all rows before the next, so that their long chains run side by side.
-  static void prepare(const ConstMatrix& rows, std::int64_t col, bool mixed, Input* to) {
+  static void prepare(const ConstMatrix& rows, std::int64_t col, bool rotated, Input* to) {
     Group groups[kRows];
     for (std::int64_t r = 0; r < rows.rows; ++r) {
       Group x;
       LONGREACH_UNROLLED_FOR(int i = 0; i < kGroupVectors; ++i)
         x[i] = load_some(rows.row(r) + col + i * kLanes, rows.cols - col - i * kLanes);
-      if (mixed) mix_unscaled(x);
+      if (rotated) hadamard_unscaled(x);
       LONGREACH_UNROLLED_FOR(int i = 0; i < kGroupVectors; ++i) groups[r][i] = x[i];
     }
     for (std::int64_t r = 0; r < rows.rows; ++r) to[r].step = step_for(groups[r]);
-    for (std::int64_t r = 0; r < rows.rows; ++r) round(groups[r], mixed, to[r]);
+    for (std::int64_t r = 0; r < rows.rows; ++r) round(groups[r], rotated, to[r]);
   }
 
  private:
@@ -50,7 +50,7 @@ struct CodedInputs {
   }
 
   // To whole numbers of `to.step`.
-  static void round(const Group& x, bool mixed, Input& to) {
+  static void round(const Group& x, bool rotated, Input& to) {
     const float inverse = 1 / to.step;
     Ints sums{};
     LONGREACH_UNROLLED_FOR(int i = 0; i < kGroupVectors; ++i) {
@@ -59,7 +59,7 @@ struct CodedInputs {
       sums += codes;
     }
     sums = sum_halves(sums);
-    if (mixed) to.step /= 8;
+    if (rotated) to.step /= 8;
     to.sum = to.step * static_cast<float>(sums[0] + sums[2]);
     to.start = byte_start(-kInt8Zero * sums[0], -kInt8Zero * sums[2]);
   }

@@ -50,7 +50,7 @@ struct FloatFormat {
     float at[kStep];
   };
 
-  static void prepare(const ConstMatrix& rows, std::int64_t col, bool /*mixed*/, Input* to) {
+  static void prepare(const ConstMatrix& rows, std::int64_t col, bool /*rotated*/, Input* to) {
     for (std::int64_t r = 0; r < rows.rows; ++r) {
       for (std::int64_t k = 0; k < kStep; k += kLanes)
         store(to[r].at + k, load_some(rows.row(r) + col + k, rows.cols - col - k));
@@ -101,7 +101,7 @@ struct BFloatFormat {
     std::int16_t at[kStep];
   };
 
-  static void prepare(const ConstMatrix& rows, std::int64_t col, bool /*mixed*/, Input* to) {
+  static void prepare(const ConstMatrix& rows, std::int64_t col, bool /*rotated*/, Input* to) {
     for (std::int64_t r = 0; r < rows.rows; ++r) {
       for (std::int64_t k = 0; k < kStep; k += kLanes) {
         const Floats x = load_some(rows.row(r) + col + k, rows.cols - col - k);

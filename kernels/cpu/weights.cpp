@@ -1,5 +1,5 @@
 #include "kernels/cpu/device.h"
-#include "kernels/cpu/mix.h"
+#include "kernels/cpu/hadamard.h"
 
 LONGREACH_BEGIN_ISA
 namespace {
@@ -23,20 +23,21 @@ void CpuDevice::quantize_row(const StoredRows& rows, std::int64_t row, const Wei
   const std::byte* from = rows.data + row * weights.inputs * size_of(rows.type);
   for (; !out.empty(); out = out.subspan(std::min(kAtOnce, out.size()))) {
     const std::size_t count = std::min(kAtOnce, out.size());
-    alignas(64) std::array<float, kGroupInputs> mixed[kAtOnce];
+    alignas(64) std::array<float, kGroupInputs> rotated[kAtOnce];
     for (std::size_t g = 0; g < count; ++g) {
       Group x;
       LONGREACH_UNROLLED_FOR(int i = 0; i < kGroupVectors; ++i, from += kLanes * size_of(rows.type))
         x[i] = load_stored(rows.type, from);
-      mix_unscaled(x);
-      LONGREACH_UNROLLED_FOR(int i = 0; i < kGroupVectors; ++i) store(mixed[g].data() + i * kLanes, x[i] / 8);
+      hadamard_unscaled(x);
+      LONGREACH_UNROLLED_FOR(int i = 0; i < kGroupVectors; ++i)
+        store(rotated[g].data() + i * kLanes, x[i] / 8);
     }
-    for (std::size_t g = 0; g < count; ++g) out[g].step = int8_step(mixed[g]);
+    for (std::size_t g = 0; g < count; ++g) out[g].step = int8_step(rotated[g]);
     for (std::size_t g = 0; g < count; ++g) {
       out[g].zero = to_half(kInt8Zero);
       const float inverse = inverse_step(out[g].step);
       LONGREACH_UNROLLED_FOR(int i = 0; i < kGroupInputs; i += kLanes) {
-        const Floats codes = min(max(load(&mixed[g][i]) * inverse + kInt8Zero, Floats{}), splat(255));
+        const Floats codes = min(max(load(&rotated[g][i]) * inverse + kInt8Zero, Floats{}), splat(255));
         store_bytes(reinterpret_cast<std::int8_t*>(&out[g].codes[i]), round_to_ints(codes) << 24 >> 24);
       }
     }

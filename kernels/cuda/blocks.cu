@@ -7,7 +7,7 @@ namespace {
 
 // A block for each row and KV head, and a thread for each pair.
 __global__ void __launch_bounds__(kThreads)
-    store_rows(ConstMatrix keys, ConstMatrix values, int dim, ConstMatrix turns, std::int64_t offset,
+    store_rows(ConstMatrix keys, ConstMatrix values, int dim, ConstMatrix angles, std::int64_t offset,
                std::byte* blocks) {
   const int half = dim / 2;
   const int i = thread();
@@ -17,10 +17,10 @@ __global__ void __launch_bounds__(kThreads)
   std::byte* block = block_of(blocks, head, offset + grid_row(), dim);
 
   const float* key = keys.row(grid_row()) + head * dim;
-  const float2 turned = rotate(make_float2(key[i], key[half + i]), turns.row(offset + grid_row()), i, half);
+  const float2 rotated = rotate(make_float2(key[i], key[half + i]), angles.row(offset + grid_row()), i, half);
   auto* stored_keys = reinterpret_cast<__half*>(block);
-  stored_keys[i * kBlockTokens + token] = __float2half_rn(turned.x);
-  stored_keys[(half + i) * kBlockTokens + token] = __float2half_rn(turned.y);
+  stored_keys[i * kBlockTokens + token] = __float2half_rn(rotated.x);
+  stored_keys[(half + i) * kBlockTokens + token] = __float2half_rn(rotated.y);
 
   const float* value = values.row(grid_row()) + head * dim;
   __half* stored_value = reinterpret_cast<__half*>(block + values_offset(dim)) + token * dim;

@@ -81,7 +81,7 @@ __device__ __forceinline__ float4 from_codes(DType type, unsigned codes, float z
   return make_float4(code(0), code(1), code(2), code(3));
 }
 
-// Weights 4 * quad to 4 * quad + 3 of a row of any type, still mixed if they were.
+// Weights 4 * quad to 4 * quad + 3 of a row of any type, still rotated if they were.
 __device__ __forceinline__ float4 weight_quad(const Weights& weights, std::int64_t output, int quad) {
   const std::byte* row = row_of(weights, output);
   if (!is_quantized(weights.type)) return from_quad(weights.type, load_quad(weights.type, row, quad));
@@ -92,8 +92,9 @@ __device__ __forceinline__ float4 weight_quad(const Weights& weights, std::int64
   return make_float4(w.x * grid.x, w.y * grid.x, w.z * grid.x, w.w * grid.x);
 }
 
-// Mixes a group, of which each of 16 neighbouring lanes holds a quad. Every lane of the warp must call it.
-__device__ __forceinline__ float4 mix_quads(float4 q) {
+// The Hadamard rotation of a group, of which each of 16 neighbouring lanes holds a quad. Every lane of the
+// warp must call it.
+__device__ __forceinline__ float4 hadamard_quads(float4 q) {
   float x[] = {(q.x + q.y) + (q.z + q.w), (q.x - q.y) + (q.z - q.w), (q.x + q.y) - (q.z + q.w),
                (q.x - q.y) - (q.z - q.w)};
 #pragma unroll

@@ -6,7 +6,7 @@ namespace {
 
 // A block for each row.
 __global__ void __launch_bounds__(kThreads)
-    norm_rows(ConstMatrix in, const float* gain, float epsilon, Matrix out) {
+    norm_rows(ConstMatrix in, const float* weight, float epsilon, Matrix out) {
   const float* x = in.row(grid_row());
   float squares = 0;
   for_columns(x, in.cols, [&](int /*c*/, float value) { squares = fmaf(value, value, squares); });
@@ -14,7 +14,7 @@ __global__ void __launch_bounds__(kThreads)
   const float scale = 1 / sqrtf(squares / static_cast<float>(in.cols) + epsilon);
   float* normed = out.row(grid_row());
   in_batches<8>(
-      thread(), static_cast<int>(in.cols), threads(), [&](int c) { return make_float2(x[c], gain[c]); },
+      thread(), static_cast<int>(in.cols), threads(), [&](int c) { return make_float2(x[c], weight[c]); },
       [&](int c, float2 pair) { normed[c] = pair.x * scale * pair.y; });
 }
 
@@ -35,7 +35,7 @@ struct Moments {
 
 // A block for each row.
 __global__ void __launch_bounds__(kThreads)
-    center_and_norm_rows(ConstMatrix in, const float* gain, const float* bias, float epsilon, Matrix out) {
+    center_and_norm_rows(ConstMatrix in, const float* weight, const float* bias, float epsilon, Matrix out) {
   const float* x = in.row(grid_row());
   float sum = 0;
   for_columns(x, in.cols, [&](int /*c*/, float value) { sum += value; });
@@ -47,7 +47,7 @@ __global__ void __launch_bounds__(kThreads)
   const float scale = 1 / sqrtf(squares / static_cast<float>(in.cols) + epsilon);
   float* normed = out.row(grid_row());
   for_columns(x, in.cols,
-              [&](int c, float value) { normed[c] = (value - mean) * scale * gain[c] + bias[c]; });
+              [&](int c, float value) { normed[c] = (value - mean) * scale * weight[c] + bias[c]; });
 }
 
 __global__ void __launch_bounds__(kThreads) gelu_elements(const float* bias, Gelu form, Matrix rows) {
@@ -59,10 +59,10 @@ __global__ void __launch_bounds__(kThreads) gelu_elements(const float* bias, Gel
   element = x * (1 + gate) / 2;
 }
 
-__global__ void __launch_bounds__(kThreads) add_elements(ConstMatrix in, const float* gain, Matrix out) {
+__global__ void __launch_bounds__(kThreads) add_elements(ConstMatrix in, const float* scale, Matrix out) {
   if (grid_col() >= in.cols) return;
   out.row(grid_row())[grid_col()] +=
-      in.row(grid_row())[grid_col()] * (gain != nullptr ? gain[grid_col()] : 1);
+      in.row(grid_row())[grid_col()] * (scale != nullptr ? scale[grid_col()] : 1);
 }
 
 // A block for each row.
@@ -75,10 +75,10 @@ __global__ void __launch_bounds__(kThreads) sum_row_squares(ConstMatrix in, floa
 }
 
 __global__ void __launch_bounds__(kThreads)
-    scale_elements(const float* sums, float width, const float* gain, float epsilon, Matrix rows) {
+    scale_elements(const float* sums, float width, const float* weight, float epsilon, Matrix rows) {
   if (grid_col() >= rows.cols) return;
   float& x = rows.row(grid_row())[grid_col()];
-  x = x / sqrtf(sums[grid_row()] / width + epsilon) * gain[grid_col()];
+  x = x / sqrtf(sums[grid_row()] / width + epsilon) * weight[grid_col()];
 }
 
 constexpr int kScannedByThread = 64;
@@ -96,8 +96,8 @@ __global__ void __launch_bounds__(kThreads)
 
 }  // namespace
 
-void CudaDevice::rms_norm(ConstMatrix in, const float* gain, float epsilon, Matrix out) {
-  launch<WarpResults<float>>(compute_, {.x = in.rows, .threads = threads_for(in.cols)}, norm_rows, in, gain,
+void CudaDevice::rms_norm(ConstMatrix in, const float* weight, float epsilon, Matrix out) {
+  launch<WarpResults<float>>(compute_, {.x = in.rows, .threads = threads_for(in.cols)}, norm_rows, in, weight,
                              epsilon, out);
 }
 
@@ -109,8 +109,9 @@ void CudaDevice::silu_gate(Matrix gate, ConstMatrix up) {
   launch(compute_, over_elements(gate.rows, gate.cols), gate_elements, gate, up);
 }
 
-void CudaDevice::layer_norm(ConstMatrix in, const float* gain, const float* bias, float epsilon, Matrix out) {
-  launch<Moments>(compute_, {.x = in.rows, .threads = threads_for(in.cols)}, center_and_norm_rows, in, gain,
+void CudaDevice::layer_norm(ConstMatrix in, const float* weight, const float* bias, float epsilon,
+                            Matrix out) {
+  launch<Moments>(compute_, {.x = in.rows, .threads = threads_for(in.cols)}, center_and_norm_rows, in, weight,
                   bias, epsilon, out);
 }
 
@@ -118,8 +119,8 @@ void CudaDevice::gelu(const float* bias, Gelu form, Matrix rows) {
   launch(compute_, over_elements(rows.rows, rows.cols), gelu_elements, bias, form, rows);
 }
 
-void CudaDevice::add_scaled(ConstMatrix in, const float* gain, Matrix out) {
-  launch(compute_, over_elements(in.rows, in.cols), add_elements, in, gain, out);
+void CudaDevice::add_scaled(ConstMatrix in, const float* scale, Matrix out) {
+  launch(compute_, over_elements(in.rows, in.cols), add_elements, in, scale, out);
 }
 
 void CudaDevice::zero(std::span<float> values) {
@@ -131,10 +132,10 @@ void CudaDevice::sum_squares(ConstMatrix in, float* sums) {
                              sums);
 }
 
-void CudaDevice::rms_scale(const float* sums, std::int64_t width, const float* gain, float epsilon,
+void CudaDevice::rms_scale(const float* sums, std::int64_t width, const float* weight, float epsilon,
                            Matrix rows) {
-  launch(compute_, over_elements(rows.rows, rows.cols), scale_elements, sums, static_cast<float>(width), gain,
-         epsilon, rows);
+  launch(compute_, over_elements(rows.rows, rows.cols), scale_elements, sums, static_cast<float>(width),
+         weight, epsilon, rows);
 }
 
 void CudaDevice::find_not_finite(std::span<const Half> values, std::int32_t* found) {

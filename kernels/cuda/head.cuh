@@ -9,9 +9,10 @@ namespace longreach::kernels::cuda {
 static_assert(kBlockTokens == kLanes && kPageBlocks == kWarps && kTileBlocks == kWarps,
               "a lane takes a token, a warp a block, and a block of threads a page or a tile");
 
-// `turn` is a row of a Rope's table.
-__device__ __forceinline__ float2 rotate(float2 pair, const float* turn, int i, int half) {
-  return make_float2(pair.x * turn[i] - pair.y * turn[half + i], pair.y * turn[i] + pair.x * turn[half + i]);
+// `angles` is a row of a Rope's table.
+__device__ __forceinline__ float2 rotate(float2 pair, const float* angles, int i, int half) {
+  return make_float2(pair.x * angles[i] - pair.y * angles[half + i],
+                     pair.y * angles[i] + pair.x * angles[half + i]);
 }
 
 // Queries as a kernel takes them.
@@ -39,11 +40,11 @@ struct QueryRows {
     const int half = dim / 2;
     const std::int64_t distance = fold >= 0 ? fold : position(row) - page * kPageTokens;
     const float* query = rows.row(row) + head * dim;
-    float2 turned = make_float2(query[i], query[half + i]);
-    turned = rotate(turned, rope.by_token.row(distance % kPageTokens), i, half);
-    turned = rotate(turned, rope.by_page.row(distance / kPageTokens), i, half);
+    float2 rotated = make_float2(query[i], query[half + i]);
+    rotated = rotate(rotated, rope.by_token.row(distance % kPageTokens), i, half);
+    rotated = rotate(rotated, rope.by_page.row(distance / kPageTokens), i, half);
     const float scale = 1 / sqrtf(static_cast<float>(dim));
-    return make_float2(turned.x * scale, turned.y * scale);
+    return make_float2(rotated.x * scale, rotated.y * scale);
   }
 
   ConstMatrix rows;
@@ -70,25 +71,26 @@ __device__ __forceinline__ float element(const std::byte* matrix, const CodeLayo
          *reinterpret_cast<const float*>(matrix + layout.unit_offset());
 }
 
-// The keys of a block, turned back so that they meet queries that were placed for a later page. So one
+// The keys of a block, rotated back so that they meet queries that were placed for a later page. So one
 // placing of a query serves all of its blocks.
 template <DType Type>
 class TurnedKeys {
  public:
   __device__ TurnedKeys(const QueryRows& queries, const BlockRef& block, std::int64_t page)
       : keys_(block.data),
-        turn_(queries.rope.by_page.row(queries.fold >= 0 ? 0 : page - block.index / kPageBlocks)),
+        angles_(queries.rope.by_page.row(queries.fold >= 0 ? 0 : page - block.index / kPageBlocks)),
         half_(queries.dim / 2) {}
 
   __device__ float2 pair(int token, int i) const {
     const float x = element(keys_, key_codes(Type, 2 * half_), i, token);
     const float y = element(keys_, key_codes(Type, 2 * half_), half_ + i, token);
-    return make_float2(fmaf(y, turn_[half_ + i], x * turn_[i]), fmaf(-x, turn_[half_ + i], y * turn_[i]));
+    return make_float2(fmaf(y, angles_[half_ + i], x * angles_[i]),
+                       fmaf(-x, angles_[half_ + i], y * angles_[i]));
   }
 
  private:
   const std::byte* keys_;
-  const float* turn_;
+  const float* angles_;
   int half_;
 };
 

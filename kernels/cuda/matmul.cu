@@ -5,11 +5,11 @@ namespace longreach::kernels::cuda {
 namespace {
 
 // A thread for each quad of `out`.
-__global__ void __launch_bounds__(kThreads) pad_rows(ConstMatrix in, bool mixed, Matrix out) {
+__global__ void __launch_bounds__(kThreads) pad_rows(ConstMatrix in, bool rotated, Matrix out) {
   const int first = 4 * grid_col();
   const auto at = [&](int col) { return col < in.cols ? in.row(grid_row())[col] : 0; };
   float4 quad = make_float4(at(first), at(first + 1), at(first + 2), at(first + 3));
-  if (mixed) quad = mix_quads(quad);
+  if (rotated) quad = hadamard_quads(quad);
   if (first < out.cols) reinterpret_cast<float4*>(out.row(grid_row()))[grid_col()] = quad;
 }
 
@@ -188,10 +188,10 @@ __global__ void __launch_bounds__(kThreads)
   result = (write == Write::kAdd ? result : 0) + tile.row(grid_row())[grid_col()] * scale;
 }
 
-// The rows, padded and mixed as the weights are.
+// The rows, padded and rotated as the weights are.
 Matrix padded_copy(const Queue& queue, ConstMatrix in, const Weights& weights, float* room) {
   const Matrix out{room, in.rows, padded_inputs(weights)};
-  launch(queue, over_elements(out.rows, out.cols / 4), pad_rows, in, weights.mixed, out);
+  launch(queue, over_elements(out.rows, out.cols / 4), pad_rows, in, weights.rotated, out);
   return out;
 }
 

@@ -43,7 +43,7 @@ struct ProductScratch {
         out(arena.matrix(rows, std::min(kTileOutputs, padded(outputs)))),
         expanded(arena.take(std::min(kExpandedBytes, out.cols * round_up(inputs, kGroupInputs) * 2))) {}
 
-  float* in;     // Padded and mixed as the weights are.
+  float* in;     // Padded and rotated as the weights are.
   Half* halves;  // The same, each row over its scale.
   float* row_scales;
   Matrix out;

@@ -19,7 +19,7 @@ __global__ void __launch_bounds__(kThreads) pack_rows(StoredRows rows, Weights w
 __global__ void __launch_bounds__(kThreads) look_up(Weights table, const std::int32_t* tokens, Matrix out) {
   const int first = 4 * grid_col();
   float4 w = first < padded_inputs(table) ? weight_quad(table, tokens[grid_row()], grid_col()) : float4{};
-  if (table.mixed) w = mix_quads(w);
+  if (table.rotated) w = hadamard_quads(w);
   float* row = out.row(grid_row());
   if (first < out.cols) row[first] = w.x;
   if (first + 1 < out.cols) row[first + 1] = w.y;

@@ -28,18 +28,19 @@ class ReferenceDevice : public Device {
   void pack(const StoredRows& rows, const Weights& weights) final;
 
   void embed(const Weights& table, std::span<const std::int32_t> tokens, Matrix out) final;
-  void rms_norm(ConstMatrix in, const float* gain, float epsilon, Matrix out) override;
+  void rms_norm(ConstMatrix in, const float* weight, float epsilon, Matrix out) override;
   void matmul(ConstMatrix in, const Weights& weights, Matrix out, Write write) override;
   void add_bias(const float* bias, Matrix rows) final;
   void silu_gate(Matrix gate, ConstMatrix up) override;
 
-  void layer_norm(ConstMatrix in, const float* gain, const float* bias, float epsilon, Matrix out) override;
+  void layer_norm(ConstMatrix in, const float* weight, const float* bias, float epsilon, Matrix out) override;
   void gelu(const float* bias, Gelu form, Matrix rows) override;
-  void add_scaled(ConstMatrix in, const float* gain, Matrix out) final;
+  void add_scaled(ConstMatrix in, const float* scale, Matrix out) final;
 
   void zero(std::span<float> values) final;
   void sum_squares(ConstMatrix in, float* sums) final;
-  void rms_scale(const float* sums, std::int64_t width, const float* gain, float epsilon, Matrix rows) final;
+  void rms_scale(const float* sums, std::int64_t width, const float* weight, float epsilon,
+                 Matrix rows) final;
 
   void store_kv(ConstMatrix keys, ConstMatrix values, const HeadShape& heads, const Rope& rope,
                 std::int64_t offset, std::byte* blocks) override;

@@ -8,13 +8,13 @@
 
 namespace longreach::kernels::reference {
 
-void ReferenceDevice::rms_norm(ConstMatrix in, const float* gain, float epsilon, Matrix out) {
+void ReferenceDevice::rms_norm(ConstMatrix in, const float* weight, float epsilon, Matrix out) {
   for (std::int64_t r = 0; r < in.rows; ++r) {
     const float* x = in.row(r);
     double squares = 0;
     for (std::int64_t c = 0; c < in.cols; ++c) squares += double{x[c]} * x[c];
     const auto scale = static_cast<float>(1 / std::sqrt(squares / static_cast<double>(in.cols) + epsilon));
-    for (std::int64_t c = 0; c < in.cols; ++c) out.row(r)[c] = x[c] * scale * gain[c];
+    for (std::int64_t c = 0; c < in.cols; ++c) out.row(r)[c] = x[c] * scale * weight[c];
   }
 }
 
@@ -31,7 +31,7 @@ void ReferenceDevice::silu_gate(Matrix gate, ConstMatrix up) {
   });
 }
 
-void ReferenceDevice::layer_norm(ConstMatrix in, const float* gain, const float* bias, float epsilon,
+void ReferenceDevice::layer_norm(ConstMatrix in, const float* weight, const float* bias, float epsilon,
                                  Matrix out) {
   const auto cols = static_cast<double>(in.cols);
   for_each_row(in, [&](std::int64_t r) {
@@ -41,7 +41,7 @@ void ReferenceDevice::layer_norm(ConstMatrix in, const float* gain, const float*
     for (std::int64_t c = 0; c < in.cols; ++c) squares += (x[c] - mean) * (x[c] - mean);
     const double scale = 1 / std::sqrt(squares / cols + epsilon);
     for (std::int64_t c = 0; c < in.cols; ++c)
-      out.row(r)[c] = static_cast<float>((x[c] - mean) * scale * gain[c] + bias[c]);
+      out.row(r)[c] = static_cast<float>((x[c] - mean) * scale * weight[c] + bias[c]);
   });
 }
 
@@ -57,10 +57,10 @@ void ReferenceDevice::gelu(const float* bias, Gelu form, Matrix rows) {
   });
 }
 
-void ReferenceDevice::add_scaled(ConstMatrix in, const float* gain, Matrix out) {
+void ReferenceDevice::add_scaled(ConstMatrix in, const float* scale, Matrix out) {
   for_each_row(in, [&](std::int64_t r) {
     for (std::int64_t c = 0; c < in.cols; ++c)
-      out.row(r)[c] += in.row(r)[c] * (gain != nullptr ? gain[c] : 1);
+      out.row(r)[c] += in.row(r)[c] * (scale != nullptr ? scale[c] : 1);
   });
 }
 
@@ -72,11 +72,11 @@ void ReferenceDevice::sum_squares(ConstMatrix in, float* sums) {
   });
 }
 
-void ReferenceDevice::rms_scale(const float* sums, std::int64_t width, const float* gain, float epsilon,
+void ReferenceDevice::rms_scale(const float* sums, std::int64_t width, const float* weight, float epsilon,
                                 Matrix rows) {
   for_each_row(rows, [&](std::int64_t r) {
     const float scale = 1 / std::sqrt(sums[r] / static_cast<float>(width) + epsilon);
-    for (std::int64_t c = 0; c < rows.cols; ++c) rows.row(r)[c] = rows.row(r)[c] * scale * gain[c];
+    for (std::int64_t c = 0; c < rows.cols; ++c) rows.row(r)[c] = rows.row(r)[c] * scale * weight[c];
   });
 }
 

@@ -13,16 +13,16 @@ namespace longreach::kernels::reference {
 
 using HeadVector = std::array<float, kMaxHeadDim>;
 
-// `turn` is a row of a Rope's table.
-inline void rotate(const float* in, const float* turn, std::int64_t dim, float* __restrict out,
+// `angles` is a row of a Rope's table.
+inline void rotate(const float* in, const float* angles, std::int64_t dim, float* __restrict out,
                    float scale = 1) {
   const std::int64_t half = dim / 2;
   // Runs of a constant length become whole vectors on any processor.
   for (std::int64_t run = 0; run < half; run += kHeadDimStep / 2) {
     for (std::int64_t i = run; i < run + kHeadDimStep / 2; ++i)
-      out[i] = (in[i] * turn[i] - in[half + i] * turn[half + i]) * scale;
+      out[i] = (in[i] * angles[i] - in[half + i] * angles[half + i]) * scale;
     for (std::int64_t i = run; i < run + kHeadDimStep / 2; ++i)
-      out[half + i] = (in[half + i] * turn[i] + in[i] * turn[half + i]) * scale;
+      out[half + i] = (in[half + i] * angles[i] + in[i] * angles[half + i]) * scale;
   }
 }
 
@@ -31,10 +31,10 @@ inline void place_query(const Queries& queries, std::int64_t row, std::int64_t h
                         float* out) {
   const std::int64_t dim = queries.heads.dim;
   const std::int64_t distance = queries.distance(row, page);
-  HeadVector turned;
+  HeadVector rotated;
   rotate(queries.rows.row(row) + head * dim, queries.rope.by_token.row(distance % kPageTokens), dim,
-         turned.data());
-  rotate(turned.data(), queries.rope.by_page.row(distance / kPageTokens), dim, out,
+         rotated.data());
+  rotate(rotated.data(), queries.rope.by_page.row(distance / kPageTokens), dim, out,
          1 / std::sqrt(static_cast<float>(dim)));
 }
 

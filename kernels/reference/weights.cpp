@@ -72,7 +72,7 @@ void unpack_row(const WeightLayout& layout, std::int64_t output, float* row) {
     const CodedGroup coded = CodedRow(layout, output).get(first / kGroupInputs);
     std::array<float, kGroupInputs> values;
     for (std::int64_t i = 0; i < kGroupInputs; ++i) values[i] = coded.weight(i);
-    if (weights.mixed) mix(values);
+    if (weights.rotated) hadamard(values);
     std::copy_n(values.begin(), std::min(kGroupInputs, weights.inputs - first), row + first);
   }
 }

@@ -301,7 +301,7 @@ void load_weights(const DecoderConfig& config, const Shard& shard, const TensorF
     const std::int64_t step =
         std::clamp<std::int64_t>(kRowBufferBytes / part.row_bytes(), 1, part.rows.count);
     const std::int64_t row_grids =
-        part.matrix.type == DType::kInt4 && !part.matrix.mixed ? group_count(part.matrix) : 0;
+        part.matrix.type == DType::kInt4 && !part.matrix.rotated ? group_count(part.matrix) : 0;
     buffer.resize(std::max(kRowBufferBytes, part.row_bytes()) / sizeof(float) + 1);
     for (std::int64_t row = 0; row < part.rows.count; row += step) {
       const Slice rows{part.rows.first + row, std::min(step, part.rows.count - row)};

@@ -97,7 +97,7 @@ TEST_P(EveryDevice, MultipliesARowAlikeInAnyBatch) {
   }
 }
 
-// A row times itself reaches the bound on a sum, whichever of these shapes it has once it is mixed.
+// A row times itself reaches the bound on a sum, whichever of these shapes it has once it is rotated.
 TEST_P(EveryDevice, QuantizedSumsDoNotOverflowOnTheWorstInputs) {
   for (const DType type : {DType::kInt8, DType::kInt4}) {
     for (const int period : {1, 2, 4, 16, 64}) {
@@ -105,7 +105,7 @@ TEST_P(EveryDevice, QuantizedSumsDoNotOverflowOnTheWorstInputs) {
         std::vector<float> row(kGroupInputs);
         for (int i = 0; i < kGroupInputs; ++i) row[i] = i % period < run ? 3 : 0;
         const float squares = std::inner_product(row.begin(), row.end(), row.begin(), 0.0F);
-        mix(std::span(row).first<kGroupInputs>());
+        hadamard(std::span(row).first<kGroupInputs>());
         const Weights weights = bench_.pack(type, row, kGroupInputs);
         for (const float sign : {1.0F, -1.0F}) {
           for (float& x : row) x *= sign;
@@ -166,7 +166,7 @@ TEST_P(EveryDevice, KeepsTheCodesOfACheckpointExactly) {
   std::vector<float> row(100);
   for (int i = 0; i < 100; ++i)
     row[i] = (static_cast<float>(i % 16) - grids[i / 64].zero) * grids[i / 64].step;
-  Weights weights{.type = DType::kInt4, .outputs = 1, .inputs = 100, .mixed = false};
+  Weights weights{.type = DType::kInt4, .outputs = 1, .inputs = 100, .rotated = false};
   weights.data = bench_.allocate(device_->packed_bytes(weights));
   device_->pack({DType::kF32, 0, 1, reinterpret_cast<const std::byte*>(row.data()), grids}, weights);
   const Matrix out = bench_.random(1, 100);
@@ -218,7 +218,7 @@ TEST_P(EveryDevice, QuantizedBlocksStayCloseToFloat16BesideAHugeChannel) {
   const HeadShape heads{2, 1, 64};
   const Workbench::Pages pages = bench_.pages(heads, kPageTokens);
   std::vector<float> bias(64);
-  bias[31] = 100;  // Which hardly turns within a page.
+  bias[31] = 100;  // Which hardly rotates within a page.
   device_->add_bias(bench_.upload(bias, 64).data, pages.keys);
   device_->store_kv(pages.keys, pages.values, heads, pages.rope, 0, pages.blocks[0]);
   const Queries queries{bench_.random(3, heads.query_width()), heads, pages.rope, kPageTokens};
@@ -285,7 +285,7 @@ TEST_P(EveryDevice, TheSketchFindsAKeyAndEstimatesItsLogit) {
   const HeadShape heads{1, 1, 64};
   const Workbench::Pages pages = bench_.pages(heads, 3 * kPageTokens);
   for (const std::int64_t token : {0, 300, 767}) {
-    // At this fold the query is turned just as the key was, so the logit is |key|^2 / sqrt(64).
+    // At this fold the query is rotated just as the key was, so the logit is |key|^2 / sqrt(64).
     const Matrix key = pages.keys.slice_rows(token, 1);
     const std::vector<float> scores =
         bench_.download(bench_.scores(pages, {key, heads, pages.rope, 9000, 1, token % kPageTokens}));

@@ -8,9 +8,9 @@ LONGREACH_BEGIN_ISA
 inline constexpr int kGroupVectors = kGroupInputs / kLanes;
 using Group = Floats[kGroupVectors];
 
-// Eight times what kernels::mix gives.
+// Eight times what kernels::hadamard gives.
 template <int Gap = 1>
-[[gnu::always_inline]] inline void mix_unscaled(Group& x) {
+[[gnu::always_inline]] inline void hadamard_unscaled(Group& x) {
   LONGREACH_UNROLLED_FOR(int i = 0; i < kGroupVectors; ++i) {
     if constexpr (Gap < kLanes) {
       x[i] = fma(x[i], (lane_indices() & Gap) == 0 ? splat(1) : splat(-1), swap_lanes<Gap>(x[i]));
@@ -20,7 +20,7 @@ template <int Gap = 1>
       x[i] += other;
     }
   }
-  if constexpr (2 * Gap < kGroupInputs) mix_unscaled<2 * Gap>(x);
+  if constexpr (2 * Gap < kGroupInputs) hadamard_unscaled<2 * Gap>(x);
 }
 
 LONGREACH_END_ISA
