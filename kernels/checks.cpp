@@ -68,6 +68,12 @@ Results add_bias(Workbench& bench) {
   return bench.download(rows);
 }
 
+Results scale_rows(Workbench& bench) {
+  const Matrix rows = bench.random(5, 310);
+  bench.device().scale_rows(-0.22F, rows.slice_rows(1, 3).slice_cols(2, 300));
+  return bench.download(rows);
+}
+
 Results find_not_finite(Workbench& bench) {
   Results results;
   const MatrixView<std::int32_t> found{reinterpret_cast<std::int32_t*>(bench.allocate(4)), 1, 1};
@@ -272,6 +278,7 @@ constexpr Check kChecks[] = {
     {"embed", embed, 1e-6},
     {"rms_norm", rms_norm, 1e-5},
     {"add_bias", add_bias, 1e-9},
+    {"scale_rows", scale_rows, 1e-9},
     {"silu_gate", silu_gate, 1e-6},
     {"layer_norm", layer_norm, 1e-5},
     {"gelu", gelu, 1e-6},

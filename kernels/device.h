@@ -102,6 +102,8 @@ class Device : public Footprint {
   // out = in * transpose(weights), or out += the same.
   virtual void matmul(ConstMatrix in, const Weights& weights, Matrix out, Write write) = 0;
   virtual void add_bias(const float* bias, Matrix rows) = 0;
+  // rows *= factor
+  virtual void scale_rows(float factor, Matrix rows) = 0;
   // gate = silu(gate) * up
   virtual void silu_gate(Matrix gate, ConstMatrix up) = 0;
 

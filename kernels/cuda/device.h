@@ -34,6 +34,7 @@ class CudaDevice final : public StreamDevice {
   void rms_norm(ConstMatrix in, const float* weight, float epsilon, Matrix out) override;
   void matmul(ConstMatrix in, const Weights& weights, Matrix out, Write write) override;
   void add_bias(const float* bias, Matrix rows) override;
+  void scale_rows(float factor, Matrix rows) override;
   void silu_gate(Matrix gate, ConstMatrix up) override;
 
   void layer_norm(ConstMatrix in, const float* weight, const float* bias, float epsilon, Matrix out) override;

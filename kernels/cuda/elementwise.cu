@@ -22,6 +22,10 @@ __global__ void __launch_bounds__(kThreads) add_to_rows(const float* bias, Matri
   if (grid_col() < rows.cols) rows.row(grid_row())[grid_col()] += bias[grid_col()];
 }
 
+__global__ void __launch_bounds__(kThreads) multiply_elements(float factor, Matrix rows) {
+  if (grid_col() < rows.cols) rows.row(grid_row())[grid_col()] *= factor;
+}
+
 __global__ void __launch_bounds__(kThreads) gate_elements(Matrix gate, ConstMatrix up) {
   if (grid_col() >= gate.cols) return;
   float& x = gate.row(grid_row())[grid_col()];
@@ -103,6 +107,10 @@ void CudaDevice::rms_norm(ConstMatrix in, const float* weight, float epsilon, Ma
 
 void CudaDevice::add_bias(const float* bias, Matrix rows) {
   launch(compute_, over_elements(rows.rows, rows.cols), add_to_rows, bias, rows);
+}
+
+void CudaDevice::scale_rows(float factor, Matrix rows) {
+  launch(compute_, over_elements(rows.rows, rows.cols), multiply_elements, factor, rows);
 }
 
 void CudaDevice::silu_gate(Matrix gate, ConstMatrix up) {

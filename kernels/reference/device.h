@@ -31,6 +31,7 @@ class ReferenceDevice : public Device {
   void rms_norm(ConstMatrix in, const float* weight, float epsilon, Matrix out) override;
   void matmul(ConstMatrix in, const Weights& weights, Matrix out, Write write) override;
   void add_bias(const float* bias, Matrix rows) final;
+  void scale_rows(float factor, Matrix rows) final;
   void silu_gate(Matrix gate, ConstMatrix up) override;
 
   void layer_norm(ConstMatrix in, const float* weight, const float* bias, float epsilon, Matrix out) override;

@@ -24,6 +24,12 @@ void ReferenceDevice::add_bias(const float* bias, Matrix rows) {
   });
 }
 
+void ReferenceDevice::scale_rows(float factor, Matrix rows) {
+  for_each_row(rows, [&](std::int64_t r) {
+    for (std::int64_t c = 0; c < rows.cols; ++c) rows.row(r)[c] *= factor;
+  });
+}
+
 void ReferenceDevice::silu_gate(Matrix gate, ConstMatrix up) {
   for_each_row(gate, [&](std::int64_t r) {
     float* x = gate.row(r);
