@@ -60,6 +60,7 @@ class LateDevice final : public kernels::Device {
   void rms_norm(ConstMatrix, const float*, float, Matrix) override {}
   void matmul(ConstMatrix, const Weights&, Matrix, kernels::Write) override {}
   void add_bias(const float*, Matrix) override {}
+  void scale_rows(float, Matrix) override {}
   void silu_gate(Matrix, ConstMatrix) override {}
   void layer_norm(ConstMatrix, const float*, const float*, float, Matrix) override {}
   void gelu(const float*, kernels::Gelu, Matrix) override {}
