@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "models/text/utf8.h"
+#include "models/utf8.h"
 
 namespace longreach::models {
 namespace {

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "kernels/tensor.h"
-#include "models/checkpoint/files.h"
+#include "models/hub/files.h"
 #include "models/input_file.h"
 
 namespace longreach::models {

@@ -1,67 +1,46 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
-#include <span>
 #include <vector>
 
-#include "kernels/arena.h"
-#include "models/checkpoint/safetensors.h"
-#include "models/decoder/shard.h"
+#include "models/decoder/config.h"
+#include "models/layers/loader.h"
 
 namespace longreach::models {
 
-struct LayerWeights {
-  float* attention_norm = nullptr;
-  kernels::Weights query_key_value;
-  float* query_key_value_bias = nullptr;  // Null if there is none.
-  float* query_norm = nullptr;            // Both null if heads are not normed.
-  float* key_norm = nullptr;
-  kernels::Weights output;
-  float* mlp_norm = nullptr;
-  kernels::Weights gate_up;
-  kernels::Weights down;
-};
-
-// Where one rank's weights of a decoder lie on its device. The arena that they were placed in owns the
-// memory.
+// One rank's weights of a decoder. Only the norms are on every rank.
 struct DecoderWeights {
+  DecoderWeights(const DecoderConfig& config, const Placement& placement);
+
+  TensorList tensors;
+  // The tokens that this rank has of the embeddings and of the output layer. Among several ranks, one more
+  // row, of zeros, stands for the others' tokens.
+  Slice vocabulary;
   kernels::Weights embedding;
-  std::vector<LayerWeights> layers;
-  float* final_norm = nullptr;
+  std::vector<Layer> layers;
+  std::optional<Norm> final_norm;  // Always set.
   kernels::Weights head;
 };
 
-// Host memory that load_weights uses while it runs.
-std::int64_t load_buffer_bytes(const DecoderConfig& config);
+struct LayerShard {
+  kernels::HeadShape heads;
 
-// The embeddings, or the output layer. Beside layers in int4 they are in int8, since they lose the most.
-inline kernels::Weights table_shape(const DecoderConfig& config, const Shard& shard, kernels::DType type) {
-  return {type == kernels::DType::kInt4 ? kernels::DType::kInt8 : type, shard.table_rows(), config.width};
-}
-
-// Takes room for the weights, with the layers' matrices in `type`. Beside int4 that is made at load, a few
-// are in int8.
-DecoderWeights place_weights(const DecoderConfig& config, const Shard& shard, kernels::DType type,
-                             const kernels::Footprint& device, kernels::Arena& arena);
-
-// The one type that holds all of the checkpoint's matrices exactly. Throws ModelError if a tensor is missing
-// or has the wrong shape, or if the checkpoint has a bias that the config does not mention and is not all
-// zero. For quantised matrices it is the type of their scales. Where the config ties the head to the
-// embeddings and the tensors say otherwise, it corrects the config, so a plan must be made after it.
-kernels::DType settle_tensors(DecoderConfig& config, const TensorFiles& tensors);
-
-// A stretch of the checkpoint that has just been loaded, and the bytes done and in all.
-struct Loaded {
-  kernels::DType type = kernels::DType::kF32;
-  std::span<const std::byte> bytes;
-  std::int64_t done = 0;
-  std::int64_t total = 0;
+  bool attends() const { return heads.kv_heads > 0; }
 };
 
-// Reads a shard of the checkpoint into placed weights. It reports every byte of that, in a fixed order.
-void load_weights(const DecoderConfig& config, const Shard& shard, const TensorFiles& tensors,
-                  const DecoderWeights& weights, kernels::Device& device,
-                  const std::function<void(const Loaded&)>& report);
+// The heads that one rank has of a decoder, which decide its share of the KV cache.
+struct Shard {
+  explicit Shard(const DecoderConfig& config, Split among = {});
+
+  Split split;
+  std::vector<LayerShard> layers;
+};
+
+// The shape of a rank's embeddings, in a model of `type`.
+kernels::Weights table_shape(const DecoderConfig& config, const Shard& shard, kernels::DType type);
+
+// As check_tensors. Where the config ties the head to the embeddings and the tensors say otherwise, it first
+// corrects the config, so a plan must be made after it.
+kernels::DType settle_tensors(DecoderConfig& config, const TensorFiles& tensors);
 
 }  // namespace longreach::models

@@ -14,6 +14,5 @@ target_sources(longreach_models PRIVATE
   tokenizer.cpp
   tokenizer_config.cpp
   tokenizer_file.cpp
-  utf8.cpp
   vocabulary.cpp)
 target_link_libraries(longreach_models PRIVATE PkgConfig::PCRE2 PkgConfig::UTF8PROC)

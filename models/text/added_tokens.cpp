@@ -4,7 +4,7 @@
 #include <span>
 #include <utility>
 
-#include "models/text/utf8.h"
+#include "models/utf8.h"
 
 namespace longreach::models {
 namespace {

@@ -6,7 +6,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include "models/text/utf8.h"
+#include "models/utf8.h"
 
 namespace longreach::models {
 namespace {

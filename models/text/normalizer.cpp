@@ -6,7 +6,7 @@
 
 #include <utf8proc.h>
 
-#include "models/text/utf8.h"
+#include "models/utf8.h"
 
 namespace longreach::models {
 namespace {

@@ -10,7 +10,7 @@
 #include "models/input_file.h"
 #include "models/text/tokenizer_errors.h"
 #include "models/text/tokenizer_file.h"
-#include "models/text/utf8.h"
+#include "models/utf8.h"
 
 namespace longreach::models {
 namespace {

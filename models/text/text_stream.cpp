@@ -1,6 +1,6 @@
 #include "models/text/text_stream.h"
 
-#include "models/text/utf8.h"
+#include "models/utf8.h"
 
 namespace longreach::models {
 

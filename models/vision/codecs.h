@@ -5,7 +5,7 @@
 
 #include "models/vision/pixels.h"
 
-// What image_file.cpp needs of each format. Pixels come as they are stored, and not yet upright.
+// What image_file.cpp needs of each format. Pixels are decoded as they are stored, and then made upright.
 namespace longreach::models {
 
 struct ImageHeader {
@@ -26,5 +26,11 @@ Pixels decode_webp(std::string_view file);
 
 // `rgba` has four bytes for each pixel.
 Pixels on_white(Size size, std::span<const std::uint8_t> rgba);
+
+// The orientation that EXIF data gives. If that is damaged it is 1, upright, since the picture may be whole.
+int orientation_in(std::string_view exif);
+
+Size upright_size(Size stored, int orientation);
+Pixels make_upright(Pixels stored, int orientation);
 
 }  // namespace longreach::models

@@ -7,7 +7,6 @@
 
 #include "models/printable.h"
 #include "models/vision/codecs.h"
-#include "models/vision/orientation.h"
 
 namespace longreach::models {
 namespace {

@@ -1,4 +1,4 @@
-#include "models/vision/orientation.h"
+#include "models/vision/codecs.h"
 
 #include <algorithm>
 

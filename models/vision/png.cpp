@@ -6,7 +6,6 @@
 
 #include "models/vision/codecs.h"
 #include "models/vision/image_file.h"
-#include "models/vision/orientation.h"
 
 namespace longreach::models {
 namespace {

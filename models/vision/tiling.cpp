@@ -6,7 +6,7 @@
 #include <cmath>
 #include <limits>
 
-#include "models/vision/resize.h"
+#include "kernels/tensor.h"
 
 // Each rule keeps its authors' order of arithmetic, since one rounding can decide a grid.
 namespace longreach::models {

@@ -1,12 +1,39 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 
-#include "models/checkpoint/vision_config.h"
 #include "models/vision/pixels.h"
+#include "models/vision/resize.h"
 
 namespace longreach::models {
+
+// How an image is cut into tiles: tiling.cpp has the rules.
+struct TilingConfig {
+  enum class Rule { kNearestGrid, kSlices, kLongestEdge };
+
+  Rule rule = Rule::kNearestGrid;
+  std::int64_t side = 0;  // Of a tile in pixels. A slice has about the area of such a square.
+  std::int64_t patch = 0;
+  std::int64_t min_tiles = 1;
+  std::int64_t max_tiles = 1;
+  bool overview = true;  // Whether several tiles come with one of the whole image.
+  Filter filter = Filter::kBicubic;
+  std::array<float, 3> mean{0.5F, 0.5F, 0.5F};
+  std::array<float, 3> deviation{0.5F, 0.5F, 0.5F};
+  std::int64_t unsplit_edge = 0;  // If set, an image of one tile is first given this longest edge.
+  bool splits = true;             // Unless MiniCPM-V's slice_mode is off. Then max_tiles is 1.
+};
+
+// How an image stands in a prompt. These are formats for fmt, in which {rows} is a tile's rows, {row} and
+// {column} are its place from 1, and {image} counts a prompt's images from 0.
+struct ImageMarkup {
+  std::string row_token;  // The control token whose embeddings are replaced.
+  std::string opening, overview, tile, between_rows, after_grid, closing;
+  std::string before, after;  // What parts an image from a message's text.
+  bool eats_space = false;    // Whether the template's space before a message goes, if an image starts that.
+};
 
 // How one image is shown to a tower: stretched over a grid of equal tiles, and whole, as an overview. Tiles
 // count in the order of the prompt.

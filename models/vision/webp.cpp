@@ -3,7 +3,6 @@
 #include <memory>
 
 #include "models/vision/codecs.h"
-#include "models/vision/orientation.h"
 
 namespace longreach::models {
 namespace {

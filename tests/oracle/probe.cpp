@@ -26,7 +26,7 @@
 #include "engine/context.h"
 #include "engine/corpus_parts.h"
 #include "engine/engine_parts.h"
-#include "models/vision/patches.h"
+#include "models/encoder/patches.h"
 #include "tests/emulator/emulator.h"
 
 namespace longreach {

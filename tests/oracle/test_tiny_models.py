@@ -11,10 +11,12 @@ from safetensors.torch import save_file
 from transformers import (
     AttentionInterface,
     AutoModelForCausalLM,
+    GraniteForCausalLM,
     LlamaForCausalLM,
     MistralForCausalLM,
     Qwen2ForCausalLM,
     Qwen3ForCausalLM,
+    SmolLM3ForCausalLM,
 )
 
 VOCABULARY = 300
@@ -114,6 +116,38 @@ EVERY_DEVICE = pytest.mark.parametrize("isa", ["reference", "auto", "cuda", "aut
 def test_qwen3(probe, checkpoint, isa):
     folder = checkpoint(family=Qwen3ForCausalLM)
     ids = random_ids(259)  # The last chunk has fewer tokens than there are heads.
+    assert_every_row_close(probe.logits(folder, ids, isa=isa), their_logits(folder, ids))
+
+
+GRANITE = {
+    "embedding_multiplier": 12.0,
+    "attention_multiplier": 0.0625,
+    "residual_multiplier": 0.22,
+    "logits_scaling": 8.0,
+}
+
+
+@pytest.mark.parametrize(("isa", "tied"), [("auto", True), ("cuda", False), ("auto*3", False)])
+def test_granite(probe, checkpoint, isa, tied):
+    # The epsilon is large enough to show, since residual_multiplier changes it.
+    folder = checkpoint(family=GraniteForCausalLM, tie_word_embeddings=tied, rms_norm_eps=0.5, **GRANITE)
+    ids = random_ids(100)
+    assert_every_row_close(probe.logits(folder, ids, isa=isa), their_logits(folder, ids))
+
+
+@pytest.mark.parametrize(
+    ("isa", "layers"),
+    [
+        ("auto", {}),
+        ("cuda", {"no_rope_layers": [0, 1, 1, 0]}),
+        ("auto*3", {"no_rope_layer_interval": 2, "use_sliding_window": True, "sliding_window": 20}),
+    ],
+)
+def test_smollm3(probe, checkpoint, isa, layers):
+    tokens = {"pad_token_id": None, "bos_token_id": 1, "eos_token_id": 2}
+    folder = checkpoint(family=SmolLM3ForCausalLM, num_hidden_layers=4, **tokens)
+    edit_config(folder, without=["no_rope_layers", "layer_types"], **layers)
+    ids = random_ids(100)
     assert_every_row_close(probe.logits(folder, ids, isa=isa), their_logits(folder, ids))
 
 
@@ -248,6 +282,19 @@ def test_pages_are_not_reused_under_another_window_or_attention_factor(longreach
     assert [cached_after(), cached_after()] == [0, 256]
     assert cached_after(sliding_window=100) == 0
     assert cached_after(rope_parameters=rope | {"attention_factor": 1.5}) == 0
+
+
+def test_pages_are_not_reused_under_other_multipliers(longreach, checkpoint):
+    folder = checkpoint(family=GraniteForCausalLM, vocab_size=49152, **GRANITE)
+    text = folder / "text.txt"
+    text.write_text("word " * 300)
+
+    def cached_after(**changes):
+        edit_config(folder, **changes)
+        return longreach.json("ask", text, "-m", folder, "-q", "Why?", "--max-tokens", 1)[0]["cached_tokens"]
+
+    assert [cached_after(), cached_after()] == [0, 256]
+    assert [cached_after(**{key: 2.0}) for key in GRANITE] == [0] * len(GRANITE)
 
 
 def test_sampling_takes_the_limits_that_are_not_given_from_the_checkpoint(longreach, checkpoint):

@@ -6,7 +6,7 @@
 #include <array>
 #include <cstring>
 
-#include "models/text/utf8.h"
+#include "models/utf8.h"
 
 namespace longreach::models::jinja {
 namespace {

@@ -1,4 +1,4 @@
-#include "models/checkpoint/config.h"
+#include "models/families/registry.h"
 
 #include <gmock/gmock.h>
 
@@ -32,7 +32,7 @@ DecoderConfig read_llama(const std::string& keys, const std::string& generation_
 
 void expect_rope(const std::string& keys, const std::vector<double>& expected) {
   const DecoderConfig config = read_llama(R"("head_dim": 16, "max_position_embeddings": 131072, )" + keys);
-  const std::vector<double>& actual = config.layers.back().rope_frequencies;
+  const std::vector<double>& actual = config.layers.back().attention.rope.frequencies;
   ASSERT_EQ(actual.size(), expected.size());
   for (std::size_t i = 0; i < actual.size(); ++i) EXPECT_NEAR(actual[i] / expected[i], 1, 1e-6) << keys;
 }
@@ -44,33 +44,33 @@ TEST(Config, ReadsSmolLM2) {
       "num_hidden_layers": 32, "num_key_value_heads": 5, "rms_norm_eps": 1e-05, "rope_interleaved": false,
       "rope_scaling": null, "tie_word_embeddings": true, "torch_dtype": "bfloat16", "vocab_size": 49152)");
   EXPECT_EQ(config.vocabulary, 49152);
-  EXPECT_EQ(config.width, 960);
+  EXPECT_EQ(config.hidden_size, 960);
   EXPECT_EQ(config.trained_length, 8192);
   EXPECT_EQ(config.norm_epsilon, 1e-5F);
   EXPECT_EQ(config.stored_type, kernels::DType::kBF16);
   EXPECT_EQ(config.head_tensor, "model.embed_tokens.weight");
   ASSERT_EQ(config.layers.size(), 32U);
   const LayerConfig& layer = config.layers[3];
-  EXPECT_EQ(layer.heads.query_heads, 15);
-  EXPECT_EQ(layer.heads.kv_heads, 5);
-  EXPECT_EQ(layer.heads.dim, 64);
-  EXPECT_EQ(layer.mlp_width, 2560);
-  EXPECT_EQ(layer.tensors.up, "model.layers.3.mlp.up_proj.weight");
+  EXPECT_EQ(layer.attention.heads.query_heads, 15);
+  EXPECT_EQ(layer.attention.heads.kv_heads, 5);
+  EXPECT_EQ(layer.attention.heads.dim, 64);
+  EXPECT_EQ(layer.mlp.intermediate_size, 2560);
+  EXPECT_EQ(config.layer_prefix + "3." + layer.mlp.up.weight, "model.layers.3.mlp.up_proj.weight");
 }
 
 TEST(Config, AbsentKeysTakeTheDefaultsOfTransformers) {
   const DecoderConfig config = read_text(R"({"architectures": ["LlamaForCausalLM"], "head_dim": null})");
   EXPECT_EQ(config.vocabulary, 32000);
-  EXPECT_EQ(config.width, 4096);
+  EXPECT_EQ(config.hidden_size, 4096);
   EXPECT_EQ(config.trained_length, 2048);
   EXPECT_EQ(config.norm_epsilon, 1e-6F);
   EXPECT_EQ(config.stored_type, std::nullopt);
   EXPECT_EQ(config.head_tensor, "lm_head.weight");
   EXPECT_THAT(config.stop_tokens, ElementsAre(2));
   ASSERT_EQ(config.layers.size(), 32U);
-  EXPECT_EQ(config.layers[0].heads.kv_width(), 4096);
-  EXPECT_EQ(config.layers[0].mlp_width, 11008);
-  EXPECT_DOUBLE_EQ(config.layers[0].rope_frequencies.at(32), 0.01);
+  EXPECT_EQ(config.layers[0].attention.heads.kv_width(), 4096);
+  EXPECT_EQ(config.layers[0].mlp.intermediate_size, 11008);
+  EXPECT_DOUBLE_EQ(config.layers[0].attention.rope.frequencies.at(32), 0.01);
 }
 
 TEST(Config, Qwen2HasBiasesAndAnInactiveWindow) {
@@ -78,8 +78,8 @@ TEST(Config, Qwen2HasBiasesAndAnInactiveWindow) {
   EXPECT_EQ(config.vocabulary, 151936);
   EXPECT_EQ(config.trained_length, 32768);
   EXPECT_THAT(config.stop_tokens, IsEmpty());
-  EXPECT_EQ(config.layers.at(5).tensors.key_bias, "model.layers.5.self_attn.k_proj.bias");
-  EXPECT_FALSE(config.layers.back().sliding_window);
+  EXPECT_EQ(config.layers.at(5).attention.key.bias, "self_attn.k_proj.bias");
+  EXPECT_FALSE(config.layers.back().attention.sliding_window);
 }
 
 // Those of a model of three layers, with 0 for none.
@@ -88,7 +88,7 @@ std::vector<std::int64_t> windows(const std::string& type, const std::string& ke
   const DecoderConfig config =
       read_text(R"({"num_hidden_layers": 3, "model_type": ")" + type + "\", " + keys + "}");
   found.reserve(config.layers.size());
-  for (const LayerConfig& layer : config.layers) found.push_back(layer.sliding_window.value_or(0));
+  for (const LayerConfig& layer : config.layers) found.push_back(layer.attention.sliding_window.value_or(0));
   return found;
 }
 
@@ -115,14 +115,33 @@ TEST(Config, EachFamilyRefusesByName) {
       {"qwen3", R"("attention_bias": true)", "attention_bias is true"},
       {"internlm2", R"("head_dim": 128)", "bias is not set"},
       {"internlm2", R"("bias": false, "sliding_window": 9)", "sliding_window is 9"},
+      {"granite", R"("attention_bias": true)", "attention_bias is true"},
+      {"granite", R"("residual_multiplier": 0)", "residual_multiplier is 0"},
+      {"smollm3", R"("mlp_bias": true)", "mlp_bias is true"},
+      {"smollm3", R"("no_rope_layers": [1, 0])", "one for each of the 3 layers"},
+      {"smollm3", R"("no_rope_layer_interval": 0)", "no_rope_layer_interval is 0"},
   };
   for (const auto& item : cases) EXPECT_THAT(refusal([&] { windows(item[0], item[1]); }), HasSubstr(item[2]));
 }
 
-TEST(Config, Qwen3HeadsDoNotFollowFromTheWidth) {
+TEST(Config, Qwen3HeadsDoNotFollowFromTheHiddenSize) {
   const DecoderConfig config = read_text(R"({"model_type": "qwen3", "hidden_size": 1000})");
-  EXPECT_EQ(config.layers.at(5).heads.dim, 128);
-  EXPECT_EQ(config.layers.at(5).tensors.key_norm, "model.layers.5.self_attn.k_norm.weight");
+  EXPECT_EQ(config.layers.at(5).attention.heads.dim, 128);
+  EXPECT_EQ(config.layers.at(5).attention.key_norm, "self_attn.k_norm.weight");
+}
+
+TEST(Config, ALayerWithoutRopeStaysSoUnderAnotherBase) {
+  DecoderConfig config = read_text(R"({"model_type": "smollm3"})");
+  EXPECT_FALSE(stretches_rope(config));
+  change_rope(config, 1e4, 0.5);
+  ASSERT_EQ(config.layers.size(), 36U);
+  for (std::size_t i = 0; i < config.layers.size(); ++i)
+    EXPECT_EQ(config.layers[i].attention.rope.frequencies.front(), i % 4 == 3 ? 0 : 0.5) << i;
+}
+
+TEST(Config, ARefusedArchitectureNamesAModelThatWorks) {
+  EXPECT_THAT(refusal([] { read_text(R"({"model_type": "granitemoe"})"); }),
+              HasSubstr("Try ibm-granite/granite-3.3-2b-instruct"));
 }
 
 TEST(Config, ReadsPublishedConfigs) {
@@ -130,7 +149,7 @@ TEST(Config, ReadsPublishedConfigs) {
   if (!std::filesystem::exists(folder)) GTEST_SKIP() << "published configs are not at " << folder;
   struct Published {
     const char* name;
-    std::int64_t layers, width, query_heads, kv_heads, mlp_width, vocabulary, trained_length;
+    std::int64_t layers, hidden_size, query_heads, kv_heads, intermediate_size, vocabulary, trained_length;
     const char* head_tensor;
   };
   const Published models[] = {
@@ -144,15 +163,15 @@ TEST(Config, ReadsPublishedConfigs) {
     const nlohmann::json file = read_json(folder / model.name / "config.json");
     const DecoderConfig config = read_text(file.value("llm_config", file).dump());
     ASSERT_EQ(std::ssize(config.layers), model.layers);
-    EXPECT_EQ(config.width, model.width);
+    EXPECT_EQ(config.hidden_size, model.hidden_size);
     EXPECT_EQ(config.vocabulary, model.vocabulary);
     EXPECT_EQ(config.trained_length, model.trained_length);
     EXPECT_EQ(config.head_tensor, model.head_tensor);
     const LayerConfig& layer = config.layers.back();
-    EXPECT_THAT(layer.heads, FieldsAre(model.query_heads, model.kv_heads, 128));
-    EXPECT_EQ(layer.mlp_width, model.mlp_width);
-    EXPECT_DOUBLE_EQ(layer.rope_frequencies.at(32), 1e-3);  // All have a theta of a million.
-    EXPECT_FALSE(layer.sliding_window);
+    EXPECT_THAT(layer.attention.heads, FieldsAre(model.query_heads, model.kv_heads, 128));
+    EXPECT_EQ(layer.mlp.intermediate_size, model.intermediate_size);
+    EXPECT_DOUBLE_EQ(layer.attention.rope.frequencies.at(32), 1e-3);  // All have a theta of a million.
+    EXPECT_FALSE(layer.attention.sliding_window);
   }
 }
 
@@ -213,7 +232,7 @@ TEST(Rope, YarnMatchesTransformersInEverySpelling) {
   const DecoderConfig config =
       read_llama(R"("max_position_embeddings": 40960, "rope_scaling": {"type": "yarn", )" + scaling);
   EXPECT_EQ(config.trained_length, 131072);
-  EXPECT_NEAR(config.layers[0].rope_scale, 1.1386294, 1e-6);
+  EXPECT_NEAR(config.layers[0].attention.rope.scale, 1.1386294, 1e-6);
 }
 
 TEST(Rope, DynamicScalesNeitherTheFrequenciesNorTheTrainedLength) {
@@ -222,7 +241,7 @@ TEST(Rope, DynamicScalesNeitherTheFrequenciesNorTheTrainedLength) {
        {R"("rope_theta": 5e5, "rope_scaling": {"type": "dynamic", "factor": 2})",
         R"("rope_parameters": {"rope_type": "dynamic", "factor": 2, "rope_theta": 5e5})"}) {
     const DecoderConfig config = read_llama(keys);
-    EXPECT_EQ(config.layers[0].rope_frequencies, plain.layers[0].rope_frequencies);
+    EXPECT_EQ(config.layers[0].attention.rope.frequencies, plain.layers[0].attention.rope.frequencies);
     EXPECT_EQ(config.trained_length, plain.trained_length);
   }
 }
@@ -333,9 +352,9 @@ TEST(JsonFile, NamesWhatIsWrong) {
 
 TEST(JsonFile, LimitsNestingButNotBracketsInStrings) {
   const auto nested = [](int depth) { return "\"a\": " + std::string(depth, '[') + std::string(depth, ']'); };
-  EXPECT_EQ(read_llama(nested(63)).width, 4096);
+  EXPECT_EQ(read_llama(nested(63)).hidden_size, 4096);
   EXPECT_THAT(refusal([&] { read_llama(nested(64)); }), HasSubstr("limit of 64 levels"));
-  EXPECT_EQ(read_llama(R"("a": "\")" + std::string(100, '[') + "\"").width, 4096);
+  EXPECT_EQ(read_llama(R"("a": "\")" + std::string(100, '[') + "\"").hidden_size, 4096);
 }
 
 TEST(JsonFile, LimitsSize) {

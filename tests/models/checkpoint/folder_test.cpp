@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
-#include "models/checkpoint/files.h"
 #include "models/checkpoint/safetensors.h"
+#include "models/hub/files.h"
 #include "models/printable.h"
 #include "tests/models/checkpoint/refusal.h"
 #include "tests/support/safetensors_writer.h"

@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <optional>
 
-#include "models/checkpoint/files.h"
+#include "models/hub/files.h"
 #include "tests/models/checkpoint/loopback_server.h"
 #include "tests/models/checkpoint/refusal.h"
 #include "tests/support/temp_dir.h"

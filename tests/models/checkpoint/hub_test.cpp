@@ -5,8 +5,8 @@
 
 #include <array>
 
-#include "models/checkpoint/hub_settings.h"
 #include "models/checkpoint/safetensors.h"
+#include "models/hub/settings.h"
 #include "tests/models/checkpoint/hub_fixture.h"
 #include "tests/support/safetensors_writer.h"
 

@@ -3,10 +3,9 @@
 
 #include <random>
 
-#include "models/checkpoint/config.h"
-#include "models/checkpoint/preprocessor.h"
+#include "models/families/registry.h"
+#include "models/vision/codecs.h"
 #include "models/vision/image_file.h"
-#include "models/vision/orientation.h"
 #include "models/vision/tiling.h"
 #include "tests/models/checkpoint/refusal.h"
 #include "tests/support/temp_dir.h"

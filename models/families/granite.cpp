@@ -1,0 +1,24 @@
+#include <cmath>
+
+#include "models/families/family.h"
+
+namespace longreach::models {
+
+// Granite 3: Llama, with multipliers on the embeddings, the attention logits, each residual branch and the
+// logits.
+DecoderConfig read_granite(const ConfigKeys& keys) {
+  DecoderConfig config = read_llama(keys);
+  // The residual stream is kept divided by residual_multiplier, so the branches add to it as in Llama. Only
+  // RMS norms read it, and they give the same rows once their epsilon is divided by the square.
+  const double residual = keys.positive("residual_multiplier", 1);
+  config.norm_epsilon = static_cast<float>(config.norm_epsilon / (residual * residual));
+  config.input_scale = static_cast<float>(keys.positive("embedding_multiplier", 1) / residual);
+  config.output_scale = static_cast<float>(1 / keys.positive("logits_scaling", 1));
+  // It takes the place of 1 / sqrt(head size).
+  const double attention = keys.positive("attention_multiplier", 1);
+  for (LayerConfig& layer : config.layers)
+    layer.attention.logit_scale = attention * std::sqrt(layer.attention.heads.dim);
+  return config;
+}
+
+}  // namespace longreach::models

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "models/layers/linear.h"
+
+namespace longreach::models {
+
+struct RopeConfig {
+  // Radians per position for each pair of channels (i, i + head_dim / 2), scaling applied. A layer without
+  // RoPE has zeros, so no distance matters to it, folded or not.
+  std::vector<double> frequencies;
+  double scale = 1;  // Multiplies both queries and keys.
+
+  // The unscaled frequencies of a base, which configs call rope_theta.
+  static RopeConfig of_base(double base, std::int64_t head_dim);
+  static RopeConfig none(std::int64_t head_dim) { return {std::vector<double>(head_dim / 2)}; }
+
+  bool rotates() const { return !frequencies.empty() && frequencies.front() != 0; }
+  bool operator==(const RopeConfig&) const = default;
+};
+
+struct AttentionConfig {
+  // How the checkpoint holds the projections of queries, keys and values.
+  enum class Layout {
+    kSeparate,         // As `query`, `key` and `value`.
+    kStacked,          // As `query_key_value`, one after the other.
+    kGroupedByKvHead,  // As `query_key_value`: for each KV head, its queries, its key and its value.
+  };
+
+  kernels::HeadShape heads;  // An encoder's may be of any size.
+  RopeConfig rope;
+  double logit_scale = 1;  // Multiplies the logits, beside the usual 1 / sqrt(head size).
+  // If set, a token attends only to this many tokens, of which it is the last.
+  std::optional<std::int64_t> sliding_window;
+
+  Layout layout = Layout::kSeparate;
+  TensorNames query, key, value, query_key_value, output;
+  std::string output_scale;          // A factor for each channel of the output, if it has them.
+  std::string query_norm, key_norm;  // The weights of RMS norms. Both empty, or neither.
+  bool norms_across_heads = false;   // Whether those are over all the heads together, and not over each.
+
+  // The rotation of queries and keys, whose scale also brings the logit_scale.
+  RopeConfig scaled_rope() const;
+};
+
+// The kernels take heads in steps of kHeadDimStep, so others are padded with zeros.
+inline kernels::HeadShape padded_heads(const kernels::HeadShape& heads) {
+  return {heads.query_heads, heads.kv_heads, kernels::round_up(heads.dim, kernels::kHeadDimStep)};
+}
+
+struct QueryKeyValue {
+  kernels::Matrix queries, keys, values;
+};
+
+// The weights of attention, for one rank's heads. Between project() and `output`, attention itself is left to
+// the model, which knows where keys and values are kept.
+class Attention {
+ public:
+  // Whether queries, keys and values come of one product, side by side, or of one each.
+  enum class Products { kOne, kThree };
+
+  Attention(WeightBuilder& builder, const AttentionConfig& config, std::int64_t hidden_size,
+            float norm_epsilon, Products products);
+
+  // Queries, keys and values before any rotation. One product puts all three in `buffers.queries`. Norms
+  // across heads use `sums`, of two floats a row, and then all ranks must call it together.
+  QueryKeyValue project(const ParallelDevice& parallel, kernels::ConstMatrix in, const QueryKeyValue& buffers,
+                        float* sums = nullptr) const;
+
+  kernels::HeadShape heads;  // This rank's, padded. There may be none.
+  Linear output;
+
+ private:
+  void norm_each_head(kernels::Device& device, kernels::Matrix rows, const float* weight) const;
+  void norm_across_heads(const ParallelDevice& parallel, const QueryKeyValue& rows, float* sums) const;
+
+  std::vector<Linear> projections_;
+  float* query_norm_ = nullptr;
+  float* key_norm_ = nullptr;
+  float norm_epsilon_;
+  std::optional<kernels::HeadShape> normed_together_;  // The heads of all ranks, for norms across them.
+};
+
+}  // namespace longreach::models
