@@ -20,7 +20,7 @@ storage::Digest checkpoint_digest(const Engine::Parts& engine) {
   return digest;
 }
 
-// Each struct is taken apart by a binding, so that a new field stops the build until it is hashed, or not.
+// The settings are taken apart by a binding, so that a new field stops the build until it is hashed, or not.
 storage::Digest fingerprint(const Engine::Parts& engine, const AttentionSettings& settings) {
   storage::Hasher hasher = hash_of_ranks(engine);
   hasher.add(engine.plan.weight_type, engine.plan.kv_type);
@@ -30,35 +30,15 @@ storage::Digest fingerprint(const Engine::Parts& engine, const AttentionSettings
       settings;
   hasher.add(mode, sinks, window, budget, dense_until, trained_length);
 
-  const auto& [vocabulary, width, config_length, norm_epsilon, stored_type, layers, embedding_tensor,
-               final_norm_tensor, head_tensor, stop_tokens, sampling, quantization, vision, other_prefixes,
-               own_head_tensor] = engine.config;
-  if (vision) hasher.add(tower_fingerprint(engine));
-  hasher.add(vocabulary, width, norm_epsilon);
-  if (quantization && quantization->fits_int4) hasher.add("own codes");
-  for (const auto& [heads, mlp_width, rope_frequencies, rope_scale, sliding_window, tensors] : layers) {
-    const auto& [query_heads, kv_heads, dim] = heads;
-    hasher.add(query_heads, kv_heads, dim, mlp_width).add_bytes(std::as_bytes(std::span(rope_frequencies)));
-    // What Llama lacks is hashed only where it is used, so that a new feature keeps other models' pages.
-    if (rope_scale != 1) hasher.add("rope scale").add(rope_scale);
-    if (sliding_window) hasher.add("sliding window").add(*sliding_window);
-    if (!tensors.query_norm.empty()) hasher.add("head norms");
-    if (!tensors.grouped_query_key_value.empty()) hasher.add("grouped by KV head");
-  }
+  if (engine.config.vision) hasher.add(tower_fingerprint(engine));
+  hasher.add_bytes(models::fingerprint_of(engine.config).bytes());
   return hasher.digest();
 }
 
-// Sizes, the split, and which tensors there are, show in the hashes of the weights. The tiling is the
-// picture's own.
 storage::Digest tower_fingerprint(const Engine::Parts& engine) {
-  const models::VisionConfig& vision = *engine.config.vision;
   storage::Hasher hasher = hash_of_ranks(engine);
   hasher.add(tower_shape(engine.config, engine.plan.weight_type).type);
-  if (!vision.layers.empty() && !vision.layers.front().query_norm.weight.empty()) hasher.add("head norms");
-  hasher.add(vision.heads, vision.norm_epsilon, vision.activation, vision.projector.cell,
-             vision.projector.by_columns, vision.tiling.filter);
-  for (const auto& colours : {vision.tiling.mean, vision.tiling.deviation})
-    hasher.add_bytes(std::as_bytes(std::span(colours)));
+  hasher.add_bytes(models::fingerprint_of(*engine.config.vision).bytes());
   return hasher.digest();
 }
 

@@ -11,6 +11,7 @@
 #include "engine/plan/refusal.h"
 #include "engine/plan/traffic.h"
 #include "kernels/cuda/footprint.h"
+#include "models/families/registry.h"
 
 namespace longreach {
 namespace {

@@ -1,5 +1,5 @@
 #include "engine/model_parts.h"
-#include "models/checkpoint/preprocessor.h"
+#include "models/families/registry.h"
 
 namespace longreach {
 namespace {

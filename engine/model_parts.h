@@ -4,8 +4,8 @@
 
 #include "engine/model.h"
 #include "engine/vision/gallery.h"
-#include "models/checkpoint/config.h"
-#include "models/checkpoint/files.h"
+#include "models/decoder/config.h"
+#include "models/hub/files.h"
 #include "models/text/chat_template.h"
 #include "models/text/tokenizer.h"
 

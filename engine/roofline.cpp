@@ -31,11 +31,12 @@ double ingest_products(const Engine& engine, std::int64_t depth, std::int64_t co
     const Reach reach = reach_of(parts.plan.settings, position / kernels::kPageTokens, Purpose::kIngest);
     const std::int64_t keys = position + 1 - (reach.far_blocks() - reach.far_taken) * kernels::kBlockTokens;
     for (const models::LayerConfig& layer : config.layers) {
-      const std::int64_t queries = layer.heads.query_width();
-      products += static_cast<double>(config.width * (queries + 2 * layer.heads.kv_width()));
+      const std::int64_t queries = layer.attention.heads.query_width();
+      products += static_cast<double>(config.hidden_size * (queries + 2 * layer.attention.heads.kv_width()));
       if (&layer == &config.layers.back()) break;  // Ingest ends with its keys and values.
-      const std::int64_t seen = std::min(keys, layer.sliding_window.value_or(keys));
-      products += static_cast<double>(2 * seen * queries + config.width * (queries + 3 * layer.mlp_width));
+      const std::int64_t seen = std::min(keys, layer.attention.sliding_window.value_or(keys));
+      products += static_cast<double>(2 * seen * queries +
+                                      config.hidden_size * (queries + 3 * layer.mlp.intermediate_size));
     }
   }
   return products;

@@ -23,7 +23,7 @@ constexpr float kLeastSupport = 0.67F;
 
 std::int64_t query_heads(const models::DecoderConfig& config) {
   std::int64_t heads = 0;
-  for (const models::LayerConfig& layer : config.layers) heads += layer.heads.query_heads;
+  for (const models::LayerConfig& layer : config.layers) heads += layer.attention.heads.query_heads;
   return heads;
 }
 
@@ -65,7 +65,8 @@ Reach Answerer::reach_at(std::int64_t position) const {
 
 bool Answerer::slides_past(std::int64_t prompt_tokens) const {
   return std::ranges::all_of(engine_.parts().config.layers, [&](const models::LayerConfig& layer) {
-    return sliding_window_of(settings_, layer.sliding_window).value_or(prompt_tokens) < prompt_tokens;
+    return sliding_window_of(settings_, layer.attention.sliding_window).value_or(prompt_tokens) <
+           prompt_tokens;
   });
 }
 

@@ -38,7 +38,7 @@ Rereading choose_text(const PromptMap& map, const Findings& findings, std::int64
 std::int64_t reread_budget(const models::DecoderConfig& config, const ReaderOptions& options,
                            std::int64_t trained_length) {
   // A larger model can tell more passages apart.
-  const std::int64_t usual = config.width < 2048 ? 1280 : kLargestDefaultReread;
+  const std::int64_t usual = config.hidden_size < 2048 ? 1280 : kLargestDefaultReread;
   return options.reread.value_or(std::clamp(trained_length / 2, kLeastReread, usual));
 }
 

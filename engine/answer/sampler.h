@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "engine/options.h"
-#include "models/checkpoint/config.h"
+#include "models/decoder/config.h"
 #include "models/text/segment.h"
 
 namespace longreach {

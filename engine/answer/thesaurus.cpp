@@ -41,7 +41,7 @@ std::string_view word_of(std::string_view bytes) {
 }  // namespace
 
 Thesaurus::Thesaurus(Engine::Parts& engine, const models::Tokenizer& tokenizer)
-    : engine_(engine), tokenizer_(tokenizer), common_(engine.config.width) {
+    : engine_(engine), tokenizer_(tokenizer), common_(engine.config.hidden_size) {
   const std::int64_t vocabulary = std::min(engine.config.vocabulary, tokenizer.size());
   for (std::int64_t i = 0; i < kSampleTokens; ++i)
     sample_.push_back(static_cast<Token>((2 * i + 1) * vocabulary / (2 * kSampleTokens)));
@@ -78,8 +78,8 @@ std::vector<Thesaurus::Vector> Thesaurus::embed(std::span<const Token> tokens) c
   const Vector rows =
       std::move(engine_.team.order(ranks::Embed{{tokens.begin(), tokens.end()}}).front().values);
   std::vector<Vector> vectors;
-  for (auto row = rows.begin(); row != rows.end(); row += engine_.config.width)
-    vectors.emplace_back(row, row + engine_.config.width);
+  for (auto row = rows.begin(); row != rows.end(); row += engine_.config.hidden_size)
+    vectors.emplace_back(row, row + engine_.config.hidden_size);
   return vectors;
 }
 

@@ -17,8 +17,7 @@ constexpr float kFocusStep = 0.5F;
 const AttentionSpace::Layer& first_with_same_rope(std::span<const AttentionSpace::Layer> layers,
                                                   const AttentionSpace::Layer& own) {
   return *std::ranges::find_if(layers, [&](const AttentionSpace::Layer& other) {
-    return other.config->rope_frequencies == own.config->rope_frequencies &&
-           other.config->rope_scale == own.config->rope_scale;
+    return other.config->attention.scaled_rope() == own.config->attention.scaled_rope();
   });
 }
 
@@ -36,7 +35,7 @@ AttentionSpace::AttentionSpace(const models::DecoderConfig& config, const models
   for (std::size_t i = 0; i < config.layers.size(); ++i) {
     if (!shard.layers[i].attends()) continue;
     layers.push_back({&config.layers[i], shard.layers[i].heads,
-                      sliding_window_of(settings, config.layers[i].sliding_window)});
+                      sliding_window_of(settings, config.layers[i].attention.sliding_window)});
     farthest = std::max(farthest, kernels::round_up(layers.back().sliding_window.value_or(0), kPageTokens));
   }
   const std::int64_t rope_pages = 1 + std::min(pages, farthest / kPageTokens);
@@ -66,8 +65,9 @@ void AttentionSpace::prepare(kernels::Device& device) const {
   copy_now(device, focus_step, steps.data(), steps.size() * sizeof(float));
   for (const Layer& layer : layers) {
     if (&first_with_same_rope(layers, layer) != &layer) continue;
-    const std::vector<float> table = kernels::rope_table(layer.config->rope_frequencies,
-                                                         layer.rope.by_page.rows, layer.config->rope_scale);
+    const models::RopeConfig rope = layer.config->attention.scaled_rope();
+    const std::vector<float> table =
+        kernels::rope_table(rope.frequencies, layer.rope.by_page.rows, rope.scale);
     const float* from = table.data();
     for (const kernels::ConstMatrix& part : {layer.rope.by_token, layer.rope.by_page}) {
       copy_now(device, const_cast<float*>(part.data), from, part.rows * part.cols * sizeof(float));

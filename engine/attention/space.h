@@ -6,7 +6,7 @@
 
 #include "engine/attention/reach.h"
 #include "kernels/arena.h"
-#include "models/decoder/shard.h"
+#include "models/decoder/weights.h"
 
 namespace longreach {
 

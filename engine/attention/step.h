@@ -20,7 +20,7 @@ struct HeatProbe {
 };
 
 // Attention for one chunk of one sequence, which lies within one page. For each layer: select, fetch, attend.
-class AttentionStep final : public models::Attention {
+class AttentionStep final : public models::AttentionBackend {
  public:
   struct Means {
     const memory::PageLayout& tail_layout;

@@ -7,26 +7,26 @@ namespace longreach {
 using kernels::DType;
 
 models::TowerShape tower_shape(const models::DecoderConfig& config, DType weight_type, models::Split split) {
-  return {*config.vision, config.width, weight_type == DType::kInt4 ? DType::kInt8 : weight_type,
+  return {*config.vision, config.hidden_size, weight_type == DType::kInt4 ? DType::kInt8 : weight_type,
           std::move(split)};
 }
 
 TowerMemory::TowerMemory(models::TowerShape share, const kernels::Footprint& device, kernels::Arena& arena)
     : shape(std::move(share)),
       offset(arena.used()),
-      weights(models::place_tower(shape, device, arena)),
+      weights(shape, &device, &arena),
       weights_bytes(arena.used() - offset),
       workspace(shape, arena) {}
 
 DeviceMemory::DeviceMemory(const models::DecoderConfig& config, const Plan& plan, const RankPlan& rank,
                            const kernels::Footprint& device, kernels::Arena source)
     : arena(std::move(source)),
-      weights(models::place_weights(config, rank.shard, plan.weight_type, device, arena)),
+      weights(config, {rank.shard.split, plan.weight_type, &device, &arena}),
       weights_bytes(arena.used()),
       tower(config.vision ? std::make_optional<TowerMemory>(
                                 tower_shape(config, plan.weight_type, rank.shard.split), device, arena)
                           : std::nullopt),
-      activations(config, rank.shard, kernels::kPageTokens, plan.batch, arena),
+      activations(weights, kernels::kPageTokens, plan.batch, arena),
       attention(config, rank.shard, plan.settings, plan.pages, arena),
       sketches(arena.take(rank.layout.sketches_bytes())),
       quantized_blocks(arena.take(is_quantized(plan.kv_type) ? rank.layout.blocks_bytes() : 0)),

@@ -6,7 +6,7 @@
 #include "engine/attention/space.h"
 #include "engine/plan/plan.h"
 #include "models/decoder/decoder.h"
-#include "models/vision/tower.h"
+#include "models/encoder/tower.h"
 
 namespace longreach {
 

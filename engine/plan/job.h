@@ -6,7 +6,7 @@
 
 #include "engine/options.h"
 #include "kernels/device.h"
-#include "models/checkpoint/config.h"
+#include "models/decoder/config.h"
 
 namespace longreach {
 

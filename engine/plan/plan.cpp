@@ -183,7 +183,8 @@ Claim add_rank(const Job& job, const models::Split& split, Plan& plan) {
   Shares elsewhere;
   Shares& ram = plan.local.holds(split.rank) ? plan.ram : elsewhere;
   ram.overhead += device.overhead().ram_later + linked;
-  ram.workspace += models::load_buffer_bytes(*job.config) + plan.pages * kBookkeepingBytesPerPage;
+  ram.workspace +=
+      models::load_buffer_bytes(job.config->quantization) + plan.pages * kBookkeepingBytesPerPage;
   if (counted.tower) ram.workspace += counted.tower->workspace.host_bytes();
 
   Shares& computing = job.on_gpu() ? rank.gpu : ram;

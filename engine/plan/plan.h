@@ -8,7 +8,7 @@
 #include "engine/plan/job.h"
 #include "engine/shares.h"
 #include "memory/planner.h"
-#include "models/decoder/shard.h"
+#include "models/decoder/weights.h"
 
 namespace longreach {
 

@@ -70,7 +70,7 @@ Forecast::Traffic traffic_of(const Job& job, const Plan& plan) {
   // A row is summed once for its embedding and twice a layer. Each time, a rank sends the others their parts,
   // and then its sum.
   const std::int64_t ranks = std::ssize(plan.ranks);
-  all.exchanged = (1 + 2 * std::ssize(config.layers)) * config.width * 4 * 2 * (ranks - 1) / ranks;
+  all.exchanged = (1 + 2 * std::ssize(config.layers)) * config.hidden_size * 4 * 2 * (ranks - 1) / ranks;
   return all;
 }
 

@@ -132,7 +132,8 @@ std::vector<Report> Node::carry_out(const Settle& order, const Observer& observe
   tensors_.emplace(files_, download_progress(observer));
   for (const auto& [prefix, replacement] : config_.other_prefixes) tensors_->rename(prefix, replacement);
   job.stored_type = models::settle_tensors(config_, *tensors_);
-  if (config_.vision) models::check_tower(tower_shape(config_, job.stored_type), *tensors_);
+  if (config_.vision)
+    models::check_tensors(models::TowerWeights(tower_shape(config_, job.stored_type)).tensors, *tensors_);
   job.machine = this_machine(job.options, order.cards);
   return std::vector(choice_.devices.size(), Report{.member = {.batch = require_plan(job).batch}});
 }
@@ -154,8 +155,8 @@ std::vector<Report> Node::carry_out(const Load& order, const Observer& observer)
     if (warned.emplace(warning).second) observer.warn(warning);
   };
   for (std::int64_t lane = 0; const RankPlan& rank : plan_.local_ranks()) {
-    const models::Worker worker{*choice_.devices[ranks_.size()], *links_[ranks_.size()],
-                                rank.shard.split.rank};
+    const models::ParallelDevice worker{*choice_.devices[ranks_.size()], *links_[ranks_.size()],
+                                        rank.shard.split.rank};
     ranks_.emplace_back(config_, plan_, worker, rank.holds_kv() ? lane++ : 0, *folder_, warn_once);
   }
 
@@ -176,10 +177,7 @@ std::vector<Report> Node::carry_out(const Load& order, const Observer& observer)
     }
   });
   storage::Hasher model;
-  model.add(tensors_->sample()).add(plan_.weight_type).add(config_.trained_length, config_.norm_epsilon);
-  for (const models::LayerConfig& layer : config_.layers)
-    model.add(layer.rope_scale, layer.sliding_window.value_or(0),
-              static_cast<float>(layer.rope_frequencies.back()));
+  model.add(tensors_->sample()).add(plan_.weight_type).add_bytes(models::summary_of(config_).bytes());
   for (Report& report : reports) report.member.model = model.digest();
   tensors_.reset();
   return reports;

@@ -10,7 +10,7 @@
 #include "engine/ranks/crew.h"
 #include "engine/ranks/rank.h"
 #include "kernels/collectives/network.h"
-#include "models/checkpoint/files.h"
+#include "models/hub/files.h"
 
 namespace longreach::ranks {
 

@@ -27,7 +27,7 @@ std::int64_t sketch_run(const memory::TierSizes& sizes) {
 }
 
 // Gives each sequence its rows. Beside other ranks, it keeps the first failure and then attends to nothing.
-class BatchAttention final : public models::Attention {
+class BatchAttention final : public models::AttentionBackend {
  public:
   explicit BatchAttention(bool alone) : alone_(alone) {}
 
@@ -70,7 +70,7 @@ void throw_not_finite(std::int64_t position) {
                   position));
 }
 
-Rank::Rank(const models::DecoderConfig& config, const Plan& plan, const models::Worker& worker,
+Rank::Rank(const models::DecoderConfig& config, const Plan& plan, const models::ParallelDevice& worker,
            std::int64_t lane, storage::Folder& folder, const storage::Warn& warn)
     : config_(config),
       plan_(plan),
@@ -79,7 +79,7 @@ Rank::Rank(const models::DecoderConfig& config, const Plan& plan, const models::
       device_(worker.device),
       lane_(lane),
       placed_(config, plan, own_, device_, {device_, own_.device_bytes}),
-      decoder_(config, own_.shard, placed_.weights, placed_.activations, worker) {
+      decoder_(config, placed_.weights, placed_.activations, worker) {
   device_.reserve(placed_.limits());
   if (const auto& tower = placed_.tower)
     tower_.emplace(tower->shape, tower->weights, tower->workspace, worker);
@@ -99,9 +99,8 @@ Member Rank::load(const models::TensorFiles& tensors,
     weights.add(loaded.type).add_bytes(loaded.bytes);
     report(loaded);
   };
-  models::load_weights(config_, own_.shard, tensors, placed_.weights, device_, hash);
-  if (const auto& tower = placed_.tower)
-    models::load_tower(tower->shape, tensors, placed_.arena.start() + tower->offset, device_, hash);
+  models::load_tensors(placed_.weights.tensors, tensors, device_, hash);
+  if (const auto& tower = placed_.tower) models::load_tensors(tower->weights.tensors, tensors, device_, hash);
   return {.device = device_.name(), .arithmetic = device_.arithmetic(), .weights = weights.digest()};
 }
 
@@ -224,7 +223,7 @@ Report Rank::obey(const Embed& order) {
 }
 
 Report Rank::obey(const Encode& order) {
-  std::vector<float> rows(config_.vision->tile_rows() * config_.width);
+  std::vector<float> rows(config_.vision->tile_rows() * config_.hidden_size);
   tower_->encode(order.tile, rows);
   return worker_.rank == 0 ? Report{.values = std::move(rows)} : Report();
 }

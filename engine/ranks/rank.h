@@ -14,8 +14,8 @@ namespace longreach::ranks {
 class Rank {
  public:
   // `lane` is its place among those that share a chain.
-  Rank(const models::DecoderConfig& config, const Plan& plan, const models::Worker& worker, std::int64_t lane,
-       storage::Folder& folder, const storage::Warn& warn);
+  Rank(const models::DecoderConfig& config, const Plan& plan, const models::ParallelDevice& worker,
+       std::int64_t lane, storage::Folder& folder, const storage::Warn& warn);
 
   // Reads its weights, and describes the rank.
   Member load(const models::TensorFiles& tensors, const std::function<void(const models::Loaded&)>& report);
@@ -64,7 +64,7 @@ class Rank {
   const models::DecoderConfig& config_;
   const Plan& plan_;
   const RankPlan& own_;
-  const models::Worker worker_;
+  const models::ParallelDevice worker_;
   kernels::Device& device_;
   const std::int64_t lane_;
   std::optional<memory::Tiers> tiers_;  // Unless it has no heads at all.

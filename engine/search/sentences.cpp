@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "models/text/utf8.h"
+#include "models/utf8.h"
 
 namespace longreach {
 namespace {

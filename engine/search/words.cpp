@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "models/text/utf8.h"
+#include "models/utf8.h"
 
 namespace longreach {
 namespace {

@@ -11,7 +11,7 @@ namespace longreach {
 namespace {
 
 std::int64_t row_bytes(const models::DecoderConfig& config) {
-  return config.width * std::int64_t{sizeof(float)};
+  return config.hidden_size * std::int64_t{sizeof(float)};
 }
 std::int64_t tile_bytes(const models::DecoderConfig& config) {
   return config.vision->tile_rows() * row_bytes(config);
@@ -33,7 +33,7 @@ std::int64_t Eye::ram_bytes(const models::DecoderConfig& config, std::int64_t mo
 
 std::vector<float> Eye::show(std::span<const models::Token> tokens) {
   const std::int64_t tile_rows = means_.config.vision->tile_rows();
-  const std::int64_t width = means_.config.width;
+  const std::int64_t width = means_.config.hidden_size;
   std::vector<float> rows;
   rows.reserve(std::ranges::count_if(tokens, [](models::Token token) { return token < 0; }) * width);
   for (const models::Token token : tokens) {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "engine/vision/gallery.h"
-#include "models/checkpoint/config.h"
+#include "models/decoder/config.h"
 
 namespace longreach {
 

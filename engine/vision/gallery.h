@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "engine/image.h"
+#include "models/encoder/vision_config.h"
 #include "models/text/segment.h"
-#include "models/vision/tiling.h"
 #include "storage/digest.h"
 #include "storage/image_rows.h"
 

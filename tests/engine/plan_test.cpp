@@ -20,9 +20,9 @@ constexpr std::int64_t kGiB = 1 << 30;
 models::DecoderConfig shape(std::int64_t layers, kernels::HeadShape heads, std::int64_t mlp_width,
                             std::int64_t trained_length) {
   return {.vocabulary = 49152,
-          .width = heads.query_width(),
+          .hidden_size = heads.query_width(),
           .trained_length = trained_length,
-          .layers = std::vector(layers, models::LayerConfig{heads, mlp_width})};
+          .layers = std::vector(layers, models::LayerConfig{{heads}, {mlp_width}})};
 }
 
 std::int64_t size_in(const std::string& text) {
