@@ -30,22 +30,23 @@ class Cluster {
   // On rank 0, this makes follow() return on the others.
   ~Cluster();
 
-  int rank() const;
-  int ranks() const;
+  int rank() const { return rank_; }
+  int ranks() const { return ranks_; }
   // The same, among the processes on this machine.
-  int local_rank() const;
-  int local_ranks() const;
+  int local_rank() const { return local_rank_; }
+  int local_ranks() const { return local_ranks_; }
 
   // Takes part in each engine that rank 0 makes. `model` must be the same checkpoint as that one's, and is
   // that one's name if empty. Of `options`, only what describes this machine counts: its device, threads,
   // RAM, disk and store. Failures go to rank 0. Throws std::runtime_error if a rank is lost.
   void follow(const std::string& model, const EngineOptions& options, const Observer& observer = {});
 
-  struct Parts;
-  Parts& parts() const { return *parts_; }
+  struct Impl;
+  Impl& impl() const { return *impl_; }
 
  private:
-  std::unique_ptr<Parts> parts_;
+  std::unique_ptr<Impl> impl_;
+  int rank_, ranks_, local_rank_, local_ranks_;
 };
 
 }  // namespace longreach

@@ -33,6 +33,7 @@ class Context {
   ~Context();
 
   std::int64_t size() const;
+  AttentionMode mode() const;
 
   // Reads text whose logits nobody needs. Each page, or part of one, follows the ingest rule of its position.
   void ingest(std::span<const Token> tokens, const Observer& observer = {});
@@ -59,14 +60,32 @@ class Context {
   // Waits until the store has every page that was read, so that other contexts find them.
   void save(const Observer& observer = {});
 
-  // Makes later tokens heed the text around the first few of these positions, and the first most, wherever
-  // far blocks are both selected and folded. That takes up to half of the budget. It replaces any earlier
-  // focus.
-  void focus(std::span<const std::int64_t> places);
+  // Makes later tokens attend to the text around the first few of these positions, and to the first most,
+  // wherever far blocks are both selected and folded. That takes up to half of the budget. It replaces any
+  // earlier focus.
+  void focus(std::span<const std::int64_t> positions);
 
   // Appends at least one token, retrieving far blocks for each, and returns the logits that follow the last.
   // They are valid until the engine is next used. Throws std::runtime_error if they are not finite.
   std::span<const float> extend(std::span<const Token> tokens, const Observer& observer = {});
+
+  // One context's rows of a forward pass.
+  struct Chunk {
+    Context* context = nullptr;
+    std::span<const Token> tokens;  // From one up to its chunk_limit().
+    std::int64_t scored = 1;        // How many of the last get their logits, in order.
+    std::function<void(std::span<const float>)> on_logits;  // It may call commit(), but nothing else.
+  };
+
+  // The most tokens that its next chunk may have: what is left of its page, or one under exact selection.
+  std::int64_t chunk_limit() const;
+
+  // Computes a ragged batch in one pass over the weights. The contexts are distinct, of one engine, and no
+  // more than its batch, and there are 256 tokens at most. On the CPU each gets the bits that it would get
+  // alone. The tokens are tentative: a context keeps its size until commit().
+  static void forward(std::span<const Chunk> chunks, const Observer& observer = {});
+  // Appends the first `count` tokens of its last chunk, and forgets the others.
+  void commit(std::int64_t count);
 
   // A token for a context, and where its logits go.
   struct Move {
@@ -75,22 +94,20 @@ class Context {
     std::function<void(std::span<const float>)> on_logits;  // It must not use the engine.
   };
 
-  // As extend() for each, in one pass over the weights. The contexts are distinct, of one engine, and no more
-  // than its batch. On the CPU each gets the bits that it would get alone. If it throws, those that have had
-  // no logits are unchanged.
+  // As forward(), and commits each token before its logits are given.
   static void extend_together(std::span<const Move> moves, const Observer& observer = {});
 
   // As extend(), with the logits that follow each token.
   void predict(std::span<const Token> tokens, const std::function<void(std::span<const float>)>& on_logits);
 
-  // Appends tokens as extend() does, and returns the heat of each block of 32 tokens: the squares of the
-  // probabilities that the tokens' query heads gave it, summed with one weight for each token.
+  // Appends tokens as extend() does, and returns the attention score of each block of 32 tokens: the squares
+  // of the probabilities that the tokens' query heads gave it, summed with one weight for each token.
   std::vector<float> search(std::span<const Token> tokens, std::span<const float> weights,
                             const Observer& observer = {});
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
 };
 
 }  // namespace longreach

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -63,8 +62,7 @@ class Conversation {
   // Answers, and adds the turn. With `hurry`, an answer that rereads does not wait for much unread text, and
   // searches that by its words alone. If it is cancelled, the turn stays with what was said of the answer, if
   // anything was. The bulk of a long message stays in any case, as a document.
-  Answer ask(std::string_view message, bool hurry, const std::function<void(std::string_view)>& on_text,
-             const Observer& observer = {});
+  Answer ask(std::string_view message, bool hurry, const OnText& on_text, const Observer& observer = {});
 
   const std::string& name() const;  // Empty unless it is saved.
   const Model& model() const;
@@ -80,8 +78,8 @@ class Conversation {
   const Engine* engine() const;
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
 };
 
 }  // namespace longreach

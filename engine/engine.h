@@ -7,25 +7,10 @@
 #include "engine/model.h"
 #include "engine/observer.h"
 #include "engine/options.h"
+#include "engine/runtime.h"
+#include "engine/shares.h"
 
 namespace longreach {
-
-// How full the tiers are, against what the plan gave them, over all the ranks.
-struct TierUse {
-  std::int64_t ram_bytes = 0;
-  std::int64_t ram_capacity = 0;
-  std::int64_t disk_bytes = 0;
-  std::int64_t disk_capacity = 0;  // 0 when nothing is kept, and everything fits in RAM.
-  std::int64_t disk_read_bytes = 0;
-  std::int64_t gpu_bytes = 0;
-  std::int64_t gpu_capacity = 0;    // 0 on the CPU.
-  std::int64_t uploaded_bytes = 0;  // Of blocks and sketches, from RAM to the GPU.
-  // How often a block was wanted of a tier, and was there or not. RAM is asked for what the GPU misses.
-  std::int64_t ram_hits = 0;
-  std::int64_t ram_misses = 0;
-  std::int64_t gpu_hits = 0;
-  std::int64_t gpu_misses = 0;
-};
 
 // A model on one device or several, with the tiers that hold its contexts. One thread at a time may use an
 // engine and the objects made from it, and the Model must outlive them all.
@@ -54,11 +39,11 @@ class Engine {
   // How many contexts may decode together.
   std::int64_t batch() const;
 
-  struct Parts;
-  Parts& parts() const { return *parts_; }
+  struct Impl;
+  Impl& impl() const { return *impl_; }
 
  private:
-  std::unique_ptr<Parts> parts_;
+  std::unique_ptr<Impl> impl_;
 };
 
 }  // namespace longreach

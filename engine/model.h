@@ -26,11 +26,11 @@ class Model {
   // Whether it has a vision tower, and so takes images.
   bool sees() const;
 
-  struct Parts;
-  Parts& parts() const { return *parts_; }
+  struct Impl;
+  Impl& impl() const { return *impl_; }
 
  private:
-  std::unique_ptr<Parts> parts_;
+  std::unique_ptr<Impl> impl_;
 };
 
 }  // namespace longreach

@@ -36,6 +36,9 @@ struct RopeOptions {
   double scale = 1;            // Multiplies every distance.
 };
 
+// The units of the KV cache. `sinks` and `budget` are whole blocks, and `window` is whole pages.
+inline constexpr std::int64_t kTokensPerBlock = 32;
+inline constexpr std::int64_t kTokensPerPage = 256;
 // The unit in which lmdeploy counts its cache.
 inline constexpr std::int64_t kCacheEntryTokens = 64;
 
@@ -56,6 +59,7 @@ inline constexpr std::int64_t kLargestBatch = 256;
 inline constexpr int kMostRanks = 256;
 
 class Cluster;
+class Runtime;
 
 struct EngineOptions {
   std::string instruction_set = "auto";  // Any other also chooses the CPU, unless `device` says otherwise.
@@ -93,6 +97,8 @@ struct EngineOptions {
   std::vector<std::int64_t> split;
   // If set, the ranks are its processes. It serves one engine at a time, and must outlive that.
   Cluster* cluster = nullptr;
+  // If set, the engine shares devices, threads and the memory caps with the runtime's other engines.
+  Runtime* runtime = nullptr;
 };
 
 // Room for the answer is planned, so a generous `max_tokens` must not be taken at its word.
@@ -115,5 +121,32 @@ struct SamplingOptions {
   std::optional<float> min_p;  // Of the likeliest token's probability. By default the checkpoint's.
   std::vector<std::int32_t> stop_tokens;  // They end an answer, beside the model's own.
 };
+
+// What bounds the length of an answer.
+enum class AnswerLimit : std::uint8_t {
+  kMaxTokens,  // That of ReaderOptions::sampling.
+  kContext,    // ReaderOptions::context_limit.
+  kLongest,    // kLongestAnswer or kLongestSummary, which no option raises.
+  kLoop,       // It was repeating itself, so no higher limit would help.
+};
+
+struct ReaderOptions {
+  std::optional<std::string> system;
+  // Tokens of the text to read again before an answer; 0 is none. By default it rereads whenever attention
+  // prunes.
+  std::optional<std::int64_t> reread;
+  SamplingOptions sampling;  // A repetition penalty that is not set is none, whatever the checkpoint's.
+  // A limit on the documents, a question and its answer together. The answer ends there.
+  std::optional<std::int64_t> context_limit;
+  std::optional<AttentionMode> attention;  // Overrides the engine's.
+  bool focus = true;  // Whether an answer that rereads nothing still heeds most what a search finds.
+  // Of each image's grid, from 1 to 40. By default, what the model's authors use.
+  std::optional<std::int64_t> max_tiles;
+  bool allow_loops = false;  // Whether an answer that repeats itself goes on to its limit.
+  bool think = false;  // Whether the model reasons before it answers. Its chat template must allow that.
+};
+
+inline constexpr std::int64_t kLeastReread = 64;
+inline constexpr std::int64_t kLargestDefaultReread = 2048;
 
 }  // namespace longreach

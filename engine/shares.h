@@ -18,4 +18,21 @@ struct Shares {
   std::int64_t total() const { return overhead + weights + vision + workspace + cache(); }
 };
 
+// How full the tiers are, against what the plan gave them, over all the ranks.
+struct TierUse {
+  std::int64_t ram_bytes = 0;
+  std::int64_t ram_capacity = 0;
+  std::int64_t disk_bytes = 0;
+  std::int64_t disk_capacity = 0;  // 0 when nothing is kept, and everything fits in RAM.
+  std::int64_t disk_read_bytes = 0;
+  std::int64_t gpu_bytes = 0;
+  std::int64_t gpu_capacity = 0;    // 0 on the CPU.
+  std::int64_t uploaded_bytes = 0;  // Of blocks and sketches, from RAM to the GPU.
+  // How often a block was wanted of a tier, and was there or not. RAM is asked for what the GPU misses.
+  std::int64_t ram_hits = 0;
+  std::int64_t ram_misses = 0;
+  std::int64_t gpu_hits = 0;
+  std::int64_t gpu_misses = 0;
+};
+
 }  // namespace longreach

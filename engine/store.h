@@ -1,10 +1,12 @@
 #pragma once
 
+#include "storage/locations.h"
 #include "storage/store.h"
 
 // The store as its users see it: what contexts are made from, and how they are listed, checked and removed.
 namespace longreach {
 
+using storage::default_store;
 using storage::Input;
 using storage::InputPart;
 using storage::kDocumentRole;
@@ -13,10 +15,6 @@ using storage::kPromptRole;
 using storage::kUserRole;
 using storage::Store;
 using storage::StoredContext;
-
-// $XDG_CACHE_HOME/longreach, or else ~/.cache/longreach. The program keeps its contexts there. This store
-// alone has its saved conversations elsewhere: in $XDG_DATA_HOME/longreach, or else ~/.local/share/longreach.
-std::filesystem::path default_store();
 
 // Whether a part only says how others are arranged, and holds no text of the user's.
 bool is_annotation(const InputPart& part);

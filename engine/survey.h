@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <string_view>
 
 #include "engine/reader.h"
@@ -10,7 +9,7 @@
 // leave nothing in the store.
 namespace longreach {
 
-// Of an answer that is no list.
+// Of an answer that is no list, unless the model reasons first.
 inline constexpr std::int64_t kLongestSummary = 2048;
 
 // Returns the tokens that an Engine must be planned for, to survey the corpus for this question, and raises
@@ -20,7 +19,7 @@ std::int64_t plan_survey(const Corpus& corpus, std::string_view question, Engine
 // Puts the question to each section of the corpus. If it asks for a list, the answer is every distinct item
 // that the text bears out, each with its source. Otherwise the model combines the sections' answers. Throws
 // std::invalid_argument without documents, or if nothing may be reread.
-Answer survey(Engine& engine, const Corpus& corpus, std::string_view question,
-              const std::function<void(std::string_view)>& on_text, const Observer& observer = {});
+Answer survey(Engine& engine, const Corpus& corpus, std::string_view question, const OnText& on_text,
+              const Observer& observer = {});
 
 }  // namespace longreach

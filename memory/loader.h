@@ -56,7 +56,7 @@ class Loader {
     Run run;
     std::array<Slot, kRunBlocks> slots;
     std::array<iovec, kRunBlocks> parts;
-    iovec checksums;  // Room for the sector of the record that holds the checksums of the run's blocks.
+    iovec checksums;  // Budget for the sector of the record that holds the checksums of the run's blocks.
     std::byte* buffer = nullptr;
     storage::Read items_read;
     storage::Read checksums_read;

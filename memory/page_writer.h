@@ -40,7 +40,7 @@ class PageWriter {
 
  private:
   struct Staging {
-    kernels::Buffer buffer;  // Room for a header, and then the page.
+    kernels::Buffer buffer;  // Budget for a header, and then the page.
     std::weak_ptr<StoredPage> page;
 
     std::byte* body() const { return buffer.data() + storage::kPageHeaderBytes; }

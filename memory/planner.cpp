@@ -64,7 +64,7 @@ DeviceSlots plan_device(const Demand& demand, std::int64_t room) {
   return slots;
 }
 
-TierSizes plan_host(const Demand& demand, const Room& room, const DeviceSlots& device) {
+TierSizes plan_host(const Demand& demand, const Budget& room, const DeviceSlots& device) {
   const auto bytes = [&](const TierSizes& sizes) {
     return tier_ram_bytes(demand.layout, sizes, demand.pages);
   };
@@ -100,7 +100,7 @@ TierSizes plan_host(const Demand& demand, const Room& room, const DeviceSlots& d
 
 }  // namespace
 
-TierSizes plan_tiers(const Demand& demand, const Room& room) {
+TierSizes plan_tiers(const Demand& demand, const Budget& room) {
   if (!room.device_bytes) return plan_host(demand, room, {});
   // The index of the device's pools is in RAM, so a want of RAM shrinks them too.
   for (std::int64_t bytes = *room.device_bytes;; bytes /= 2) {

@@ -23,7 +23,7 @@ struct Demand {
 };
 
 // The bytes that are left for the tiers, which may be less than none.
-struct Room {
+struct Budget {
   std::int64_t ram_bytes = 0;
   std::optional<std::int64_t> device_bytes;  // Set if the device has memory of its own.
   // Whether RAM may be too small for `working_blocks`, as it always may beside such a device.
@@ -37,7 +37,7 @@ inline constexpr std::int64_t kMinSketchSlots = 8;
 // Shares out each tier's room: to everything, if it fits; else to the working blocks, then the sketches,
 // which every selection reads in full, then more blocks. A pure function. Where the room is too small, the
 // result is the least that can run, and it is for the caller to refuse it.
-TierSizes plan_tiers(const Demand& demand, const Room& room);
+TierSizes plan_tiers(const Demand& demand, const Budget& room);
 
 // The bytes of the device's two pools.
 std::int64_t tier_device_bytes(const PageLayout& layout, const DeviceSlots& slots);

@@ -1,5 +1,6 @@
 """The rules of CONTRIBUTING.md that no compiler checks."""
 
+import os
 import re
 from pathlib import Path
 
@@ -13,6 +14,18 @@ USES = {
     "models": ["kernels"],
     "engine": ["kernels", "storage", "memory", "models"],
     "tools": ["engine"],
+}
+# Each may include only those before it, and the files at the top of its parent.
+WITHIN = {
+    "engine": "attention multimodal prompt plan executor retrieval mapreduce scheduler include api",
+    "models": "hub checkpoint text vision layers encoder decoder families",
+}
+# The folder of engine/ that implements each public header's classes. The other headers are data.
+OWNERS = {
+    "prompt": "model text",
+    "plan": "forecast",
+    "executor": "context engine runtime",
+    "api": "benchmark conversation reader selftest service survey",
 }
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 
@@ -33,6 +46,39 @@ def test_includes_go_one_way(folder):
     assert [
         (path, name) for path in sources(folder) for name in includes(path) if name.startswith(prefixes)
     ] == []
+
+
+@pytest.mark.parametrize("parent", WITHIN)
+def test_folders_within_go_one_way(parent):
+    order = WITHIN[parent].split()
+    assert {path.name for path in (ROOT / parent).iterdir() if path.is_dir()} == set(order)
+    owner = {f"engine/{name}.h": folder for folder, names in OWNERS.items() for name in names.split()}
+
+    def level(name):
+        _, folder, *deeper = name.split("/")
+        return order.index(folder) if deeper else order.index(owner[name]) if name in owner else -1
+
+    assert [
+        (path, name)
+        for path in sources(parent)
+        for name in includes(path)
+        if name.startswith(f"{parent}/") and level(name) > level(str(path.relative_to(ROOT)))
+    ] == []
+
+
+def test_the_program_includes_only_public_headers():
+    installed = re.search(r"set\(headers (.*?)\)", (ROOT / "engine/CMakeLists.txt").read_text(), re.DOTALL)[1]
+    public = {os.path.normpath(f"engine/{name}.h") for name in installed.split()}
+    ours = tuple(f"{folder}/" for folder in USES if folder != "tools")
+    for path in [*sources("tools"), *(ROOT / name for name in public)]:
+        assert {name for name in includes(path) if name.startswith(ours)} <= public, path
+
+
+def test_the_scheduler_knows_retrieval_by_its_interface_alone():
+    names = {name for path in sources("engine/scheduler") + sources("engine/api") for name in includes(path)}
+    assert {name for name in names if name.startswith("engine/retrieval/")} == {
+        "engine/retrieval/retriever.h"
+    }
 
 
 def test_cuda_and_mpi_stay_in_their_modules():

@@ -8,8 +8,10 @@ pkg_check_modules(TOOLS_TEXT REQUIRED IMPORTED_TARGET
   libedit libgit2 libutf8proc libxml-2.0 poppler-cpp uchardet yaml-cpp)
 
 longreach_library(tools
-  answers.cpp ask.cpp base64.cpp bench.cpp console.cpp json.cpp launch.cpp plan.cpp process.cpp progress.cpp
-  quantity.cpp questions.cpp sample_text.cpp selftest.cpp sources.cpp store.cpp stored.cpp tokenize.cpp unicode.cpp
+  answers.cpp base64.cpp console.cpp json.cpp launch.cpp process.cpp progress.cpp quantity.cpp questions.cpp
+  sample_text.cpp sources.cpp stored.cpp unicode.cpp
+  commands/ask.cpp commands/bench.cpp commands/plan.cpp commands/selftest.cpp commands/store.cpp
+  commands/tokenize.cpp
   chat/chat.cpp chat/completion.cpp chat/follower.cpp chat/following.cpp chat/line_editor.cpp
   chat/line_source.cpp chat/repl.cpp chat/stats.cpp
   documents/encoding.cpp documents/file_format.cpp documents/folder.cpp documents/globs.cpp documents/html.cpp

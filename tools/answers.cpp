@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
+#include <utility>
 
 #include "tools/process.h"
 #include "tools/stopwatch.h"
@@ -22,7 +23,7 @@ Json heat_as_json(const Answer& answer) {
 
 Json coverage_as_json(const Answer& answer) {
   if (!answer.coverage) return nullptr;
-  const auto& [tokens, sections, contributing, cut, routine_tokens] = *answer.coverage;
+  const auto& [tokens, sections, contributing, cut, routine_tokens, section_limit] = *answer.coverage;
   return Json::object({{"tokens", tokens},
                        {"sections", sections},
                        {"contributing", contributing},
@@ -66,19 +67,25 @@ Answer AnswerPrinter::print(const std::string& question, const Observer& observe
   const Stopwatch answering;
   double reading_seconds = 0;
   bool begun = false;
+  bool reasoned = false;
   bool line_open = true;
   // Once the answer has begun, a status line would overwrite it.
   Observer discreet = observer;
   discreet.progress = [&](Progress progress) {
-    if (begun) progress.stage = Stage::kAnswer;
+    if (begun || reasoned) progress.stage = Stage::kAnswer;
     observer.progress(progress);
     if (progress.stage != Stage::kIngest || progress.done < progress.total) return;
     reading_seconds = answering.seconds();
     console.set_status("Answering...");
   };
+  discreet.reasoning = [&](std::string_view piece) {
+    if (json) return;
+    reasoned = true;
+    console.stream(piece);
+  };
   const auto on_text = [&](std::string_view piece) {
     if (json) return;
-    begun = true;
+    if (!std::exchange(begun, true) && reasoned) console.stream("\n\n");
     console.clear_status();
     tools::print(printable(piece));
     line_open = !piece.ends_with('\n');
@@ -89,12 +96,14 @@ Answer AnswerPrinter::print(const std::string& question, const Observer& observe
   try {
     answer = ask(on_text, discreet);
   } catch (const Interrupted&) {
+    if (reasoned && !begun) console.stream("\n");
     // print() would throw again.
     if (begun && line_open) std::fputs("\n", stdout), std::fflush(stdout);
     throw;
   }
   console.clear_status();
   if (!json) {
+    if (reasoned && !begun) console.stream("\n");
     if (line_open) tools::print("\n");
     return answer;
   }
@@ -104,6 +113,7 @@ Answer AnswerPrinter::print(const std::string& question, const Observer& observe
   const auto since = [](std::int64_t then, std::int64_t now) { return now >= then ? now - then : now; };
   tools::print(Json::object({{"question", question},
                              {"answer", answer.text},
+                             {"reasoning", answer.reasoning.empty() ? Json(nullptr) : Json(answer.reasoning)},
                              {"complete", answer.complete},
                              {"finish_reason", finish_reason(answer)},
                              {"sources", sources_as_json(answer)},
@@ -139,9 +149,13 @@ void remark_on(const Answer& answer, Console& console) {
         "The question points to no place in particular, and only a few passages were read. For a summary "
         "or a list, 'ask --whole' goes through all of the text.");
   }
-  if (!answer.complete)
-    console.note(
-        fmt::format("The answer was cut at {} tokens. {}", answer.generated_tokens, remedy(answer.limit)));
+  if (answer.complete) return;
+  if (answer.text.empty() && !answer.reasoning.empty()) {
+    return console.warn(fmt::format("there is no answer, as the reasoning was cut at {} tokens. {}",
+                                    answer.generated_tokens, remedy(answer.limit)));
+  }
+  console.note(
+      fmt::format("The answer was cut at {} tokens. {}", answer.generated_tokens, remedy(answer.limit)));
 }
 
 }  // namespace longreach::tools

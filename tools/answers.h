@@ -9,9 +9,9 @@
 
 namespace longreach::tools {
 
-// Puts an answer on standard output: as text while it is made, or as one line of JSON after.
+// Puts an answer on standard output: as text while it is made, or as one line of JSON after. Beside
+// text, reasoning goes to standard error.
 struct AnswerPrinter {
-  using OnText = std::function<void(std::string_view)>;
   using Ask = std::function<Answer(const OnText&, const Observer&)>;
 
   Console& console;

@@ -19,6 +19,9 @@ namespace longreach::tools {
 
 constexpr const char* kDefaultModel = "HuggingFaceTB/SmolLM2-360M-Instruct";
 
+// The default limit on an answer that has reasoning before it.
+constexpr std::int64_t kThinkingTokens = 4096;
+
 struct AskCommand {
   std::vector<std::string> files;
   std::vector<std::string> questions;
@@ -28,6 +31,7 @@ struct AskCommand {
   ReaderOptions reader;
   std::optional<std::string> encoding;
   FolderFilter filter;
+  std::int64_t batch = 8;  // The most questions that are answered together.
   bool whole = false;
   bool no_store = false;
   bool json = false;
@@ -59,6 +63,7 @@ struct ServeCommand {
   std::optional<std::int64_t> reread;
   SamplingOptions sampling{.max_tokens = 4096};
   std::optional<float> temperature;  // By default the checkpoint's, or else that of `sampling`.
+  std::optional<bool> think;
   std::int64_t queue = 64;
   std::int64_t max_body = 8 << 20;
   double keep_alive_seconds = 10;

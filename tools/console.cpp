@@ -55,6 +55,12 @@ void Console::clear_status() {
   status_shown_ = false;
 }
 
+void Console::stream(std::string_view piece) {
+  if (!shows_progress_) return;
+  clear_status();
+  std::fputs(printable(piece).c_str(), stderr);
+}
+
 void Console::log(LogLevel level, std::string_view message) {
   constexpr std::string_view kLabels[] = {"debug: ", "", "warning: ", "error: "};
   const std::string_view label = kLabels[static_cast<int>(level)];

@@ -29,6 +29,9 @@ class Console {
   void warn(std::string_view message) { log(LogLevel::kWarning, message); }
   void error(std::string_view message) { log(LogLevel::kError, message); }
 
+  // Text as it comes, with no line end of its own. It shows when progress does.
+  void stream(std::string_view piece);
+
   bool shows_progress() const { return shows_progress_; }
   // The columns of the status line; 0 where there is none, and set_status() does nothing.
   int status_width() const;

@@ -11,7 +11,7 @@ using kernels::kPageTokens;
 
 // A larger budget streams through the tiers in several batches, as dense attention does.
 constexpr std::int64_t kMaxBatchBlocks = 128;
-// With four places, the best has seven times its weight. Larger steps did no better.
+// With four hits, the best has seven times its weight. Larger steps did no better.
 constexpr float kFocusStep = 0.5F;
 
 const AttentionSpace::Layer& first_with_same_rope(std::span<const AttentionSpace::Layer> layers,
@@ -56,7 +56,7 @@ AttentionSpace::AttentionSpace(const models::DecoderConfig& config, const models
            arena.matrix(kPageTokens, most.query_heads)};
   scores = arena.matrix(most.query_heads * kSelectingQueries, blocks);
   chosen = arena.matrix<std::int32_t>(most.kv_heads, std::min(blocks, settings.budget / kBlockTokens)).data;
-  heat = arena.matrix(most.kv_heads, std::max(window_blocks, batch_blocks)).data;
+  block_scores = arena.matrix(most.kv_heads, std::max(window_blocks, batch_blocks)).data;
   focus_step = arena.matrix(1, most.query_heads).data;
 }
 

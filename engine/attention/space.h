@@ -37,8 +37,8 @@ struct AttentionSpace {
   kernels::PartialAttention state;
   kernels::Matrix scores;
   std::int32_t* chosen = nullptr;
-  float* heat = nullptr;
-  float* focus_step = nullptr;  // What a place in focus adds to its logits, once for each query head.
+  float* block_scores = nullptr;
+  float* focus_step = nullptr;  // What a hit in focus adds to its logits, once for each query head.
 };
 
 }  // namespace longreach

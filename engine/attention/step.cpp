@@ -20,11 +20,11 @@ class AttentionStep::Blocks {
   // index_of(KV head, entry) is a block's index in the context. All heads list the same blocks of the tail.
   template <class IndexOf>
   Blocks(const AttentionStep& step, std::int64_t layer, std::int64_t entries, const IndexOf& index_of)
-      : entries_(entries), type_(step.means_.kv_type) {
+      : entries_(entries), type_(step.with_.kv_type) {
     if (entries == 0) return;
-    const memory::LayerLayout& layout = step.means_.tail_layout.layers[layer];
+    const memory::LayerLayout& layout = step.with_.tail_layout.layers[layer];
     const std::vector<memory::Page>& pages = step.sequence_.pages;
-    const std::byte* tail = step.sequence_.tail.data() + step.means_.tail_layout.blocks_offset(layer);
+    const std::byte* tail = step.sequence_.tail.data() + step.with_.tail_layout.blocks_offset(layer);
     std::vector<memory::BlockRequest> requests;
     requests.reserve(layout.kv_heads * entries);
     refs_.reserve(layout.kv_heads * entries);
@@ -38,7 +38,7 @@ class AttentionStep::Blocks {
       }
     }
     stored_entries_ = std::ssize(requests) / layout.kv_heads;
-    fetch_ = step.means_.tiers.fetch_blocks(layer, requests);
+    fetch_ = step.with_.tiers.fetch_blocks(layer, requests);
   }
 
   bool empty() const { return entries_ == 0; }
@@ -66,34 +66,34 @@ class AttentionStep::Blocks {
   memory::Fetch fetch_;
 };
 
-AttentionStep::AttentionStep(const Means& means, Sequence& sequence, const Reach& reach, bool reuse_selection,
-                             const HeatProbe& heat)
-    : means_(means), sequence_(sequence), reach_(reach), reuse_selection_(reuse_selection), heat_(heat) {
+AttentionStep::AttentionStep(const Dependencies& with, Sequence& sequence, const Reach& reach,
+                             bool reuse_selection, const ScoreProbe& probe)
+    : with_(with), sequence_(sequence), reach_(reach), reuse_selection_(reuse_selection), probe_(probe) {
   if (reach.heeds_focus()) focus_ = sequence.focus;
   for (const std::vector<std::int64_t>& blocks : focus_) reach_.far_taken -= std::ssize(blocks);
 }
 
 void AttentionStep::store(std::int64_t layer, kernels::ConstMatrix keys, kernels::ConstMatrix values) {
-  means_.device.store_kv(keys, values, means_.space.layers[layer].heads, means_.space.layers[layer].rope,
-                         sequence_.size % kPageTokens,
-                         sequence_.tail.data() + means_.tail_layout.blocks_offset(layer));
+  with_.device.store_kv(keys, values, with_.space.layers[layer].heads, with_.space.layers[layer].rope,
+                        sequence_.size % kPageTokens,
+                        sequence_.tail.data() + with_.tail_layout.blocks_offset(layer));
 }
 
 void AttentionStep::attend(std::int64_t layer, kernels::ConstMatrix rows, kernels::Matrix out) {
-  kernels::Device& device = means_.device;
+  kernels::Device& device = with_.device;
   const Queries near{.rows = rows,
-                     .heads = means_.space.layers[layer].heads,
-                     .rope = means_.space.layers[layer].rope,
+                     .heads = with_.space.layers[layer].heads,
+                     .rope = with_.space.layers[layer].rope,
                      .first_position = sequence_.size,
-                     .sliding_window = means_.space.layers[layer].sliding_window};
+                     .sliding_window = with_.space.layers[layer].sliding_window};
   Queries far = near;
   if (!near.sliding_window) far.fold = reach_.fold;
   const auto part = [&](kernels::Matrix whole, std::int64_t cols) {
     return whole.slice_rows(0, rows.rows).slice_cols(0, cols);
   };
-  const PartialAttention state{part(means_.space.state.values, rows.cols),
-                               part(means_.space.state.peak, near.heads.query_heads),
-                               part(means_.space.state.total, near.heads.query_heads)};
+  const PartialAttention state{part(with_.space.state.values, rows.cols),
+                               part(with_.space.state.peak, near.heads.query_heads),
+                               part(with_.space.state.total, near.heads.query_heads)};
 
   if (reach_.selects() && !reuse_selection_ && !near.sliding_window)
     reach_.selection == Selection::kExact ? select_exactly(layer, far, state) : select(layer, far);
@@ -107,9 +107,9 @@ void AttentionStep::attend(std::int64_t layer, kernels::ConstMatrix rows, kernel
   stream_old(layer, std::move(old), [&](BlockLists lists) { device.attend(far, lists, state); });
   device.normalize(state, out);
 
-  if (heat_.blocks.empty()) return;
-  window.visit([&](BlockLists lists) { add_heat(near, lists, state); });
-  stream_old(layer, fetch_old(layer, 0), [&](BlockLists lists) { add_heat(far, lists, state); });
+  if (probe_.blocks.empty()) return;
+  window.visit([&](BlockLists lists) { add_scores(near, lists, state); });
+  stream_old(layer, fetch_old(layer, 0), [&](BlockLists lists) { add_scores(far, lists, state); });
 }
 
 void AttentionStep::select(std::int64_t layer, Queries queries) {
@@ -121,52 +121,52 @@ void AttentionStep::select(std::int64_t layer, Queries queries) {
   queries.rows = {queries.rows.row(first), kernels::ceil_div(rows, queries.step), queries.rows.cols,
                   queries.rows.stride * queries.step};
 
-  const kernels::Matrix scores{means_.space.scores.data, queries.heads.query_heads * queries.rows.rows,
+  const kernels::Matrix scores{with_.space.scores.data, queries.heads.query_heads * queries.rows.rows,
                                reach_.window_block};
   const std::int64_t end = reach_.window_block / kPageBlocks;
   const auto fetch_run = [&](std::int64_t page) {
-    return means_.tiers.fetch_sketches(
-        layer, std::span(sequence_.pages).subspan(page, std::min(means_.sketch_run, end - page)));
+    return with_.tiers.fetch_sketches(
+        layer, std::span(sequence_.pages).subspan(page, std::min(with_.sketch_run, end - page)));
   };
   std::int64_t page = reach_.sink_blocks / kPageBlocks;
-  for (memory::Fetch next = fetch_run(page); page < end; page += means_.sketch_run) {
+  for (memory::Fetch next = fetch_run(page); page < end; page += with_.sketch_run) {
     memory::Fetch run = std::exchange(
-        next, page + means_.sketch_run < end ? fetch_run(page + means_.sketch_run) : memory::Fetch());
-    means_.device.score_blocks(queries, {run.wait(), page}, scores);
+        next, page + with_.sketch_run < end ? fetch_run(page + with_.sketch_run) : memory::Fetch());
+    with_.device.score_blocks(queries, {run.wait(), page}, scores);
   }
 
-  const kernels::MatrixView<std::int32_t> chosen{means_.space.chosen, queries.heads.kv_heads,
+  const kernels::MatrixView<std::int32_t> chosen{with_.space.chosen, queries.heads.kv_heads,
                                                  reach_.far_taken};
-  means_.device.select_blocks(scores.slice_cols(reach_.sink_blocks, reach_.far_blocks()), chosen);
+  with_.device.select_blocks(scores.slice_cols(reach_.sink_blocks, reach_.far_blocks()), chosen);
   std::vector<std::int32_t>& selection = sequence_.selections[layer];
   selection.resize(chosen.rows * chosen.cols);
-  copy_now(means_.device, selection.data(), chosen.data, selection.size() * sizeof(std::int32_t));
+  copy_now(with_.device, selection.data(), chosen.data, selection.size() * sizeof(std::int32_t));
 }
 
 void AttentionStep::select_exactly(std::int64_t layer, const Queries& queries,
                                    const PartialAttention& state) {
   const std::int64_t count = reach_.far_blocks();
   const auto for_each_batch = [&](const auto& visit) {
-    for (std::int64_t first = 0; first < count; first += means_.space.batch_blocks) {
+    for (std::int64_t first = 0; first < count; first += with_.space.batch_blocks) {
       Blocks batch(
-          *this, layer, std::min(means_.space.batch_blocks, count - first),
+          *this, layer, std::min(with_.space.batch_blocks, count - first),
           [&](std::int64_t /*head*/, std::int64_t entry) { return reach_.sink_blocks + first + entry; });
       batch.visit(visit);
     }
   };
-  means_.device.reset(state);
-  for_each_batch([&](BlockLists lists) { means_.device.attend(queries, lists, state); });
+  with_.device.reset(state);
+  for_each_batch([&](BlockLists lists) { with_.device.attend(queries, lists, state); });
 
-  std::vector<std::vector<float>> heat(queries.heads.kv_heads);
+  std::vector<std::vector<float>> scores(queries.heads.kv_heads);
   for_each_batch([&](BlockLists lists) {
-    const std::vector<float> measured = measure_heat(queries, lists, state);
-    for (std::size_t i = 0; i < measured.size(); ++i) heat[i / lists.cols].push_back(measured[i]);
+    const std::vector<float> measured = measure_scores(queries, lists, state);
+    for (std::size_t i = 0; i < measured.size(); ++i) scores[i / lists.cols].push_back(measured[i]);
   });
 
   std::vector<std::int32_t>& selection = sequence_.selections[layer];
   selection.clear();
   std::vector<std::int32_t> order(count);
-  for (const std::vector<float>& own : heat) {
+  for (const std::vector<float>& own : scores) {
     std::iota(order.begin(), order.end(), 0);
     std::ranges::stable_sort(order, std::greater(), [&](std::int32_t block) { return own[block]; });
     const auto taken = std::span(order).first(reach_.far_taken);
@@ -176,17 +176,17 @@ void AttentionStep::select_exactly(std::int64_t layer, const Queries& queries,
 }
 
 void AttentionStep::attend_focus(std::int64_t layer, const Queries& queries, const PartialAttention& state) {
-  for (const std::vector<std::int64_t>& place : focus_) {
-    Blocks blocks(*this, layer, std::ssize(place),
-                  [&](std::int64_t /*head*/, std::int64_t entry) { return place[entry]; });
-    blocks.visit([&](BlockLists lists) { means_.device.attend(queries, lists, state); });
-    // To raise the peak is to raise every logit so far, so each place gains a step on those after it.
-    means_.device.add_bias(means_.space.focus_step, state.peak);
+  for (const std::vector<std::int64_t>& hit : focus_) {
+    Blocks blocks(*this, layer, std::ssize(hit),
+                  [&](std::int64_t /*head*/, std::int64_t entry) { return hit[entry]; });
+    blocks.visit([&](BlockLists lists) { with_.device.attend(queries, lists, state); });
+    // To raise the peak is to raise every logit so far, so each hit gains a step on those after it.
+    with_.device.add_bias(with_.space.focus_step, state.peak);
   }
 }
 
 std::optional<std::int64_t> AttentionStep::sliding_start(std::int64_t layer) const {
-  const std::optional<std::int64_t>& window = means_.space.layers[layer].sliding_window;
+  const std::optional<std::int64_t>& window = with_.space.layers[layer].sliding_window;
   if (!window) return std::nullopt;
   return first_block_within(*window, sequence_.size / kPageTokens);
 }
@@ -200,7 +200,7 @@ AttentionStep::Blocks AttentionStep::fetch_window(std::int64_t layer, std::int64
 AttentionStep::Blocks AttentionStep::fetch_old(std::int64_t layer, std::int64_t first) {
   const std::optional<std::int64_t> start = sliding_start(layer);
   const std::int64_t all = start ? reach_.window_block - *start : reach_.sink_blocks + reach_.far_taken;
-  const std::int64_t entries = std::clamp<std::int64_t>(all - first, 0, means_.space.batch_blocks);
+  const std::int64_t entries = std::clamp<std::int64_t>(all - first, 0, with_.space.batch_blocks);
   return {*this, layer, entries, [&](std::int64_t head, std::int64_t entry) {
             if (start) return *start + first + entry;
             const std::int64_t far = first + entry - reach_.sink_blocks;
@@ -212,33 +212,33 @@ AttentionStep::Blocks AttentionStep::fetch_old(std::int64_t layer, std::int64_t 
 void AttentionStep::stream_old(std::int64_t layer, Blocks first,
                                const std::function<void(BlockLists)>& visit) {
   Blocks next = std::move(first);
-  for (std::int64_t entry = means_.space.batch_blocks; !next.empty(); entry += means_.space.batch_blocks) {
+  for (std::int64_t entry = with_.space.batch_blocks; !next.empty(); entry += with_.space.batch_blocks) {
     Blocks batch = std::exchange(next, fetch_old(layer, entry));
     batch.visit(visit);
   }
 }
 
-std::vector<float> AttentionStep::measure_heat(const Queries& queries, BlockLists blocks,
-                                               const PartialAttention& state) {
-  means_.device.measure_heat(queries, blocks, state, {means_.space.heat, blocks.rows, blocks.cols});
-  std::vector<float> heat(blocks.rows * blocks.cols);
-  copy_now(means_.device, heat.data(), means_.space.heat, heat.size() * sizeof(float));
-  return heat;
+std::vector<float> AttentionStep::measure_scores(const Queries& queries, BlockLists blocks,
+                                                 const PartialAttention& state) {
+  with_.device.measure_heat(queries, blocks, state, {with_.space.block_scores, blocks.rows, blocks.cols});
+  std::vector<float> scores(blocks.rows * blocks.cols);
+  copy_now(with_.device, scores.data(), with_.space.block_scores, scores.size() * sizeof(float));
+  return scores;
 }
 
-void AttentionStep::add_heat(const Queries& queries, BlockLists blocks, const PartialAttention& state) {
+void AttentionStep::add_scores(const Queries& queries, BlockLists blocks, const PartialAttention& state) {
   // Each run of rows with the same weight is measured at once.
   for (std::int64_t first = 0, end = 0; first < queries.rows.rows; first = end) {
-    const float weight = heat_.weights[first];
-    while (end < queries.rows.rows && heat_.weights[end] == weight) ++end;
+    const float weight = probe_.weights[first];
+    while (end < queries.rows.rows && probe_.weights[end] == weight) ++end;
     const auto rows = [&](auto matrix) { return matrix.slice_rows(first, end - first); };
     Queries run = queries;
     run.rows = rows(queries.rows);
     run.first_position = queries.position(first);
     const std::vector<float> measured =
-        measure_heat(run, blocks, {rows(state.values), rows(state.peak), rows(state.total)});
+        measure_scores(run, blocks, {rows(state.values), rows(state.peak), rows(state.total)});
     for (std::size_t i = 0; i < measured.size(); ++i)
-      heat_.blocks[blocks.row(i / blocks.cols)[i % blocks.cols].index] += weight * measured[i];
+      probe_.blocks[blocks.row(i / blocks.cols)[i % blocks.cols].index] += weight * measured[i];
   }
 }
 

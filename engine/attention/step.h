@@ -2,19 +2,35 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "engine/attention/reach.h"
-#include "engine/attention/sequence.h"
 #include "engine/attention/space.h"
+#include "kernels/buffer.h"
+#include "memory/tiers.h"
 #include "models/decoder/decoder.h"
 
 namespace longreach {
 
-// Where a step adds up the heat of the blocks that it attends to, and how much each of its rows counts.
-struct HeatProbe {
+// One rank's keys and values of one context.
+struct Sequence {
+  std::int64_t size = 0;
+  std::vector<memory::Page> pages;
+  std::shared_ptr<storage::Chain> chain;  // Set if its first pages are kept in the store.
+  kernels::Buffer tail;                   // The page being filled, on the device.
+
+  // For each layer, the far blocks last selected, as [KV head][entry], counted from the first far block.
+  std::vector<std::vector<std::int32_t>> selections;
+  // The blocks of each hit that Context::focus() named, best hit first.
+  std::vector<std::vector<std::int64_t>> focus;
+};
+
+// Where a step adds up the attention scores of the blocks that it attends to, and how much each of its rows
+// counts.
+struct ScoreProbe {
   std::span<const float> weights;
   std::span<float> blocks;
 };
@@ -22,7 +38,7 @@ struct HeatProbe {
 // Attention for one chunk of one sequence, which lies within one page. For each layer: select, fetch, attend.
 class AttentionStep final : public models::AttentionBackend {
  public:
-  struct Means {
+  struct Dependencies {
     const memory::PageLayout& tail_layout;
     kernels::DType kv_type;  // Of the full pages.
     const AttentionSpace& space;
@@ -31,9 +47,9 @@ class AttentionStep final : public models::AttentionBackend {
     std::int64_t sketch_run;  // Pages whose sketches are fetched together. Two runs are pinned at once.
   };
 
-  // Unless `reuse_selection`, it selects anew. An empty `heat` measures nothing.
-  AttentionStep(const Means& means, Sequence& sequence, const Reach& reach, bool reuse_selection,
-                const HeatProbe& heat);
+  // Unless `reuse_selection`, it selects anew. An empty `probe` measures nothing.
+  AttentionStep(const Dependencies& with, Sequence& sequence, const Reach& reach, bool reuse_selection,
+                const ScoreProbe& probe);
 
   void store(std::int64_t layer, kernels::ConstMatrix keys, kernels::ConstMatrix values) override;
   void attend(std::int64_t layer, kernels::ConstMatrix rows, kernels::Matrix out) override;
@@ -42,7 +58,7 @@ class AttentionStep final : public models::AttentionBackend {
   class Blocks;
 
   void select(std::int64_t layer, kernels::Queries queries);
-  // By the heat that the far blocks get from attention to all of them, for which it overwrites `state`.
+  // By the scores that the far blocks get from attention to all of them, for which it overwrites `state`.
   void select_exactly(std::int64_t layer, const kernels::Queries& queries,
                       const kernels::PartialAttention& state);
   void attend_focus(std::int64_t layer, const kernels::Queries& queries,
@@ -56,17 +72,17 @@ class AttentionStep final : public models::AttentionBackend {
   // Visits `first` and each later batch, while the next one is read.
   void stream_old(std::int64_t layer, Blocks first, const std::function<void(kernels::BlockLists)>& visit);
   // [KV head][entry], on the host.
-  std::vector<float> measure_heat(const kernels::Queries& queries, kernels::BlockLists blocks,
-                                  const kernels::PartialAttention& state);
-  void add_heat(const kernels::Queries& queries, kernels::BlockLists blocks,
-                const kernels::PartialAttention& state);
+  std::vector<float> measure_scores(const kernels::Queries& queries, kernels::BlockLists blocks,
+                                    const kernels::PartialAttention& state);
+  void add_scores(const kernels::Queries& queries, kernels::BlockLists blocks,
+                  const kernels::PartialAttention& state);
 
-  const Means& means_;
+  const Dependencies& with_;
   Sequence& sequence_;
   Reach reach_;  // Less the blocks of `focus_`.
   std::span<const std::vector<std::int64_t>> focus_;
   bool reuse_selection_;
-  HeatProbe heat_;
+  ScoreProbe probe_;
 };
 
 }  // namespace longreach

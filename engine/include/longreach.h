@@ -5,11 +5,13 @@
 
 #include <string_view>
 
+#include "engine/benchmark.h"
 #include "engine/cluster.h"
 #include "engine/context.h"
 #include "engine/conversation.h"
 #include "engine/error.h"
 #include "engine/forecast.h"
+#include "engine/log_softmax.h"
 #include "engine/selftest.h"
 #include "engine/service.h"
 #include "engine/survey.h"

@@ -11,21 +11,20 @@ models::TowerShape tower_shape(const models::DecoderConfig& config, DType weight
           std::move(split)};
 }
 
-TowerMemory::TowerMemory(models::TowerShape share, const kernels::Footprint& device, kernels::Arena& arena)
-    : shape(std::move(share)),
-      offset(arena.used()),
-      weights(shape, &device, &arena),
-      weights_bytes(arena.used() - offset),
-      workspace(shape, arena) {}
+TowerMemory::TowerMemory(models::TowerShape share, const kernels::Footprint& device,
+                         kernels::Arena& weights_arena, kernels::Arena& arena)
+    : shape(std::move(share)), weights(shape, &device, &weights_arena), workspace(shape, arena) {}
 
 DeviceMemory::DeviceMemory(const models::DecoderConfig& config, const Plan& plan, const RankPlan& rank,
-                           const kernels::Footprint& device, kernels::Arena source)
-    : arena(std::move(source)),
-      weights(config, {rank.shard.split, plan.weight_type, &device, &arena}),
-      weights_bytes(arena.used()),
-      tower(config.vision ? std::make_optional<TowerMemory>(
-                                tower_shape(config, plan.weight_type, rank.shard.split), device, arena)
-                          : std::nullopt),
+                           const kernels::Footprint& device, std::byte* weights_start, kernels::Arena source)
+    : weights_arena(weights_start),
+      arena(std::move(source)),
+      weights(config, {rank.shard.split, plan.weight_type, &device, &weights_arena}),
+      weights_bytes(weights_arena.used()),
+      tower(config.vision
+                ? std::make_optional<TowerMemory>(tower_shape(config, plan.weight_type, rank.shard.split),
+                                                  device, weights_arena, arena)
+                : std::nullopt),
       activations(weights, kernels::kPageTokens, plan.batch, arena),
       attention(config, rank.shard, plan.settings, plan.pages, arena),
       sketches(arena.take(rank.layout.sketches_bytes())),

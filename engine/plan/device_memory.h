@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <span>
 
 #include "engine/attention/space.h"
 #include "engine/plan/plan.h"
@@ -16,27 +15,25 @@ models::TowerShape tower_shape(const models::DecoderConfig& config, kernels::DTy
 
 // A vision tower's weights and workspace on the device.
 struct TowerMemory {
-  TowerMemory(models::TowerShape share, const kernels::Footprint& device, kernels::Arena& arena);
+  TowerMemory(models::TowerShape share, const kernels::Footprint& device, kernels::Arena& weights_arena,
+              kernels::Arena& arena);
 
   models::TowerShape shape;
-  std::int64_t offset;  // In the arena.
   models::TowerWeights weights;
-  std::int64_t weights_bytes;
   models::Tower::Workspace workspace;
 };
 
-// All of one rank's device memory that belongs to no page and no context.
+// All of one rank's device memory that belongs to no page and no context. The weights lie in memory of
+// their own, where a later plan finds them again.
 struct DeviceMemory {
   DeviceMemory(const models::DecoderConfig& config, const Plan& plan, const RankPlan& rank,
-               const kernels::Footprint& device, kernels::Arena source);
+               const kernels::Footprint& device, std::byte* weights_start, kernels::Arena source);
 
-  std::span<std::byte> weights_memory() const {
-    return {arena.start(), static_cast<std::size_t>(weights_bytes + vision_bytes())};
-  }
-  std::int64_t vision_bytes() const { return tower ? tower->weights_bytes : 0; }
+  std::int64_t vision_bytes() const { return weights_arena.used() - weights_bytes; }
   // Of the decoder and the tower, which take turns.
   kernels::WorkLimits limits() const;
 
+  kernels::Arena weights_arena;
   kernels::Arena arena;
   models::DecoderWeights weights;
   std::int64_t weights_bytes;

@@ -6,8 +6,8 @@
 #include <numeric>
 #include <stdexcept>
 
+#include "engine/multimodal/encoder_cache.h"
 #include "engine/plan/device_memory.h"
-#include "engine/vision/eye.h"
 
 namespace longreach {
 namespace {
@@ -23,7 +23,7 @@ constexpr std::int64_t kTails = kContexts + 1;
 constexpr std::int64_t kReserveBytes = 24 << 20;
 // RocksDB's code and buffers, and the thread that commits pages.
 constexpr std::int64_t kStoreBytes = 16 << 20;
-// A context's page handles and two copies of its tokens take 9 bytes a token. A question's heat, ranks and
+// A context's page handles and two copies of its tokens take 9 bytes a token. A question's scores, ranks and
 // matched words take up to 15, in vectors that grow.
 constexpr std::int64_t kBookkeepingBytesPerPage = 24 * kPageTokens;
 
@@ -162,7 +162,7 @@ void add_pools(Shares& shares, std::int64_t blocks, std::int64_t sketches, std::
 struct Claim {
   std::size_t rank = 0;
   memory::Demand demand;
-  memory::Room room;
+  memory::Budget room;
 };
 
 // Adds a rank to the plan, with all but its tiers.
@@ -171,8 +171,9 @@ Claim add_rank(const Job& job, const models::Split& split, Plan& plan) {
   RankPlan& rank = plan.ranks.emplace_back(RankPlan{models::Shard(*job.config, split)});
   rank.layout = layout_of(rank.shard, plan.kv_type);
   rank.tail_layout = layout_of(rank.shard, DType::kF16);
-  const DeviceMemory counted(*job.config, plan, rank, device, {});
-  rank.device_bytes = counted.arena.used();
+  const DeviceMemory counted(*job.config, plan, rank, device, nullptr, {});
+  rank.workspace_bytes = counted.arena.used();
+  rank.vision_bytes = counted.vision_bytes();
   rank.weights_bytes = counted.weights_bytes;
   Claim claim{plan.ranks.size() - 1,
               demand_of(job, plan, rank.layout, counted.attention),
@@ -190,11 +191,15 @@ Claim add_rank(const Job& job, const models::Split& split, Plan& plan) {
   Shares& computing = job.on_gpu() ? rank.gpu : ram;
   computing.weights += counted.weights_bytes;
   computing.vision += counted.vision_bytes();
-  computing.workspace += device.allocated_bytes(rank.device_bytes) - counted.weights_bytes -
-                         counted.vision_bytes() + device.scratch_bytes(counted.limits()) +
+  const std::int64_t all_weights = rank.weights_bytes + rank.vision_bytes;
+  computing.workspace += device.allocated_bytes(all_weights) - all_weights +
+                         device.allocated_bytes(rank.workspace_bytes) +
+                         device.scratch_bytes(counted.limits()) +
                          (kTails + plan.batch - 1) * device.allocated_bytes(rank.tail_layout.blocks_bytes());
   if (job.on_gpu()) {
     rank.gpu.overhead = device.overhead().on_device + linked;
+    if (!job.machine.claimed_gpu_bytes.empty())
+      rank.gpu.overhead += job.machine.claimed_gpu_bytes[split.rank];
     rank.gpu.workspace += 2 * device.allocated_bytes(1);  // By which its two pools may be rounded up.
     claim.room.device_bytes = limit_gpu(job.options.gpu, job.machine.cards[split.rank], rank);
   }
@@ -242,6 +247,7 @@ Plan plan_for(const Job& job, const std::vector<std::int64_t>& parts, std::int64
       .kv_type = kv_type_of(job),
       .pages = tokens / kPageTokens + kContexts + (batch - 1) * batch_pages(options),
       .batch = batch,
+      .batch_pages = batch_pages(options),
       .keeps = options.kept_tokens >= kPageTokens,
       .store = limits_of(job),
       .shared = options.shared,
@@ -253,7 +259,7 @@ Plan plan_for(const Job& job, const std::vector<std::int64_t>& parts, std::int64
   plan.ram.overhead =
       machine.resident_bytes + kReserveBytes + options.later_ram_bytes + (plan.keeps ? kStoreBytes : 0);
   plan.ram.workspace = 2 * config->vocabulary * 4;  // A row of logits, in parts and whole.
-  if (config->vision) plan.ram.workspace += Eye::ram_bytes(*config, plan.image_pixels);
+  if (config->vision) plan.ram.workspace += EncoderCache::ram_bytes(*config, plan.image_pixels);
   std::vector<Claim> claims;
   for (int rank = 0; rank < std::ssize(parts); ++rank) {
     Claim claim = add_rank(job, {parts, rank}, plan);
@@ -314,8 +320,8 @@ Plan make_plan(const Job& job) {
   const std::vector<std::int64_t> parts = choose_parts(job);
   for (std::int64_t batch = job.options.batch;; batch = batch * 3 / 4) {
     Plan plan = plan_for(job, parts, batch);
-    // Where a kept text lacks disk, a smaller batch is no remedy.
-    const bool fits = plan.fits_gpu() && plan.fits_ram() && (plan.fits_disk() || job.options.kept_tokens > 0);
+    // A service that lacks disk had better keep less text than decode fewer answers.
+    const bool fits = plan.fits_gpu() && plan.fits_ram() && (plan.fits_disk() || (plan.shared && plan.keeps));
     if (fits || batch == 1) return plan;
   }
 }

@@ -1,5 +1,3 @@
-#include "engine/plan/refusal.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -9,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "engine/plan/plan.h"
 #include "kernels/devices.h"
 #include "storage/size_text.h"
 

@@ -6,8 +6,8 @@
 #include <set>
 #include <utility>
 
-#include "engine/search/words.h"
-#include "engine/vision/marks.h"
+#include "engine/prompt/prompt.h"
+#include "engine/prompt/words.h"
 
 namespace longreach {
 namespace {
@@ -101,10 +101,10 @@ SplitMessage split_message(std::string_view message) {
   message = trimmed(0, std::ssize(message));
   const std::int64_t size = std::ssize(message);
   if (reading_bytes(message) <= kLongMessageBytes) return {{}, message};
-  if (const std::vector<Mark> marks = find_marks(message); !marks.empty()) {
+  if (const std::vector<Placeholder> placeholders = find_placeholders(message); !placeholders.empty()) {
     // The question is in the text that follows the pictures, or else in that before them.
-    const std::string_view after = trimmed(marks.back().extent.end, size);
-    const std::string_view text = after.empty() ? trimmed(0, marks.front().extent.begin) : after;
+    const std::string_view after = trimmed(placeholders.back().extent.end, size);
+    const std::string_view text = after.empty() ? trimmed(0, placeholders.front().extent.begin) : after;
     std::int64_t cut = after.empty() ? std::ssize(text) : 0;
     if (std::ssize(text) > kLongMessageBytes) cut = cut_at_end(text, after.empty()).byte;
     cut += text.data() - message.data();
@@ -118,13 +118,13 @@ SplitMessage split_message(std::string_view message) {
 }
 
 std::optional<std::string> words_beside_pictures(std::string_view message) {
-  std::vector<Mark> marks = find_marks(message);
-  if (marks.empty()) return std::nullopt;
-  marks.push_back({{std::ssize(message), std::ssize(message)}});
+  std::vector<Placeholder> placeholders = find_placeholders(message);
+  if (placeholders.empty()) return std::nullopt;
+  placeholders.push_back({{std::ssize(message), std::ssize(message)}});
   std::string words;
-  for (std::int64_t done = 0; const Mark& mark : marks) {
+  for (std::int64_t done = 0; const Placeholder& placeholder : placeholders) {
     const std::string_view part =
-        trim(message, {std::exchange(done, mark.extent.end), mark.extent.begin}).of(message);
+        trim(message, {std::exchange(done, placeholder.extent.end), placeholder.extent.begin}).of(message);
     if (!part.empty()) words.append(words.empty() ? "" : "\n").append(part);
     if (std::ssize(words) > kLongMessageBytes) return std::nullopt;
   }

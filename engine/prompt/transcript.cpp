@@ -4,34 +4,27 @@
 
 #include <algorithm>
 #include <cctype>
+#include <ranges>
 #include <set>
 #include <stdexcept>
-#include <tuple>
+#include <utility>
 
-#include "engine/answer/sampler.h"
-#include "engine/prompt/encode.h"
 #include "engine/prompt/message.h"
-#include "engine/prompt/passage_text.h"
-#include "engine/search/unwrap.h"
-#include "engine/search/words.h"
-#include "engine/vision/marks.h"
+#include "engine/prompt/prompt.h"
+#include "engine/prompt/query.h"
+#include "engine/prompt/sentences.h"
+#include "engine/prompt/words.h"
 
 namespace longreach {
 namespace {
 
-using enum Step::Kind;
+using enum Span::Kind;
 
 // The length of the start, up to a slash, that all the paths have.
 std::size_t shared_folder_of(const std::vector<Document>& documents) {
   const auto [least, most] = std::ranges::minmax_element(documents, {}, &Document::path);
   const std::string_view shared(least->path.begin(), std::ranges::mismatch(least->path, most->path).in1);
   return shared.rfind('/') + 1;
-}
-
-Landmark locate_in(std::string_view text, std::span<const Landmark> landmarks, std::int64_t byte) {
-  const auto next = std::ranges::upper_bound(landmarks, byte, {}, &Landmark::byte);
-  const Landmark last = next == landmarks.begin() ? Landmark() : *std::prev(next);
-  return {byte, last.line + std::ranges::count(Extent{last.byte, byte}.of(text), '\n'), last.page};
 }
 
 std::string picture_heading(std::string_view title, std::span<const Landmark> landmarks) {
@@ -55,10 +48,6 @@ bool names(std::string_view question, std::string_view name) {
   return false;
 }
 
-void append(Segments& segments, const Segments& more) {
-  segments.insert(segments.end(), more.begin(), more.end());
-}
-
 // What is left goes on from an earlier text.
 Segments without_start(const Segments& segments, std::size_t bytes) {
   Segments rest{{}};
@@ -69,18 +58,27 @@ Segments without_start(const Segments& segments, std::size_t bytes) {
   return rest;
 }
 
+// Those that end the transcript. A follow-up is on those that its last few turns were on.
+std::vector<Extent> latest_pictures(const Transcript& transcript, bool follows_up) {
+  const std::vector<Span>& spans = transcript.spans;
+  std::size_t end = spans.size();
+  while (follows_up && end > 0 && spans[end - 1].kind == kTurn && spans.size() - end < 2 * kMostRecentTurns)
+    --end;
+  std::size_t first = end;
+  while (first > 0 && spans[first - 1].picture) --first;
+  // The pages of a PDF that are pictures follow its text, and are not what was shown.
+  while (first < end && !spans[first].starts_step) ++first;
+  const auto extents = std::span(transcript.extents).subspan(first, end - first);
+  return {extents.begin(), extents.end()};
+}
+
 }  // namespace
 
-Transcript::Transcript(const Model::Parts& source, ReaderOptions reader_options)
+Transcript::Transcript(const Model::Impl& source, ReaderOptions reader_options)
     : model(source),
       options(std::move(reader_options)),
-      frame_(frame_of(model.chat, options.system, std::time(nullptr))) {
-  std::ignore = Sampler(options.sampling);  // Its options are refused now, and not after the ingest.
-  if (options.sampling.max_tokens < 1) throw std::invalid_argument("--max-tokens must be 1 or more.");
-  if (options.reread && *options.reread != 0 && *options.reread < kLeastReread) {
-    throw std::invalid_argument(
-        fmt::format("--reread must be 0, to turn it off, or at least {} tokens.", kLeastReread));
-  }
+      frame_(frame_of(model.chat, options.system, std::time(nullptr), options.think)) {
+  if (options.think) require_reasoning(model.chat);
   options.sampling.max_tokens = std::min(options.sampling.max_tokens, kLongestAnswer);
 }
 
@@ -88,17 +86,17 @@ void Transcript::add(Step step) {
   auto& [kind, texts] = step;
   if (texts.empty()) return;
   const Segments opening =
-      pieces.empty() ? frame_of(model.chat, options.system, kFixedDate).opening : Segments();
+      spans.empty() ? frame_of(model.chat, options.system, kFixedDate, options.think).opening : Segments();
   if (kind == kTurn) {
-    if (!joints_) joints_ = joints_of(model.chat);
+    if (!joints_) joints_ = joints_of(model.chat, options.think);
     texts.resize(2);
     ++state_.turns;
     write(lead(opening));
-    add_piece({kind, true, fmt::format("message {}", state_.turns), "", kOldQuestionHeading},
-              std::move(texts[0]));
+    add_span({kind, true, fmt::format("message {}", state_.turns), "", kOldQuestionHeading},
+             std::move(texts[0]));
     write(joints_->to_answer);
-    add_piece({kind, false, fmt::format("answer {}", state_.turns), "", kOldAnswerHeading},
-              std::move(texts[1]));
+    add_span({kind, false, fmt::format("answer {}", state_.turns), "", kOldAnswerHeading},
+             std::move(texts[1]));
     return encode();
   }
 
@@ -110,21 +108,21 @@ void Transcript::add(Step step) {
   }
   // A single document needs no name, and so gives the same answer from a file as from a pipe. Others are
   // named below the folder that they share, so that their pages are found however the paths were typed.
-  const bool named = kind != kPaste && (!pieces.empty() || texts.size() > 1);
+  const bool named = kind != kPaste && (!spans.empty() || texts.size() > 1);
   const std::size_t shared = shared_folder_of(texts);
-  state_.several_files |= texts.size() > 1 || std::ranges::any_of(pieces, [&](const Piece& piece) {
-                            return piece.kind != kTurn && piece.path != step.texts.front().path;
+  state_.several_files |= texts.size() > 1 || std::ranges::any_of(spans, [&](const Span& span) {
+                            return span.kind != kTurn && span.path != step.texts.front().path;
                           });
   for (Document& document : texts) {
     const std::string title = kind == kPaste ? document.name : document.path.substr(shared);
-    Piece piece{kind, &document == &texts.front(), document.name, document.path,
-                document.image ? picture_heading(title, document.landmarks) : document_heading(title)};
-    if (document.image) piece.picture = take_picture(document);
+    Span span{kind, &document == &texts.front(), document.name, document.path,
+              document.image ? picture_heading(title, document.landmarks) : document_heading(title)};
+    if (document.image) span.picture = take_picture(document);
     // An image that comes by itself is shown as the model's authors show one.
-    const bool headed = piece.picture ? texts.size() > 1 : named;
-    write(headed && !pieces.empty() && pieces.back().picture ? Segments{{kBreak}} : lead(opening));
-    if (headed) write({{piece.heading}});
-    add_piece(std::move(piece), std::move(document));
+    const bool headed = span.picture ? texts.size() > 1 : named;
+    write(headed && !spans.empty() && spans.back().picture ? Segments{{kBreak}} : lead(opening));
+    if (headed) write({{span.heading}});
+    add_span(std::move(span), std::move(document));
   }
   encode();
 }
@@ -137,17 +135,19 @@ void Transcript::extend(std::string_view more) {
 
 Transcript::Mark Transcript::mark() const {
   Mark mark = state_;
-  mark.pieces = pieces.size();
+  mark.spans = spans.size();
   mark.bytes = std::ssize(text);
+  mark.image_load = image_load;
   return mark;
 }
 
 void Transcript::rewind(Mark mark) {
   state_ = std::move(mark);
+  image_load = state_.image_load;
   text.resize(state_.bytes);
-  pieces.resize(state_.pieces);
-  extents.resize(state_.pieces);
-  if (!pieces.empty()) {
+  spans.resize(state_.spans);
+  extents.resize(state_.spans);
+  if (!spans.empty()) {
     extents.back().end = state_.bytes;
     return encode();
   }
@@ -156,9 +156,9 @@ void Transcript::rewind(Mark mark) {
 }
 
 Segments Transcript::lead(const Segments& opening) const {
-  if (pieces.empty()) return opening;
-  if (pieces.back().picture) return {{model.config.vision->markup.after}};
-  return pieces.back().kind == kTurn ? joints_->to_user : Segments{{kBreak}};
+  if (spans.empty()) return opening;
+  if (spans.back().picture) return {{model.config.vision->markup.after}};
+  return spans.back().kind == kTurn ? joints_->to_user : Segments{{kBreak}};
 }
 
 void Transcript::write(Segments segments) {
@@ -169,26 +169,22 @@ void Transcript::write(Segments segments) {
 }
 
 SharedPicture Transcript::take_picture(Document& document) try {
-  SharedPicture picture = model.gallery.add(document.image, options.max_tiles);
-  document.text = picture->mark();
-  const std::int64_t tokens = picture_tokens(model, *picture);
-  state_.image_load = {state_.image_load.bytes + std::ssize(*picture->file),
-                       state_.image_load.tokens + tokens,
-                       std::max(state_.image_load.most_pixels, picture->size.area()),
-                       std::max(state_.image_load.most_tokens, tokens)};
+  SharedPicture picture = model.images.add(document.image, options.max_tiles);
+  document.text = placeholder_of(*picture);
+  image_load.add(model, *picture);
   return picture;
 } catch (const ImageError& error) {
   throw std::runtime_error(fmt::format("{} {}", document.name, error.what()));
 }
 
-void Transcript::add_piece(Piece piece, Document document) {
+void Transcript::add_span(Span span, Document document) {
   const Extent kept = trim(document.text, {0, std::ssize(document.text)});
-  piece.landmarks = {locate_in(document.text, document.landmarks, kept.begin)};
+  span.landmarks = {locate_in(document.text, document.landmarks, kept.begin)};
   for (const Landmark& landmark : document.landmarks) {
-    if (kept.begin < landmark.byte && landmark.byte < kept.end) piece.landmarks.push_back(landmark);
+    if (kept.begin < landmark.byte && landmark.byte < kept.end) span.landmarks.push_back(landmark);
   }
-  for (Landmark& landmark : piece.landmarks) landmark.byte -= kept.begin;
-  pieces.push_back(std::move(piece));
+  for (Landmark& landmark : span.landmarks) landmark.byte -= kept.begin;
+  spans.push_back(std::move(span));
   extents.push_back({std::ssize(text), std::ssize(text) + kept.end - kept.begin});
   write({{std::move(document.text.erase(kept.end).erase(0, kept.begin))}});
 }
@@ -211,20 +207,19 @@ void Transcript::encode() {
   for (auto start = offsets.rbegin(); start != offsets.rend() && *start > state_.settled_bytes; ++start) {
     if (text[*start - 1] != '\n' || is_blank(std::string_view(text).substr(*start, 1))) continue;
     state_.unsettled = without_start(state_.unsettled, *start - state_.settled_bytes);
-    state_.settled_pictures += std::ssize(find_marks(Extent{state_.settled_bytes, *start}.of(text)));
+    state_.settled_pictures += std::ssize(find_placeholders(Extent{state_.settled_bytes, *start}.of(text)));
     state_.settled_bytes = *start;
     break;
   }
 }
 
-std::vector<Step> Transcript::steps(std::size_t first_piece) const {
+std::vector<Step> Transcript::steps(std::size_t first_span) const {
   std::vector<Step> steps;
-  for (std::size_t i = first_piece; i < pieces.size(); ++i) {
-    const Piece& piece = pieces[i];
-    if (piece.starts_step) steps.push_back({piece.kind});
-    steps.back().texts.push_back({piece.name, std::string(piece.picture ? "" : extents[i].of(text)),
-                                  piece.path, piece.landmarks,
-                                  piece.picture ? piece.picture->file : nullptr});
+  for (std::size_t i = first_span; i < spans.size(); ++i) {
+    const Span& span = spans[i];
+    if (span.starts_step) steps.push_back({span.kind});
+    steps.back().texts.push_back({span.name, std::string(span.picture ? "" : extents[i].of(text)), span.path,
+                                  span.landmarks, span.picture ? span.picture->file : nullptr});
   }
   return steps;
 }
@@ -235,29 +230,16 @@ Input Transcript::input() const {
   return input;
 }
 
-Landmark Transcript::locate(std::size_t piece, std::int64_t byte) const {
-  return locate_in(extents[piece].of(text), pieces[piece].landmarks, byte - extents[piece].begin);
-}
-
-Source Transcript::source_of(const Extent& passage) const {
-  const std::size_t piece = first_ending_after(extents, passage.begin);
-  const Landmark first = locate(piece, passage.begin);
-  const Landmark last = locate(piece, passage.end - 1);
-  const bool image = pieces[piece].picture != nullptr;
-  return {pieces[piece].name, first.line, last.line, std::string(image ? "" : passage.of(text)),
-          first.page,         last.page,  image};
-}
-
 std::vector<Extent> Transcript::pictures_named_in(std::string_view question) const {
   const std::string lower = lower_case(question);
   std::set<std::string_view> texts;
-  for (const Piece& piece : pieces) {
-    if (!piece.picture && state_.image_load.bytes > 0) texts.insert(piece.path);
+  for (const Span& span : spans) {
+    if (!span.picture && image_load.bytes > 0) texts.insert(span.path);
   }
   std::vector<Extent> named;
-  for (std::size_t i = 0; i < pieces.size(); ++i) {
-    const std::string& path = pieces[i].path;
-    if (pieces[i].picture && !texts.contains(path) &&
+  for (std::size_t i = 0; i < spans.size(); ++i) {
+    const std::string& path = spans[i].path;
+    if (spans[i].picture && !texts.contains(path) &&
         names(lower, lower_case(path.substr(path.rfind('/') + 1))))
       named.push_back(extents[i]);
   }
@@ -284,30 +266,63 @@ AnswerLimit Transcript::limit_behind(std::int64_t answer_limit) const {
   return answer_limit < kLongestAnswer ? AnswerLimit::kMaxTokens : AnswerLimit::kLongest;
 }
 
-std::vector<Token> Transcript::reread_prompt(std::span<const Extent> passages, std::string_view question,
-                                             std::span<const Turn> recent, Extent subject) const {
-  Segments start = frame_.opening;
-  for (const Turn& turn : recent) {
-    start.push_back({std::string(turn.question.of(text))});
-    append(start, joints_->to_answer);
-    start.push_back({std::string(turn.answer.of(text))});
-    append(start, joints_->to_user);
+std::vector<Turn> Transcript::turns() const {
+  std::vector<Turn> turns;
+  for (std::size_t i = 0; i < spans.size(); ++i) {
+    if (spans[i].kind == kTurn && spans[i].starts_step) turns.push_back({extents[i], extents[i + 1]});
   }
-  const PassageText body =
-      join_passages(model, text, passages, state_.several_files, [&](const Extent& passage) {
-        const Piece& piece = pieces[first_ending_after(extents, passage.begin)];
-        return Heading{piece.heading, piece.kind == kTurn};
-      });
-  start.push_back({body.text});
-  const bool reminds = options.system && is_restated(*options.system);
-  if (reminds) append(start, reminder_of(model.chat, *options.system));
-  return frame_question(model, {std::move(start), frame_.closing},
-                        pose(unwrap(text, subject), question, reminds || body.ends_with_picture))
-      .tokens;
+  return turns;
 }
 
-std::vector<Token> Transcript::message_tokens(std::string_view message) const {
-  return frame_question(model, frame_, message).tokens;
+Chat Transcript::short_chat(std::string_view message, bool think, std::span<const Turn> recent) const {
+  Chat chat{.think = think};
+  if (options.system) chat.messages.push_back({"system", *options.system});
+  for (const Turn& turn : recent) {
+    chat.messages.push_back({"user", std::string(turn.question.of(text))});
+    chat.messages.push_back({"assistant", std::string(turn.answer.of(text))});
+  }
+  chat.messages.push_back({"user", std::string(message)});
+  return chat;
+}
+
+Layout Transcript::layout(std::string_view question, bool think, std::span<const Turn> recent) const {
+  Chat kept = short_chat(question, think, recent);
+  const std::size_t asking = kept.messages.size() - 1;
+  return chat_layout(model, std::move(kept), asking, options.system.value_or(""), false);
+}
+
+Query Transcript::query(std::string_view question, std::int64_t recent_tokens) const {
+  const std::vector<Turn> all = turns();
+  std::vector<Exchange> earlier;
+  earlier.reserve(all.size());
+  for (const Turn& turn : all) earlier.push_back({turn.question.of(text), turn.answer.of(text)});
+  std::size_t old = all.size();  // The turns before the recent ones.
+  for (; old > 0 && all.size() - old < kMostRecentTurns; --old) {
+    recent_tokens -= map().token_at(all[old - 1].answer.end) - map().token_at(all[old - 1].question.begin);
+    if (recent_tokens < 0) break;
+  }
+  Query query{.question = std::string(question),
+              .topic = topic_of(earlier, question),
+              .end = std::ssize(text),
+              .attached = pictures_named_in(question),
+              .several_documents = state_.several_files,
+              .probe = encode_question(question),
+              .layout = layout(question, options.think, std::span(all).subspan(old))};
+  if (query.attached.empty()) query.attached = latest_pictures(*this, query.follows_up());
+
+  // Old questions on a text would be the best matches for new ones, and their answers may be out of date.
+  const bool has_texts = spans.size() > 2 * all.size();
+  for (std::size_t i = 0, turn = 0; i < spans.size(); ++i) {
+    bool hidden = false;
+    if (spans[i].kind == kTurn) {
+      const std::size_t index = spans[i].starts_step ? turn : turn++;
+      hidden = index >= old || (has_texts && asks(all[index].question.of(text)));
+    }
+    if (extents[i].begin == extents[i].end) continue;
+    (hidden ? query.hidden : query.searched).push_back(extents[i]);
+    if (!hidden && spans[i].kind == kTurn) query.turns.push_back(extents[i]);
+  }
+  return query;
 }
 
 }  // namespace longreach

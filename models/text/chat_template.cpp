@@ -170,7 +170,7 @@ Value to_value(std::span<const Message> messages, const TemplateCustoms& customs
 
 struct ChatTemplate::Contents {
   std::vector<Segment> render(std::span<const Message> messages, std::string_view more,
-                              bool add_generation_prompt, std::time_t now) const;
+                              std::optional<bool> think, bool add_generation_prompt, std::time_t now) const;
 
   TemplateCustoms customs;
   SpecialTokens tokens;
@@ -199,7 +199,8 @@ ChatTemplate::~ChatTemplate() = default;
 bool ChatTemplate::present() const { return contents_->program.has_value(); }
 
 std::vector<Segment> ChatTemplate::Contents::render(std::span<const Message> messages, std::string_view more,
-                                                    bool add_generation_prompt, std::time_t now) const {
+                                                    std::optional<bool> think, bool add_generation_prompt,
+                                                    std::time_t now) const {
   if (!program) {
     throw ModelError(
         "This model has no chat template, so it is probably a base model.\n"
@@ -210,6 +211,10 @@ std::vector<Segment> ChatTemplate::Contents::render(std::span<const Message> mes
     jinja::Collection variables = jinja::dict_from_json(more);
     for (const char* name : {"tools", "documents"}) {
       if (variables.find(Value::markup(name)) == nullptr) variables.set(Value::markup(name), Value::none());
+    }
+    for (const char* name : {"enable_thinking", "thinking"}) {
+      if (think && variables.find(Value::markup(name)) == nullptr)
+        variables.set(Value::markup(name), Value::boolean(*think));
     }
     variables.set(Value::markup("messages"), to_value(messages, customs));
     variables.set(Value::markup("add_generation_prompt"), Value::boolean(add_generation_prompt));
@@ -230,11 +235,11 @@ std::vector<Segment> ChatTemplate::Contents::render(std::span<const Message> mes
 
 std::vector<Segment> ChatTemplate::render(std::span<const Message> messages, bool add_generation_prompt,
                                           std::time_t now) const {
-  return contents_->render(messages, {}, add_generation_prompt, now);
+  return contents_->render(messages, {}, {}, add_generation_prompt, now);
 }
 
 std::vector<Segment> ChatTemplate::render(const Chat& chat, std::time_t now) const {
-  return contents_->render(chat.messages, chat.variables, true, now);
+  return contents_->render(chat.messages, chat.variables, chat.think, true, now);
 }
 
 bool ChatTemplate::mentions(std::string_view word) const {

@@ -23,6 +23,8 @@ struct Message {
 struct Chat {
   std::vector<Message> messages;
   std::string variables;  // Such as tools or enable_thinking, as a JSON object. It may be empty.
+  // Whether the model is to reason first. It sets enable_thinking and thinking, unless `variables` does.
+  std::optional<bool> think;
 };
 
 // The files in which a checkpoint may keep its chat template and special tokens.

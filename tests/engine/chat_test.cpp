@@ -1,14 +1,15 @@
 #include <gmock/gmock.h>
 
-#include "engine/chat/inquiry.h"
 #include "engine/conversation.h"
 #include "engine/error.h"
+#include "engine/prompt/message.h"
+#include "engine/prompt/transcript.h"
 #include "tests/engine/tiny_model.h"
 
 namespace longreach {
 namespace {
 
-using enum Step::Kind;
+using enum Span::Kind;
 using test::TinyModel;
 using testing::Contains;
 using testing::ElementsAre;
@@ -28,10 +29,10 @@ Step turn(std::string question, std::string answer) {
 
 TEST(Transcript, GrowsAsTheTemplateAndTheTokenizerWouldHaveItWhole) {
   const TinyModel model({.layers = 1, .words = {" word", "word", "\n\n", "  "}});
-  const Model::Parts& parts = (*model).parts();
+  const Model::Impl& impl = (*model).impl();
   const std::vector<std::string> bits{"word", " word", "\n", "\n\n", "  ", "<|end|>", "é"};
   std::mt19937 generator(3);
-  Transcript transcript(parts, {.system = "Be brief."});
+  Transcript transcript(impl, {.system = "Be brief."});
   std::vector<models::Message> messages{{"system", "Be brief."}};
   for (int round = 0; round < 20; ++round) {
     std::string text = "word";
@@ -46,7 +47,7 @@ TEST(Transcript, GrowsAsTheTemplateAndTheTokenizerWouldHaveItWhole) {
     messages.push_back({"user", (round > 0 ? "Document: log\n\n" : "") + text + "\n\nWhy?"});
     std::vector<Token> tokens = transcript.encoding.tokens;
     std::ranges::copy(transcript.encode_question("Why?").tokens, std::back_inserter(tokens));
-    ASSERT_EQ(tokens, parts.tokenizer.encode(parts.chat.render(messages, true)).tokens) << round;
+    ASSERT_EQ(tokens, impl.tokenizer.encode(impl.chat.render(messages, true)).tokens) << round;
     messages.push_back({"assistant", "So\n<|start|>"});
     transcript.add(turn("Why?", messages.back().content));
   }
@@ -54,28 +55,28 @@ TEST(Transcript, GrowsAsTheTemplateAndTheTokenizerWouldHaveItWhole) {
 
 TEST(Transcript, ComesBackWholeFromWhatIsStored) {
   const TinyModel model({.layers = 1});
-  Transcript transcript((*model).parts(), {});
+  Transcript transcript((*model).impl(), {});
   transcript.add(
       {kLoad, {{"/d/a.pdf", "\nOne.\n\nTwo.\nThree.", "", {{1, 1, 2}, {7, 1, 5}}}, {"/d/e/b", "\n\nb"}}});
   transcript.add({kLoad, {{"/c", "c"}}});
   transcript.add({kPaste, {{.text = "pasted"}}});
   transcript.add(turn("Why?", ""));
   transcript.add({kFollow, {{"/log", "\nlate", "", {{0, 40}}}}});
-  Transcript again((*model).parts(), {});
+  Transcript again((*model).impl(), {});
   for (Step& step : to_steps(transcript.input().parts)) again.add(std::move(step));
   EXPECT_EQ(again.encoding.tokens, transcript.encoding.tokens);
   EXPECT_EQ(again.input(), transcript.input());
 
-  const Source pdf = again.source_of(again.extents[0]);
+  const Excerpt pdf = again.excerpt(again.extents[0]);
   EXPECT_EQ(std::tuple(pdf.page, pdf.line, pdf.last_page, pdf.last_line), std::tuple(2, 1, 5, 2));
-  EXPECT_EQ(again.source_of(again.extents[1]).line, 3);
-  EXPECT_EQ(again.source_of(again.extents.back()).line, 41);
+  EXPECT_EQ(again.excerpt(again.extents[1]).line, 3);
+  EXPECT_EQ(again.excerpt(again.extents.back()).line, 41);
   EXPECT_THROW(to_steps({{.role = "hologram"}}), std::runtime_error);
 }
 
 TEST(Transcript, GoesBackToAnyMarkAndKnowsWhichTokensChanged) {
   const TinyModel model({.layers = 1, .words = {" word", "word", "\n\n"}});
-  Transcript transcript((*model).parts(), {});
+  Transcript transcript((*model).impl(), {});
   std::vector<std::pair<Transcript::Mark, Transcript>> earlier;
   for (int round = 0; round < 12; ++round) {
     earlier.emplace_back(transcript.mark(), transcript);
@@ -97,7 +98,7 @@ TEST(Transcript, GoesBackToAnyMarkAndKnowsWhichTokensChanged) {
   }
 }
 
-TEST(Inquiry, KnowsAFollowUp) {
+TEST(Message, KnowsAFollowUp) {
   for (const char* question : {"and when was that?", "Why?", "What about Tuesday?", "Where does she live?"})
     EXPECT_TRUE(is_follow_up(question)) << question;
   for (const char* question :
@@ -105,7 +106,7 @@ TEST(Inquiry, KnowsAFollowUp) {
     EXPECT_FALSE(is_follow_up(question)) << question;
 }
 
-TEST(Inquiry, FindsTheQuestionOfALongMessage) {
+TEST(Message, FindsTheQuestionOfALongMessage) {
   const std::string bulk = log_entries(0, 200);
   EXPECT_EQ(split_message("One.\n\nTwo?").question, "One.\n\nTwo?");
   for (const std::string& message : {bulk + "\n\nWho?", bulk + "\nWho?", "Who?\n" + bulk}) {
@@ -122,7 +123,7 @@ TEST(Inquiry, FindsTheQuestionOfALongMessage) {
             "Who came?\n\nA. Ann\nB. Bob\n\nAnswer:");
 }
 
-TEST(Inquiry, KnowsARequestForTheWhole) {
+TEST(Message, KnowsARequestForTheWhole) {
   EXPECT_TRUE(asks_of_the_whole("List the warnings."));
   EXPECT_TRUE(asks_of_the_whole("Could you summarize it?"));
   EXPECT_FALSE(asks_of_the_whole("Which command prints a list of files?"));
@@ -139,9 +140,11 @@ class Chatting : public testing::Test {
   TinyModel model{{.layers = 2}};
   ConversationOptions options{model.options(), {.sampling = {.max_tokens = 8}}};
   std::int64_t computed = 0;
+  std::int64_t loads = 0;
   Observer observer{
       .progress =
           [this](const Progress& step) {
+            loads += step.stage == Stage::kLoad && step.done == step.total;
             computed += step.stage == Stage::kIngest && step.done < step.total;
           },
       .warn = [](std::string_view warning) { EXPECT_THAT(warning, Not(HasSubstr("damaged"))); }};
@@ -160,12 +163,29 @@ TEST_F(Chatting, AnAnswerDependsOnNeitherHowTheTextCameNorWhereItWasKept) {
   };
   options.engine.cache_bytes = 1 << 20;
   const std::string in_steps = converse(300);  // It outgrows its first plan.
+  EXPECT_EQ(loads, 1);
   EXPECT_LT(computed, 2400 * 20 / 256 + 20);
   ASSERT_EQ(stored().size(), 1);
   EXPECT_EQ(stored()[0].stored_pages, stored()[0].pages);
   options.keep = false;
   options.engine.cache_bytes.reset();
   EXPECT_EQ(converse(2400), in_steps);
+}
+
+TEST_F(Chatting, ItsPoolsGrowAroundTheWeightsOnSeveralRanks) {
+  options.engine.ranks = 2;
+  options.reader.reread = 0;
+  const auto converse = [&](bool in_steps) {
+    Conversation chat(*model, options);
+    if (in_steps) chat.read(observer);
+    // So much text at once frees the pools before it is tokenized.
+    chat.load({{"log", log_entries(0, 100) + std::string(600 << 10, ' ')}}, observer);
+    return ask(chat, "One?").text;
+  };
+  const std::string grown = converse(true);
+  EXPECT_EQ(loads, 1);
+  options.keep = false;
+  EXPECT_EQ(converse(false), grown);
 }
 
 TEST_F(Chatting, TextThatChangesTheEndOfAWholePageGivesTheSameAnswer) {

@@ -260,6 +260,51 @@ TEST_F(ContextTest, ABatchIsOfDistinctContextsAndNoLargerThanPlanned) {
   EXPECT_EQ(a.size(), 0);
 }
 
+TEST_F(ContextTest, EachChunkOfARaggedBatchGetsTheBitsThatItGetsAlone) {
+  options_.batch = 3;
+  Engine engine(*model_, options_, 4000);
+  std::list<Context> contexts;
+  std::vector<Context::Chunk> chunks;
+  const std::vector<Token> tokens = random_tokens(100);
+  Logits alone;
+  Logits together;
+  const auto keep_in = [](Logits& all) {
+    return [&all](std::span<const float> logits) { std::ranges::copy(logits, std::back_inserter(all)); };
+  };
+  for (const auto& [length, count, scored] : {std::tuple{1500, 36, 5}, {0, 100, 0}, {700, 1, 1}}) {
+    Context& context = contexts.emplace_back(engine);
+    context.ingest(random_tokens(length, length));
+    const Context::Chunk chunk{&context, std::span(tokens).first(count), scored, keep_in(alone)};
+    Context::forward({&chunk, 1});
+    chunks.push_back({&context, chunk.tokens, scored, keep_in(together)});
+  }
+  Context::forward(chunks);
+  EXPECT_EQ(std::ssize(together), 6 * TinyModel::kVocabulary);
+  EXPECT_TRUE(together == alone);
+  chunks[0].tokens = std::span(tokens).first(37);  // One past the end of its page.
+  EXPECT_THROW(Context::forward(chunks), std::invalid_argument);
+}
+
+TEST_F(ContextTest, TokensThatAreNotCommittedLeaveNoTrace) {
+  Engine engine(*model_, options_, 1000);
+  const std::vector<Token> text = random_tokens(300);
+  std::vector<Token> draft(text.begin() + 250, text.begin() + 256);
+  for (const std::int64_t accepted : {6, 2, 0}) {
+    std::fill(draft.begin() + accepted, draft.end(), 7);
+    Context plain(engine);
+    plain.ingest(std::span(text).first(250));
+    Context drafted(plain);
+    const Context::Chunk chunk{&drafted, draft, 0};
+    Context::forward({&chunk, 1});
+    EXPECT_EQ(drafted.size(), 250);
+    EXPECT_THROW(drafted.commit(7), std::invalid_argument);
+    drafted.commit(accepted);
+    EXPECT_THROW(drafted.commit(1), std::invalid_argument);
+    const Logits expected = copy_of(plain.extend(std::span(text).subspan(250)));
+    EXPECT_TRUE(copy_of(drafted.extend(std::span(text).subspan(250 + accepted))) == expected) << accepted;
+  }
+}
+
 TEST_F(ContextTest, RefusesWhatItCannotHold) {
   Engine engine(*model_, options_, 100);
   Context context(engine);

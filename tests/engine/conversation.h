@@ -6,7 +6,7 @@
 #include <list>
 #include <numeric>
 
-#include "engine/engine_parts.h"
+#include "engine/executor/engine_impl.h"
 #include "tests/engine/tiny_model.h"
 
 namespace longreach::test {
@@ -43,7 +43,7 @@ inline Outcome converse(const Model& model, const EngineOptions& options, std::s
   for (const Token& token : std::span(tokens).last(30)) {
     std::ranges::copy(context.extend({&token, 1}), std::back_inserter(all));
   }
-  return {all, engine.parts().team.tier_stats()};
+  return {all, engine.impl().executor.tier_stats()};
 }
 
 // Ingests a text of each length, and decodes 12 tokens after each, keeping all the logits.

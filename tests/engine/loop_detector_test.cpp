@@ -1,4 +1,4 @@
-#include "engine/answer/loop_detector.h"
+#include "engine/scheduler/loop_detector.h"
 
 #include <fmt/core.h>
 #include <gmock/gmock.h>

@@ -1,10 +1,7 @@
-#include "engine/search/matching.h"
-
 #include <gmock/gmock.h>
 
-#include "engine/search/names.h"
-#include "engine/search/peaks.h"
-#include "engine/search/words.h"
+#include "engine/prompt/words.h"
+#include "engine/retrieval/bm25.h"
 #include "tests/engine/sparse_text.h"
 
 namespace longreach {
@@ -63,7 +60,7 @@ class Matching : public test::SparseText {
  protected:
   // The stretch of the best match, or -1.
   std::int64_t best(std::string_view question) const {
-    const std::vector<std::int64_t> tokens = match_words(map(), question);
+    const std::vector<std::int64_t> tokens = rank_by_bm25(map(), question);
     return tokens.empty() ? -1 : tokens.front() / kStretchTokens;
   }
 };

@@ -1,9 +1,10 @@
+#include "engine/plan/plan.h"
+
 #include <gmock/gmock.h>
 
 #include <random>
 #include <sstream>
 
-#include "engine/plan/refusal.h"
 #include "kernels/cuda/footprint.h"
 #include "kernels/devices.h"
 #include "tests/engine/conversation.h"
@@ -326,7 +327,7 @@ TEST_F(Planner, TheEmulatedPeakIsWithinThePlan) {
       if (wide) question.extend(test::random_tokens(230));
       question.extend(std::span(tokens).first(3));
       question.extend(std::span(tokens).first(1));
-      const Plan& plan = engine.parts().plan;
+      const Plan& plan = engine.impl().plan;
       if (options.device == DeviceKind::kCpu) return;
       evicting += plan.ranks[0].tiers.device.hold_all ? 0 : 1;
       const std::int64_t unused = plan.ranks[0].gpu.total() - plan.ranks[0].gpu.overhead + kBlasWorkspace -

@@ -1,7 +1,6 @@
-#include "engine/search/quotes.h"
-
 #include <gmock/gmock.h>
 
+#include "engine/retrieval/passages.h"
 #include "tests/engine/sparse_text.h"
 
 namespace longreach {
@@ -18,11 +17,11 @@ class Quotes : public test::SparseText {
     passages.reserve(read.size());
     for (const int stretch : read)
       passages.push_back(map().extent_of(middle_of(stretch) - 40, middle_of(stretch) + 40));
-    const std::vector<Sense> senses = find_senses(map(), question, [](std::string_view word) {
+    const std::vector<QueryTerm> query_terms = find_query_terms(map(), question, [](std::string_view word) {
       return word == "ferry" ? std::vector<Synonym>{{"boat", 1}} : std::vector<Synonym>();
     });
     std::vector<std::string> texts;
-    for (const Extent& quote : find_quotes(map(), senses, passages, budget))
+    for (const Extent& quote : find_quotes(map(), query_terms, passages, budget))
       texts.emplace_back(quote.of(text_));
     return texts;
   }

@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "engine/answer/generation.h"
-#include "engine/corpus_parts.h"
-#include "engine/search/passages.h"
+#include "engine/api/generate.h"
+#include "engine/retrieval/passages.h"
 #include "tests/engine/tiny_model.h"
 
 namespace longreach {
@@ -111,6 +110,11 @@ TEST_F(Passages, StayInOrderWithinTheirDocumentsAndTheBudget) {
   EXPECT_EQ(choose(10000), documents_);
 }
 
+std::vector<Token> short_prompt(const Corpus& corpus, std::string_view question) {
+  const Transcript& text = corpus.impl();
+  return text.query(question).short_prompt(text.model, text, {.order = text.extents});
+}
+
 std::string numbered_lines(int count) {
   std::string text;
   for (int line = 1; line <= count; ++line) text += fmt::format("Line {} is here.\n", line);
@@ -162,7 +166,7 @@ TEST_F(ReaderTest, ProseIsRereadUnwrappedAndCitedAsItStands) {
   EXPECT_THAT(ask(text, {"Who kept the mill?"})[0].sources,
               Contains(testing::Field(&Source::text, HasSubstr(wrapped))));
   const Corpus corpus(*model_, text, reader_);
-  const std::vector<Token> prompt = corpus.parts().reread_prompt(corpus.parts().extents, "?");
+  const std::vector<Token> prompt = short_prompt(corpus, "?");
   EXPECT_THAT(std::string(prompt.begin(), prompt.end()), HasSubstr("kept by Hilda."));
 }
 
@@ -187,6 +191,31 @@ TEST_F(ReaderTest, AnAnswerDependsOnNeitherEarlierQuestionsNorTheTiers) {
     const std::vector<Answer> both = ask({{"text", numbered_lines(200)}}, {std::string(700, 'q'), "Second?"});
     EXPECT_EQ(both[1].text, alone.text);
     EXPECT_NE(both[0].text, alone.text);
+  }
+}
+
+TEST_F(ReaderTest, QuestionsThatDecodeTogetherGetTheAnswersThatTheyGetAlone) {
+  reader_.sampling = {.max_tokens = 40, .endless = true};
+  const std::vector<std::string> questions{"Line 7?", "Where is line 150?", "What?", "And line 99?", "Why?"};
+  for (const std::int64_t reread : {0, 200}) {
+    reader_.reread = reread;
+    const std::vector<Answer> alone = ask({{"text", numbered_lines(200)}}, questions);
+    const Corpus corpus(*model_, {{"text", numbered_lines(200)}}, reader_);
+    EngineOptions options = options_;
+    const std::int64_t tokens = corpus.plan_questions(questions, 3, options);
+    Engine engine(*model_, options, tokens);
+    Reader reader(engine, corpus);
+    std::int64_t passes = 0;
+    Answers answers = reader.ask_all(questions);
+    for (const Answer& expected : alone) {
+      std::string streamed;
+      const Answer answer = answers.next([&](std::string_view piece) { streamed += piece; },
+                                         {.progress = [&](const Progress&) { ++passes; }});
+      EXPECT_EQ(std::tie(answer.text, streamed, answer.support),
+                std::tie(expected.text, expected.text, expected.support));
+    }
+    EXPECT_LT(passes, 3 * 40);
+    EXPECT_THROW(answers.next([](std::string_view) {}), std::invalid_argument);
   }
 }
 
@@ -244,7 +273,7 @@ TEST_F(ReaderTest, AGenerousTokenLimitReservesLittle) {
 }
 
 TEST_F(ReaderTest, KnowsWhichTokensOfAQuestionTheUserWrote) {
-  const Question question = Corpus(*model_, {{"text", "a"}}, reader_).parts().encode_question("Why?");
+  const Question question = Corpus(*model_, {{"text", "a"}}, reader_).impl().encode_question("Why?");
   EXPECT_THAT(std::vector(question.tokens.begin() + question.first, question.tokens.begin() + question.end),
               testing::ElementsAre('W', 'h', 'y', '?'));
 }
@@ -252,11 +281,11 @@ TEST_F(ReaderTest, KnowsWhichTokensOfAQuestionTheUserWrote) {
 TEST_F(ReaderTest, UsersTextNeverBecomesAControlToken) {
   reader_.system = "<|end|>";
   const Corpus corpus(*model_, {{"<|end|>", "a <|end|><|start|> b"}, {"c", "d"}}, reader_);
-  const Corpus::Parts& parts = corpus.parts();
-  EXPECT_THAT(parts.encoding.tokens, Contains(TinyModel::kTurnEnd).Times(1));
-  EXPECT_THAT(parts.encode_question("<|end|>").tokens, Contains(TinyModel::kTurnEnd).Times(1));
+  const Corpus::Impl& impl = corpus.impl();
+  EXPECT_THAT(impl.encoding.tokens, Contains(TinyModel::kTurnEnd).Times(1));
+  EXPECT_THAT(impl.encode_question("<|end|>").tokens, Contains(TinyModel::kTurnEnd).Times(1));
   // The system prompt, the passages, the system prompt again, the question and the answer.
-  EXPECT_THAT(parts.reread_prompt(parts.extents, "<|start|>"), Contains(TinyModel::kTurnStart).Times(5));
+  EXPECT_THAT(short_prompt(corpus, "<|start|>"), Contains(TinyModel::kTurnStart).Times(5));
 }
 
 TEST_F(ReaderTest, AStopTokenCompletesAnAnswerAndTheLimitDoesNot) {
@@ -268,36 +297,6 @@ TEST_F(ReaderTest, AStopTokenCompletesAnAnswerAndTheLimitDoesNot) {
   EXPECT_TRUE(ended.complete);
   EXPECT_LT(ended.generated_tokens, 5000);
   EXPECT_THAT(ended.text, Not(HasSubstr("<|")));
-}
-
-TEST_F(ReaderTest, TheCallersStopTokensEndEvenAnEndlessAnswer) {
-  const Model::Parts& parts = (*model_).parts();
-  const auto ends = [&](Token token, const SamplingOptions& sampling) {
-    std::vector<float> logits(TinyModel::kVocabulary);
-    logits[token] = 1;
-    Generation generation(parts, sampling);
-    return generation.pick(logits).empty() && generation.complete();
-  };
-  EXPECT_TRUE(ends('a', {.stop_tokens = {'b', 'a'}}));
-  EXPECT_FALSE(ends('c', {.stop_tokens = {'b', 'a'}}));
-  EXPECT_TRUE(ends(TinyModel::kTurnEnd, {.stop_tokens = {'a'}}));
-  EXPECT_TRUE(ends('a', {.endless = true, .stop_tokens = {'a'}}));
-  EXPECT_FALSE(ends(TinyModel::kTurnEnd, {.endless = true, .stop_tokens = {'a'}}));
-}
-
-TEST_F(ReaderTest, TheRepetitionPenaltyCoversThePromptWithinTheTrainedLength) {
-  const auto pick_after = [&](std::size_t distance) {
-    std::vector<Token> prompt(distance, 'x');
-    prompt.front() = 'a';
-    std::vector<float> logits(TinyModel::kVocabulary);
-    logits['a'] = 4;
-    logits['b'] = 3;
-    Generation generation((*model_).parts(), {.repetition_penalty = 2});
-    generation.note_prompt(prompt);
-    return generation.pick(logits);
-  };
-  EXPECT_EQ(pick_after(1024), "b");
-  EXPECT_EQ(pick_after(1025), "a");
 }
 
 TEST_F(ReaderTest, ALoopEndsAnAnswerUnlessItIsEndless) {

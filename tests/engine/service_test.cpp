@@ -4,12 +4,9 @@
 
 #include <cmath>
 
-#include "engine/answer/sampler.h"
 #include "engine/context.h"
-#include "engine/serve/attribution.h"
-#include "engine/serve/continuation.h"
-#include "engine/serve/outline.h"
-#include "engine/serve/stop_strings.h"
+#include "engine/prompt/chat_format.h"
+#include "engine/prompt/rendered.h"
 #include "tests/engine/tiny_model.h"
 
 // On synthetic weights, whose tokens are bytes. The tests step the service themselves, so nothing is timed.
@@ -76,6 +73,18 @@ class Serving : public testing::Test {
     EXPECT_TRUE(ticket.done());
     result.usage = ticket.usage();
     return result;
+  }
+
+  // The short prompt, in which no control token is spelled by bytes.
+  std::string with_first_entry(const Prompt& prompt, const Query& query) const {
+    const Model::Impl& model = (*model_).impl();
+    const std::int64_t start = query.searched.front().begin;
+    std::string text;
+    for (const Token token : query.short_prompt(model, prompt, {.order = {{start, start + 7}}})) {
+      EXPECT_NE(token, '|');
+      text += model.tokenizer.bytes(token);
+    }
+    return text;
   }
 
   test::TinyModel model_{{.layers = 2}};
@@ -311,11 +320,10 @@ TEST_F(Serving, TheShortPromptKeepsTheSystemPromptAndTheRecentTurns) {
       {{"system", "Be brief."}, {"user", entries(200) + "\nWhich is first?"}, {"assistant", "Entry 0."}}};
   const auto reread = [&](const char* question) {
     long_chat.messages.push_back({"user", question});
-    const Model::Parts& model = (*model_).parts();
+    const Model::Impl& model = (*model_).impl();
     const Segments rendered = model.chat.render(long_chat, 0);
-    const auto outline = serve::outline_chat(model, long_chat, rendered, text_in(rendered), 1024);
-    const std::int64_t start = outline->searched.front().begin;
-    return text_in(outline->reread(model, text_in(rendered), {.order = {{start, start + 7}}}));
+    Prompt prompt{text_in(rendered)};
+    return with_first_entry(prompt, *query_in_chat(model, long_chat, rendered, 1024, false, prompt));
   };
   EXPECT_EQ(
       reread("Which is last?"),
@@ -330,41 +338,39 @@ TEST_F(Serving, TheShortPromptKeepsTheSystemPromptAndTheRecentTurns) {
 }
 
 TEST_F(Serving, ARawPromptIsRereadInItsOwnTemplate) {
-  const Model::Parts& model = (*model_).parts();
+  const Model::Impl& model = (*model_).impl();
   const std::string opening = "<|start|>system\nBe brief.<|end|>\n<|start|>user\n";
   const std::string closing = "Which is last?<|end|>\n<|start|>assistant\n";
-  const Segments prompt{{opening + entries(200) + "\n" + closing, true}};
-  const std::string& text = prompt[0].text;
-  const auto outline = serve::outline_text(model, text, model.tokenizer.encode(prompt), 0, true);
-  EXPECT_THAT(outline->topic, StartsWith("Which is last?"));
-  const std::int64_t start = outline->searched.front().begin;
-  EXPECT_EQ(outline->reread(model, text, {.order = {{start, start + 7}}}).back(),
-            (models::Segment{opening + "Entry 0\n\n" + closing, true}));
+  const Segments segments{{opening + entries(200) + "\n" + closing, true}};
+  Prompt prompt{segments[0].text, model.tokenizer.encode(segments)};
+  const auto query = query_in_text(model, 0, true, prompt);
+  EXPECT_THAT(query->topic, StartsWith("Which is last?"));
+  EXPECT_EQ(with_first_entry(prompt, *query), opening + "Entry 0\n\n" + closing);
 }
 
 TEST_F(Serving, AContinuedMessageIsTrimmedAsItsTemplateWould) {
   const auto prompt = [&](const char* begun) {
-    return text_in(
-        serve::render_chat((*model_).parts().chat, {{{"user", "Hi"}, {"assistant", begun}}}, true, 0));
+    return text_in(render_chat((*model_).impl().chat, {{{"user", "Hi"}, {"assistant", begun}}}, 0, true));
   };
   EXPECT_EQ(prompt("Well, "), "<|start|>user:Hi<|end|><|start|>assistant:Well,");
   EXPECT_EQ(prompt(""), "<|start|>user:Hi<|end|><|start|>assistant:");
 }
 
-TEST(Reminder, IsAParagraphWhereATemplateRefusesASecondSystemTurn) {
+TEST(Reminder, IsATurnOnlyWhereATemplateKeepsASecondSystemMessageInPlace) {
   const test::TempDir folder;
-  const auto reminder = [&](const std::string& check) {
+  const auto is_turn = [&](const std::string& messages, const std::string& check) {
     const auto file = folder.write(
-        "template", "{% for m in messages %}" + check + "[{{ m.role }}]{{ m.content }}{% endfor %}");
-    std::string text;
-    for (const models::Segment& segment :
-         reminder_of(models::ChatTemplate({.template_jinja = file}), "Be brief."))
-      text += segment.text;
-    return text;
+        "template", "{% for m in " + messages + " %}" + check + "[{{ m.role }}]{{ m.content }}{% endfor %}");
+    return takes_later_system(models::ChatTemplate({.template_jinja = file}));
   };
-  EXPECT_EQ(reminder(""), "[system]Be brief.[user]");
-  EXPECT_EQ(reminder("{% if m.role == 'system' and not loop.first %}{{ raise_exception('no') }}{% endif %}"),
-            "Be brief.\n\n");
+  EXPECT_TRUE(is_turn("messages", ""));
+  EXPECT_FALSE(is_turn(
+      "messages", "{% if m.role == 'system' and not loop.first %}{{ raise_exception('no') }}{% endif %}"));
+  EXPECT_FALSE(is_turn("messages if m.role != 'system'", ""));
+  EXPECT_FALSE(
+      is_turn("(messages | selectattr('role', 'eq', 'system') | list) + (messages | selectattr('role', 'eq', "
+              "'user') | list)",
+              ""));
 }
 
 // The messages that these stretches of a prompt are traced to.
@@ -373,7 +379,7 @@ std::vector<std::optional<std::size_t>> owners_of(const std::vector<std::string>
   Segments rendered;
   for (const std::string& text : texts) rendered.insert(rendered.end(), {{text}, {"|", true}});
   std::vector<std::optional<std::size_t>> owners;
-  for (const serve::Contribution& contribution : serve::attribute(rendered, messages))
+  for (const Contribution& contribution : attribute(rendered, messages))
     owners.push_back(contribution.message);
   return owners;
 }
@@ -391,35 +397,6 @@ TEST(Attribution, FollowsMessagesThatATemplateChangesOrMoves) {
   EXPECT_THAT(owners_of({"A", "OK", "Be brief.", "Why?"},
                         {{"system", "Be brief."}, {"user", "A"}, {"assistant", "OK"}, {"user", "Why?"}}),
               ElementsAre(1, 2, 0, 3));
-}
-
-TEST(StopStrings, CutAtTheSamePlaceForEverySplit) {
-  const std::vector<std::string> stops = {"abcd", "bc", "aab!"};
-  for (const auto& [text, expected] :
-       {std::pair<std::string, std::string>{"xaabcdy", "xaa"}, {"aaab!z", "a"}, {"xabaab", "xabaab"}}) {
-    for (unsigned cuts = 0; cuts < 1U << text.size(); ++cuts) {
-      serve::StopStrings cutter(stops);
-      std::string shown;
-      std::string piece;
-      for (std::size_t i = 0; i < text.size(); ++i) {
-        piece += text[i];
-        if ((cuts >> i & 1) != 0 || i + 1 == text.size()) shown += cutter.push(std::exchange(piece, {}));
-      }
-      EXPECT_EQ(shown + cutter.finish(), expected) << cuts;
-    }
-  }
-}
-
-TEST(Penalties, CountPresenceOnceAndFrequencyEachTime) {
-  const auto picks = [](const SamplingOptions& options) {
-    Sampler sampler(options);
-    std::string text;
-    while (text.size() < 6) text += static_cast<char>('a' + sampler.pick(std::vector<float>{2.5F, 0.75F, 0}));
-    return text;
-  };
-  EXPECT_EQ(picks({.presence_penalty = 2}), "abaaaa");
-  EXPECT_EQ(picks({.frequency_penalty = 1}), "aabacb");
-  EXPECT_EQ(picks({.bias = {{2, 3.0F}}}), "cccccc");
 }
 
 }  // namespace

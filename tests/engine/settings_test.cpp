@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "engine/answer/sampler.h"
 #include "engine/attention/reach.h"
+#include "engine/scheduler/sampler.h"
 
 namespace longreach {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/search/prompt_map.h"
+#include "engine/prompt/prompt.h"
 
 namespace longreach::test {
 

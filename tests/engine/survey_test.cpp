@@ -4,9 +4,8 @@
 
 #include <numeric>
 
-#include "engine/search/edges.h"
-#include "engine/search/quotes.h"
-#include "engine/survey/listing.h"
+#include "engine/mapreduce/listing.h"
+#include "engine/retrieval/passages.h"
 #include "tests/engine/tiny_model.h"
 
 namespace longreach {
@@ -151,30 +150,12 @@ TEST(Subject, IsTheLineOfALogThatSaysTheMostOfAnExchange) {
   const Bytes log("09:01 fan 3 started\n09:02 pump 7 failed\n09:03 pump 8 started\n09:04 door closed");
   const auto subject = [&](std::string_view topic) {
     const auto senses =
-        find_senses(log.map(), topic, [](std::string_view) { return std::vector<Synonym>(); });
+        find_query_terms(log.map(), topic, [](std::string_view) { return std::vector<Synonym>(); });
     return find_subject(log.map(), senses, log.whole).value_or(Extent()).of(log.text);
   };
   EXPECT_EQ(subject("and when was that? Which pump failed? Going by the log, pump 7."),
             "09:02 pump 7 failed");
   EXPECT_EQ(subject("and when was that? Who wrote it? Nobody knows."), "");
-}
-
-TEST(Notes, AreTheSameInAnyBatch) {
-  const test::TinyModel model({.layers = 2});
-  const auto texts = [&](std::int64_t batch) {
-    EngineOptions options = model.options();
-    options.batch = batch;
-    options.batch_tokens = 512;
-    Engine engine(*model, options, 512);
-    std::vector<std::string> all;
-    for (const Note& note : take_notes(engine, (*model).parts(), {.max_tokens = 20}, 7,
-                                       [](std::size_t i) { return test::random_tokens(230 + 5 * i, i); }, {}))
-      all.push_back(note.text);
-    return all;
-  };
-  const std::vector<std::string> alone = texts(1);
-  EXPECT_NE(alone.front(), alone.back());
-  EXPECT_EQ(texts(3), alone);
 }
 
 TEST(Survey, ListsNothingThatTheTextDoesNotSay) {

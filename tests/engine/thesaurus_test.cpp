@@ -1,8 +1,8 @@
-#include "engine/answer/thesaurus.h"
+#include "engine/retrieval/thesaurus.h"
 
 #include <gmock/gmock.h>
 
-#include "engine/model_parts.h"
+#include "engine/prompt/model_impl.h"
 #include "tests/engine/tiny_model.h"
 #include "tests/kernels/emulated_gpu.h"
 
@@ -39,7 +39,7 @@ TEST(Thesaurus, FindsTheWordsWhoseEmbeddingsAreAlike) {
     EngineOptions options = model.options();
     options.device = device;
     Engine engine(*model, options, 100);
-    const Thesaurus thesaurus(engine.parts(), (*model).parts().tokenizer);
+    const Thesaurus thesaurus(engine.impl(), (*model).impl().tokenizer);
     std::map<std::string, float> found;
     for (const auto& [word, likeness] : thesaurus.synonyms("Doctor")) found[word] = likeness;
     EXPECT_THAT(found, Contains(Pair("physician", 1)));

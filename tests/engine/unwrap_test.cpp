@@ -1,6 +1,6 @@
-#include "engine/search/unwrap.h"
-
 #include <gtest/gtest.h>
+
+#include "engine/prompt/sentences.h"
 
 namespace longreach {
 namespace {

@@ -1,3 +1,4 @@
+#include "engine/scheduler/generation.h"
 #include "tests/fuzz/fuzzing.h"
 #include "tools/serve/api_error.h"
 #include "tools/serve/request.h"
@@ -13,13 +14,20 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     try {
       const ApiRequest request = parse_request(endpoint, body, {});
       test::require(!request.requests.empty());
-      MessageParts whole;
-      MessageParts bytewise;
-      Splitter(Splitter::Reasoning::kPossible, request.reply.tools).push(answer, true, whole);
-      Splitter splitter(Splitter::Reasoning::kPossible, request.reply.tools);
-      for (const char& byte : answer) splitter.push({&byte, 1}, false, bytewise);
-      splitter.push("", true, bytewise);
-      test::require(whole == bytewise);
+      const auto split = [&](std::size_t piece_bytes) {
+        ReasoningParser parser(Reasoning::kPossible);
+        Splitter splitter(request.reply.tools);
+        MessageParts parts;
+        for (std::size_t at = 0; at < answer.size(); at += piece_bytes) {
+          const bool last = at + piece_bytes >= answer.size();
+          Update update;
+          parser.push(answer.substr(at, piece_bytes), last, update);
+          parts.reasoning += update.reasoning;
+          splitter.push(update.text, last, parts);
+        }
+        return parts;
+      };
+      test::require(split(answer.size()) == split(1));
     } catch (const ApiError& error) {
       test::require(error.status == 400 && std::string_view(error.what()).size() < 1024);
     }

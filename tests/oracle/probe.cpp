@@ -22,10 +22,10 @@
 #include <iterator>
 #include <map>
 
-#include "engine/answer/sampler.h"
+#include "engine/api/generate.h"
 #include "engine/context.h"
-#include "engine/corpus_parts.h"
-#include "engine/engine_parts.h"
+#include "engine/executor/engine_impl.h"
+#include "engine/scheduler/sampler.h"
 #include "models/encoder/patches.h"
 #include "tests/emulator/emulator.h"
 
@@ -47,8 +47,8 @@ void write_prompt(Arguments arguments) {
   ReaderOptions options;
   if (arguments.size() > 3) options.system = arguments[3];
   const Corpus corpus(model, documents, options);
-  write<Token>(corpus.parts().encoding.tokens);
-  write<Token>(corpus.parts().encode_question(arguments[2]).tokens);
+  write<Token>(corpus.impl().encoding.tokens);
+  write<Token>(corpus.impl().encode_question(arguments[2]).tokens);
 }
 
 EngineOptions options_of(const std::string& weights, const std::string& device) {
@@ -120,9 +120,9 @@ void write_pixels(Arguments files) {
 
 void write_tiles(Arguments arguments) {
   const Model model(arguments[0]);
-  const SharedPicture picture = model.parts().gallery.add(read_file(arguments[1]), {});
+  const SharedPicture picture = model.impl().images.add(read_file(arguments[1]), {});
   std::ranges::for_each(
-      cut_tiles(decode_image(*picture->file), picture->tiling, model.parts().config.vision->tiling.filter),
+      cut_tiles(decode_image(*picture->file), picture->tiling, model.impl().config.vision->tiling.filter),
       write_image);
 }
 
@@ -141,8 +141,8 @@ struct Showing {
   Showing(const std::string& name, Arguments question_and_files)
       : model(name),
         corpus(model, documents_of(question_and_files.subspan(1)), {}),
-        tokens(corpus.parts().encoding.tokens) {
-    std::ranges::copy(corpus.parts().encode_question(question_and_files[0]).tokens,
+        tokens(corpus.impl().encoding.tokens) {
+    std::ranges::copy(corpus.impl().encode_question(question_and_files[0]).tokens,
                       std::back_inserter(tokens));
   }
 
@@ -176,7 +176,7 @@ void write_peaks(Arguments arguments) {
   Context context(engine);
   context.extend(showing.tokens);
   const std::array<Context, 2> others{context, context};  // A plan has room for three.
-  for (std::size_t gpu = 0; const RankPlan& rank : engine.parts().plan.ranks) {
+  for (std::size_t gpu = 0; const RankPlan& rank : engine.impl().plan.ranks) {
     for (const std::int64_t bytes :
          {emulator::counts().peak_bytes_of[gpu++], rank.gpu.total() - rank.gpu.overhead})
       write<Token>(std::vector{static_cast<Token>(bytes >> 10)});

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "engine/prompt/words.h"
 #include "tools/eval/bm25.h"
 #include "tools/eval/grid.h"
 #include "tools/eval/phrases.h"

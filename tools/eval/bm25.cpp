@@ -5,8 +5,6 @@
 #include <numeric>
 #include <set>
 
-#include "engine/search/unwrap.h"
-
 namespace longreach::tools {
 namespace {
 
@@ -23,14 +21,13 @@ Bm25::Bm25(std::string_view text) : text_(text) {
     const std::int64_t least = std::min(begin + kPassageBytes, std::ssize(text));
     const std::int64_t end = std::max(least, widen_to_sentences(text, {begin, least}).end);
     Passage passage{longreach::trim(text, {begin, end})};
-    const std::string_view words = passage.extent.of(text);
-    for_each_word(words, [&](Extent word) {
-      std::vector<Posting>& postings = postings_[stemmer_.term_of(word.of(words))];
+    for (const std::string& term : terms_in(passage.extent.of(text))) {
+      std::vector<Posting>& postings = postings_[term];
       if (postings.empty() || postings.back().passage != passages_.size())
         postings.push_back({passages_.size()});
       ++postings.back().uses;
       ++passage.words;
-    });
+    }
     passages_.push_back(passage);
     mean_words_ += static_cast<double>(passage.words);
     begin = end;
@@ -40,19 +37,18 @@ Bm25::Bm25(std::string_view text) : text_(text) {
 
 std::vector<std::string> Bm25::search(std::string_view question, std::int64_t budget,
                                       const CountTokens& count) {
-  std::set<std::string> terms;
-  for_each_word(question, [&](Extent word) { terms.insert(stemmer_.term_of(word.of(question))); });
+  const std::vector<std::string> asked = terms_in(question);
+  const std::set terms(asked.begin(), asked.end());
   std::vector<double> scores(passages_.size());
   for (const std::string& term : terms) {
     const auto found = postings_.find(term);
     if (found == postings_.end()) continue;
     const auto having = static_cast<double>(found->second.size());
-    const double rarity =
-        std::log(1 + (static_cast<double>(passages_.size()) - having + 0.5) / (having + 0.5));
+    const double idf = std::log(1 + (static_cast<double>(passages_.size()) - having + 0.5) / (having + 0.5));
     for (const auto& [passage, uses] : found->second) {
       const double length =
           1 - kLengthWeight + kLengthWeight * static_cast<double>(passages_[passage].words) / mean_words_;
-      scores[passage] += rarity * static_cast<double>(uses) * (kSaturation + 1) /
+      scores[passage] += idf * static_cast<double>(uses) * (kSaturation + 1) /
                          (static_cast<double>(uses) + kSaturation * length);
     }
   }

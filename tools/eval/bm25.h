@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "engine/search/words.h"
+#include "engine/text.h"
 #include "tools/eval/haystack.h"
 
 namespace longreach::tools {
@@ -32,7 +32,6 @@ class Bm25 {
   };
 
   std::string_view text_;
-  Stemmer stemmer_;
   std::vector<Passage> passages_;
   std::unordered_map<std::string, std::vector<Posting>> postings_;
   double mean_words_ = 0;

@@ -6,7 +6,7 @@
 #include <limits>
 #include <stdexcept>
 
-#include "engine/units.h"
+#include "engine/benchmark.h"
 #include "tools/documents/input.h"
 #include "tools/eval/evaluation.h"
 #include "tools/eval/example_file.h"
@@ -35,7 +35,7 @@ void run_generated(EvalCommand command, Console& console, const OnRow& on_row) {
       command, model, longest + longest / 50,
       {{"seed", std::to_string(command.seed)},
        {"per_text", command.per_text},
-       {"text_hash", fmt::format("{:016x}", Hasher().add(prose).digest().low)}},
+       {"text_hash", fmt::format("{:016x}", stable_hash({&prose, 1}))}},
       [](std::string_view prediction, const Probe& probe) { return score(prediction, probe.answers); },
       console);
   note_if_repeated(count(prose), std::ranges::max(command.lengths), console);
@@ -101,10 +101,9 @@ void run_benchmark(EvalCommand command, const Benchmark& benchmark, Console& con
   GridRow row{command.tasks.front()};
   file.for_each(limit, [&](const Example& example, const Posed& posed) {
     current = &example;
-    Hasher hasher;
-    hasher.add(posed.text);
-    for (const std::string& choice : example.choices) hasher.add(choice);
-    const Probe probe{posed.question, example.answers, std::nullopt, hasher.digest().low};
+    std::vector<std::string> texts = example.choices;
+    texts.insert(texts.begin(), posed.text);
+    const Probe probe{posed.question, example.answers, std::nullopt, stable_hash(texts)};
     const std::int64_t index = row.all.count;
     for (const char* method : {kOurMethod, kBm25Method}) {
       evaluation.grade(

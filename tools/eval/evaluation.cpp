@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "engine/units.h"
+#include "engine/benchmark.h"
 #include "tools/eval/bm25.h"
 #include "tools/quantity.h"
 #include "tools/stopwatch.h"
@@ -19,19 +19,10 @@ EngineOptions options_for(const EvalCommand& command, std::int64_t longest) {
   return options;
 }
 
-std::int64_t tokens_needed(const ReaderOptions& reader, const Model& model, std::int64_t longest) {
-  constexpr std::int64_t kTemplateTokens = 1024;
-  const std::int64_t system = std::ssize(model.tokenize(reader.system.value_or("")));
-  const std::int64_t reread = std::min(longest, reader.reread.value_or(kLargestDefaultReread));
-  return longest + 2 * (system + reread) + std::min(reader.sampling.max_tokens, kLongestAnswer) +
-         kTemplateTokens;
-}
-
 std::string hash_of(const Probe& probe) {
-  Hasher hasher(probe.text_hash);
-  hasher.add(probe.question);
-  for (const std::string& answer : probe.answers) hasher.add(answer);
-  return fmt::format("{:016x}", hasher.digest().low);
+  std::vector<std::string> texts = probe.answers;
+  texts.insert(texts.begin(), probe.question);
+  return fmt::format("{:016x}", stable_hash(texts, probe.text_hash));
 }
 
 void ignore(std::string_view /*piece*/) {}
@@ -45,7 +36,7 @@ Evaluation::Evaluation(const EvalCommand& command, const Model& model, std::int6
       judge_(std::move(judge)),
       console_(console),
       meter_(console),
-      engine_(model, options_for(command, longest), tokens_needed(command.reader, model, longest),
+      engine_(model, options_for(command, longest), tokens_needed(model, command.reader, longest),
               meter_.observer()),
       predictions_(command.output, settings(std::move(source))) {
   announce_device(console, engine_);
@@ -123,6 +114,7 @@ Json Evaluation::settings(Json::Members source) const {
                  {"system", reader.system},
                  {"context_limit", reader.context_limit},
                  {"max_tokens", reader.sampling.max_tokens}});
+  if (reader.think) source.emplace_back("think", true);
   return Json::object(source);
 }
 

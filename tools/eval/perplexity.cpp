@@ -6,8 +6,8 @@
 #include <cmath>
 #include <stdexcept>
 
-#include "engine/answer/log_softmax.h"
 #include "engine/context.h"
+#include "engine/log_softmax.h"
 #include "tools/eval/dice.h"
 #include "tools/json.h"
 #include "tools/process.h"

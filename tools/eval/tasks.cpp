@@ -7,7 +7,7 @@
 #include <set>
 #include <stdexcept>
 
-#include "engine/units.h"
+#include "engine/benchmark.h"
 #include "tools/eval/dice.h"
 #include "tools/eval/phrases.h"
 #include "tools/unicode.h"
@@ -258,7 +258,7 @@ Puzzle make_puzzle(std::string_view task, std::uint64_t seed, std::int64_t index
   if (found == std::end(kTasks))
     throw std::invalid_argument(fmt::format("expected one of {}, or a benchmark's task, found '{}'",
                                             fmt::join(task_names(), ", "), task));
-  Maker maker(Hasher(seed).add(found->text_of).add(index).digest().low, seed,
+  Maker maker(stable_hash(std::vector{std::string(found->text_of)}, seed, index), seed,
               std::clamp<std::int64_t>(probes, 1, kMostProbes));
   maker.puzzle.prose_seed = maker.dice.bits();
   found->make(maker);

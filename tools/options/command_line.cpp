@@ -101,7 +101,7 @@ void warn_of_idle_options(const CLI::App& app, const Command& command, Console& 
       warn({"--length", "--per-text", "--seed", "--short-length"}, "on a benchmark's file");
     } else if (eval->tasks.front() == kPerplexityTask) {
       warn({"--per-text", "--short-length", "--prompts", "--no-baselines", "--no-bm25", "--output", "--svg",
-            "--keep", "--system", "--reread", "--max-tokens", "--max-model-len"},
+            "--keep", "--system", "--reread", "--think", "--max-tokens", "--max-model-len"},
            "on perplexity");
     } else {
       warn({"--prompts"}, "on generated tasks");
@@ -138,6 +138,18 @@ void apply_config(CLI::App& command, Console& console) {
     throw wrong_usage(fmt::format("{}: {}", document.name, error.what()), &command);
   } catch (const std::invalid_argument& error) {
     throw wrong_usage(error.what(), &command);
+  }
+}
+
+// Reasoning is long, and so is a list.
+template <class Options>
+void raise_default_limit(const CLI::App& app, Options& options) {
+  if constexpr (requires { options.reader; }) {
+    if (app.count("--max-tokens") > 0) return;
+    if (options.reader.think) options.reader.sampling.max_tokens = kThinkingTokens;
+    if constexpr (requires { options.whole; }) {
+      if (options.whole) options.reader.sampling.max_tokens = kLongestAnswer;
+    }
   }
 }
 
@@ -210,9 +222,7 @@ std::optional<Command> parse_command_line(std::vector<std::string> arguments, Co
   console.configure(verbosity.level.value_or(verbosity.quiet ? LogLevel::kWarning : LogLevel::kInfo),
                     verbosity.quiet);
   apply_config(*chosen_app, console);
-  if (auto* ask = std::get_if<AskCommand>(chosen);
-      ask != nullptr && ask->whole && chosen_app->count("--max-tokens") == 0)
-    ask->reader.sampling.max_tokens = kLongestAnswer;  // A list is long.
+  std::visit([&](auto& options) { raise_default_limit(*chosen_app, options); }, *chosen);
   if (Cluster::launched_rank().value_or(0) == 0) warn_of_idle_options(*chosen_app, *chosen, console);
   return *chosen;
 }

@@ -31,14 +31,24 @@ void add_max_tokens(const Section& answers, SamplingOptions& sampling) {
                 [&](Text text) { sampling.max_tokens = count_between(text, 1); });
 }
 
+template <class Think>
+void add_think(const Section& answers, Think& think, std::string_view more) {
+  answers.value("--think", "on|off", fmt::format("Let a model that can reason do so first\n{}", more),
+                [&](Text text) {
+                  think = one_of<bool>(text, {{"on", true}, {"off", false}});
+                });
+}
+
 void add_answers(const Section& answers, ReaderOptions& options) {
   answers.value("--system", "TEXT", "The system prompt",
                 [&](Text text) { options.system = utf8_text(text); });
   add_reread(answers, options.reread);
-  answers.value("--focus", "on|off", "With --reread 0, heed what a search finds (default on)",
+  answers.value("--focus", "on|off", "With --reread 0, favour the search's hits (default on)",
                 [&](Text text) {
                   options.focus = one_of<bool>(text, {{"on", true}, {"off", false}});
                 });
+  add_think(answers, options.think,
+            fmt::format("Default: off. With on, --max-tokens defaults to {}", kThinkingTokens));
   add_max_tokens(answers, options.sampling);
 }
 
@@ -132,6 +142,8 @@ CLI::App& add_command(CLI::App& app, AskCommand& command) {
                  "Go through every section, for a summary or a list\nA section has --reread tokens. By "
                  "default, a list\nmay have 32K tokens, and a summary has up to 2K",
                  command.whole);
+  questions.value("--max-batch-size", "N", "Questions that decode together (default 8)",
+                  [&](Text text) { command.batch = count_between(text, 1, kLargestBatch); });
   add_reading(ask, command);
   return ask;
 }
@@ -203,6 +215,7 @@ CLI::App& add_command(CLI::App& app, ServeCommand& command) {
                [&](Text text) { command.image_seconds = real_between(text, 0.001, 86400); });
   const Section answers{serve, "Defaults for requests"};
   add_reread(answers, command.reread);
+  add_think(answers, command.think, "Default: as its chat template does");
   add_max_tokens(answers, command.sampling);
   add_temperature(answers, command.temperature, "the checkpoint's, else 0");
   add_sampling(answers, command.sampling);

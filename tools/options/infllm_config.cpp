@@ -8,7 +8,7 @@
 #include <optional>
 #include <stdexcept>
 
-#include "engine/units.h"
+#include "engine/options.h"
 #include "tools/options/option_values.h"
 #include "tools/unicode.h"
 
@@ -116,8 +116,8 @@ InfLlmConfig translate(Keys keys) {
   } else {
     const std::optional<std::int64_t> sinks = keys.count("model.n_init");
     const std::optional<std::int64_t> window = keys.count("model.n_local");
-    set_length("--sinks", sinks, kBlockTokens);
-    set_length("--window", window, kPageTokens);
+    set_length("--sinks", sinks, kTokensPerBlock);
+    set_length("--window", window, kTokensPerPage);
     if (kind == Kind::kStreaming) {
       config.options.insert(config.options.end(), {{"--budget", "0"}, {"--dense-until", "0"}});
     } else {
@@ -127,11 +127,11 @@ InfLlmConfig translate(Keys keys) {
         if (blocks && !block) throw std::invalid_argument(key + " needs model.block_size");
         return blocks ? std::optional(*blocks * *block) : std::nullopt;
       };
-      set_length("--budget", in_tokens("model.topk"), kBlockTokens);
+      set_length("--budget", in_tokens("model.topk"), kTokensPerBlock);
       // InfLLM keeps the sinks and the window on the GPU besides those blocks.
       if (const std::optional<std::int64_t> cached = in_tokens("model.max_cached_block")) {
-        const std::int64_t tokens = *cached + sinks.value_or(0) + window.value_or(0) + kPageTokens;
-        set("--cache-max-entry-count", std::optional(ceil_div(tokens, kCacheEntryTokens)));
+        const std::int64_t tokens = *cached + sinks.value_or(0) + window.value_or(0) + kTokensPerPage;
+        set("--cache-max-entry-count", std::optional((tokens + kCacheEntryTokens - 1) / kCacheEntryTokens));
       }
     }
   }

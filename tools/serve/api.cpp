@@ -271,8 +271,7 @@ void Api::complete(Exchange& exchange, Endpoint endpoint) {
 // The engine waits for no client, so all that it has made and the client has not taken counts in the lease.
 void Api::relay(Exchange& exchange, Submission submission, MemoryBudget::Lease& lease) {
   Ticket& ticket = submission.ticket;
-  Reply reply(service_, std::move(submission.reply), model_, ticket.starts_reasoning(),
-              std::bind_front(&Exchange::write, &exchange));
+  Reply reply(service_, std::move(submission.reply), model_, std::bind_front(&Exchange::write, &exchange));
   std::int64_t collected_bytes = 0;  // Of updates between the ticket and the reply.
   const auto account = [&] {
     lease.set_slow(exchange.connection.slow());

@@ -61,28 +61,27 @@ Json error_as_json(const ApiError& error) {
 
 std::string event_of(const Json& data) { return fmt::format("data: {}\n\n", data.text()); }
 
-Reply::Reply(const Service& service, ReplyOptions options, std::string model, bool starts_reasoning,
-             Sink sink)
+Reply::Reply(const Service& service, ReplyOptions options, std::string model, Sink sink)
     : service_(service),
       options_(std::move(options)),
       model_(std::move(model)),
       id_((options_.endpoint == Endpoint::kChat ? "chatcmpl-" : "cmpl-") + random_id(24)),
       created_(std::time(nullptr)),
-      reasoning_(options_.endpoint != Endpoint::kChat || !service.reasons() ? Splitter::Reasoning::kNever
-                 : starts_reasoning                                         ? Splitter::Reasoning::kBegun
-                                                                            : Splitter::Reasoning::kPossible),
       sink_(std::move(sink)) {}
 
 void Reply::add(Update update) {
-  const auto entry = drafts_.try_emplace(update.choice, Draft{{reasoning_, options_.tools}}).first;
+  const auto entry = drafts_.try_emplace(update.choice, Draft{Splitter(options_.tools)}).first;
   Draft& draft = entry->second;
   MessageParts& parts = draft.parts;
+  parts.reasoning += std::exchange(update.reasoning, {});
   draft.splitter.push(std::exchange(update.text, {}), update.finish.has_value(), parts);
   if (!options_.parallel_calls && parts.calls.size() > 1) parts.calls.resize(1);
   for (ScoredToken& token : std::exchange(update.tokens, {})) draft.tokens.push_back(std::move(token));
   if (update.sources) {
     draft.source_bytes = update.heap_bytes();  // Nothing else is left in it.
     draft.sources = std::move(update.sources);
+    draft.support = update.support;
+    draft.doubtful = update.doubtful;
   }
   draft.finish = update.finish;
   if (!options_.stream || (parts == MessageParts() && draft.tokens.empty() && !draft.finish)) return;
@@ -154,8 +153,12 @@ void Reply::write_sources(Drafts::iterator first, Drafts::iterator end, ObjectWr
   if (std::none_of(first, end, [](const auto& entry) { return entry.second.sources.has_value(); })) return;
   const bool chat = options_.endpoint == Endpoint::kChat;
   std::vector<std::pair<std::int64_t, const Excerpt*>> sources;  // With the index of its message or prompt.
+  std::optional<double> support;                                 // Of several prompts, the least.
+  bool doubtful = false;
   for (; first != end; ++first) {
     if (!first->second.sources) continue;
+    if (const auto own = first->second.support) support = std::min(*own, support.value_or(1));
+    doubtful |= first->second.doubtful;
     for (const Excerpt& excerpt : *first->second.sources)
       sources.emplace_back(chat ? excerpt.message : first->first / options_.choices, &excerpt);
   }
@@ -169,6 +172,9 @@ void Reply::write_sources(Drafts::iterator first, Drafts::iterator end, ObjectWr
     source.add("image", excerpt.image);
     source.close();
   });
+  object.add("support", support);
+  object.add("doubtful", doubtful);
+  object.add("coverage", nullptr);  // Only an answer that goes through every section has one.
 }
 
 void Reply::write(Drafts::iterator first, Drafts::iterator end, const Json& usage) const {

@@ -17,7 +17,7 @@ std::string event_of(const Json& data);
 // Writes the updates of one ticket to a sink, in OpenAI's form. The service must outlive it.
 class Reply {
  public:
-  Reply(const Service& service, ReplyOptions options, std::string model, bool starts_reasoning, Sink sink);
+  Reply(const Service& service, ReplyOptions options, std::string model, Sink sink);
 
   // Writes its event, if the reply is streamed.
   void add(Update update);
@@ -34,6 +34,8 @@ class Reply {
     MessageParts parts;
     std::vector<ScoredToken> tokens;
     std::optional<std::vector<Excerpt>> sources;
+    std::optional<double> support;
+    bool doubtful = false;
     std::optional<Finish> finish;
     bool begun = false;
     std::int64_t characters = 0;
@@ -52,7 +54,6 @@ class Reply {
   std::string model_;
   std::string id_;
   std::int64_t created_;
-  Splitter::Reasoning reasoning_;
   Sink sink_;
   Drafts drafts_;
 };

@@ -349,13 +349,27 @@ JsonValue parse_body(std::string_view body) try {
   throw ApiError(400, fmt::format("Cannot read the request's body: {}.", error.what()));
 }
 
+// Templates have two names for it, and get both.
+std::optional<bool> take_think(JsonValue& variables) {
+  std::optional<bool> think;
+  for (const char* name : {"enable_thinking", "thinking"}) {
+    const JsonValue* value = find_member(variables, name);
+    if (value == nullptr || !value->is_boolean()) continue;
+    think = value->get<bool>();
+    variables.erase(name);
+  }
+  return think;
+}
+
 const char* prompt_field(Endpoint endpoint) { return endpoint == Endpoint::kChat ? "messages" : "prompt"; }
 
 }  // namespace
 
 ApiRequest parse_request(Endpoint endpoint, std::string_view body, const RequestDefaults& defaults) {
   JsonValue fields = parse_body(body);
-  Draft draft{defaults, {.reply = {endpoint}}, {.sampling = defaults.sampling, .parse_special = true}};
+  Draft draft{defaults,
+              {.reply = {endpoint}},
+              {.sampling = defaults.sampling, .parse_special = true, .split_reasoning = true}};
   for (const Field& field : kFields) {
     JsonValue* value = applies(field, endpoint) ? find_member(fields, field.name) : nullptr;
     if (value == nullptr) continue;
@@ -376,7 +390,10 @@ ApiRequest parse_request(Endpoint endpoint, std::string_view body, const Request
   result.reply.logprobs = draft.common.alternatives.has_value();
   result.reply.choices = draft.common.choices;
   for (auto& prompt : draft.prompts) {
-    if (auto* chat = std::get_if<Chat>(&prompt)) chat->variables = draft.variables.dump();
+    if (auto* chat = std::get_if<Chat>(&prompt)) {
+      chat->think = take_think(draft.variables);
+      chat->variables = draft.variables.dump();
+    }
     result.requests.emplace_back(draft.common).prompt = std::move(prompt);
   }
   return std::move(result);

@@ -103,8 +103,9 @@ void run(const ServeCommand& command, Console& console) {
   };
   ProgressMeter meter(console);
   const Model model(command.model, meter.observer());
-  ServiceOptions options{command.engine, command.context_limit, command.reread,   command.sampling.max_tokens,
-                         command.queue,  !command.no_store,     command.max_tiles};
+  ServiceOptions options{
+      command.engine, command.context_limit, command.reread,    command.sampling.max_tokens,
+      command.queue,  !command.no_store,     command.max_tiles, command.think};
   options.engine.later_ram_bytes = request_ram_bytes(command.max_body);
   Service service(model, options,
                   {meter.observer().progress, std::bind_front(log, LogLevel::kWarning),

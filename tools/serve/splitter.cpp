@@ -3,15 +3,13 @@
 #include <algorithm>
 #include <optional>
 
-#include "engine/serve/stop_strings.h"
+#include "engine/text.h"
 #include "tools/serve/json_fields.h"
 
 namespace longreach::tools {
 namespace {
 
 constexpr std::string_view kSpace = " \t\r\n";
-constexpr std::string_view kThink = "<think>";
-constexpr std::string_view kThought = "</think>";
 constexpr std::string_view kCall = "<tool_call>";
 constexpr std::string_view kCalled = "</tool_call>";
 
@@ -50,76 +48,22 @@ std::vector<ToolCall> calls_in(std::string_view text, const std::set<std::string
 
 }  // namespace
 
-Splitter::Splitter(Reasoning reasoning, const std::set<std::string, std::less<>>& tools)
-    : tools_(tools),
-      state_(reasoning == Reasoning::kBegun      ? State::kReasoningStart
-             : reasoning == Reasoning::kPossible ? State::kOpening
-                                                 : State::kContent) {}
-
-bool Splitter::open(bool last) {
-  const std::string_view text = without_indent(held_);
-  const bool thinks = text.starts_with(kThink);
-  if (!thinks && !last && kThink.starts_with(text)) return false;
-  if (thinks) held_ = std::string(text.substr(kThink.size()));
-  state_ = thinks ? State::kReasoningStart : State::kContent;
-  return true;
-}
-
-bool Splitter::skip_space(State next) {
-  held_ = std::string(without_indent(held_));
-  if (!held_.empty()) state_ = next;
-  return !held_.empty();
-}
-
-// It holds back the space before the tag too.
-bool Splitter::pass_until(std::string_view tag, bool last, std::string& text) {
-  const std::size_t at = held_.find(tag);
-  const bool found = at != std::string::npos;
-  const std::string_view before =
-      std::string_view(held_).substr(0, found ? at : held_.size() - serve::overlap_of(held_, tag));
-  const std::size_t sure = last && !found ? held_.size() : before.find_last_not_of(kSpace) + 1;
-  text.append(held_, 0, sure);
-  held_.erase(0, sure);
-  return found;
-}
-
-bool Splitter::step(bool last, MessageParts& parts) {
-  switch (state_) {
-    case State::kOpening:
-      return open(last);
-    case State::kReasoningStart:
-      return skip_space(State::kReasoning);
-    case State::kReasoning:
-      if (!pass_until(kThought, last, parts.reasoning)) return false;
-      held_.erase(0, held_.find(kThought) + kThought.size());
-      state_ = State::kContentStart;
-      return true;
-    case State::kContentStart:
-      return skip_space(State::kContent);
-    case State::kContent: {
-      if (tools_.empty()) {
-        parts.content += std::exchange(held_, {});
-        return false;
-      }
-      const std::string_view text = without_indent(held_);
-      const std::size_t before = parts.content.size();
-      const bool calls = (!has_content_ && (text.starts_with('{') || text.starts_with('['))) ||
-                         pass_until(kCall, last, parts.content);
-      has_content_ |= parts.content.size() > before;
-      if (calls) state_ = State::kCalls;
-      return calls;
-    }
-    case State::kCalls:
-      if (last) parts.calls = calls_in(held_, tools_);
-      if (last && parts.calls.empty()) parts.content += held_;
-  }
-  return false;
-}
-
 void Splitter::push(std::string_view piece, bool last, MessageParts& parts) {
-  held_ += piece;
-  while (step(last, parts)) {
+  if (tools_.empty()) {
+    parts.content += piece;
+    return;
   }
+  held_ += piece;
+  if (!in_calls_) {
+    const std::string_view text = without_indent(held_);
+    const std::size_t before = parts.content.size();
+    in_calls_ = (!has_content_ && (text.starts_with('{') || text.starts_with('['))) ||
+                pass_until(kCall, last, held_, parts.content);
+    has_content_ |= parts.content.size() > before;
+  }
+  if (!in_calls_ || !last) return;
+  parts.calls = calls_in(held_, tools_);
+  if (parts.calls.empty()) parts.content += held_;
 }
 
 }  // namespace longreach::tools

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/engine_parts.h"
+#include "engine/executor/engine_impl.h"
 #include "tests/engine/tiny_model.h"
 
 namespace longreach::test {

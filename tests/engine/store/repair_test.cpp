@@ -19,7 +19,7 @@ class Repair : public StoreFixture, public testing::WithParamInterface<bool> {
     tokens.resize(kWhole);  // With no tail, nothing is read until a question comes.
     const Session first = start();
     expected = first.answer();
-    format.emplace(first.engine.parts().plan.ranks.front().layout);
+    format.emplace(first.engine.impl().plan.ranks.front().layout);
     slot_bytes = storage::kPageHeaderBytes + format->bytes;
     segment = only_segment(options.store);
     original = read_bytes(segment, 0, kPages * slot_bytes);

@@ -3,7 +3,7 @@
 #include <csignal>
 #include <deque>
 
-#include "engine/fingerprint.h"
+#include "engine/executor/engine_impl.h"
 #include "kernels/devices.h"
 #include "memory/machine.h"
 #include "memory/page_format.h"
@@ -53,7 +53,7 @@ TEST_F(Reuse, PagesAreReusedUpToTheFirstTokenThatDiffers) {
 
 TEST_F(Reuse, ACancelledIngestKeepsEveryPageThatItFinished) {
   struct Cancelled {};
-  options.disk_bytes = 3 << 20;  // Room for one copy, so each try must give back what it reserved.
+  options.disk_bytes = 3 << 20;  // Budget for one copy, so each try must give back what it reserved.
   Engine engine(*model, Session::with_kept(options, kWhole), 2000);
   for (const std::int64_t stop : {256, 1024, 1280}) {
     const Observer impatient{.progress = [&](const Progress& progress) {
@@ -123,7 +123,7 @@ TEST_F(Reuse, TheVersionOfTheArithmeticFollowsTheBytesOfAPage) {
     for (float& value : values) value = static_cast<float>(generator() % 513) / 512 - 0.5F;
   });
   const Session session(*known, options, tokens);
-  const memory::PageLayout& layout = session.engine.parts().plan.ranks.front().layout;
+  const memory::PageLayout& layout = session.engine.impl().plan.ranks.front().layout;
   const std::int64_t slot = storage::kPageHeaderBytes + memory::page_disk_bytes(layout);
 
   // The checksums differ from store to store, so it is the blocks and the sketches that are hashed.
@@ -176,7 +176,7 @@ TEST_F(Reuse, AWriteThatFailsMidwayIsAnErrorThatKeepsWhatWasDone) {
   const auto handler = std::signal(SIGXFSZ, SIG_IGN);
   {
     Engine engine(*model, Session::with_kept(options, kWhole), 2000);
-    const std::int64_t page_bytes = memory::page_disk_bytes(engine.parts().plan.ranks.front().layout);
+    const std::int64_t page_bytes = memory::page_disk_bytes(engine.impl().plan.ranks.front().layout);
     const Observer filling{.progress = [&](const Progress&) {
       const rlimit low{static_cast<rlim_t>(page_bytes / 4096 * 7 / 2 * 4096), before.rlim_max};
       setrlimit(RLIMIT_FSIZE, &low);

@@ -1,0 +1,74 @@
+#include "engine/selftest.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "engine/executor/runtime_impl.h"
+#include "engine/plan/device_choice.h"
+#include "kernels/checks.h"
+#include "kernels/devices.h"
+#include "kernels/gpus.h"
+#include "memory/machine.h"
+
+namespace longreach {
+namespace {
+
+// Joins all the GPUs by NCCL, even if there is just one.
+std::vector<double> check_links(std::span<const std::unique_ptr<kernels::Device>> gpus) {
+  const auto count = static_cast<int>(gpus.size());
+  const kernels::Rendezvous rendezvous = kernels::make_rendezvous();
+  std::vector<std::unique_ptr<kernels::Collective>> links(count);
+  std::vector<double> errors(count);
+  std::vector<std::exception_ptr> failures(count);
+  executor::ThreadGroup crew(count);
+  const auto on_each = [&](const auto& work) {
+    crew.run([&](int rank) {
+      try {
+        work(rank);
+      } catch (...) {
+        failures[rank] = std::current_exception();
+      }
+    });
+    for (const std::exception_ptr& failure : failures) {
+      if (failure) std::rethrow_exception(failure);
+    }
+  };
+  on_each([&](int rank) { links[rank] = link_gpu(*gpus[rank], rendezvous, rank, count); });
+  on_each([&](int rank) { errors[rank] = all_reduce_error(*gpus[rank], *links[rank], rank, count); });
+  return errors;
+}
+
+}  // namespace
+
+void check_kernels(const std::function<void(const KernelCheck&)>& report, DeviceKind kind,
+                   const std::vector<int>& gpus, const Observer& observer) {
+  const auto check_all = [&](kernels::Device& device) {
+    for (const kernels::Check& check : kernels::all_checks())
+      report({device.name(), std::string(check.kernel), kernels::check_error(check, device)});
+  };
+  if (kind != DeviceKind::kCuda) {
+    // The reference runs on one thread, so with several here even it has something to be checked against.
+    const int threads = std::max(2, memory::usable_cores());
+    for (const std::string& instruction_set : kernels::usable_instruction_sets())
+      check_all(*kernels::open_cpu(instruction_set, threads));
+  }
+  if (kind == DeviceKind::kCpu) return;
+  std::vector<std::unique_ptr<kernels::Device>> opened;
+  for_each_gpu(kind, gpus, observer, [&](std::unique_ptr<kernels::Device> gpu) {
+    check_all(*opened.emplace_back(std::move(gpu)));
+    return true;
+  });
+  if (opened.empty()) return;
+  try {
+    kernels::require_nccl();
+  } catch (const kernels::DeviceError& error) {
+    return observer.warn(fmt::format("all_reduce is not checked: {}.", error.what()));
+  }
+  const std::vector<double> errors = check_links(opened);
+  for (std::size_t rank = 0; rank < opened.size(); ++rank)
+    report({opened[rank]->name(), "all_reduce", errors[rank]});
+}
+
+}  // namespace longreach

@@ -1,0 +1,321 @@
+#include "engine/context.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <stdexcept>
+#include <utility>
+
+#include "engine/executor/sequence_state.h"
+#include "memory/error.h"
+
+namespace longreach {
+namespace {
+
+static_assert(kTokensPerBlock == kernels::kBlockTokens && kTokensPerPage == kernels::kPageTokens);
+
+using kernels::kBlockTokens;
+using kernels::kPageTokens;
+using Until = models::Decoder::Until;
+
+// Enough for a question with several parts. Each costs an operation in every layer.
+constexpr std::size_t kFocusHits = 4;
+// To each side of a hit, so that a sentence lies within its two or three blocks.
+constexpr std::int64_t kFocusMargin = 24;
+
+}  // namespace
+
+struct Context::Impl : executor::SequenceState {
+  using SequenceState::SequenceState;
+
+  void require_room(std::int64_t count) const {
+    if (size() + count <= engine().plan.pages * kPageTokens) return;
+    throw memory::CapacityError(
+        fmt::format("A context of {} tokens is longer than the engine was planned for.\n"
+                    "Make an engine for that length.",
+                    size() + count));
+  }
+
+  // The tokens of a chunk lie within one page, and share a selection unless that is exact.
+  std::int64_t chunk_limit(Purpose purpose) const {
+    const Reach reach = reach_of(settings(), pages(), purpose);
+    if (reach.selects() && reach.selection == Selection::kExact) return 1;
+    return kPageTokens - size() % kPageTokens;
+  }
+
+  // Calls visit(chunk, is the last) on each chunk of `tokens`. Each must be appended.
+  template <class Visit>
+  void for_each_chunk(std::span<const Token> tokens, Purpose purpose, const Visit& visit) {
+    const std::int64_t count = std::ssize(tokens);
+    require_room(count);
+    for (std::int64_t done = 0; done < count;) {
+      const std::int64_t part = std::min(count - done, chunk_limit(purpose));
+      visit(tokens.subspan(done, part), done + part == count);
+      done += part;
+    }
+  }
+
+  // If `keeps`, the tokens are those that it was last revised for. Progress counts from `done`. Returns the
+  // number of tokens found in the store.
+  std::int64_t ingest(std::span<const Token> tokens, bool keeps, std::int64_t done,
+                      const Observer& observer) {
+    const std::int64_t total = done + std::ssize(tokens);
+    std::int64_t reused = 0;
+    for (std::int64_t page = pages(); keeps && page < (size() + std::ssize(tokens)) / kPageTokens; ++page)
+      reused += found(page) ? kPageTokens : 0;
+    done += reused;
+    for_each_chunk(tokens, Purpose::kIngest, [&](std::span<const Token> chunk, bool /*last*/) {
+      if (keeps && chunk.size() == kPageTokens && found(pages())) return reuse(chunk);
+      observer.progress({Stage::kIngest, {}, std::exchange(done, done + std::ssize(chunk)), total});
+      compute({.tokens = chunk, .kept = keeps}, observer);
+      commit(std::ssize(chunk));
+    });
+    return reused;
+  }
+
+  void finish_ingest(std::int64_t total, const Observer& observer) {
+    save(observer);
+    observer.progress({Stage::kIngest, {}, total, total});
+  }
+
+  // How many of its first pages are the start of `tokens`.
+  std::int64_t pages_in_common(std::span<const Token> tokens) const {
+    std::int64_t page = 0;
+    while (page < std::min(pages(), std::ssize(tokens) / kPageTokens) &&
+           std::ranges::equal(input(page), tokens.subspan(page * kPageTokens, kPageTokens)))
+      ++page;
+    return page;
+  }
+
+  executor::Keep keep_command(std::span<const Token> tokens) const {
+    executor::Keep command{.fingerprint = fingerprint(engine(), settings())};
+    if (!engine().encoder_cache) {
+      command.tokens.assign(tokens.begin(), tokens.end());
+      return command;
+    }
+    command.tokens = engine().model.images.lasting(tokens);
+    for (const SharedPicture& picture : engine().model.images.pictures_in(tokens)) {
+      command.images.push_back(engine().encoder_cache->rows_shape(*picture));
+      command.images.push_back(image_terms_shape(engine(), *picture));
+    }
+    return command;
+  }
+
+  // A page can pass from one chain to the next, but neither into the store nor out of it. The old chain
+  // closes first, so that the new one can take its place, and go on in its files.
+  Kept reopen(std::span<const Token> tokens, executor::Keep command, const Observer& observer) {
+    rewind(kept() ? pages_in_common(tokens) : 0);
+    const auto [context, known, found] = keep(std::move(command), observer);
+    return {context, known, (std::ranges::find(found, false) - found.begin()) * kPageTokens};
+  }
+};
+
+Context::Context(Engine& engine, std::optional<AttentionMode> mode) {
+  AttentionSettings settings = engine.impl().plan.settings;
+  settings.mode = mode.value_or(settings.mode);
+  impl_ = std::make_unique<Impl>(engine.impl(), settings);
+}
+
+Context::Context(const Context& other) : impl_(std::make_unique<Impl>(*other.impl_)) {}
+
+Context::~Context() = default;
+
+std::int64_t Context::size() const { return impl_->size(); }
+
+AttentionMode Context::mode() const { return impl_->settings().mode; }
+
+void Context::ingest(std::span<const Token> tokens, const Observer& observer) {
+  impl_->ingest(tokens, false, 0, observer);
+  impl_->finish_ingest(std::ssize(tokens), observer);
+}
+
+std::int64_t Context::keep(std::span<const Token> tokens, Input input, const Observer& observer) {
+  if (size() != 0) throw std::invalid_argument("Context::keep needs an empty context.");
+  revise(tokens, tokens.empty() ? std::nullopt : std::optional(std::move(input)), {}, observer);
+  return catch_up(tokens, observer);
+}
+
+std::optional<Kept> Context::revise(std::span<const Token> tokens, std::optional<Input> input,
+                                    std::optional<std::uint64_t> predecessor, const Observer& observer) {
+  impl_->require_room(std::ssize(tokens) - size());
+  if (!input || !impl_->engine().plan.keeps) {
+    impl_->rewind(impl_->kept() ? 0 : impl_->pages_in_common(tokens));
+    return std::nullopt;
+  }
+  executor::Keep command = impl_->keep_command(tokens);
+  command.input = std::move(*input);
+  command.predecessor = predecessor;
+  return impl_->reopen(tokens, std::move(command), observer);
+}
+
+void Context::grow(std::span<const Token> tokens, std::int64_t unchanged, const storage::Growth& growth,
+                   const Observer& observer) {
+  if (!impl_->engine().plan.keeps) throw std::invalid_argument("Context::grow needs an engine that keeps.");
+  impl_->require_room(std::ssize(tokens) - size());
+  const std::int64_t first = impl_->kept() ? unchanged / kPageTokens : 0;
+  executor::Keep command = impl_->keep_command(tokens.subspan(first * kPageTokens));
+  if (first == 0) {
+    command.growth = growth;
+    impl_->reopen(tokens, std::move(command), observer);
+  } else {
+    impl_->grow({.first = first,
+                 .tokens = std::move(command.tokens),
+                 .images = std::move(command.images),
+                 .text_bytes = growth.text_bytes},
+                observer);
+  }
+}
+
+std::int64_t Context::catch_up(std::span<const Token> tokens, const Observer& observer) {
+  if (std::ssize(tokens) < size()) throw std::invalid_argument("Context::catch_up needs all of the tokens.");
+  try {
+    const std::int64_t reused = impl_->ingest(tokens.subspan(size()), true, size(), observer);
+    impl_->finish_ingest(size(), observer);
+    return reused;
+  } catch (...) {
+    // A queued write would hold the chain open, and its room with it, after this context has gone.
+    impl_->engine().executor.execute(executor::Drain());
+    throw;
+  }
+}
+
+std::int64_t Context::read_page(std::span<const Token> tokens, const Observer& observer) {
+  if (std::ssize(tokens) < size()) throw std::invalid_argument("Context::read_page needs all of the tokens.");
+  const std::int64_t count = std::min(std::ssize(tokens) - size(), kPageTokens - size() % kPageTokens);
+  return impl_->ingest(tokens.subspan(size(), count), true, size(), observer);
+}
+
+void Context::save(const Observer& observer) { impl_->save(observer); }
+
+void Context::focus(std::span<const std::int64_t> positions) {
+  if (!std::ranges::all_of(positions, [&](std::int64_t hit) { return 0 <= hit && hit < size(); }))
+    throw std::invalid_argument("Context::focus needs positions within the context.");
+  std::vector<std::vector<std::int64_t>> focused;
+  std::int64_t room = impl_->settings().budget / kBlockTokens / 2;
+  for (const std::int64_t hit : positions.first(std::min(positions.size(), kFocusHits))) {
+    std::int64_t first = std::max<std::int64_t>(hit - kFocusMargin, 0) / kBlockTokens;
+    // The tail's last block is still being written.
+    std::int64_t end = std::min((hit + kFocusMargin) / kBlockTokens + 1, size() / kBlockTokens);
+    while (end - first > room) (first + end) * kBlockTokens < 2 * hit ? ++first : --end;
+    if (first == end) continue;
+    std::vector<std::int64_t>& blocks = focused.emplace_back(end - first);
+    std::iota(blocks.begin(), blocks.end(), first);
+    room -= end - first;
+  }
+  impl_->focus(std::move(focused));
+}
+
+std::int64_t Context::chunk_limit() const { return impl_->chunk_limit(Purpose::kScratch); }
+
+void Context::forward(std::span<const Chunk> chunks, const Observer& observer) {
+  if (chunks.empty()) return;
+  Engine::Impl& engine = chunks.front().context->impl_->engine();
+  const auto rows_of = [](const Chunk& chunk) {
+    return executor::Rows{chunk.tokens, Purpose::kScratch,
+                          chunk.scored > 0 ? Until::kOutput : Until::kStored};
+  };
+  std::vector<std::pair<std::int64_t, const Chunk*>> scored;  // Each row that gets logits.
+  std::int64_t rows = 0;
+  for (const Chunk& chunk : chunks) {
+    const Impl& own = *chunk.context->impl_;
+    const std::int64_t count = std::ssize(chunk.tokens);
+    if (&own.engine() != &engine || std::ranges::count(chunks, chunk.context, &Chunk::context) > 1)
+      throw std::invalid_argument("A forward pass needs distinct contexts of one engine.");
+    if (count < 1 || count > chunk.context->chunk_limit() || chunk.scored < 0 || chunk.scored > count)
+      throw std::invalid_argument("A chunk needs from 1 to chunk_limit() tokens, and no more scored ones.");
+    own.require_room(count);
+    rows += count;
+    for (std::int64_t row = rows - chunk.scored; row < rows; ++row) scored.emplace_back(row, &chunk);
+  }
+  if (std::ssize(chunks) > engine.plan.batch || rows > kPageTokens)
+    throw std::invalid_argument(
+        "A forward pass takes the engine's batch of contexts, and 256 tokens, at most.");
+  observer.progress({Stage::kAnswer, {}, chunks.front().context->size(), 0});
+
+  if (chunks.size() == 1) {
+    chunks.front().context->impl_->compute(rows_of(chunks.front()), observer);
+  } else {
+    const auto discard = [&] {
+      for (const Chunk& chunk : chunks) chunk.context->impl_->discard();
+    };
+    try {
+      executor::Forward command;
+      for (const Chunk& chunk : chunks) chunk.context->impl_->add_to(command, rows_of(chunk));
+      engine.executor.execute(std::move(command));
+    } catch (const storage::DamageError&) {
+      discard();
+      for (const Chunk& chunk : chunks) forward({&chunk, 1}, observer);  // Alone, each repairs its pages.
+      return;
+    } catch (...) {
+      discard();
+      throw;
+    }
+  }
+
+  // The output layer takes a batch of neighbouring rows at a time.
+  for (auto next = scored.begin(); next != scored.end();) {
+    const std::int64_t most = std::min(engine.plan.batch, scored.end() - next);
+    std::int64_t count = 1;
+    while (count < most && next[count].first == next->first + count) ++count;
+    engine.executor.execute(executor::Score{{next->first, count}});
+    for (std::int64_t row = 0; row < count; ++row, ++next)
+      next->second->on_logits(engine.download(row, next->second->context->size()));
+  }
+}
+
+void Context::commit(std::int64_t count) { impl_->commit(count); }
+
+std::span<const float> Context::extend(std::span<const Token> tokens, const Observer& observer) {
+  if (tokens.empty()) throw std::invalid_argument("Context::extend needs at least one token.");
+  std::span<const float> last_logits;
+  impl_->for_each_chunk(tokens, Purpose::kScratch, [&](std::span<const Token> part, bool last) {
+    const Chunk chunk{this, part, last ? 1 : 0, [&](std::span<const float> logits) { last_logits = logits; }};
+    forward({&chunk, 1}, observer);
+    commit(std::ssize(part));
+  });
+  return last_logits;
+}
+
+void Context::extend_together(std::span<const Move> moves, const Observer& observer) {
+  std::vector<Chunk> chunks;
+  chunks.reserve(moves.size());
+  for (const Move& move : moves) {
+    chunks.push_back({move.context, {&move.token, 1}, 1, [&move](std::span<const float> logits) {
+                        move.context->commit(1);
+                        move.on_logits(logits);
+                      }});
+  }
+  forward(chunks, observer);
+}
+
+void Context::predict(std::span<const Token> tokens,
+                      const std::function<void(std::span<const float>)>& on_logits) {
+  impl_->for_each_chunk(tokens, Purpose::kScratch, [&](std::span<const Token> part, bool /*last*/) {
+    const Chunk chunk{this, part, std::ssize(part), std::cref(on_logits)};
+    forward({&chunk, 1});
+    commit(std::ssize(part));
+  });
+}
+
+std::vector<float> Context::search(std::span<const Token> tokens, std::span<const float> weights,
+                                   const Observer& observer) {
+  if (weights.size() != tokens.size() ||
+      !std::ranges::all_of(weights, [](float weight) { return std::isfinite(weight); })) {
+    throw std::invalid_argument("Context::search needs one finite weight for each token.");
+  }
+  std::vector<float> scores(kernels::ceil_div(size() + std::ssize(tokens), kBlockTokens));
+  impl_->for_each_chunk(tokens, Purpose::kScratch, [&](std::span<const Token> chunk, bool /*last*/) {
+    observer.progress({Stage::kAnswer, {}, size(), 0});
+    const auto own_weights = weights.subspan(chunk.data() - tokens.data(), chunk.size());
+    const std::vector<float> more =
+        impl_->compute({chunk, Purpose::kScratch, Until::kOutput, own_weights}, observer);
+    commit(std::ssize(chunk));
+    std::ranges::transform(more, scores, scores.begin(), std::plus());
+  });
+  require_finite(scores, size());
+  return scores;
+}
+
+}  // namespace longreach

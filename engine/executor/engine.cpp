@@ -1,0 +1,140 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/executor/engine_impl.h"
+
+namespace longreach {
+namespace {
+
+// Each rank's pages depend on how all the others compute.
+storage::Hasher hash_of_ranks(const Engine::Impl& engine) {
+  storage::Hasher hasher;
+  hasher.add(kArithmeticVersion);
+  for (const executor::WorkerInfo& worker : engine.executor.infos())
+    hasher.add(worker.arithmetic).add(worker.weights);
+  return hasher;
+}
+
+}  // namespace
+
+storage::Digest checkpoint_digest(const Engine::Impl& engine) {
+  storage::Digest digest = engine.executor.infos().front().weights;
+  for (const executor::WorkerInfo& worker : engine.executor.infos().subspan(1))
+    digest = storage::Hasher().add(digest).add(worker.weights).digest();
+  return digest;
+}
+
+// The settings are taken apart by a binding, so that a new field stops the build until it is hashed, or not.
+storage::Digest fingerprint(const Engine::Impl& engine, const AttentionSettings& settings) {
+  storage::Hasher hasher = hash_of_ranks(engine);
+  hasher.add(engine.plan.weight_type, engine.plan.kv_type);
+
+  // Only questions and answers heed the last two.
+  const auto& [mode, sinks, window, budget, dense_until, trained_length, selection, selection_life] =
+      settings;
+  hasher.add(mode, sinks, window, budget, dense_until, trained_length);
+
+  if (engine.config.vision) hasher.add(tower_fingerprint(engine));
+  hasher.add_bytes(models::fingerprint_of(engine.config).bytes());
+  return hasher.digest();
+}
+
+storage::Digest tower_fingerprint(const Engine::Impl& engine) {
+  storage::Hasher hasher = hash_of_ranks(engine);
+  hasher.add(tower_shape(engine.config, engine.plan.weight_type).type);
+  hasher.add_bytes(models::fingerprint_of(*engine.config.vision).bytes());
+  return hasher.digest();
+}
+
+storage::RowsShape image_terms_shape(const Engine::Impl& engine, const Picture& picture) {
+  constexpr int kVersion = 1;  // Raise it with any change to how pictures are described.
+  storage::Hasher variant;
+  variant.add(kVersion).add(fingerprint(engine, engine.plan.settings)).add(picture.digest);
+  return {{picture.image, variant.digest().low}, 1, kImageTermsBytes};
+}
+
+Engine::Impl::Impl(Model::Impl& source, const EngineOptions& options, std::int64_t tokens,
+                   const Observer& observer)
+    : executor(source.files, source.config, options, tokens, observer),
+      config(executor.workers().config()),
+      plan(executor.workers().plan()),
+      model(source) {
+  make_encoder_cache();
+}
+
+void Engine::Impl::resize(const EngineOptions& options, std::int64_t tokens, const Observer& observer) {
+  encoder_cache.reset();
+  executor.execute(executor::Release());
+  executor.execute(executor::Resize{options, tokens}, observer);
+  make_encoder_cache();
+}
+
+void Engine::Impl::make_encoder_cache() {
+  if (!config.vision) return;
+  const auto encode = [this](const Pixels& tile) {
+    return std::move(executor.execute(executor::Encode{tile}).front().values);
+  };
+  encoder_cache.emplace(EncoderCache::Dependencies{config, encode, model.images,
+                                                   plan.keeps ? &executor.workers().folder() : nullptr,
+                                                   tower_fingerprint(*this), plan.image_pixels});
+}
+
+std::span<const float> Engine::Impl::download(std::int64_t row, std::int64_t position) {
+  downloaded.clear();
+  for (const executor::Report& report : executor.execute(executor::Download{row}))
+    downloaded.insert(downloaded.end(), report.values.begin(), report.values.end());
+  require_finite(downloaded, position);
+  return downloaded;
+}
+
+void require_finite(std::span<const float> values, std::int64_t position) {
+  if (!std::ranges::all_of(values, [](float x) { return std::isfinite(x); }))
+    executor::throw_not_finite(position);
+}
+
+Engine::Engine(const Model& model, const EngineOptions& options, std::int64_t tokens,
+               const Observer& observer)
+    : impl_(std::make_unique<Impl>(model.impl(), options, tokens, observer)) {}
+
+Engine::~Engine() = default;
+
+std::string Engine::describe() const {
+  std::vector<std::string> names(impl_->executor.infos().size());
+  std::ranges::transform(impl_->executor.infos(), names.begin(), &executor::WorkerInfo::device);
+  return fmt::format("{}, {} weights", describe_devices(names), weight_type());
+}
+
+const std::string& Engine::device_reason() const { return impl_->executor.workers().device_reason(); }
+
+AttentionOptions Engine::attention() const {
+  const auto& [mode, sinks, window, budget, dense_until, trained_length, selection, selection_life] =
+      impl_->plan.settings;
+  return {mode, sinks, window, budget, dense_until, trained_length, selection, selection_life};
+}
+
+std::string Engine::weight_type() const { return name_of(impl_->plan.weight_type); }
+
+std::string Engine::kv_type() const { return name_of(impl_->plan.kv_type); }
+
+std::string Engine::checkpoint_hash() const {
+  const storage::Digest digest = checkpoint_digest(*impl_);
+  return fmt::format("{:016x}{:016x}", digest.high, digest.low);
+}
+
+std::int64_t Engine::encoded_tiles() const {
+  return impl_->encoder_cache ? impl_->encoder_cache->encoded_tiles() : 0;
+}
+
+std::int64_t Engine::batch() const { return impl_->plan.batch; }
+
+TierUse Engine::tier_use() const {
+  const memory::TierStats& stats = impl_->executor.tier_stats();
+  return {stats.ram_bytes,       stats.ram_capacity,    stats.disk_bytes,
+          stats.disk_capacity,   stats.disk_read_bytes, stats.device_bytes,
+          stats.device_capacity, stats.uploaded_bytes,  stats.hits,
+          stats.misses,          stats.device_hits,     stats.device_misses};
+}
+
+}  // namespace longreach

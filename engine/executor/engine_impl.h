@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "engine/engine.h"
+#include "engine/executor/executor.h"
+#include "engine/multimodal/encoder_cache.h"
+#include "engine/prompt/model_impl.h"
+
+namespace longreach {
+
+struct Engine::Impl {
+  Impl(Model::Impl& source, const EngineOptions& options, std::int64_t tokens, const Observer& observer);
+
+  // Plans for another length, and keeps the weights. There must be no contexts. Only the options for kept
+  // tokens, later RAM and pixels may differ. If it throws, the engine is of no use until a later call
+  // succeeds.
+  void resize(const EngineOptions& options, std::int64_t tokens, const Observer& observer);
+
+  // Brings one row of the last Score or Project to the host, where it is valid until the engine is next used.
+  // Throws as require_finite().
+  std::span<const float> download(std::int64_t row, std::int64_t position);
+
+  executor::Executor executor;
+  const models::DecoderConfig& config;
+  const Plan& plan;
+  const Model::Impl& model;
+  std::optional<EncoderCache> encoder_cache;
+  executor::SequenceId next_sequence = 0;
+  std::vector<float> downloaded;
+
+ private:
+  void make_encoder_cache();
+};
+
+// Throws std::runtime_error, which names `position`, so that a NaN is never ranked or sampled from.
+void require_finite(std::span<const float> values, std::int64_t position);
+
+// Raise it whenever the same weights, settings and tokens would give a page other bytes: after a change to a
+// kernel, to a rule of attention, or to the layout of a block, a sketch or a page. Stored pages are then
+// computed again. A test holds it against the bytes of a known page.
+inline constexpr std::int64_t kArithmeticVersion = 2;
+
+// Of the weights, as the ranks have read them.
+storage::Digest checkpoint_digest(const Engine::Impl& engine);
+
+// A hash of all that shapes a page, but for its tokens and the pages before it.
+storage::Digest fingerprint(const Engine::Impl& engine, const AttentionSettings& settings);
+
+// The same for the rows that its vision tower makes of a picture.
+storage::Digest tower_fingerprint(const Engine::Impl& engine);
+
+// Where the store has the terms that describe a picture, of which there are so many bytes.
+inline constexpr std::int64_t kImageTermsBytes = 8 << 10;
+storage::RowsShape image_terms_shape(const Engine::Impl& engine, const Picture& picture);
+
+}  // namespace longreach

@@ -1,0 +1,203 @@
+#include "engine/executor/sequence_state.h"
+
+#include <algorithm>
+#include <set>
+#include <stdexcept>
+#include <utility>
+
+namespace longreach::executor {
+namespace {
+
+using kernels::kPageTokens;
+
+void end(Executor& executor, SequenceId id) noexcept try {
+  executor.execute(End{id});
+} catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+  // The executor is broken, and its workers free their sequences when they go.
+}
+
+SequenceId begin(Engine::Impl& engine, std::optional<SequenceId> original) {
+  const SequenceId id = engine.next_sequence++;
+  try {
+    engine.executor.execute(Begin{id, original});
+  } catch (...) {
+    end(engine.executor, id);
+    throw;
+  }
+  return id;
+}
+
+StoredPages held_by_all(std::vector<Report> reports) {
+  StoredPages all = std::move(reports.front().stored);
+  for (const Report& report : std::span(reports).subspan(1)) {
+    for (std::size_t page = 0; page < all.found.size(); ++page)
+      all.found[page] = all.found[page] && report.stored.found[page];
+  }
+  return all;
+}
+
+}  // namespace
+
+SequenceState::SequenceState(Engine::Impl& engine, const AttentionSettings& settings)
+    : engine_(engine), settings_(settings), id_(begin(engine, std::nullopt)) {}
+
+SequenceState::SequenceState(const SequenceState& other)
+    : engine_(other.engine_),
+      settings_(other.settings_),
+      id_(begin(engine_, other.id_)),
+      size_(other.size_),
+      inputs_(other.inputs_),
+      found_(other.found_),
+      selection_life_(other.selection_life_),
+      focus_(other.focus_) {}
+
+SequenceState::~SequenceState() { end(engine_.executor, id_); }
+
+std::span<const Token> SequenceState::input(std::int64_t page) const {
+  return inputs_[page] ? std::span(*inputs_[page]) : std::span<const Token>();
+}
+
+void SequenceState::cut_back(std::int64_t pages) {
+  inputs_.resize(pages);
+  size_ = pages * kPageTokens;
+  focus({});
+  discard();
+}
+
+void SequenceState::rewind(std::int64_t pages) {
+  cut_back(pages);
+  found_.reset();
+  engine_.executor.execute(Rewind{id_, pages});
+}
+
+StoredPages SequenceState::keep(Keep command, const Observer& observer) try {
+  command.id = id_;
+  StoredPages all = held_by_all(engine_.executor.execute(std::move(command), observer));
+  found_ = std::make_shared<std::vector<bool>>(all.found);
+  cut_back(std::min(pages(), std::ranges::find(all.found, false) - all.found.begin()));
+  engine_.executor.execute(Adopt{id_, pages(), all.context});
+  return all;
+} catch (...) {
+  rewind(0);
+  throw;
+}
+
+void SequenceState::grow(Grow command, const Observer& observer) try {
+  cut_back(std::min(pages(), command.first));
+  found_->resize(command.first);
+  command.id = id_;
+  command.pages = pages();
+  const StoredPages all = held_by_all(engine_.executor.execute(std::move(command), observer));
+  found_->insert(found_->end(), all.found.begin(), all.found.end());
+} catch (...) {
+  rewind(0);
+  throw;
+}
+
+void SequenceState::reuse(std::span<const Token> tokens) {
+  engine_.executor.execute(Reuse{id_, pages()});
+  add_page(tokens);
+  discard();
+  size_ += kPageTokens;
+}
+
+void SequenceState::save(const Observer& observer) { engine_.executor.execute(Save{id_}, observer); }
+
+void SequenceState::focus(std::vector<std::vector<std::int64_t>> hits) {
+  focus_ = std::move(hits);
+  selection_life_ = 0;
+}
+
+void SequenceState::add_to(Forward& command, const Rows& rows) {
+  const std::int64_t count = std::ssize(rows.tokens);
+  std::vector<Token> text(rows.tokens.begin(), rows.tokens.end());
+  if (engine_.encoder_cache) {
+    std::ranges::copy(engine_.encoder_cache->show(text), std::back_inserter(command.picture_rows));
+    std::erase_if(text, [](Token token) { return token < 0; });
+  }
+  require_tokens(engine_.config, text);
+  if (!rows.decodes()) selection_life_ = 0;  // The selection is overwritten, even if the pass fails.
+  command.chunks.push_back(
+      {id_, size_, count, reach_of(settings_, pages(), rows.purpose), selection_life_ > 0, focus_});
+  command.tokens.insert(command.tokens.end(), rows.tokens.begin(), rows.tokens.end());
+  command.until = std::max(command.until, rows.until);
+  const bool whole_page = rows.purpose == Purpose::kIngest && count == kPageTokens;
+  tentative_ = {count, rows.decodes(), whole_page && rows.kept, rows.tokens.first(whole_page ? count : 0)};
+}
+
+std::vector<float> SequenceState::forward(const Rows& rows) try {
+  Forward command{.score_weights = {rows.score_weights.begin(), rows.score_weights.end()}};
+  add_to(command, rows);
+  std::vector<Report> reports = engine_.executor.execute(std::move(command));
+  std::vector<float> scores = std::move(reports.front().values);
+  for (const Report& report : std::span(reports).subspan(1))
+    std::ranges::transform(scores, report.values, scores.begin(), std::plus());
+  return scores;
+} catch (...) {
+  discard();
+  throw;
+}
+
+void SequenceState::commit(std::int64_t count) {
+  if (count < 0 || count > tentative_.count)
+    throw std::invalid_argument("Context::commit needs no more tokens than the last forward pass had.");
+  const Tentative rows = std::exchange(tentative_, {});
+  if (count == 0) return;
+  if ((size_ + count) % kPageTokens == 0) {
+    engine_.executor.execute(Seal{id_, pages(), rows.kept && has_place(pages())});
+    add_page(rows.page);
+  } else if (rows.decodes) {
+    selection_life_ = (selection_life_ > 0 ? selection_life_ : settings_.selection_life) - 1;
+  }
+  size_ += count;
+}
+
+void SequenceState::add_page(std::span<const Token> input) {
+  inputs_.push_back(input.empty() ? nullptr
+                                  : std::make_shared<std::vector<Token>>(input.begin(), input.end()));
+  selection_life_ = 0;  // The far blocks change with the page.
+}
+
+std::vector<float> SequenceState::compute(const Rows& rows, const Observer& observer) {
+  std::set<std::int64_t> repaired;
+  const auto can_repair = [&](std::optional<std::int64_t> page) {
+    return page && *page < pages() && inputs_[*page] && !repaired.contains(*page);
+  };
+  // A repair may meet damage in its turn. Each round mends a page or finds an earlier one, so this ends.
+  for (std::optional<std::int64_t> page;;) {
+    try {
+      if (!page) return forward(rows);
+      recompute(*page);
+      repaired.insert(*page);
+    } catch (const storage::DamageError&) {
+      const std::optional<std::int64_t> found = first_damaged(observer);
+      if (found == page || !can_repair(found)) throw;
+      page = found;
+      continue;
+    }
+    observer.progress({Stage::kRepair, {}, std::ssize(repaired) * kPageTokens, 0});
+    page = first_damaged(observer);
+    // Any that is left and cannot be mended is an error only if the rows need it.
+    if (can_repair(page)) continue;
+    page.reset();
+    save(observer);
+  }
+}
+
+// A page is computed from those before it, so the earliest is repaired first.
+std::optional<std::int64_t> SequenceState::first_damaged(const Observer& observer) {
+  std::optional<std::int64_t> first;
+  for (const Report& report : engine_.executor.execute(Inspect{id_}, observer)) {
+    if (report.damaged && (!first || report.damaged < first)) first = report.damaged;
+  }
+  return first;
+}
+
+void SequenceState::recompute(std::int64_t page) {
+  SequenceState before(*this);
+  before.cut_back(page);
+  before.forward({input(page)});
+  engine_.executor.execute(Mend{id_, page, before.id_});
+}
+
+}  // namespace longreach::executor

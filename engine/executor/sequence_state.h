@@ -1,0 +1,95 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "engine/executor/engine_impl.h"
+
+namespace longreach::executor {
+
+// Tokens that follow a sequence within one page, and how to compute them.
+struct Rows {
+  std::span<const Token> tokens;
+  Purpose purpose = Purpose::kIngest;
+  models::Decoder::Until until = models::Decoder::Until::kStored;
+  std::span<const float> score_weights;  // One for each token, to measure attention scores.
+  bool kept = false;                     // Whether their page is for the stores, if they have a place for it.
+
+  bool decodes() const { return tokens.size() == 1 && until == models::Decoder::Until::kOutput; }
+};
+
+// What the workers of a sequence must agree on: how long it is, which of its pages they all have in their
+// stores, and when they select. Each has the KV of its own heads. The engine must outlive it.
+class SequenceState {
+ public:
+  SequenceState(Engine::Impl& engine, const AttentionSettings& settings);
+  SequenceState(const SequenceState& other);
+  SequenceState& operator=(const SequenceState&) = delete;
+  ~SequenceState();
+
+  Engine::Impl& engine() const { return engine_; }
+  const AttentionSettings& settings() const { return settings_; }
+  std::int64_t size() const { return size_; }
+  std::int64_t pages() const { return std::ssize(inputs_); }
+  // The tokens of a page that was ingested whole. None for any other.
+  std::span<const Token> input(std::int64_t page) const;
+
+  bool kept() const { return found_ != nullptr; }
+  // Whether every worker found that page in its store.
+  bool found(std::int64_t page) const { return has_place(page) && (*found_)[page]; }
+
+  // Keeps the first pages and nothing else, and leaves the store.
+  void rewind(std::int64_t pages);
+  // After that, gives it a place in the stores, and keeps only the pages that they have. Returns what all
+  // have, under rank 0's name for it.
+  StoredPages keep(Keep command, const Observer& observer);
+  // For a conversation that is kept, and has no copies: keeps its first pages, and goes on with other tokens.
+  void grow(Grow command, const Observer& observer);
+  // Appends a page that was found.
+  void reuse(std::span<const Token> tokens);
+  // Waits until its pages are written, and those in the store are durable.
+  void save(const Observer& observer);
+
+  // The blocks around each hit to attend to, best hit first.
+  void focus(std::vector<std::vector<std::int64_t>> hits);
+
+  // Adds rows to a forward pass, after which commit() may append any of the first.
+  void add_to(Forward& command, const Rows& rows);
+  void commit(std::int64_t count);
+  // A pass of its own, which returns the attention score of each block, if that was asked for. Damaged pages
+  // that it meets are computed again, to the same bytes. Throws storage::DamageError for one that has no
+  // tokens or that is damaged once more.
+  std::vector<float> compute(const Rows& rows, const Observer& observer);
+  // Forgets the rows of a pass that has failed.
+  void discard() { tentative_ = {}; }
+
+ private:
+  // What commit() needs of the last rows.
+  struct Tentative {
+    std::int64_t count = 0;
+    bool decodes = false;
+    bool kept = false;
+    std::span<const Token> page;  // Set if they are a page that is ingested whole.
+  };
+
+  bool has_place(std::int64_t page) const { return kept() && page < std::ssize(*found_); }
+  void cut_back(std::int64_t pages);
+  void add_page(std::span<const Token> input);
+  std::vector<float> forward(const Rows& rows);
+  std::optional<std::int64_t> first_damaged(const Observer& observer);
+  void recompute(std::int64_t page);
+
+  Engine::Impl& engine_;
+  AttentionSettings settings_;
+  SequenceId id_;
+  std::int64_t size_ = 0;
+  std::vector<std::shared_ptr<const std::vector<Token>>> inputs_;  // Null unless it was ingested whole.
+  std::shared_ptr<std::vector<bool>> found_;  // For each page that has a place in the stores.
+  std::int64_t selection_life_ = 0;           // How many more decoded tokens the last selection may serve.
+  std::vector<std::vector<std::int64_t>> focus_;
+  Tentative tentative_;
+};
+
+}  // namespace longreach::executor

@@ -1,0 +1,309 @@
+#include "engine/executor/worker.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "memory/prefault.h"
+#include "storage/read_queue.h"
+
+namespace longreach::executor {
+namespace {
+
+using kernels::ConstMatrix;
+using kernels::kPageTokens;
+using kernels::Matrix;
+
+// Two runs fit in the read queue, so the disk brings all of the next while one is scanned.
+constexpr std::int64_t kMaxSketchRun = storage::ReadQueue::kDepth / 2;
+
+std::int64_t sketch_run(const memory::TierSizes& sizes) {
+  // Sketches pass through each tier but one that nothing ever reaches.
+  std::int64_t slots =
+      sizes.device.hold_all && sizes.kept_bytes == 0 ? sizes.device.sketches : sizes.sketch_slots;
+  if (sizes.device.sketches > 0) slots = std::min(slots, sizes.device.sketches);
+  return std::clamp<std::int64_t>(slots / memory::kMinSketchSlots, 1, kMaxSketchRun);
+}
+
+// Gives each sequence its rows. Beside other ranks, it keeps the first failure and then attends to nothing.
+class BatchAttention final : public models::AttentionBackend {
+ public:
+  explicit BatchAttention(bool alone) : alone_(alone) {}
+
+  void store(std::int64_t layer, ConstMatrix keys, ConstMatrix values) override {
+    for_each([&](AttentionStep& step, std::int64_t first, std::int64_t count) {
+      step.store(layer, keys.slice_rows(first, count), values.slice_rows(first, count));
+    });
+  }
+
+  void attend(std::int64_t layer, ConstMatrix queries, Matrix out) override {
+    for_each([&](AttentionStep& step, std::int64_t first, std::int64_t count) {
+      step.attend(layer, queries.slice_rows(first, count), out.slice_rows(first, count));
+    });
+  }
+
+  std::vector<std::pair<AttentionStep, models::Slice>> steps;  // With their rows.
+  std::exception_ptr failure;
+
+ private:
+  template <class Work>
+  void for_each(const Work& work) try {
+    if (failure) return;
+    for (auto& [step, rows] : steps) work(step, rows.first, rows.count);
+  } catch (const kernels::DeviceError&) {
+    throw;
+  } catch (const std::exception&) {
+    if (alone_) throw;
+    failure = std::current_exception();
+  }
+
+  bool alone_;
+};
+
+}  // namespace
+
+void throw_not_finite(std::int64_t position) {
+  throw std::runtime_error(
+      fmt::format("The model computed a value that is not finite, near token {}.\n"
+                  "Its weights may be damaged: fetch the checkpoint again.",
+                  position));
+}
+
+Worker::Worker(const models::DecoderConfig& config, const Plan& plan, const models::ParallelDevice& parallel,
+               const kernels::Buffer& weights, std::int64_t lane, storage::Folder& folder,
+               const storage::Warn& warn)
+    : config_(config),
+      plan_(plan),
+      own_(plan.ranks[parallel.rank]),
+      parallel_(parallel),
+      device_(parallel.device),
+      lane_(lane),
+      placed_(config, plan, own_, device_, weights.data(), {device_, own_.workspace_bytes}),
+      decoder_(config, placed_.weights, placed_.activations, parallel) {
+  device_.reserve(placed_.limits());
+  if (const auto& tower = placed_.tower)
+    tower_.emplace(tower->shape, tower->weights, tower->workspace, parallel);
+  if (!own_.holds_kv()) return;
+  tiers_.emplace(device_, own_.layout, own_.tiers, folder, warn);
+  placed_.attention.prepare(device_);
+  with_.emplace(own_.tail_layout, plan.kv_type, placed_.attention, device_, *tiers_, sketch_run(own_.tiers));
+}
+
+WorkerInfo Worker::load(const models::TensorFiles& tensors,
+                        const std::function<void(const models::Loaded&)>& report) {
+  // The loader fills one huge page at a time, so all of its threads would wait for each.
+  std::jthread prefaulter;
+  const std::span weights_memory(placed_.weights_arena.start(), placed_.weights_arena.used());
+  if (device_.shares_host_memory()) prefaulter = memory::prefault({weights_memory});
+  storage::Hasher weights;
+  const auto hash = [&](const models::Loaded& loaded) {
+    weights.add(loaded.type).add_bytes(loaded.bytes);
+    report(loaded);
+  };
+  models::load_tensors(placed_.weights.tensors, tensors, device_, hash);
+  if (const auto& tower = placed_.tower) models::load_tensors(tower->weights.tensors, tensors, device_, hash);
+  return {.device = device_.name(), .arithmetic = device_.arithmetic(), .weights = weights.digest()};
+}
+
+Report Worker::execute(const Begin& command) {
+  Sequence sequence{.tail = device_.allocate(own_.tail_layout.blocks_bytes())};
+  sequence.selections.resize(own_.layout.layers.size());
+  if (command.original && tiers_) {
+    const Sequence& original = sequences_.at(*command.original);
+    sequence.pages = original.pages;
+    sequence.selections = original.selections;
+    copy_now(device_, sequence.tail.data(), original.tail.data(), original.tail.size());
+  }
+  if (command.original) sequence.chain = chain(*command.original);
+  sequences_.emplace(command.id, std::move(sequence));
+  return {};
+}
+
+Report Worker::execute(const End& command) {
+  sequences_.erase(command.id);
+  return {};
+}
+
+Sequence& Worker::cut(SequenceId id, std::int64_t pages) {
+  Sequence& sequence = sequences_.at(id);
+  sequence.pages.resize(pages);
+  return sequence;
+}
+
+std::int64_t Worker::chain_index(const Sequence& sequence, std::int64_t page) const {
+  return page * sequence.chain->lanes() + lane_;
+}
+
+void Worker::hand_over(const Sequence& sequence, const std::shared_ptr<storage::Chain>& chain) {
+  if (!tiers_) return;
+  for (const memory::Page& page : sequence.pages) tiers_->hand_over(page, chain);
+}
+
+Report Worker::execute(const Rewind& command) {
+  execute(Drain());
+  Sequence& sequence = cut(command.id, command.pages);
+  hand_over(sequence, nullptr);
+  sequence.chain.reset();
+  return {};
+}
+
+Report Worker::execute(const Grow& command) {
+  execute(Drain());
+  cut(command.id, command.pages);
+  return {};
+}
+
+std::vector<bool> Worker::found(SequenceId id, std::int64_t first, std::int64_t end) const {
+  const Sequence& sequence = sequences_.at(id);
+  std::vector<bool> found(end - first);
+  for (std::int64_t page = first; page < end; ++page)
+    found[page - first] = !tiers_ || sequence.chain->found(chain_index(sequence, page));
+  return found;
+}
+
+Report Worker::execute(const Adopt& command) {
+  const Sequence& sequence = cut(command.id, command.pages);
+  hand_over(sequence, sequence.chain);
+  return {};
+}
+
+Report Worker::execute(const Reuse& command) {
+  Sequence& sequence = cut(command.id, command.page);
+  if (tiers_) sequence.pages.push_back(tiers_->open(sequence.chain, chain_index(sequence, command.page)));
+  return {};
+}
+
+Report Worker::execute(const Forward& command) {
+  Report report;
+  if (!command.score_weights.empty())
+    report.values.resize(kernels::ceil_div(command.chunks.front().position + std::ssize(command.tokens),
+                                           kernels::kBlockTokens));
+  BatchAttention attention(own_.shard.split.whole());
+  for (std::int64_t first = 0;
+       const auto& [id, position, count, reach, reuse_selection, focus] : command.chunks) {
+    Sequence& sequence = cut(id, position / kPageTokens);
+    sequence.size = position;
+    sequence.focus = focus;
+    const models::Slice rows{std::exchange(first, first + count), count};
+    const ScoreProbe probe{command.score_weights, report.values};
+    if (with_)
+      attention.steps.emplace_back(AttentionStep(*with_, sequence, reach, reuse_selection, probe), rows);
+  }
+  const Matrix rows = decoder_.embed(command.tokens);
+  if (!command.picture_rows.empty()) show_pictures(command, rows);
+  decoder_.forward(rows, attention, command.until);
+  rows_ = rows;
+  report.failure = attention.failure;
+  return report;
+}
+
+void Worker::show_pictures(const Forward& command, Matrix rows) {
+  const std::size_t size = rows.cols * sizeof(float);
+  const auto* from = reinterpret_cast<const std::byte*>(command.picture_rows.data());
+  std::vector<kernels::Copy> copies;
+  for (std::int64_t row = 0; row < rows.rows; ++row) {
+    if (command.tokens[row] < 0)
+      copies.push_back({reinterpret_cast<std::byte*>(rows.row(row)), from + copies.size() * size, size});
+  }
+  copy_now(device_, copies);
+}
+
+Report Worker::execute(const Score& command) {
+  logits_ = decoder_.logits(rows_.slice_rows(command.rows.first, command.rows.count));
+  return {};
+}
+
+Report Worker::execute(const Project& command) {
+  logits_ = decoder_.project(command.direction);
+  return {};
+}
+
+Report Worker::execute(const Download& command) {
+  return {.values = download(logits_.slice_rows(command.row, 1))};
+}
+
+Report Worker::execute(const Embed& command) {
+  const Matrix rows = decoder_.embed(command.tokens);
+  return parallel_.rank == 0 ? Report{.values = download(rows)} : Report();
+}
+
+Report Worker::execute(const Encode& command) {
+  std::vector<float> rows(config_.vision->tile_rows() * config_.hidden_size);
+  tower_->encode(command.tile, rows);
+  return parallel_.rank == 0 ? Report{.values = std::move(rows)} : Report();
+}
+
+std::vector<float> Worker::download(ConstMatrix rows) {
+  std::vector<float> values(rows.rows * rows.cols);
+  if (values.empty()) return values;
+  std::vector<kernels::Copy> copies(rows.rows);
+  for (std::int64_t row = 0; row < rows.rows; ++row) {
+    copies[row] = {reinterpret_cast<std::byte*>(&values[row * rows.cols]),
+                   reinterpret_cast<const std::byte*>(rows.row(row)), rows.cols * sizeof(float)};
+  }
+  copy_now(device_, copies);
+  return values;
+}
+
+Report Worker::execute(const Seal& command) {
+  if (!tiers_) return {};
+  Sequence& sequence = cut(command.id, command.page);
+  memory::Page page =
+      command.kept ? tiers_->open(sequence.chain, chain_index(sequence, command.page)) : memory::Page();
+  // A page may have been computed only for the sake of another rank.
+  const bool stored = page && sequence.chain->found(chain_index(sequence, command.page));
+  sequence.pages.push_back(stored ? std::move(page) : write_page(sequence, command.page, std::move(page)));
+  return {};
+}
+
+memory::Page Worker::write_page(const Sequence& sequence, std::int64_t index, memory::Page page) {
+  const memory::PageLayout& layout = own_.tail_layout;
+  const std::vector<AttentionSpace::Layer>& layers = placed_.attention.layers;
+  const std::byte* blocks = sequence.tail.data();
+  for (std::int64_t layer = 0; layer < std::ssize(layers); ++layer) {
+    device_.sketch(blocks + layout.blocks_offset(layer), layers[layer].heads,
+                   placed_.sketches + layout.sketches_offset(layer));
+  }
+  device_.find_not_finite({sequence.tail.as<kernels::Half>(), layout.blocks_bytes() / sizeof(kernels::Half)},
+                          placed_.not_finite);
+  std::int32_t found = 0;
+  copy_now(device_, &found, placed_.not_finite, sizeof found);
+  if (found != 0) throw_not_finite(index * kPageTokens);
+
+  if (is_quantized(plan_.kv_type)) {
+    for (std::int64_t layer = 0; layer < std::ssize(layers); ++layer) {
+      device_.quantize_blocks(blocks + layout.blocks_offset(layer), layers[layer].heads, plan_.kv_type,
+                              placed_.quantized_blocks + own_.layout.blocks_offset(layer));
+    }
+    blocks = placed_.quantized_blocks;
+  }
+  if (!page) return tiers_->add(blocks, placed_.sketches);
+  tiers_->write(page, blocks, placed_.sketches);
+  return page;
+}
+
+Report Worker::execute(const Inspect& command) {
+  const std::vector<memory::Page>& pages = sequences_.at(command.id).pages;
+  const auto damaged =
+      std::ranges::find_if(pages, [](const memory::Page& page) { return page && page.damaged(); });
+  return damaged == pages.end() ? Report() : Report{.damaged = damaged - pages.begin()};
+}
+
+Report Worker::execute(const Mend& command) {
+  if (!tiers_) return {};
+  write_page(sequences_.at(command.source), command.page, sequences_.at(command.id).pages.at(command.page));
+  return {};
+}
+
+Report Worker::execute(const Save& /*command*/) {
+  if (tiers_) tiers_->flush();
+  return {};
+}
+
+Report Worker::execute(const Drain& /*command*/) {
+  if (tiers_) tiers_->settle();
+  return {};
+}
+
+}  // namespace longreach::executor

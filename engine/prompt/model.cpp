@@ -1,0 +1,72 @@
+#include "engine/prompt/model_impl.h"
+#include "models/families/registry.h"
+
+namespace longreach {
+namespace {
+
+models::TemplateCustoms customs_of(const std::optional<models::VisionConfig>& vision,
+                                   const models::Tokenizer& tokenizer) {
+  if (!vision) return {.plain_opening = tokenizer.opening()};
+  return {vision->chat_template, vision->default_system, vision->content_as_parts, tokenizer.opening()};
+}
+
+models::TemplateFiles find_template_files(models::ModelFiles& files,
+                                          const models::DownloadProgress& progress) {
+  models::TemplateFiles found{
+      files.find("tokenizer_config.json", progress), files.find("chat_template.jinja", progress),
+      files.find("chat_template.json", progress), files.find("special_tokens_map.json", progress)};
+  if (found.template_jinja)
+    found.tool_use_jinja = files.find("additional_chat_templates/tool_use.jinja", progress);
+  return found;
+}
+
+models::Tokenizer read_tokenizer(models::ModelFiles& files, const models::DownloadProgress& progress) {
+  auto tokenizer =
+      models::Tokenizer::from_checkpoint([&](const std::string& name) { return files.find(name, progress); });
+  // Without any, `require` says why the usual file cannot be had.
+  return tokenizer ? std::move(*tokenizer) : models::Tokenizer(files.require("tokenizer.json", progress));
+}
+
+}  // namespace
+
+models::DownloadProgress download_progress(const Observer& observer) {
+  return {.report =
+              [&observer](std::string_view file, std::int64_t done, std::int64_t total) {
+                observer.progress({Stage::kDownload, file, done, total});
+              },
+          .note = [&observer](std::string_view message) { observer.note(message); }};
+}
+
+models::DecoderConfig read_config(models::ModelFiles& files, const models::DownloadProgress& progress) {
+  const std::filesystem::path path = files.require("config.json", progress);
+  models::DecoderConfig config = models::read_config(path, files.find("generation_config.json", progress));
+  if (!config.vision) return config;
+  for (const char* name : {"preprocessor_config.json", "processor_config.json"}) {
+    if (const auto file = files.find(name, progress)) models::read_preprocessor(*file, *config.vision);
+  }
+  return config;
+}
+
+Model::Impl::Impl(const std::string& name, const models::DownloadProgress& progress)
+    : files(name),
+      config(read_config(files, progress)),
+      tokenizer(read_tokenizer(files, progress)),
+      chat(find_template_files(files, progress), customs_of(config.vision, tokenizer)),
+      stop_tokens(config.stop_tokens),
+      images(config.vision ? &*config.vision : nullptr) {
+  // A tuned model's config often still names the end of a document, and only its tokenizer the end of a turn.
+  if (const auto end = tokenizer.find(chat.eos_token().value_or(""))) stop_tokens.push_back(*end);
+  if (const auto end = tokenizer.find(config.vision ? config.vision->stop_token : ""))
+    stop_tokens.push_back(*end);
+}
+
+Model::Model(const std::string& name, const Observer& observer)
+    : impl_(std::make_unique<Impl>(name, download_progress(observer))) {}
+
+Model::~Model() = default;
+
+bool Model::sees() const { return impl_->config.vision.has_value(); }
+
+std::vector<Token> Model::tokenize(std::string_view text) const { return impl_->tokenizer.encode(text); }
+
+}  // namespace longreach

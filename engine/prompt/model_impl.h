@@ -1,0 +1,31 @@
+#pragma once
+
+#include <vector>
+
+#include "engine/model.h"
+#include "engine/multimodal/image_registry.h"
+#include "models/decoder/config.h"
+#include "models/hub/files.h"
+#include "models/text/chat_template.h"
+#include "models/text/tokenizer.h"
+
+namespace longreach {
+
+struct Model::Impl {
+  Impl(const std::string& name, const models::DownloadProgress& progress);
+
+  models::ModelFiles files;
+  models::DecoderConfig config;
+  models::Tokenizer tokenizer;
+  models::ChatTemplate chat;
+  std::vector<Token> stop_tokens;
+  ImageRegistry images;
+};
+
+// With what the other files add to config.json.
+models::DecoderConfig read_config(models::ModelFiles& files, const models::DownloadProgress& progress);
+
+// `observer` must outlive the result.
+models::DownloadProgress download_progress(const Observer& observer);
+
+}  // namespace longreach

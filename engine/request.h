@@ -1,0 +1,127 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "engine/image.h"
+#include "engine/options.h"
+#include "engine/shares.h"
+#include "models/text/chat_template.h"
+
+// What goes into the scheduler, and what comes out.
+namespace longreach {
+
+using models::Chat;
+using models::Message;
+using models::Token;
+
+// An image in a user's message.
+struct Attachment {
+  std::int64_t message = 0;
+  std::int64_t byte = 0;  // Where it stands in the content. The model's own separators are added around it.
+  ImageFile file;
+  std::optional<std::int64_t> max_tiles;
+};
+
+// As a request's max_tokens: only the limits on any answer and on the context end it.
+inline constexpr std::int64_t kNoTokenLimit = -1;
+
+struct Request {
+  // A conversation, a text to continue, or its tokens. Nothing in a conversation becomes a control token.
+  std::variant<Chat, std::string, std::vector<Token>> prompt;
+  std::optional<std::int64_t> max_tokens;  // Without it, the context limit may end the answer too.
+  SamplingOptions sampling;                // But for its max_tokens. Each further choice adds 1 to the seed.
+  std::int64_t choices = 1;
+  std::vector<std::string> stops;  // The answer ends before the first of these to be completed.
+  // If set, each token comes with its log-probability, and with this many of the likeliest.
+  std::optional<std::int64_t> alternatives;
+  bool echo = false;  // Whether the prompt comes back before each answer.
+  // As in ReaderOptions, but by default only a prompt beyond the trained length is reread.
+  std::optional<std::int64_t> reread;
+  std::vector<Attachment> images;       // In order, and only with a conversation.
+  bool parse_special = false;           // Whether a text to continue may spell control tokens.
+  bool continue_final_message = false;  // Whether the answer goes on with a conversation's last message.
+  std::string cache_salt;               // Only requests with the same salt share pages.
+  bool store = true;                    // If not, it may reuse stored pages, but leaves nothing in the store.
+  bool split_reasoning = false;         // Whether an answer's <think> block goes to Update::reasoning.
+};
+
+// The model's own, before any bias, penalty or temperature.
+struct Odds {
+  Token token = 0;
+  float log_probability = 0;
+};
+
+struct ScoredToken {
+  // About what it takes beside its own size.
+  std::int64_t heap_bytes() const;
+
+  Odds taken;  // NaN for the first of a prompt.
+  std::vector<Odds> likeliest;
+};
+
+// A passage that was read again.
+struct Excerpt {
+  std::int64_t message = 0;  // 0 for a prompt that is no conversation.
+  std::int64_t line = 0;     // Within the message, from 1.
+  std::int64_t last_line = 0;
+  std::string text;
+  std::optional<std::int64_t> image;  // If it is one, its place among those of its message, from 0.
+  // As in Source, where the prompt is made of documents.
+  std::string file;
+  std::optional<std::int64_t> page;
+  std::optional<std::int64_t> last_page;
+};
+
+enum class Finish { kStop, kLength, kRepetition };  // A Service never gives the last.
+
+// More of one answer.
+struct Update {
+  // About what it takes beside its own size.
+  std::int64_t heap_bytes() const;
+
+  std::int64_t choice = 0;  // Counted through all the requests of a submission.
+  std::string text;         // Valid UTF-8.
+  std::vector<ScoredToken> tokens;
+  std::optional<Finish> finish;
+  std::optional<std::vector<Excerpt>> sources;  // With the finish of a request's first choice, if it reread.
+  // With the same, if it searched. They are as in Answer.
+  std::optional<double> support;
+  bool doubtful = false;
+  std::vector<float> heat;
+  bool spread_thin = false;
+  std::string reasoning;  // It comes before any text.
+};
+
+struct Usage {
+  std::int64_t prompt_tokens = 0;
+  std::int64_t cached_tokens = 0;     // Of those, the ones that came from the store.
+  std::int64_t generated_tokens = 0;  // With any that ended an answer.
+};
+
+struct ServiceStats {
+  std::int64_t running = 0;
+  std::int64_t waiting = 0;
+  std::int64_t abandoned = 0;        // Failed, or left by their clients.
+  std::int64_t computed_tokens = 0;  // Of prompts, and of what was reread.
+  std::int64_t decode_steps = 0;
+  Usage usage;  // Of all that have been admitted.
+  TierUse tiers;
+  std::int64_t encoded_tiles = 0;
+};
+
+struct ContextTooLong : std::invalid_argument {
+  using std::invalid_argument::invalid_argument;
+};
+struct QueueFull : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+struct ServiceClosed : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+}  // namespace longreach

@@ -1,0 +1,46 @@
+#include "engine/scheduler/engine_request.h"
+
+#include <algorithm>
+
+#include "engine/executor/engine_impl.h"
+#include "engine/retrieval/retriever.h"
+
+namespace longreach {
+
+std::int64_t EngineRequest::prefill_tokens(const Model::Impl& model) const {
+  const std::int64_t last_page = ingested % kTokensPerPage;
+  std::int64_t tokens = last_page + std::ssize(tail);
+  if (rereads()) {
+    // The budget leaves out the first document's heading, so an empty passage brings that in.
+    const Rereading nothing{.order = std::vector<Extent>(query->searched.empty() ? 0 : 1)};
+    tokens = retrieval_tokens(model.config, *reread, prompt->tokens(), prompt->image_load,
+                              std::ssize(query->short_prompt(model, *prompt, nothing)));
+  }
+  return reread ? std::max(tokens, last_page + std::ssize(query->probe.tokens)) : tokens;
+}
+
+// Only full pages count, since the plan gives each context the one that it is filling.
+void EngineRequest::reserve(const Model::Impl& model, std::int64_t contexts) {
+  reservation = {contexts, prefix != nullptr ? 0 : ingested / kTokensPerPage,
+                 prefill_tokens(model) / kTokensPerPage +
+                     contexts * kernels::ceil_div(params.sampling.max_tokens, kTokensPerPage)};
+}
+
+std::optional<std::int64_t> plan_retrieval(const Engine& engine, const ReaderOptions& options,
+                                           RereadWhen when, std::int64_t prompt_tokens) {
+  const models::DecoderConfig& config = engine.impl().config;
+  AttentionSettings settings = engine.impl().plan.settings;
+  settings.mode = options.attention.value_or(settings.mode);
+  const Reach reach = reach_of(settings, (prompt_tokens - 1) / kTokensPerPage, Purpose::kScratch);
+  const bool slides_past = std::ranges::all_of(config.layers, [&](const models::LayerConfig& layer) {
+    return sliding_window_of(settings, layer.attention.sliding_window).value_or(prompt_tokens) <
+           prompt_tokens;
+  });
+  const bool by_default =
+      slides_past || (when == RereadWhen::kPruned ? reach.prunes() : prompt_tokens > settings.trained_length);
+  if (options.reread ? *options.reread > 0 : by_default)
+    return reread_budget(config, options.reread, settings.trained_length);
+  return options.focus && reach.heeds_focus() ? std::optional<std::int64_t>(0) : std::nullopt;
+}
+
+}  // namespace longreach

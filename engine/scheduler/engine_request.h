@@ -1,0 +1,70 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "engine/context.h"
+#include "engine/prompt/query.h"
+
+namespace longreach {
+
+// What running requests take of an engine's plan.
+struct Reservation {
+  std::int64_t contexts = 0;
+  std::int64_t text_pages = 0;     // Of prompts, which the store may keep.
+  std::int64_t scratch_pages = 0;  // Of all else.
+
+  Reservation operator+(const Reservation& other) const {
+    return {contexts + other.contexts, text_pages + other.text_pages, scratch_pages + other.scratch_pages};
+  }
+  bool holds(const Reservation& other) const {
+    return other.contexts <= contexts && other.text_pages <= text_pages &&
+           other.scratch_pages <= scratch_pages;
+  }
+};
+
+// Where an answer starts: where no <think> block can come, where one may, or within one.
+enum class Reasoning : std::uint8_t { kNever, kPossible, kBegun };
+
+// A request that has been tokenized and checked. Every command makes these, and the scheduler runs them.
+struct EngineRequest {
+  std::span<const Token> text() const { return std::span(prompt->encoding.tokens).first(ingested); }
+  bool rereads() const { return reread.value_or(0) > 0; }
+  bool scores_prompt() const { return params.echo && params.alternatives; }
+  // The most tokens that it computes before its answer, beside the whole pages of its text.
+  std::int64_t prefill_tokens(const Model::Impl& model) const;
+  // Makes a reservation for answers in so many contexts at once.
+  void reserve(const Model::Impl& model, std::int64_t contexts = 1);
+
+  Request params;  // Its prompt is not used, and its sampling has the limit on the answer.
+  std::shared_ptr<const Prompt> prompt = std::make_shared<Prompt>();
+  std::int64_t ingested = 0;        // The prompt's first tokens, which are read as text.
+  const Context* prefix = nullptr;  // If set, it has those already. It must outlive the request.
+  std::vector<Token> tail;          // What follows them, unless passages take the place of both.
+  std::optional<AttentionMode> attention;
+
+  std::optional<Query> query;
+  // If set, the query is searched for: to reread so many tokens, or with 0 to focus attention.
+  std::optional<std::int64_t> reread;
+
+  std::vector<SharedPicture> pictures;  // Those of the prompt that it has to keep.
+  std::int64_t opening_bytes = 0;       // Of the start token that was put before a text.
+  bool continues_text = false;          // Whether the answer goes on with the prompt's last words.
+  Reasoning reasoning = Reasoning::kNever;
+  bool ends_loops = false;
+  std::function<bool(std::string_view answer)> is_stuck;  // If set, another test for a loop.
+  Reservation reservation;
+};
+
+// When a text is reread unless the options say: as soon as sparse attention prunes it, or only once its start
+// is out of the model's reach.
+enum class RereadWhen : std::uint8_t { kPruned, kOutOfReach };
+
+// EngineRequest::reread, for a prompt of so many tokens. Any thread may call it.
+std::optional<std::int64_t> plan_retrieval(const Engine& engine, const ReaderOptions& options,
+                                           RereadWhen when, std::int64_t prompt_tokens);
+
+}  // namespace longreach

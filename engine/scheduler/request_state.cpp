@@ -1,0 +1,301 @@
+#include "engine/scheduler/request_state.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/executor/engine_impl.h"
+
+namespace longreach {
+namespace {
+
+// With what malloc adds to a block.
+template <class Items>
+std::int64_t block_bytes(const Items& items) {
+  constexpr std::size_t kOverhead = 16;
+  return static_cast<std::int64_t>(items.empty() ? 0 : items.capacity() * sizeof items[0] + kOverhead);
+}
+
+// The text of whole pages alone, so that requests which differ only after those are one context in the store.
+Input input_of(const Model::Impl& model, const EngineRequest& request) {
+  const Prompt& prompt = *request.prompt;
+  const std::int64_t tokens = request.reservation.text_pages * kTokensPerPage;
+  const Extent text = widen_to_characters(prompt.text, {0, prompt.encoding.offsets[tokens]});
+  Input input{.model = model.files.name(),
+              .parts = {{kPromptRole, "request", 1, without_placeholders(prompt.text.substr(0, text.end))}},
+              .salt = request.params.cache_salt,
+              .transient = !request.params.store};
+  for (const SharedPicture& picture : model.images.pictures_in(request.text().first(tokens)))
+    input.parts.push_back({kImageRole, "request", 1, *picture->file});
+  return input;
+}
+
+}  // namespace
+
+std::int64_t ScoredToken::heap_bytes() const { return block_bytes(likeliest); }
+
+std::int64_t Update::heap_bytes() const {
+  std::int64_t bytes = block_bytes(text) + block_bytes(reasoning) + block_bytes(tokens) + block_bytes(heat);
+  for (const ScoredToken& token : tokens) bytes += token.heap_bytes();
+  if (!sources) return bytes;
+  for (const Excerpt& source : *sources) bytes += block_bytes(source.text);
+  return bytes + block_bytes(*sources);
+}
+
+RequestState::RequestState(SchedulerContext& shared, EngineRequest request, std::int64_t first_choice,
+                           std::shared_ptr<OutputQueue> output)
+    : shared_(shared),
+      model_(shared.engine.impl().model),
+      request_(std::move(request)),
+      first_choice_(first_choice),
+      output_(std::move(output)),
+      pending_(request_.tail) {}
+
+bool RequestState::waiting(std::chrono::milliseconds patience) const {
+  return background_.valid() && background_.wait_for(patience) != std::future_status::ready;
+}
+
+std::int64_t RequestState::backlog() const {
+  const std::int64_t unread = phase_ == Phase::kNew      ? request_.ingested
+                              : phase_ == Phase::kIngest ? request_.ingested - context_->size()
+                                                         : 0;
+  return unread + (phase_ < Phase::kPrefill && request_.rereads() ? *request_.reread : std::ssize(pending_));
+}
+
+std::int64_t RequestState::pages_in_common(const RequestState& other) const {
+  if (phase_ != Phase::kIngest || !shared_.engine.impl().plan.keeps) return 0;
+  if (!request_.params.store || request_.params.cache_salt != other.request_.params.cache_salt) return 0;
+  const std::span<const Token> own = request_.text();
+  const std::span<const Token> others = other.request_.text();
+  return (std::ranges::mismatch(own, others).in1 - own.begin()) / kTokensPerPage;
+}
+
+bool RequestState::will_read_for(const RequestState& other) const {
+  const std::int64_t pages = pages_in_common(other);
+  return pages > 0 && pages > context_->size() / kTokensPerPage;
+}
+
+void RequestState::share_with(const RequestState& other) {
+  if (pages_in_common(other) > 0) context_->save(shared_.observer);
+}
+
+void RequestState::count(const Usage& usage) {
+  output_->count(usage);
+  OutputQueue::add_to(shared_.stats.usage, usage);
+}
+
+void RequestState::in_background(std::function<void()> work) {
+  if (!shared_.serves) return work();
+  background_ = std::async(std::launch::async, [this, work = std::move(work)] {
+    try {
+      work();
+    } catch (...) {
+      fail(std::current_exception());
+    }
+  });
+}
+
+void RequestState::open() {
+  count({.prompt_tokens = request_.ingested + std::ssize(request_.tail)});
+  if (request_.prefix != nullptr) {
+    if (!request_.rereads()) context_ = std::make_unique<Context>(*request_.prefix);
+    return end_ingest();
+  }
+  context_ = std::make_unique<Context>(shared_.engine, request_.attention);
+  phase_ = Phase::kIngest;
+  const std::span<const Token> pages = request_.text().first(reservation().text_pages * kTokensPerPage);
+  if (!pages.empty()) {
+    if (const auto kept = context_->revise(pages, input_of(model_, request_), {}, shared_.observer))
+      count({.cached_tokens = context_->catch_up(pages.first(kept->found_tokens), shared_.observer)});
+  }
+  if (context_->size() == request_.ingested) end_ingest();
+}
+
+void RequestState::end_ingest() {
+  if (reservation().text_pages > 0) context_->save(shared_.observer);
+  phase_ = request_.reread ? Phase::kRetrieve : Phase::kPrefill;
+}
+
+void RequestState::advance() {
+  if (phase_ == Phase::kIngest) {
+    const std::int64_t before = context_->size();
+    const std::int64_t cached = context_->read_page(request_.text(), shared_.observer);
+    count({.cached_tokens = cached});
+    shared_.stats.computed_tokens += context_->size() - before - cached;
+    if (context_->size() == request_.ingested) end_ingest();
+  } else if (phase_ == Phase::kPrefill) {
+    prefill();
+  } else if (!search_) {
+    search_ =
+        shared_.retriever->start(*request_.prompt, *request_.query, *request_.reread,
+                                 request_.prefix != nullptr ? *request_.prefix : *context_, shared_.observer);
+    if (request_.rereads()) context_.reset();
+  } else if (search_->next() == Search::Next::kAdvance) {
+    search_->advance(shared_.observer);
+  }
+}
+
+void RequestState::settle() {
+  if (phase_ == Phase::kRetrieve && search_) {
+    if (search_->next() == Search::Next::kScan) {
+      in_background([this] { search_->scan(); });
+    } else if (search_->next() == Search::Next::kDone) {
+      end_retrieval();
+    }
+  }
+  if (phase_ == Phase::kDecode) start_choices();
+}
+
+void RequestState::end_retrieval() {
+  const Findings& found = search_->findings();
+  phase_ = Phase::kPrefill;
+  if (!request_.rereads()) {
+    std::vector<std::int64_t> hits = found.hits;
+    std::erase_if(hits, [&](std::int64_t hit) { return hit >= context_->size(); });
+    return context_->focus(hits);
+  }
+  pending_ = request_.tail = request_.query->short_prompt(model_, *request_.prompt, found.rereading);
+  if (const std::int64_t trained = shared_.engine.impl().plan.settings.trained_length;
+      std::ssize(pending_) > trained) {
+    shared_.observer.warn(
+        fmt::format("The question and its passages take {} tokens, past the trained length of {}. A shorter "
+                    "question or a smaller --reread gives a surer answer.",
+                    pending_.size(), trained));
+  }
+  context_ = std::make_unique<Context>(shared_.engine, AttentionMode::kDense);
+}
+
+// Any chunk but the last, or one whose every token is scored.
+void RequestState::prefill() {
+  const std::int64_t count = std::min(std::ssize(pending_), context_->chunk_limit());
+  const std::vector<Token>& all = request_.tail;
+  const auto score = [&](std::span<const float> logits) {
+    scores_.reserve(all.size());
+    if (scores_.empty()) scores_.push_back({{all.front(), NAN}});
+    if (scores_.size() == all.size()) return logits_.assign(logits.begin(), logits.end());
+    scores_.push_back(score_token(logits, all[scores_.size()], *request_.params.alternatives));
+    const std::int64_t bytes = static_cast<std::int64_t>(sizeof(ScoredToken)) + scores_.back().heap_bytes();
+    score_bytes_ += bytes;
+    output_->count_unposted(bytes);
+  };
+  const Context::Chunk chunk{context_.get(), pending_.first(count), request_.scores_prompt() ? count : 0,
+                             score};
+  Context::forward({&chunk, 1}, shared_.observer);
+  prefilled(count);
+}
+
+void RequestState::prefilled(std::int64_t tokens) {
+  context_->commit(tokens);
+  shared_.stats.computed_tokens += tokens;
+  pending_ = pending_.subspan(tokens);
+  if (pending_.empty()) phase_ = Phase::kDecode;
+}
+
+std::vector<Context::Chunk> RequestState::chunks() {
+  std::vector<Context::Chunk> chunks;
+  if (phase_ == Phase::kRetrieve && search_ && search_->next() == Search::Next::kForward)
+    chunks.push_back(search_->chunk());
+  if (phase_ == Phase::kPrefill && !request_.scores_prompt() &&
+      std::ssize(pending_) <= context_->chunk_limit()) {
+    chunks.push_back({context_.get(), pending_, 1, [this](std::span<const float> logits) {
+                        logits_.assign(logits.begin(), logits.end());
+                        prefilled(std::ssize(pending_));
+                      }});
+  }
+  for (Choice& choice : choices_) {
+    chunks.push_back(
+        {choice.context.get(), {&choice.generation.token(), 1}, 1, [&](std::span<const float> logits) {
+           choice.context->commit(1);
+           take(choice, logits);
+         }});
+  }
+  return chunks;
+}
+
+void RequestState::take(Choice& choice, std::span<const float> logits) {
+  count({.generated_tokens = 1});
+  Update update = choice.generation.pick(logits);
+  post(choice.index, std::move(update), choice.generation.answer());
+}
+
+// The first choice ends with what the search found, and with how well that supports it.
+void RequestState::post(std::int64_t choice, Update update, std::string_view answer) {
+  update.choice = first_choice_ + choice;
+  if (!update.finish && update.text.empty() && update.reasoning.empty() && update.tokens.empty()) return;
+  if (!update.finish || choice > 0 || !search_) return output_->post(std::move(update));
+  in_background([this, update = std::move(update), answer = std::string(answer)]() mutable {
+    const Findings& found = search_->findings();
+    update.heat = found.heat;
+    update.spread_thin = found.spread_thin;
+    if (request_.rereads()) update.sources.emplace();
+    for (const Extent& passage : found.rereading.passages)
+      update.sources->push_back(request_.prompt->excerpt(passage));
+    if (const std::optional<Support> support = search_->check(answer)) {
+      update.support = support->share;
+      update.doubtful = support->doubtful;
+    }
+    output_->post(std::move(update));
+  });
+}
+
+// The last choice takes the scores, and the others get copies.
+void RequestState::echo(std::int64_t choice) {
+  if (!request_.params.echo) return;
+  const bool last = choice + 1 == request_.params.choices;
+  if (last) output_->count_unposted(-score_bytes_);
+  post(choice, {.text = without_placeholders(request_.prompt->text).substr(request_.opening_bytes),
+                .tokens = last ? std::move(scores_) : scores_});
+}
+
+// An answer may quote what the user gave, of all that the model reads. Old answers are left out, or one loop
+// would excuse the next.
+std::optional<LoopDetector> RequestState::loop_detector() const {
+  if (!request_.ends_loops) return std::nullopt;
+  const Prompt& prompt = *request_.prompt;
+  std::vector<std::string_view> quotable;
+  if (request_.query) quotable.emplace_back(request_.query->question);
+  for (const Extent& extent : request_.rereads() ? search_->findings().rereading.passages : prompt.extents) {
+    if (extent.begin == extent.end) continue;
+    const Span& span = prompt.span_at(extent.begin);
+    if (span.kind != Span::Kind::kTurn || span.starts_step) quotable.push_back(extent.of(prompt.text));
+  }
+  return LoopDetector(std::move(quotable));
+}
+
+void RequestState::start_choices() {
+  const Request& params = request_.params;
+  for (;;) {
+    choices_.remove_if([](const Choice& choice) { return choice.generation.over(); });
+    const bool last = started_ + 1 == params.choices;
+    // A request with room for one context takes the spare one that the engine plans for.
+    const bool fits = choices_.empty() || std::ssize(choices_) + (last ? 1 : 2) <= reservation().contexts;
+    if (started_ == params.choices || !fits) return;
+    const std::int64_t index = started_++;
+    echo(index);
+    if (params.sampling.max_tokens == 0) {
+      post(index, {.finish = Finish::kLength});
+      continue;
+    }
+    Choice& choice =
+        choices_.emplace_back(Choice{index, last ? std::move(context_) : std::make_unique<Context>(*context_),
+                                     Generation(model_, request_, index, loop_detector())});
+    if (!request_.rereads()) choice.generation.note_prompt(request_.text());
+    choice.generation.note_prompt(request_.tail);
+    take(choice, logits_);
+  }
+}
+
+void RequestState::stop() noexcept {
+  try {
+    if (phase_ == Phase::kIngest && request_.ingested > 0) context_->save(shared_.observer);
+  } catch (const std::exception& error) {
+    shared_.observer.warn(error.what());
+  }
+  background_ = {};
+  search_.reset();
+  choices_.clear();
+  context_.reset();
+}
+
+}  // namespace longreach

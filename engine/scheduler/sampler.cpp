@@ -1,0 +1,114 @@
+#include "engine/scheduler/sampler.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <numeric>
+#include <stdexcept>
+#include <vector>
+
+namespace longreach {
+
+using models::Token;
+
+Sampler::Sampler(const SamplingOptions& options, const models::SamplingDefaults& defaults)
+    : bias_(options.bias),
+      repetition_penalty_(options.repetition_penalty.value_or(defaults.repetition_penalty)),
+      presence_penalty_(options.presence_penalty),
+      frequency_penalty_(options.frequency_penalty),
+      temperature_(options.temperature),
+      top_p_(options.top_p.value_or(defaults.top_p)),
+      top_k_(options.top_k.value_or(defaults.top_k)),
+      min_p_(options.min_p.value_or(defaults.min_p)),
+      generator_(options.seed) {
+  if (!std::isfinite(options.temperature) || options.temperature < 0)
+    throw std::invalid_argument("--temperature must be 0 or more.");
+  if (!(top_p_ > 0 && top_p_ <= 1)) throw std::invalid_argument("--top-p must be above 0, and at most 1.");
+  if (top_k_ < 0) throw std::invalid_argument("--top-k must be 0, for no limit, or more.");
+  if (!(min_p_ >= 0 && min_p_ <= 1)) throw std::invalid_argument("--min-p must be from 0 to 1.");
+  if (!std::isfinite(repetition_penalty_) || repetition_penalty_ <= 0)
+    throw std::invalid_argument("--repetition-penalty must be above 0. Use 1 for none.");
+}
+
+void Sampler::note_prompt(std::span<const Token> tokens) {
+  if (repetition_penalty_ == 1) return;
+  for (const Token token : tokens) {
+    if (token < 0) continue;
+    if (token / 64 >= std::ssize(seen_)) seen_.resize(token / 64 + 1);
+    seen_[token / 64] |= std::uint64_t{1} << (token % 64);
+  }
+}
+
+Token Sampler::pick(std::span<const float> logits) {
+  const Token token =
+      bias_.empty() && seen_.empty() && uses_.empty() ? draw(logits) : draw(penalized(logits));
+  note_prompt({&token, 1});
+  if (presence_penalty_ != 0 || frequency_penalty_ != 0) ++uses_[token];
+  return token;
+}
+
+std::vector<float> Sampler::penalized(std::span<const float> logits) const {
+  constexpr float kLargest = std::numeric_limits<float>::max();
+  std::vector<float> scores(logits.begin(), logits.end());
+  for (const auto& [token, bias] : bias_) scores.at(token) += bias;
+  for (std::size_t word = 0; word < seen_.size(); ++word) {
+    for (std::uint64_t bits = seen_[word]; bits != 0; bits &= bits - 1) {
+      float& score = scores.at(64 * word + std::countr_zero(bits));
+      // An extreme penalty must not overflow, since infinities have no softmax.
+      score = std::clamp(score < 0 ? score * repetition_penalty_ : score / repetition_penalty_, -kLargest,
+                         kLargest);
+    }
+  }
+  for (const auto& [token, uses] : uses_)
+    scores.at(token) -= presence_penalty_ + frequency_penalty_ * static_cast<float>(uses);
+  return scores;
+}
+
+// The tokens that may be drawn. Under top-p the likeliest are first, and the nucleus ends once it weighs
+// `enough`.
+std::vector<Token> Sampler::candidates(std::span<const float> logits, float best, double& enough) const {
+  std::vector<Token> tokens(logits.size());
+  std::iota(tokens.begin(), tokens.end(), 0);
+  const auto likelier = [&](Token a, Token b) {
+    return logits[a] != logits[b] ? logits[a] > logits[b] : a < b;
+  };
+  if (top_k_ > 0) {
+    const std::int64_t kept = std::min(top_k_, std::ssize(tokens));
+    std::ranges::partial_sort(tokens, tokens.begin() + kept, likelier);
+    tokens.resize(kept);
+  }
+  // Min-p keeps the likeliest, as top-p does, so it may cut early if top-p is measured against all of them.
+  double least = temperature_ * std::log(double{min_p_});
+  enough = std::numeric_limits<double>::infinity();
+  if (top_p_ < 1) {
+    double total = 0;
+    for (const Token token : tokens) total += std::exp(double{logits[token] - best} / temperature_);
+    enough = top_p_ * total;
+    // All the tokens below this weigh less than top-p leaves out, which spares sorting them.
+    least = std::max(least,
+                     temperature_ * std::log((1 - top_p_) * total / static_cast<double>(2 * tokens.size())));
+  }
+  std::erase_if(tokens, [&](Token token) { return logits[token] - best < least; });
+  if (top_k_ == 0 && top_p_ < 1) std::ranges::sort(tokens, likelier);
+  return tokens;
+}
+
+Token Sampler::draw(std::span<const float> logits) {
+  const auto best = static_cast<Token>(std::ranges::max_element(logits) - logits.begin());
+  if (temperature_ == 0) return best;
+
+  double enough = 0;
+  const std::vector<Token> tokens = candidates(logits, logits[best], enough);
+  std::vector<double> cumulative;
+  double nucleus = 0;
+  for (const Token token : tokens) {
+    cumulative.push_back(nucleus += std::exp(double{logits[token] - logits[best]} / temperature_));
+    if (nucleus >= enough) break;
+  }
+  // The standard's distributions differ between libraries; its generators do not.
+  const double uniform = static_cast<double>(generator_() >> 11) * 0x1p-53;
+  return tokens[std::ranges::upper_bound(cumulative, uniform * nucleus) - cumulative.begin()];
+}
+
+}  // namespace longreach
