@@ -17,7 +17,7 @@ USES = {
 }
 # Each may include only those before it, and the files at the top of its parent.
 WITHIN = {
-    "engine": "attention multimodal prompt plan executor retrieval mapreduce scheduler include api",
+    "engine": "attention multimodal prompt plan executor retrieval mapreduce scheduler api include",
     "models": "hub checkpoint text vision layers encoder decoder families",
 }
 # The folder of engine/ that implements each public header's classes. The other headers are data.
@@ -55,7 +55,7 @@ def test_folders_within_go_one_way(parent):
     owner = {f"engine/{name}.h": folder for folder, names in OWNERS.items() for name in names.split()}
 
     def level(name):
-        _, folder, *deeper = name.split("/")
+        _, folder, *deeper = name.replace("/include/", "/api/").split("/")
         return order.index(folder) if deeper else order.index(owner[name]) if name in owner else -1
 
     assert [

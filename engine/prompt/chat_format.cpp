@@ -31,8 +31,10 @@ bool ends_within_reasoning(const Segments& segments) {
   return segments.back().markup && opens_reasoning(segments.back().text);
 }
 
-// Some templates have no switch, and Granite's heeds its own only without a system prompt.
+// Granite's template heeds its switch only without a system prompt or tools. One that has no switch may be
+// of a model that never reasons, and would never close a block.
 bool ignores_think(const models::ChatTemplate& layout, const models::Chat& chat) {
+  if (!layout.mentions("thinking")) return false;
   models::Chat trial{{{"user", kMark}}, chat.variables, true};
   if (!chat.messages.empty() && chat.messages.front().role == "system")
     trial.messages.insert(trial.messages.begin(), {"system", kMark});

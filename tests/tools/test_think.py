@@ -14,6 +14,7 @@ TURNS = "{#- <think> #}{% for m in messages %}{{ m.role }}:{{ m.content }}<|end|
 TEMPLATES = {
     "enable_thinking": TURNS + "{{ '-' if enable_thinking is false else '+' }}",
     "thinking": TURNS + "{{ '+' if thinking else '-' }}",
+    "ignored": TURNS + "{{ '+' if thinking and not messages else '-' }}",
     "no switch": TURNS + "-",
     "always open": TURNS + "<think>",
 }
@@ -33,7 +34,8 @@ def thinker(tmp_path):
     [
         ("enable_thinking", "No.", ("Hm. So.", "Yes.")),
         ("thinking", "No.", ("Hm. So.", "Yes.")),
-        ("no switch", "No.", ("Begun.", "Done.")),
+        ("ignored", "No.", ("Begun.", "Done.")),
+        ("no switch", "No.", (None, "No.")),
         ("always open", "Closed.", ("Begun.", "Done.")),
     ],
 )
@@ -48,7 +50,7 @@ def test_the_switch_works_under_each_kind_of_template(longreach, thinker, templa
     server = Served(longreach, *model, "--think", "off")
     assert server.chat("Well?").choices[0].message.content == off
     message = server.chat("Well?", reasoning_effort="low").choices[0].message
-    assert (message.reasoning_content, message.content) == on
+    assert (message.model_extra.get("reasoning_content"), message.content) == on
 
 
 def test_reasoning_goes_to_standard_error(longreach, thinker):
