@@ -29,8 +29,8 @@ struct Observer {
   std::function<void(const Progress&)> progress = [](const Progress&) {};
   std::function<void(std::string_view)> warn = [](std::string_view) {};
   std::function<void(std::string_view)> note = [](std::string_view) {};  // Of what is no fault.
-  std::function<void(std::string_view)> reasoning = [](std::string_view) {
-  };  // As it is made, before an answer.
+  // The model's, as it is made.
+  std::function<void(std::string_view)> reasoning = [](std::string_view) {};
 };
 
 }  // namespace longreach

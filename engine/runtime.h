@@ -17,7 +17,7 @@ class Runtime {
   const std::shared_ptr<Impl>& impl() const { return impl_; }
 
  private:
-  std::shared_ptr<Impl> impl_;  // Its engines keep it.
+  std::shared_ptr<Impl> impl_;  // Copies share it, and its engines keep it.
 };
 
 }  // namespace longreach

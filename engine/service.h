@@ -82,6 +82,8 @@ class Service {
   // Whether the model's template knows of blocks of reasoning.
   bool reasons() const;
   bool takes_tools() const;
+  // Whether the source of its template has this word.
+  bool template_mentions(std::string_view word) const;
   bool sees() const;
   std::string_view bytes_of(Token token) const;
   bool is_control(Token token) const;

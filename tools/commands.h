@@ -31,7 +31,7 @@ struct AskCommand {
   ReaderOptions reader;
   std::optional<std::string> encoding;
   FolderFilter filter;
-  std::int64_t batch = 8;  // The most questions that are answered together.
+  std::optional<std::int64_t> batch;  // The most questions, or sections, that are answered together.
   bool whole = false;
   bool no_store = false;
   bool json = false;

@@ -346,18 +346,17 @@ Answer Conversation::ask(std::string_view message, bool hurry, const OnText& on_
       transcript.query(question, std::min(kRecentTokens, *engine()->attention().trained_length / 4));
   state.place(scratch_tokens(transcript, query), observer);
   GrowingEngine& growing = state.growing;
-  Submission submission = submission_for(transcript, std::move(query), growing.engine(), growing.context(),
-                                         RereadWhen::kOutOfReach);
-  submission.request.params.sampling.seed +=
-      state.answers++;  // So that asking again can give another answer.
-  if (!hurry || !submission.request.rereads() || unread_tokens() <= kShortBacklog) state.catch_up(observer);
-  submission.answer.cached_tokens = std::min(state.cached_tokens, tokens());
-  submission.answer.unread_tokens = unread_tokens();
+  OfflineRequest offline = offline_request(transcript, std::move(query), growing.engine(), growing.context(),
+                                           RereadWhen::kOutOfReach);
+  offline.request.params.sampling.seed += state.answers++;  // So that asking again can give another answer.
+  if (!hurry || !offline.request.rereads() || unread_tokens() <= kShortBacklog) state.catch_up(observer);
+  offline.answer.cached_tokens = std::min(state.cached_tokens, tokens());
+  offline.answer.unread_tokens = unread_tokens();
 
   Answer answer;
   try {
     state.with_pages([&] {
-      const auto make = [&](std::size_t /*index*/) { return std::move(submission); };
+      const auto make = [&](std::size_t /*index*/) { return std::move(offline); };
       Answers::Impl(growing.engine(), &growing.retriever(), 1, make).next(answer, on_text, observer);
     });
   } catch (...) {

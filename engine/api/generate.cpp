@@ -12,6 +12,11 @@
 namespace longreach {
 namespace {
 
+// Carries the caller's exception past the scheduler, which would take it for the failure of one request.
+struct Cancelled {
+  std::exception_ptr cause;
+};
+
 EngineRequest request_on(const Transcript& transcript, Query query) {
   EngineRequest request = plain_request(transcript, query.probe.tokens, transcript.answer_limit(query.probe));
   request.prompt = {std::shared_ptr<void>(), &transcript};  // The caller keeps it.
@@ -23,25 +28,40 @@ EngineRequest request_on(const Transcript& transcript, Query query) {
 }  // namespace
 
 Answers::Impl::Impl(Engine& engine, Retriever* retriever, std::size_t count,
-                    std::function<Submission(std::size_t)> make)
+                    std::function<OfflineRequest(std::size_t)> make)
     : count_(count),
       make_(std::move(make)),
-      shared_{engine, retriever},
-      scheduler_(shared_, {engine.batch(), 0, engine.batch() * engine.impl().plan.batch_pages}) {}
+      with_{engine, retriever},
+      scheduler_(with_, {engine.batch(), 0, engine.batch() * engine.impl().plan.batch_pages}) {}
+
+void Answers::Impl::step() try { scheduler_.step(); } catch (const Cancelled& cancelled) {
+  std::rethrow_exception(cancelled.cause);
+}
 
 void Answers::Impl::next(Answer& answer, const OnText& on_text, const Observer& observer) try {
   if (made_ == count_ && pending_.empty()) throw std::invalid_argument("There are no more answers.");
-  shared_.observer = observer;
-  for (bool begun = false;; scheduler_.step()) {
+  with_.observer = observer;
+  with_.observer.progress = [&observer](const Progress& progress) {
+    try {
+      observer.progress(progress);
+    } catch (...) {
+      throw Cancelled{std::current_exception()};  // NOLINT(hicpp-exception-baseclass)
+    }
+  };
+  for (bool begun = false;; step()) {
     if (made_ < count_ && (pending_.empty() || scheduler_.wants_more())) {
       auto [request, known] = make_(made_++);
-      request.reserve(shared_.engine.impl().model);
+      request.reserve(with_.engine.impl().model);
       pending_.push_back({std::make_shared<OutputQueue>(1), std::move(known)});
+      request.warn = [&held = pending_.back().warnings](std::string_view warning) {
+        held.emplace_back(warning);
+      };
       std::list<RequestState> one;
-      one.emplace_back(shared_, std::move(request), 0, pending_.back().output);
+      one.emplace_back(with_, std::move(request), 0, pending_.back().output);
       scheduler_.add(one);
     }
     if (!std::exchange(begun, true)) answer = std::move(pending_.front().answer);
+    for (const std::string& warning : std::exchange(pending_.front().warnings, {})) observer.warn(warning);
     for (Update& update : pending_.front().output->collect({})) {
       answer.text += update.text;
       answer.reasoning += update.reasoning;
@@ -100,23 +120,21 @@ EngineRequest plain_request(const Transcript& transcript, std::vector<Token> pro
                             std::int64_t max_tokens) {
   const ReaderOptions& options = transcript.options;
   EngineRequest request{.params = {.sampling = options.sampling, .split_reasoning = true},
-                        .tail = std::move(prompt),
+                        .suffix = std::move(prompt),
                         .attention = AttentionMode::kDense,
-                        .reasoning = !reasons(transcript.model.chat) ? Reasoning::kNever
-                                     : transcript.opens_reasoning()  ? Reasoning::kBegun
-                                                                     : Reasoning::kPossible,
                         .ends_loops = !options.allow_loops && !options.sampling.endless};
+  request.reasoning = reasoning_after(transcript.model, request.suffix);
   request.params.sampling.max_tokens = max_tokens;
   // The checkpoint's would penalise every word that an answer copies from the text.
   request.params.sampling.repetition_penalty = options.sampling.repetition_penalty.value_or(1);
   return request;
 }
 
-Submission submission_for(const Transcript& transcript, Query query, Engine& engine, const Context& text,
-                          RereadWhen when) {
+OfflineRequest offline_request(const Transcript& transcript, Query query, Engine& engine, const Context& text,
+                               RereadWhen when) {
   EngineRequest request = request_on(transcript, std::move(query));
   request.prefix = &text;
-  const std::int64_t tokens = request.ingested + std::ssize(request.tail);
+  const std::int64_t tokens = request.ingested + std::ssize(request.suffix);
   if (!request.query->searched.empty())
     request.reread = plan_retrieval(engine, transcript.options, when, tokens);
   Answer answer{.context_tokens = tokens,

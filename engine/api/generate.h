@@ -16,7 +16,7 @@ struct Corpus::Impl : Transcript {
 };
 
 // A request, and what is known of its answer before it runs.
-struct Submission {
+struct OfflineRequest {
   EngineRequest request;
   Answer answer;
 };
@@ -25,7 +25,8 @@ struct Submission {
 // in order. The engine and the retriever must outlive it.
 struct Answers::Impl {
   // `make` is called for each index in order, once there may be room for its request.
-  Impl(Engine& engine, Retriever* retriever, std::size_t count, std::function<Submission(std::size_t)> make);
+  Impl(Engine& engine, Retriever* retriever, std::size_t count,
+       std::function<OfflineRequest(std::size_t)> make);
 
   // An exception leaves in `answer` what was said until then.
   void next(Answer& answer, const OnText& on_text, const Observer& observer);
@@ -34,13 +35,16 @@ struct Answers::Impl {
   struct Pending {
     std::shared_ptr<OutputQueue> output;
     Answer answer;
+    std::vector<std::string> warnings;  // They wait for its turn, as does a failure.
   };
+
+  void step();
 
   std::size_t count_;
   std::size_t made_ = 0;
-  std::function<Submission(std::size_t)> make_;
+  std::function<OfflineRequest(std::size_t)> make_;
   std::deque<Pending> pending_;
-  SchedulerContext shared_;
+  SchedulerDependencies with_;
   Scheduler scheduler_;
 };
 
@@ -53,8 +57,8 @@ void require_fitting_reread(const Engine& engine, const ReaderOptions& options, 
 EngineRequest plain_request(const Transcript& transcript, std::vector<Token> prompt, std::int64_t max_tokens);
 // For a question on a transcript, which `text` holds. If it rereads, that may hold only the start. Both throw
 // std::runtime_error if the context limit leaves no room for an answer.
-Submission submission_for(const Transcript& transcript, Query query, Engine& engine, const Context& text,
-                          RereadWhen when);
+OfflineRequest offline_request(const Transcript& transcript, Query query, Engine& engine, const Context& text,
+                               RereadWhen when);
 // The most tokens that this takes beside the transcript's, on any engine.
 std::int64_t scratch_tokens(const Transcript& transcript, Query query);
 

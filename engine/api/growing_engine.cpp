@@ -34,7 +34,9 @@ GrowingEngine::GrowingEngine(const Model& model, EngineOptions options, bool kee
       options_(std::move(options)),
       keeps_(keeps),
       mode_(mode),
-      callers_ram_bytes_(options_.later_ram_bytes) {}
+      callers_ram_bytes_(options_.later_ram_bytes) {
+  if (options_.runtime != nullptr) options_.runtime = &runtime_.emplace(*options_.runtime);
+}
 
 void GrowingEngine::expect(std::int64_t text_bytes) {
   // Without the store, that would lose every page.
@@ -60,12 +62,18 @@ bool GrowingEngine::reserve(const Transcript& transcript, std::int64_t scratch_t
   context_.reset();
   Observer quiet = observer;
   if (text_room_ > 0) quiet.warn = quiet.note = [](std::string_view) {};  // They have been given.
+  const bool loaded = engine_ != nullptr;
+  const auto start_afresh = [&] {
+    if (!loaded) throw;
+    unload();  // A new engine measures the GPUs again, and may take others, or another split.
+    plan(transcript, scratch_tokens, quiet);
+  };
   try {
     plan(transcript, scratch_tokens, quiet);
   } catch (const memory::CapacityError&) {
-    if (!engine_) throw;
-    unload();  // A new engine may take other devices, or another split.
-    plan(transcript, scratch_tokens, quiet);
+    start_afresh();
+  } catch (const kernels::DeviceError&) {
+    start_afresh();
   }
   if (!retriever_) retriever_ = make_retriever(*engine_);
   context_ = std::make_unique<Context>(*engine_, mode_);

@@ -14,6 +14,8 @@ namespace longreach {
 class GrowingEngine {
  public:
   GrowingEngine(const Model& model, EngineOptions options, bool keeps, std::optional<AttentionMode> mode);
+  GrowingEngine(const GrowingEngine&) = delete;
+  GrowingEngine& operator=(const GrowingEngine&) = delete;
 
   // Makes sure of an engine for the text, and for an answer of this length, and returns whether it has a
   // new plan, and so an empty context. If it throws, there may be none.
@@ -33,6 +35,7 @@ class GrowingEngine {
   void plan(const Transcript& transcript, std::int64_t scratch_tokens, const Observer& observer);
 
   const Model& model_;
+  std::optional<Runtime> runtime_;  // The caller's may go before an engine is made.
   EngineOptions options_;
   bool keeps_;
   std::optional<AttentionMode> mode_;

@@ -65,14 +65,13 @@ void take_tokens(const Model::Impl& model, std::vector<Token> tokens, Prompt& pr
   prompt.encoding.tokens = std::move(tokens);
 }
 
-Reasoning reasoning_after(const Model::Impl& model, const Request& params, const Prompt& prompt) {
+Reasoning reasoning_of(const Model::Impl& model, const Request& params, const Prompt& prompt) {
   const auto* chat = std::get_if<Chat>(&params.prompt);
-  if (chat == nullptr) return Reasoning::kNever;
-  const std::string_view last = params.continue_final_message ? trimmed(chat->messages.back().content) : "";
-  const bool begun = params.continue_final_message
-                         ? last.starts_with("<think>") && last.find("</think>") == std::string::npos
-                         : opens_reasoning(prompt.text);
-  return !reasons(model.chat) ? Reasoning::kNever : begun ? Reasoning::kBegun : Reasoning::kPossible;
+  if (chat == nullptr || !reasons(model.chat)) return Reasoning::kNever;
+  if (!params.continue_final_message) return reasoning_after(model, prompt.encoding.tokens);
+  const std::string_view last = trimmed(chat->messages.back().content);
+  return last.starts_with("<think>") && last.find("</think>") == std::string::npos ? Reasoning::kBegun
+                                                                                   : Reasoning::kPossible;
 }
 
 std::int64_t answer_limit(const ServiceOptions& options, const Capacity& capacity, const Request& params,
@@ -167,7 +166,7 @@ EngineRequest process_input(const ServiceOptions& options, const Capacity& capac
     segments = render(model, own, std::time(nullptr), *prompt);
     request.opening_bytes = std::ssize(segments.front().text);
   }
-  request.reasoning = reasoning_after(model, own, *prompt);
+  request.reasoning = reasoning_of(model, own, *prompt);
   own.sampling.max_tokens = answer_limit(options, capacity, own, prompt->tokens());
   const ReaderOptions reader{.reread = own.reread ? own.reread : options.reread};
   if (may_search) request.reread = plan_retrieval(engine, reader, RereadWhen::kOutOfReach, prompt->tokens());
@@ -175,7 +174,7 @@ EngineRequest process_input(const ServiceOptions& options, const Capacity& capac
   if (!request.query) request.reread.reset();
 
   request.ingested = ingested_tokens(engine, request);
-  request.tail.assign(prompt->encoding.tokens.begin() + request.ingested, prompt->encoding.tokens.end());
+  request.suffix.assign(prompt->encoding.tokens.begin() + request.ingested, prompt->encoding.tokens.end());
   reserve(model, capacity.total, request);
   std::visit([](auto& given) { std::ignore = std::exchange(given, {}); }, own.prompt);
   return request;

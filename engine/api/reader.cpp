@@ -81,10 +81,10 @@ Answers Reader::ask_all(std::vector<std::string> questions) {
   auto make = [&reader = *impl_, questions = std::move(questions)](std::size_t index) {
     Query query = reader.corpus.query(questions[index]);
     query.attached = reader.corpus.pictures_named_in(questions[index]);  // None has come with the question.
-    Submission submission =
-        submission_for(reader.corpus, std::move(query), reader.engine, reader.documents, RereadWhen::kPruned);
-    submission.answer.cached_tokens = reader.cached_tokens;
-    return submission;
+    OfflineRequest offline = offline_request(reader.corpus, std::move(query), reader.engine, reader.documents,
+                                             RereadWhen::kPruned);
+    offline.answer.cached_tokens = reader.cached_tokens;
+    return offline;
   };
   return Answers(
       std::make_unique<Answers::Impl>(impl_->engine, impl_->retriever.get(), count, std::move(make)));

@@ -22,9 +22,9 @@ std::vector<double> check_links(std::span<const std::unique_ptr<kernels::Device>
   std::vector<std::unique_ptr<kernels::Collective>> links(count);
   std::vector<double> errors(count);
   std::vector<std::exception_ptr> failures(count);
-  executor::ThreadGroup crew(count);
+  executor::ThreadGroup threads(count);
   const auto on_each = [&](const auto& work) {
-    crew.run([&](int rank) {
+    threads.run([&](int rank) {
       try {
         work(rank);
       } catch (...) {

@@ -142,7 +142,7 @@ struct Service::Impl {
   const ServiceOptions options;
   const Capacity capacity;
   const std::unique_ptr<Retriever> retriever = make_retriever(*capacity.engine);
-  SchedulerContext shared;
+  SchedulerDependencies shared;
   Scheduler scheduler{shared, capacity.total};
 
   mutable std::mutex mutex;
@@ -245,7 +245,9 @@ const Engine& Service::engine() const { return *impl_->capacity.engine; }
 
 bool Service::reasons() const { return longreach::reasons(impl_->model.chat); }
 
-bool Service::takes_tools() const { return impl_->model.chat.mentions("tools"); }
+bool Service::takes_tools() const { return template_mentions("tools"); }
+
+bool Service::template_mentions(std::string_view word) const { return impl_->model.chat.mentions(word); }
 
 bool Service::sees() const { return impl_->model.config.vision.has_value(); }
 

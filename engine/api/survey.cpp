@@ -100,8 +100,8 @@ class MapReduce {
     answer.limit = limit == kLongestSummary && !corpus_.options.think ? AnswerLimit::kLongest
                                                                       : corpus_.limit_behind(limit);
     const auto make = [&](std::size_t /*index*/) {
-      return Submission{plain_request(corpus_, reducing(groups.front(), corpus_.options.think), limit),
-                        answer};
+      return OfflineRequest{plain_request(corpus_, reducing(groups.front(), corpus_.options.think), limit),
+                            answer};
     };
     Answers::Impl(engine_, nullptr, 1, make).next(answer, on_text, observer_);
     return answer;
@@ -155,10 +155,9 @@ class MapReduce {
                                  const std::function<std::vector<Token>(std::size_t)>& prompt) const {
     Answers::Impl answers(engine_, nullptr, count, [&](std::size_t index) {
       EngineRequest request = plain_request(corpus_, prompt(index), limit);
-      request.reasoning = std::min(request.reasoning, Reasoning::kPossible);
       request.ends_loops = false;
       request.is_stuck = repeats_itself;
-      return Submission{std::move(request)};
+      return OfflineRequest{std::move(request)};
     });
     std::vector<PartialAnswer> partials(count);
     for (PartialAnswer& partial : partials) {

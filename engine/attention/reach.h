@@ -37,7 +37,7 @@ struct Reach {
   std::int64_t far_blocks() const { return window_block - sink_blocks; }
   bool prunes() const { return far_taken < far_blocks(); }
   bool selects() const { return prunes() && far_taken > 0; }
-  bool heeds_focus() const { return selects() && fold; }
+  bool takes_focus() const { return selects() && fold; }
 };
 
 // A pure function of the page's position: never of the context's length, nor of free memory.

@@ -69,7 +69,7 @@ class AttentionStep::Blocks {
 AttentionStep::AttentionStep(const Dependencies& with, Sequence& sequence, const Reach& reach,
                              bool reuse_selection, const ScoreProbe& probe)
     : with_(with), sequence_(sequence), reach_(reach), reuse_selection_(reuse_selection), probe_(probe) {
-  if (reach.heeds_focus()) focus_ = sequence.focus;
+  if (reach.takes_focus()) focus_ = sequence.focus;
   for (const std::vector<std::int64_t>& blocks : focus_) reach_.far_taken -= std::ssize(blocks);
 }
 

@@ -31,7 +31,7 @@ storage::Digest fingerprint(const Engine::Impl& engine, const AttentionSettings&
   storage::Hasher hasher = hash_of_ranks(engine);
   hasher.add(engine.plan.weight_type, engine.plan.kv_type);
 
-  // Only questions and answers heed the last two.
+  // Only questions and answers depend on the last two.
   const auto& [mode, sinks, window, budget, dense_until, trained_length, selection, selection_life] =
       settings;
   hasher.add(mode, sinks, window, budget, dense_until, trained_length);

@@ -31,8 +31,9 @@ Job Runtime::Impl::open(Job job, const Observer& observer) {
 }
 
 Machine Runtime::Impl::machine_for(const void* engine, const EngineOptions& options,
-                                   std::vector<kernels::Card> cards) const {
+                                   std::vector<kernels::Card> cards, std::int64_t loaded_bytes) const {
   Machine machine = this_machine(options, std::move(cards));
+  machine.set_resident(machine.resident_bytes - loaded_bytes);
   machine.claimed_gpu_bytes.resize(machine.cards.size());
   std::int64_t claimed = 0;
   for (const auto& [owner, claim] : claims) {

@@ -61,9 +61,9 @@ struct longreach::Runtime::Impl {
   // choose_devices(), and std::invalid_argument if it asks for others.
   Job open(Job job, const Observer& observer);
   // What `engine` has to plan with. The others' claims count as taken, even where they have yet to touch
-  // them.
-  Machine machine_for(const void* engine, const EngineOptions& options,
-                      std::vector<kernels::Card> cards) const;
+  // them. What it has loaded counts as free.
+  Machine machine_for(const void* engine, const EngineOptions& options, std::vector<kernels::Card> cards,
+                      std::int64_t loaded_bytes = 0) const;
 
   DeviceChoice choice;  // Its job is that of the first engine.
   std::optional<executor::ThreadGroup> threads;

@@ -190,8 +190,8 @@ std::vector<Report> WorkerGroup::handle(const Resize& command, const Observer& o
   job.options.batch = plan_.batch;
   job.options.split = plan_.ranks.front().shard.split.parts;
   job.tokens = command.tokens;
-  job.machine = runtime_->machine_for(this, job.options, job_.machine.cards);
-  job.machine.set_resident(job.machine.resident_bytes - plan_.ram.weights - plan_.ram.vision);
+  job.machine =
+      runtime_->machine_for(this, job.options, job_.machine.cards, plan_.ram.weights + plan_.ram.vision);
   plan_ = require_plan(job);
   job_ = std::move(job);
   start_workers(observer);

@@ -121,10 +121,10 @@ std::optional<Extent> Evidence::source_of(const Terms& item) const {
   for (const std::string& term : item) {
     const auto has = [&](const Terms& terms) { return terms.contains(term); };
     const auto holders = static_cast<float>(std::ranges::count_if(terms_, has));
-    const float rarity = std::log((static_cast<float>(terms_.size()) + 1) / (std::max(holders, 1.0F) - 0.5F));
-    total += rarity;
-    found += holders > 0 ? rarity : 0;
-    for (std::size_t i = 0; i < said.size(); ++i) said[i] += has(terms_[i]) ? rarity : 0;
+    const float idf = std::log((static_cast<float>(terms_.size()) + 1) / (std::max(holders, 1.0F) - 0.5F));
+    total += idf;
+    found += holders > 0 ? idf : 0;
+    for (std::size_t i = 0; i < said.size(); ++i) said[i] += has(terms_[i]) ? idf : 0;
   }
   if (found == 0 || found < kLeastShare * total) return std::nullopt;
   return sentences_[std::ranges::max_element(said) - said.begin()];

@@ -33,14 +33,15 @@ std::int64_t EncoderCache::ram_bytes(const models::DecoderConfig& config, std::i
 
 std::vector<float> EncoderCache::show(std::span<const models::Token> tokens) {
   const std::int64_t tile_rows = with_.config.vision->tile_rows();
-  const std::int64_t width = with_.config.hidden_size;
+  const std::int64_t hidden_size = with_.config.hidden_size;
   std::vector<float> rows;
-  rows.reserve(std::ranges::count_if(tokens, [](models::Token token) { return token < 0; }) * width);
+  rows.reserve(std::ranges::count_if(tokens, [](models::Token token) { return token < 0; }) * hidden_size);
   for (const models::Token token : tokens) {
     if (token >= 0) continue;
     const SharedPicture picture = with_.images.of_token(token);
     const std::int64_t row = picture->row_of(token);
-    const auto values = rows_of(*picture, row / tile_rows).subspan(row % tile_rows * width, width);
+    const auto values =
+        rows_of(*picture, row / tile_rows).subspan(row % tile_rows * hidden_size, hidden_size);
     rows.insert(rows.end(), values.begin(), values.end());
   }
   return rows;

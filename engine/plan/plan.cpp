@@ -159,14 +159,14 @@ void add_pools(Shares& shares, std::int64_t blocks, std::int64_t sketches, std::
 }
 
 // What a rank's tiers must hold, and the room that they have so far.
-struct Claim {
+struct TierDemand {
   std::size_t rank = 0;
   memory::Demand demand;
   memory::Budget room;
 };
 
 // Adds a rank to the plan, with all but its tiers.
-Claim add_rank(const Job& job, const models::Split& split, Plan& plan) {
+TierDemand add_rank(const Job& job, const models::Split& split, Plan& plan) {
   const kernels::Footprint& device = *job.device;
   RankPlan& rank = plan.ranks.emplace_back(RankPlan{models::Shard(*job.config, split)});
   rank.layout = layout_of(rank.shard, plan.kv_type);
@@ -175,10 +175,10 @@ Claim add_rank(const Job& job, const models::Split& split, Plan& plan) {
   rank.workspace_bytes = counted.arena.used();
   rank.vision_bytes = counted.vision_bytes();
   rank.weights_bytes = counted.weights_bytes;
-  Claim claim{plan.ranks.size() - 1,
-              demand_of(job, plan, rank.layout, counted.attention),
-              {.may_thrash = job.options.cache_bytes.has_value()}};
-  rank.working_blocks = claim.demand.working_blocks;
+  TierDemand need{plan.ranks.size() - 1,
+                  demand_of(job, plan, rank.layout, counted.attention),
+                  {.may_thrash = job.options.cache_bytes.has_value()}};
+  rank.working_blocks = need.demand.working_blocks;
 
   const std::int64_t linked = split.whole() ? 0 : device.overhead().linked;
   Shares elsewhere;
@@ -201,35 +201,35 @@ Claim add_rank(const Job& job, const models::Split& split, Plan& plan) {
     if (!job.machine.claimed_gpu_bytes.empty())
       rank.gpu.overhead += job.machine.claimed_gpu_bytes[split.rank];
     rank.gpu.workspace += 2 * device.allocated_bytes(1);  // By which its two pools may be rounded up.
-    claim.room.device_bytes = limit_gpu(job.options.gpu, job.machine.cards[split.rank], rank);
+    need.room.device_bytes = limit_gpu(job.options.gpu, job.machine.cards[split.rank], rank);
   }
-  return claim;
+  return need;
 }
 
 // Each rank of this process gets the least that it can run with, and of the rest as much as it has of a page.
-void share_ram(std::span<Claim> claims, const Plan& plan, std::int64_t spare) {
-  std::vector<Claim*> local;
+void share_ram(std::span<TierDemand> needs, const Plan& plan, std::int64_t spare) {
+  std::vector<TierDemand*> local;
   std::int64_t page_bytes = 0;
-  for (Claim& claim : claims) {
-    if (!plan.local.holds(claim.rank)) continue;
-    local.push_back(&claim);
-    page_bytes += claim.demand.layout.blocks_bytes();
-    spare -= claim.room.ram_bytes =
-        memory::tier_ram_bytes(claim.demand.layout, memory::plan_tiers(claim.demand, claim.room), plan.pages);
+  for (TierDemand& need : needs) {
+    if (!plan.local.holds(need.rank)) continue;
+    local.push_back(&need);
+    page_bytes += need.demand.layout.blocks_bytes();
+    spare -= need.room.ram_bytes =
+        memory::tier_ram_bytes(need.demand.layout, memory::plan_tiers(need.demand, need.room), plan.pages);
   }
-  for (Claim* claim : local)
-    claim->room.ram_bytes += times(
-        static_cast<double>(claim->demand.layout.blocks_bytes()) / static_cast<double>(page_bytes), spare);
+  for (TierDemand* need : local)
+    need->room.ram_bytes += times(
+        static_cast<double>(need->demand.layout.blocks_bytes()) / static_cast<double>(page_bytes), spare);
 }
 
-void add_tiers(const Claim& claim, Plan& plan) {
-  RankPlan& rank = plan.ranks[claim.rank];
-  rank.tiers = memory::plan_tiers(claim.demand, claim.room);
+void add_tiers(const TierDemand& need, Plan& plan) {
+  RankPlan& rank = plan.ranks[need.rank];
+  rank.tiers = memory::plan_tiers(need.demand, need.room);
   rank.tiers.lazy = plan.shared;
   const memory::TierSizes& tiers = rank.tiers;
   add_pools(rank.gpu, tiers.device.blocks, tiers.device.sketches, rank.working_blocks,
             memory::device_slot_bytes(rank.layout));
-  if (!plan.local.holds(claim.rank)) return;
+  if (!plan.local.holds(need.rank)) return;
   const std::int64_t cached = plan.ram.cache();
   add_pools(plan.ram, tiers.block_slots, tiers.sketch_slots,
             tiers.device.blocks >= rank.working_blocks || tiers.device.hold_all ? 0 : rank.working_blocks,
@@ -239,7 +239,7 @@ void add_tiers(const Claim& claim, Plan& plan) {
   plan.disk_bytes += tiers.disk_bytes();
 }
 
-Plan plan_for(const Job& job, const std::vector<std::int64_t>& parts, std::int64_t batch) {
+Plan plan_for(const Job& job, const std::vector<std::int64_t>& proportions, std::int64_t batch) {
   const auto& [config, stored_type, options, tokens, device, machine, only_rank] = job;
   Plan plan{
       .settings = settle(options.attention, config->trained_length),
@@ -252,56 +252,57 @@ Plan plan_for(const Job& job, const std::vector<std::int64_t>& parts, std::int64
       .store = limits_of(job),
       .shared = options.shared,
       .image_pixels = std::clamp<std::int64_t>(options.image_pixels, 0, kMostPixels),
-      .local = only_rank ? models::Slice{*only_rank, 1} : models::Slice{0, std::ssize(parts)},
+      .local = only_rank ? models::Slice{*only_rank, 1} : models::Slice{0, std::ssize(proportions)},
   };
   const std::int64_t kept_bytes = options.kept_tokens / kPageTokens * page_bytes_of(job, plan);
-  plan.may_be_stored = plan.keeps && kept_bytes / (only_rank ? std::ssize(parts) : 1) <= machine.store_bytes;
+  plan.may_be_stored =
+      plan.keeps && kept_bytes / (only_rank ? std::ssize(proportions) : 1) <= machine.store_bytes;
   plan.ram.overhead =
       machine.resident_bytes + kReserveBytes + options.later_ram_bytes + (plan.keeps ? kStoreBytes : 0);
-  plan.ram.workspace = 2 * config->vocabulary * 4;  // A row of logits, in parts and whole.
+  plan.ram.workspace = 2 * config->vocabulary * 4;  // A row of logits, in proportions and whole.
   if (config->vision) plan.ram.workspace += EncoderCache::ram_bytes(*config, plan.image_pixels);
-  std::vector<Claim> claims;
-  for (int rank = 0; rank < std::ssize(parts); ++rank) {
-    Claim claim = add_rank(job, {parts, rank}, plan);
-    if (plan.ranks.back().holds_kv()) claims.push_back(std::move(claim));
+  std::vector<TierDemand> needs;
+  for (int rank = 0; rank < std::ssize(proportions); ++rank) {
+    TierDemand need = add_rank(job, {proportions, rank}, plan);
+    if (plan.ranks.back().holds_kv()) needs.push_back(std::move(need));
   }
 
   plan.ram_limit =
       std::min(options.ram_bytes.value_or(machine.resident_bytes + share_of(machine.free_ram_bytes)),
                machine.resident_bytes + machine.free_ram_bytes);
-  share_ram(claims, plan,
+  share_ram(needs, plan,
             std::min(plan.ram_limit - plan.ram.total(), options.cache_bytes.value_or(plan.ram_limit)));
-  for (const Claim& claim : claims) add_tiers(claim, plan);
+  for (const TierDemand& need : needs) add_tiers(need, plan);
   plan.may_be_stored &= plan.disk_bytes <= options.disk_bytes.value_or(plan.disk_bytes);
   return plan;
 }
 
 // Each card's room, in `steps` of the largest.
-std::vector<std::int64_t> parts_by_room(const Job& job, std::int64_t steps) {
+std::vector<std::int64_t> proportions_by_room(const Job& job, std::int64_t steps) {
   const kernels::Overhead overhead = job.device->overhead();
-  std::vector<std::int64_t> parts;
-  parts.reserve(job.machine.cards.size());
+  std::vector<std::int64_t> proportions;
+  proportions.reserve(job.machine.cards.size());
   for (const kernels::Card& card : job.machine.cards)
-    parts.push_back(
+    proportions.push_back(
         std::max<std::int64_t>(gpu_limit(job.options.gpu, card) - overhead.on_device - overhead.linked, 1));
-  const std::int64_t most = std::ranges::max(parts);
-  for (std::int64_t& part : parts) part = std::max<std::int64_t>((part * steps + most / 2) / most, 1);
-  return parts;
+  const std::int64_t most = std::ranges::max(proportions);
+  for (std::int64_t& part : proportions) part = std::max<std::int64_t>((part * steps + most / 2) / most, 1);
+  return proportions;
 }
 
 // Stored pages are of no use under another split. So it goes in eighths, which a desktop or a browser on one
 // card does not move, unless only finer steps fit.
-std::vector<std::int64_t> choose_parts(const Job& job) {
-  std::vector<std::int64_t> parts = job.options.split;
-  if (parts.empty() && job.on_gpu() && job.ranks() > 1) {
-    parts = parts_by_room(job, 8);
-    if (!plan_for(job, parts, 1).fits_gpu()) parts = parts_by_room(job, 128);
+std::vector<std::int64_t> choose_proportions(const Job& job) {
+  std::vector<std::int64_t> proportions = job.options.split;
+  if (proportions.empty() && job.on_gpu() && job.ranks() > 1) {
+    proportions = proportions_by_room(job, 8);
+    if (!plan_for(job, proportions, 1).fits_gpu()) proportions = proportions_by_room(job, 128);
   }
-  parts.resize(job.ranks(), 1);
-  const std::int64_t factor =
-      std::reduce(parts.begin(), parts.end(), parts.front(), std::gcd<std::int64_t, std::int64_t>);
-  for (std::int64_t& part : parts) part /= factor;
-  return parts;
+  proportions.resize(job.ranks(), 1);
+  const std::int64_t factor = std::reduce(proportions.begin(), proportions.end(), proportions.front(),
+                                          std::gcd<std::int64_t, std::int64_t>);
+  for (std::int64_t& part : proportions) part /= factor;
+  return proportions;
 }
 
 }  // namespace
@@ -317,9 +318,9 @@ bool Plan::fits_gpu() const { return std::ranges::all_of(ranks, &RankPlan::fits_
 
 Plan make_plan(const Job& job) {
   require_sense(job);
-  const std::vector<std::int64_t> parts = choose_parts(job);
+  const std::vector<std::int64_t> proportions = choose_proportions(job);
   for (std::int64_t batch = job.options.batch;; batch = batch * 3 / 4) {
-    Plan plan = plan_for(job, parts, batch);
+    Plan plan = plan_for(job, proportions, batch);
     // A service that lacks disk had better keep less text than decode fewer answers.
     const bool fits = plan.fits_gpu() && plan.fits_ram() && (plan.fits_disk() || (plan.shared && plan.keeps));
     if (fits || batch == 1) return plan;

@@ -31,7 +31,7 @@ bool ends_within_reasoning(const Segments& segments) {
   return segments.back().markup && opens_reasoning(segments.back().text);
 }
 
-// Granite's template heeds its switch only without a system prompt or tools. One that has no switch may be
+// Granite's template obeys its switch only without a system prompt or tools. One that has no switch may be
 // of a model that never reasons, and would never close a block.
 bool ignores_think(const models::ChatTemplate& layout, const models::Chat& chat) {
   if (!layout.mentions("thinking")) return false;

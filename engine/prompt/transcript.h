@@ -68,8 +68,6 @@ class Transcript : public Prompt {
 
   // What follows the transcript. If that is empty, this is the whole prompt.
   Question encode_question(std::string_view question) const;
-  // Whether that ends within a <think> block.
-  bool opens_reasoning() const { return longreach::opens_reasoning(frame_.closing.back().text); }
   // The most tokens that an answer to it may have. Throws std::runtime_error if that is none.
   std::int64_t answer_limit(const Question& question) const;
   // Which limit that was.

@@ -18,7 +18,7 @@ namespace {
 
 struct Probe {
   std::string_view question;
-  std::int64_t tokens;       // Of the answer, that are always heard.
+  std::int64_t tokens;       // Of the answer, that are always decoded.
   std::int64_t most_tokens;  // If the model stays sure of itself, as it does while it reads a page out.
 };
 
@@ -83,11 +83,11 @@ Context::Chunk ImageDescriber::chunk() {
   return {&context_, std::span(pending_).first(count), 1, [this, count](std::span<const float> logits) {
             context_.commit(count);
             pending_.erase(pending_.begin(), pending_.begin() + count);
-            if (pending_.empty()) hear(logits);
+            if (pending_.empty()) take_logits(logits);
           }};
 }
 
-void ImageDescriber::hear(std::span<const float> logits) {
+void ImageDescriber::take_logits(std::span<const float> logits) {
   const auto token = static_cast<Token>(std::ranges::max_element(logits) - logits.begin());
   std::vector<float> weights(logits.size());
   float total = 0;

@@ -62,7 +62,7 @@ class ImageDescriber {
     std::int64_t stale_tokens = 0;
   };
 
-  void hear(std::span<const float> logits);
+  void take_logits(std::span<const float> logits);
 
   const Model::Impl& model_;
   SharedPicture picture_;

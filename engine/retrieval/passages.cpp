@@ -152,7 +152,7 @@ std::vector<Extent> choose_passages(const PromptMap& prompt, std::span<const std
   const std::int64_t end = prompt.token_at(prompt.documents.back().end);
   if (end - first <= budget) return {prompt.documents.begin(), prompt.documents.end()};
 
-  // A last block that the text does not fill has no heat, so it is always taken.
+  // A last block that the text does not fill has no attention score, so it is always taken.
   const std::int64_t ending = std::min(end - kEdgeTokens, end / kBlockTokens * kBlockTokens);
   const std::int64_t edge_budget = budget / 6;
   if (!packer.add(ending, end, edge_budget)) packer.add(ending, end, budget, false);

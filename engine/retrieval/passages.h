@@ -19,7 +19,7 @@ std::vector<Extent> choose_passages(const PromptMap& prompt, std::span<const std
                                     std::int64_t budget);
 
 // The order in which to read them: the better a passage's rank, the nearer it is to the question, where a
-// small model heeds it most. A document's passages stay together, under one heading.
+// small model attends to it most. A document's passages stay together, under one heading.
 std::vector<Extent> reading_order(const PromptMap& prompt, std::span<const Extent> passages,
                                   std::span<const std::int64_t> ranked);
 

@@ -94,8 +94,8 @@ std::vector<QueryTerm> find_query_terms(const PromptMap& prompt, std::string_vie
       kept.emplace_back(&uses, Mention{0, strength, term == query_term.term});
       mentions += uses.tokens.size();
     }
-    query_term.mentions.reserve(
-        mentions);  // Every token may be one, and a vector that grows holds them twice.
+    // Every token may be one, and a vector that grows holds them twice.
+    query_term.mentions.reserve(mentions);
     for (const auto& [uses, mention] : kept) {
       for (const std::int64_t token : uses->tokens)
         query_term.mentions.push_back({token, mention.strength, mention.literal});

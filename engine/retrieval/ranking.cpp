@@ -42,7 +42,7 @@ std::vector<std::int64_t> rank_blocks(std::span<const float> scores, std::int64_
   return tokens;
 }
 
-// The slope of a good hit is no hit of its own, however high.
+// A high score beside a good hit only echoes that hit.
 std::vector<float> summits_of(std::span<const float> scores) {
   std::vector<float> summits(scores.begin(), scores.end());
   for (std::size_t cell = 1; cell < scores.size(); ++cell) {
@@ -52,7 +52,7 @@ std::vector<float> summits_of(std::span<const float> scores) {
 }
 
 // Each link costs a scan of the text, and a passage of those that are reread.
-constexpr std::size_t kMostLinks = 5;
+constexpr std::size_t kMostHops = 5;
 // A term with more uses is a topic, and no link.
 constexpr std::size_t kMostUses = 6;
 constexpr std::int64_t kLinkTokens = 24;
@@ -177,8 +177,8 @@ void drop_weak_hits(std::vector<std::int64_t>& hits, std::span<const QueryTerm> 
   hits.erase(std::remove_if(hits.begin() + kSureHits, hits.end(), weak), hits.end());
 }
 
-void insert_hops(std::vector<std::int64_t>& hits, std::span<const std::int64_t> links) {
-  hits.insert(hits.begin() + std::min(kSureHits, std::ssize(hits)), links.begin(), links.end());
+void insert_hops(std::vector<std::int64_t>& hits, std::span<const std::int64_t> hops) {
+  hits.insert(hits.begin() + std::min(kSureHits, std::ssize(hits)), hops.begin(), hops.end());
 }
 
 std::vector<std::int64_t> follow_hops(const PromptMap& prompt, std::span<const QueryTerm> query_terms,
@@ -186,8 +186,8 @@ std::vector<std::int64_t> follow_hops(const PromptMap& prompt, std::span<const Q
   std::set<std::string> known;
   for (const QueryTerm& query_term : query_terms) known.insert(query_term.term);
   std::vector<Extent> visited;
-  std::vector<std::int64_t> links;
-  for (std::optional<std::int64_t> at = key_mention(query_terms, starts); at && links.size() < kMostLinks;) {
+  std::vector<std::int64_t> hops;
+  for (std::optional<std::int64_t> at = key_mention(query_terms, starts); at && hops.size() < kMostHops;) {
     std::set<std::string> fresh;
     for (const Word& word : content_words(visited.emplace_back(sentence_at(prompt, *at)).of(prompt.text))) {
       if (known.insert(word.term).second) fresh.insert(word.term);
@@ -204,9 +204,9 @@ std::vector<std::int64_t> follow_hops(const PromptMap& prompt, std::span<const Q
         at = use;
       }
     }
-    if (at) links.push_back(*at);
+    if (at) hops.push_back(*at);
   }
-  return links;
+  return hops;
 }
 
 std::vector<float> profile_attention(const PromptMap& prompt, const Candidates& candidates) {

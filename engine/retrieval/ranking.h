@@ -9,7 +9,7 @@
 // Which places in a text a question points to.
 namespace longreach {
 
-// The best hits, which are never dropped. A chain starts from one of them, and is ranked after them.
+// The best hits, which are never dropped. Hops start from one of them, and are ranked after them.
 inline constexpr std::int64_t kSureHits = 4;
 
 // How much each token's attention counts toward a block's score, where the user wrote those from `first` up
@@ -25,7 +25,7 @@ struct Candidates {
   std::int64_t window_block = 0;
 };
 
-// The tokens to read around, best first. Candidates at the same hit add up.
+// The tokens to read around, best first. Candidates at the same position add up.
 std::vector<std::int64_t> rank_hits(const PromptMap& prompt, const Candidates& candidates);
 
 // If the first few hits have most of the question's own words, drops those of the others whose `scores`, of
@@ -33,10 +33,10 @@ std::vector<std::int64_t> rank_hits(const PromptMap& prompt, const Candidates& c
 void drop_weak_hits(std::vector<std::int64_t>& hits, std::span<const QueryTerm> query_terms,
                     std::span<const float> scores);
 
-// Puts the links of a chain right after the sure hits.
-void insert_hops(std::vector<std::int64_t>& hits, std::span<const std::int64_t> links);
+// Puts the hops right after the sure hits.
+void insert_hops(std::vector<std::int64_t>& hits, std::span<const std::int64_t> hops);
 
-// The hits to which a sentence leads, nearest link first. It is the one with the question's rarest word,
+// The hits to which a sentence leads, nearest hop first. It is the one with the question's rarest word,
 // near any of `starts`. A sentence leads to another if the two share a term that is in few others, and the
 // second also says something of the question.
 std::vector<std::int64_t> follow_hops(const PromptMap& prompt, std::span<const QueryTerm> query_terms,

@@ -15,7 +15,7 @@ constexpr std::int64_t kCandidates = 128;
 // Shorter words are mostly parts of others.
 constexpr std::size_t kShortestWord = 3;
 // Likeness rises from 0 to 1 between these cosines, in units of the spread of a word's cosines with any
-// tokens. That spread depends on the model's width and on the word.
+// tokens. That spread depends on the hidden size and on the word.
 constexpr float kUnlike = 2.5F;
 constexpr float kAlike = 7;
 

@@ -7,9 +7,18 @@
 
 namespace longreach {
 
+Reasoning reasoning_after(const Model::Impl& model, std::span<const Token> prompt) {
+  constexpr std::size_t kEndTokens = 16;  // Enough for the tag and the space after it, even as bytes.
+  if (!reasons(model.chat)) return Reasoning::kNever;
+  std::string end;
+  for (const Token token : prompt.last(std::min(prompt.size(), kEndTokens)))
+    end += token < 0 ? "." : model.tokenizer.bytes(token);
+  return opens_reasoning(end) ? Reasoning::kBegun : Reasoning::kPossible;
+}
+
 std::int64_t EngineRequest::prefill_tokens(const Model::Impl& model) const {
   const std::int64_t last_page = ingested % kTokensPerPage;
-  std::int64_t tokens = last_page + std::ssize(tail);
+  std::int64_t tokens = last_page + std::ssize(suffix);
   if (rereads()) {
     // The budget leaves out the first document's heading, so an empty passage brings that in.
     const Rereading nothing{.order = std::vector<Extent>(query->searched.empty() ? 0 : 1)};
@@ -40,7 +49,7 @@ std::optional<std::int64_t> plan_retrieval(const Engine& engine, const ReaderOpt
       slides_past || (when == RereadWhen::kPruned ? reach.prunes() : prompt_tokens > settings.trained_length);
   if (options.reread ? *options.reread > 0 : by_default)
     return reread_budget(config, options.reread, settings.trained_length);
-  return options.focus && reach.heeds_focus() ? std::optional<std::int64_t>(0) : std::nullopt;
+  return options.focus && reach.takes_focus() ? std::optional<std::int64_t>(0) : std::nullopt;
 }
 
 }  // namespace longreach

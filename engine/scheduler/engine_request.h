@@ -29,6 +29,9 @@ struct Reservation {
 // Where an answer starts: where no <think> block can come, where one may, or within one.
 enum class Reasoning : std::uint8_t { kNever, kPossible, kBegun };
 
+// For an answer that starts a turn after these tokens, or after any that end with them.
+Reasoning reasoning_after(const Model::Impl& model, std::span<const Token> prompt);
+
 // A request that has been tokenized and checked. Every command makes these, and the scheduler runs them.
 struct EngineRequest {
   std::span<const Token> text() const { return std::span(prompt->encoding.tokens).first(ingested); }
@@ -43,7 +46,7 @@ struct EngineRequest {
   std::shared_ptr<const Prompt> prompt = std::make_shared<Prompt>();
   std::int64_t ingested = 0;        // The prompt's first tokens, which are read as text.
   const Context* prefix = nullptr;  // If set, it has those already. It must outlive the request.
-  std::vector<Token> tail;          // What follows them, unless passages take the place of both.
+  std::vector<Token> suffix;        // What follows them, unless passages take the place of both.
   std::optional<AttentionMode> attention;
 
   std::optional<Query> query;
@@ -56,6 +59,7 @@ struct EngineRequest {
   Reasoning reasoning = Reasoning::kNever;
   bool ends_loops = false;
   std::function<bool(std::string_view answer)> is_stuck;  // If set, another test for a loop.
+  std::function<void(std::string_view)> warn;  // If set, it gets the warnings that are about this request.
   Reservation reservation;
 };
 

@@ -22,14 +22,14 @@ std::string StopStrings::push(std::string_view piece) {
   if (stopped_) return {};
   held_ += piece;
   std::pair first{std::string::npos, std::string::npos};  // Its end and its start.
-  std::size_t doubtful = 0;
+  std::size_t unsure = 0;
   for (const std::string& stop : stops_) {
     if (const std::size_t at = held_.find(stop); at != std::string::npos)
       first = std::min(first, {at + stop.size(), at});
-    doubtful = std::max(doubtful, overlap_of(held_, stop));
+    unsure = std::max(unsure, overlap_of(held_, stop));
   }
   stopped_ = first.first != std::string::npos;
-  std::string sure = held_.substr(0, stopped_ ? first.second : held_.size() - doubtful);
+  std::string sure = held_.substr(0, stopped_ ? first.second : held_.size() - unsure);
   held_.erase(0, stopped_ ? held_.size() : sure.size());
   return sure;
 }

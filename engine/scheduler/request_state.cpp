@@ -43,16 +43,16 @@ std::int64_t Update::heap_bytes() const {
   return bytes + block_bytes(*sources);
 }
 
-RequestState::RequestState(SchedulerContext& shared, EngineRequest request, std::int64_t first_choice,
+RequestState::RequestState(SchedulerDependencies& with, EngineRequest request, std::int64_t first_choice,
                            std::shared_ptr<OutputQueue> output)
-    : shared_(shared),
-      model_(shared.engine.impl().model),
+    : with_(with),
+      model_(with.engine.impl().model),
       request_(std::move(request)),
       first_choice_(first_choice),
       output_(std::move(output)),
-      pending_(request_.tail) {}
+      pending_(request_.suffix) {}
 
-bool RequestState::waiting(std::chrono::milliseconds patience) const {
+bool RequestState::busy(std::chrono::milliseconds patience) const {
   return background_.valid() && background_.wait_for(patience) != std::future_status::ready;
 }
 
@@ -64,7 +64,7 @@ std::int64_t RequestState::backlog() const {
 }
 
 std::int64_t RequestState::pages_in_common(const RequestState& other) const {
-  if (phase_ != Phase::kIngest || !shared_.engine.impl().plan.keeps) return 0;
+  if (phase_ != Phase::kIngest || !with_.engine.impl().plan.keeps) return 0;
   if (!request_.params.store || request_.params.cache_salt != other.request_.params.cache_salt) return 0;
   const std::span<const Token> own = request_.text();
   const std::span<const Token> others = other.request_.text();
@@ -77,16 +77,22 @@ bool RequestState::will_read_for(const RequestState& other) const {
 }
 
 void RequestState::share_with(const RequestState& other) {
-  if (pages_in_common(other) > 0) context_->save(shared_.observer);
+  if (pages_in_common(other) > 0) context_->save(with_.observer);
 }
 
 void RequestState::count(const Usage& usage) {
   output_->count(usage);
-  OutputQueue::add_to(shared_.stats.usage, usage);
+  OutputQueue::add_to(with_.stats.usage, usage);
+}
+
+Observer RequestState::own_observer() const {
+  Observer observer = with_.observer;
+  if (request_.warn) observer.warn = request_.warn;
+  return observer;
 }
 
 void RequestState::in_background(std::function<void()> work) {
-  if (!shared_.serves) return work();
+  if (!with_.serves) return work();
   background_ = std::async(std::launch::async, [this, work = std::move(work)] {
     try {
       work();
@@ -97,42 +103,42 @@ void RequestState::in_background(std::function<void()> work) {
 }
 
 void RequestState::open() {
-  count({.prompt_tokens = request_.ingested + std::ssize(request_.tail)});
+  count({.prompt_tokens = request_.ingested + std::ssize(request_.suffix)});
   if (request_.prefix != nullptr) {
-    if (!request_.rereads()) context_ = std::make_unique<Context>(*request_.prefix);
+    if (!request_.reread) context_ = std::make_unique<Context>(*request_.prefix);
     return end_ingest();
   }
-  context_ = std::make_unique<Context>(shared_.engine, request_.attention);
+  context_ = std::make_unique<Context>(with_.engine, request_.attention);
   phase_ = Phase::kIngest;
   const std::span<const Token> pages = request_.text().first(reservation().text_pages * kTokensPerPage);
   if (!pages.empty()) {
-    if (const auto kept = context_->revise(pages, input_of(model_, request_), {}, shared_.observer))
-      count({.cached_tokens = context_->catch_up(pages.first(kept->found_tokens), shared_.observer)});
+    if (const auto kept = context_->revise(pages, input_of(model_, request_), {}, with_.observer))
+      count({.cached_tokens = context_->catch_up(pages.first(kept->found_tokens), with_.observer)});
   }
   if (context_->size() == request_.ingested) end_ingest();
 }
 
 void RequestState::end_ingest() {
-  if (reservation().text_pages > 0) context_->save(shared_.observer);
+  if (reservation().text_pages > 0) context_->save(with_.observer);
   phase_ = request_.reread ? Phase::kRetrieve : Phase::kPrefill;
 }
 
 void RequestState::advance() {
   if (phase_ == Phase::kIngest) {
     const std::int64_t before = context_->size();
-    const std::int64_t cached = context_->read_page(request_.text(), shared_.observer);
+    const std::int64_t cached = context_->read_page(request_.text(), with_.observer);
     count({.cached_tokens = cached});
-    shared_.stats.computed_tokens += context_->size() - before - cached;
+    with_.stats.computed_tokens += context_->size() - before - cached;
     if (context_->size() == request_.ingested) end_ingest();
   } else if (phase_ == Phase::kPrefill) {
     prefill();
   } else if (!search_) {
     search_ =
-        shared_.retriever->start(*request_.prompt, *request_.query, *request_.reread,
-                                 request_.prefix != nullptr ? *request_.prefix : *context_, shared_.observer);
+        with_.retriever->start(*request_.prompt, *request_.query, *request_.reread,
+                               request_.prefix != nullptr ? *request_.prefix : *context_, with_.observer);
     if (request_.rereads()) context_.reset();
   } else if (search_->next() == Search::Next::kAdvance) {
-    search_->advance(shared_.observer);
+    search_->advance(own_observer());
   }
 }
 
@@ -151,25 +157,27 @@ void RequestState::end_retrieval() {
   const Findings& found = search_->findings();
   phase_ = Phase::kPrefill;
   if (!request_.rereads()) {
+    if (!context_) context_ = std::make_unique<Context>(*request_.prefix);
     std::vector<std::int64_t> hits = found.hits;
     std::erase_if(hits, [&](std::int64_t hit) { return hit >= context_->size(); });
     return context_->focus(hits);
   }
-  pending_ = request_.tail = request_.query->short_prompt(model_, *request_.prompt, found.rereading);
-  if (const std::int64_t trained = shared_.engine.impl().plan.settings.trained_length;
+  pending_ = request_.suffix = request_.query->short_prompt(model_, *request_.prompt, found.rereading);
+  if (!request_.continues_text) request_.reasoning = reasoning_after(model_, pending_);
+  if (const std::int64_t trained = with_.engine.impl().plan.settings.trained_length;
       std::ssize(pending_) > trained) {
-    shared_.observer.warn(
+    own_observer().warn(
         fmt::format("The question and its passages take {} tokens, past the trained length of {}. A shorter "
                     "question or a smaller --reread gives a surer answer.",
                     pending_.size(), trained));
   }
-  context_ = std::make_unique<Context>(shared_.engine, AttentionMode::kDense);
+  context_ = std::make_unique<Context>(with_.engine, AttentionMode::kDense);
 }
 
 // Any chunk but the last, or one whose every token is scored.
 void RequestState::prefill() {
   const std::int64_t count = std::min(std::ssize(pending_), context_->chunk_limit());
-  const std::vector<Token>& all = request_.tail;
+  const std::vector<Token>& all = request_.suffix;
   const auto score = [&](std::span<const float> logits) {
     scores_.reserve(all.size());
     if (scores_.empty()) scores_.push_back({{all.front(), NAN}});
@@ -181,13 +189,13 @@ void RequestState::prefill() {
   };
   const Context::Chunk chunk{context_.get(), pending_.first(count), request_.scores_prompt() ? count : 0,
                              score};
-  Context::forward({&chunk, 1}, shared_.observer);
+  Context::forward({&chunk, 1}, with_.observer);
   prefilled(count);
 }
 
 void RequestState::prefilled(std::int64_t tokens) {
   context_->commit(tokens);
-  shared_.stats.computed_tokens += tokens;
+  with_.stats.computed_tokens += tokens;
   pending_ = pending_.subspan(tokens);
   if (pending_.empty()) phase_ = Phase::kDecode;
 }
@@ -231,7 +239,8 @@ void RequestState::post(std::int64_t choice, Update update, std::string_view ans
     if (request_.rereads()) update.sources.emplace();
     for (const Extent& passage : found.rereading.passages)
       update.sources->push_back(request_.prompt->excerpt(passage));
-    if (const std::optional<Support> support = search_->check(answer)) {
+    const bool cut_off = update.finish != Finish::kStop && is_blank(answer);
+    if (const std::optional<Support> support = cut_off ? std::nullopt : search_->check(answer)) {
       update.support = support->share;
       update.doubtful = support->doubtful;
     }
@@ -281,16 +290,17 @@ void RequestState::start_choices() {
         choices_.emplace_back(Choice{index, last ? std::move(context_) : std::make_unique<Context>(*context_),
                                      Generation(model_, request_, index, loop_detector())});
     if (!request_.rereads()) choice.generation.note_prompt(request_.text());
-    choice.generation.note_prompt(request_.tail);
+    choice.generation.note_prompt(request_.suffix);
     take(choice, logits_);
+    if (last) logits_ = std::vector<float>();
   }
 }
 
 void RequestState::stop() noexcept {
   try {
-    if (phase_ == Phase::kIngest && request_.ingested > 0) context_->save(shared_.observer);
+    if (phase_ == Phase::kIngest && request_.ingested > 0) context_->save(with_.observer);
   } catch (const std::exception& error) {
-    shared_.observer.warn(error.what());
+    with_.observer.warn(error.what());
   }
   background_ = {};
   search_.reset();

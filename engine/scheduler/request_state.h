@@ -12,11 +12,11 @@
 namespace longreach {
 
 // What a scheduler's requests work with, and count their work in.
-struct SchedulerContext {
+struct SchedulerDependencies {
   Engine& engine;
   Retriever* retriever = nullptr;  // Only requests that search need one.
-  // A service has many callers: it keeps one's failure from the others, shares out time, and scans texts on
-  // other threads. Otherwise exceptions pass through, and the order of steps depends on no clock.
+  // A service shares out time, and scans texts on other threads. Otherwise the order of steps depends on no
+  // clock.
   bool serves = false;
   Observer observer;
   ServiceStats stats;
@@ -27,7 +27,7 @@ struct SchedulerContext {
 class RequestState {
  public:
   // Its choices are numbered from `first_choice`.
-  RequestState(SchedulerContext& shared, EngineRequest request, std::int64_t first_choice,
+  RequestState(SchedulerDependencies& with, EngineRequest request, std::int64_t first_choice,
                std::shared_ptr<OutputQueue> output);
 
   const Reservation& reservation() const { return request_.reservation; }
@@ -37,7 +37,7 @@ class RequestState {
     return phase_ == Phase::kDecode && choices_.empty() && started_ == request_.params.choices;
   }
   // Whether another thread is working for it, even after so long. Then it can neither step nor go.
-  bool waiting(std::chrono::milliseconds patience = {}) const;
+  bool busy(std::chrono::milliseconds patience = {}) const;
   // About how many tokens it has to compute before it decodes. All of its text counts until it is opened.
   std::int64_t backlog() const;
 
@@ -71,6 +71,7 @@ class RequestState {
 
   std::int64_t pages_in_common(const RequestState& other) const;
   void count(const Usage& usage);
+  Observer own_observer() const;
   void in_background(std::function<void()> work);
   void end_ingest();
   void end_retrieval();
@@ -82,7 +83,7 @@ class RequestState {
   void take(Choice& choice, std::span<const float> logits);
   void post(std::int64_t choice, Update update, std::string_view answer = {});
 
-  SchedulerContext& shared_;
+  SchedulerDependencies& with_;
   const Model::Impl& model_;
   EngineRequest request_;
   std::int64_t first_choice_;
@@ -90,7 +91,7 @@ class RequestState {
   Phase phase_ = Phase::kNew;
   std::unique_ptr<Context> context_;  // The last choice takes it over.
   std::unique_ptr<Search> search_;
-  std::span<const Token> pending_;  // What is left of the tail.
+  std::span<const Token> pending_;  // What is left of the suffix.
   std::vector<float> logits_;       // After the prefill.
   std::vector<ScoredToken> scores_;
   std::int64_t score_bytes_ = 0;

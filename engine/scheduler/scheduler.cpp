@@ -30,7 +30,6 @@ bool Scheduler::attempt(RequestState* request, const Work& work) {
   } catch (const kernels::DeviceError&) {
     throw;
   } catch (const std::exception&) {
-    if (!shared_.serves) throw;
     if (request != nullptr) request->fail(std::current_exception());
     return false;
   }
@@ -54,20 +53,20 @@ void Scheduler::fail_all(const std::exception_ptr& failure) {
 void Scheduler::retire() {
   for (std::list<RequestState>* requests : {&running_, &waiting_}) {
     may_admit_ |= 0 < requests->remove_if([&](RequestState& request) {
-      if (request.waiting() || (!request.finished() && !request.abandoned())) return false;
-      shared_.stats.abandoned += request.finished() ? 0 : 1;
+      if (request.busy() || (!request.finished() && !request.abandoned())) return false;
+      with_.stats.abandoned += request.finished() ? 0 : 1;
       request.stop();
       return true;
     });
   }
-  shared_.stats.running = std::ssize(running_);
-  shared_.stats.waiting = std::ssize(waiting_);
+  with_.stats.running = std::ssize(running_);
+  with_.stats.waiting = std::ssize(waiting_);
 }
 
 // A submission of many prompts gets more than its share of the contexts only if no other wants them.
 void Scheduler::admit() {
   if (waiting_.empty()) return;
-  if (!shared_.serves) {
+  if (!with_.serves) {
     // The engine's plan has room for any one, whatever is set aside for a batch.
     Reservation taken = waiting_.front().reservation();
     for (const RequestState& other : running_) taken = taken + other.reservation();
@@ -125,16 +124,16 @@ void Scheduler::start(std::list<RequestState>::iterator request) {
 }
 
 bool Scheduler::is_bulk(const RequestState& request) const {
-  return shared_.serves && request.backlog() > kQuickTokens;
+  return with_.serves && request.backlog() > kQuickTokens;
 }
 
 // In a service, the nearest to its answer. Bulk alternates that with the oldest, which could otherwise wait
 // for ever.
 RequestState* Scheduler::next_to_advance(bool bulk) {
-  const bool oldest = !shared_.serves || (bulk && oldest_next_);
+  const bool oldest = !with_.serves || (bulk && oldest_next_);
   RequestState* next = nullptr;
   for (RequestState& request : running_) {
-    if (request.waiting() || request.decoding() || request.abandoned() || is_bulk(request) != bulk) continue;
+    if (request.busy() || request.decoding() || request.abandoned() || is_bulk(request) != bulk) continue;
     if (next == nullptr || (!oldest && request.backlog() < next->backlog())) next = &request;
   }
   return next;
@@ -158,17 +157,17 @@ void Scheduler::forward(RequestState* first) {
   for (const bool decodes : {true, false}) {
     for (RequestState& request : running_) {
       if (&request == first || request.decoding() != decodes || request.abandoned()) continue;
-      if (decodes || (!request.waiting() && !is_bulk(request))) add(request);
+      if (decodes || (!request.busy() && !is_bulk(request))) add(request);
     }
   }
-  shared_.stats.decode_steps += std::ranges::any_of(members, &RequestState::decoding) ? 1 : 0;
+  with_.stats.decode_steps += std::ranges::any_of(members, &RequestState::decoding) ? 1 : 0;
 
-  const bool together = attempt(nullptr, [&] { Context::forward(chunks, shared_.observer); });
+  const bool together = attempt(nullptr, [&] { Context::forward(chunks, with_.observer); });
   for (RequestState* request : members) {
     attempt(request, [&] {
       request->settle();
-      if (together || (request->waiting() && !request->decoding())) return;
-      Context::forward(request->chunks(), shared_.observer);  // Alone, a failure shows whose it is.
+      if (together || (request->busy() && !request->decoding())) return;
+      Context::forward(request->chunks(), with_.observer);  // Alone, a failure shows whose it is.
       request->settle();
     });
   }
@@ -178,7 +177,7 @@ bool Scheduler::step() {
   retire();
   if (std::exchange(may_admit_, false)) admit();
   for (RequestState& request : running_) {
-    if (!request.waiting() && !request.abandoned()) attempt(&request, [&] { request.settle(); });
+    if (!request.busy() && !request.abandoned()) attempt(&request, [&] { request.settle(); });
   }
   RequestState* quick = next_to_advance(false);
   RequestState* bulk = next_to_advance(true);
@@ -199,7 +198,7 @@ bool Scheduler::step() {
   } else if (next != nullptr || decodes) {
     forward(next);
   } else if (!running_.empty()) {
-    running_.front().waiting(kScanPatience);
+    running_.front().busy(kScanPatience);
   }
   const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
   // Time that one kind has had to itself is not owed to the other.

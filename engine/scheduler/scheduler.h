@@ -13,7 +13,7 @@ namespace longreach {
 // each gets half of the time. Elsewhere every prompt is quick, and so goes before decoding.
 class Scheduler {
  public:
-  Scheduler(SchedulerContext& shared, const Reservation& capacity) : shared_(shared), capacity_(capacity) {}
+  Scheduler(SchedulerDependencies& with, const Reservation& capacity) : with_(with), capacity_(capacity) {}
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
   ~Scheduler();
@@ -21,8 +21,8 @@ class Scheduler {
   void add(std::list<RequestState>& requests);
   // Whether one more could run soon, for a caller that has more to add.
   bool wants_more() const { return waiting_.empty() && std::ssize(running_) < capacity_.contexts; }
-  // False if there was nothing to do. In a service, a request's failure goes to its output queue, and only
-  // the device's passes through.
+  // False if there was nothing to do. A request's failure goes to its output queue. Only the device's passes
+  // through, and an exception that is no std::exception.
   bool step();
   void fail_all(const std::exception_ptr& failure);
 
@@ -38,7 +38,7 @@ class Scheduler {
   RequestState* next_to_advance(bool bulk);
   void forward(RequestState* first);
 
-  SchedulerContext& shared_;
+  SchedulerDependencies& with_;
   Reservation capacity_;
   std::list<RequestState> waiting_;
   std::list<RequestState> running_;

@@ -49,11 +49,11 @@ TEST(Scheduler, ASearchHoldsUpNoOtherAnswer) {
   options.batch = 2;
   Engine engine(*model, options, 1000);
   SlowRetriever retriever;
-  SchedulerContext shared{engine, &retriever, true};
+  SchedulerDependencies shared{engine, &retriever, true};
   Scheduler scheduler(shared, {2, 0, 4});
   const auto submit = [&](std::optional<std::int64_t> reread) {
     EngineRequest request{.params = {.sampling = {.max_tokens = 20, .endless = true}},
-                          .tail = {1, 2, 3},
+                          .suffix = {1, 2, 3},
                           .query = Query(),
                           .reread = reread};
     request.reserve((*model).impl());
@@ -85,7 +85,7 @@ TEST(Scheduler, PlainPromptsGetTheSameAnswersInAnyBatch) {
     options.batch_tokens = 512;
     Engine engine(*model, options, 512);
     Answers answers(std::make_unique<Answers::Impl>(engine, nullptr, 7, [&](std::size_t i) {
-      return Submission{plain_request(nothing, test::random_tokens(230 + 5 * i, i), 20)};
+      return OfflineRequest{plain_request(nothing, test::random_tokens(230 + 5 * i, i), 20)};
     }));
     std::vector<std::string> all(7);
     for (std::string& text : all) text = answers.next([](std::string_view) {}).text;
@@ -94,6 +94,21 @@ TEST(Scheduler, PlainPromptsGetTheSameAnswersInAnyBatch) {
   const std::vector<std::string> alone = texts(1);
   EXPECT_NE(alone.front(), alone.back());
   EXPECT_EQ(texts(3), alone);
+}
+
+TEST(Scheduler, AFailureWaitsForTheAnswersBeforeIt) {
+  const test::TinyModel model({.layers = 1});
+  const Transcript nothing((*model).impl(), {.sampling = {.endless = true}});
+  EngineOptions options = model.options();
+  options.batch = 2;
+  options.batch_tokens = 512;
+  Engine engine(*model, options, 512);
+  Answers answers(std::make_unique<Answers::Impl>(engine, nullptr, 2, [&](std::size_t i) {
+    return OfflineRequest{plain_request(nothing, {i == 0 ? 1 : 9999}, 20)};
+  }));
+  EXPECT_EQ(answers.next([](std::string_view) {}).generated_tokens, 20);
+  EXPECT_THAT([&] { answers.next([](std::string_view) {}); },
+              testing::ThrowsMessage<std::runtime_error>(testing::HasSubstr("9999")));
 }
 
 // The reasoning and the answer. Every split into two pieces, and that into bytes, must give the same.

@@ -1,6 +1,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
+#include <ranges>
 #include <stdexcept>
 #include <utility>
 
@@ -28,6 +30,8 @@ constexpr std::int64_t kStoredCopies = 3;
 // The search has about 600 bytes of records for each distinct word of a question.
 constexpr std::int64_t kRamPerQuestionByte = 128;
 
+constexpr std::int64_t kUsualBatch = 8;
+
 std::vector<std::string> gather_questions(const AskCommand& command, InputReader& input) {
   std::vector<std::string> questions;
   if (command.questions_file) questions = parse_questions(input.read(*command.questions_file));
@@ -35,6 +39,14 @@ std::vector<std::string> gather_questions(const AskCommand& command, InputReader
   if (questions.empty())
     throw std::invalid_argument("there is no question. Add -q \"QUESTION\" or --questions FILE.");
   return questions;
+}
+
+// The bytes of the longest few.
+std::int64_t longest_together(const std::vector<std::string>& questions, std::int64_t count) {
+  std::vector<std::int64_t> longest(count);
+  std::ranges::partial_sort_copy(questions | std::views::transform(std::ranges::ssize), longest,
+                                 std::greater());
+  return std::reduce(longest.begin(), longest.end());
 }
 
 std::string describe(const Coverage& coverage) {
@@ -97,13 +109,14 @@ void run(const AskCommand& command, Console& console) {
   if (command.whole) {
     for (const std::string& question : questions)
       tokens = std::max(tokens, plan_survey(corpus, question, options));
+    options.batch = std::min(options.batch, command.batch.value_or(options.batch));
   } else {
-    tokens = corpus.plan_questions(questions, command.batch, options);
+    tokens = corpus.plan_questions(questions, command.batch.value_or(kUsualBatch), options);
   }
   options.kept_tokens = command.no_store || command.whole ? 0 : corpus.tokens();
   options.later_ram_bytes +=
       (command.whole ? 0 : kStoredCopies * text_bytes) +
-      kRamPerQuestionByte * std::ssize(*std::ranges::max_element(questions, {}, &std::string::size));
+      kRamPerQuestionByte * longest_together(questions, command.whole ? 1 : options.batch);
   options.one_search = questions.size() == 1 && command.reader.reread != 0 &&
                        corpus.question_tokens(questions.front()) <= kShortQuestionTokens;
   Engine engine(model, options, tokens, meter.observer());

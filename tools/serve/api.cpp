@@ -231,6 +231,8 @@ Api::Submission Api::submit(Exchange& exchange, Endpoint endpoint, std::string b
   RequestDefaults defaults{command_.sampling, service_.usual_reread()};
   defaults.sampling.temperature =
       command_.temperature.value_or(service_.temperature().value_or(command_.sampling.temperature));
+  if (!service_.template_mentions("tool_calls"))
+    defaults.past_calls = service_.template_mentions("<tool_call>") ? PastCalls::kBlocks : PastCalls::kList;
   defaults.sampling.seed = std::random_device()();
   std::unique_lock lock = turn(parsing_);
   ApiRequest request = parse_request(endpoint, std::exchange(body, {}), defaults);

@@ -1,5 +1,7 @@
 #include "tools/serve/messages.h"
 
+#include <fmt/format.h>
+
 #include <utility>
 
 #include "tools/serve/json_fields.h"
@@ -59,7 +61,20 @@ JsonValue take_calls(JsonValue& calls) {
   return std::move(calls);
 }
 
-Message take_message(JsonValue& message, std::int64_t index, ApiRequest& request) {
+void append_calls(JsonValue& calls, PastCalls form, std::string& content) {
+  std::vector<std::string> each;
+  for (JsonValue& call : calls) {
+    JsonValue& function = member(call, "function");
+    each.push_back(fmt::format(R"({{"name": {}, "arguments": {}}})", member(function, "name").dump(),
+                               member(function, "arguments").dump()));
+  }
+  if (!content.empty()) content += '\n';
+  content += form == PastCalls::kList ? fmt::format("[{}]", fmt::join(each, ", "))
+                                      : fmt::format("<tool_call>\n{}\n</tool_call>",
+                                                    fmt::join(each, "\n</tool_call>\n<tool_call>\n"));
+}
+
+Message take_message(JsonValue& message, std::int64_t index, PastCalls past_calls, ApiRequest& request) {
   const JsonValue& role = member(message, "role");
   expect(role == "system" || role == "developer" || role == "user" || role == "assistant" || role == "tool",
          "the role system, developer, user, assistant or tool", role);
@@ -76,19 +91,21 @@ Message take_message(JsonValue& message, std::int64_t index, ApiRequest& request
     request.needs_tools = true;
   }
   const bool silent = role == "assistant" && find_member(message, "content") == nullptr;
-  return {role == "developer" ? "system" : role.get<std::string>(),
-          silent ? "" : take_content(member(message, "content"), index, request.images),
+  std::string content = silent ? "" : take_content(member(message, "content"), index, request.images);
+  if (fields.contains("tool_calls") && past_calls != PastCalls::kField)
+    append_calls(fields["tool_calls"], past_calls, content);
+  return {role == "developer" ? "system" : role.get<std::string>(), std::move(content),
           fields.is_null() ? "" : fields.dump()};
 }
 
 }  // namespace
 
-std::vector<Message> take_messages(JsonValue& messages, ApiRequest& request) {
+std::vector<Message> take_messages(JsonValue& messages, PastCalls past_calls, ApiRequest& request) {
   if (as_array(messages).empty()) throw std::invalid_argument("there is none");
   std::vector<Message> taken;
   for (JsonValue& message : messages) {
     try {
-      taken.push_back(take_message(message, std::ssize(taken), request));
+      taken.push_back(take_message(message, std::ssize(taken), past_calls, request));
     } catch (const std::invalid_argument& error) {
       throw std::invalid_argument(fmt::format("at index {}, {}", taken.size(), error.what()));
     }

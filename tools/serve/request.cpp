@@ -53,7 +53,7 @@ void read_messages(JsonValue& value, Draft& draft) {
   JsonValue* last = value.is_array() && !value.empty() && value.back().is_object() ? &value.back() : nullptr;
   const JsonValue* calls = last != nullptr ? find_member(*last, "tool_calls") : nullptr;
   const bool has_called = calls != nullptr && !calls->empty();
-  Chat chat{take_messages(value, draft.result)};
+  Chat chat{take_messages(value, draft.defaults.past_calls, draft.result)};
   draft.ends_with_assistant = chat.messages.back().role == "assistant";
   draft.common.continue_final_message = draft.ends_with_assistant && !has_called;
   draft.prompts.emplace_back(std::move(chat));

@@ -39,9 +39,14 @@ struct ApiRequest {
   std::vector<ImageLink> images;  // Of a conversation.
 };
 
+// How a template is given the calls of an earlier turn. One that would leave out their field gets them in the
+// content, in the form in which its model writes them.
+enum class PastCalls : std::uint8_t { kField, kBlocks, kList };
+
 struct RequestDefaults {
   SamplingOptions sampling;
   std::int64_t reread = 0;  // What "reread": true stands for.
+  PastCalls past_calls = PastCalls::kField;
 };
 
 // Throws ApiError, which names the field.

@@ -128,3 +128,18 @@ def test_defaults_are_the_checkpoints_under_the_options(longreach, synthetic_mod
         server = Served(longreach, folder, "--threads", "1", *options)
         assert sample(server) == sample(server, **defaults)
         assert sample(server, temperature=2) != sample(server) != sample(server, repetition_penalty=1)
+
+
+@pytest.mark.parametrize(
+    ("hint", "form"), [("tools", "[{}]"), ("tools in <tool_call>", "<tool_call>\n{}\n</tool_call>")]
+)
+def test_a_template_that_prints_no_calls_gets_them_as_content(longreach, tmp_path, hint, form):
+    shown = "Wait.\n" + form.format('{"name": "add", "arguments": {"a":1}}')
+    template = f"{{# {hint} #}}{{{{ 1 if messages[0].content == {json.dumps(shown)} else 2 }}}}"
+    write_scripted_checkpoint(tmp_path, {"1": [b"Seen"], "2": [b"Lost"]}, template)
+    call = {"id": "a", "type": "function", "function": {"name": "add", "arguments": '{"a": 1}'}}
+    messages = [
+        {"role": "assistant", "content": "Wait.", "tool_calls": [call]},
+        {"role": "tool", "content": "2"},
+    ]
+    assert content(Served(longreach, tmp_path, "--threads", "1").chat(messages)) == "Seen"
