@@ -73,10 +73,11 @@ void ReasoningParser::push(std::string_view piece, bool last, Update& update) {
         pass("</think>", last, State::kAfterReasoning, update.reasoning);
         break;
       case State::kAfterReasoning:
-        branch("<response>", last, State::kResponse, State::kAnswer);
+        closing_tag_ = held_.starts_with("<a") ? "</answer>" : "</response>";
+        branch(held_.starts_with("<a") ? "<answer>" : "<response>", last, State::kTagged, State::kAnswer);
         break;
-      case State::kResponse:
-        pass("</response>", last, State::kAnswer, update.text);
+      case State::kTagged:
+        pass(closing_tag_, last, State::kAnswer, update.text);
         break;
       case State::kAnswer:
         update.text += std::exchange(held_, {});

@@ -32,8 +32,8 @@ class StopStrings {
   bool stopped_ = false;
 };
 
-// Takes a <think> block off the start of a text that comes in pieces, and any <response> tags off what
-// follows it. How the text is split changes nothing.
+// Takes a <think> block off the start of a text that comes in pieces, and any <response> or <answer> tags off
+// what follows it. How the text is split changes nothing.
 class ReasoningParser {
  public:
   explicit ReasoningParser(Reasoning start);
@@ -42,7 +42,7 @@ class ReasoningParser {
   void push(std::string_view piece, bool last, Update& update);
 
  private:
-  enum class State : std::uint8_t { kOpening, kReasoning, kAfterReasoning, kResponse, kAnswer };
+  enum class State : std::uint8_t { kOpening, kReasoning, kAfterReasoning, kTagged, kAnswer };
 
   // Goes to one state if the held text starts with the tag, and to the other once it is clear that it does
   // not.
@@ -52,6 +52,7 @@ class ReasoningParser {
 
   State state_;
   bool skips_space_;
+  std::string_view closing_tag_;  // Of a tagged answer.
   std::string held_;
 };
 

@@ -133,6 +133,7 @@ TEST(ReasoningParser, KeepsReasoningOutOfTheAnswer) {
   EXPECT_THAT(parse("\nHm.</think>Yes", kBegun), Pair("Hm.", "Yes"));
   EXPECT_THAT(parse("<think>Cut </thi", kPossible), Pair("Cut </thi", ""));
   EXPECT_THAT(parse("<think>Hm.</think> <response> Yes.\n</response>", kPossible), Pair("Hm.", "Yes."));
+  EXPECT_THAT(parse("Hm.</think>\n<answer>7</answer>", kBegun), Pair("Hm.", "7"));
   EXPECT_THAT(parse("Hm.</think><resp", kBegun), Pair("Hm.", "<resp"));
   for (const char* text : {" <thin", "Use <think> tags", "<response>a</response>", ""})
     EXPECT_THAT(parse(text, kPossible), Pair("", text));
