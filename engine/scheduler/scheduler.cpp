@@ -189,8 +189,12 @@ bool Scheduler::step() {
 
   const auto began = std::chrono::steady_clock::now();
   RequestState* next = bulk_due ? bulk : quick;
+  // A stream waits for one step of another request at most.
+  if (std::exchange(decode_owed_, false) && decodes && next != nullptr && next->chunks().empty())
+    next = nullptr;
   may_admit_ |= next != nullptr;
   if (next != nullptr && next->chunks().empty()) {
+    decode_owed_ = with_.serves;
     attempt(next, [&] {
       next->advance();
       next->settle();
@@ -202,10 +206,11 @@ bool Scheduler::step() {
   }
   const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
   // Time that one kind has had to itself is not owed to the other.
+  const bool was_bulk = bulk_due && next != nullptr;
   quick_credit_ = bulk == nullptr ? 0
-                  : bulk_due      ? std::min(quick_credit_, 0.0) + seconds
+                  : was_bulk      ? std::min(quick_credit_, 0.0) + seconds
                                   : quick_credit_ - seconds;
-  oldest_next_ ^= bulk_due;
+  oldest_next_ ^= was_bulk;
   retire();
   return !running_.empty() || decodes || may_admit_;
 }

@@ -44,6 +44,7 @@ class Scheduler {
   std::list<RequestState> running_;
   bool may_admit_ = false;
   double quick_credit_ = 0;  // The seconds that bulk has had beyond quick work.
+  bool decode_owed_ = false;
   bool oldest_next_ = false;
 };
 
