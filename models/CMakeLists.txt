@@ -3,7 +3,7 @@ find_package(nlohmann_json REQUIRED)
 longreach_library(models error.cpp input_file.cpp json_file.cpp printable.cpp utf8.cpp
   checkpoint/config_keys.cpp checkpoint/quantization.cpp checkpoint/safetensors.cpp
   layers/attention.cpp layers/layer.cpp layers/linear.cpp layers/loader.cpp layers/parallel.cpp layers/tensor_list.cpp
-  encoder/patches.cpp encoder/tower.cpp encoder/tower_weights.cpp
+  encoder/patches.cpp encoder/text_encoder.cpp encoder/tower.cpp encoder/tower_weights.cpp
   decoder/config.cpp decoder/decoder.cpp decoder/weights.cpp)
 target_link_libraries(longreach_models PUBLIC longreach_kernels PRIVATE nlohmann_json::nlohmann_json)
 

@@ -6,10 +6,14 @@ target_sources(longreach_models PRIVATE
   added_tokens.cpp
   bpe.cpp
   bpe_tables.cpp
+  encoder_normalizers.cpp
+  encoder_tokenizer.cpp
   merges_file.cpp
   normalizer.cpp
+  piece_table.cpp
   pre_tokenizer.cpp
   sentencepiece_file.cpp
+  subwords.cpp
   text_stream.cpp
   tokenizer.cpp
   tokenizer_config.cpp
