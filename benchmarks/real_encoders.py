@@ -1,8 +1,9 @@
 """Real embedders and rerankers: their results against those of sentence-transformers, and their speed.
 
-`accuracy` takes question sets, each a SET.jsonl beside a SET.txt. It embeds questions and the stretches around
-their evidence, or scores each question with its own stretch and with another. It prints the least cosine, or the
-largest difference of a logit, for float32 and for int8 weights. It needs the sentence-transformers package.
+`accuracy` takes question sets, each a SET.jsonl beside a SET.txt. It embeds questions and the stretches
+around their evidence, or scores each question with its own stretch and with another. It prints the least
+cosine, or the largest difference of a logit, for float32 and for int8 weights. It needs the
+sentence-transformers package.
 
 `speed` embeds a whole book in stretches of 300 characters, or reranks 30 of them, and prints the best of five
 new processes.
