@@ -188,6 +188,18 @@ void CpuDevice::attend_by_tiles(const Queries& queries, BlockLists blocks, const
   }
 }
 
+void CpuDevice::normalize(const PartialAttention& state, Matrix out) {
+  const std::int64_t dim = out.cols / state.total.cols;
+  for_each_row(out, [&](std::int64_t row) {
+    const float* from = state.values.row(row);
+    float* to = out.row(row);
+    for (std::int64_t head = 0; head < state.total.cols; ++head, from += dim, to += dim) {
+      const float scale = 1 / state.total.row(row)[head];
+      for (std::int64_t c = 0; c < dim; c += kLanes) store(to + c, load(from + c) * scale);
+    }
+  });
+}
+
 void CpuDevice::measure_heat(const Queries& queries, BlockLists blocks, const PartialAttention& state,
                              Matrix heat) {
   const std::int64_t tiles = ceil_div(blocks.cols, kTileBlocks);

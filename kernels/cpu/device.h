@@ -43,6 +43,7 @@ class CpuDevice final : public reference::ReferenceDevice {
 
   void rms_norm(ConstMatrix in, const float* weight, float epsilon, Matrix out) override;
   void matmul(ConstMatrix in, const Weights& weights, Matrix out, Write write) override;
+  void add_bias(const float* bias, Matrix rows) override;
   void silu_gate(Matrix gate, ConstMatrix up) override;
   void layer_norm(ConstMatrix in, const float* weight, const float* bias, float epsilon, Matrix out) override;
   void gelu(const float* bias, Gelu form, Matrix rows) override;
@@ -52,6 +53,7 @@ class CpuDevice final : public reference::ReferenceDevice {
   void quantize_blocks(const std::byte* blocks, const HeadShape& heads, DType type, std::byte* out) override;
   void score_blocks(const Queries& queries, const SketchRun& sketches, Matrix scores) override;
   void attend(const Queries& queries, BlockLists blocks, const PartialAttention& state) override;
+  void normalize(const PartialAttention& state, Matrix out) override;
   void measure_heat(const Queries& queries, BlockLists blocks, const PartialAttention& state,
                     Matrix heat) override;
 

@@ -40,6 +40,15 @@ void CpuDevice::rms_norm(ConstMatrix in, const float* weight, float epsilon, Mat
   });
 }
 
+void CpuDevice::add_bias(const float* bias, Matrix rows) {
+  for_each_row(rows, [&](std::int64_t r) {
+    const std::int64_t cols = rows.cols;
+    float* row = rows.row(r);
+    for (std::int64_t c = 0; c < cols; c += kLanes)
+      store_some(row + c, load_some(bias + c, cols - c) + load_some(row + c, cols - c), cols - c);
+  });
+}
+
 void CpuDevice::silu_gate(Matrix gate, ConstMatrix up) {
   for_each_row(gate, [&](std::int64_t r) {
     const std::int64_t cols = gate.cols;

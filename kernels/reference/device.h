@@ -30,7 +30,7 @@ class ReferenceDevice : public Device {
   void embed(const Weights& table, std::span<const std::int32_t> tokens, Matrix out) final;
   void rms_norm(ConstMatrix in, const float* weight, float epsilon, Matrix out) override;
   void matmul(ConstMatrix in, const Weights& weights, Matrix out, Write write) override;
-  void add_bias(const float* bias, Matrix rows) final;
+  void add_bias(const float* bias, Matrix rows) override;
   void scale_rows(float factor, Matrix rows) final;
   void silu_gate(Matrix gate, ConstMatrix up) override;
 
@@ -54,7 +54,7 @@ class ReferenceDevice : public Device {
 
   void reset(const PartialAttention& state) final;
   void attend(const Queries& queries, BlockLists blocks, const PartialAttention& state) override;
-  void normalize(const PartialAttention& state, Matrix out) final;
+  void normalize(const PartialAttention& state, Matrix out) override;
   void measure_heat(const Queries& queries, BlockLists blocks, const PartialAttention& state,
                     Matrix heat) override;
 

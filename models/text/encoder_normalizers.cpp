@@ -174,8 +174,8 @@ std::optional<std::string_view> PrecompiledNormalizer::replacement(std::string_v
   return std::nullopt;
 }
 
-// SentencePiece replaces the longest match. Hugging Face, whose ids the models were trained on, replaces a
-// short grapheme cluster as a whole, and else each of its characters.
+// SentencePiece replaces the longest match. This follows Hugging Face, which replaces a short grapheme
+// cluster as a whole, and else each of its characters.
 std::string PrecompiledNormalizer::operator()(std::string_view text) const {
   constexpr std::size_t kShortCluster = 5;
   const NormalizedText repaired(text, {});

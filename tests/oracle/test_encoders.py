@@ -251,7 +251,7 @@ def test_ids(make, family, steps):
     texts = PROSE + ODD + ["".join(chance.choices(letters, k=chance.randrange(40))) for _ in range(300)]
     assert encoder.ids(texts) == [encoder.tokenizer.encode(text.strip()).ids for text in texts]
 
-    sizes = [(0, 0), (3, 5), (5, 400), (400, 5), (160, 170), (170, 160), (160, 160), (148, 200)]
+    sizes = [(0, 0), (3, 5), (5, 400), (400, 5), (160, 170), (170, 160), (160, 160), (148, 200), (400, 350)]
     pairs = [("a " * (first - 1) + "a", "e " * (second - 1) + "e") for first, second in sizes]
     expected = [encoder.tokenizer.encode(*pair).ids for pair in pairs]
     assert encoder.ids([text for pair in pairs for text in pair], "pair-tokens") == expected
