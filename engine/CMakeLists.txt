@@ -6,18 +6,22 @@ find_package(cereal REQUIRED)
 longreach_library(engine
   attention/reach.cpp attention/space.cpp attention/step.cpp
   multimodal/encoder_cache.cpp multimodal/image_registry.cpp
-  prompt/chat_format.cpp prompt/message.cpp prompt/model.cpp prompt/placeholders.cpp prompt/prompt.cpp
+  prompt/chat_format.cpp prompt/encoders.cpp prompt/intent.cpp prompt/intent_examples.cpp
+  prompt/message.cpp prompt/model.cpp prompt/placeholders.cpp prompt/prompt.cpp
   prompt/query.cpp prompt/rendered.cpp prompt/sentences.cpp prompt/steps.cpp prompt/transcript.cpp prompt/words.cpp
-  plan/device_choice.cpp plan/device_memory.cpp plan/forecast.cpp plan/plan.cpp plan/refusal.cpp
+  plan/device_choice.cpp plan/device_memory.cpp plan/forecast.cpp plan/plan.cpp
+  plan/refusal.cpp
   executor/cluster.cpp executor/context.cpp executor/engine.cpp executor/executor.cpp executor/runtime.cpp
   executor/sequence_state.cpp executor/wire.cpp executor/worker.cpp executor/worker_group.cpp
-  retrieval/bm25.cpp retrieval/image_index.cpp retrieval/image_retriever.cpp retrieval/passages.cpp
-  retrieval/query_terms.cpp retrieval/ranking.cpp retrieval/retriever.cpp retrieval/thesaurus.cpp
-  mapreduce/listing.cpp mapreduce/sections.cpp
+  retrieval/chunks.cpp retrieval/hybrid_search.cpp retrieval/image_index.cpp retrieval/image_retriever.cpp
+  retrieval/passages.cpp retrieval/ranking.cpp retrieval/retriever.cpp retrieval/support.cpp
+  retrieval/text_index.cpp
+  mapreduce/counting.cpp mapreduce/listing.cpp mapreduce/sections.cpp
   scheduler/engine_request.cpp scheduler/generation.cpp scheduler/loop_detector.cpp scheduler/request_state.cpp
   scheduler/sampler.cpp scheduler/scheduler.cpp
   api/attachments.cpp api/benchmark.cpp api/conversation.cpp api/generate.cpp api/growing_engine.cpp
-  api/input_processor.cpp api/reader.cpp api/recorder.cpp api/selftest.cpp api/service.cpp api/survey.cpp)
+  api/input_processor.cpp api/map_reduce.cpp api/mode.cpp api/reader.cpp api/recorder.cpp api/selftest.cpp
+  api/service.cpp api/survey_thread.cpp)
 target_link_libraries(longreach_engine
   PUBLIC longreach_memory longreach_models
   PRIVATE cereal::cereal ${STEMMER_LIBRARY} PkgConfig::UTF8PROC)

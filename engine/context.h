@@ -105,8 +105,10 @@ class Context {
   std::vector<float> search(std::span<const Token> tokens, std::span<const float> weights,
                             const Observer& observer = {});
 
- private:
   struct Impl;
+  Impl& impl() const { return *impl_; }
+
+ private:
   std::unique_ptr<Impl> impl_;
 };
 

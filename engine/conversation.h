@@ -14,8 +14,8 @@ namespace longreach {
 
 struct ConversationOptions {
   EngineOptions engine;  // Its `kept_tokens` and `image_pixels` follow the text.
-  ReaderOptions reader;  // By default it rereads only beyond the trained length.
-  bool keep = true;      // Whether to use the store.
+  ReaderOptions reader;
+  bool keep = true;  // Whether to use the store.
 };
 
 // Where the text of a followed file has come to.
@@ -55,19 +55,22 @@ class Conversation {
   // Makes sure that all of a saved conversation is on disk, even if its file was deleted. Throws StoreError.
   void flush(const Observer& observer = {});
 
-  // Loads the weights, if need be, and ingests all that is unread. If that is cancelled, a later call goes
-  // on.
+  // Loads the weights, if need be, and ingests and indexes all that is unread. If that is cancelled, a later
+  // call goes on.
   void read(const Observer& observer = {});
 
   // Answers, and adds the turn. With `hurry`, an answer that rereads does not wait for much unread text, and
   // searches that by its words alone. If it is cancelled, the turn stays with what was said of the answer, if
   // anything was. The bulk of a long message stays in any case, as a document.
   Answer ask(std::string_view message, bool hurry, const OnText& on_text, const Observer& observer = {});
+  // The same, section by section: see ReaderOptions::whole.
+  Answer ask_whole(std::string_view message, const OnText& on_text, const Observer& observer = {});
 
   const std::string& name() const;  // Empty unless it is saved.
   const Model& model() const;
   std::int64_t tokens() const;
   std::int64_t unread_tokens() const;
+  ModeChoice mode() const;  // For its present length.
   // What its pages take of the store once all are read. It is 0 while no weights are loaded.
   std::int64_t kept_bytes() const;
   std::int64_t documents() const;
@@ -78,6 +81,9 @@ class Conversation {
   const Engine* engine() const;
 
  private:
+  Answer answer(std::string_view message, bool hurry, std::optional<bool> whole, const OnText& on_text,
+                const Observer& observer);
+
   struct Impl;
   std::unique_ptr<Impl> impl_;
 };

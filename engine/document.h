@@ -28,7 +28,7 @@ struct Document {
   ImageFile image;  // With one, there is no text. A landmark may give its page.
 };
 
-// A passage that was read again for an answer.
+// A passage that was retrieved for an answer.
 struct Source {
   std::string file;
   std::int64_t line = 0;  // Of the passage's first character, from 1. Where there are pages, within its page.
@@ -36,7 +36,18 @@ struct Source {
   std::string text;
   std::optional<std::int64_t> page;  // From 1.
   std::optional<std::int64_t> last_page;
-  bool image = false;  // Then it has no text.
+  bool image = false;           // Then it has no text.
+  std::optional<double> score;  // The reranker's, from 0 to 1.
+  bool used = false;            // Whether the answer seems to rest on it.
+};
+
+// How much of a text an answer went through, section by section.
+struct Coverage {
+  std::int64_t tokens = 0;
+  std::int64_t sections = 0;
+  std::int64_t contributing = 0;   // The sections that had something to say.
+  std::int64_t cut = 0;            // Those that had more to say than there was room for.
+  std::int64_t section_limit = 0;  // The most tokens that a section could say.
 };
 
 }  // namespace longreach

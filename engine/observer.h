@@ -14,6 +14,7 @@ enum class Stage {
   kRepair,    // Tokens of damaged pages that have been computed again; `total` is 0.
   kVerify,    // Bytes of the store.
   kLook,      // Images that the model has looked at one by one, before its first search among them.
+  kIndex,     // Bytes of text that have been embedded.
 };
 
 struct Progress {

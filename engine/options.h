@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -28,6 +29,8 @@ struct AttentionOptions {
   std::optional<std::int64_t> trained_length;
   Selection selection = Selection::kSketch;
   std::optional<std::int64_t> selection_life;  // How many decoded tokens one selection serves.
+
+  bool operator==(const AttentionOptions&) const = default;
 };
 
 // Changes to the checkpoint's rotation of positions.
@@ -58,8 +61,13 @@ inline constexpr std::int64_t kLargestBatch = 256;
 
 inline constexpr int kMostRanks = 256;
 
+inline constexpr const char* kDefaultEmbedder = "ibm-granite/granite-embedding-107m-multilingual";
+inline constexpr const char* kDefaultReranker = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1";
+inline constexpr const char* kNoEncoder = "none";
+
 class Cluster;
 class Runtime;
+struct Encoders;
 
 struct EngineOptions {
   std::string instruction_set = "auto";  // Any other also chooses the CPU, unless `device` says otherwise.
@@ -99,6 +107,12 @@ struct EngineOptions {
   Cluster* cluster = nullptr;
   // If set, the engine shares devices, threads and the memory caps with the runtime's other engines.
   Runtime* runtime = nullptr;
+  // For load_encoders(). Each is a Hugging Face name, a folder, or kNoEncoder.
+  std::optional<std::string> embedder;
+  std::optional<std::string> reranker;
+  // What that has loaded. Without it, a search has BM25 and the model's attention, and every request is taken
+  // for a lookup.
+  std::shared_ptr<const Encoders> encoders;
 };
 
 // Room for the answer is planned, so a generous `max_tokens` must not be taken at its word.
@@ -130,10 +144,14 @@ enum class AnswerLimit : std::uint8_t {
   kLoop,       // It was repeating itself, so no higher limit would help.
 };
 
+// How much of a text the model reads. kFull prefills all of it, and kRetrieve only the best passages for each
+// question. kAuto is the first where that takes about a minute or less: see choose_mode().
+enum class Mode : std::uint8_t { kAuto, kFull, kRetrieve };
+
 struct ReaderOptions {
   std::optional<std::string> system;
-  // Tokens of the text to read again before an answer; 0 is none. By default it rereads whenever attention
-  // prunes.
+  // Tokens of passages for an answer; 0 is none. If it is set, the answer comes from those alone. By default
+  // that is so beyond the trained length, and within it they are said again after the whole text.
   std::optional<std::int64_t> reread;
   SamplingOptions sampling;  // A repetition penalty that is not set is none, whatever the checkpoint's.
   // A limit on the documents, a question and its answer together. The answer ends there.
@@ -144,6 +162,12 @@ struct ReaderOptions {
   std::optional<std::int64_t> max_tiles;
   bool allow_loops = false;  // Whether an answer that repeats itself goes on to its limit.
   bool think = false;  // Whether the model reasons before it answers. Its chat template must allow that.
+  Mode mode = Mode::kAuto;
+  // Whether to answer section by section, from all of the text. By default that is for the requests that the
+  // embedder takes for a summary, a comparison, a list, a count or a translation.
+  std::optional<bool> whole;
+  // The limit on such an answer. By default it is that of `sampling`.
+  std::optional<std::int64_t> whole_max_tokens;
 };
 
 inline constexpr std::int64_t kLeastReread = 64;

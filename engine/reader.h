@@ -15,38 +15,39 @@
 
 namespace longreach {
 
-// How much of a text an answer went through, section by section.
-struct Coverage {
-  std::int64_t tokens = 0;
-  std::int64_t sections = 0;
-  std::int64_t contributing = 0;    // The sections that had something to say.
-  std::int64_t cut = 0;             // Those that had more to say than there was room for.
-  std::int64_t routine_tokens = 0;  // They only repeat the text's usual wording, and were passed over.
-  std::int64_t section_limit = 0;   // The most tokens that a section could say.
-};
-
 struct Answer {
   std::string text;
-  std::vector<Source> sources;  // In document order. Empty if nothing was reread.
+  std::vector<Source> sources;  // The best first, but those of a list in its order.
   std::int64_t context_tokens = 0;
   std::int64_t generated_tokens = 0;
   bool complete = false;           // False if a limit ended it.
   std::int64_t cached_tokens = 0;  // Of the context, those that came from the store.
-  // From 0 to 1: how much of the question the sources say, where they say the answer. None without sources.
+  // From 0 to 1: how likely it is to be right, by its sources and the model's own probabilities.
   std::optional<double> support;
-  bool doubtful = false;  // The support is so low that the sources seem to hold no answer.
-  // From 0 to 1, for equal stretches of the text: how much attention the question paid to each. Empty without
-  // a search.
+  bool doubtful = false;  // The support is low.
+  // From 0 to 1, for equal stretches of the text: how well each matches the question. Empty without a search.
   std::vector<float> heat;
-  bool spread_thin = false;  // The question points to no place in particular, and so is one for survey().
+  bool spread_thin = false;          // The question is on the whole text, but was answered from passages.
   std::optional<Coverage> coverage;  // Of a survey.
   std::int64_t unread_tokens = 0;    // The end of a conversation that a hurried answer did not wait for.
   AnswerLimit limit = AnswerLimit::kMaxTokens;  // The one that ended it, unless it is complete.
   std::string reasoning;  // What the model thought before `text`. Its tokens count among the generated.
+  Mode mode = Mode::kFull;
 };
 
 // It gets an answer as that is made, in pieces of valid UTF-8.
 using OnText = std::function<void(std::string_view)>;
+
+// What a mode costs, by the model's size and the kind of device. Nothing is timed.
+struct ModeChoice {
+  Mode mode = Mode::kFull;
+  double prefill_seconds = 0;  // Of the whole text, roughly.
+};
+
+// kAuto is kFull if the prefill is cheap, or if an option is of no use without one. Throws
+// std::invalid_argument for kRetrieve with a `reread` of 0.
+ModeChoice choose_mode(const Model& model, const EngineOptions& engine, const ReaderOptions& reader,
+                       std::int64_t text_tokens);
 
 // How many tokens an answer reads again under these options, if it does.
 std::int64_t reread_tokens(const Engine& engine, const ReaderOptions& options);
@@ -68,10 +69,15 @@ class Corpus {
   std::int64_t tokens_needed(std::string_view question) const;
   // The tokens that the question adds to them.
   std::int64_t question_tokens(std::string_view question) const;
-  // Returns the same for all of these questions, and raises the batch of `options` so that Reader::ask_all
-  // can answer up to `batch` of them at once.
+  // Settles the mode, which is otherwise kFull, and returns the same for all of these questions. It sets what
+  // `options` need for that mode, for searching and for requests on the whole text, and raises their batch so
+  // that Reader::ask_all can answer up to `batch` at once. Their `kept_tokens` should be 0, for no store, or
+  // else tokens(). Without this call, a Reader takes every question for a lookup.
   std::int64_t plan_questions(std::span<const std::string> questions, std::int64_t batch,
-                              EngineOptions& options) const;
+                              EngineOptions& options, const Observer& observer = {});
+  // False if all of those are on the whole text, so that a Reader neither indexes nor ingests.
+  bool searched() const;
+  const ModeChoice& mode() const;
   // Makes the options leave room to decode and to store its images.
   void plan_images(EngineOptions& options) const;
 
@@ -102,7 +108,8 @@ class Answers {
 // question is a plain prompt.
 class Reader {
  public:
-  // Ingests the corpus, as Context::keep() does. It and the engine must outlive the reader.
+  // Indexes the corpus, and in the full mode ingests it, as Context::keep() does. It and the engine must
+  // outlive the reader.
   Reader(Engine& engine, const Corpus& corpus, const Observer& observer = {});
   ~Reader();
 

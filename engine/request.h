@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "engine/document.h"
 #include "engine/image.h"
 #include "engine/options.h"
 #include "engine/shares.h"
@@ -48,6 +49,9 @@ struct Request {
   std::string cache_salt;               // Only requests with the same salt share pages.
   bool store = true;                    // If not, it may reuse stored pages, but leaves nothing in the store.
   bool split_reasoning = false;         // Whether an answer's <think> block goes to Update::reasoning.
+  // As in ReaderOptions, but by default only for a prompt that is reread. Such a request must be alone in its
+  // submission, with one choice and no scores.
+  std::optional<bool> whole;
 };
 
 // The model's own, before any bias, penalty or temperature.
@@ -71,10 +75,12 @@ struct Excerpt {
   std::int64_t last_line = 0;
   std::string text;
   std::optional<std::int64_t> image;  // If it is one, its place among those of its message, from 0.
-  // As in Source, where the prompt is made of documents.
+  // The rest is as in Source. Only a prompt of documents has files and pages.
   std::string file;
   std::optional<std::int64_t> page;
   std::optional<std::int64_t> last_page;
+  std::optional<double> score;
+  bool used = false;
 };
 
 enum class Finish { kStop, kLength, kRepetition };  // A Service never gives the last.
@@ -94,7 +100,8 @@ struct Update {
   bool doubtful = false;
   std::vector<float> heat;
   bool spread_thin = false;
-  std::string reasoning;  // It comes before any text.
+  std::string reasoning;             // It comes before any text.
+  std::optional<Coverage> coverage;  // With the finish, if it went through every section.
 };
 
 struct Usage {

@@ -36,7 +36,7 @@ std::string unwrap(std::string_view document, Extent passage);
 // spaces between words, each character is a word.
 std::vector<std::string> terms_in(std::string_view text);
 
-// A question as it follows reread passages. Marked as one, it is answered more surely and more briefly.
+// A question as it follows reread passages, after an instruction to answer from them.
 std::string mark_question(std::string_view question);
 
 // For a text that comes in pieces, of which `held` has yet to be passed on. Moves to `passed` what is now

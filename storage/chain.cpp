@@ -30,21 +30,22 @@ void require_sense(const PageSource& source) {
 // Returns whether any was new.
 bool add_images(std::vector<ImageId>& ids, std::span<const RowsShape> images) {
   const std::size_t before = ids.size();
+  std::set<ImageId> known(ids.begin(), ids.end());
   for (const RowsShape& shape : images) {
-    if (std::ranges::find(ids, shape.id.image) == ids.end()) ids.push_back(shape.id.image);
+    if (known.insert(shape.id.image).second) ids.push_back(shape.id.image);
   }
   return ids.size() > before;
 }
 
 // Asking of a log as it grows must not leave a copy of it each time.
-std::set<ContextId> find_outgrown(const Ledger& ledger, const StoredInput& grown) {
+std::set<ContextId> find_outgrown(const Folder& folder, const Ledger& ledger, const StoredInput& grown) {
   const Digest origin = origin_of(grown.input);
   std::set<ContextId> outgrown;
   for (std::size_t pages = 0; pages <= grown.keys.size(); ++pages) {
     const std::optional<ContextId> id =
         ledger.find_by_tip(tip_of(origin, std::span(grown.keys).first(pages)));
     if (!id) continue;
-    const std::vector<ImageId> images = ledger.find(*id)->images;
+    const std::vector<ImageId> images = read_input(folder, *id, Texts::kSkip).value_or(StoredInput()).images;
     if (std::ranges::mismatch(images, grown.images).in1 == images.end()) outgrown.insert(*id);
   }
   return outgrown;
@@ -64,6 +65,11 @@ Chain::Chain(const Folder& folder, const StoreLimits& limits, Input input, const
   for (const InputPart& part : contents.input.parts) {
     if (part.role == kImageRole) contents.images.push_back(image_id(part.text));
   }
+  if (!grows_) {
+    std::vector<ImageId> all = contents.images;
+    add_images(all, source.images);
+    contents.indexed.assign(all.begin() + std::ssize(contents.images), all.end());
+  }
   const auto look = [&](Catalogue& catalogue, const Marker& marker) {
     table_.emplace(folder, source.lanes, page_tokens_, marker.seed, source.fingerprint, contents.input.salt);
     lost_ = table_->add(source.tokens, catalogue);
@@ -78,7 +84,7 @@ Chain::Chain(const Folder& folder, const StoreLimits& limits, Input input, const
       if (grows_) add_images(record_.images, source.images);
       if (grows_) record_.bytes = growing_bytes(source.growth->text_bytes) + kTextSlackBytes;
       std::set<ContextId> replaced =
-          record_.tip != Digest() ? find_outgrown(ledger, contents) : std::set<ContextId>();
+          record_.tip != Digest() ? find_outgrown(folder, ledger, contents) : std::set<ContextId>();
       if (predecessor) replaced.insert(*predecessor);
       reservation_.emplace(folder, limits, id_, record_.priority);
       enter(ledger, record_, 0, source.images);

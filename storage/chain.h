@@ -24,7 +24,7 @@ struct PageSource {
   std::span<const std::int32_t> tokens;
   std::int64_t page_tokens = 0;
   std::vector<Lane> lanes;
-  std::vector<RowsShape> images;  // Those of the input, for whose rows there is to be room.
+  std::vector<RowsShape> images;  // The rows that there is to be room for: of images, and of the index.
   std::optional<Growth> growth;   // If set, the chain is a conversation's, and stores no input.
 };
 

@@ -9,12 +9,14 @@ ContextRecord ContextRecord::of(const StoredInput& contents) {
   const bool prompt = !input.parts.empty() && input.parts.front().role == kPromptRole;
   // Two conversations may differ only after their last whole page.
   const bool stays = !input.name.empty() || std::ranges::count(input.parts, kUserRole, &InputPart::role) > 0;
+  std::vector<ImageId> owned = contents.images;
+  owned.insert(owned.end(), contents.indexed.begin(), contents.indexed.end());
   return {contents.written,
           !input.name.empty() ? Priority::kPinned
           : prompt            ? Priority::kPrompt
                               : Priority::kDocument,
-          context_bytes(contents.bytes(), std::ssize(contents.keys), std::ssize(contents.images)),
-          stays ? Digest() : tip_of(origin_of(input), contents.keys), contents.images};
+          context_bytes(contents.bytes(), std::ssize(contents.keys), std::ssize(owned)),
+          stays ? Digest() : tip_of(origin_of(input), contents.keys), owned};
 }
 
 ContextRecord ContextRecord::decode(FieldReader fields) {

@@ -9,13 +9,13 @@
 #include "storage/checksum.h"
 #include "storage/file.h"
 
-// What a vision tower made of an image. It is derived, like a page, and belongs to every context that has
-// the image.
+// What a vision tower made of an image, or an embedder of a stretch of text. It is derived, like a page, and
+// belongs to every context that has the image or the text.
 namespace longreach::storage {
 
 inline constexpr const char* kImagesFolder = "images";
 
-// The low half of the digest of an image's file.
+// The low half of the digest of an image's file, or of the text.
 using ImageId = std::uint64_t;
 
 ImageId image_id(std::string_view file);

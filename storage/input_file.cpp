@@ -26,6 +26,7 @@ std::string label_of(const StoredInput& contents) {
   for (const auto& [role, file, line, text] : input.parts) {
     label.text(role).text(file).number(line).number(text.size()).digest(digest_of(text));
   }
+  for (const ImageId stretch : contents.indexed) label.number(stretch);
   return label.bytes();
 }
 
@@ -129,6 +130,7 @@ std::optional<StoredInput> read_input(const Folder& folder, ContextId id, Texts 
     }
     contents.input.parts.push_back(std::move(part));
   }
+  while (!label.at_end()) contents.indexed.push_back(label.number<ImageId>());
   return contents;
 } catch (const DamageError&) {
   return std::nullopt;

@@ -25,6 +25,7 @@ struct StoredInput {
   std::vector<Digest> keys;     // Of the whole pages, in order.
   std::int64_t written = 0;     // In nanoseconds since 1970.
   std::vector<ImageId> images;  // Of its parts that are images. They are known even if the texts are skipped.
+  std::vector<ImageId> indexed;  // The stretches of its text that have embeddings, in files of rows.
 
   std::int64_t lost_parts = 0;  // Those that Texts::kSalvage left out.
 

@@ -26,6 +26,11 @@ class Program:
         self.env["XDG_DATA_HOME"] = str(cache.parent / "data")
         self.saved = cache.parent / "data" / "longreach" / "conversations"
         self.env["CUDA_VISIBLE_DEVICES"] = ""  # A real GPU has the GPU check.
+        self.env["LONGREACH_EMBEDDER"] = self.env["LONGREACH_RERANKER"] = "none"
+
+    def use_encoders(self):
+        """From now on, searches have the default embedder and reranker."""
+        del self.env["LONGREACH_EMBEDDER"], self.env["LONGREACH_RERANKER"]
 
     def start(self, *arguments, env=None, **options):
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

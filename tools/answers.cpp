@@ -21,16 +21,6 @@ Json heat_as_json(const Answer& answer) {
   return Json::array(cells);
 }
 
-Json coverage_as_json(const Answer& answer) {
-  if (!answer.coverage) return nullptr;
-  const auto& [tokens, sections, contributing, cut, routine_tokens, section_limit] = *answer.coverage;
-  return Json::object({{"tokens", tokens},
-                       {"sections", sections},
-                       {"contributing", contributing},
-                       {"cut", cut},
-                       {"routine_tokens", routine_tokens}});
-}
-
 // In the words of OpenAI's API and vLLM.
 std::string finish_reason(const Answer& answer) {
   if (answer.complete) return "stop";
@@ -47,6 +37,13 @@ std::string_view remedy(AnswerLimit limit) {
 
 }  // namespace
 
+Json coverage_as_json(const std::optional<Coverage>& coverage) {
+  if (!coverage) return nullptr;
+  const auto& [tokens, sections, contributing, cut, section_limit] = *coverage;
+  return Json::object(
+      {{"tokens", tokens}, {"sections", sections}, {"contributing", contributing}, {"cut", cut}});
+}
+
 Json sources_as_json(const Answer& answer) {
   std::vector<Json> items;
   items.reserve(answer.sources.size());
@@ -57,7 +54,9 @@ Json sources_as_json(const Answer& answer) {
                                   {"page", source.page},
                                   {"last_page", source.last_page},
                                   {"text", source.text},
-                                  {"image", source.image}}));
+                                  {"image", source.image},
+                                  {"score", source.score},
+                                  {"used", source.used}}));
   }
   return Json::array(items);
 }
@@ -114,6 +113,7 @@ Answer AnswerPrinter::print(const std::string& question, const Observer& observe
   tools::print(Json::object({{"question", question},
                              {"answer", answer.text},
                              {"reasoning", answer.reasoning.empty() ? Json(nullptr) : Json(answer.reasoning)},
+                             {"mode", std::string(answer.mode == Mode::kFull ? "full" : "retrieve")},
                              {"complete", answer.complete},
                              {"finish_reason", finish_reason(answer)},
                              {"sources", sources_as_json(answer)},
@@ -121,7 +121,7 @@ Answer AnswerPrinter::print(const std::string& question, const Observer& observe
                              {"doubtful", answer.doubtful},
                              {"heat", heat_as_json(answer)},
                              {"spread_thin", answer.spread_thin},
-                             {"coverage", coverage_as_json(answer)},
+                             {"coverage", coverage_as_json(answer.coverage)},
                              {"context_tokens", answer.context_tokens},
                              {"cached_tokens", answer.cached_tokens},
                              {"generated_tokens", answer.generated_tokens},
@@ -140,14 +140,12 @@ Answer AnswerPrinter::print(const std::string& question, const Observer& observe
 
 void remark_on(const Answer& answer, Console& console) {
   if (answer.doubtful) {
-    console.warn(
-        "the passages that were read do not seem to hold an answer. Check them, or ask in the text's own "
-        "words.");
+    console.warn("this answer may be wrong, as the passages do not bear it out well. Check the sources.");
   }
   if (answer.spread_thin) {
     console.note(
-        "The question points to no place in particular, and only a few passages were read. For a summary "
-        "or a list, 'ask --whole' goes through all of the text.");
+        "The question seems to be on the whole text, but only a few passages were read. 'ask --whole' goes "
+        "through all of it.");
   }
   if (answer.complete) return;
   if (answer.text.empty() && !answer.reasoning.empty()) {

@@ -22,6 +22,7 @@ struct AnswerPrinter {
   Answer print(const std::string& question, const Observer& observer, const Ask& ask) const;
 };
 
+Json coverage_as_json(const std::optional<Coverage>& coverage);
 Json sources_as_json(const Answer& answer);
 
 // Says on standard error what there is to know of an answer: that it is doubtful, spread thin or cut.

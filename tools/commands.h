@@ -17,7 +17,14 @@
 
 namespace longreach::tools {
 
-constexpr const char* kDefaultModel = "HuggingFaceTB/SmolLM2-360M-Instruct";
+constexpr const char* kDefaultModel = "ibm-granite/granite-3.3-2b-instruct";
+// The default under a --ram that leaves that one's 2.6 GiB of weights too little room.
+constexpr const char* kSmallModel = "HuggingFaceTB/SmolLM2-360M-Instruct";
+constexpr std::int64_t kDefaultModelRam = std::int64_t{4} << 30;
+
+inline const char* default_model(const EngineOptions& options) {
+  return options.ram_bytes.value_or(kDefaultModelRam) < kDefaultModelRam ? kSmallModel : kDefaultModel;
+}
 
 // The default limit on an answer that has reasoning before it.
 constexpr std::int64_t kThinkingTokens = 4096;
@@ -32,7 +39,6 @@ struct AskCommand {
   std::optional<std::string> encoding;
   FolderFilter filter;
   std::optional<std::int64_t> batch;  // The most questions, or sections, that are answered together.
-  bool whole = false;
   bool no_store = false;
   bool json = false;
 };
@@ -41,7 +47,7 @@ struct ChatCommand {
   std::vector<std::string> files;
   std::vector<std::string> followed;
   std::optional<std::string> resume;
-  std::string model;  // By default that of the resumed conversation, or else kDefaultModel.
+  std::string model;  // By default that of the resumed conversation, or else default_model().
   EngineOptions engine;
   ReaderOptions reader{.sampling = {.max_tokens = 1024}};
   std::optional<std::string> encoding;

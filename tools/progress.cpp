@@ -32,6 +32,8 @@ std::string title(const Progress& progress) {
       return "Repairing";
     case Stage::kVerify:
       return "Verifying";
+    case Stage::kIndex:
+      return "Indexing";
     case Stage::kLook:
       return "Looking at each image";
     default:
@@ -134,6 +136,18 @@ void announce_device(Console& console, const Engine& engine) {
       fmt::format("Using {}, {} KV: {}.", engine.describe(), engine.kv_type(), engine.device_reason()));
 }
 
+void announce_mode(Console& console, const ModeChoice& choice, std::int64_t tokens) {
+  if (tokens < kLongIngestTokens) return;
+  const std::string prefill = fmt::format("all {} tokens, in about {}", format_count(tokens),
+                                          format_duration(std::max(choice.prefill_seconds, 1.0)));
+  console.note(
+      choice.mode == Mode::kFull
+          ? fmt::format("Mode: full. The model reads {}. With --mode retrieve it would read only passages.",
+                        prefill)
+          : fmt::format("Mode: retrieve. The model reads only passages. With --mode full it would read {}.",
+                        prefill));
+}
+
 void announce_ingest(Console& console, std::int64_t tokens, std::int64_t stored, std::int64_t disk,
                      const EngineOptions& options) {
   if (tokens < kLongIngestTokens) return;
@@ -151,7 +165,7 @@ Observer announcing_ingest(Observer observer, Console& console, std::int64_t dis
   // The first report of the ingest shows how much of it the store has spared.
   observer.progress = [=, &console, show = observer.progress,
                        announced = false](const Progress& progress) mutable {
-    if (progress.stage == Stage::kIngest && !std::exchange(announced, true))
+    if (progress.stage == Stage::kIngest && progress.total > 0 && !std::exchange(announced, true))
       announce_ingest(console, progress.total, progress.done, disk_bytes, options);
     show(progress);
   };

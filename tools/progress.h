@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "engine/engine.h"
+#include "engine/reader.h"
 #include "tools/console.h"
 #include "tools/stopwatch.h"
 
@@ -46,6 +46,8 @@ class ProgressMeter {
 
 // Says which device was chosen, and why.
 void announce_device(Console& console, const Engine& engine);
+// For a long text, which mode reads it, and what the other would cost.
+void announce_mode(Console& console, const ModeChoice& choice, std::int64_t tokens);
 
 // Before a long ingest, says how long it is and how much disk it takes, and where. Of its tokens,
 // `stored` need no reading.

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "tools/process.h"
+#include "tools/quantity.h"
 #include "tools/unicode.h"
 
 namespace longreach::tools {
@@ -110,18 +111,38 @@ std::string place_of(const Source& source) {
 
 }  // namespace
 
-std::string describe_sources(std::string_view question, const Answer& answer, int width) {
+std::string describe_sources(std::string_view question, const Answer& answer, int width, std::size_t most) {
   const Weights weights = weigh_words(question, answer.text);
   std::string text;
   if (!answer.heat.empty())
     text = fmt::format("Heat: [{}]\n", strip_of(answer.heat, width - columns("Heat: []")));
   text += "Sources:\n";
-  for (const Source& source : answer.sources) {
-    text += fmt::format("  {}{}\n", printable_line(source.file), place_of(source));
+  std::int64_t hidden = 0;
+  for (std::size_t rank = 0; const Source& source : answer.sources) {
+    if (rank++ >= most && !source.used && !source.image) {
+      ++hidden;
+      continue;
+    }
+    text += fmt::format("  {}{}{}\n", printable_line(source.file), place_of(source),
+                        source.used && !answer.coverage ? " (used)" : "");
     if (!source.image)
       text += fmt::format("{}{}\n", kIndent, excerpt(source.text, weights, width - columns(kIndent)));
   }
+  if (hidden > 0) text += fmt::format("  and {} more, which --json gives\n", hidden);
   return text;
+}
+
+std::string describe_coverage(const Answer& answer) {
+  const Coverage& coverage = *answer.coverage;
+  std::string text =
+      fmt::format("Went through {}{} tokens in {}, of which {} had something to say.",
+                  coverage.tokens == answer.context_tokens ? "all " : "", format_count(coverage.tokens),
+                  format_counted(coverage.sections, "section"), format_count(coverage.contributing));
+  if (coverage.cut > 0)
+    text += fmt::format(
+        "\nThe notes on {} of them were cut at {} tokens. A smaller --reread makes shorter sections.",
+        coverage.cut, coverage.section_limit);
+  return text + '\n';
 }
 
 int source_width() {

@@ -12,6 +12,7 @@
 
 #include "engine/api/generate.h"
 #include "engine/api/growing_engine.h"
+#include "engine/api/map_reduce.h"
 #include "engine/api/recorder.h"
 #include "engine/executor/engine_impl.h"
 #include "engine/prompt/message.h"
@@ -53,6 +54,22 @@ struct Conversation::Impl {
            transcript->options.sampling.max_tokens;
   }
 
+  ModeChoice mode_choice() const {
+    return choose_mode(model, options.engine, options.reader, document_tokens(*transcript));
+  }
+  Mode mode() const { return mode_choice().mode; }
+
+  // Those that the long context is to hold.
+  std::span<const Token> prefilled() const {
+    return std::span(transcript->encoding.tokens).first(mode() == Mode::kFull ? transcript->tokens() : 0);
+  }
+
+  // Keeps so many bytes.
+  void rewind(Transcript::Mark mark) {
+    indexed_bytes = std::min(indexed_bytes, mark.bytes);
+    transcript->rewind(std::move(mark));
+  }
+
   bool saved() const { return !recorder->name().empty(); }
 
   void append(Step step) {
@@ -66,20 +83,29 @@ struct Conversation::Impl {
   void cut(std::size_t steps) {
     placed = false;
     if (steps == marks.size()) return;
-    if (marks[steps].image_load.bytes < transcript->image_load.bytes) transcript->unchanged = 0;
-    transcript->rewind(std::move(marks[steps]));
+    // The store lets go of the rows of images and of text only when the context is opened again.
+    const auto gone = std::span(transcript->spans).subspan(marks[steps].spans);
+    if (std::ranges::any_of(gone, [](const Span& span) { return span.kind != kTurn; }))
+      transcript->unchanged = 0;
+    rewind(std::move(marks[steps]));
     marks.resize(steps);
   }
+
+  void use_encoders(const Observer& observer) { transcript->encoders = growing.encoders(observer); }
 
   // Makes the engine, and the store's pages, follow the transcript.
   void place(std::int64_t scratch, const Observer& observer) {
     const bool was_placed = std::exchange(placed, false);
-    const bool new_plan = growing.reserve(*transcript, std::max(scratch, usual_scratch()), observer);
+    if (needs_encoders(*transcript)) use_encoders(observer);
+    const bool new_plan = growing.reserve(*transcript, mode(), std::max(scratch, usual_scratch()), observer);
     if (new_plan) transcript->unchanged = 0;
     require_fitting_reread(growing.engine(), options.reader, kUnbounded);
     if (!was_placed || new_plan) {
       const std::int64_t unchanged = std::exchange(transcript->unchanged, 0);
-      const std::vector<Token>& tokens = transcript->encoding.tokens;
+      const std::span<const Token> tokens = prefilled();
+      growing.index().update(indexed_bytes);
+      indexed_bytes = std::ssize(transcript->text);
+      keep_rows(growing.context(), growing.index().stored_rows());
       if (options.keep && (cached || saved() || transcript->tokens() >= kernels::kPageTokens)) {
         growing.context().grow(tokens, cached ? unchanged : 0,
                                {recorder->id(), recorder->cached_bytes(*transcript)}, observer);
@@ -111,7 +137,7 @@ struct Conversation::Impl {
       return;
     const std::uint64_t id = recorder->id();
     recorder->reset();
-    try_to([&] { growing.context().revise(transcript->encoding.tokens, transcript->input(), id); });
+    try_to([&] { growing.context().revise(prefilled(), transcript->input(), id); });
   }
 
   void require_within_limit() const {
@@ -169,7 +195,7 @@ struct Conversation::Impl {
       }
     } catch (...) {
       marks.resize(steps);
-      transcript->rewind(std::move(before));
+      rewind(std::move(before));
       throw;
     }
     owes_text = true;
@@ -209,7 +235,8 @@ struct Conversation::Impl {
   }
 
   void catch_up(const Observer& observer) {
-    with_pages([&] { cached_tokens += growing.context().catch_up(transcript->encoding.tokens, observer); });
+    with_pages([&] { cached_tokens += growing.context().catch_up(prefilled(), observer); });
+    embed_all(growing.index(), observer);
   }
 
   const Model& model;
@@ -222,6 +249,7 @@ struct Conversation::Impl {
   bool placed = false;     // Whether the engine's context was last revised for the transcript.
   bool failing = false;    // Whether the latest followed text could not be stored.
   bool owes_text = false;  // Whether it has had a turn or followed text, which a failure does not take back.
+  std::int64_t indexed_bytes = 0;  // Of the text, those that have not changed since the index followed it.
   std::int64_t cached_tokens = 0;
   std::uint64_t answers = 0;
 };
@@ -303,7 +331,7 @@ void Conversation::reset() {
   impl_->transcript.emplace(model().impl(), impl_->options.reader);
   impl_->marks.clear();
   impl_->recorder->reset();
-  impl_->cached_tokens = 0;
+  impl_->cached_tokens = impl_->indexed_bytes = 0;
   impl_->cached = impl_->placed = false;
   if (impl_->growing) impl_->growing.context().revise({}, std::nullopt, std::nullopt);
 }
@@ -330,10 +358,21 @@ void Conversation::read(const Observer& observer) {
   impl_->catch_up(observer);
 }
 
+Answer Conversation::ask_whole(std::string_view message, const OnText& on_text, const Observer& observer) {
+  impl_->use_encoders(observer);
+  return answer(message, false, true, on_text, observer);
+}
+
 Answer Conversation::ask(std::string_view message, bool hurry, const OnText& on_text,
                          const Observer& observer) {
+  return answer(message, hurry, impl_->options.reader.whole, on_text, observer);
+}
+
+Answer Conversation::answer(std::string_view message, bool hurry, std::optional<bool> whole,
+                            const OnText& on_text, const Observer& observer) {
   Impl& state = *impl_;
-  const auto [pasted, question] = split_message(message);
+  if (std::ssize(message) > kLongMessageBytes) state.use_encoders(observer);
+  const auto [pasted, question] = split_message(message, classifier_of(state.transcript->encoders));
   if (question.empty()) throw std::invalid_argument("The message is blank.");
   // A message that was stopped, and is sent again, has its text there already.
   if (!pasted.empty() && !state.ends_with_paste(pasted))
@@ -341,15 +380,30 @@ Answer Conversation::ask(std::string_view message, bool hurry, const OnText& on_
   state.place(0, observer);
 
   const Transcript& transcript = *state.transcript;
+  ReaderOptions options = transcript.options;
+  options.mode = state.mode();
+  options.whole = whole;
+  const std::int64_t trained = *engine()->attention().trained_length;
+  const std::optional<Retrieval> retrieval = plan_retrieval(*engine(), options, tokens());
+  // Turns alone are searched only once the model no longer sees them all.
+  if (retrieval && retrieval->use == Retrieval::Use::kReread &&
+      tokens() - transcript.image_load.tokens > retrieval->tokens)
+    state.use_encoders(observer);
   // Half of the trained length may go to the passages.
-  Query query =
-      transcript.query(question, std::min(kRecentTokens, *engine()->attention().trained_length / 4));
-  state.place(scratch_tokens(transcript, query), observer);
+  Query query = transcript.query(question, std::min(kRecentTokens, trained / 4));
+  const bool may_survey =
+      whole.value_or(needs_whole_text(query.topic.intent) && options.reread != 0 && !query.searched.empty());
+  state.place(std::max(scratch_tokens(transcript, query),
+                       may_survey ? needs_of(survey_on(transcript, query, trained)).scratch_tokens : 0),
+              observer);
   GrowingEngine& growing = state.growing;
   OfflineRequest offline = offline_request(transcript, std::move(query), growing.engine(), growing.context(),
-                                           RereadWhen::kOutOfReach);
+                                           growing.index(), options);
   offline.request.params.sampling.seed += state.answers++;  // So that asking again can give another answer.
-  if (!hurry || !offline.request.rereads() || unread_tokens() <= kShortBacklog) state.catch_up(observer);
+  if (!offline.survey) {
+    offline.request.query->hurried = hurry && offline.request.rereads() && unread_tokens() > kShortBacklog;
+    if (!offline.request.query->hurried) state.catch_up(observer);
+  }
   offline.answer.cached_tokens = std::min(state.cached_tokens, tokens());
   offline.answer.unread_tokens = unread_tokens();
 
@@ -357,7 +411,7 @@ Answer Conversation::ask(std::string_view message, bool hurry, const OnText& on_
   try {
     state.with_pages([&] {
       const auto make = [&](std::size_t /*index*/) { return std::move(offline); };
-      Answers::Impl(growing.engine(), &growing.retriever(), 1, make).next(answer, on_text, observer);
+      Answers::Impl(make_runner(growing.engine()), 1, make).next(answer, on_text, observer);
     });
   } catch (...) {
     if (!is_blank(answer.text)) state.add_turn(question, answer.text, observer);
@@ -374,12 +428,18 @@ const Model& Conversation::model() const { return impl_->model; }
 std::int64_t Conversation::tokens() const { return impl_->transcript->tokens(); }
 
 std::int64_t Conversation::unread_tokens() const {
-  return tokens() - (impl_->growing && impl_->placed ? impl_->growing.context().size() : 0);
+  if (!impl_->growing || !impl_->placed) return tokens();
+  const Transcript& transcript = *impl_->transcript;
+  const std::int64_t embedded = std::ssize(transcript.text) - impl_->growing.index().unembedded_bytes();
+  return std::max(std::ssize(impl_->prefilled()) - impl_->growing.context().size(),
+                  tokens() - transcript.map().token_at(embedded));
 }
+
+ModeChoice Conversation::mode() const { return impl_->mode_choice(); }
 
 std::int64_t Conversation::kept_bytes() const {
   if (engine() == nullptr || !impl_->options.keep) return 0;
-  return tokens() / kernels::kPageTokens * engine()->impl().plan.kept_page_bytes();
+  return std::ssize(impl_->prefilled()) / kernels::kPageTokens * engine()->impl().plan.kept_page_bytes();
 }
 
 std::int64_t Conversation::documents() const {

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "engine/api/attachments.h"
+#include "engine/api/map_reduce.h"
 #include "engine/executor/engine_impl.h"
 #include "engine/prompt/rendered.h"
 #include "engine/scheduler/sampler.h"
@@ -94,15 +95,17 @@ std::int64_t answer_limit(const ServiceOptions& options, const Capacity& capacit
 void find_query(const Engine& engine, const Segments& segments, Prompt& prompt, EngineRequest& request) {
   const Model::Impl& model = engine.impl().model;
   const Request& params = request.params;
+  const IntentClassifier* classifier = classifier_of(engine.impl().encoders);
   const auto* chat = std::get_if<Chat>(&params.prompt);
   if (chat == nullptr) {
-    request.query = query_in_text(model, request.opening_bytes, params.parse_special, prompt);
+    request.query = query_in_text(model, request.opening_bytes, params.parse_special, classifier, prompt);
     return;
   }
   // Beside passages, the long context needs no date, and so is the same on every day.
   const Segments undated = request.rereads() ? render(model, params, kFixedDate, prompt) : Segments();
-  request.query = query_in_chat(model, *chat, request.rereads() ? undated : segments,
-                                *engine.attention().trained_length, params.continue_final_message, prompt);
+  request.query =
+      query_in_chat(model, *chat, request.rereads() ? undated : segments, *engine.attention().trained_length,
+                    params.continue_final_message, classifier, prompt);
   if (!request.query && request.rereads()) render(model, params, std::time(nullptr), prompt);
 }
 
@@ -141,7 +144,8 @@ void require_sensible_reread(std::optional<std::int64_t> tokens, std::int64_t tr
                   name, kLeastReread, trained_length - 1));
 }
 
-EngineRequest process_input(const ServiceOptions& options, const Capacity& capacity, Request params) try {
+EngineRequest process_input(const ServiceOptions& options, const Capacity& capacity, Retriever& retriever,
+                            Request params) try {
   const Engine& engine = *capacity.engine;
   const Model::Impl& model = engine.impl().model;
   require_sense(model, params);
@@ -168,10 +172,27 @@ EngineRequest process_input(const ServiceOptions& options, const Capacity& capac
   }
   request.reasoning = reasoning_of(model, own, *prompt);
   own.sampling.max_tokens = answer_limit(options, capacity, own, prompt->tokens());
-  const ReaderOptions reader{.reread = own.reread ? own.reread : options.reread};
-  if (may_search) request.reread = plan_retrieval(engine, reader, RereadWhen::kOutOfReach, prompt->tokens());
-  if (request.reread) find_query(engine, segments, *prompt, request);
-  if (!request.query) request.reread.reset();
+  const ReaderOptions reader{.reread = own.reread ? own.reread : options.reread,
+                             .mode = own.whole == true ? Mode::kRetrieve : Mode::kFull};
+  if (may_search) request.retrieval = plan_retrieval(engine, reader, prompt->tokens());
+  // A prompt that the model can see whole is passed to it unchanged.
+  if (request.rereads() || (request.retrieval && request.retrieval->use == Retrieval::Use::kFocus))
+    find_query(engine, segments, *prompt, request);
+  request.surveys = request.query && request.rereads() &&
+                    takes_survey(*prompt, *request.query, own.whole, request.retrieval);
+  if (own.whole == true && !request.surveys)
+    throw std::invalid_argument("whole needs a long text and a question on it, and a reread that is not 0.");
+  if (request.surveys) {
+    own.reread = reader.reread;
+    own.prompt = {};
+    return request;
+  }
+  if (request.query) {
+    request.index = retriever.make_index(*prompt, kPromptRole + own.cache_salt);
+    request.index->update(0);
+  } else {
+    request.retrieval.reset();
+  }
 
   request.ingested = ingested_tokens(engine, request);
   request.suffix.assign(prompt->encoding.tokens.begin() + request.ingested, prompt->encoding.tokens.end());

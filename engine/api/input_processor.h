@@ -18,7 +18,8 @@ struct Capacity {
 
 // Checks a caller's request, renders its template and tokenizes it. It reads nothing that changes, so any
 // thread may call it. Throws std::invalid_argument, or its ContextTooLong.
-EngineRequest process_input(const ServiceOptions& options, const Capacity& capacity, Request params);
+EngineRequest process_input(const ServiceOptions& options, const Capacity& capacity, Retriever& retriever,
+                            Request params);
 
 // Throws std::invalid_argument for a number of tokens that cannot be reread, and calls it `name`.
 void require_sensible_reread(std::optional<std::int64_t> tokens, std::int64_t trained_length,

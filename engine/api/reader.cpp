@@ -5,12 +5,44 @@
 #include <algorithm>
 
 #include "engine/api/generate.h"
+#include "engine/api/map_reduce.h"
 #include "engine/executor/engine_impl.h"
+#include "engine/survey.h"
 
 namespace longreach {
+namespace {
+
+// Beyond this, a step's arithmetic takes longer than its reading of the weights.
+constexpr std::int64_t kSurveyBatch = 12;
+
+// Returns the tokens that it takes.
+std::int64_t make_room(const Survey& survey, std::int64_t batch, EngineOptions& options) {
+  const auto [sections, section_tokens, scratch_tokens, ram_bytes] = needs_of(survey);
+  options.batch = std::max(options.batch, std::min(batch, sections));
+  options.batch_tokens = std::max(options.batch_tokens, section_tokens);
+  options.later_ram_bytes = std::max(options.later_ram_bytes, ram_bytes);
+  return scratch_tokens;
+}
+
+Survey survey_by(const Transcript& corpus, std::string_view question, const IntentClassifier* classifier,
+                 std::optional<std::int64_t> trained_length) {
+  Query query = corpus.query(question);
+  query.topic = topic_of({}, question, classifier);
+  return survey_on(corpus, std::move(query), trained_length);
+}
+
+Query query_on(const Transcript& corpus, std::string_view question) {
+  Query query = corpus.query(question);
+  query.attached = corpus.pictures_named_in(question);  // None has come with the question.
+  if (query.topic.intent == Intent::kChat)
+    query.topic.intent = Intent::kLookup;  // There is no turn for it to be on.
+  return query;
+}
+
+}  // namespace
 
 Corpus::Corpus(const Model& model, std::vector<Document> documents, ReaderOptions options)
-    : impl_(std::make_unique<Impl>(model.impl(), std::move(options))) {
+    : impl_(std::make_unique<Impl>(model, std::move(options))) {
   require_sensible(impl_->options);
   impl_->add({Span::Kind::kLoad, std::move(documents)});
 }
@@ -24,13 +56,49 @@ std::int64_t Corpus::tokens_needed(std::string_view question) const {
 }
 
 std::int64_t Corpus::plan_questions(std::span<const std::string> questions, std::int64_t batch,
-                                    EngineOptions& options) const {
-  std::int64_t most = tokens();
-  for (const std::string& question : questions) most = std::max(most, tokens_needed(question));
-  options.batch = std::max(options.batch, std::min(batch, std::ssize(questions)));
-  options.batch_tokens = std::max(options.batch_tokens, most - tokens());
-  return most;
+                                    EngineOptions& options, const Observer& observer) {
+  Impl& text = *impl_;
+  text.mode = choose_mode(text.source, options, text.options, document_tokens(text));
+  if (needs_encoders(text) || (text.options.whole == true && document_tokens(text) > 0))
+    load_encoders(options, observer);
+  text.encoders = options.encoders;
+
+  const std::int64_t trained = settle(options.attention, text.model.config.trained_length).trained_length;
+  const bool rereads = text.mode.mode == Mode::kRetrieve || text.options.reread || tokens() > trained;
+  Retrieval retrieval{rereads ? Retrieval::Use::kReread : Retrieval::Use::kCite,
+                      reread_budget(text.model.config, text.options.reread, trained)};
+  if (text.options.reread == 0) retrieval.use = Retrieval::Use::kFocus;
+  std::int64_t scratch = 0;
+  std::int64_t lookups = 0;
+  for (const std::string& question : questions) {
+    const Query query = query_on(text, question);
+    const bool surveys = takes_survey(text, query, text.options.whole, retrieval);
+    // With its question, or under a sliding window, a summary may yet need sections.
+    if (surveys || (!rereads && takes_survey(text, query, text.options.whole,
+                                             {{Retrieval::Use::kReread, retrieval.tokens}})))
+      scratch = std::max(scratch,
+                         make_room(survey_on(text, query, trained), std::min(batch, kSurveyBatch), options));
+    if (surveys) continue;
+    ++lookups;
+    options.batch_tokens = std::max(options.batch_tokens, scratch_tokens(text, query));
+  }
+  scratch = std::max(scratch, options.batch_tokens);
+  options.batch = std::max(options.batch, std::min(batch, lookups));
+  text.searched = lookups > 0 || questions.empty();
+  if (!text.searched) {
+    options.kept_tokens = 0;
+    return scratch;
+  }
+  if (mode().mode == Mode::kFull) return tokens() + scratch;
+  // It keeps no page, but uses the store.
+  options.kept_tokens = std::min(options.kept_tokens, kTokensPerPage);
+  options.later_ram_bytes += kIndexRamPerByte * std::ssize(text.text);
+  return kTokensPerPage + scratch;
 }
+
+bool Corpus::searched() const { return impl_->searched; }
+
+const ModeChoice& Corpus::mode() const { return impl_->mode; }
 
 void Corpus::plan_images(EngineOptions& options) const {
   const ImageLoad load = impl_->image_load;
@@ -47,6 +115,8 @@ struct Reader::Impl {
   const Corpus::Impl& corpus;
   Context documents{engine, corpus.options.attention};
   const std::unique_ptr<Retriever> retriever = make_retriever(engine);
+  const std::unique_ptr<Index> index = retriever->make_index(corpus);
+  const Mode mode = corpus.mode.mode;
   std::int64_t cached_tokens = 0;
 };
 
@@ -56,18 +126,22 @@ std::int64_t reread_tokens(const Engine& engine, const ReaderOptions& options) {
 
 Reader::Reader(Engine& engine, const Corpus& corpus, const Observer& observer)
     : impl_(new Impl{engine, corpus.impl()}) {
-  const ReaderOptions& options = corpus.impl().options;
-  const std::int64_t trained = *engine.attention().trained_length;
-  require_fitting_reread(engine, options, corpus.tokens());
-  if (!options.reread && corpus.tokens() > trained &&
-      !plan_retrieval(engine, options, RereadWhen::kPruned, corpus.tokens())) {
-    observer.warn(
-        fmt::format("The text is past the trained length of {} tokens, and nothing is pruned, so nothing "
-                    "will be reread. Add --reread {} for surer answers, with sources.",
-                    trained, reread_tokens(engine, options)));
+  const Transcript& text = corpus.impl();
+  require_fitting_reread(engine, text.options, corpus.tokens());
+  if (!corpus.searched()) return;
+  impl_->index->update(0);
+  keep_rows(impl_->documents, impl_->index->stored_rows());
+  if (impl_->mode == Mode::kFull) {
+    impl_->cached_tokens = impl_->documents.keep(text.encoding.tokens, text.input(), observer);
+  } else {
+    try {
+      impl_->documents.revise({}, text.input(), std::nullopt, observer);
+    } catch (const storage::StoreError& error) {
+      if (!error.unwritable()) throw;
+      observer.warn(fmt::format("the index is not stored: {}", error.what()));
+    }
   }
-  impl_->cached_tokens =
-      impl_->documents.keep(corpus.impl().encoding.tokens, corpus.impl().input(), observer);
+  embed_all(*impl_->index, observer);
 }
 
 Reader::~Reader() = default;
@@ -79,15 +153,29 @@ Answer Reader::ask(std::string_view question, const OnText& on_text, const Obser
 Answers Reader::ask_all(std::vector<std::string> questions) {
   const std::size_t count = questions.size();
   auto make = [&reader = *impl_, questions = std::move(questions)](std::size_t index) {
-    Query query = reader.corpus.query(questions[index]);
-    query.attached = reader.corpus.pictures_named_in(questions[index]);  // None has come with the question.
-    OfflineRequest offline = offline_request(reader.corpus, std::move(query), reader.engine, reader.documents,
-                                             RereadWhen::kPruned);
+    ReaderOptions options = reader.corpus.options;
+    options.mode = reader.mode;
+    if (!reader.corpus.searched) options.whole = true;
+    OfflineRequest offline = offline_request(reader.corpus, query_on(reader.corpus, questions[index]),
+                                             reader.engine, reader.documents, *reader.index, options);
     offline.answer.cached_tokens = reader.cached_tokens;
     return offline;
   };
-  return Answers(
-      std::make_unique<Answers::Impl>(impl_->engine, impl_->retriever.get(), count, std::move(make)));
+  return Answers(std::make_unique<Answers::Impl>(make_runner(impl_->engine), count, std::move(make)));
+}
+
+std::int64_t plan_survey(const Corpus& corpus, std::string_view question, EngineOptions& options) {
+  if (document_tokens(corpus.impl()) > 0) load_encoders(options);
+  return make_room(survey_by(corpus.impl(), question, classifier_of(options.encoders), {}), kSurveyBatch,
+                   options);
+}
+
+Answer survey(Engine& engine, const Corpus& corpus, std::string_view question, const OnText& on_text,
+              const Observer& observer) {
+  const Survey asked = survey_by(corpus.impl(), question, classifier_of(engine.impl().encoders),
+                                 engine.attention().trained_length);
+  require_fitting_reread(engine, corpus.impl().options, corpus.tokens());
+  return run_survey(asked, *make_runner(engine), on_text, observer).answer;
 }
 
 }  // namespace longreach

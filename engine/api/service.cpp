@@ -6,6 +6,7 @@
 #include <set>
 
 #include "engine/api/input_processor.h"
+#include "engine/api/survey_thread.h"
 #include "engine/executor/engine_impl.h"
 #include "engine/scheduler/scheduler.h"
 #include "memory/error.h"
@@ -57,6 +58,8 @@ Capacity plan_capacity(const Model& model, const ServiceOptions& options, const 
       retrieval_tokens(config, reread_budget(config, options.reread, trained), kUsualText,
                        usual_images(config, options), std::min(trained, kUsualScratch) + kLeastScratch);
 
+  EngineOptions searching = options.engine;
+  load_encoders(searching, observer);
   std::set<std::string> warned;
   Observer once = observer;
   once.warn = [&](std::string_view warning) {
@@ -69,7 +72,7 @@ Capacity plan_capacity(const Model& model, const ServiceOptions& options, const 
   for (;;) {
     const std::int64_t text_pages = ceil_div(text, kPageTokens);
     const std::int64_t first_pages = ceil_div(answer + rereading, kPageTokens);
-    EngineOptions planned = options.engine;
+    EngineOptions planned = searching;
     planned.shared = true;
     planned.kept_tokens = options.keep ? text_pages * kPageTokens : 0;
     planned.batch_tokens = each;
@@ -112,10 +115,7 @@ struct Service::Impl {
       : model(source.impl()),
         options(std::move(settings)),
         capacity(plan_capacity(source, options, reports)),
-        shared{*capacity.engine,
-               retriever.get(),
-               true,
-               {.warn = std::move(reports.warn), .note = std::move(reports.note)}} {}
+        shared{*capacity.engine, true, {.warn = std::move(reports.warn), .note = std::move(reports.note)}} {}
 
   // The mutex must be held.
   void require_vacancy() {
@@ -129,6 +129,13 @@ struct Service::Impl {
     throw QueueFull(
         fmt::format("{} requests are running or waiting. Try again soon, or raise the server's --max-queue.",
                     unfinished.size()));
+  }
+
+  void submit_section(EngineRequest request, std::shared_ptr<OutputQueue> output) {
+    const std::scoped_lock lock(mutex);
+    if (closed) throw ServiceClosed("The server is shutting down.");
+    arrived.emplace_back(shared, std::move(request), 0, std::move(output));
+    arrival.notify_one();
   }
 
   void publish() {
@@ -151,6 +158,7 @@ struct Service::Impl {
   std::vector<std::shared_ptr<OutputQueue>> unfinished;
   ServiceStats published;
   bool closed = false;
+  std::list<SurveyThread> surveys;  // They use the others until they are joined.
 };
 
 Service::Service(const Model& model, const ServiceOptions& options, Observer observer)
@@ -175,8 +183,20 @@ Ticket Service::submit(std::vector<Request> requests) {
   std::list<RequestState> states;
   std::int64_t entries = 0;
   bool reasoning = false;
+  std::optional<EngineRequest> survey;
   for (std::int64_t first = 0; Request & request : requests) {
-    EngineRequest processed = process_input(impl_->options, impl_->capacity, std::move(request));
+    EngineRequest processed =
+        process_input(impl_->options, impl_->capacity, *impl_->retriever, std::move(request));
+    if (processed.surveys) {
+      if (choices > 1 || processed.params.echo || processed.params.alternatives) {
+        throw std::invalid_argument(
+            "This request is on the whole text, and is answered section by section. Send it alone, without "
+            "n, "
+            "echo or logprobs, or set whole to false for an answer from a few passages.");
+      }
+      survey = std::move(processed);
+      break;
+    }
     entries += entries_of(processed);
     if (entries > kMostEntries) {
       throw std::invalid_argument(
@@ -191,6 +211,10 @@ Ticket Service::submit(std::vector<Request> requests) {
 
   const std::scoped_lock lock(impl_->mutex);
   impl_->require_vacancy();
+  impl_->surveys.remove_if([](const SurveyThread& thread) { return thread.done(); });
+  if (survey)
+    impl_->surveys.emplace_back(impl_->capacity, *std::move(survey), queue,
+                                std::bind_front(&Impl::submit_section, impl_.get()));
   impl_->unfinished.push_back(queue);
   impl_->arrived.splice(impl_->arrived.end(), states);
   impl_->arrival.notify_one();

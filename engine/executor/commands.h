@@ -121,19 +121,9 @@ struct Score {
   models::Slice rows;
 };
 
-// Computes one row, as if of logits: the dot product of each token's embedding with a direction.
-struct Project {
-  std::vector<float> direction;
-};
-
-// Reports the rank's part of one row of the last Score or Project.
+// Reports the rank's part of one row of the last Score.
 struct Download {
   std::int64_t row = 0;
-};
-
-// Rank 0 reports the tokens' embeddings.
-struct Embed {
-  std::vector<models::Token> tokens;
 };
 
 // Rank 0 reports the rows that the vision tower makes of a tile.
@@ -175,7 +165,7 @@ struct Quit {};
 
 using Command =
     std::variant<Open, Settle, Load, Release, Resize, Begin, End, Rewind, Keep, Grow, Adopt, Reuse, Forward,
-                 Score, Project, Download, Embed, Encode, Seal, Inspect, Mend, Save, Drain, Close, Quit>;
+                 Score, Download, Encode, Seal, Inspect, Mend, Save, Drain, Close, Quit>;
 
 // A worker, as it has been set up so far.
 struct WorkerInfo {

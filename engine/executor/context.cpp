@@ -90,7 +90,7 @@ struct Context::Impl : executor::SequenceState {
   }
 
   executor::Keep keep_command(std::span<const Token> tokens) const {
-    executor::Keep command{.fingerprint = fingerprint(engine(), settings())};
+    executor::Keep command{.fingerprint = fingerprint(engine(), settings()), .images = index_rows};
     if (!engine().encoder_cache) {
       command.tokens.assign(tokens.begin(), tokens.end());
       return command;
@@ -110,7 +110,13 @@ struct Context::Impl : executor::SequenceState {
     const auto [context, known, found] = keep(std::move(command), observer);
     return {context, known, (std::ranges::find(found, false) - found.begin()) * kPageTokens};
   }
+
+  std::vector<storage::RowsShape> index_rows;
 };
+
+void keep_rows(Context& context, std::vector<storage::RowsShape> rows) {
+  context.impl().index_rows = std::move(rows);
+}
 
 Context::Context(Engine& engine, std::optional<AttentionMode> mode) {
   AttentionSettings settings = engine.impl().plan.settings;
@@ -154,9 +160,10 @@ void Context::grow(std::span<const Token> tokens, std::int64_t unchanged, const 
                    const Observer& observer) {
   if (!impl_->engine().plan.keeps) throw std::invalid_argument("Context::grow needs an engine that keeps.");
   impl_->require_room(std::ssize(tokens) - size());
-  const std::int64_t first = impl_->kept() ? unchanged / kPageTokens : 0;
+  const bool reopens = !impl_->kept() || unchanged < kPageTokens;
+  const std::int64_t first = reopens ? 0 : std::min(unchanged, std::ssize(tokens)) / kPageTokens;
   executor::Keep command = impl_->keep_command(tokens.subspan(first * kPageTokens));
-  if (first == 0) {
+  if (reopens) {
     command.growth = growth;
     impl_->reopen(tokens, std::move(command), observer);
   } else {

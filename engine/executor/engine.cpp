@@ -61,17 +61,23 @@ Engine::Impl::Impl(Model::Impl& source, const EngineOptions& options, std::int64
       config(executor.workers().config()),
       plan(executor.workers().plan()),
       model(source) {
-  make_encoder_cache();
+  make_encoders(options);
 }
 
 void Engine::Impl::resize(const EngineOptions& options, std::int64_t tokens, const Observer& observer) {
   encoder_cache.reset();
   executor.execute(executor::Release());
   executor.execute(executor::Resize{options, tokens}, observer);
-  make_encoder_cache();
+  make_encoders(options);
 }
 
-void Engine::Impl::make_encoder_cache() {
+void Engine::Impl::make_encoders(const EngineOptions& options) {
+  if (options.encoders && !encoders) {
+    encoders = options.encoders;
+    kernels::Device& device = executor.workers().first_device();
+    if (encoders->embedder) embedder = encoders->embedder->load(device);
+    if (encoders->reranker) reranker = encoders->reranker->load(device);
+  }
   if (!config.vision) return;
   const auto encode = [this](const Pixels& tile) {
     return std::move(executor.execute(executor::Encode{tile}).front().values);

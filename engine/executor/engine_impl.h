@@ -5,9 +5,10 @@
 #include <span>
 #include <vector>
 
-#include "engine/engine.h"
+#include "engine/context.h"
 #include "engine/executor/executor.h"
 #include "engine/multimodal/encoder_cache.h"
+#include "engine/prompt/encoders.h"
 #include "engine/prompt/model_impl.h"
 
 namespace longreach {
@@ -16,11 +17,11 @@ struct Engine::Impl {
   Impl(Model::Impl& source, const EngineOptions& options, std::int64_t tokens, const Observer& observer);
 
   // Plans for another length, and keeps the weights. There must be no contexts. Only the options for kept
-  // tokens, later RAM and pixels may differ. If it throws, the engine is of no use until a later call
-  // succeeds.
+  // tokens, later RAM, pixels and a first set of encoders may differ. If it throws, the engine is of no use
+  // until a later call succeeds.
   void resize(const EngineOptions& options, std::int64_t tokens, const Observer& observer);
 
-  // Brings one row of the last Score or Project to the host, where it is valid until the engine is next used.
+  // Brings one row of the last Score to the host, where it is valid until the engine is next used.
   // Throws as require_finite().
   std::span<const float> download(std::int64_t row, std::int64_t position);
 
@@ -29,12 +30,18 @@ struct Engine::Impl {
   const Plan& plan;
   const Model::Impl& model;
   std::optional<EncoderCache> encoder_cache;
+  std::shared_ptr<const Encoders> encoders;  // Each of these three may be null.
+  std::unique_ptr<models::TextEncoder> embedder;
+  std::unique_ptr<models::TextEncoder> reranker;
   executor::SequenceId next_sequence = 0;
   std::vector<float> downloaded;
 
  private:
-  void make_encoder_cache();
+  void make_encoders(const EngineOptions& options);
 };
+
+// From its next revise() or grow() on, the store keeps these rows with the context.
+void keep_rows(Context& context, std::vector<storage::RowsShape> rows);
 
 // Throws std::runtime_error, which names `position`, so that a NaN is never ranked or sampled from.
 void require_finite(std::span<const float> values, std::int64_t position);

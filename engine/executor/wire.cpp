@@ -42,8 +42,6 @@ LONGREACH_FIELDS(Keep, id, input, fingerprint, tokens, images, predecessor, grow
 LONGREACH_FIELDS(Grow, id, pages, first, tokens, images, text_bytes)
 LONGREACH_FIELDS(Forward::Chunk, id, position, count, reach, reuse_selection, focus)
 LONGREACH_FIELDS(Forward, chunks, tokens, until, picture_rows, score_weights)
-LONGREACH_FIELDS(Project, direction)
-LONGREACH_FIELDS(Embed, tokens)
 LONGREACH_FIELDS(Encode, tile)
 LONGREACH_FIELDS(WorkerInfo, device, arithmetic, card, batch, weights, model)
 LONGREACH_FIELDS(StoredPages, context, known, found)
@@ -65,7 +63,7 @@ template <class Archive>
 void serialize(Archive& archive, EngineOptions& options) {
   auto& [instruction_set, threads, weights, ram_bytes, disk_bytes, cache_bytes, store, attention, kept_tokens,
          device, gpu, rope, kv, one_search, later_ram_bytes, batch, batch_tokens, shared, image_pixels,
-         rank_count, split, cluster, runtime] = options;
+         rank_count, split, cluster, runtime, embedder, reranker, encoders] = options;
   auto& [indices, memory_bytes, total_share, cache_share, cache_tokens] = gpu;
   archive(weights, attention, kept_tokens, rope, kv, one_search, batch, batch_tokens, shared, split,
           memory_bytes, total_share, cache_share, cache_tokens);

@@ -214,18 +214,8 @@ Report Worker::execute(const Score& command) {
   return {};
 }
 
-Report Worker::execute(const Project& command) {
-  logits_ = decoder_.project(command.direction);
-  return {};
-}
-
 Report Worker::execute(const Download& command) {
   return {.values = download(logits_.slice_rows(command.row, 1))};
-}
-
-Report Worker::execute(const Embed& command) {
-  const Matrix rows = decoder_.embed(command.tokens);
-  return parallel_.rank == 0 ? Report{.values = download(rows)} : Report();
 }
 
 Report Worker::execute(const Encode& command) {

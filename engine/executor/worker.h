@@ -28,10 +28,9 @@ class Worker {
   // Which of these pages the sequence's chain has found.
   std::vector<bool> found(SequenceId id, std::int64_t first, std::int64_t end) const;
 
-  // After an exception from these three, the other ranks may be waiting for this one. A failure of the tiers
+  // After an exception from these two, the other ranks may be waiting for this one. A failure of the tiers
   // is none: the rank goes through the rest of the pass with the others, and reports it.
   Report execute(const Forward& command);
-  Report execute(const Embed& command);
   Report execute(const Encode& command);
 
   Report execute(const Begin& command);
@@ -41,7 +40,6 @@ class Worker {
   Report execute(const Adopt& command);
   Report execute(const Reuse& command);
   Report execute(const Score& command);
-  Report execute(const Project& command);
   Report execute(const Download& command);
   Report execute(const Seal& command);
   Report execute(const Inspect& command);

@@ -83,8 +83,7 @@ void WorkerGroup::abort(int index, const std::exception_ptr& failure) {
 template <class WorkerCommand>
 std::vector<Report> WorkerGroup::handle(const WorkerCommand& command, const Observer& /*observer*/) {
   if constexpr (requires { workers_.front().execute(command); }) {
-    constexpr bool kTogether = std::same_as<WorkerCommand, Forward> || std::same_as<WorkerCommand, Embed> ||
-                               std::same_as<WorkerCommand, Encode>;
+    constexpr bool kTogether = std::same_as<WorkerCommand, Forward> || std::same_as<WorkerCommand, Encode>;
     return on_each(kTogether, [&](int index) {
       Report report = workers_[index].execute(command);
       if (kTogether) links_[index]->finish();

@@ -8,6 +8,7 @@
 
 #include "engine/multimodal/encoder_cache.h"
 #include "engine/plan/device_memory.h"
+#include "engine/prompt/encoders.h"
 
 namespace longreach {
 namespace {
@@ -23,8 +24,8 @@ constexpr std::int64_t kTails = kContexts + 1;
 constexpr std::int64_t kReserveBytes = 24 << 20;
 // RocksDB's code and buffers, and the thread that commits pages.
 constexpr std::int64_t kStoreBytes = 16 << 20;
-// A context's page handles and two copies of its tokens take 9 bytes a token. A question's scores, ranks and
-// matched words take up to 15, in vectors that grow.
+// A context's page handles and two copies of its tokens take 9 bytes a token. Its index and a search take up
+// to 15.
 constexpr std::int64_t kBookkeepingBytesPerPage = 24 * kPageTokens;
 
 // Unless told otherwise, leave a fifth of the free RAM and disk to the rest of the machine.
@@ -196,6 +197,15 @@ TierDemand add_rank(const Job& job, const models::Split& split, Plan& plan) {
                          device.allocated_bytes(rank.workspace_bytes) +
                          device.scratch_bytes(counted.limits()) +
                          (kTails + plan.batch - 1) * device.allocated_bytes(rank.tail_layout.blocks_bytes());
+  if (split.rank == 0 && job.options.encoders) {
+    for (const auto* encoder : {&job.options.encoders->embedder, &job.options.encoders->reranker}) {
+      if (!*encoder) continue;
+      const auto [on_device, on_host, limits] = (*encoder)->bytes(device);
+      computing.weights += device.allocated_bytes(on_device);
+      computing.workspace += device.scratch_bytes(limits);
+      ram.workspace += on_host;
+    }
+  }
   if (job.on_gpu()) {
     rank.gpu.overhead = device.overhead().on_device + linked;
     if (!job.machine.claimed_gpu_bytes.empty())

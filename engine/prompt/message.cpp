@@ -1,88 +1,123 @@
 #include "engine/prompt/message.h"
 
 #include <algorithm>
-#include <optional>
 #include <ranges>
-#include <set>
 #include <utility>
+#include <vector>
 
 #include "engine/prompt/prompt.h"
-#include "engine/prompt/words.h"
 
 namespace longreach {
 namespace {
 
-// About 512 tokens, and 256.
-constexpr std::int64_t kLongMessageBytes = 2048;
-constexpr std::int64_t kLongestQuestionBytes = 1024;
-// With more words of its own, a question can be searched for by itself, whatever pronouns it has.
-constexpr std::size_t kMostFollowUpWords = 3;
+// A question is looked for so far from each end, among so many parts.
+constexpr std::int64_t kReachBytes = 4096;
+constexpr std::size_t kMostParts = 32;
+constexpr std::int64_t kLongestPartBytes = 512;
+// Rules or options may lie outside a question, but the text's own questions lie further in too. These come
+// off the score of a part that is not the outermost, and the second for each byte outside it that is no such
+// rule.
+constexpr float kInnerHandicap = 0.1F;
+constexpr float kHandicapPerByte = 0.15F / 1024;
+constexpr float kStartHandicap = 0.1F;  // More questions follow their text than lead it.
+constexpr float kQuestionMarkBonus = 0.25F;
+// Below this, nothing reads like a request.
+constexpr float kLeastRequest = 0.4F;
+// A needless join costs a search little, so it is made on less than the best score.
+constexpr float kLeastFollowUp = 0.3F;
+// Without a classifier, what is as short as "and when was that?" is taken for one.
+constexpr std::int64_t kShortQuestionBytes = 24;
 // An answer's start names what "he" or "that" will mean.
 constexpr std::int64_t kTopicalAnswerBytes = 200;
 
-const std::set<std::string> kPointingWords = {
-    "about", "also", "and", "but",  "else",  "he",   "her",  "him",   "his",   "it",   "its",  "more", "one",
-    "same",  "she",  "so",  "that", "their", "them", "then", "there", "these", "they", "this", "those"};
-// These point back only at the start, as in "and the second?" or "what about Tuesday?".
-const std::set<std::string> kOpeningWords = {"about", "and", "but", "so"};
-
-const std::set<std::string> kSummaryWords = {"gist", "overview", "synopsis", "themes"};
-// These ask for the whole only at the start.
-const std::set<std::string> kListingWords = {"enumerate", "list", "outline"};
-const std::set<std::string> kRequestWords = {
-    "answer", "are",   "can",       "compare",   "could", "count",     "describe", "did",
-    "do",     "does",  "explain",   "extract",   "find",  "give",      "how",      "identify",
-    "is",     "list",  "name",      "please",    "q",     "question",  "quote",    "repeat",
-    "say",    "show",  "summarise", "summarize", "tell",  "translate", "what",     "when",
-    "where",  "which", "who",       "whose",     "why",   "write"};
-
-std::string_view start_of(std::string_view answer) {
-  return widen_to_characters(answer, {0, std::min(std::ssize(answer), kTopicalAnswerBytes)}).of(answer);
+std::string_view start_of(std::string_view text, std::int64_t bytes) {
+  return widen_to_characters(text, {0, std::min(std::ssize(text), bytes)}).of(text);
 }
 
-// From 0 to 5: how much a paragraph reads like a request.
-int urgency_of(std::string_view paragraph) {
-  std::string first;
-  int words = 0;
-  for_each_word(paragraph, [&](Extent word) {
-    if (words++ == 0) first = lower_case(word.of(paragraph));
-  });
-  const int ending = asks(paragraph) ? 3 : paragraph.ends_with(':') ? 1 : 0;
-  return ending + (words > 1 && kRequestWords.contains(first) ? 2 : 0);
+// Paragraphs, or the lines of a long one, or the sentences of a long line.
+std::vector<Extent> parts_of(std::string_view text, Extent rest) {
+  std::vector<Extent> parts;
+  const auto add_if_short = [&](Extent part) {
+    if (part.end - part.begin <= kLongestPartBytes) parts.push_back(part);
+    return part.end - part.begin <= kLongestPartBytes;
+  };
+  while ((rest = trim(text, rest)).begin < rest.end) {
+    const std::int64_t end = rest.begin + std::ssize(rest.of(text).substr(0, rest.of(text).find("\n\n")));
+    const Extent paragraph = trim(text, {std::exchange(rest.begin, end), end});
+    if (add_if_short(paragraph)) continue;
+    for_each_line(text, paragraph, [&](Extent line) {
+      if (!add_if_short(line))
+        for_each_sentence(text, line, [&](Extent sentence) { parts.push_back(sentence); });
+    });
+  }
+  return parts;
+}
+
+struct Part {
+  Extent extent;
+  IntentScores scores;
+  float request = 0;
+};
+
+// Those near one end of a text, from that end on.
+std::vector<Part> parts_at(std::string_view text, bool start, const IntentClassifier* classifier) {
+  const std::int64_t size = std::ssize(text);
+  const std::int64_t reach = std::min(kReachBytes, size);
+  std::vector<Extent> extents =
+      parts_of(text, widen_to_characters(text, start ? Extent{0, reach} : Extent{size - reach, size}));
+  if (!start) std::ranges::reverse(extents);
+  extents.resize(std::min(extents.size(), kMostParts));
+  std::vector<std::string_view> texts;
+  texts.reserve(extents.size());
+  for (const Extent& extent : extents) texts.push_back(start_of(extent.of(text), kLongestPartBytes));
+  const std::vector<IntentScores> scores =
+      classifier != nullptr ? classifier->score(texts) : std::vector<IntentScores>(texts.size());
+
+  std::vector<Part> parts;
+  float outside = 0;
+  for (std::size_t i = 0; i < extents.size(); ++i) {
+    const float mark = !asks(extents[i].of(text)) ? 0 : classifier != nullptr ? kQuestionMarkBonus : 1;
+    parts.push_back({extents[i], scores[i],
+                     scores[i].request() + mark - (i > 0 ? kInnerHandicap + kHandicapPerByte * outside : 0)});
+    if (scores[i].best() != Intent::kChat) outside += static_cast<float>(extents[i].end - extents[i].begin);
+  }
+  return parts;
 }
 
 struct Cut {
   std::int64_t byte = 0;
-  int urgency = 0;
+  float request = 0;
 };
 
-// Where to cut off the most urgent of the paragraphs at one end of a message, with those outside it.
-std::optional<Cut> cut_at_end(std::string_view message, std::string_view separator, bool start) {
-  // Options or a cue may follow a question, but the text's own questions lie further in too.
-  constexpr int kInnerHandicap = 2;
+// Where to cut off the likeliest request at one end of a message, or else the outermost part.
+Cut cut_at_end(std::string_view message, bool start, const IntentClassifier* classifier) {
   const std::int64_t size = std::ssize(message);
-  std::optional<Cut> best;
-  for (Extent rest{0, size};;) {
-    const std::size_t found = start ? rest.of(message).find(separator) : rest.of(message).rfind(separator);
-    const std::int64_t byte = rest.begin + static_cast<std::int64_t>(found);
-    if (found == std::string_view::npos || (start ? byte : size - byte) > kLongestQuestionBytes) return best;
-    const Extent paragraph = trim(message, start ? Extent{rest.begin, byte} : Extent{byte, rest.end});
-    const int urgency = urgency_of(paragraph.of(message)) - (best ? kInnerHandicap : 0);
-    if (!best || urgency > best->urgency) best = {byte, urgency};
-    rest = trim(message, start ? Extent{byte, rest.end} : Extent{rest.begin, byte});
-  }
+  std::vector<Part> parts = parts_at(message, start, classifier);
+  const auto cut_of = [&](const Part& part) { return start ? part.extent.end : part.extent.begin; };
+  // Some text has to be left.
+  std::erase_if(parts, [&](const Part& part) { return cut_of(part) == (start ? size : 0); });
+  if (parts.empty())
+    return {start ? 0 : widen_to_characters(message, {size - kLongestPartBytes, size}).begin, 0};
+  const Part& best = *std::ranges::max_element(parts, {}, &Part::request);
+  return best.request < kLeastRequest ? Cut{cut_of(parts.front()), 0} : Cut{cut_of(best), best.request};
 }
 
-// By paragraphs if they are short enough, else by lines, else by sentences.
-Cut cut_at_end(std::string_view message, bool start) {
-  for (const std::string_view separator : {"\n\n", "\n"}) {
-    if (const std::optional<Cut> cut = cut_at_end(message, separator, start)) return *cut;
+Topic topic_alone(std::string_view question, const IntentClassifier* classifier) {
+  if (classifier == nullptr)
+    return {std::ssize(question) <= kShortQuestionBytes ? Intent::kFollowUp : Intent::kLookup,
+            std::string(question)};
+  const std::vector<Part> parts = parts_at(question, true, classifier);
+  if (parts.empty()) return {};
+  const Part& best = *std::ranges::max_element(parts, {}, &Part::request);
+  Topic topic{best.scores.best()};
+  if (topic.intent == Intent::kLookup && best.scores.of(Intent::kFollowUp) >= kLeastFollowUp)
+    topic.intent = Intent::kFollowUp;
+  // The other parts of a short question, such as its options, are searched for too.
+  for (const Part& part : parts) {
+    if (&part == &best || (std::ssize(question) <= kLongestPartBytes && part.scores.best() != Intent::kChat))
+      topic.words.append(topic.words.empty() ? "" : "\n").append(part.extent.of(question));
   }
-  const std::int64_t from = start ? 0 : std::ssize(message) - kLongestQuestionBytes;
-  const std::vector<Extent> sentences =
-      split_sentences(message, widen_to_characters(message, {from, from + kLongestQuestionBytes}));
-  const Extent sentence = start ? sentences.front() : sentences.back();
-  return {start ? sentence.end : sentence.begin, urgency_of(sentence.of(message))};
+  return topic;
 }
 
 }  // namespace
@@ -94,7 +129,7 @@ std::int64_t reading_bytes(std::string_view message) {
   return std::ssize(message) + kBytesPerToken * picture_rows(message);
 }
 
-SplitMessage split_message(std::string_view message) {
+SplitMessage split_message(std::string_view message, const IntentClassifier* classifier) {
   const auto trimmed = [&](std::int64_t begin, std::int64_t end) {
     return trim(message, {begin, end}).of(message);
   };
@@ -106,14 +141,15 @@ SplitMessage split_message(std::string_view message) {
     const std::string_view after = trimmed(placeholders.back().extent.end, size);
     const std::string_view text = after.empty() ? trimmed(0, placeholders.front().extent.begin) : after;
     std::int64_t cut = after.empty() ? std::ssize(text) : 0;
-    if (std::ssize(text) > kLongMessageBytes) cut = cut_at_end(text, after.empty()).byte;
+    if (std::ssize(text) > kLongMessageBytes) cut = cut_at_end(text, after.empty(), classifier).byte;
     cut += text.data() - message.data();
     if (after.empty()) return {trimmed(cut, size), trimmed(0, cut)};
     return {trimmed(0, cut), trimmed(cut, size)};
   }
-  const Cut first = cut_at_end(message, true);
-  const Cut last = cut_at_end(message, false);
-  if (first.urgency > last.urgency) return {trimmed(first.byte, size), trimmed(0, first.byte)};
+  const Cut first = cut_at_end(message, true, classifier);
+  const Cut last = cut_at_end(message, false, classifier);
+  if (first.request > last.request + kStartHandicap)
+    return {trimmed(first.byte, size), trimmed(0, first.byte)};
   return {trimmed(0, last.byte), trimmed(last.byte, size)};
 }
 
@@ -131,40 +167,18 @@ std::optional<std::string> words_beside_pictures(std::string_view message) {
   return words;
 }
 
-bool is_follow_up(std::string_view question) {
-  const auto own_words = std::ranges::count_if(content_words(question), [](const Word& word) {
-    return !kPointingWords.contains(lower_case(word.text));
-  });
-  bool points = false;
-  for_each_word(question, [&, index = 0](Extent extent) mutable {
-    const std::string word = lower_case(extent.of(question));
-    points |= kPointingWords.contains(word) && (index < 2 || !kOpeningWords.contains(word));
-    ++index;
-  });
-  return own_words == 0 || (points && std::cmp_less_equal(own_words, kMostFollowUpWords));
-}
-
-std::string topic_of(std::span<const Exchange> earlier, std::string_view question) {
-  std::string topic(question);
-  if (earlier.empty() || !is_follow_up(question)) return topic;
+Topic topic_of(std::span<const Exchange> earlier, std::string_view question,
+               const IntentClassifier* classifier) {
+  Topic topic = topic_alone(question, classifier);
+  if (topic.intent != Intent::kFollowUp) return topic;
+  if (earlier.empty()) return {Intent::kLookup, std::move(topic.words)};
   for (const Exchange& exchange : earlier | std::views::reverse | std::views::take(kMostRecentTurns)) {
-    topic.append("\n").append(exchange.question);
-    if (!is_follow_up(exchange.question)) break;
+    const auto [intent, words] = topic_alone(exchange.question, classifier);
+    topic.words.append("\n").append(words);
+    if (intent != Intent::kFollowUp && intent != Intent::kChat) break;
   }
-  return topic.append("\n").append(start_of(earlier.back().answer));
-}
-
-bool is_summary_word(const std::string& word) {
-  return word.starts_with("summar") || kSummaryWords.contains(word);
-}
-
-bool asks_of_the_whole(std::string_view question) {
-  bool whole = false;
-  for_each_word(question, [&, first = true](Extent extent) mutable {
-    const std::string word = lower_case(extent.of(question));
-    whole |= is_summary_word(word) || (std::exchange(first, false) && kListingWords.contains(word));
-  });
-  return whole;
+  topic.words.append("\n").append(start_of(earlier.back().answer, kTopicalAnswerBytes));
+  return topic;
 }
 
 }  // namespace longreach

@@ -30,12 +30,8 @@ struct PromptMap {
   std::string_view text;
   std::span<const std::int64_t> token_starts;
   std::span<const Extent> documents;  // In order, and none empty. A search needs one.
-  std::span<const Extent> hidden;     // In order, and outside the documents. No search finds what they say.
-  std::span<const Extent> turns;      // In order: those of the documents that are old questions and answers.
 
   std::int64_t tokens() const { return std::ssize(token_starts); }
-
-  bool hides(std::int64_t byte) const { return overlaps(hidden, {byte, byte + 1}); }
 
   // The first token that starts at `byte` or later.
   std::int64_t token_at(std::int64_t byte) const {

@@ -13,10 +13,30 @@ constexpr std::int64_t kLongestReminderBytes = 1024;
 
 }  // namespace
 
+PassageText join_passages(const Model::Impl& model, const Prompt& prompt, std::span<const Passage> passages,
+                          bool several_documents) {
+  PassageText joined;
+  std::string_view written;
+  for (const Passage& passage : passages) {
+    const Span& span = prompt.span_at(passage.extent.begin);
+    const bool picture = is_picture(passage.extent.of(prompt.text));
+    if (span.heading != written &&
+        (several_documents || span.kind == Span::Kind::kTurn || !written.empty()) &&
+        !(picture && passages.size() == 1))
+      joined.text += written = span.heading;
+    if (passage.heading.begin < passage.heading.end)
+      joined.text.append(passage.heading.of(prompt.text)).append("\n");
+    joined.text += unwrap(prompt.text, passage.extent);
+    joined.instructs = !picture && (joined.instructs || span.kind != Span::Kind::kTurn);
+    joined.text += picture && &passage == &passages.back() ? model.config.vision->markup.after : kBreak;
+  }
+  return joined;
+}
+
 std::string document_heading(std::string_view title) { return fmt::format("Document: {}{}", title, kBreak); }
 
 std::string mark_question(std::string_view question) {
-  return fmt::format("Question: {}\nAnswer:", question);
+  return fmt::format("Answer directly from the text above, in the language of the question.\n{}", question);
 }
 
 Layout chat_layout(const Model::Impl& model, Chat kept, std::size_t asking, std::string system,
@@ -25,16 +45,10 @@ Layout chat_layout(const Model::Impl& model, Chat kept, std::size_t asking, std:
   const bool reminds = !is_blank(system) && std::ssize(system) <= kLongestReminderBytes;
   return [=, &model, kept = std::move(kept), system = std::move(system)](const PassageText& passages) {
     Chat chat = kept;
-    auto message = chat.messages.begin() + static_cast<std::ptrdiff_t>(asking);
-    if (passages.stands_alone) {
-      const auto is_turn = [](const Message& other) { return other.role != "system"; };
-      message = chat.messages.erase(std::remove_if(chat.messages.begin(), message, is_turn), message);
-    }
+    const auto message = chat.messages.begin() + static_cast<std::ptrdiff_t>(asking);
     std::string& question = message->content;
     // A marked question is answered in one style, whatever a system prompt asks for.
-    if (!reminds && !passages.ends_with_picture) question = mark_question(question);
-    if (!passages.subject.empty())
-      question = fmt::format("About this line:\n{}\n\n{}", passages.subject, question);
+    if (!reminds && passages.instructs) question = mark_question(question);
     if (reminds && takes_later_system(model.chat)) {
       chat.messages.insert(message, {{"user", passages.text}, {"system", system}});
     } else {
@@ -47,29 +61,23 @@ Layout chat_layout(const Model::Impl& model, Chat kept, std::size_t asking, std:
 PromptMap Query::map(const Prompt& prompt) const {
   const PromptMap whole = prompt.map();
   const std::int64_t tokens = whole.token_at(end);
-  return {whole.text.substr(0, whole.extent_of(0, tokens).end), whole.token_starts.first(tokens), searched,
-          hidden, turns};
+  return {whole.text.substr(0, whole.extent_of(0, tokens).end), whole.token_starts.first(tokens), searched};
 }
 
-// From the first heading that is written, each change of heading is. A lone picture gets none, and is shown
-// as the model's authors show one.
 std::vector<Token> Query::short_prompt(const Model::Impl& model, const Prompt& prompt,
-                                       const Rereading& rereading) const {
-  PassageText joined{.subject = unwrap(prompt.text, rereading.subject),
-                     .stands_alone = rereading.stands_alone};
-  std::string_view written;
-  for (const Extent& passage : rereading.order) {
-    const Span& span = prompt.span_at(passage.begin);
-    const bool picture = is_picture(passage.of(prompt.text));
-    if (span.heading != written &&
-        (several_documents || span.kind == Span::Kind::kTurn || !written.empty()) &&
-        !(picture && rereading.order.size() == 1))
-      joined.text += written = span.heading;
-    joined.text += unwrap(prompt.text, passage);
-    joined.ends_with_picture = picture && &passage == &rereading.order.back();
-    joined.text += joined.ends_with_picture ? model.config.vision->markup.after : kBreak;
-  }
+                                       std::span<const Passage> passages, std::string_view quote) const {
+  PassageText joined = join_passages(model, prompt, passages, several_documents);
+  if (!quote.empty()) joined.text.append(quote).append(kBreak);
+  joined.instructs &= topic.intent != Intent::kText;
   return encode_prompt(model, layout(joined)).tokens;
+}
+
+std::vector<Token> Query::restating(const Model::Impl& model, const Prompt& prompt,
+                                    std::span<const Passage> passages, std::string_view quote) const {
+  const std::string message = fmt::format("These passages of the text may be relevant:{}{}{}{}{}", kBreak,
+                                          join_passages(model, prompt, passages, several_documents).text,
+                                          quote, quote.empty() ? "" : kBreak, question);
+  return frame_question(model, frame, message).tokens;
 }
 
 }  // namespace longreach

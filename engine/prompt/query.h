@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/prompt/chat_format.h"
+#include "engine/prompt/message.h"
 #include "engine/prompt/prompt.h"
 
 // A question on a long prompt, and the short prompt in which retrieved passages stand for the long one.
@@ -18,23 +19,23 @@ inline constexpr const char* kOldAnswerHeading = "You said earlier:\n";
 
 std::string document_heading(std::string_view title);
 
-// What is to be read again.
-struct Rereading {
-  std::vector<Extent> passages;  // In the order of the text.
-  std::vector<Extent> order;     // As they are read, with the sentences that come twice.
-  Extent subject;                // What a follow-up points back to. It may be empty.
-  // No recent turn is read with it. A question for a line leans on none, and after one like it a small model
-  // would repeat its answer.
-  bool stands_alone = false;
+// A stretch of one span that is read again.
+struct Passage {
+  Extent extent;
+  Extent heading;               // Of its section, if it does not start with that. It may be empty.
+  std::optional<double> score;  // As in Source.
 };
 
-// The same as text, ready for a question to follow.
+// Passages as text, ready for a question to follow.
 struct PassageText {
   std::string text;
-  std::string subject;
-  bool stands_alone = false;
-  bool ends_with_picture = false;
+  bool instructs = false;  // Whether the model is to be told to answer from it.
 };
+
+// From the first document's heading that is written, each change of that is. A lone picture gets none, and is
+// shown as the model's authors show one.
+PassageText join_passages(const Model::Impl& model, const Prompt& prompt, std::span<const Passage> passages,
+                          bool several_documents);
 
 // Makes a whole prompt around them.
 using Layout = std::function<Segments(const PassageText&)>;
@@ -46,20 +47,26 @@ Layout chat_layout(const Model::Impl& model, Chat kept, std::size_t asking, std:
 
 // Its extents lie in one prompt, and are in order.
 struct Query {
-  bool follows_up() const { return topic != question; }
+  bool follows_up() const { return topic.intent == Intent::kFollowUp; }
   PromptMap map(const Prompt& prompt) const;
+  // Both take passages in the order in which they are to be read, and a quote to follow them. The first is a
+  // whole prompt. The second follows the text, and says them again before the question.
   std::vector<Token> short_prompt(const Model::Impl& model, const Prompt& prompt,
-                                  const Rereading& rereading) const;
+                                  std::span<const Passage> passages, std::string_view quote = {}) const;
+  std::vector<Token> restating(const Model::Impl& model, const Prompt& prompt,
+                               std::span<const Passage> passages, std::string_view quote = {}) const;
 
   std::string question;
-  std::string topic;             // The words to search for.
-  std::int64_t end = 0;          // Of the text that the question follows.
-  std::vector<Extent> searched;  // The spans that may be sources.
-  std::vector<Extent> hidden;    // These two are as in PromptMap.
-  std::vector<Extent> turns;
+  Topic topic;
+  std::int64_t end = 0;             // Of the text that the question follows.
+  std::vector<Extent> searched;     // The spans that may be sources.
   std::vector<Extent> attached;     // The pictures that came with it, or that it names.
   bool keeps_its_pictures = false;  // Those that it asks of are in a message that is reread whole.
   bool several_documents = false;   // Then passages have headings.
+  bool hurried = false;             // Whether text that has no embeddings yet is searched by its words alone.
+  bool surveyable = true;           // Whether a request on the whole text may be carried out by sections.
+  std::string system;               // The system prompt, for those.
+  Frame frame;                      // Around a question that follows the text.
   Question probe;                   // It is run after the text, for its attention scores.
   Layout layout;
 };

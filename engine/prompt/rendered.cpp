@@ -40,11 +40,13 @@ bool is_bulky(const Message& message, std::int64_t trained_length) {
 }
 
 // A user's question, or else the start and the end, where instructions and conclusions are.
-std::string shortened(const Message& message, std::int64_t trained_length) {
+std::string shortened(const Message& message, std::int64_t trained_length,
+                      std::optional<std::string_view> question = {}) {
   const std::string_view text = message.content;
   if (!is_bulky(message, trained_length)) return message.content;
   if (message.role == "user")
-    return words_beside_pictures(text).value_or(std::string(split_message(text).question));
+    return words_beside_pictures(text).value_or(
+        std::string(question ? *question : split_message(text).question));
   const std::int64_t each = whole_bytes(message, trained_length) / 8;
   const std::int64_t size = std::ssize(text);
   return fmt::format("{}\n[...]\n{}", widen_to_sentences(text, {0, each}).of(text),
@@ -77,12 +79,10 @@ std::size_t start_of_last(const Model::Impl& model, std::span<const Message> mes
   return start;
 }
 
-// Nothing, if no message is a user's.
-std::optional<Abridgement> abridge(const Model::Impl& model, const Chat& chat, std::int64_t trained_length) {
+// The last user's message is `asking`, and has that question.
+Abridgement abridge(const Model::Impl& model, const Chat& chat, std::size_t asking, std::string_view question,
+                    std::int64_t trained_length) {
   const std::span messages = chat.messages;
-  const auto last = std::ranges::find(messages.rbegin(), messages.rend(), "user", &Message::role);
-  if (last == messages.rend()) return std::nullopt;
-  const std::size_t asking = messages.rend() - last - 1;
   const std::int64_t quarter = trained_length / 4;
   const std::size_t recent =
       start_of_last(model, messages.first(asking),
@@ -99,7 +99,10 @@ std::optional<Abridgement> abridge(const Model::Impl& model, const Chat& chat, s
     result.fates.push_back(!kept ? kDropped : is_bulky(message, trained_length) ? kShortened : kWhole);
     if (i == asking) result.asking = result.chat.messages.size();
     if (kept)
-      result.chat.messages.push_back({message.role, shortened(message, trained_length), message.fields});
+      result.chat.messages.push_back(
+          {message.role,
+           shortened(message, trained_length, i == asking ? std::optional(question) : std::nullopt),
+           message.fields});
   }
   return result;
 }
@@ -171,13 +174,12 @@ std::string heading_of(const Message& message, std::size_t index, bool bulky) {
 }
 
 // Each picture is searched apart from the text around it.
-void add_spans(const Model::Impl& model, Extent extent, bool only_pictures, Span origin, Prompt& prompt,
-               Query& query) {
+void add_spans(const Model::Impl& model, Extent extent, bool only_pictures, Span origin, Prompt& prompt) {
   const std::string_view text = prompt.text;
   std::int64_t counted = extent.begin;
   const auto add = [&](Extent part, const SharedPicture& picture) {
     if (part = trim(text, part); part.begin == part.end) return;
-    if (only_pictures && !picture) return query.hidden.push_back(part);
+    if (only_pictures && !picture) return;
     origin.landmarks.front().line +=
         line_breaks(Extent{std::exchange(counted, part.begin), part.begin}.of(text));
     prompt.extents.push_back(part);
@@ -267,11 +269,15 @@ std::vector<Contribution> attribute(const Segments& rendered, std::span<const mo
 }
 
 std::optional<Query> query_in_chat(const Model::Impl& model, const Chat& chat, const Segments& rendered,
-                                   std::int64_t trained_length, bool continued, Prompt& prompt) {
+                                   std::int64_t trained_length, bool continued,
+                                   const IntentClassifier* classifier, Prompt& prompt) {
   const std::string_view text = prompt.text;
-  std::optional<Abridgement> abridged = abridge(model, chat, trained_length);
-  if (!abridged) return std::nullopt;
   const std::span messages = chat.messages;
+  const auto last = std::ranges::find(messages.rbegin(), messages.rend(), "user", &Message::role);
+  if (last == messages.rend()) return std::nullopt;
+  const std::size_t asking = messages.rend() - last - 1;
+  const SplitMessage asked = split_message(last->content, classifier);
+  Abridgement abridged = abridge(model, chat, asking, asked.question, trained_length);
   const auto bulky = [&](const Message& message) { return is_bulky(message, trained_length); };
   const bool has_documents = std::ranges::any_of(messages, [&](const Message& message) {
     return (message.role == "user" || message.role == "tool") && bulky(message);
@@ -279,31 +285,31 @@ std::optional<Query> query_in_chat(const Model::Impl& model, const Chat& chat, c
   std::vector<bool> searchable;
   searchable.reserve(messages.size());
   for (std::size_t i = 0; i < messages.size(); ++i) {
-    searchable.push_back(abridged->fates[i] != Abridgement::Fate::kWhole &&
+    searchable.push_back(abridged.fates[i] != Abridgement::Fate::kWhole &&
                          (bulky(messages[i]) || !has_documents || !is_old_question(messages, i)));
   }
 
   Query query;
   for (const auto& [extent, index] : attribute(rendered, messages)) {
-    if (!index || !searchable[*index]) {
-      query.hidden.push_back(extent);
-      continue;
-    }
+    if (!index || !searchable[*index]) continue;
     const Message& message = messages[*index];
     Extent searched = extent;
     // Such words are the question, and are reread as that.
     const bool only_pictures =
-        abridged->fates[*index] == Abridgement::Fate::kShortened && words_beside_pictures(extent.of(text));
-    if (const auto [pasted, question] = split_message(extent.of(text));
-        !only_pictures && message.role == "user" && !pasted.empty() &&
-        (asks(question) || abridged->fates[*index] == Abridgement::Fate::kShortened)) {
+        abridged.fates[*index] == Abridgement::Fate::kShortened && words_beside_pictures(extent.of(text));
+    if (*index == asking && extent.of(text) == trimmed(message.content)) {
+      if (!only_pictures && !asked.pasted.empty()) {
+        const Extent pasted = extent_in(trimmed(message.content), asked.pasted);
+        searched = {extent.begin + pasted.begin, extent.begin + pasted.end};
+      }
+    } else if (const auto [pasted, question] = split_message(extent.of(text));
+               !only_pictures && message.role == "user" && !pasted.empty() &&
+               (asks(question) || abridged.fates[*index] == Abridgement::Fate::kShortened)) {
       searched = extent_in(text, pasted);
-      query.hidden.push_back(extent_in(text, question));
     }
     const std::string_view indent(message.content.data(),
                                   trim(message.content, {0, std::ssize(message.content)}).begin);
     const bool is_turn = message.role == "assistant" || !bulky(message);
-    if (is_turn) query.turns.push_back(searched);
     const std::int64_t line =
         1 + line_breaks(indent) + line_breaks(Extent{extent.begin, searched.begin}.of(text));
     add_spans(model, searched, only_pictures,
@@ -311,29 +317,32 @@ std::optional<Query> query_in_chat(const Model::Impl& model, const Chat& chat, c
                .heading = heading_of(message, *index, bulky(message)),
                .landmarks = {{0, line}},
                .message = static_cast<std::int64_t>(*index)},
-              prompt, query);
+              prompt);
   }
-  query.question = without_placeholders(question_of(abridged->chat.messages[abridged->asking]));
-  const std::int64_t asking =
-      messages.rend() - std::ranges::find(messages.rbegin(), messages.rend(), "user", &Message::role) - 1;
+  query.question = without_placeholders(abridged.fates[asking] == Abridgement::Fate::kWhole
+                                            ? asked.question
+                                            : trimmed(abridged.chat.messages[abridged.asking].content));
   if (prompt.spans.empty() || (query.question.empty() && picture_rows(messages[asking].content) == 0))
     return std::nullopt;
 
-  query.topic = topic_of(exchanges_of(*abridged), query.question);
+  query.topic = topic_of(exchanges_of(abridged), query.question, classifier);
+  if (query.topic.intent == Intent::kChat && bulky(*last)) query.topic.intent = Intent::kLookup;
+  // "List all files" may be for an agent's tools, and a last message that is not the user's is to go on with.
+  query.surveyable = asking + 1 == messages.size() &&
+                     (has_documents || chat.variables.find(R"("tools")") == std::string::npos);
+  query.system = instructions_of(abridged);
   query.searched = prompt.extents;
   query.end = query.searched.back().end;
   query.several_documents = query.searched.size() > 1;
-  attach_pictures(prompt, messages, asking, query);
+  attach_pictures(prompt, messages, static_cast<std::int64_t>(asking), query);
   const Frame frame = frame_of(model.chat, {}, kFixedDate, chat.think.value_or(false));
   query.probe = frame_question(model, {{{kBreak}}, frame.closing}, query.question);
-  std::string system(instructions_of(*abridged));
-  query.layout =
-      chat_layout(model, std::move(abridged->chat), abridged->asking, std::move(system), continued);
+  query.layout = chat_layout(model, std::move(abridged.chat), abridged.asking, query.system, continued);
   return query;
 }
 
 std::optional<Query> query_in_text(const Model::Impl& model, std::int64_t start, bool markup,
-                                   Prompt& prompt) {
+                                   const IntentClassifier* classifier, Prompt& prompt) {
   const std::string_view text = prompt.text;
   const std::int64_t size = std::ssize(text);
   // In `plain` the control tokens are line breaks, and so part paragraphs.
@@ -341,7 +350,7 @@ std::optional<Query> query_in_text(const Model::Impl& model, std::int64_t start,
   std::string plain(text);
   for (const Extent& control : controls)
     std::fill(plain.begin() + control.begin, plain.begin() + std::min(control.end, size), '\n');
-  const auto [pasted, question] = split_message(std::string_view(plain).substr(start));
+  const auto [pasted, question] = split_message(std::string_view(plain).substr(start), classifier);
   if (pasted.empty()) return std::nullopt;
 
   Extent searched = extent_in(plain, pasted);
@@ -370,12 +379,11 @@ std::optional<Query> query_in_text(const Model::Impl& model, std::int64_t start,
   prompt.spans = {
       {.kind = Span::Kind::kPaste, .landmarks = {{0, 1 + line_breaks(text.substr(0, searched.begin))}}}};
   Query query{.question = std::string(question),
-              .topic = std::string(question),
+              .topic = topic_of({}, question, classifier),
               .end = searched.end,
               .searched = {searched},
-              .hidden = {{cut, size}},
               .probe = frame_question(model, {{{kBreak}}}, question)};
-  if (framed) query.hidden.insert(query.hidden.begin(), {start, searched.begin});
+  if (query.topic.intent == Intent::kChat) query.topic.intent = Intent::kLookup;
   query.layout = [markup, opening = std::string(text.substr(0, start)),
                   before = std::string(framed ? Extent{start, searched.begin}.of(text) : ""),
                   after = std::string(text.substr(cut))](const PassageText& passages) {

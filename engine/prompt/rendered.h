@@ -23,8 +23,10 @@ std::vector<Contribution> attribute(const Segments& rendered, std::span<const mo
 // Both fill in the spans of `prompt`, whose text and tokens are those of the rendered request. They give
 // nothing if there is no question, or nothing to search. The model must outlive the result.
 std::optional<Query> query_in_chat(const Model::Impl& model, const Chat& chat, const Segments& rendered,
-                                   std::int64_t trained_length, bool continued, Prompt& prompt);
+                                   std::int64_t trained_length, bool continued,
+                                   const IntentClassifier* classifier, Prompt& prompt);
 // The user's text starts at byte `start`, and is `markup` if it may spell control tokens.
-std::optional<Query> query_in_text(const Model::Impl& model, std::int64_t start, bool markup, Prompt& prompt);
+std::optional<Query> query_in_text(const Model::Impl& model, std::int64_t start, bool markup,
+                                   const IntentClassifier* classifier, Prompt& prompt);
 
 }  // namespace longreach

@@ -25,7 +25,13 @@ bool ends_line(std::string_view text, std::int64_t at) { return text[at] == '\n'
 
 bool ends_sentence(std::string_view text, std::int64_t at) {
   std::string_view before = text.substr(0, at);
-  if (before.ends_with("。") || before.ends_with("！") || before.ends_with("？")) return true;
+  // These need no space after them: those of Chinese and Japanese, Devanagari, Arabic, Urdu and Ethiopic.
+  if (static_cast<unsigned char>(before.back()) >= 0x80) {
+    const std::string_view unquoted = before.substr(0, at - (before.ends_with("”") ? 3 : 0));
+    for (const std::string_view stop : {"。", "！", "？", "।", "؟", "۔", "።"}) {
+      if (unquoted.ends_with(stop)) return !text.substr(at).starts_with("”");
+    }
+  }
   if (!ends_word(text, at)) return false;
   if (text.substr(at).starts_with("\n\n")) return true;
   for (const std::string_view title : {"Dr.", "Mr.", "Mrs.", "Ms.", "St."}) {
@@ -152,6 +158,14 @@ void for_each_sentence(std::string_view text, Extent extent, const std::function
     if (sentence.begin < sentence.end) visit(sentence);
     extent.begin = at;
   }
+}
+
+void for_each_statement(std::string_view text, Extent extent, const std::function<void(Extent)>& visit) {
+  constexpr std::int64_t kLongestSentenceBytes = 600;
+  for_each_sentence(text, extent, [&](Extent sentence) {
+    if (sentence.end - sentence.begin <= kLongestSentenceBytes) return visit(sentence);
+    for_each_line(text, sentence, visit);
+  });
 }
 
 std::string unwrap(std::string_view document, Extent passage) {

@@ -22,4 +22,7 @@ void for_each_line(std::string_view text, Extent extent, const std::function<voi
 std::vector<Extent> split_sentences(std::string_view text, Extent extent);
 void for_each_sentence(std::string_view text, Extent extent, const std::function<void(Extent)>& visit);
 
+// Sentences, or else lines where a sentence would be very long, as in code or a log.
+void for_each_statement(std::string_view text, Extent extent, const std::function<void(Extent)>& visit);
+
 }  // namespace longreach

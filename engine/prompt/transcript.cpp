@@ -9,6 +9,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "engine/prompt/encoders.h"
 #include "engine/prompt/message.h"
 #include "engine/prompt/prompt.h"
 #include "engine/prompt/query.h"
@@ -274,21 +275,16 @@ std::vector<Turn> Transcript::turns() const {
   return turns;
 }
 
-Chat Transcript::short_chat(std::string_view message, bool think, std::span<const Turn> recent) const {
-  Chat chat{.think = think};
+Layout Transcript::layout(std::string_view question, std::span<const Turn> recent) const {
+  Chat chat{.think = options.think};
   if (options.system) chat.messages.push_back({"system", *options.system});
   for (const Turn& turn : recent) {
     chat.messages.push_back({"user", std::string(turn.question.of(text))});
     chat.messages.push_back({"assistant", std::string(turn.answer.of(text))});
   }
-  chat.messages.push_back({"user", std::string(message)});
-  return chat;
-}
-
-Layout Transcript::layout(std::string_view question, bool think, std::span<const Turn> recent) const {
-  Chat kept = short_chat(question, think, recent);
-  const std::size_t asking = kept.messages.size() - 1;
-  return chat_layout(model, std::move(kept), asking, options.system.value_or(""), false);
+  const std::size_t asking = chat.messages.size();
+  chat.messages.push_back({"user", std::string(question)});
+  return chat_layout(model, std::move(chat), asking, options.system.value_or(""), false);
 }
 
 Query Transcript::query(std::string_view question, std::int64_t recent_tokens) const {
@@ -302,12 +298,14 @@ Query Transcript::query(std::string_view question, std::int64_t recent_tokens) c
     if (recent_tokens < 0) break;
   }
   Query query{.question = std::string(question),
-              .topic = topic_of(earlier, question),
+              .topic = topic_of(earlier, question, classifier_of(encoders)),
               .end = std::ssize(text),
               .attached = pictures_named_in(question),
               .several_documents = state_.several_files,
+              .system = options.system.value_or(""),
+              .frame = {lead(frame_.opening), frame_.closing},
               .probe = encode_question(question),
-              .layout = layout(question, options.think, std::span(all).subspan(old))};
+              .layout = layout(question, std::span(all).subspan(old))};
   if (query.attached.empty()) query.attached = latest_pictures(*this, query.follows_up());
 
   // Old questions on a text would be the best matches for new ones, and their answers may be out of date.
@@ -318,9 +316,7 @@ Query Transcript::query(std::string_view question, std::int64_t recent_tokens) c
       const std::size_t index = spans[i].starts_step ? turn : turn++;
       hidden = index >= old || (has_texts && asks(all[index].question.of(text)));
     }
-    if (extents[i].begin == extents[i].end) continue;
-    (hidden ? query.hidden : query.searched).push_back(extents[i]);
-    if (!hidden && spans[i].kind == kTurn) query.turns.push_back(extents[i]);
+    if (!hidden && extents[i].begin < extents[i].end) query.searched.push_back(extents[i]);
   }
   return query;
 }

@@ -72,19 +72,18 @@ class Transcript : public Prompt {
   std::int64_t answer_limit(const Question& question) const;
   // Which limit that was.
   AnswerLimit limit_behind(std::int64_t answer_limit) const;
-  // The system prompt, these turns and one more message.
-  Chat short_chat(std::string_view message, bool think, std::span<const Turn> recent = {}) const;
-  // The same, with passages before the question.
-  Layout layout(std::string_view question, bool think, std::span<const Turn> recent = {}) const;
   // A message as a question on the transcript. Its last turns, of up to `recent_tokens`, are reread whole.
   Query query(std::string_view question, std::int64_t recent_tokens = 0) const;
 
   const Model::Impl& model;
   ReaderOptions options;
+  std::shared_ptr<const Encoders> encoders;  // If set, they tell what a question is for.
   // How many of its first tokens have not changed since its owner last set this.
   std::int64_t unchanged = 0;
 
  private:
+  // For the system prompt, these turns, passages and the question.
+  Layout layout(std::string_view question, std::span<const Turn> recent) const;
   // What comes before a user's text. At the very start, that is `opening`.
   Segments lead(const Segments& opening) const;
   void write(Segments segments);

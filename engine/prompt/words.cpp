@@ -46,7 +46,7 @@ Kind look_up_kind(char32_t code) {
   return std::ranges::any_of(kUnspaced, holds) ? Kind::kWholeWord : Kind::kCaseless;
 }
 
-// A question scans the whole text several times, so ASCII is spared Unicode's tables.
+// For speed, ASCII is spared Unicode's tables.
 Kind kind_of(char32_t code) {
   if (code >= 0x80) return look_up_kind(code);
   if (code >= 'a' && code <= 'z') return Kind::kLower;
@@ -85,7 +85,8 @@ void for_each_word(std::string_view text, const std::function<void(Extent)>& vis
       continue;
     }
     // Only a capital can end a part before the end of its word.
-    const bool goes_on = hump < std::ssize(text) && is_capitalised(text.substr(hump));
+    const bool goes_on =
+        hump < std::ssize(text) && kind_of(utf8::first(text.substr(hump)).code) == Kind::kUpper;
     const Extent word{at, goes_on ? end_of_word(text, at, false) : hump};
     visit(word);
     for (Extent part{at, at}; hump < word.end && part.end < word.end;) {
@@ -95,10 +96,6 @@ void for_each_word(std::string_view text, const std::function<void(Extent)>& vis
     at = word.end;
   }
 }
-
-bool is_capitalised(std::string_view word) { return kind_of(utf8::first(word).code) == Kind::kUpper; }
-
-char32_t initial_of(std::string_view word) { return lower(utf8::first(word).code); }
 
 std::string lower_case(std::string_view word) {
   std::string lowered;
@@ -122,12 +119,6 @@ std::string Stemmer::term_of(std::string_view word) {
                                           static_cast<int>(folded.size()));
   if (stem == nullptr) throw std::bad_alloc();
   return {stem, stem + sb_stemmer_length(snowball_.get())};
-}
-
-std::size_t longest_word_for(const Terms& terms) {
-  std::size_t longest = kLongestStemmed;
-  for (const std::string& term : terms) longest = std::max(longest, term.size());
-  return 4 * longest;  // In lower case a character may take one byte, and otherwise up to four.
 }
 
 std::vector<Word> content_words(std::string_view text) {

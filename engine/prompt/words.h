@@ -17,11 +17,6 @@ namespace longreach {
 // spaces between words, each character is a word.
 void for_each_word(std::string_view text, const std::function<void(Extent)>& visit);
 
-bool is_capitalised(std::string_view word);
-
-// The first character of a word, in lower case. A word and its term have the same.
-char32_t initial_of(std::string_view word);
-
 std::string lower_case(std::string_view word);
 
 // Gives the forms of a word one spelling, its term: in lower case, and without an English ending. One thread
@@ -48,8 +43,5 @@ using Terms = std::set<std::string>;
 
 // Those of its content words.
 Terms terms_of(std::string_view text);
-
-// No word of more bytes has one of these terms, so a huge one need not be copied to find its own.
-std::size_t longest_word_for(const Terms& terms);
 
 }  // namespace longreach

@@ -73,16 +73,6 @@ std::vector<PictureMatch> match_pictures(std::span<const ImageTerms* const> desc
   return matches;
 }
 
-bool text_speaks_of(const PromptMap& prompt, std::span<const QueryTerm> query_terms) {
-  const auto in_text = [&](const Mention& mention) {
-    return mention.literal && overlaps(prompt.documents, prompt.extent_of(mention.token, mention.token + 1));
-  };
-  float balance = 0;
-  for (const QueryTerm& query_term : query_terms)
-    balance += std::ranges::any_of(query_term.mentions, in_text) ? query_term.idf : -query_term.idf;
-  return !query_terms.empty() && balance >= 0;
-}
-
 std::int64_t picture_scratch_tokens(const models::DecoderConfig& config, const ImageLoad& images) {
   if (images.tokens == 0) return 0;
   return std::max(images.most_tokens + ImageTerms::kScratchTokens,
@@ -141,15 +131,14 @@ std::optional<Extent> ImageRetriever::break_tie(std::span<const PictureMatch> ra
   const PictureMatch& rival = ranked[rival_scores_.size()];
   rival_scores_.push_back(
       kVoteWorth * rival.votes +
-      likelihood_of_question(engine_, *picture_at(candidates_[rival.index]), query_.topic, quiet));
+      likelihood_of_question(engine_, *picture_at(candidates_[rival.index]), query_.topic.words, quiet));
   if (rival_scores_.size() < rivals) return std::nullopt;
   return candidates_[ranked[std::ranges::max_element(rival_scores_) - rival_scores_.begin()].index];
 }
 
-void ImageRetriever::advance(std::span<const QueryTerm> query_terms, const Observer& observer) {
+void ImageRetriever::advance(bool text_speaks, const Observer& observer) {
   const bool all_fit = fit(query_.attached);
   if (!all_fit && !describe(observer)) return;
-  const bool text_speaks = text_speaks_of(map_, query_terms);
   const auto choose = [&](std::vector<Extent> pictures, bool with_text) {
     // A quarter is left for the turns, the question and the answer.
     const std::int64_t room = std::max<std::int64_t>(trained_length() / 4 * 3 - tokens_of(map_, pictures), 1);
@@ -158,7 +147,7 @@ void ImageRetriever::advance(std::span<const QueryTerm> query_terms, const Obser
   if (all_fit) return choose(candidates_, text_speaks);
 
   const std::vector<PictureMatch> ranked =
-      match_pictures(described_, engine_.impl().model.tokenizer, query_.topic);
+      match_pictures(described_, engine_.impl().model.tokenizer, query_.topic.words);
   const bool named = ranked.front().named;
   if (query_.attached.empty() || named) {
     const bool mostly_text = 2 * tokens_of(map_, candidates_) < tokens_of(map_, map_.documents);

@@ -5,7 +5,6 @@
 
 #include "engine/prompt/query.h"
 #include "engine/retrieval/image_index.h"
-#include "engine/retrieval/query_terms.h"
 
 // Which pictures a question points to. Each is a document of its own.
 namespace longreach {
@@ -22,9 +21,6 @@ struct PictureMatch {
 // vote, which the pictures share by how likely the model found that piece for each.
 std::vector<PictureMatch> match_pictures(std::span<const ImageTerms* const> described,
                                          const models::Tokenizer& tokenizer, std::string_view question);
-
-// Whether the documents that are no pictures have half of the question's own words, by IDF.
-bool text_speaks_of(const PromptMap& prompt, std::span<const QueryTerm> query_terms);
 
 // The most tokens that choosing among a prompt's pictures, or rereading some, takes beside any passages.
 std::int64_t picture_scratch_tokens(const models::DecoderConfig& config, const ImageLoad& images);
@@ -47,7 +43,8 @@ class ImageRetriever {
   // If so, chunk() is to go in a forward pass. If not, call advance().
   bool has_chunk() const { return describer_ && describer_->has_chunk(); }
   Context::Chunk chunk() { return describer_->chunk(); }
-  void advance(std::span<const QueryTerm> query_terms, const Observer& observer);
+  // `text_speaks` says whether the text has most of the question's words.
+  void advance(bool text_speaks, const Observer& observer);
   PictureChoice choice() const { return *choice_; }
 
  private:

@@ -8,20 +8,39 @@
 
 #include "engine/context.h"
 #include "engine/prompt/query.h"
+#include "storage/image_rows.h"
 
 // All that the scheduler knows of retrieval.
 namespace longreach {
 
+// What a request does with what it finds.
+struct Retrieval {
+  enum class Use : std::uint8_t {
+    kFocus,    // Attention over the whole text favours it.
+    kCite,     // It only gives the sources of an answer from the whole text.
+    kRestate,  // It is also said again before the question.
+    kReread,   // The answer comes from it alone.
+  };
+
+  Use use = Use::kReread;
+  std::int64_t tokens = 0;  // The most of passages.
+};
+
 struct Findings {
   std::vector<std::int64_t> hits;  // The tokens that the question points to, best first.
-  Rereading rereading;             // Empty, unless that was asked for.
+  std::vector<Passage> passages;   // The best first.
+  bool relevant = true;            // Whether any seems to bear on the question.
+  std::vector<Passage> reading;    // The same, in the order in which they are to be read.
+  std::string quote;               // Their best sentences, which are said once more.
   std::vector<float> heat;         // These two are as in Answer.
   bool spread_thin = false;
 };
 
-struct Support {
-  double share = 0;  // As Answer::support.
+// What an answer's sources say of it.
+struct Verdict {
+  std::optional<double> support;  // These two are as in Answer.
   bool doubtful = false;
+  std::optional<std::size_t> used;  // Of the passages.
 };
 
 // The search for one question, in steps of about a page's work, so that other requests can run in between. It
@@ -43,21 +62,42 @@ class Search {
   virtual void advance(const Observer& observer) = 0;
   virtual Context::Chunk chunk() = 0;
 
-  // These two are for when it is done. The second is like scan(), and gives nothing if it cannot tell.
+  // These two are for when it is done. The second is like scan(), and takes the log-probability of each
+  // token.
   virtual const Findings& findings() const = 0;
-  virtual std::optional<Support> check(std::string_view answer) const = 0;
+  virtual Verdict check(std::string_view answer, std::span<const float> log_probabilities) const = 0;
+};
+
+// What is known of one prompt's text, for any number of searches. None may be running while it changes.
+class Index {
+ public:
+  virtual ~Index() = default;
+
+  // Follows the prompt, of which so many bytes are as they were. It uses no engine.
+  virtual void update(std::int64_t unchanged_bytes) = 0;
+  // For keep_rows(). Without that, embeddings are found in the store, but none is added.
+  virtual std::vector<storage::RowsShape> stored_rows() const = 0;
+  virtual std::int64_t unembedded_bytes() const = 0;
+  // About a page's work, if there is any such text.
+  virtual void embed_some() = 0;
+
+  // Takes the first step, which is all that needs `text`. That holds the prompt up to the query's end, or
+  // only its start, or nothing. The query and the index must outlive the result.
+  virtual std::unique_ptr<Search> search(const Query& query, const Retrieval& retrieval, const Context& text,
+                                         const Observer& observer) = 0;
 };
 
 class Retriever {
  public:
   virtual ~Retriever() = default;
 
-  // Takes the first step, which is all that needs `text`. That holds the prompt up to the query's end, or
-  // only its start, and then the rest is searched by its words alone. With a `reread` of 0, only hits are
-  // found. The prompt, the query and the retriever must outlive the result.
-  virtual std::unique_ptr<Search> start(const Prompt& prompt, const Query& query, std::int64_t reread,
-                                        const Context& text, const Observer& observer) = 0;
+  // An empty one. Only those with the same salt share what is stored. Any thread may call it. The prompt and
+  // the retriever must outlive the result.
+  virtual std::unique_ptr<Index> make_index(const Prompt& prompt, std::string salt = {}) = 0;
 };
+
+// Embeds all that is left, and reports Stage::kIndex.
+void embed_all(Index& index, const Observer& observer);
 
 // The engine must outlive it.
 std::unique_ptr<Retriever> make_retriever(Engine& engine);

@@ -21,11 +21,13 @@ std::int64_t EngineRequest::prefill_tokens(const Model::Impl& model) const {
   std::int64_t tokens = last_page + std::ssize(suffix);
   if (rereads()) {
     // The budget leaves out the first document's heading, so an empty passage brings that in.
-    const Rereading nothing{.order = std::vector<Extent>(query->searched.empty() ? 0 : 1)};
-    tokens = retrieval_tokens(model.config, *reread, prompt->tokens(), prompt->image_load,
+    const std::vector<Passage> nothing(query->searched.empty() ? 0 : 1);
+    tokens = retrieval_tokens(model.config, retrieval->tokens, prompt->tokens(), prompt->image_load,
                               std::ssize(query->short_prompt(model, *prompt, nothing)));
+  } else if (retrieval && retrieval->use == Retrieval::Use::kRestate) {
+    tokens = retrieval_tokens(model.config, retrieval->tokens, prompt->tokens(), {}, tokens);
   }
-  return reread ? std::max(tokens, last_page + std::ssize(query->probe.tokens)) : tokens;
+  return retrieval ? std::max(tokens, last_page + std::ssize(query->probe.tokens)) : tokens;
 }
 
 // Only full pages count, since the plan gives each context the one that it is filling.
@@ -35,8 +37,9 @@ void EngineRequest::reserve(const Model::Impl& model, std::int64_t contexts) {
                      contexts * kernels::ceil_div(params.sampling.max_tokens, kTokensPerPage)};
 }
 
-std::optional<std::int64_t> plan_retrieval(const Engine& engine, const ReaderOptions& options,
-                                           RereadWhen when, std::int64_t prompt_tokens) {
+std::optional<Retrieval> plan_retrieval(const Engine& engine, const ReaderOptions& options,
+                                        std::int64_t prompt_tokens) {
+  using enum Retrieval::Use;
   const models::DecoderConfig& config = engine.impl().config;
   AttentionSettings settings = engine.impl().plan.settings;
   settings.mode = options.attention.value_or(settings.mode);
@@ -45,11 +48,15 @@ std::optional<std::int64_t> plan_retrieval(const Engine& engine, const ReaderOpt
     return sliding_window_of(settings, layer.attention.sliding_window).value_or(prompt_tokens) <
            prompt_tokens;
   });
-  const bool by_default =
-      slides_past || (when == RereadWhen::kPruned ? reach.prunes() : prompt_tokens > settings.trained_length);
-  if (options.reread ? *options.reread > 0 : by_default)
-    return reread_budget(config, options.reread, settings.trained_length);
-  return options.focus && reach.takes_focus() ? std::optional<std::int64_t>(0) : std::nullopt;
+  if (options.reread == 0)
+    return options.focus && reach.takes_focus() ? std::optional(Retrieval{kFocus}) : std::nullopt;
+  const std::int64_t budget = reread_budget(config, options.reread, settings.trained_length);
+  if (options.reread || options.mode == Mode::kRetrieve || slides_past ||
+      prompt_tokens > settings.trained_length)
+    return Retrieval{kReread, budget};
+  // In a short text, every passage is near the question already.
+  const bool restates = prompt_tokens > 2 * budget && prompt_tokens + 2 * budget <= settings.trained_length;
+  return Retrieval{restates ? kRestate : kCite, budget};
 }
 
 }  // namespace longreach

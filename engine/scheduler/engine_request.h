@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "engine/context.h"
-#include "engine/prompt/query.h"
+#include "engine/retrieval/retriever.h"
 
 namespace longreach {
 
@@ -35,7 +35,7 @@ Reasoning reasoning_after(const Model::Impl& model, std::span<const Token> promp
 // A request that has been tokenized and checked. Every command makes these, and the scheduler runs them.
 struct EngineRequest {
   std::span<const Token> text() const { return std::span(prompt->encoding.tokens).first(ingested); }
-  bool rereads() const { return reread.value_or(0) > 0; }
+  bool rereads() const { return retrieval && retrieval->use == Retrieval::Use::kReread; }
   bool scores_prompt() const { return params.echo && params.alternatives; }
   // The most tokens that it computes before its answer, beside the whole pages of its text.
   std::int64_t prefill_tokens(const Model::Impl& model) const;
@@ -50,8 +50,10 @@ struct EngineRequest {
   std::optional<AttentionMode> attention;
 
   std::optional<Query> query;
-  // If set, the query is searched for: to reread so many tokens, or with 0 to focus attention.
-  std::optional<std::int64_t> reread;
+  std::optional<Retrieval> retrieval;  // If set, the query is searched for.
+  std::shared_ptr<Index> index;        // Of the prompt, for that.
+
+  bool surveys = false;  // If so, it is not for the scheduler, but for run_survey().
 
   std::vector<SharedPicture> pictures;  // Those of the prompt that it has to keep.
   std::int64_t opening_bytes = 0;       // Of the start token that was put before a text.
@@ -63,12 +65,8 @@ struct EngineRequest {
   Reservation reservation;
 };
 
-// When a text is reread unless the options say: as soon as sparse attention prunes it, or only once its start
-// is out of the model's reach.
-enum class RereadWhen : std::uint8_t { kPruned, kOutOfReach };
-
-// EngineRequest::reread, for a prompt of so many tokens. Any thread may call it.
-std::optional<std::int64_t> plan_retrieval(const Engine& engine, const ReaderOptions& options,
-                                           RereadWhen when, std::int64_t prompt_tokens);
+// EngineRequest::retrieval, for a prompt of so many tokens. Any thread may call it.
+std::optional<Retrieval> plan_retrieval(const Engine& engine, const ReaderOptions& options,
+                                        std::int64_t prompt_tokens);
 
 }  // namespace longreach

@@ -11,6 +11,9 @@ namespace {
 
 constexpr std::string_view kWhiteSpace = " \t\r\n";
 
+// An answer gives its fact early, and then goes on in its own words.
+constexpr std::size_t kJudgedTokens = 48;
+
 SamplingOptions with_seed_of(std::int64_t choice, SamplingOptions sampling) {
   sampling.seed += choice;
   return sampling;
@@ -138,6 +141,8 @@ Update Generation::pick(std::span<const float> logits) {
   over_ = update.finish.has_value();
   parser_.push(over_ ? piece + stops_.finish() : piece, over_, update);
   answer_ += update.text;
+  if (request_.retrieval && !answer_.empty() && log_probabilities_.size() < kJudgedTokens)
+    log_probabilities_.push_back(static_cast<float>(LogSoftmax(logits)[token_]));
   if (const auto count = request_.params.alternatives)
     update.tokens.push_back(score_token(logits, token_, *count));
   return update;

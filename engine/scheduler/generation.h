@@ -77,6 +77,8 @@ class Generation {
   bool over() const { return over_; }
   // All that it has given as text.
   const std::string& answer() const { return answer_; }
+  // Of the first tokens of that, if the request searches.
+  const std::vector<float>& log_probabilities() const { return log_probabilities_; }
 
  private:
   const Model::Impl& model_;
@@ -87,6 +89,7 @@ class Generation {
   ReasoningParser parser_;
   std::optional<LoopDetector> loops_;
   std::string answer_;
+  std::vector<float> log_probabilities_;
   Token token_ = 0;
   std::int64_t tokens_ = 0;
   bool over_ = false;

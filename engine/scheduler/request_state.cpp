@@ -60,7 +60,8 @@ std::int64_t RequestState::backlog() const {
   const std::int64_t unread = phase_ == Phase::kNew      ? request_.ingested
                               : phase_ == Phase::kIngest ? request_.ingested - context_->size()
                                                          : 0;
-  return unread + (phase_ < Phase::kPrefill && request_.rereads() ? *request_.reread : std::ssize(pending_));
+  return unread +
+         (phase_ < Phase::kPrefill && request_.rereads() ? request_.retrieval->tokens : std::ssize(pending_));
 }
 
 std::int64_t RequestState::pages_in_common(const RequestState& other) const {
@@ -105,13 +106,14 @@ void RequestState::in_background(std::function<void()> work) {
 void RequestState::open() {
   count({.prompt_tokens = request_.ingested + std::ssize(request_.suffix)});
   if (request_.prefix != nullptr) {
-    if (!request_.reread) context_ = std::make_unique<Context>(*request_.prefix);
+    if (!request_.retrieval) context_ = std::make_unique<Context>(*request_.prefix);
     return end_ingest();
   }
   context_ = std::make_unique<Context>(with_.engine, request_.attention);
   phase_ = Phase::kIngest;
   const std::span<const Token> pages = request_.text().first(reservation().text_pages * kTokensPerPage);
   if (!pages.empty()) {
+    if (request_.index) keep_rows(*context_, request_.index->stored_rows());
     if (const auto kept = context_->revise(pages, input_of(model_, request_), {}, with_.observer))
       count({.cached_tokens = context_->catch_up(pages.first(kept->found_tokens), with_.observer)});
   }
@@ -120,7 +122,7 @@ void RequestState::open() {
 
 void RequestState::end_ingest() {
   if (reservation().text_pages > 0) context_->save(with_.observer);
-  phase_ = request_.reread ? Phase::kRetrieve : Phase::kPrefill;
+  phase_ = request_.retrieval ? Phase::kRetrieve : Phase::kPrefill;
 }
 
 void RequestState::advance() {
@@ -134,7 +136,7 @@ void RequestState::advance() {
     prefill();
   } else if (!search_) {
     search_ =
-        with_.retriever->start(*request_.prompt, *request_.query, *request_.reread,
+        request_.index->search(*request_.query, *request_.retrieval,
                                request_.prefix != nullptr ? *request_.prefix : *context_, with_.observer);
     if (request_.rereads()) context_.reset();
   } else if (search_->next() == Search::Next::kAdvance) {
@@ -156,13 +158,18 @@ void RequestState::settle() {
 void RequestState::end_retrieval() {
   const Findings& found = search_->findings();
   phase_ = Phase::kPrefill;
+  if (request_.retrieval->use == Retrieval::Use::kRestate && found.relevant)
+    pending_ = request_.suffix =
+        request_.query->restating(model_, *request_.prompt, found.reading, found.quote);
   if (!request_.rereads()) {
     if (!context_) context_ = std::make_unique<Context>(*request_.prefix);
+    if (request_.retrieval->use != Retrieval::Use::kFocus) return;
     std::vector<std::int64_t> hits = found.hits;
     std::erase_if(hits, [&](std::int64_t hit) { return hit >= context_->size(); });
     return context_->focus(hits);
   }
-  pending_ = request_.suffix = request_.query->short_prompt(model_, *request_.prompt, found.rereading);
+  pending_ = request_.suffix =
+      request_.query->short_prompt(model_, *request_.prompt, found.reading, found.quote);
   if (!request_.continues_text) request_.reasoning = reasoning_after(model_, pending_);
   if (const std::int64_t trained = with_.engine.impl().plan.settings.trained_length;
       std::ssize(pending_) > trained) {
@@ -224,28 +231,31 @@ std::vector<Context::Chunk> RequestState::chunks() {
 void RequestState::take(Choice& choice, std::span<const float> logits) {
   count({.generated_tokens = 1});
   Update update = choice.generation.pick(logits);
-  post(choice.index, std::move(update), choice.generation.answer());
+  post(choice.index, std::move(update), &choice.generation);
 }
 
 // The first choice ends with what the search found, and with how well that supports it.
-void RequestState::post(std::int64_t choice, Update update, std::string_view answer) {
+void RequestState::post(std::int64_t choice, Update update, const Generation* generation) {
   update.choice = first_choice_ + choice;
   if (!update.finish && update.text.empty() && update.reasoning.empty() && update.tokens.empty()) return;
   if (!update.finish || choice > 0 || !search_) return output_->post(std::move(update));
-  in_background([this, update = std::move(update), answer = std::string(answer)]() mutable {
-    const Findings& found = search_->findings();
-    update.heat = found.heat;
-    update.spread_thin = found.spread_thin;
-    if (request_.rereads()) update.sources.emplace();
-    for (const Extent& passage : found.rereading.passages)
-      update.sources->push_back(request_.prompt->excerpt(passage));
-    const bool cut_off = update.finish != Finish::kStop && is_blank(answer);
-    if (const std::optional<Support> support = cut_off ? std::nullopt : search_->check(answer)) {
-      update.support = support->share;
-      update.doubtful = support->doubtful;
-    }
-    output_->post(std::move(update));
-  });
+  std::string answer = generation != nullptr ? generation->answer() : "";
+  std::vector<float> odds = generation != nullptr ? generation->log_probabilities() : std::vector<float>();
+  in_background(
+      [this, update = std::move(update), answer = std::move(answer), odds = std::move(odds)]() mutable {
+        const Findings& found = search_->findings();
+        update.heat = found.heat;
+        update.spread_thin = found.spread_thin;
+        if (request_.retrieval->use != Retrieval::Use::kFocus) update.sources.emplace();
+        for (const Passage& passage : found.passages)
+          update.sources->emplace_back(request_.prompt->excerpt(passage.extent)).score = passage.score;
+        const bool cut_off = update.finish != Finish::kStop && is_blank(answer);
+        const Verdict verdict = cut_off ? Verdict() : search_->check(answer, odds);
+        update.support = verdict.support;
+        update.doubtful = verdict.doubtful;
+        if (verdict.used) (*update.sources)[*verdict.used].used = true;
+        output_->post(std::move(update));
+      });
 }
 
 // The last choice takes the scores, and the others get copies.
@@ -264,7 +274,10 @@ std::optional<LoopDetector> RequestState::loop_detector() const {
   const Prompt& prompt = *request_.prompt;
   std::vector<std::string_view> quotable;
   if (request_.query) quotable.emplace_back(request_.query->question);
-  for (const Extent& extent : request_.rereads() ? search_->findings().rereading.passages : prompt.extents) {
+  std::vector<Extent> read = request_.rereads() ? std::vector<Extent>() : prompt.extents;
+  for (const Passage& passage : request_.rereads() ? search_->findings().passages : std::vector<Passage>())
+    read.push_back(passage.extent);
+  for (const Extent& extent : read) {
     if (extent.begin == extent.end) continue;
     const Span& span = prompt.span_at(extent.begin);
     if (span.kind != Span::Kind::kTurn || span.starts_step) quotable.push_back(extent.of(prompt.text));

@@ -14,7 +14,6 @@ namespace longreach {
 // What a scheduler's requests work with, and count their work in.
 struct SchedulerDependencies {
   Engine& engine;
-  Retriever* retriever = nullptr;  // Only requests that search need one.
   // A service shares out time, and scans texts on other threads. Otherwise the order of steps depends on no
   // clock.
   bool serves = false;
@@ -81,7 +80,7 @@ class RequestState {
   std::optional<LoopDetector> loop_detector() const;
   void echo(std::int64_t choice);
   void take(Choice& choice, std::span<const float> logits);
-  void post(std::int64_t choice, Update update, std::string_view answer = {});
+  void post(std::int64_t choice, Update update, const Generation* generation = nullptr);
 
   SchedulerDependencies& with_;
   const Model::Impl& model_;

@@ -74,18 +74,9 @@ void Decoder::forward(Matrix rows, AttentionBackend& attention, Until until) {
 }
 
 ConstMatrix Decoder::logits(ConstMatrix rows) {
-  return score(weights_.final_norm->forward(device_, rows, space_.normed), weights_.head);
-}
-
-ConstMatrix Decoder::project(std::span<const float> direction) {
-  const Matrix row = space_.normed.slice_rows(0, 1);
-  copy_now(device_, row.data, direction.data(), direction.size_bytes());
-  return score(row, weights_.embedding);
-}
-
-ConstMatrix Decoder::score(ConstMatrix rows, const kernels::Weights& table) {
   const Matrix out = space_.logits.slice_rows(0, rows.rows);
-  device_.matmul(rows, table, out, Write::kOverwrite);
+  device_.matmul(weights_.final_norm->forward(device_, rows, space_.normed), weights_.head, out,
+                 Write::kOverwrite);
   return out.slice_cols(0, weights_.vocabulary.count);
 }
 

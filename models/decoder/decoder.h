@@ -53,12 +53,7 @@ class Decoder {
   // The logits of rows of the output, for this rank's tokens, in the workspace.
   kernels::ConstMatrix logits(kernels::ConstMatrix rows);
 
-  // The dot product of each of those tokens' embeddings with `direction` (host), in the workspace.
-  kernels::ConstMatrix project(std::span<const float> direction);
-
  private:
-  kernels::ConstMatrix score(kernels::ConstMatrix rows, const kernels::Weights& table);
-
   const DecoderConfig& config_;
   const DecoderWeights& weights_;
   const Workspace& space_;

@@ -20,6 +20,7 @@ inline constexpr std::int64_t kMaxTrainedLength = 1 << 30;
 // type, the quantisation and the sampling; its stop tokens are the family's defaults, for a checkpoint that
 // names none.
 DecoderConfig read_granite(const ConfigKeys& keys);
+DecoderConfig read_granite4(const ConfigKeys& keys);
 DecoderConfig read_internlm2(const ConfigKeys& keys);
 DecoderConfig read_llama(const ConfigKeys& keys);
 DecoderConfig read_mistral(const ConfigKeys& keys);
@@ -45,6 +46,9 @@ struct Fallbacks {
 DecoderConfig read_llama_like(const ConfigKeys& keys, const Fallbacks& fallbacks);
 
 // What the families share.
+
+// Granite's, on the embeddings, the attention logits, each residual branch and the logits.
+void read_multipliers(const ConfigKeys& keys, DecoderConfig& config);
 
 // For a family whose attention_bias and mlp_bias would add biases.
 void refuse_biases(const ConfigKeys& keys);

@@ -4,10 +4,7 @@
 
 namespace longreach::models {
 
-// Granite 3: Llama, with multipliers on the embeddings, the attention logits, each residual branch and the
-// logits.
-DecoderConfig read_granite(const ConfigKeys& keys) {
-  DecoderConfig config = read_llama(keys);
+void read_multipliers(const ConfigKeys& keys, DecoderConfig& config) {
   // The residual stream is kept divided by residual_multiplier, so the branches add to it as in Llama. Only
   // RMS norms read it, and they give the same rows once their epsilon is divided by the square.
   const double residual = keys.positive("residual_multiplier", 1);
@@ -18,6 +15,12 @@ DecoderConfig read_granite(const ConfigKeys& keys) {
   const double attention = keys.positive("attention_multiplier", 1);
   for (LayerConfig& layer : config.layers)
     layer.attention.logit_scale = attention * std::sqrt(layer.attention.heads.dim);
+}
+
+// Granite 3: Llama, with multipliers.
+DecoderConfig read_granite(const ConfigKeys& keys) {
+  DecoderConfig config = read_llama(keys);
+  read_multipliers(keys, config);
   return config;
 }
 

@@ -25,6 +25,7 @@ constexpr std::array kFamilies = {
     Family{"qwen3", "Qwen3ForCausalLM", read_qwen3},
     Family{"internlm2", "InternLM2ForCausalLM", read_internlm2},
     Family{"granite", "GraniteForCausalLM", read_granite},
+    Family{"granitemoehybrid", "GraniteMoeHybridForCausalLM", read_granite4},
     Family{"smollm3", "SmolLM3ForCausalLM", read_smollm3},
     Family{"internvl_chat", "InternVLChatModel", read_internvl},
     Family{"internvl", "InternVLForConditionalGeneration", read_converted_internvl},

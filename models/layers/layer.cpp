@@ -11,8 +11,9 @@ Mlp::Mlp(WeightBuilder& builder, const MlpConfig& config, std::int64_t inputs, s
   const std::int64_t size = config.intermediate_size;
   const Slice own = builder.deal_columns(size);
   std::vector<Linear::Outputs> stack;
-  if (!gelu) stack.push_back({config.gate, size, own});
-  stack.push_back({config.up, size, own});
+  const std::int64_t gate_rows = config.gate.weight == config.up.weight ? size : 0;
+  if (!gelu) stack.push_back({config.gate, gate_rows + size, own});
+  stack.push_back({config.up, gate_rows + size, {gate_rows + own.first, own.count}});
   up = Linear::column_parallel(builder, stack, inputs);
   down = Linear::row_parallel(builder, {config.down, size, own, {}, config.output_scale, down_kind}, outputs);
 }

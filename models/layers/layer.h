@@ -12,8 +12,8 @@ struct MlpConfig {
   std::int64_t intermediate_size = 0;
   // If set, the MLP is down(gelu(up)), and `up` needs a bias. Otherwise it is SwiGLU: down(silu(gate) * up).
   std::optional<kernels::Gelu> gelu;
-  TensorNames gate, up, down;
-  std::string output_scale;  // A factor for each channel of the output, if it has them.
+  TensorNames gate, up, down;  // The first two may name one matrix, with the gate's rows first.
+  std::string output_scale;    // A factor for each channel of the output, if it has them.
 };
 
 // One rank's share of an MLP's intermediate channels, which may be none.

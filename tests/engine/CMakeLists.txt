@@ -1,6 +1,5 @@
 longreach_test(engine
-  SOURCES chat_test.cpp context_test.cpp gpu_test.cpp loop_detector_test.cpp matching_test.cpp plan_test.cpp
-    quotes_test.cpp ranking_test.cpp ranks_test.cpp reader_test.cpp query_terms_test.cpp runtime_test.cpp scheduler_test.cpp
-    service_test.cpp
-    settings_test.cpp survey_test.cpp thesaurus_test.cpp unwrap_test.cpp
+  SOURCES chat_test.cpp context_test.cpp gpu_test.cpp index_test.cpp loop_detector_test.cpp plan_test.cpp ranks_test.cpp
+    reader_test.cpp runtime_test.cpp scheduler_test.cpp service_test.cpp settings_test.cpp survey_test.cpp
+    unwrap_test.cpp
   LIBRARIES longreach_engine emulated_gpu)

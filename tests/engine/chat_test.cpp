@@ -98,12 +98,13 @@ TEST(Transcript, GoesBackToAnyMarkAndKnowsWhichTokensChanged) {
   }
 }
 
-TEST(Message, KnowsAFollowUp) {
-  for (const char* question : {"and when was that?", "Why?", "What about Tuesday?", "Where does she live?"})
-    EXPECT_TRUE(is_follow_up(question)) << question;
-  for (const char* question :
-       {"Who is Hilda?", "What is the code that opens the north gate?", "Who sells salt and tar?"})
-    EXPECT_FALSE(is_follow_up(question)) << question;
+TEST(Message, WithoutAClassifierAShortQuestionFollowsUp) {
+  const std::vector<Exchange> earlier{{"Who kept the mill by the river?", "Hilda."}, {"Why?", "For love."}};
+  EXPECT_EQ(topic_of(earlier, "And when?", nullptr).words,
+            "And when?\nWhy?\nWho kept the mill by the river?\nFor love.");
+  EXPECT_EQ(topic_of(earlier, "What code opens the north gate?", nullptr).words,
+            "What code opens the north gate?");
+  EXPECT_EQ(topic_of({}, "And when?", nullptr).intent, Intent::kLookup);
 }
 
 TEST(Message, FindsTheQuestionOfALongMessage) {
@@ -116,17 +117,13 @@ TEST(Message, FindsTheQuestionOfALongMessage) {
   const std::string line = std::string(5000, 'x') + ". Who?";
   EXPECT_EQ(split_message(line).question, "Who?");
   EXPECT_EQ(split_message("Who came? " + std::string(5000, 'X')).question, "Who came?");
-  EXPECT_EQ(split_message("Tell me who came.\n\n" + bulk).question, "Tell me who came.");
-  EXPECT_EQ(split_message("Who came?\n\n" + bulk + "\n\nAnd then?").question, "Who came?");
+  EXPECT_EQ(split_message(bulk + "\n\nWho came?\n\nThanks!").question, "Who came?\n\nThanks!");
+  const auto [pasted, question] = split_message(std::string(3000, 'x'));
+  EXPECT_EQ(std::pair(pasted.size(), question.size()), std::pair(2488UL, 512UL));
+  EXPECT_EQ(split_message("Who came?\n\n" + bulk + "\n\nAnswer:").question, "Who came?");
   EXPECT_EQ(split_message("My notes:\n\n" + bulk + "\n\nSummarize them.").question, "Summarize them.");
   EXPECT_EQ(split_message(bulk + "\n\nWho came?\n\nA. Ann\nB. Bob\n\nAnswer:").question,
             "Who came?\n\nA. Ann\nB. Bob\n\nAnswer:");
-}
-
-TEST(Message, KnowsARequestForTheWhole) {
-  EXPECT_TRUE(asks_of_the_whole("List the warnings."));
-  EXPECT_TRUE(asks_of_the_whole("Could you summarize it?"));
-  EXPECT_FALSE(asks_of_the_whole("Which command prints a list of files?"));
 }
 
 class Chatting : public testing::Test {

@@ -1,10 +1,8 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "engine/api/generate.h"
-#include "engine/retrieval/passages.h"
 #include "tests/engine/tiny_model.h"
 
 namespace longreach {
@@ -25,6 +23,7 @@ TEST(Sentences, WidensToTheNearestBoundaryOfTheBestKind) {
   EXPECT_EQ(widened("“Go.” He went?” No.", "went"), "He went?”");
   EXPECT_EQ(widened("Title\n\nno stop\n\nnext", "stop"), "no stop");
   EXPECT_EQ(widened("第一句。第二句。第三句。", "二"), "第二句。");
+  EXPECT_EQ(widened("他说：“走吧。”她没动。", "走"), "他说：“走吧。”");
   EXPECT_EQ(widened("No. Ask Dr. Hill or Mrs. Dale. Go.", "or"), "Ask Dr. Hill or Mrs. Dale.");
   const std::string filler(200, 'x');
   EXPECT_EQ(widened(filler + "\nint a = b;\n" + filler, "="), "int a = b;");
@@ -32,87 +31,11 @@ TEST(Sentences, WidensToTheNearestBoundaryOfTheBestKind) {
   EXPECT_EQ(widened(filler + "é" + filler, "\xA9"), "é");
 }
 
-// Sentences of 32 bytes, each byte a token, so that sentence i is block i.
-class Passages : public testing::Test {
- protected:
-  Passages() {
-    for (int i = 0; i < 200; ++i) text_ += fmt::format("This one is sentence number{:03}. ", i);
-    text_.pop_back();
-    starts_.resize(text_.size());
-    std::iota(starts_.begin(), starts_.end(), 0);
-    documents_ = {{0, std::ssize(text_)}};
-  }
-
-  std::vector<Extent> choose(std::int64_t budget) const {
-    return choose_passages({text_, starts_, documents_}, ranked_, budget);
-  }
-
-  std::vector<std::string> texts(std::int64_t budget) const {
-    std::vector<std::string> all;
-    for (const Extent& passage : choose(budget)) all.emplace_back(passage.of(text_));
-    return all;
-  }
-
-  std::string text_;
-  std::vector<std::int64_t> starts_;
-  std::vector<Extent> documents_;
-  std::vector<std::int64_t> ranked_;
-};
-
-TEST_F(Passages, AreReadBestLastAndADocumentAtATime) {
-  const std::vector<Extent> documents{{0, 3000}, {3010, 6000}};
-  const std::vector<Extent> passages{{0, 10},      {100, 200},   {300, 400},
-                                     {3100, 3200}, {4000, 4100}, {5990, 6000}};
-  const std::vector<std::int64_t> ranked{150, 4050, 250, 350, 160, 3150};
-  EXPECT_THAT(
-      reading_order({text_, starts_, documents}, passages, ranked),
-      testing::ElementsAre(passages[5], passages[3], passages[4], passages[0], passages[2], passages[1]));
-}
-
-TEST_F(Passages, TakesTheEdgesAndTheSentencesAroundAPlace) {
-  ranked_ = {50 * 32 + 16};
-  EXPECT_THAT(
-      texts(600),
-      testing::ElementsAre(
-          "This one is sentence number000.",
-          "This one is sentence number049. This one is sentence number050. This one is sentence number051.",
-          "This one is sentence number199."));
-}
-
-TEST_F(Passages, OnlyTheBestPlacesAreReadWidely) {
-  ranked_ = {20 * 32 + 16, 40 * 32 + 16, 60 * 32 + 16, 80 * 32 + 16};
-  const std::vector<std::string> all = texts(600);
-  EXPECT_THAT(all, Contains(HasSubstr("number059")));
-  EXPECT_THAT(all, Contains("This one is sentence number080."));
-}
-
-TEST_F(Passages, StayInOrderWithinTheirDocumentsAndTheBudget) {
-  documents_ = {{5, 1000}, {1010, 1040}, {1100, std::ssize(text_)}};
-  ranked_.resize(199);
-  for (int block = 0; block < 199; ++block) ranked_[block] = block * 32 + 16;
-  std::mt19937 generator(2);
-  for (int trial = 0; trial < 200; ++trial) {
-    std::ranges::shuffle(ranked_, generator);
-    const std::int64_t budget = 64 + generator() % 3000;
-    std::int64_t total = 0;
-    std::int64_t previous_end = 0;
-    for (const Extent& passage : choose(budget)) {
-      EXPECT_LT(previous_end, passage.begin);
-      EXPECT_LT(passage.begin, passage.end);
-      EXPECT_TRUE(std::ranges::any_of(
-          documents_, [&](Extent in) { return in.begin <= passage.begin && passage.end <= in.end; }));
-      total += passage.end - passage.begin;
-      previous_end = passage.end;
-    }
-    EXPECT_LE(total, budget);
-    EXPECT_GT(total, budget - 128 - 70);  // The two headings take 70.
-  }
-  EXPECT_EQ(choose(10000), documents_);
-}
-
 std::vector<Token> short_prompt(const Corpus& corpus, std::string_view question) {
   const Transcript& text = corpus.impl();
-  return text.query(question).short_prompt(text.model, text, {.order = text.extents});
+  std::vector<Passage> passages;
+  for (const Extent& extent : text.extents) passages.push_back({extent});
+  return text.query(question).short_prompt(text.model, text, passages);
 }
 
 std::string numbered_lines(int count) {
@@ -147,11 +70,11 @@ class ReaderTest : public testing::Test {
 
 TEST_F(ReaderTest, SourcesNameTheirFileAndLines) {
   // The first file's lines are numbered from its third, after two blank ones.
+  reader_.reread = 900;
   const Answer answer =
-      ask({{"a.txt", "\n\n" + numbered_lines(150)}, {"b.txt", numbered_lines(150)}}, {"Where?"})[0];
-  ASSERT_GE(answer.sources.size(), 3);
-  EXPECT_EQ(answer.sources.front().file, "a.txt");
-  EXPECT_EQ(answer.sources.back().file, "b.txt");
+      ask({{"a.txt", "\n\n" + numbered_lines(150)}, {"b.txt", numbered_lines(150)}}, {"Line 77?"})[0];
+  for (const char* file : {"a.txt", "b.txt"})
+    EXPECT_THAT(answer.sources, Contains(testing::Field(&Source::file, file)));
   for (const Source& source : answer.sources) {
     const std::int64_t shift = source.file == "a.txt" ? 2 : 0;
     EXPECT_THAT(source.text, testing::StartsWith(fmt::format("Line {} ", source.line - shift)));
@@ -170,16 +93,49 @@ TEST_F(ReaderTest, ProseIsRereadUnwrappedAndCitedAsItStands) {
   EXPECT_THAT(std::string(prompt.begin(), prompt.end()), HasSubstr("kept by Hilda."));
 }
 
-TEST_F(ReaderTest, RereadsByDefaultOnlyWhenAttentionPrunes) {
-  EXPECT_TRUE(ask({{"short", numbered_lines(20)}}, {"?"})[0].sources.empty());
-  EXPECT_FALSE(ask({{"long", numbered_lines(200)}}, {"?"})[0].sources.empty());
-  options_.attention.mode = AttentionMode::kDense;
-  EXPECT_TRUE(ask({{"long", numbered_lines(200)}}, {"?"})[0].sources.empty());
-  reader_.reread = 300;
-  EXPECT_FALSE(ask({{"long", numbered_lines(200)}}, {"?"})[0].sources.empty());
-  options_.attention.mode = AttentionMode::kSparse;
+TEST_F(ReaderTest, SourcesComeAtAnyLengthWithOneUsed) {
+  for (const int lines : {5, 40, 200}) {
+    const Answer answer = ask({{"text", numbered_lines(lines)}}, {"Where is line 3?"})[0];
+    EXPECT_THAT(answer.sources.at(0).text, HasSubstr("Line 3 is"));
+    EXPECT_EQ(std::ranges::count(answer.sources, true, &Source::used), 1);
+  }
   reader_.reread = 0;
   EXPECT_TRUE(ask({{"long", numbered_lines(200)}}, {"?"})[0].sources.empty());
+}
+
+TEST_F(ReaderTest, PassagesAreSaidAgainWithinTheTrainedLengthAndReadAloneBeyondIt) {
+  using enum Retrieval::Use;
+  options_.attention.trained_length = 8192;
+  const Engine engine(*model_, options_, 256);
+  EXPECT_EQ(plan_retrieval(engine, {}, 1000)->use, kCite);
+  EXPECT_EQ(plan_retrieval(engine, {}, 4000)->use, kRestate);
+  EXPECT_EQ(plan_retrieval(engine, {}, 8000)->use, kCite);
+  EXPECT_EQ(plan_retrieval(engine, {}, 9000)->use, kReread);
+  EXPECT_EQ(plan_retrieval(engine, {.reread = 100}, 1000)->use, kReread);
+  EXPECT_EQ(plan_retrieval(engine, {.mode = Mode::kRetrieve}, 1000)->use, kReread);
+}
+
+TEST_F(ReaderTest, TheModeFollowsTheCostOfThePrefillUnlessAnOptionNeedsOne) {
+  constexpr std::int64_t kHuge = std::int64_t{1} << 32;
+  options_.attention = {};
+  EXPECT_EQ(choose_mode(*model_, options_, {}, 100'000).mode, Mode::kFull);
+  EXPECT_EQ(choose_mode(*model_, options_, {}, kHuge).mode, Mode::kRetrieve);
+  EXPECT_EQ(choose_mode(*model_, options_, {.reread = 0}, kHuge).mode, Mode::kFull);
+  EXPECT_EQ(choose_mode(*model_, model_.options(), {}, kHuge).mode, Mode::kFull);
+  EXPECT_THROW(choose_mode(*model_, options_, {.reread = 0, .mode = Mode::kRetrieve}, 1),
+               std::invalid_argument);
+}
+
+TEST_F(ReaderTest, TheRetrieveModePrefillsNoText) {
+  reader_.mode = Mode::kRetrieve;
+  Corpus corpus(*model_, {{"text", numbered_lines(2000)}}, reader_);
+  const std::vector<std::string> questions{"Where is line 1234?"};
+  const std::int64_t tokens = corpus.plan_questions(questions, 1, options_);
+  EXPECT_LT(tokens, corpus.tokens() / 10);
+  Engine engine(*model_, options_, tokens);
+  const Answer answer = Reader(engine, corpus).ask(questions[0], [](std::string_view) {});
+  EXPECT_EQ(answer.mode, Mode::kRetrieve);
+  EXPECT_THAT(answer.sources.at(0).text, HasSubstr("Line 1234 "));
 }
 
 TEST_F(ReaderTest, AnAnswerDependsOnNeitherEarlierQuestionsNorTheTiers) {
@@ -200,7 +156,7 @@ TEST_F(ReaderTest, QuestionsThatDecodeTogetherGetTheAnswersThatTheyGetAlone) {
   for (const std::int64_t reread : {0, 200}) {
     reader_.reread = reread;
     const std::vector<Answer> alone = ask({{"text", numbered_lines(200)}}, questions);
-    const Corpus corpus(*model_, {{"text", numbered_lines(200)}}, reader_);
+    Corpus corpus(*model_, {{"text", numbered_lines(200)}}, reader_);
     EngineOptions options = options_;
     const std::int64_t tokens = corpus.plan_questions(questions, 3, options);
     Engine engine(*model_, options, tokens);
@@ -228,15 +184,16 @@ TEST_F(ReaderTest, WithoutRereadingTheSearchGivesAFocus) {
   EXPECT_NE(ask({{"text", numbered_lines(200)}}, {"Line 77?"})[0].text, focused.text);
 }
 
-TEST_F(ReaderTest, AChainOfFactsIsRereadWhole) {
+TEST_F(ReaderTest, ASecondSearchFindsWhatTheBestPassageLeadsTo) {
   std::string text;
-  for (const char* fact :
-       {"Box ZED is inside box YAK.", "The gem is in box WOK.", "Box YAK is inside box WOK."})
-    text += numbered_lines(40) + fact + '\n';
-  for (int i = 0; i < 9; ++i) text += fmt::format("The box is box number{}.\n", i) + numbered_lines(10);
-  reader_.reread = 900;
-  EXPECT_THAT(ask({{"text", text}}, {"Which box has the gem?"})[0].sources,
-              Contains(testing::Field(&Source::text, HasSubstr("ZED"))));
+  for (const char* fact : {"Ottoline was born in Ghent.", "The old bell was cast by Ottoline."})
+    text += numbered_lines(300) + "\n" + fact + "\n\n";
+  for (int i = 0; i < 12; ++i)
+    text += fmt::format("Smith{} was born where a bell is.\n\n", i) + numbered_lines(40);
+  options_.attention.trained_length = 4096;
+  reader_.reread = 1400;
+  EXPECT_THAT(ask({{"text", text}}, {"Where was the one who cast the old bell born?"})[0].sources,
+              Contains(testing::Field(&Source::text, HasSubstr("Ghent"))));
 }
 
 TEST_F(ReaderTest, HeadingsCountTowardWhatIsReread) {
@@ -248,10 +205,14 @@ TEST_F(ReaderTest, HeadingsCountTowardWhatIsReread) {
   EXPECT_LE(answer.sources.size(), 512 / 70 + 1);
 }
 
-TEST_F(ReaderTest, TheEndOfTheTextIsRereadOnTheSmallestBudget) {
+TEST_F(ReaderTest, TheEndOfTheTextIsRereadIfNothingMatches) {
+  EXPECT_THAT(ask({{"text", numbered_lines(200)}}, {"What happened last?"})[0].sources,
+              Contains(testing::Field(&Source::text, testing::EndsWith("200 is here."))));
+}
+
+TEST_F(ReaderTest, TheSmallestBudgetGoesToTheBestSentence) {
   reader_.reread = 64;
-  EXPECT_THAT(ask({{"text", numbered_lines(200)}}, {"?"})[0].sources.back().text,
-              testing::EndsWith("200 is here."));
+  EXPECT_EQ(ask({{"text", numbered_lines(200)}}, {"Line 77?"})[0].sources.at(0).text, "Line 77 is here.");
 }
 
 TEST_F(ReaderTest, NothingPassesTheTrainedLengthSilently) {
@@ -260,9 +221,6 @@ TEST_F(ReaderTest, NothingPassesTheTrainedLengthSilently) {
   EXPECT_EQ(warnings_, "");
   ask(text, {std::string(700, 'q')});
   EXPECT_THAT(warnings_, HasSubstr("shorter question"));
-  options_.attention.mode = AttentionMode::kDense;
-  ask(text, {"?"});
-  EXPECT_THAT(warnings_, HasSubstr("Add --reread 512"));
   reader_.reread = 1024;
   EXPECT_THROW(ask(text, {"?"}), std::invalid_argument);
 }

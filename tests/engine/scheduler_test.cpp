@@ -26,7 +26,9 @@ class SlowSearch final : public Search {
   void advance(const Observer& /*observer*/) override {}
   Context::Chunk chunk() override { return {}; }
   const Findings& findings() const override { return findings_; }
-  std::optional<Support> check(std::string_view /*answer*/) const override { return Support{0.25, true}; }
+  Verdict check(std::string_view /*answer*/, std::span<const float> /*odds*/) const override {
+    return {0.25, true};
+  }
 
  private:
   std::latch& go_;
@@ -34,9 +36,13 @@ class SlowSearch final : public Search {
   Findings findings_;
 };
 
-struct SlowRetriever final : Retriever {
-  std::unique_ptr<Search> start(const Prompt& /*prompt*/, const Query& /*query*/, std::int64_t /*reread*/,
-                                const Context& /*text*/, const Observer& /*observer*/) override {
+struct SlowIndex final : Index {
+  void update(std::int64_t /*unchanged_bytes*/) override {}
+  std::vector<storage::RowsShape> stored_rows() const override { return {}; }
+  std::int64_t unembedded_bytes() const override { return 0; }
+  void embed_some() override {}
+  std::unique_ptr<Search> search(const Query& /*query*/, const Retrieval& /*retrieval*/,
+                                 const Context& /*text*/, const Observer& /*observer*/) override {
     return std::make_unique<SlowSearch>(go);
   }
 
@@ -48,14 +54,15 @@ TEST(Scheduler, ASearchHoldsUpNoOtherAnswer) {
   EngineOptions options = model.options();
   options.batch = 2;
   Engine engine(*model, options, 1000);
-  SlowRetriever retriever;
-  SchedulerDependencies shared{engine, &retriever, true};
+  const auto index = std::make_shared<SlowIndex>();
+  SchedulerDependencies shared{engine, true};
   Scheduler scheduler(shared, {2, 0, 4});
-  const auto submit = [&](std::optional<std::int64_t> reread) {
+  const auto submit = [&](std::optional<Retrieval> retrieval) {
     EngineRequest request{.params = {.sampling = {.max_tokens = 20, .endless = true}},
                           .suffix = {1, 2, 3},
                           .query = Query(),
-                          .reread = reread};
+                          .retrieval = retrieval,
+                          .index = index};
     request.reserve((*model).impl());
     auto output = std::make_shared<OutputQueue>(1);
     std::list<RequestState> one;
@@ -63,13 +70,13 @@ TEST(Scheduler, ASearchHoldsUpNoOtherAnswer) {
     scheduler.add(one);
     return output;
   };
-  const auto searching = submit(0);
+  const auto searching = submit(Retrieval{Retrieval::Use::kFocus});
   const auto other = submit(std::nullopt);
   for (int step = 0; step < 21; ++step) scheduler.step();
   EXPECT_EQ(other->open_choices(), 0);
   EXPECT_EQ(searching->usage().generated_tokens, 0);
 
-  retriever.go.count_down();
+  index->go.count_down();
   while (scheduler.step()) {
   }
   const Update last = searching->collect({}).back();
@@ -78,14 +85,13 @@ TEST(Scheduler, ASearchHoldsUpNoOtherAnswer) {
 
 TEST(Scheduler, PlainPromptsGetTheSameAnswersInAnyBatch) {
   const test::TinyModel model({.layers = 2});
-  const Transcript nothing((*model).impl(), {});
   const auto texts = [&](std::int64_t batch) {
     EngineOptions options = model.options();
     options.batch = batch;
     options.batch_tokens = 512;
     Engine engine(*model, options, 512);
-    Answers answers(std::make_unique<Answers::Impl>(engine, nullptr, 7, [&](std::size_t i) {
-      return OfflineRequest{plain_request(nothing, test::random_tokens(230 + 5 * i, i), 20)};
+    Answers answers(std::make_unique<Answers::Impl>(make_runner(engine), 7, [&](std::size_t i) {
+      return OfflineRequest{plain_request((*model).impl(), {}, test::random_tokens(230 + 5 * i, i), 20)};
     }));
     std::vector<std::string> all(7);
     for (std::string& text : all) text = answers.next([](std::string_view) {}).text;
@@ -98,13 +104,12 @@ TEST(Scheduler, PlainPromptsGetTheSameAnswersInAnyBatch) {
 
 TEST(Scheduler, AFailureWaitsForTheAnswersBeforeIt) {
   const test::TinyModel model({.layers = 1});
-  const Transcript nothing((*model).impl(), {.sampling = {.endless = true}});
   EngineOptions options = model.options();
   options.batch = 2;
   options.batch_tokens = 512;
   Engine engine(*model, options, 512);
-  Answers answers(std::make_unique<Answers::Impl>(engine, nullptr, 2, [&](std::size_t i) {
-    return OfflineRequest{plain_request(nothing, {i == 0 ? 1 : 9999}, 20)};
+  Answers answers(std::make_unique<Answers::Impl>(make_runner(engine), 2, [&](std::size_t i) {
+    return OfflineRequest{plain_request((*model).impl(), {}, {i == 0 ? 1 : 9999}, 20)};
   }));
   EXPECT_EQ(answers.next([](std::string_view) {}).generated_tokens, 20);
   EXPECT_THAT([&] { answers.next([](std::string_view) {}); },

@@ -80,7 +80,7 @@ class Serving : public testing::Test {
     const Model::Impl& model = (*model_).impl();
     const std::int64_t start = query.searched.front().begin;
     std::string text;
-    for (const Token token : query.short_prompt(model, prompt, {.order = {{start, start + 7}}})) {
+    for (const Token token : query.short_prompt(model, prompt, std::vector<Passage>{{{start, start + 7}}})) {
       EXPECT_NE(token, '|');
       text += model.tokenizer.bytes(token);
     }
@@ -323,7 +323,7 @@ TEST_F(Serving, TheShortPromptKeepsTheSystemPromptAndTheRecentTurns) {
     const Model::Impl& model = (*model_).impl();
     const Segments rendered = model.chat.render(long_chat, 0);
     Prompt prompt{text_in(rendered)};
-    return with_first_entry(prompt, *query_in_chat(model, long_chat, rendered, 1024, false, prompt));
+    return with_first_entry(prompt, *query_in_chat(model, long_chat, rendered, 1024, false, nullptr, prompt));
   };
   EXPECT_EQ(
       reread("Which is last?"),
@@ -343,8 +343,8 @@ TEST_F(Serving, ARawPromptIsRereadInItsOwnTemplate) {
   const std::string closing = "Which is last?<|end|>\n<|start|>assistant\n";
   const Segments segments{{opening + entries(200) + "\n" + closing, true}};
   Prompt prompt{segments[0].text, model.tokenizer.encode(segments)};
-  const auto query = query_in_text(model, 0, true, prompt);
-  EXPECT_THAT(query->topic, StartsWith("Which is last?"));
+  const auto query = query_in_text(model, 0, true, nullptr, prompt);
+  EXPECT_THAT(query->topic.words, StartsWith("Which is last?"));
   EXPECT_EQ(with_first_entry(prompt, *query), opening + "Entry 0\n\n" + closing);
 }
 

@@ -4,8 +4,9 @@
 
 #include <numeric>
 
+#include "engine/api/map_reduce.h"
+#include "engine/mapreduce/counting.h"
 #include "engine/mapreduce/listing.h"
-#include "engine/retrieval/passages.h"
 #include "tests/engine/tiny_model.h"
 
 namespace longreach {
@@ -52,23 +53,6 @@ TEST(Items, AreLinesWithoutTheirMarkers) {
   EXPECT_FALSE(repeats_itself("1. a\n2. b\n3. a\n4. a"));
 }
 
-TEST(Items, NeedEvidence) {
-  const std::string text = "The mill was quiet. A wolf took two sheep. The mill was swept.";
-  const Evidence evidence(text, {{0, std::ssize(text)}});
-  EXPECT_EQ(evidence.source_of(terms_of("A wolf stole two sheep of the mill"))->of(text),
-            "A wolf took two sheep.");
-  EXPECT_FALSE(evidence.source_of(terms_of("A dragon burned the mill")));
-  EXPECT_FALSE(evidence.source_of({}));
-}
-
-TEST(Items, AreAskedForInSoManyWords) {
-  for (const char* question : {"List the ships.", "Name every port.", "What are all the errors?"})
-    EXPECT_TRUE(asks_for_list(question)) << question;
-  for (const char* question : {"Summarise all of it.", "What is it all about?", "Is the author a realist?"})
-    EXPECT_FALSE(asks_for_list(question)) << question;
-  EXPECT_FALSE(asks_for_list("Give an overview of all chapters."));
-}
-
 // A text whose tokens are its bytes.
 struct Bytes {
   explicit Bytes(std::string all) : text(std::move(all)), starts(text.size()) {
@@ -76,12 +60,6 @@ struct Bytes {
   }
 
   PromptMap map() const { return {text, starts, whole}; }
-  std::vector<std::string_view> at(const std::vector<Extent>& extents) const {
-    std::vector<std::string_view> texts;
-    texts.reserve(extents.size());
-    for (const Extent& extent : extents) texts.push_back(extent.of(text));
-    return texts;
-  }
 
   std::string text;
   std::vector<std::int64_t> starts;
@@ -98,24 +76,12 @@ Bytes diary() {
   return Bytes(text + "Done.");
 }
 
-TEST(Listing, PassesOverRoutineUnlessTheQuestionNamesIt) {
-  const Bytes text = diary();
-  std::int64_t passed_over = 0;
-  EXPECT_THAT(
-      text.at(Listing(text.map(), "List the events.").without_routine(passed_over)),
-      ElementsAre("We ground 0 sacks.", "A wolf took two sheep.", "Lightning split an oak.", "Done."));
-  EXPECT_EQ(passed_over, 9 * 18 + 10 * 19);
-  EXPECT_THAT(text.at(Listing(text.map(), "List the sacks.").without_routine(passed_over)),
-              ElementsAre(text.text));
-}
-
-TEST(Listing, LooksAgainAtWhatStandsOutAndKeepsTheOrderOfTheText) {
+TEST(Listing, KeepsWhatTheTextBearsOutInItsOrder) {
   const Bytes text = diary();
   Listing listing(text.map(), "List the events.");
   EXPECT_FALSE(listing.draws_on(text.whole));
   listing.add(text.whole, {"1. An oak was split\n2. A dragon came\n3. An oak was split\n4. A wolf", true});
-  EXPECT_THAT(text.at(listing.overlooked(text.whole)), ElementsAre("A wolf took two sheep."));
-  listing.add(listing.overlooked(text.whole), {"A wolf took sheep"});
+  listing.add(text.whole, {"A wolf took sheep"});
   EXPECT_TRUE(listing.draws_on(text.whole));
   EXPECT_THAT(listing.items(), ElementsAre(testing::Field(&Listing::Item::text, "A wolf took sheep"),
                                            testing::Field(&Listing::Item::text, "An oak was split")));
@@ -137,39 +103,110 @@ TEST(Listing, KeepsTheFullestOfItemsThatSayOneThing) {
                                            testing::Field(&Listing::Item::text, "An oak")));
 }
 
-TEST(Edges, AreFoundOnlyIfNothingElseIsAsked) {
-  const Bytes log("It began.\nIt went on.\nIt ended.\n");
-  EXPECT_EQ(find_edge(log.map(), "Show me the first line of the file.")->of(log.text), "It began.");
-  EXPECT_EQ(find_edge(log.map(), "What's the latest entry?")->of(log.text), "It ended.");
-  for (const char* other :
-       {"What is the last line of the song?", "What came first?", "Show the first and last line."})
-    EXPECT_FALSE(find_edge(log.map(), other)) << other;
-}
-
-TEST(Subject, IsTheLineOfALogThatSaysTheMostOfAnExchange) {
-  const Bytes log("09:01 fan 3 started\n09:02 pump 7 failed\n09:03 pump 8 started\n09:04 door closed");
-  const auto subject = [&](std::string_view topic) {
-    const auto senses =
-        find_query_terms(log.map(), topic, [](std::string_view) { return std::vector<Synonym>(); });
-    return find_subject(log.map(), senses, log.whole).value_or(Extent()).of(log.text);
+TEST(Counting, MatchesWholeWordsInTheirCaseBeforeAnythingLooser) {
+  const Bytes log("ERROR 404 on db2\nerror 4040 on db2\n\nERROR ERROR on web\n找不到文件，找不到");
+  const auto counted = [&](const Filter& filter, std::string_view question = "How many?") {
+    return describe_tally(tally(log.map(), filter), filter, question);
   };
-  EXPECT_EQ(subject("and when was that? Which pump failed? Going by the log, pump 7."),
-            "09:02 pump 7 failed");
-  EXPECT_EQ(subject("and when was that? Who wrote it? Nobody knows."), "");
+  EXPECT_EQ(counted({"404"}), R"(1 line has "404".)");
+  EXPECT_EQ(counted({"ERROR"}), R"("ERROR" occurs 3 times, on 2 lines.)");
+  EXPECT_EQ(counted({"Error", "db2"}), R"(2 lines have "Error" and "db2".)");
+  EXPECT_EQ(counted({"db"}), R"(2 lines have "db".)");
+  EXPECT_EQ(counted({"disk"}), R"(0 lines have "disk".)");
+  EXPECT_EQ(counted({}), "4 lines, without blank ones.");
+  EXPECT_EQ(counted({"找不到"}, "几次？"), "“找不到”出现 2 次，分布在 1 行。");
 }
 
-TEST(Survey, ListsNothingThatTheTextDoesNotSay) {
-  const test::TinyModel model({.layers = 1});
+TEST(Counting, ReadsTheQuotedStringsOfAReply) {
+  EXPECT_EQ(parse_filter(" \"a b\" and \"c\" \"cut\n\"d\""), Filter({"a b", "c"}));
+  EXPECT_EQ(parse_filter(R"("")"), Filter());
+  EXPECT_EQ(parse_filter("NONE"), std::nullopt);
+}
+
+// It gives every request the same reply, and keeps their prompts.
+class ScriptedRunner final : public Runner {
+ public:
+  explicit ScriptedRunner(std::string reply) : reply_(std::move(reply)) {}
+
+  bool wants_more(std::size_t /*pending*/) const override { return true; }
+  void submit(EngineRequest request, std::shared_ptr<OutputQueue> output) override {
+    prompts.emplace_back(request.suffix.begin(), request.suffix.end());
+    output->count({.generated_tokens = std::ssize(reply_) + 1});
+    output->post({.text = reply_, .finish = Finish::kStop});
+  }
+  std::vector<Update> work(OutputQueue& awaited, const Observer& /*observer*/) override {
+    return awaited.collect({});
+  }
+  void fail_all(const std::exception_ptr& /*failure*/) override {}
+
+  std::vector<std::string> prompts;
+
+ private:
+  std::string reply_;
+};
+
+class Surveying : public testing::Test {
+ protected:
+  Answer run(Intent intent, ScriptedRunner& runner, std::int64_t limit = 1000) const {
+    const Corpus corpus(*model_, {{"a", diary().text}}, {.reread = 128, .whole_max_tokens = limit});
+    Query query = corpus.impl().query("Do it.");
+    query.topic.intent = intent;
+    std::string streamed;
+    Answer answer = run_survey(survey_on(corpus.impl(), query, 1024), runner,
+                               [&](std::string_view piece) { streamed += piece; }, {})
+                        .answer;
+    EXPECT_EQ(streamed, answer.text);
+    return answer;
+  }
+
+  test::TinyModel model_{{.layers = 1}};
+};
+
+TEST_F(Surveying, ASummaryIsMadeOfNotesOnEverySection) {
+  ScriptedRunner runner("Noted.");
+  EXPECT_EQ(run(Intent::kSummary, runner).coverage->sections, 4);
+  for (int day = 0; day < 20; ++day)
+    EXPECT_THAT(runner.prompts,
+                testing::Contains(testing::HasSubstr(fmt::format("ground {} sacks", day))).Times(1));
+  EXPECT_THAT(runner.prompts.back(), testing::HasSubstr("Noted.\n\nNoted.\n\nNoted.\n\nNoted."));
+}
+
+TEST_F(Surveying, AListHasNothingThatTheTextDoesNotSay) {
+  ScriptedRunner runner("- A wolf\n- A dragon");
+  const Answer answer = run(Intent::kList, runner);
+  EXPECT_EQ(answer.text, "- A wolf");
+  EXPECT_EQ(answer.sources.at(0).text, "A wolf took two sheep.");
+  EXPECT_EQ(answer.coverage->contributing, 1);
+}
+
+TEST_F(Surveying, ACountIsMadeInCodeOrElseOfAList) {
+  ScriptedRunner filtering(R"("sacks")");
+  EXPECT_EQ(run(Intent::kCount, filtering).text, R"("sacks" occurs 20 times, on 1 line.)");
+  EXPECT_EQ(filtering.prompts.size(), 1);
+  ScriptedRunner listing("- A wolf\n- Lightning");
+  EXPECT_EQ(run(Intent::kCount, listing).text, "2:\n- A wolf\n- Lightning");
+}
+
+TEST_F(Surveying, ARewritingThatIsCutSaysHowFarItCame) {
+  ScriptedRunner runner("Wort.");
+  const Answer whole = run(Intent::kRewrite, runner);
+  EXPECT_EQ(whole.text, "Wort.\n\nWort.\n\nWort.\n\nWort.");
+  EXPECT_TRUE(whole.complete);
+  EXPECT_EQ(whole.coverage->tokens, whole.context_tokens);
+  const Answer cut = run(Intent::kRewrite, runner, 10);
+  EXPECT_EQ(cut.text, "Wort.\n\nWort.");
+  EXPECT_FALSE(cut.complete);
+  EXPECT_LT(cut.coverage->tokens, cut.context_tokens * 2 / 3);
+}
+
+TEST_F(Surveying, ItsPlanHasRoomForIt) {
   std::string text;
   while (text.size() < 3000) text += "Nothing whatever happened. ";
-  const Corpus corpus(*model, {{"a", text}}, {});
-  EngineOptions options = model.options();
-  const std::int64_t tokens = plan_survey(corpus, "List what happened.", options);
-  Engine engine(*model, options, tokens);
-  const Answer answer = survey(engine, corpus, "List what happened.", [](std::string_view) {});
-  EXPECT_EQ(answer.text, "");
-  EXPECT_EQ(answer.coverage->sections, 6);  // Of 19 sentences each.
-  EXPECT_EQ(answer.coverage->contributing, 0);
+  const Corpus corpus(*model_, {{"a", text}}, {.sampling = {.max_tokens = 20}});
+  EngineOptions options = model_.options();
+  const std::int64_t tokens = plan_survey(corpus, "What happened?", options);
+  Engine engine(*model_, options, tokens);
+  EXPECT_EQ(survey(engine, corpus, "What happened?", [](std::string_view) {}).coverage->sections, 6);
 }
 
 }  // namespace

@@ -93,7 +93,9 @@ class TinyModel {
     return {.threads = 2,
             .store = dir_.path() / "store",
             .attention = {.window = 256, .budget = 128, .dense_until = 512},
-            .device = DeviceKind::kCpu};
+            .device = DeviceKind::kCpu,
+            .embedder = kNoEncoder,
+            .reranker = kNoEncoder};
   }
 
  private:

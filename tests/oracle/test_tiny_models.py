@@ -12,6 +12,7 @@ from transformers import (
     AttentionInterface,
     AutoModelForCausalLM,
     GraniteForCausalLM,
+    GraniteMoeHybridForCausalLM,
     LlamaForCausalLM,
     MistralForCausalLM,
     Qwen2ForCausalLM,
@@ -131,6 +132,21 @@ GRANITE = {
 def test_granite(probe, checkpoint, isa, tied):
     # The epsilon is large enough to show, since residual_multiplier changes it.
     folder = checkpoint(family=GraniteForCausalLM, tie_word_embeddings=tied, rms_norm_eps=0.5, **GRANITE)
+    ids = random_ids(100)
+    assert_every_row_close(probe.logits(folder, ids, isa=isa), their_logits(folder, ids))
+
+
+@pytest.mark.parametrize(("isa", "positions"), [("auto", None), ("cuda", "rope"), ("auto*3", "rope")])
+def test_granite_4(probe, checkpoint, isa, positions):
+    folder = checkpoint(
+        family=GraniteMoeHybridForCausalLM,
+        layer_types=["attention"] * 2,
+        num_local_experts=0,
+        mamba_n_heads=1,
+        shared_intermediate_size=120,
+        position_embedding_type=positions,
+        **GRANITE,
+    )
     ids = random_ids(100)
     assert_every_row_close(probe.logits(folder, ids, isa=isa), their_logits(folder, ids))
 

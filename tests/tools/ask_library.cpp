@@ -30,12 +30,15 @@ int main(int argc, char** argv) try {
   std::ifstream file(arguments.at(2));
   const std::string text(std::istreambuf_iterator<char>(file), {});
   const std::string& question = arguments.at(5);
-  EngineOptions options{.store = default_store(), .attention = {.trained_length = std::stoll(arguments[3])}};
+  const EngineOptions options{.store = default_store(),
+                              .attention = {.trained_length = std::stoll(arguments[3])}};
   const ReaderOptions reader{.sampling = {.max_tokens = std::stoll(arguments[4])}};
   {
-    const Corpus corpus(model, {{"text", text}}, reader);
-    options.kept_tokens = corpus.tokens();
-    Engine engine(model, options, corpus.tokens_needed(question));
+    Corpus corpus(model, {{"text", text}}, reader);
+    EngineOptions planned = options;
+    planned.kept_tokens = corpus.tokens();
+    const std::int64_t tokens = corpus.plan_questions({&question, 1}, 1, planned);
+    Engine engine(model, planned, tokens);
     const Answer answer = Reader(engine, corpus).ask(question, ignore);
     print(answer.text, answer.doubtful, answer.sources);
   }

@@ -68,6 +68,7 @@ def test_sources_are_short_and_safe(longreach, model, diary, pruning):
 
 
 def test_a_fact_in_other_words_is_found_and_a_missing_one_warned_of(longreach, model, diary, pruning):
+    longreach.use_encoders()
     fact = "The physician owns an automobile."
     questions = ["-q", "Which vehicle does the doctor have?", "-q", "Who won the tennis match?", "-q", CAT]
     options = ["-m", model, "--max-tokens", "16", "--reread", "256", "--json", *pruning]
@@ -77,7 +78,7 @@ def test_a_fact_in_other_words_is_found_and_a_missing_one_warned_of(longreach, m
     assert missing["doubtful"]
     assert missing["support"] < plain["support"]
     assert not plain["doubtful"]
-    assert result.stderr.count("do not seem to hold an answer") == 1 + reworded["doubtful"]
+    assert result.stderr.count("may be wrong") == 1 + reworded["doubtful"]
 
 
 def test_json_on_a_text_that_overflows_the_ram_cap(longreach, model, diary, pruning):
@@ -113,6 +114,7 @@ def test_a_text_that_every_layer_slides_past_is_reread(longreach, synthetic_mode
     folder = shutil.copytree(synthetic_model, tmp_path / "sliding")
     keys = {"architectures": ["MistralForCausalLM"], "model_type": "mistral", "sliding_window": 300}
     (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | keys))
-    command = ["ask", "-m", folder, "-q", "When?", "--max-tokens", "1"]
-    assert longreach.json(*command, diary(12))[0]["sources"]
-    assert not longreach.json(*command, diary(3))[0]["sources"]
+    command = ["ask", "-m", folder, "-q", "When?", "--max-tokens", "8"]
+    for lines, rereads in ((12, True), (3, False)):
+        usual, plain = (longreach.json(*command, diary(lines), *more)[0] for more in ([], ["--reread", "0"]))
+        assert (usual["answer"] != plain["answer"]) == rereads

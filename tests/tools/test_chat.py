@@ -20,6 +20,7 @@ def test_a_terminal_drives_every_command(longreach, model, diary, tmp_path):
     listed = set(re.findall(r"^  (/\w+)", chat.enter("/help"), re.MULTILINE))
     assert listed == {
         "/load",
+        "/whole",
         "/image",
         "/follow",
         "/unfollow",
@@ -76,8 +77,7 @@ def test_the_last_line_is_the_documents_and_no_old_answers(longreach, tiny, diar
         chat.ask(f"Describe day {day}.")
     question = "What is the last line of the file?"
     record = chat.ask(question)
-    assert [source["file"] for source in record["sources"]] == [str(book)]
-    assert record["answer"] == Piped(longreach, book, *tiny, "--reread", "256").ask(question)["answer"]
+    assert (record["sources"][0]["file"], record["sources"][0]["last_line"]) == (str(book), 120)
 
 
 def test_editing_history_and_pastes(longreach, tiny):

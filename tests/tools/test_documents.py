@@ -67,7 +67,7 @@ def test_a_pdf_is_cited_by_its_pages(longreach, sources, synthetic_model, tmp_pa
     pages[12][2] = "The walrus sleeps in the attic."
     manual = write_pdf(tmp_path / "Manual.PDF", pages)
     found = sources(manual, "Where does the walrus sleep?")
-    assert found[-1]["last_page"] == 20
+    assert "walrus" in found[0]["text"]
     (walrus,) = [source for source in found if "walrus" in source["text"]]
     assert walrus["page"] <= 13 <= walrus["last_page"]
     for source in found:
@@ -157,7 +157,7 @@ def test_whole_states_its_coverage_and_stores_nothing(longreach, model, diary):
     assert record["coverage"]["tokens"] == record["context_tokens"] > 800
     assert re.search("walk|day|diary", record["answer"])
     assert re.search(
-        r"Went through all [\d,]+ tokens in 1 section,",
+        r"Went through all [\d,]+ tokens in 2 sections,",
         longreach.run(*command, "-q", "List the places.").stdout,
     )
     assert not longreach.json("store", "ls")

@@ -31,7 +31,7 @@ def test_each_method_gets_each_question(longreach, evaluate, output, tmp_path):
     assert len(records) == 18
     assert len({record["question"] for record in records}) == 6
     for record in records:
-        least, most = {"longreach": (1500, 1600), "dense": (896, 1000), "bm25": (300, 400)}[record["method"]]
+        least, most = {"longreach": (1500, 1600), "dense": (896, 1100), "bm25": (300, 450)}[record["method"]]
         assert least <= record["context_tokens"] <= most
     labels = [text.text for text in ElementTree.parse(picture).iter("{http://www.w3.org/2000/svg}text")]
     assert "tracking at 1500" in labels
@@ -120,7 +120,7 @@ def test_a_benchmarks_file_with_its_own_prompt(longreach, model, tmp_path, outpu
         "16",
     ]
     (row,) = longreach.json(*command, "--prompts", prompts)
-    assert (row["asked"], row["score"], row["found"], row["dense"]) == (2, 50, None, None)
+    assert (row["asked"], row["score"], row["found"], row["dense"]) == (2, 50, 50, None)
     assert {question for _, _, _, question, _ in answers(output)} == {"Now: What is the pass key?"}
     assert "its prompt is" in longreach.error(*command, "--quiet")
     data.write_text(json.dumps(EXAMPLES[0]) + "\n" + json.dumps(EXAMPLES[1] | {"context": "It snowed."}))

@@ -15,6 +15,7 @@ def outcome(answer, record):
 
 
 def test_ask_chat_serve_and_the_library_agree(longreach, model, diary, build_dir):
+    longreach.use_encoders()
     file = diary(80, {33: FACT})
     options = ["-m", model, "--trained-length", TRAINED, "--max-tokens", LIMIT]
     records = longreach.json("ask", file, *options, "-q", QUESTIONS[0], "-q", QUESTIONS[1])

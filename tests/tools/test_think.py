@@ -71,15 +71,11 @@ def test_history_has_no_reasoning_even_if_that_was_cut_off(longreach, thinker, l
 
 
 def test_only_the_last_step_of_a_summary_reasons(longreach, thinker, tmp_path):
-    (text := tmp_path / "text.txt").write_text("Yes. No. So it was.\n")
+    (text := tmp_path / "text.txt").write_text("Yes. No. So it was.\n" * 9)
     (record,) = longreach.json(
-        "ask", text, *thinker("always open"), "-q", "What?", "--whole", "--think", "on"
+        "ask", text, *thinker("always open"), "-q", "What?", "--whole", "--think", "on", "--reread", "128"
     )
-    assert record["coverage"]["contributing"] == 0  # "Closed." is not in the text.
-    text.write_text("The shop is closed.\n")
-    (record,) = longreach.json(
-        "ask", text, *thinker("always open"), "-q", "What?", "--whole", "--think", "on"
-    )
+    assert record["coverage"]["contributing"] == 2
     assert (record["reasoning"], record["answer"]) == ("Begun.", "Done.")
 
 

@@ -46,7 +46,7 @@ void run(const ChatCommand& command, Console& console) {
   ProgressMeter meter(console);
   LazyModel lazy(!command.model.empty() ? command.model
                  : knows_model          ? stored->input.model
-                                        : kDefaultModel,
+                                        : default_model(command.engine),
                  meter.observer());
   InputReader input(console, command.engine.ram_bytes, command.encoding);
   input.filter_folders(command.filter);

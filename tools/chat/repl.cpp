@@ -48,6 +48,7 @@ const Repl::Command Repl::kCommands[] = {
     {"/save", "NAME", "Keep the conversation from now on, for --resume NAME", &Repl::save},
     {"/undo", "", "Take back the last question or /load", &Repl::undo},
     {"/reset", "", "Start afresh. What was saved stays saved", &Repl::reset},
+    {"/whole", "QUESTION", "Answer from every section of the text", &Repl::ask_whole},
     {"/sources", "", "Show the passages behind the last answer", &Repl::sources},
     {"/stats", "", "Show the tokens, and each tier's fill and hit rate", &Repl::stats},
     {"/help", "", "Show this list", &Repl::help},
@@ -93,6 +94,8 @@ void Repl::open(std::vector<Document> documents) {
 }
 
 void Repl::read_unread() {
+  if (conversation_.unread_tokens() > 0)
+    announce_mode(console_, conversation_.mode(), conversation_.tokens());
   conversation_.read(command_.no_store ? observer()
                                        : announcing_ingest(observer(), console_, conversation_.kept_bytes(),
                                                            command_.engine));
@@ -249,7 +252,9 @@ void Repl::handle(std::string_view message) {
   (this->*command->run)(argument);
 }
 
-void Repl::ask(std::string_view message) {
+void Repl::ask_whole(std::string_view message) { ask(message, true); }
+
+void Repl::ask(std::string_view message, bool whole) {
   InputReader(console_, command_.engine.ram_bytes).charge("the message", message);
   following_.feed(true, observer());
   last_answer_.reset();
@@ -258,10 +263,12 @@ void Repl::ask(std::string_view message) {
   // A script wants the same answer however fast the machine reads.
   last_answer_ =
       printer.print(last_question_, observer(), [&](const auto& on_text, const Observer& answering) {
-        return conversation_.ask(message, interactive_, on_text, answering);
+        return whole ? conversation_.ask_whole(message, on_text, answering)
+                     : conversation_.ask(message, interactive_, on_text, answering);
       });
   if (!command_.json) print("\n");
   remark_on(*last_answer_, console_);
+  if (last_answer_->coverage) console_.note(trimmed(describe_coverage(*last_answer_)));
   if (interactive_ && !last_answer_->sources.empty())
     console_.note(fmt::format("(From {}: see /sources.)",
                               format_counted(std::ssize(last_answer_->sources), "passage")));

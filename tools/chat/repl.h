@@ -42,7 +42,8 @@ class Repl {
   // Returns whether there was anything to do. It stops as soon as it is `wanted` for something else.
   bool work_behind(const std::function<bool()>& wanted);
   void handle(std::string_view message);
-  void ask(std::string_view message);
+  void ask(std::string_view message, bool whole = false);
+  void ask_whole(std::string_view message);
   void read_unread();
   // Warnings wait while the user is typing.
   void warn(std::string_view message);

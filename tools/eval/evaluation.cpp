@@ -13,10 +13,18 @@
 namespace longreach::tools {
 namespace {
 
-EngineOptions options_for(const EvalCommand& command, std::int64_t longest) {
+EngineOptions options_for(const EvalCommand& command, std::int64_t prefilled, const Observer& observer) {
   EngineOptions options = command.engine;
-  options.kept_tokens = command.keep ? longest : 0;
+  options.kept_tokens = command.keep ? prefilled : 0;
+  load_encoders(options, observer);
   return options;
+}
+
+// In the retrieve mode, only the dense baseline's short text is.
+std::int64_t prefilled_tokens(const EvalCommand& command, Mode mode, std::int64_t longest) {
+  constexpr std::int64_t kLongestQuestion = 16 << 10;
+  return mode == Mode::kFull ? longest
+                             : std::min(longest, kLongestQuestion + command.short_length.value_or(0));
 }
 
 std::string hash_of(const Probe& probe) {
@@ -36,7 +44,9 @@ Evaluation::Evaluation(const EvalCommand& command, const Model& model, std::int6
       judge_(std::move(judge)),
       console_(console),
       meter_(console),
-      engine_(model, options_for(command, longest), tokens_needed(model, command.reader, longest),
+      mode_(choose_mode(model, command.engine, command.reader, longest).mode),
+      engine_(model, options_for(command, prefilled_tokens(command, mode_, longest), meter_.observer()),
+              tokens_needed(model, command.reader, prefilled_tokens(command, mode_, longest)),
               meter_.observer()),
       predictions_(command.output, settings(std::move(source))) {
   announce_device(console, engine_);
@@ -110,6 +120,9 @@ Json Evaluation::settings(Json::Members source) const {
                  {"rope_scale", rope.scale},
                  {"reread", reread_tokens(engine_, reader)},
                  {"always_reread", reader.reread.value_or(0) > 0},
+                 {"mode", std::string(mode_ == Mode::kFull ? "full" : "retrieve")},
+                 {"embedder", command_.engine.embedder.value_or(kDefaultEmbedder)},
+                 {"reranker", command_.engine.reranker.value_or(kDefaultReranker)},
                  {"focus", reader.focus},
                  {"system", reader.system},
                  {"context_limit", reader.context_limit},
@@ -121,6 +134,7 @@ Json Evaluation::settings(Json::Members source) const {
 void Evaluation::with_reader(const Trial& first, const std::string& text,
                              const std::function<void(const Method&)>& use) {
   ReaderOptions options = command_.reader;
+  options.mode = first.method == kDenseMethod ? Mode::kFull : mode_;
   if (first.method == kDenseMethod) {
     options.attention = AttentionMode::kDense;
     options.reread = 0;
@@ -141,6 +155,7 @@ void Evaluation::with_bm25(const std::string& text, const std::function<void(con
   Bm25 index(text);
   ReaderOptions options = command_.reader;
   options.attention = AttentionMode::kDense;
+  options.mode = Mode::kFull;
   if (options.reread == 0) options.reread.reset();
   const std::int64_t budget = reread_tokens(engine_, options);
   const Corpus nothing(model_, {}, options);

@@ -42,6 +42,7 @@ class Evaluation {
   Judge judge_;
   Console& console_;
   ProgressMeter meter_;
+  Mode mode_;  // That of the longest text, for all.
   Engine engine_;
   Predictions predictions_;
 };

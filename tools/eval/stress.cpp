@@ -105,7 +105,9 @@ void run(const StressCommand& command, Console& console) {
   const Corpus corpus(model, {{"stress", haystack_of(command, puzzle, model, console)}}, command.reader);
   std::int64_t needed = 0;
   for (const Probe& probe : puzzle.probes) needed = std::max(needed, corpus.tokens_needed(probe.question));
-  Engine engine(model, command.engine, needed, meter.observer());
+  EngineOptions options = command.engine;
+  load_encoders(options, meter.observer());
+  Engine engine(model, options, needed, meter.observer());
   announce_device(console, engine);
   announce_ingest(console, corpus.tokens(), 0, engine.tier_use().disk_capacity, command.engine);
 

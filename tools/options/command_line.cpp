@@ -6,6 +6,7 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <algorithm>
+#include <limits>
 
 #include "engine/cluster.h"
 #include "tools/documents/input.h"
@@ -101,7 +102,7 @@ void warn_of_idle_options(const CLI::App& app, const Command& command, Console& 
       warn({"--length", "--per-text", "--seed", "--short-length"}, "on a benchmark's file");
     } else if (eval->tasks.front() == kPerplexityTask) {
       warn({"--per-text", "--short-length", "--prompts", "--no-baselines", "--no-bm25", "--output", "--svg",
-            "--keep", "--system", "--reread", "--think", "--max-tokens", "--max-model-len"},
+            "--keep", "--mode", "--system", "--reread", "--think", "--max-tokens", "--max-model-len"},
            "on perplexity");
     } else {
       warn({"--prompts"}, "on generated tasks");
@@ -109,7 +110,7 @@ void warn_of_idle_options(const CLI::App& app, const Command& command, Console& 
     }
   }
   if (ask == nullptr) return;
-  if (ask->whole) {
+  if (ask->reader.whole == true) {
     warn({"--attention", "--sinks", "--window", "--budget", "--dense-until", "--selection"}, "with --whole");
   }
   if (ask->files.empty()) warn({"--reread", "--focus"}, "without a file");
@@ -146,10 +147,19 @@ template <class Options>
 void raise_default_limit(const CLI::App& app, Options& options) {
   if constexpr (requires { options.reader; }) {
     if (app.count("--max-tokens") > 0) return;
+    options.reader.whole_max_tokens = std::numeric_limits<std::int64_t>::max();
     if (options.reader.think) options.reader.sampling.max_tokens = kThinkingTokens;
-    if constexpr (requires { options.whole; }) {
-      if (options.whole) options.reader.sampling.max_tokens = kLongestAnswer;
-    }
+  }
+}
+
+// That of chat waits for the conversation that it resumes.
+template <class Options>
+void choose_default_model(const CLI::App& app, Options& options) {
+  if constexpr (requires { options.model, options.engine; }) {
+    const CLI::Option* positional = app.get_option_no_throw("MODEL");
+    if (!options.model.empty() && app.count("--model") == 0 &&
+        (positional == nullptr || positional->count() == 0))
+      options.model = default_model(options.engine);
   }
 }
 
@@ -222,7 +232,12 @@ std::optional<Command> parse_command_line(std::vector<std::string> arguments, Co
   console.configure(verbosity.level.value_or(verbosity.quiet ? LogLevel::kWarning : LogLevel::kInfo),
                     verbosity.quiet);
   apply_config(*chosen_app, console);
-  std::visit([&](auto& options) { raise_default_limit(*chosen_app, options); }, *chosen);
+  std::visit(
+      [&](auto& options) {
+        raise_default_limit(*chosen_app, options);
+        choose_default_model(*chosen_app, options);
+      },
+      *chosen);
   if (Cluster::launched_rank().value_or(0) == 0) warn_of_idle_options(*chosen_app, *chosen, console);
   return *chosen;
 }

@@ -31,6 +31,27 @@ void add_max_tokens(const Section& answers, SamplingOptions& sampling) {
                 [&](Text text) { sampling.max_tokens = count_between(text, 1); });
 }
 
+void add_encoders(CLI::App& app, EngineOptions& engine) {
+  const Section search{app, "Search"};
+  search.value("--embedder", "LONGREACH_EMBEDDER", "NAME|DIR|none",
+               fmt::format("Default: {}", kDefaultEmbedder),
+               [&](Text text) { engine.embedder = not_empty(text); });
+  search.value("--reranker", "LONGREACH_RERANKER", "NAME|DIR|none",
+               fmt::format("Default: {}", kDefaultReranker),
+               [&](Text text) { engine.reranker = not_empty(text); });
+}
+
+void add_mode(CLI::App& app, Mode& mode) {
+  Section{app, "Search"}.value(
+      "--mode", "auto|full|retrieve",
+      "Prefill the whole text, or read only the best passages\nDefault: full if that takes about a minute or "
+      "less",
+      [&](Text text) {
+        mode =
+            one_of<Mode>(text, {{"auto", Mode::kAuto}, {"full", Mode::kFull}, {"retrieve", Mode::kRetrieve}});
+      });
+}
+
 template <class Think>
 void add_think(const Section& answers, Think& think, std::string_view more) {
   answers.value("--think", "on|off", fmt::format("Let a model that can reason do so first\n{}", more),
@@ -116,6 +137,10 @@ void add_reading(CLI::App& app, ReadingCommand& command) {
   add_filter(app, command.filter);
   add_tiles(app, command.reader.max_tiles);
   add_answers_and_sampling({app, "Answers"}, command.reader);
+  add_mode(app, command.reader.mode);
+  Section{app, "Search"}.flag("--no-whole", "Answer from passages, even a request on the whole text",
+                              [&] { command.reader.whole = false; });
+  add_encoders(app, command.engine);
   add_model(app, command.model);
   add_engine(app, command.engine, command.reader.context_limit);
   Section{app, kMemoryHeading}.flag("--no-store", "Reuse nothing, and leave nothing behind",
@@ -138,13 +163,14 @@ CLI::App& add_command(CLI::App& app, AskCommand& command) {
       ->take_all();
   questions.value("--questions", "FILE", "One a line, or JSONL with \"question\"",
                   [&](Text text) { command.questions_file = not_empty(text); });
-  questions.flag("--whole",
-                 "Go through every section, for a summary or a list\nA section has --reread tokens. By "
-                 "default, a list\nmay have 32K tokens, and a summary has up to 2K",
-                 command.whole);
+  questions.flag(
+      "--whole",
+      "Go through every section, whatever is asked\nDefault: for a summary, list, count or translation",
+      [&] { command.reader.whole = true; });
   questions.value("--max-batch-size", "N", "Questions that decode together (default 8)",
                   [&](Text text) { command.batch = count_between(text, 1, kLargestBatch); });
   add_reading(ask, command);
+  ask.get_option("--whole")->excludes("--no-whole");
   return ask;
 }
 
@@ -219,6 +245,7 @@ CLI::App& add_command(CLI::App& app, ServeCommand& command) {
   add_max_tokens(answers, command.sampling);
   add_temperature(answers, command.temperature, "the checkpoint's, else 0");
   add_sampling(answers, command.sampling);
+  add_encoders(serve, command.engine);
   add_model(serve, command.model);
   model->excludes("--model");
   add_engine(serve, command.engine, command.context_limit);
@@ -339,6 +366,8 @@ CLI::App& add_command(CLI::App& app, EvalCommand& command) {
                [&](Text text) { command.output = not_empty(text); });
   output.value("--svg", "FILE", "The grid as a picture", [&](Text text) { command.svg = not_empty(text); });
   add_answers({eval, "Answers"}, command.reader);
+  add_mode(eval, command.reader.mode);
+  add_encoders(eval, command.engine);
   add_model(eval, command.model);
   add_engine(eval, command.engine, command.reader.context_limit);
   const Section memory{eval, kMemoryHeading};
@@ -362,6 +391,7 @@ CLI::App& add_command(CLI::App& app, StressCommand& command) {
   test.value("--seed", "N", "Of the facts and their places (default 0)",
              [&](Text text) { command.seed = parse_unsigned(text); });
   add_answers({stress, "Answers"}, command.reader);
+  add_encoders(stress, command.engine);
   add_model(stress, command.model);
   add_engine(stress, command.engine, command.reader.context_limit);
   Section{stress, kMemoryHeading}.idle_flag("--no-store", "Leave nothing behind, as always");

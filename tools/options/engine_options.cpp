@@ -90,9 +90,11 @@ void add_attention(CLI::App& app, AttentionOptions& options) {
 }  // namespace
 
 void add_model(CLI::App& app, std::string& model) {
-  Section{app, "Model"}.value("-m,--model", "NAME|DIR",
-                              std::string("A Hugging Face name or a folder\nDefault: ") + kDefaultModel,
-                              [&](Text text) { model = not_empty(text); });
+  Section{app, "Model"}.value(
+      "-m,--model", "NAME|DIR",
+      fmt::format("A Hugging Face name or a folder\nDefault: {}\nWith --ram below 4G: {}", kDefaultModel,
+                  kSmallModel),
+      [&](Text text) { model = not_empty(text); });
 }
 
 void add_store(const Section& section, std::filesystem::path& store) {

@@ -25,8 +25,11 @@ void Section::value(Text names, Text variable, Text kind, Text help,
 }
 
 void Section::flag(Text names, Text help, bool& target) const {
-  const auto set = [&target] { target = true; };
-  command.add_flag_callback(names, set, help)->group(heading);
+  flag(names, help, [&target] { target = true; });
+}
+
+void Section::flag(Text names, Text help, const std::function<void()>& take) const {
+  command.add_flag_callback(names, take, help)->group(heading);
 }
 
 void Section::idle_flag(Text names, Text help) const {

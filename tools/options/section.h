@@ -24,6 +24,7 @@ struct Section {
   void value(Text names, Text variable, Text kind, Text help, const std::function<void(Text)>& take) const;
 
   void flag(Text names, Text help, bool& target) const;
+  void flag(Text names, Text help, const std::function<void()>& take) const;
   // A flag that asks for what is done anyway.
   void idle_flag(Text names, Text help) const;
 };

@@ -8,6 +8,7 @@
 #include <ranges>
 #include <tuple>
 
+#include "tools/answers.h"
 #include "tools/serve/logprobs.h"
 
 namespace longreach::tools {
@@ -82,6 +83,7 @@ void Reply::add(Update update) {
     draft.sources = std::move(update.sources);
     draft.support = update.support;
     draft.doubtful = update.doubtful;
+    coverage_ = update.coverage;
   }
   draft.finish = update.finish;
   if (!options_.stream || (parts == MessageParts() && draft.tokens.empty() && !draft.finish)) return;
@@ -170,11 +172,13 @@ void Reply::write_sources(Drafts::iterator first, Drafts::iterator end, ObjectWr
     source.add("last_line", excerpt.last_line);
     write_string(source.key("text"), excerpt.text);
     source.add("image", excerpt.image);
+    source.add("score", excerpt.score);
+    source.add("used", excerpt.used);
     source.close();
   });
   object.add("support", support);
   object.add("doubtful", doubtful);
-  object.add("coverage", nullptr);  // Only an answer that goes through every section has one.
+  object.add("coverage", coverage_as_json(coverage_));
 }
 
 void Reply::write(Drafts::iterator first, Drafts::iterator end, const Json& usage) const {

@@ -55,6 +55,7 @@ class Reply {
   std::string id_;
   std::int64_t created_;
   Sink sink_;
+  std::optional<Coverage> coverage_;
   Drafts drafts_;
 };
 

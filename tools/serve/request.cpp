@@ -305,6 +305,12 @@ const Field kFields[] = {
      [](JsonValue& value, Draft& draft) {
        draft.common.reread = value == true ? draft.defaults.reread : value == false ? 0 : as_count(value, 0);
      }},
+    {"whole",
+     {},
+     kBoolean,
+     "Whether to go through every section. By default, for a summary, list, count or translation of a prompt "
+     "that is reread.",
+     [](JsonValue& value, Draft& draft) { draft.common.whole = as_bool(value); }},
 };
 
 // They do not change an answer. The last two are for templates, which /v1/completions has none of.

@@ -116,6 +116,7 @@ TEST(Config, EachFamilyRefusesByName) {
       {"internlm2", R"("head_dim": 128)", "bias is not set"},
       {"internlm2", R"("bias": false, "sliding_window": 9)", "sliding_window is 9"},
       {"granite", R"("attention_bias": true)", "attention_bias is true"},
+      {"granitemoehybrid", R"("layer_types": ["mamba"])", "Mamba layers are not supported"},
       {"granite", R"("residual_multiplier": 0)", "residual_multiplier is 0"},
       {"smollm3", R"("mlp_bias": true)", "mlp_bias is true"},
       {"smollm3", R"("no_rope_layers": [1, 0])", "one for each of the 3 layers"},

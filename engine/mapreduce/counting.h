@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/prompt/prompt.h"
+
+// No model counts well. So it only says what to look for, and the code goes through every line.
+namespace longreach {
+
+// The strings that a line must all have. With none, every line counts.
+using Filter = std::vector<std::string>;
+
+// Asks for the filter that answers a question, and shows some lines that have its words.
+Chat filter_request(const PromptMap& prompt, std::string_view question);
+// Nothing, if the model says that no filter will do.
+std::optional<Filter> parse_filter(std::string_view reply);
+
+struct Tally {
+  std::int64_t lines = 0;
+  std::int64_t occurrences = 0;  // Of a filter's only string, or else as `lines`.
+  std::vector<Extent> first_lines;
+};
+
+// A string matches whole words, in its own letter case. If no line does, it matches in any case, and then
+// within words too.
+Tally tally(const PromptMap& prompt, const Filter& filter);
+
+// It names the filter, so that the user can check it. It is in Chinese if the question is.
+std::string describe_tally(const Tally& tally, const Filter& filter, std::string_view question);
+
+}  // namespace longreach

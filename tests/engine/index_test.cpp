@@ -1,0 +1,122 @@
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "engine/prompt/transcript.h"
+#include "engine/retrieval/passages.h"
+#include "engine/retrieval/ranking.h"
+#include "tests/engine/tiny_model.h"
+
+namespace longreach {
+namespace {
+
+using testing::ElementsAre;
+
+std::string jumble(std::mt19937& generator, std::size_t bytes) {
+  const std::vector<std::string> bits{
+      "mill ", "wolf ", "End. ", "\n", "\n\n", "\n\nTitle\n", "狼来了。", "é", std::string(700, 'x')};
+  std::string text = "a";
+  while (text.size() < bytes)
+    text += bits[generator() % (generator() % 20 == 0 ? bits.size() : bits.size() - 1)];
+  return text + "z";
+}
+
+TEST(Chunks, HoldEveryCharacterOnceAndAreShort) {
+  std::mt19937 generator(1);
+  for (int trial = 0; trial < 100; ++trial) {
+    std::string text = jumble(generator, generator() % 5000);
+    std::string read;
+    Extent heading;
+    for (const Chunk& chunk : cut_chunks(text, {0, std::ssize(text)}, heading)) {
+      ASSERT_EQ(chunk.extent, widen_to_characters(text, chunk.extent));
+      ASSERT_LE(chunk.extent.end - chunk.extent.begin, 1024);
+      ASSERT_LE(chunk.heading.end, chunk.extent.begin);
+      read += chunk.extent.of(text);
+    }
+    for (std::string* both : {&read, &text})
+      std::erase_if(*both, [](char c) { return c == ' ' || c == '\n'; });
+    ASSERT_EQ(read, text);
+  }
+}
+
+TEST(Chunks, KnowTheirHeading) {
+  const std::string text = "Mills\n\nThey grind.\n\nWolves\nThey hunt.";
+  Extent heading;
+  std::vector<std::pair<std::string_view, std::string_view>> cut;
+  for (const Chunk& chunk : cut_chunks(text, {0, std::ssize(text)}, heading))
+    cut.emplace_back(chunk.heading.of(text), chunk.extent.of(text));
+  using testing::Pair;
+  EXPECT_THAT(cut,
+              ElementsAre(Pair("", "Mills"), Pair("Mills", "They grind."), Pair("", "Wolves\nThey hunt.")));
+}
+
+TEST(Ranking, StandardisesWithoutTheMissingAndSharesWithNeighbours) {
+  Scores sum(4);
+  add_standardized(Scores{1, 3, 0, 0}, 2, 0, true, sum);
+  EXPECT_THAT(sum, ElementsAre(-2, 2, 0, 0));
+  add_neighbours(0.5F, sum);
+  EXPECT_THAT(sum, ElementsAre(-1, 1, 1, 0));
+  sum[3] = kExcluded;
+  EXPECT_THAT(best_of(sum, 9), ElementsAre(2, 1, 0));
+}
+
+class Indexing : public testing::Test {
+ protected:
+  test::TinyModel model_{{.layers = 1}};
+  Engine engine_{*model_, model_.options(), 256};
+  Transcript text_{(*model_).impl(), {}};
+  TextIndex index_{engine_.impl(), text_, ""};
+  std::mt19937 generator_{2};
+};
+
+TEST_F(Indexing, ScoresAsTextbookBm25InAnyScript) {
+  text_.add({Span::Kind::kLoad, {{"a", "Wolves hunt, hunting."}, {"b", "狼来了"}, {"c", "来狼了"}}});
+  index_.update(0);
+  // The chunks have 3, 5 and 5 terms, and the mean length is smoothed.
+  const double length = 0.25 + 0.75 * 3 / (14.0 / 4);
+  EXPECT_THAT(
+      index_.bm25(distinct_terms("HUNTED")),
+      ElementsAre(testing::FloatNear(
+                      static_cast<float>(std::log(1 + 2.5 / 1.5) * 2.2 * 2 / (2 + 1.2 * length)), 1e-5F),
+                  0, 0));
+  const Scores chinese = index_.bm25(distinct_terms("狼来"));
+  EXPECT_GT(chinese[1], chinese[2]);
+}
+
+TEST_F(Indexing, AGrowingTextIsIndexedAsIfItHadComeAtOnce) {
+  text_.add({Span::Kind::kFollow, {{"log", "a"}}});
+  for (int step = 0; step < 30; ++step) {
+    const std::int64_t before = std::ssize(text_.text);
+    text_.extend("\n" + jumble(generator_, generator_() % 9000));
+    index_.update(step == 0 ? 0 : before);
+  }
+  TextIndex afresh(engine_.impl(), text_, "");
+  afresh.update(0);
+  EXPECT_TRUE(std::ranges::equal(index_.chunks(), afresh.chunks(), {}, &Chunk::extent, &Chunk::extent));
+  EXPECT_EQ(index_.bm25(distinct_terms("wolf title")), afresh.bm25(distinct_terms("wolf title")));
+}
+
+TEST_F(Indexing, PassagesStayApartAndWithinTheirDocumentsAndTheBudget) {
+  text_.add(
+      {Span::Kind::kLoad, {{"a", jumble(generator_, 5000)}, {"b", "Hi."}, {"c", jumble(generator_, 5000)}}});
+  index_.update(0);
+  std::vector<std::size_t> ranked = best_of(Scores(index_.chunks().size()), 999);
+  for (int trial = 0; trial < 200; ++trial) {
+    std::ranges::shuffle(ranked, generator_);
+    const auto budget = static_cast<std::int64_t>(64 + generator_() % 3000);
+    std::vector<Passage> passages = choose_passages(
+        index_, text_, [](const Span&) { return 0; }, ranked, {index_, {}}, budget);
+    ASSERT_FALSE(passages.empty());
+    std::ranges::sort(passages, {}, [](const Passage& passage) { return passage.extent.begin; });
+    std::int64_t total = 0;
+    for (std::int64_t previous_end = 0; const Passage& passage : passages) {
+      ASSERT_LE(std::exchange(previous_end, passage.extent.end), passage.extent.begin);
+      ASSERT_EQ(&text_.span_at(passage.extent.begin), &text_.span_at(passage.extent.end - 1));
+      total += passage.extent.end - passage.extent.begin;
+    }
+    ASSERT_LE(total, budget + 3);
+  }
+}
+
+}  // namespace
+}  // namespace longreach

@@ -1,0 +1,109 @@
+"""Searches and routes with the real embedder and reranker. The readers' weights are synthetic."""
+
+import json
+
+import openai
+import pytest
+from served import Served
+from synthetic import write_scripted_checkpoint
+
+FERRY = "The old ferry sank on 14 October 1911, near Cape Wrath."
+WHEN = "Tell me the date of the shipwreck."
+
+
+@pytest.fixture
+def reading(longreach, tmp_path):
+    longreach.use_encoders()
+    (folder := tmp_path / "scripted").mkdir()
+    write_scripted_checkpoint(
+        folder, {"1": [b"So."]}, "{% for m in messages %}{{ m.content }}<|end|>{% endfor %}1"
+    )
+    return ["-m", folder, "--max-tokens", "4", "--trained-length", "4K"]
+
+
+def texts(record):
+    return " ".join(source["text"] for source in record["sources"])
+
+
+def test_other_words_other_languages_and_the_ends_are_found(longreach, reading, diary):
+    book = diary(300, {99: FERRY, 200: "厨房里的蓝色茶壶是祖母留下的。"})
+    questions = [
+        WHEN,
+        "渡船是什么时候沉没的？",
+        "Who left us the teapot?",
+        "最后发生了什么？",
+        "How does it begin?",
+    ]
+    options = [word for question in questions for word in ("-q", question)]
+    records = longreach.json("ask", book, *reading, "--mode", "retrieve", *options)
+    for record, wanted in zip(records, ["1911", "1911", "祖母", "day 300 ", "day 1 "], strict=True):
+        assert wanted in texts(record), record["question"]
+        assert record["mode"] == "retrieve"
+        assert all(0 <= source["score"] <= 1 for source in record["sources"])
+    assert not list(longreach.store.rglob("*.kv"))
+
+
+def test_a_file_is_embedded_once_in_any_company(longreach, reading, diary):
+    def rows():
+        return {file: file.stat().st_mtime_ns for file in longreach.store.rglob("*.rows")}
+
+    first, second = diary(100, {9: FERRY}, "a.txt"), diary(90, name="b.txt")
+    command = [*reading, "--mode", "retrieve", "-q", WHEN]
+    (alone,) = longreach.json("ask", first, *command)
+    stored = rows()
+    longreach.json("ask", second, first, *command)
+    assert stored.items() < rows().items()
+
+    (file,) = stored
+    file.write_bytes(bytes(byte ^ 1 for byte in file.read_bytes()))
+    assert longreach.json("ask", first, *command)[0]["sources"] == alone["sources"]
+
+
+def test_without_the_encoders_one_line_says_so(longreach, reading, diary, tmp_path):
+    offline = {"HF_HOME": str(tmp_path / "hub"), "HF_HUB_CACHE": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "1"}
+    command = ["ask", diary(99, {9: FERRY}), *reading, "--mode", "retrieve", "-q", "When did the ferry sink?"]
+    result = longreach.run(*command, "--json", env=offline)
+    assert result.stderr.count("It still has BM25") == 1
+    assert FERRY in json.loads(result.stdout)["sources"][0]["text"]
+    longreach.run(*command, "--embedder", "someone/else", env=offline, status=1)
+
+
+def test_ask_and_chat_go_through_the_whole_text_when_a_request_needs_it(longreach, reading, diary):
+    command = [diary(50, {9: FERRY}), *reading, "--mode", "retrieve"]
+    questions = ["用几句话概述这本日记。", WHEN, "Translate the diary into Italian."]
+    options = [word for question in questions for word in ("-q", question)]
+    assert [bool(record["coverage"]) for record in longreach.json("ask", *command, *options)] == [1, 0, 1]
+    (record,) = longreach.json("ask", *command, "--no-whole", "-q", questions[0])
+    assert (record["coverage"], record["spread_thin"]) == (None, True)
+
+    messages = [questions[0], WHEN, "Thanks a lot!", "Put it in a table, please.", f"/whole {WHEN}"]
+    records = longreach.json("chat", *command, input="\n".join(messages))
+    routes = [(bool(record["coverage"]), bool(record["sources"])) for record in records]
+    assert routes == [(1, 0), (0, 1), (0, 0), (0, 0), (1, 0)]
+
+
+def test_the_server_finds_the_question_and_never_summarises_a_few_passages(longreach, reading, diary):
+    text = diary(120, {60: FERRY}).read_text()
+    server = Served(longreach, *reading)
+    rules = "\n".join(
+        f"- Rule {n}: reply politely, and never use more words than you need." for n in range(16)
+    )
+    for prompt in (
+        f"{text}\n{WHEN}\n\nThanks!",
+        f"{text}\n{WHEN}\n\nKeep it short.\n\nHelpful answer:",
+        f"Question: When did the ferry sink?\nContext:\n{text}Answer:",
+        f"{text}\n{WHEN}\n\n{rules}",
+    ):
+        for reply in (server.chat(prompt), server.complete(prompt)):
+            assert FERRY in reply.sources[0]["text"], prompt[-40:]
+            assert reply.coverage is None
+
+    request = f"{text}\nPlease sum this up for me."
+    reply = server.chat(request)
+    assert reply.coverage["tokens"] == reply.usage.prompt_tokens > 4096
+    assert reply.coverage["sections"] == 3
+    pieces = [chunk.choices[0].delta.content or "" for chunk in server.chat(request, stream=True)]
+    assert "".join(pieces) == reply.choices[0].message.content
+    assert server.chat(request, extra_body={"whole": False}).coverage is None
+    with pytest.raises(openai.BadRequestError, match="section by section"):
+        server.chat(request, n=2)
