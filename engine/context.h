@@ -12,6 +12,14 @@
 
 namespace longreach {
 
+struct HeadGroups {
+  static constexpr std::int32_t kNone = -1;
+
+  std::int32_t count = 1;
+  // For each layer, the group of each KV head. If it is empty, all are in the first.
+  std::vector<std::vector<std::int32_t>> of;
+};
+
 // A context as the store has it.
 struct Kept {
   std::uint64_t id = 0;
@@ -104,6 +112,10 @@ class Context {
   // of the probabilities that the tokens' query heads gave it, summed with one weight for each token.
   std::vector<float> search(std::span<const Token> tokens, std::span<const float> weights,
                             const Observer& observer = {});
+
+  // The same, for each of some groups of KV heads: the first block's scores, then the second's, and so on.
+  std::vector<float> search_by(const HeadGroups& groups, std::span<const Token> tokens,
+                               std::span<const float> weights, const Observer& observer = {});
 
   struct Impl;
   Impl& impl() const { return *impl_; }

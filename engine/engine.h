@@ -2,7 +2,10 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "engine/model.h"
 #include "engine/observer.h"
@@ -43,6 +46,11 @@ class Engine {
   std::int64_t encoded_tiles() const;
   // How many contexts may decode together.
   std::int64_t batch() const;
+
+  // A unit vector for each text, as a query or as a passage. None, without an embedder.
+  std::vector<std::vector<float>> embed(std::span<const std::string> texts, bool queries);
+  // The reranker's logit for each passage. None, without one.
+  std::vector<float> rerank(std::string_view query, std::span<const std::string> passages);
 
   struct Impl;
   Impl& impl() const { return *impl_; }

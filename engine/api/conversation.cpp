@@ -105,7 +105,7 @@ struct Conversation::Impl {
       const std::span<const Token> tokens = prefilled();
       growing.index().update(indexed_bytes);
       indexed_bytes = std::ssize(transcript->text);
-      keep_rows(growing.context(), growing.index().stored_rows());
+      keep_rows(growing.context(), growing.index().stored_rows(std::ssize(tokens)));
       if (options.keep && (cached || saved() || transcript->tokens() >= kernels::kPageTokens)) {
         growing.context().grow(tokens, cached ? unchanged : 0,
                                {recorder->id(), recorder->cached_bytes(*transcript)}, observer);

@@ -22,11 +22,11 @@ constexpr std::int64_t kLongSectionTokens = 2048;
 constexpr std::int64_t kListTokens = 256;
 constexpr std::int64_t kNoteTokens = 128;
 constexpr std::int64_t kRewriteGrowth = 3;
-constexpr std::int64_t kFilterTokens = 32;
+constexpr std::int64_t kFilterTokens = 24;
 constexpr std::int64_t kLongestCitedBytes = 1024;
 // The template and the instructions, and those for a filter with its lines.
 constexpr std::int64_t kFramingTokens = 256;
-constexpr std::int64_t kFilterFramingTokens = 1792;
+constexpr std::int64_t kFilterFramingTokens = 2048;
 // For each token that a section may say: its text in a string that grows, and the items or the group made of
 // it.
 constexpr std::int64_t kRamPerPartialToken = 24;
@@ -92,9 +92,10 @@ class MapReduce {
   void list() {
     Listing listing(map_, question_);
     const std::string request = fmt::format(
-        "From the text above, copy each item that this request is about, one on a line, and nothing else. If "
-        "there "
-        "is none, write NONE.\n{}",
+        "From the text above, copy each {}, one on a line, and nothing else. If there is none, write "
+        "NONE.\n{}",
+        task_of(survey_) == Intent::kCount ? "of the things that this question counts"
+                                           : "item that this request is about",
         question_);
     const std::vector<PartialAnswer> partials = go_through(request, partial_tokens(survey_));
     for (std::size_t i = 0; i < sections_.size(); ++i) listing.add(sections_[i], partials[i]);
@@ -116,7 +117,7 @@ class MapReduce {
 
   // False if it takes judgement, and so a list.
   bool count() {
-    const auto make = [&](std::size_t /*index*/) { return encode(filter_request(map_, question_)); };
+    const auto make = [&](std::size_t /*index*/) { return encode(filter_request(map_, question_), true); };
     const std::optional<Filter> filter = parse_filter(ask(1, kFilterTokens, make).front().text);
     if (!filter) return false;
     const Tally found = tally(map_, *filter);
@@ -129,7 +130,7 @@ class MapReduce {
     coverage_.contributing = std::min<std::int64_t>(found.lines, 1);
     for (const Extent& line : found.first_lines)
       cite(widen_to_characters(map_.text, {line.begin, std::min(line.end, line.begin + kLongestCitedBytes)}));
-    say(describe_tally(found, *filter, question_));
+    say(describe_tally(found, question_));
     answer_.generated_tokens = tokens_of(answer_.text);
     return true;
   }
@@ -286,8 +287,8 @@ class MapReduce {
     return encode(chat);
   }
 
-  std::vector<Token> encode(const Chat& chat) const {
-    return encode_prompt(model_, render_any_chat(model_.chat, chat, std::time(nullptr))).tokens;
+  std::vector<Token> encode(const Chat& chat, bool continued = false) const {
+    return encode_prompt(model_, render_any_chat(model_.chat, chat, std::time(nullptr), continued)).tokens;
   }
 
   EngineRequest request_for(std::vector<Token> prompt, std::int64_t limit) const {

@@ -130,7 +130,7 @@ Reader::Reader(Engine& engine, const Corpus& corpus, const Observer& observer)
   require_fitting_reread(engine, text.options, corpus.tokens());
   if (!corpus.searched()) return;
   impl_->index->update(0);
-  keep_rows(impl_->documents, impl_->index->stored_rows());
+  keep_rows(impl_->documents, impl_->index->stored_rows(impl_->mode == Mode::kFull ? corpus.tokens() : 0));
   if (impl_->mode == Mode::kFull) {
     impl_->cached_tokens = impl_->documents.keep(text.encoding.tokens, text.input(), observer);
   } else {

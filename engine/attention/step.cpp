@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -107,9 +108,12 @@ void AttentionStep::attend(std::int64_t layer, kernels::ConstMatrix rows, kernel
   stream_old(layer, std::move(old), [&](BlockLists lists) { device.attend(far, lists, state); });
   device.normalize(state, out);
 
-  if (probe_.blocks.empty()) return;
-  window.visit([&](BlockLists lists) { add_scores(near, lists, state); });
-  stream_old(layer, fetch_old(layer, 0), [&](BlockLists lists) { add_scores(far, lists, state); });
+  const auto is_scored = [&](std::int64_t head) { return probe_.group_of(layer, head) >= 0; };
+  if (probe_.blocks.empty() ||
+      std::ranges::none_of(std::views::iota(std::int64_t{0}, near.heads.kv_heads), is_scored))
+    return;
+  window.visit([&](BlockLists lists) { add_scores(layer, near, lists, state); });
+  stream_old(layer, fetch_old(layer, 0), [&](BlockLists lists) { add_scores(layer, far, lists, state); });
 }
 
 void AttentionStep::select(std::int64_t layer, Queries queries) {
@@ -226,7 +230,8 @@ std::vector<float> AttentionStep::measure_scores(const Queries& queries, BlockLi
   return scores;
 }
 
-void AttentionStep::add_scores(const Queries& queries, BlockLists blocks, const PartialAttention& state) {
+void AttentionStep::add_scores(std::int64_t layer, const Queries& queries, BlockLists blocks,
+                               const PartialAttention& state) {
   // Each run of rows with the same weight is measured at once.
   for (std::int64_t first = 0, end = 0; first < queries.rows.rows; first = end) {
     const float weight = probe_.weights[first];
@@ -237,8 +242,12 @@ void AttentionStep::add_scores(const Queries& queries, BlockLists blocks, const 
     run.first_position = queries.position(first);
     const std::vector<float> measured =
         measure_scores(run, blocks, {rows(state.values), rows(state.peak), rows(state.total)});
-    for (std::size_t i = 0; i < measured.size(); ++i)
-      probe_.blocks[blocks.row(i / blocks.cols)[i % blocks.cols].index] += weight * measured[i];
+    for (std::int64_t head = 0; head < blocks.rows; ++head) {
+      const std::int32_t group = probe_.group_of(layer, head);
+      for (std::int64_t entry = 0; entry < blocks.cols && group >= 0; ++entry)
+        probe_.blocks[blocks.row(head)[entry].index * probe_.groups->count + group] +=
+            weight * measured[head * blocks.cols + entry];
+    }
   }
 }
 

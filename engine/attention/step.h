@@ -9,9 +9,11 @@
 
 #include "engine/attention/reach.h"
 #include "engine/attention/space.h"
+#include "engine/context.h"
 #include "kernels/buffer.h"
 #include "memory/tiers.h"
 #include "models/decoder/decoder.h"
+#include "models/decoder/weights.h"
 
 namespace longreach {
 
@@ -32,7 +34,14 @@ struct Sequence {
 // counts.
 struct ScoreProbe {
   std::span<const float> weights;
-  std::span<float> blocks;
+  std::span<float> blocks;  // A score for each group, block after block.
+  const HeadGroups* groups = nullptr;
+  const models::Shard* shard = nullptr;
+
+  // For one of this rank's KV heads.
+  std::int32_t group_of(std::int64_t layer, std::int64_t head) const {
+    return groups->of.empty() ? 0 : groups->of[layer][shard->layers[layer].first_kv_head + head];
+  }
 };
 
 // Attention for one chunk of one sequence, which lies within one page. For each layer: select, fetch, attend.
@@ -74,7 +83,7 @@ class AttentionStep final : public models::AttentionBackend {
   // [KV head][entry], on the host.
   std::vector<float> measure_scores(const kernels::Queries& queries, kernels::BlockLists blocks,
                                     const kernels::PartialAttention& state);
-  void add_scores(const kernels::Queries& queries, kernels::BlockLists blocks,
+  void add_scores(std::int64_t layer, const kernels::Queries& queries, kernels::BlockLists blocks,
                   const kernels::PartialAttention& state);
 
   const Dependencies& with_;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "engine/attention/reach.h"
+#include "engine/context.h"
 #include "engine/options.h"
 #include "memory/tiers.h"
 #include "models/decoder/decoder.h"
@@ -114,6 +115,7 @@ struct Forward {
   models::Decoder::Until until = models::Decoder::Until::kStored;
   std::vector<float> picture_rows;   // One for each negative token.
   std::vector<float> score_weights;  // With one for each token, it reports the attention score of each block.
+  HeadGroups score_groups;
 };
 
 // Computes the logits of some rows of the last Forward.

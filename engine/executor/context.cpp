@@ -308,16 +308,28 @@ void Context::predict(std::span<const Token> tokens,
 
 std::vector<float> Context::search(std::span<const Token> tokens, std::span<const float> weights,
                                    const Observer& observer) {
+  return search_by({}, tokens, weights, observer);
+}
+
+std::vector<float> Context::search_by(const HeadGroups& groups, std::span<const Token> tokens,
+                                      std::span<const float> weights, const Observer& observer) {
+  const auto fits = [&](const std::vector<std::int32_t>& heads, const models::LayerConfig& layer) {
+    return std::ssize(heads) == layer.attention.heads.kv_heads &&
+           std::ranges::all_of(heads, [&](std::int32_t group) { return group < groups.count; });
+  };
+  if (groups.count < 1 ||
+      (!groups.of.empty() && !std::ranges::equal(groups.of, impl_->engine().config.layers, fits)))
+    throw std::invalid_argument("Context::search_by needs a group, or none, for each KV head of each layer.");
   if (weights.size() != tokens.size() ||
       !std::ranges::all_of(weights, [](float weight) { return std::isfinite(weight); })) {
     throw std::invalid_argument("Context::search needs one finite weight for each token.");
   }
-  std::vector<float> scores(kernels::ceil_div(size() + std::ssize(tokens), kBlockTokens));
+  std::vector<float> scores(groups.count * kernels::ceil_div(size() + std::ssize(tokens), kBlockTokens));
   impl_->for_each_chunk(tokens, Purpose::kScratch, [&](std::span<const Token> chunk, bool /*last*/) {
     observer.progress({Stage::kAnswer, {}, size(), 0});
     const auto own_weights = weights.subspan(chunk.data() - tokens.data(), chunk.size());
     const std::vector<float> more =
-        impl_->compute({chunk, Purpose::kScratch, Until::kOutput, own_weights}, observer);
+        impl_->compute({chunk, Purpose::kScratch, Until::kOutput, own_weights, false, &groups}, observer);
     commit(std::ssize(chunk));
     std::ranges::transform(more, scores, scores.begin(), std::plus());
   });

@@ -133,6 +133,28 @@ std::int64_t Engine::encoded_tiles() const {
   return impl_->encoder_cache ? impl_->encoder_cache->encoded_tiles() : 0;
 }
 
+std::vector<std::vector<float>> Engine::embed(std::span<const std::string> texts, bool queries) {
+  if (!impl_->embedder) return {};
+  const models::TextModel& model = *impl_->encoders->embedder;
+  std::vector<models::EncoderInput> inputs;
+  inputs.reserve(texts.size());
+  for (const std::string& text : texts) inputs.push_back(queries ? model.query(text) : model.passage(text));
+  const std::vector<float> values = impl_->embedder->encode(inputs);
+  std::vector<std::vector<float>> vectors;
+  for (auto at = values.begin(); at != values.end(); at += model.outputs())
+    vectors.emplace_back(at, at + model.outputs());
+  return vectors;
+}
+
+std::vector<float> Engine::rerank(std::string_view query, std::span<const std::string> passages) {
+  if (!impl_->reranker) return {};
+  std::vector<models::EncoderInput> pairs;
+  pairs.reserve(passages.size());
+  for (const std::string& passage : passages)
+    pairs.push_back(impl_->encoders->reranker->pair(query, passage));
+  return impl_->reranker->encode(pairs);
+}
+
 std::int64_t Engine::batch() const { return impl_->plan.batch; }
 
 TierUse Engine::tier_use() const {

@@ -127,6 +127,7 @@ void SequenceState::add_to(Forward& command, const Rows& rows) {
 
 std::vector<float> SequenceState::forward(const Rows& rows) try {
   Forward command{.score_weights = {rows.score_weights.begin(), rows.score_weights.end()}};
+  if (rows.score_groups != nullptr) command.score_groups = *rows.score_groups;
   add_to(command, rows);
   std::vector<Report> reports = engine_.executor.execute(std::move(command));
   std::vector<float> scores = std::move(reports.front().values);

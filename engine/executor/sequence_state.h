@@ -16,6 +16,7 @@ struct Rows {
   models::Decoder::Until until = models::Decoder::Until::kStored;
   std::span<const float> score_weights;  // One for each token, to measure attention scores.
   bool kept = false;                     // Whether their page is for the stores, if they have a place for it.
+  const HeadGroups* score_groups = nullptr;
 
   bool decodes() const { return tokens.size() == 1 && until == models::Decoder::Until::kOutput; }
 };

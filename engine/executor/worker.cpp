@@ -177,7 +177,8 @@ Report Worker::execute(const Reuse& command) {
 Report Worker::execute(const Forward& command) {
   Report report;
   if (!command.score_weights.empty())
-    report.values.resize(kernels::ceil_div(command.chunks.front().position + std::ssize(command.tokens),
+    report.values.resize(command.score_groups.count *
+                         kernels::ceil_div(command.chunks.front().position + std::ssize(command.tokens),
                                            kernels::kBlockTokens));
   BatchAttention attention(own_.shard.split.whole());
   for (std::int64_t first = 0;
@@ -186,7 +187,7 @@ Report Worker::execute(const Forward& command) {
     sequence.size = position;
     sequence.focus = focus;
     const models::Slice rows{std::exchange(first, first + count), count};
-    const ScoreProbe probe{command.score_weights, report.values};
+    const ScoreProbe probe{command.score_weights, report.values, &command.score_groups, &own_.shard};
     if (with_)
       attention.steps.emplace_back(AttentionStep(*with_, sequence, reach, reuse_selection, probe), rows);
   }

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cctype>
 #include <map>
+#include <ranges>
+#include <set>
 
 #include "engine/prompt/words.h"
 #include "models/utf8.h"
@@ -12,28 +14,26 @@
 namespace longreach {
 namespace {
 
-constexpr std::size_t kShownLines = 8;
-constexpr std::int64_t kShownBytes = 160;
+constexpr std::size_t kShownLines = 12;
+constexpr std::int64_t kShownBytes = 112;
 constexpr std::size_t kCitedLines = 20;
 
 constexpr std::string_view kInstruction =
-    "You choose what to grep for, so that the matching lines answer a question. Reply only with the shortest "
-    "exact text in double quotes, spelled as in the lines. If a line must have several, quote each. Reply "
-    "\"\" "
-    "to count all lines, or NONE if no fixed text can decide it.";
+    "You turn a question about a file into a grep -c command. Use a few words exactly as they are spelled in "
+    "the "
+    "sample lines, in which # stands for any number.";
+constexpr std::string_view kCommand = "grep -c \"";
+constexpr std::string_view kNoFilter = "?";
 
-// A request and its reply, by turns.
-constexpr std::string_view kWorkedExamples[] = {
-    "Lines:\n10:02 sshd: Failed password for bob\n10:03 sshd: Accepted password for ann\n\n"
-    "Question: How many logins failed?",
-    R"("Failed password")",
-    "Lines:\nWARN db2 slow query\nINFO db2 backup done\nWARN web1 slow reply\n\nQuestion: db2 有多少条警告？",
-    R"("WARN" "db2")",
-    "Lines:\nThe miller was angry with his sons.\nAt dawn they left.\n\nQuestion: How many quarrels are "
-    "there?",
-    "NONE",
-    "Lines:\nid,name\n1,Ann\n\nQuestion: How many lines are there?",
-    R"("")"};
+// Lines and a question, and the filter. Only prose gets the last: on a log, a model takes that way out too
+// often.
+constexpr std::pair<std::string_view, std::string_view> kWorkedExamples[] = {
+    {"# sshd: Failed password for bob\n# sshd: Accepted password for ann\n\nHow many logins failed?",
+     "Failed password"},
+    {"id,name\n#,Ann\n\nHow many lines does the file have?", ""},
+    {"WARN # slow query\nINFO # backup done\n\n备份完成了几次？", "backup done"},
+    {"The miller was angry with his sons.\nAt dawn they left.\n\nHow many different people quarrel?",
+     kNoFilter}};
 
 enum class Match : std::uint8_t { kExact, kAnyCase, kWithinWords };
 
@@ -52,8 +52,8 @@ std::int64_t occurrences_in(std::string_view line, std::string_view wanted, bool
 }
 
 Tally tally_by(const PromptMap& prompt, Filter filter, Match match) {
+  Tally found{.filter = filter};
   if (match != Match::kExact) std::ranges::transform(filter, filter.begin(), lower_case);
-  Tally found;
   for (const Extent& document : prompt.documents) {
     if (is_picture(document.of(prompt.text))) continue;
     for_each_line(prompt.text, document, [&](Extent extent) {
@@ -72,44 +72,71 @@ Tally tally_by(const PromptMap& prompt, Filter filter, Match match) {
   return found;
 }
 
-// A line for each combination of the question's words, the fullest first, and then others that start in
-// different ways.
-std::vector<std::string_view> sample_lines(const PromptMap& prompt, std::string_view question) {
-  constexpr std::size_t kMostKinds = 256;
-  constexpr int kOpeningWords = 2;
+bool has_digit(std::string_view text) { return text.find_first_of("0123456789") != std::string_view::npos; }
+
+// With one # for each run of numbers that the question does not name.
+std::string masked(std::string_view line, const Terms& asked) {
+  std::string text;
+  std::int64_t done = 0;
+  std::int64_t last_word = -1;
+  bool in_run = false;
+  for_each_word(line, [&](Extent word) {
+    if (word.end <= last_word) return;  // It is a part of the last.
+    last_word = word.end;
+    const bool masks = has_digit(word.of(line)) && !asked.contains(lower_case(word.of(line)));
+    if (!masks || !in_run) text.append(Extent{done, word.begin}.of(line)).append(masks ? "#" : word.of(line));
+    done = word.end;
+    in_run = masks;
+  });
+  return text.append(line.substr(done));
+}
+
+struct Sample {
+  std::vector<std::string> lines;
+  bool prose = false;  // Whether most lines have no number.
+};
+
+// The commonest line for each combination of the question's words, the fullest first, and then other common
+// ones.
+Sample sample_lines(const PromptMap& prompt, std::string_view question) {
+  constexpr std::size_t kMostKinds = 4096;
   const Terms asked = terms_of(question);
-  Stemmer stemmer;
-  std::map<std::pair<Terms, std::string>, std::string_view> kinds;
+  std::map<std::string, std::int64_t> kinds;
+  std::int64_t plain_lines = 0;  // Less the others.
   for (const Extent& document : prompt.documents) {
     if (is_picture(document.of(prompt.text))) continue;
     for_each_line(prompt.text, document, [&](Extent extent) {
-      const std::string_view line = extent.of(prompt.text);
-      Terms shared;
-      std::string opening;
-      std::int64_t first_shared = 0;
-      for_each_word(line, [&, words = 0](Extent word) mutable {
-        std::string term = stemmer.term_of(word.of(line));
-        if (term.find_first_of("0123456789") == std::string::npos && words++ < kOpeningWords) opening += term;
-        if (!asked.contains(term)) return;
-        if (shared.empty()) first_shared = word.begin;
-        shared.insert(std::move(term));
-      });
-      if (kinds.size() >= kMostKinds * (shared.empty() ? 1 : 2)) return;
-      const std::int64_t begin = std::max<std::int64_t>(first_shared - kShownBytes / 2, 0);
-      kinds.try_emplace(
-          {std::move(shared), std::move(opening)},
-          widen_to_characters(line, {begin, std::min(begin + kShownBytes, std::ssize(line))}).of(line));
+      const auto start_of = [](std::string_view text, std::int64_t bytes) {
+        return widen_to_characters(text, {0, std::min(bytes, std::ssize(text))}).of(text);
+      };
+      const std::string_view line = start_of(extent.of(prompt.text), 2 * kShownBytes);
+      plain_lines += has_digit(line) ? -1 : 1;
+      const std::string kind(start_of(masked(line, asked), kShownBytes));
+      if (kinds.size() < kMostKinds || kinds.contains(kind)) ++kinds[kind];
     });
   }
-  // No combination is shown again until each has been.
-  std::multimap<std::pair<int, std::int64_t>, std::string_view> ranked;
-  std::map<Terms, int> uses;
-  for (const auto& [kind, line] : kinds) ranked.insert({{uses[kind.first]++, -std::ssize(kind.first)}, line});
-  std::vector<std::string_view> lines;
-  for (const auto& [rank, line] : ranked) {
-    if (lines.size() < kShownLines) lines.push_back(line);
+  std::multimap<std::int64_t, std::string_view, std::greater<>> by_uses;
+  for (const auto& [kind, uses] : kinds) by_uses.emplace(uses, kind);
+
+  // One that brings hardly a new word, such as the same event on another day, comes last.
+  std::multimap<std::int64_t, std::string_view> ranked;
+  std::set<Terms> combinations;
+  std::set<std::string> known;
+  for (const auto& [uses, kind] : by_uses) {
+    Terms shared;
+    int fresh = 0;
+    for (const std::string& term : terms_of(kind)) {
+      if (asked.contains(term)) shared.insert(term);
+      fresh += known.insert(term).second ? 1 : 0;
+    }
+    const bool first = combinations.insert(shared).second;
+    ranked.emplace(first ? -std::ssize(shared) : fresh > 1 ? 1 : 2, kind);
   }
-  return lines;
+  Sample sample{.prose = plain_lines > 0};
+  for (const auto& [rank, line] : ranked) {
+    if (sample.lines.size() < kShownLines) sample.lines.emplace_back(line);
+  }
+  return sample;
 }
 
 bool is_chinese(std::string_view text) {
@@ -126,37 +153,44 @@ bool is_chinese(std::string_view text) {
 
 Chat filter_request(const PromptMap& prompt, std::string_view question) {
   Chat chat{.messages = {{"system", std::string(kInstruction)}}, .think = false};
-  for (const std::string_view message : kWorkedExamples)
-    chat.messages.push_back({chat.messages.size() % 2 == 1 ? "user" : "assistant", std::string(message)});
-  chat.messages.push_back({"user", fmt::format("Lines:\n{}\n\nQuestion: {}",
-                                               fmt::join(sample_lines(prompt, question), "\n"), question)});
+  const auto [lines, prose] = sample_lines(prompt, question);
+  for (const auto& [asked, filter] : kWorkedExamples) {
+    if (filter == kNoFilter && !prose) continue;
+    chat.messages.push_back({"user", std::string(asked)});
+    chat.messages.push_back({"assistant", fmt::format("{}{}\"", kCommand, filter)});
+  }
+  chat.messages.push_back({"user", fmt::format("{}\n\n{}", fmt::join(lines, "\n"), question)});
+  chat.messages.push_back({"assistant", std::string(kCommand)});
   return chat;
 }
 
 std::optional<Filter> parse_filter(std::string_view reply) {
-  reply = trimmed(reply);
-  reply = reply.substr(0, reply.find('\n'));
-  std::optional<Filter> filter;
-  for (std::size_t open = reply.find('"'); open != std::string_view::npos; open = reply.find('"')) {
-    const std::size_t close = reply.find('"', open + 1);
-    if (close == std::string_view::npos) break;
-    if (!filter) filter.emplace();
-    if (const std::string_view wanted = trimmed(reply.substr(open + 1, close - open - 1)); !wanted.empty())
-      filter->emplace_back(wanted);
-    reply.remove_prefix(close + 1);
+  const std::size_t end = reply.find_first_of("\"\n");
+  if (end == std::string_view::npos || reply[end] != '"' || reply.substr(0, end) == kNoFilter)
+    return std::nullopt;
+  Filter filter;
+  for (const auto part : std::views::split(reply.substr(0, end), '#')) {
+    if (const std::string_view wanted = trimmed({part.begin(), part.end()}); !terms_in(wanted).empty())
+      filter.emplace_back(wanted);
   }
   return filter;
 }
 
 Tally tally(const PromptMap& prompt, const Filter& filter) {
-  for (const Match match : {Match::kExact, Match::kAnyCase}) {
+  for (const Match match : {Match::kExact, Match::kAnyCase, Match::kWithinWords}) {
     if (Tally found = tally_by(prompt, filter, match); found.lines > 0) return found;
   }
-  return tally_by(prompt, filter, Match::kWithinWords);
+  Filter words;
+  for (const std::string_view wanted : filter) {
+    for (const auto word : std::views::split(wanted, ' ')) {
+      if (!word.empty()) words.emplace_back(word.begin(), word.end());
+    }
+  }
+  return tally_by(prompt, words, Match::kAnyCase);
 }
 
-std::string describe_tally(const Tally& tally, const Filter& filter, std::string_view question) {
-  const auto& [lines, occurrences, first_lines] = tally;
+std::string describe_tally(const Tally& tally, std::string_view question) {
+  const auto& [lines, occurrences, first_lines, filter] = tally;
   if (is_chinese(question)) {
     if (filter.empty()) return fmt::format("共 {} 行（不计空行）。", lines);
     if (occurrences > lines)

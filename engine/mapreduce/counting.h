@@ -14,22 +14,24 @@ namespace longreach {
 // The strings that a line must all have. With none, every line counts.
 using Filter = std::vector<std::string>;
 
-// Asks for the filter that answers a question, and shows some lines that have its words.
+// Asks for the filter that answers a question, and shows the commonest kinds of line. Its last message is the
+// start of the reply, which the model is to go on with.
 Chat filter_request(const PromptMap& prompt, std::string_view question);
-// Nothing, if the model says that no filter will do.
+// Nothing, if the model says that no fixed text will do.
 std::optional<Filter> parse_filter(std::string_view reply);
 
 struct Tally {
   std::int64_t lines = 0;
   std::int64_t occurrences = 0;  // Of a filter's only string, or else as `lines`.
   std::vector<Extent> first_lines;
+  Filter filter;  // As it was applied.
 };
 
-// A string matches whole words, in its own letter case. If no line does, it matches in any case, and then
-// within words too.
+// A string matches whole words, in its own letter case. If no line does, it may have any case, then lie
+// within words, and at last have its words in any order.
 Tally tally(const PromptMap& prompt, const Filter& filter);
 
 // It names the filter, so that the user can check it. It is in Chinese if the question is.
-std::string describe_tally(const Tally& tally, const Filter& filter, std::string_view question);
+std::string describe_tally(const Tally& tally, std::string_view question);
 
 }  // namespace longreach

@@ -63,10 +63,14 @@ constexpr std::int64_t kLongestContext = std::int64_t{1} << 30;
 // offsets.
 constexpr std::int64_t kBytesPerVocabularyEntry = 512;
 constexpr std::int64_t kBytesPerToken = 32;
+// About what each default encoder takes, with its tokenizer and its workspace.
+constexpr std::int64_t kEncoderBytes = 56 << 20;
 
 Job with_context(Job job, std::int64_t tokens, bool keep) {
   job.tokens = tokens;
   job.options.kept_tokens = keep ? tokens : 0;
+  for (const auto& name : {job.options.embedder, job.options.reranker})
+    job.machine.resident_bytes += name == kNoEncoder ? 0 : kEncoderBytes;
   job.machine.resident_bytes += job.config->vocabulary * kBytesPerVocabularyEntry + tokens * kBytesPerToken;
   return job;
 }

@@ -12,7 +12,7 @@ namespace {
 using kernels::kBlockTokens;
 
 // docs/retrieval.md has the evidence for these.
-constexpr float kAttentionWeight = 0.5F;  // Beside 1 for each of BM25 and the embeddings.
+constexpr float kAttentionWeight = 0.3F;  // Beside 1 for each of BM25 and the embeddings.
 constexpr float kFusedNeighbourShare = 0.3F;
 constexpr std::size_t kCandidates = 24;
 constexpr float kFusedWeight = 0.75F;  // Beside the reranker's logit.
@@ -53,7 +53,8 @@ HybridSearch::HybridSearch(const Dependencies& with, const Retrieval& retrieval,
       !pictures_of(map_).empty())
     images_.emplace(with.engine, with.images, map_, with.query);
   // A citation is not worth a pass of the model.
-  if (text.size() >= kTokensPerPage && !with.index.chunks().empty() && retrieval.use != Retrieval::Use::kCite)
+  if (text.size() >= kLeastAttendedTokens && !with.index.chunks().empty() &&
+      retrieval.use != Retrieval::Use::kCite)
     measure_attention(text, observer);
 }
 
@@ -64,7 +65,8 @@ void HybridSearch::measure_attention(const Context& text, const Observer& observ
   };
   std::vector<float> weights(tokens.size(), -kBackgroundFactor * share(std::ssize(tokens) - (end - first)));
   std::fill(weights.begin() + first, weights.begin() + end, share(end - first));
-  const std::vector<float> blocks = Context(text).search(tokens, weights, observer);
+  const HeadGroups& heads = with_.heads.get(observer);
+  const std::vector<float> blocks = Context(text).search_by(heads, tokens, weights, observer);
 
   // The first block is a sink, and nearness alone draws attention to the last page.
   const std::span<const Chunk> chunks = with_.index.chunks();
@@ -87,19 +89,17 @@ Search::Next HybridSearch::next() const {
 }
 
 void HybridSearch::advance(const Observer& observer) {
-  const Engine::Impl& engine = with_.engine.impl();
   observer.progress({longreach::Stage::kAnswer, {}, 0, 0});
   if (stage_ == Stage::kEmbed) {
     if (!with_.query.hurried && with_.index.unembedded_bytes() > 0) return with_.index.embed_some();
-    if (engine.embedder)
-      embedding_ =
-          engine.embedder->encode(std::vector{engine.encoders->embedder->query(with_.query.topic.words)});
+    for (std::vector<float>& only : with_.engine.embed({&with_.query.topic.words, 1}, true))
+      embedding_ = std::move(only);
     stage_ = Stage::kFuse;
   } else if (stage_ == Stage::kRerank) {
     std::vector<std::string> texts;
     texts.reserve(candidates_.size());
     for (const std::size_t chunk : candidates_) texts.push_back(with_.index.text_of(chunk));
-    logits_ = rerank(texts);
+    logits_ = with_.engine.rerank(with_.query.topic.words, texts);
     stage_ = images_ ? Stage::kPictures : Stage::kChoose;
   } else if (stage_ == Stage::kPictures) {
     float known = 0;  // How far the terms that the text has outweigh the others.
@@ -134,17 +134,6 @@ void HybridSearch::fuse() {
   if (!embedding_.empty()) add_standardized(with_.index.similarities(embedding_), 1, 1e-3F, true, fused_);
   add_neighbours(kFusedNeighbourShare, fused_);
   candidates_ = top(fused_, kCandidates);
-}
-
-// Empty without a reranker.
-std::vector<float> HybridSearch::rerank(std::span<const std::string> texts) const {
-  const Engine::Impl& engine = with_.engine.impl();
-  if (!engine.reranker) return {};
-  std::vector<models::EncoderInput> pairs;
-  pairs.reserve(texts.size());
-  for (const std::string& text : texts)
-    pairs.push_back(engine.encoders->reranker->pair(with_.query.topic.words, text));
-  return engine.reranker->encode(pairs);
 }
 
 // Enough chunks to fill the budget, the best first. Some may come twice.
@@ -269,7 +258,8 @@ void HybridSearch::score_passages() {
     unscored.push_back(&passage);
     texts.emplace_back(passage.extent.of(map_.text));
   }
-  for (auto passage = unscored.begin(); const float logit : rerank(texts))
+  for (auto passage = unscored.begin();
+       const float logit : with_.engine.rerank(with_.query.topic.words, texts))
     (*passage++)->score = sigmoid(logit);
 }
 
@@ -290,7 +280,7 @@ void HybridSearch::quote() {
     });
   }
   if (sentences.size() <= kQuotedSentences) return;
-  Scores scores = rerank(sentences);
+  Scores scores = with_.engine.rerank(with_.query.topic.words, sentences);
   if (scores.empty()) {
     const WeightedTerms weighted(with_.index, terms_);
     for (const std::string& sentence : sentences) scores.push_back(weighted.share_in(sentence));

@@ -5,6 +5,7 @@
 
 #include "engine/retrieval/image_retriever.h"
 #include "engine/retrieval/ranking.h"
+#include "engine/retrieval/retrieval_heads.h"
 #include "engine/retrieval/retriever.h"
 
 namespace longreach {
@@ -18,6 +19,7 @@ class HybridSearch final : public Search {
     Engine& engine;
     TextIndex& index;
     ImageIndex& images;
+    RetrievalHeads& heads;
     const Prompt& prompt;
     const Query& query;
   };
@@ -39,7 +41,6 @@ class HybridSearch final : public Search {
   // Of the chunks that may be sources.
   std::vector<std::size_t> top(Scores scores, std::size_t count) const;
   void fuse();
-  std::vector<float> rerank(std::span<const std::string> texts) const;
   std::vector<std::size_t> rank(const WeightedTerms& weighted);
   bool asks_by_position() const;
   void add_by_position(std::vector<std::size_t>& ranked) const;

@@ -10,38 +10,50 @@ namespace {
 
 class HybridIndex final : public Index {
  public:
-  HybridIndex(Engine& engine, ImageIndex& images, const Prompt& prompt, std::string salt)
-      : engine_(engine), images_(images), prompt_(prompt), text_(engine.impl(), prompt, std::move(salt)) {}
+  HybridIndex(Engine& engine, ImageIndex& images, RetrievalHeads& heads, const Prompt& prompt,
+              std::string salt)
+      : engine_(engine),
+        images_(images),
+        heads_(heads),
+        prompt_(prompt),
+        text_(engine.impl(), prompt, std::move(salt)) {}
 
   void update(std::int64_t unchanged_bytes) override { text_.update(unchanged_bytes); }
-  std::vector<storage::RowsShape> stored_rows() const override { return text_.stored_rows(); }
+  std::vector<storage::RowsShape> stored_rows(std::int64_t prefilled) const override {
+    std::vector<storage::RowsShape> rows = text_.stored_rows();
+    if (prefilled >= kLeastAttendedTokens) rows.push_back(heads_.shape());
+    return rows;
+  }
   std::int64_t unembedded_bytes() const override { return text_.unembedded_bytes(); }
   void embed_some() override { text_.embed_some(); }
 
   std::unique_ptr<Search> search(const Query& query, const Retrieval& retrieval, const Context& text,
                                  const Observer& observer) override {
-    return std::make_unique<HybridSearch>(HybridSearch::Dependencies{engine_, text_, images_, prompt_, query},
-                                          retrieval, text, observer);
+    return std::make_unique<HybridSearch>(
+        HybridSearch::Dependencies{engine_, text_, images_, heads_, prompt_, query}, retrieval, text,
+        observer);
   }
 
  private:
   Engine& engine_;
   ImageIndex& images_;
+  RetrievalHeads& heads_;
   const Prompt& prompt_;
   TextIndex text_;
 };
 
 class HybridRetriever final : public Retriever {
  public:
-  explicit HybridRetriever(Engine& engine) : engine_(engine), images_(engine.impl()) {}
+  explicit HybridRetriever(Engine& engine) : engine_(engine), images_(engine.impl()), heads_(engine) {}
 
   std::unique_ptr<Index> make_index(const Prompt& prompt, std::string salt) override {
-    return std::make_unique<HybridIndex>(engine_, images_, prompt, std::move(salt));
+    return std::make_unique<HybridIndex>(engine_, images_, heads_, prompt, std::move(salt));
   }
 
  private:
   Engine& engine_;
   ImageIndex images_;
+  RetrievalHeads heads_;
 };
 
 }  // namespace
@@ -67,7 +79,12 @@ std::int64_t reread_budget(const models::DecoderConfig& config, std::optional<st
 std::int64_t retrieval_tokens(const models::DecoderConfig& config, std::int64_t reread,
                               std::int64_t text_tokens, const ImageLoad& images, std::int64_t framing) {
   // Breaks, the quote and words that are cut anew add to the passages, but not as much again.
-  return 2 * std::min(reread, text_tokens) + picture_scratch_tokens(config, images) + framing;
+  return std::max(2 * std::min(reread, text_tokens) + picture_scratch_tokens(config, images) + framing,
+                  search_tokens(text_tokens));
+}
+
+std::int64_t search_tokens(std::int64_t text_tokens) {
+  return text_tokens >= kLeastAttendedTokens ? kHeadTrialTokens : 0;
 }
 
 }  // namespace longreach

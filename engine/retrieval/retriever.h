@@ -75,8 +75,9 @@ class Index {
 
   // Follows the prompt, of which so many bytes are as they were. It uses no engine.
   virtual void update(std::int64_t unchanged_bytes) = 0;
-  // For keep_rows(). Without that, embeddings are found in the store, but none is added.
-  virtual std::vector<storage::RowsShape> stored_rows() const = 0;
+  // For keep_rows(), on a context that will have so many tokens. Without that, embeddings are found in the
+  // store, but none is added.
+  virtual std::vector<storage::RowsShape> stored_rows(std::int64_t prefilled) const = 0;
   virtual std::int64_t unembedded_bytes() const = 0;
   // About a page's work, if there is any such text.
   virtual void embed_some() = 0;
@@ -110,5 +111,7 @@ std::int64_t reread_budget(const models::DecoderConfig& config, std::optional<st
 // short prompt without passages.
 std::int64_t retrieval_tokens(const models::DecoderConfig& config, std::int64_t reread,
                               std::int64_t text_tokens, const ImageLoad& images, std::int64_t framing);
+// The same for a search alone, but for its question.
+std::int64_t search_tokens(std::int64_t text_tokens);
 
 }  // namespace longreach

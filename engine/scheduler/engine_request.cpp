@@ -27,7 +27,8 @@ std::int64_t EngineRequest::prefill_tokens(const Model::Impl& model) const {
   } else if (retrieval && retrieval->use == Retrieval::Use::kRestate) {
     tokens = retrieval_tokens(model.config, retrieval->tokens, prompt->tokens(), {}, tokens);
   }
-  return retrieval ? std::max(tokens, last_page + std::ssize(query->probe.tokens)) : tokens;
+  return retrieval ? std::max({tokens, last_page + std::ssize(query->probe.tokens), search_tokens(ingested)})
+                   : tokens;
 }
 
 // Only full pages count, since the plan gives each context the one that it is filling.

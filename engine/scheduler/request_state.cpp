@@ -113,7 +113,7 @@ void RequestState::open() {
   phase_ = Phase::kIngest;
   const std::span<const Token> pages = request_.text().first(reservation().text_pages * kTokensPerPage);
   if (!pages.empty()) {
-    if (request_.index) keep_rows(*context_, request_.index->stored_rows());
+    if (request_.index) keep_rows(*context_, request_.index->stored_rows(request_.ingested));
     if (const auto kept = context_->revise(pages, input_of(model_, request_), {}, with_.observer))
       count({.cached_tokens = context_->catch_up(pages.first(kept->found_tokens), with_.observer)});
   }

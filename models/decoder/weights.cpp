@@ -70,7 +70,8 @@ DecoderWeights::DecoderWeights(const DecoderConfig& config, const Placement& pla
 
 Shard::Shard(const DecoderConfig& config, Split among) : split(std::move(among)) {
   const DecoderWeights weights(config, {split});
-  for (const Layer& layer : weights.layers) layers.push_back({layer.attention.heads});
+  for (const Layer& layer : weights.layers)
+    layers.push_back({layer.attention.heads, layer.attention.first_kv_head});
 }
 
 kernels::Weights table_shape(const DecoderConfig& config, const Shard& shard, kernels::DType type) {

@@ -24,6 +24,7 @@ struct DecoderWeights {
 
 struct LayerShard {
   kernels::HeadShape heads;
+  std::int64_t first_kv_head = 0;
 
   bool attends() const { return heads.kv_heads > 0; }
 };

@@ -53,6 +53,7 @@ Attention::Attention(WeightBuilder& builder, const AttentionConfig& config, std:
     : norm_epsilon_(norm_epsilon) {
   const kernels::HeadShape& all = config.heads;
   const Slice kv_heads = builder.deal_heads(all.kv_heads, all.group() * all.dim);
+  first_kv_head = kv_heads.first;
   heads = padded_heads({kv_heads.count * all.group(), kv_heads.count, all.dim});
   const Padding padding{all.dim, heads.dim};
   const Slice keys = kv_heads.times(all.dim);

@@ -71,7 +71,8 @@ class Attention {
   QueryKeyValue project(const ParallelDevice& parallel, kernels::ConstMatrix in, const QueryKeyValue& buffers,
                         float* sums = nullptr) const;
 
-  kernels::HeadShape heads;  // This rank's, padded. There may be none.
+  kernels::HeadShape heads;        // This rank's, padded. There may be none.
+  std::int64_t first_kv_head = 0;  // Of the model's.
   Linear output;
 
  private:

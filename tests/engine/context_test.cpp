@@ -167,6 +167,25 @@ TEST_F(ContextTest, ADenseResultDoesNotDependOnHowTokensAreBatched) {
   EXPECT_EQ(together, last);
 }
 
+TEST_F(ContextTest, HeatIsTheSumOfEachHeadsHeatOnAnyRanks) {
+  const auto heat = [&](int ranks, const HeadGroups& groups) {
+    options_.ranks = ranks;
+    Engine engine(*model_, options_, 200);
+    Context base(engine);
+    base.ingest(random_tokens(90));
+    return base.search_by(groups, random_tokens(4), std::vector<float>(4, 1));
+  };
+  HeadGroups first_and_others{2};
+  for (const models::LayerConfig& layer : (*model_).impl().config.layers)
+    first_and_others.of.emplace_back(layer.attention.heads.kv_heads, 1).front() = 0;
+  const std::vector<float> all = heat(1, {});
+  const std::vector<float> apart = heat(1, first_and_others);
+  for (std::size_t block = 0; block < all.size(); ++block)
+    EXPECT_NEAR(all[block], apart[2 * block] + apart[2 * block + 1], 1e-4);
+  EXPECT_THAT(heat(2, first_and_others), testing::Pointwise(testing::FloatNear(0.02F * all[0]), apart));
+  EXPECT_THROW(heat(1, {1, first_and_others.of}), std::invalid_argument);
+}
+
 TEST_F(ContextTest, HeatIsTheWeightedSumOfEachTokensHeat) {
   Engine engine(*model_, options_, 2000);
   Context base(engine);

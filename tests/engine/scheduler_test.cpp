@@ -38,7 +38,7 @@ class SlowSearch final : public Search {
 
 struct SlowIndex final : Index {
   void update(std::int64_t /*unchanged_bytes*/) override {}
-  std::vector<storage::RowsShape> stored_rows() const override { return {}; }
+  std::vector<storage::RowsShape> stored_rows(std::int64_t /*prefilled*/) const override { return {}; }
   std::int64_t unembedded_bytes() const override { return 0; }
   void embed_some() override {}
   std::unique_ptr<Search> search(const Query& /*query*/, const Retrieval& /*retrieval*/,

@@ -106,21 +106,28 @@ TEST(Listing, KeepsTheFullestOfItemsThatSayOneThing) {
 TEST(Counting, MatchesWholeWordsInTheirCaseBeforeAnythingLooser) {
   const Bytes log("ERROR 404 on db2\nerror 4040 on db2\n\nERROR ERROR on web\n找不到文件，找不到");
   const auto counted = [&](const Filter& filter, std::string_view question = "How many?") {
-    return describe_tally(tally(log.map(), filter), filter, question);
+    return describe_tally(tally(log.map(), filter), question);
   };
   EXPECT_EQ(counted({"404"}), R"(1 line has "404".)");
   EXPECT_EQ(counted({"ERROR"}), R"("ERROR" occurs 3 times, on 2 lines.)");
   EXPECT_EQ(counted({"Error", "db2"}), R"(2 lines have "Error" and "db2".)");
   EXPECT_EQ(counted({"db"}), R"(2 lines have "db".)");
+  EXPECT_EQ(counted({"web error"}), R"(1 line has "web" and "error".)");
   EXPECT_EQ(counted({"disk"}), R"(0 lines have "disk".)");
   EXPECT_EQ(counted({}), "4 lines, without blank ones.");
   EXPECT_EQ(counted({"找不到"}, "几次？"), "“找不到”出现 2 次，分布在 1 行。");
 }
 
-TEST(Counting, ReadsTheQuotedStringsOfAReply) {
-  EXPECT_EQ(parse_filter(" \"a b\" and \"c\" \"cut\n\"d\""), Filter({"a b", "c"}));
-  EXPECT_EQ(parse_filter(R"("")"), Filter());
-  EXPECT_EQ(parse_filter("NONE"), std::nullopt);
+TEST(Counting, ReadsAReplyUpToItsQuote) {
+  EXPECT_EQ(parse_filter(R"(a b #: # c" log)"), Filter({"a b", "c"}));
+  EXPECT_EQ(parse_filter("\""), Filter());
+  for (const char* other : {"?\"", "cut", "a\nb\""}) EXPECT_EQ(parse_filter(other), std::nullopt) << other;
+}
+
+TEST(Counting, ShowsEachKindOfLineOnceWithoutItsNumbers) {
+  const Bytes log("09:01 pump 7 failed\n09:02:33 fan ok\n09:03 fan ok\n09:04 pump 8 failed");
+  EXPECT_EQ(filter_request(log.map(), "Pump 8?").messages.end()[-2].content,
+            "# pump 8 failed\n# pump # failed\n# fan ok\n\nPump 8?");
 }
 
 // It gives every request the same reply, and keeps their prompts.
@@ -180,7 +187,7 @@ TEST_F(Surveying, AListHasNothingThatTheTextDoesNotSay) {
 }
 
 TEST_F(Surveying, ACountIsMadeInCodeOrElseOfAList) {
-  ScriptedRunner filtering(R"("sacks")");
+  ScriptedRunner filtering("sacks\"");
   EXPECT_EQ(run(Intent::kCount, filtering).text, R"("sacks" occurs 20 times, on 1 line.)");
   EXPECT_EQ(filtering.prompts.size(), 1);
   ScriptedRunner listing("- A wolf\n- Lightning");

@@ -4,8 +4,9 @@
 #include <set>
 
 #include "engine/prompt/words.h"
-#include "tools/eval/bm25.h"
+#include "tools/eval/baselines.h"
 #include "tools/eval/grid.h"
+#include "tools/eval/overlap.h"
 #include "tools/eval/phrases.h"
 #include "tools/unicode.h"
 
@@ -138,13 +139,25 @@ TEST(Score, IsTheShareOfTheAnswersThatArePresent) {
 TEST(Bm25, PutsTheRarestMatchLastAndKeepsToItsBudget) {
   const std::string text =
       prose() + "The lighthouse was painted. " + prose() + "We walked and walked. " + prose();
-  Bm25 index(text);
-  const std::vector<std::string> passages = index.search("Who walks to lighthouses?", 200, kFourBytesEach);
+  const auto search = [&](std::string_view question, std::int64_t budget) {
+    std::vector<std::string> found;
+    for (const Extent& passage : fill_budget(text, Baselines(text).bm25(question), budget, kFourBytesEach))
+      found.emplace(found.begin(), passage.of(text));
+    return found;
+  };
+  const std::vector<std::string> passages = search("Who walks to lighthouses?", 200);
   ASSERT_THAT(passages, ElementsAre("On day 8 we walked to th", HasSubstr("walked"),
                                     HasSubstr("walked and walked"), HasSubstr("lighthouse")));
   EXPECT_THAT(passages.back(), testing::EndsWith("."));
-  EXPECT_THAT(index.search("lighthouse", 10, kFourBytesEach),
+  EXPECT_THAT(search("lighthouse", 10),
               ElementsAre(testing::SizeIs(testing::AllOf(testing::Ge(30), testing::Le(43)))));
+}
+
+TEST(WordRecall, GoesByStemsAndHanCharacters) {
+  EXPECT_EQ(word_recall("They were RESEARCHING agencies.", "the research of an agency"), 1);
+  EXPECT_EQ(word_recall("a studio", "a dance studio"), 0.5);
+  EXPECT_EQ(word_recall("是第3名", "第三"), 0.5);
+  EXPECT_EQ(word_recall("the", "the"), 0);
 }
 
 TEST(Grid, KeepsEachMethodAndDepthApart) {
@@ -155,7 +168,7 @@ TEST(Grid, KeepsEachMethodAndDepthApart) {
   row.add({.method = kBm25Method}, {1, 1, 0.5});
   std::string table = markdown_head() + to_markdown(row);
   std::erase(table, ' ');
-  EXPECT_THAT(table, HasSubstr("\n|single|128K|3|50|-|-|-|25|42|75|-|-|100|\n"));
+  EXPECT_THAT(table, HasSubstr("\n|single|128K|3|50|-|-|-|25|42|75|-|-|100|-|\n"));
 }
 
 }  // namespace

@@ -28,10 +28,10 @@ def test_each_method_gets_each_question(longreach, evaluate, output, tmp_path):
     assert [(row["task"], row["asked"]) for row in rows] == [("single", 3), ("tracking", 3)]
     settings, *records = map(json.loads, output.read_text().splitlines())
     assert settings["settings"].items() >= {"window": 256, "reread": 256, "weights": "int8"}.items()
-    assert len(records) == 18
+    assert len(records) == 24
     assert len({record["question"] for record in records}) == 6
     for record in records:
-        least, most = {"longreach": (1500, 1600), "dense": (896, 1100), "bm25": (300, 450)}[record["method"]]
+        least, most = {"longreach": (1500, 1600), "dense": (896, 1100)}.get(record["method"], (300, 450))
         assert least <= record["context_tokens"] <= most
     labels = [text.text for text in ElementTree.parse(picture).iter("{http://www.w3.org/2000/svg}text")]
     assert "tracking at 1500" in labels

@@ -107,3 +107,18 @@ def test_the_server_finds_the_question_and_never_summarises_a_few_passages(longr
     assert server.chat(request, extra_body={"whole": False}).coverage is None
     with pytest.raises(openai.BadRequestError, match="section by section"):
         server.chat(request, n=2)
+
+
+def test_eval_reads_a_set_and_ordinary_retrieval_finds_what_bm25_cannot(longreach, reading, diary):
+    text = diary(200, {1: "日记", 150: FERRY}, "set.txt")
+    start = text.read_text().index("14 October")
+    rows = [
+        {"question": "渡船是什么时候沉没的？", "answers": ["1911", "So"], "evidence": [[start, start + 15]]},
+        {"question": "When did the ferry sink?", "answers": ["1911"], "evidence": [[start, start + 15]]},
+    ]
+    (data := text.with_suffix(".jsonl")).write_text("\r\n\r\n".join(map(json.dumps, rows)))
+    command = ["eval", "--task", "questions", "--data", data, *reading, "--mode", "retrieve"]
+    (row,) = longreach.json(*command)
+    assert (row["score"], row["found"], row["bm25_found"], row["retrieval_found"]) == (50, 100, 50, 100)
+    data.write_text(json.dumps(rows[0] | {"evidence": [[5, 10**9]]}))
+    assert "set.jsonl:1: its evidence is not within the text" in longreach.error(*command)

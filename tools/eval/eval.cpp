@@ -11,6 +11,7 @@
 #include "tools/eval/evaluation.h"
 #include "tools/eval/example_file.h"
 #include "tools/eval/perplexity.h"
+#include "tools/eval/question_set.h"
 #include "tools/process.h"
 #include "tools/sample_text.h"
 #include "tools/unicode.h"
@@ -19,6 +20,12 @@ namespace longreach::tools {
 namespace {
 
 using OnRow = std::function<void(const GridRow&)>;
+
+// The baselines that search.
+std::vector<const char*> searching_methods(const EvalCommand& command) {
+  if (command.no_baselines || command.no_bm25) return {};
+  return {kBm25Method, kRetrievalMethod};
+}
 
 void run_generated(EvalCommand command, Console& console, const OnRow& on_row) {
   constexpr std::int64_t kShortLength = 4096;
@@ -65,7 +72,7 @@ void run_generated(EvalCommand command, Console& console, const OnRow& on_row) {
         // The baselines give no warning.
         if (command.no_baselines || !probes.front().answerable) continue;
         grade(kDenseMethod, short_length);
-        if (!command.no_bm25) grade(kBm25Method, length);
+        for (const char* method : searching_methods(command)) grade(method, length);
       }
       on_row(row);
     }
@@ -105,12 +112,36 @@ void run_benchmark(EvalCommand command, const Benchmark& benchmark, Console& con
     texts.insert(texts.begin(), posed.text);
     const Probe probe{posed.question, example.answers, std::nullopt, stable_hash(texts)};
     const std::int64_t index = row.all.count;
-    for (const char* method : {kOurMethod, kBm25Method}) {
+    const auto grade = [&](const char* method) {
       evaluation.grade(
           {row.task, method, 0, index}, {&probe, 1}, [&] { return posed.text; }, row);
-      if (command.no_baselines || command.no_bm25) break;
-    }
+    };
+    grade(kOurMethod);
+    std::ranges::for_each(searching_methods(command), grade);
   });
+  on_row(row);
+}
+
+void run_questions(EvalCommand command, Console& console, const OnRow& on_row) {
+  constexpr std::int64_t kAnswerTokens = 48;  // A longer answer would have the words by chance.
+  if (command.tasks.size() > 1 || !command.data_file)
+    throw std::invalid_argument("Give --task questions alone, with NAME.jsonl as --data.");
+  if (command.reader.sampling.max_tokens == 0) command.reader.sampling.max_tokens = kAnswerTokens;
+  const QuestionSet set =
+      read_question_set(*command.data_file, command.limit.value_or(std::numeric_limits<std::int64_t>::max()));
+  ProgressMeter meter(console);
+  const Model model(command.model, meter.observer());
+  const CountTokens count = counter_of(model);
+  std::int64_t question_tokens = 0;
+  for (const Probe& probe : set.probes) question_tokens = std::max(question_tokens, count(probe.question));
+  Evaluation evaluation(command, model, count(set.text) + question_tokens, {}, judge_by_words, console);
+  GridRow row{kQuestionsTask};
+  const auto grade = [&](const char* method) {
+    evaluation.grade(
+        {kQuestionsTask, method}, set.probes, [&] { return set.text; }, row);
+  };
+  grade(kOurMethod);
+  std::ranges::for_each(searching_methods(command), grade);
   on_row(row);
 }
 
@@ -148,7 +179,10 @@ void run(const EvalCommand& command, Console& console) {
     print(command.json ? to_json(row).line() : (rows.size() == 1 ? markdown_head() : "") + to_markdown(row));
     if (command.svg) save(*command.svg, to_svg(rows));
   };
-  if (const auto task = std::ranges::find_if(command.tasks, find_benchmark); task != command.tasks.end()) {
+  if (std::ranges::count(command.tasks, kQuestionsTask) > 0) {
+    run_questions(command, console, on_row);
+  } else if (const auto task = std::ranges::find_if(command.tasks, find_benchmark);
+             task != command.tasks.end()) {
     run_benchmark(command, *find_benchmark(*task), console, on_row);
   } else {
     run_generated(command, console, on_row);

@@ -3,10 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "engine/benchmark.h"
-#include "tools/eval/bm25.h"
+#include "tools/eval/baselines.h"
 #include "tools/quantity.h"
 #include "tools/stopwatch.h"
 
@@ -31,6 +32,29 @@ std::string hash_of(const Probe& probe) {
   std::vector<std::string> texts = probe.answers;
   texts.insert(texts.begin(), probe.question);
   return fmt::format("{:016x}", stable_hash(texts, probe.text_hash));
+}
+
+Extent extent_of(std::string_view text, const Source& source) {
+  std::size_t start = 0;
+  for (std::int64_t line = 1; line < source.line; ++line) start = text.find('\n', start) + 1;
+  const auto begin = static_cast<std::int64_t>(text.find(source.text, start));
+  return {begin, begin + std::ssize(source.text)};
+}
+
+// The share of the evidence of which half was read, or else of the answers.
+double share_found(std::string_view text, std::span<const Extent> read, const Probe& probe) {
+  std::string passages;
+  for (const Extent& passage : read) passages.append(passage.of(text)).append("\n");
+  if (probe.evidence.empty()) return score(passages, probe.answers);
+  const auto is_read = [&](const Extent& span) {
+    std::int64_t bytes = 0;
+    for (const Extent& passage : read)
+      bytes +=
+          std::max<std::int64_t>(std::min(span.end, passage.end) - std::max(span.begin, passage.begin), 0);
+    return 2 * bytes >= span.end - span.begin;
+  };
+  return static_cast<double>(std::ranges::count_if(probe.evidence, is_read)) /
+         static_cast<double>(probe.evidence.size());
 }
 
 void ignore(std::string_view /*piece*/) {}
@@ -73,12 +97,12 @@ void Evaluation::grade(const Trial& first, std::span<const Probe> probes,
     for (const auto& [trial, probe] : open) {
       console_.set_status(fmt::format("Question {}...", trial.question + 1));
       const Stopwatch stopwatch;
-      std::string read;
+      std::vector<Extent> read;
       const Answer answer = method(probe->question, read);
       Grade grade{.score = answer.doubtful ? 1.0 : 0.0, .depth = probe->depth, .hash = hash_of(*probe)};
       if (probe->answerable) {
         grade.score = judge_(answer.text, *probe);
-        if (!read.empty()) grade.found = score(read, probe->answers);
+        if (!read.empty()) grade.found = share_found(text, read, *probe);
         if (answer.support) grade.doubtful = answer.doubtful;
       }
       predictions_.add(
@@ -93,7 +117,8 @@ void Evaluation::grade(const Trial& first, std::span<const Probe> probes,
       row.add(trial, grade);
     }
   };
-  first.method == kBm25Method ? with_bm25(text, ask_all) : with_reader(first, text, ask_all);
+  first.method == kBm25Method || first.method == kRetrievalMethod ? with_baseline(first, text, ask_all)
+                                                                  : with_reader(first, text, ask_all);
   console_.clear_status();
 }
 
@@ -141,18 +166,19 @@ void Evaluation::with_reader(const Trial& first, const std::string& text,
   }
   const Corpus corpus(model_, {{fmt::format("{} #{}", first.task, first.question), text}}, options);
   Reader reader(engine_, corpus, meter_.observer(&engine_));
-  use([&](const std::string& question, std::string& read) {
+  use([&](const std::string& question, std::vector<Extent>& read) {
     // The baseline's question is marked too, so that no method has the better prompt.
     Answer answer = reader.ask(first.method == kDenseMethod ? mark_question(question) : question, ignore,
                                meter_.observer());
-    for (const Source& source : answer.sources) read += source.text + '\n';
+    for (const Source& source : answer.sources) read.push_back(extent_of(text, source));
     return answer;
   });
 }
 
 // The prompt has the form and the size of the one in which the engine rereads.
-void Evaluation::with_bm25(const std::string& text, const std::function<void(const Method&)>& use) {
-  Bm25 index(text);
+void Evaluation::with_baseline(const Trial& first, const std::string& text,
+                               const std::function<void(const Method&)>& use) {
+  Baselines index(text);
   ReaderOptions options = command_.reader;
   options.attention = AttentionMode::kDense;
   options.mode = Mode::kFull;
@@ -160,9 +186,13 @@ void Evaluation::with_bm25(const std::string& text, const std::function<void(con
   const std::int64_t budget = reread_tokens(engine_, options);
   const Corpus nothing(model_, {}, options);
   Reader reader(engine_, nothing, {.warn = meter_.observer().warn});
-  use([&](const std::string& question, std::string& read) {
-    read = fmt::format("{}\n\n", fmt::join(index.search(question, budget, counter_of(model_)), "\n\n"));
-    return reader.ask(read + mark_question(question), ignore, meter_.observer());
+  use([&](const std::string& question, std::vector<Extent>& read) {
+    read = fill_budget(text,
+                       first.method == kBm25Method ? index.bm25(question) : index.retrieve(question, engine_),
+                       budget, counter_of(model_));
+    std::string passages;
+    for (const Extent& passage : read | std::views::reverse) passages += unwrap(text, passage) + "\n\n";
+    return reader.ask(passages + mark_question(question), ignore, meter_.observer());
   });
 }
 

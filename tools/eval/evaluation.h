@@ -30,12 +30,13 @@ class Evaluation {
 
  private:
   // Gives the answer to a question, and sets `read` to the passages that it came from, if it did.
-  using Method = std::function<Answer(const std::string& question, std::string& read)>;
+  using Method = std::function<Answer(const std::string& question, std::vector<Extent>& read)>;
 
   Json settings(Json::Members source) const;
   void with_reader(const Trial& first, const std::string& text,
                    const std::function<void(const Method&)>& use);
-  void with_bm25(const std::string& text, const std::function<void(const Method&)>& use);
+  void with_baseline(const Trial& first, const std::string& text,
+                     const std::function<void(const Method&)>& use);
 
   const EvalCommand& command_;
   const Model& model_;

@@ -9,12 +9,12 @@
 namespace longreach::tools {
 namespace {
 
-constexpr const char* kHeadings[] = {"0-20%", "20-40%", "40-60%",  "60-80%", "80-100%",
-                                     "all",   "found",  "trusted", "dense",  "BM25"};
+constexpr const char* kHeadings[] = {"0-20%", "20-40%",  "40-60%", "60-80%", "80-100%", "all",
+                                     "found", "trusted", "dense",  "BM25",   "RAG"};
 
 std::vector<Mean> cells_of(const GridRow& row) {
   std::vector<Mean> cells(row.by_depth.begin(), row.by_depth.end());
-  cells.insert(cells.end(), {row.all, row.found, row.trusted, row.dense, row.bm25});
+  cells.insert(cells.end(), {row.all, row.found, row.trusted, row.dense, row.bm25, row.retrieval});
   return cells;
 }
 
@@ -38,7 +38,12 @@ std::string colour_of(const Mean& mean) {
 }  // namespace
 
 void GridRow::add(const Trial& trial, const Grade& grade) {
-  if (trial.method != kOurMethod) return (trial.method == kDenseMethod ? dense : bm25).add(grade.score);
+  if (trial.method == kDenseMethod) return dense.add(grade.score);
+  if (trial.method != kOurMethod) {
+    if (grade.found) (trial.method == kBm25Method ? bm25_found : retrieval_found).add(*grade.found);
+    return (trial.method == kBm25Method ? bm25 : retrieval).add(grade.score);
+  }
+  if (grade.doubtful && grade.score == 0) warned.add(*grade.doubtful ? 1 : 0);
   all.add(grade.score);
   if (grade.found) found.add(*grade.found);
   if (grade.doubtful && grade.score == 1) trusted.add(*grade.doubtful ? 0 : 1);
@@ -110,7 +115,11 @@ Json to_json(const GridRow& row) {
                        {"found", row.found.percent()},
                        {"trusted", row.trusted.percent()},
                        {"dense", row.dense.percent()},
-                       {"bm25", row.bm25.percent()}});
+                       {"bm25", row.bm25.percent()},
+                       {"retrieval", row.retrieval.percent()},
+                       {"warned", row.warned.percent()},
+                       {"bm25_found", row.bm25_found.percent()},
+                       {"retrieval_found", row.retrieval_found.percent()}});
 }
 
 }  // namespace longreach::tools

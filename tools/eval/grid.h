@@ -33,7 +33,9 @@ struct GridRow {
   std::string task;
   std::int64_t length = 0;  // 0 for a benchmark, whose texts differ.
   std::array<Mean, kDepths> by_depth;
-  Mean all, found, dense, bm25;
+  Mean all, found, dense, bm25, retrieval;
+  Mean bm25_found, retrieval_found;
+  Mean warned;   // Of the answers that score nothing, those that drew the warning.
   Mean trusted;  // Of the wholly right answers, those that drew no warning.
 };
 

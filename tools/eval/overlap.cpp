@@ -40,6 +40,32 @@ std::string lower_without_ascii_marks(std::string_view text) {
   return kept;
 }
 
+std::set<std::u32string> stems_of(std::string_view text) {
+  static const Words common = words_of(
+      "a an and are at be by for from he her him his in is it its of on or she that the their them they to "
+      "was were with");
+  std::set<std::u32string> stems;
+  std::u32string word;
+  const auto end_word = [&] {
+    const auto is_word = [&](const std::string& other) { return codes_of(other) == word; };
+    if (!word.empty() && std::ranges::none_of(common, is_word)) stems.insert(word.substr(0, 5));
+    word.clear();
+  };
+  for (const char32_t code : codes_of(text)) {
+    const auto value = static_cast<utf8proc_int32_t>(code);
+    const char kind = *utf8proc_category_string(value);
+    const bool han = 0x4E00 <= code && code <= 0x9FFF;
+    if (han || (kind != 'L' && kind != 'N' && code != '_')) {
+      end_word();
+      if (han) stems.emplace(1, code);
+    } else {
+      word += static_cast<char32_t>(utf8proc_tolower(value));
+    }
+  }
+  end_word();
+  return stems;
+}
+
 double f1(std::size_t common, std::size_t predicted, std::size_t expected) {
   return common == 0 ? 0 : 2.0 * static_cast<double>(common) / static_cast<double>(predicted + expected);
 }
@@ -151,6 +177,14 @@ double word_f1(std::string_view prediction, std::string_view reference) {
     return words;
   };
   return f1(normal(prediction), normal(reference));
+}
+
+double word_recall(std::string_view prediction, std::string_view reference) {
+  const std::set<std::u32string> said = stems_of(prediction);
+  const std::set<std::u32string> wanted = stems_of(reference);
+  const auto found =
+      std::ranges::count_if(wanted, [&](const std::u32string& stem) { return said.contains(stem); });
+  return static_cast<double>(found) / static_cast<double>(std::max<std::size_t>(wanted.size(), 1));
 }
 
 double character_f1(std::string_view prediction, std::string_view reference) {

@@ -15,6 +15,10 @@ double word_f1(std::string_view prediction, std::string_view reference);
 // F1 over characters, without case, white space or punctuation.
 double character_f1(std::string_view prediction, std::string_view reference);
 
+// The share of the reference's distinct words that the prediction has, by their first five characters and
+// without the commonest English ones. Each Han character is a word.
+double word_recall(std::string_view prediction, std::string_view reference);
+
 // ROUGE-L as the package `rouge` has it: sentences end at full stops, and a word counts once.
 double rouge_l(std::string_view prediction, std::string_view reference);
 // ROUGE-Lsum as the package `rouge-score` has it: sentences are lines, and words are runs of a-z and 0-9.

@@ -16,6 +16,7 @@ namespace longreach::tools {
 inline constexpr const char* kOurMethod = "longreach";
 inline constexpr const char* kDenseMethod = "dense";
 inline constexpr const char* kBm25Method = "bm25";
+inline constexpr const char* kRetrievalMethod = "retrieval";
 
 // Which question was put, and how.
 struct Trial {

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/text.h"
+
 // Generated questions on a long text. The kinds are RULER's, but for `reworded` and `unanswerable`; the
 // wording is our own.
 namespace longreach::tools {
@@ -24,6 +26,7 @@ struct Probe {
   std::optional<double> depth;       // Of its first needle.
   std::uint64_t text_hash = 0;       // Of a text that no setting stands for.
   bool answerable = true;            // If not, it is right to warn, whatever the answer.
+  std::vector<Extent> evidence;      // Where the text has the answer, if a file says so.
 };
 
 // One text's needles and questions, whatever its length.

@@ -12,6 +12,7 @@
 #include "tools/documents/input.h"
 #include "tools/eval/benchmarks.h"
 #include "tools/eval/perplexity.h"
+#include "tools/eval/question_set.h"
 #include "tools/options/command_options.h"
 #include "tools/options/engine_options.h"
 #include "tools/options/infllm_config.h"
@@ -98,7 +99,7 @@ void warn_of_idle_options(const CLI::App& app, const Command& command, Console& 
       },
       command);
   if (const auto* eval = std::get_if<EvalCommand>(&command)) {
-    if (std::ranges::any_of(eval->tasks, find_benchmark)) {
+    if (std::ranges::any_of(eval->tasks, find_benchmark) || eval->tasks.front() == kQuestionsTask) {
       warn({"--length", "--per-text", "--seed", "--short-length"}, "on a benchmark's file");
     } else if (eval->tasks.front() == kPerplexityTask) {
       warn({"--per-text", "--short-length", "--prompts", "--no-baselines", "--no-bm25", "--output", "--svg",

@@ -10,6 +10,7 @@
 #include "tools/documents/encoding.h"
 #include "tools/eval/benchmarks.h"
 #include "tools/eval/perplexity.h"
+#include "tools/eval/question_set.h"
 #include "tools/options/engine_options.h"
 #include "tools/options/option_values.h"
 #include "tools/quantity.h"
@@ -263,6 +264,7 @@ CLI::App& add_command(CLI::App& app, PlanCommand& command) {
   run.value("--gpus", "SIZES",
             "Plan for another machine, whose GPUs have this much\nfree, as in 24G, 4x24G or 24G,10G",
             [&](Text text) { command.request.gpus = gpu_sizes(text); });
+  add_encoders(plan, command.engine);
   add_model(plan, command.model);
   add_engine(plan, command.engine, command.request.context_limit);
   Section{plan, kMemoryHeading}.flag("--no-store", "Plan to keep nothing in the store", command.no_store);
@@ -334,24 +336,25 @@ CLI::App& add_command(CLI::App& app, EvalCommand& command) {
   tests.value(
       "--task", "LIST",
       "all, or some of single (default), multi-key,\nmulti-value, multi-query, reworded, unanswerable,\n"
-      "tracking, common-words and frequent-words; perplexity;\n"
+      "tracking, common-words and frequent-words; perplexity;\nquestions, for a set of your own;\n"
       "or a task of LongBench or InfiniteBench, such as hotpotqa",
       [&](Text text) {
         command.tasks = text == "all" ? task_names() : split_list(text);
         for (Text task : command.tasks) {
-          if (task != kPerplexityTask && find_benchmark(task) == nullptr) make_puzzle(task, 0, 0, 1);
+          if (task != kPerplexityTask && task != kQuestionsTask && find_benchmark(task) == nullptr)
+            make_puzzle(task, 0, 0, 1);
         }
       });
   tests.value("--length", "LIST", "Tokens of each text (default 16K)",
               [&](Text text) { command.lengths = count_list(text, 1); });
   tests.value("--limit", "N",
-              "Questions for each task and length\nDefault: 50, or all of a benchmark's\nFor perplexity, "
+              "Questions for each task and length\nDefault: 50, or all of a file's\nFor perplexity, "
               "texts (default 4)",
               [&](Text text) { command.limit = count_between(text, 1); });
   tests.value("--per-text", "N", "Questions that share a text (default 25)",
               [&](Text text) { command.per_text = count_between(text, 1, kMostProbes); });
   tests.value("--data,--text", "FILE",
-              "The prose (default: the system's licences),\nor a benchmark's JSONL file",
+              "The prose (default: the system's licences),\nor the JSONL file of questions or of a benchmark",
               [&](Text text) { command.data_file = not_empty(text); });
   tests.value("--seed", "N", "Of the facts and their places (default 0)",
               [&](Text text) { command.seed = parse_unsigned(text); });
@@ -360,7 +363,7 @@ CLI::App& add_command(CLI::App& app, EvalCommand& command) {
   tests.value("--prompts", "FILE", "A benchmark's own prompts, as a JSON object",
               [&](Text text) { command.prompts_file = not_empty(text); });
   tests.flag("--no-baselines", "Score longreach alone", command.no_baselines);
-  tests.flag("--no-bm25", "Leave out that baseline, which is the slower", command.no_bm25);
+  tests.flag("--no-bm25", "Leave out the two baselines that search", command.no_bm25);
   const Section output{eval, "Output"};
   output.value("--output", "FILE", "Predictions as JSONL. A run goes on from it",
                [&](Text text) { command.output = not_empty(text); });
