@@ -72,7 +72,7 @@ class Corpus {
   // Settles the mode, which is otherwise kFull, and returns the same for all of these questions. It sets what
   // `options` need for that mode, for searching and for requests on the whole text, and raises their batch so
   // that Reader::ask_all can answer up to `batch` at once. Their `kept_tokens` should be 0, for no store, or
-  // else tokens(). Without this call, a Reader takes every question for a lookup.
+  // else tokens(). Without this call, a Reader answers every question from passages.
   std::int64_t plan_questions(std::span<const std::string> questions, std::int64_t batch,
                               EngineOptions& options, const Observer& observer = {});
   // False if all of those are on the whole text, so that a Reader neither indexes nor ingests.

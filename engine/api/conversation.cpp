@@ -55,7 +55,11 @@ struct Conversation::Impl {
   }
 
   ModeChoice mode_choice() const {
-    return choose_mode(model, options.engine, options.reader, document_tokens(*transcript));
+    ModeChoice choice = choose_mode(model, options.engine, options.reader, document_tokens(*transcript));
+    // Turns alone are read as they come, at no cost worth sparing.
+    if (std::ranges::all_of(transcript->spans, [](const Span& span) { return span.kind == kTurn; }))
+      choice.mode = Mode::kFull;
+    return choice;
   }
   Mode mode() const { return mode_choice().mode; }
 
@@ -389,8 +393,7 @@ Answer Conversation::answer(std::string_view message, bool hurry, std::optional<
   if (retrieval && retrieval->use == Retrieval::Use::kReread &&
       tokens() - transcript.image_load.tokens > retrieval->tokens)
     state.use_encoders(observer);
-  // Half of the trained length may go to the passages.
-  Query query = transcript.query(question, std::min(kRecentTokens, trained / 4));
+  Query query = transcript.query(question, trained);
   const bool may_survey =
       whole.value_or(needs_whole_text(query.topic.intent) && options.reread != 0 && !query.searched.empty());
   state.place(std::max(scratch_tokens(transcript, query),

@@ -81,8 +81,9 @@ void require_fitting_reread(const Engine& engine, const ReaderOptions& options, 
 std::int64_t document_tokens(const Transcript& transcript);
 // Whether they are enough for a search to need the encoders.
 bool needs_encoders(const Transcript& transcript);
-// The RAM of an index, for each byte of its text.
-inline constexpr std::int64_t kIndexRamPerByte = 4;
+// The RAM of an index, for each byte of its text. English prose takes 3, and Chinese or short paragraphs up
+// to this.
+inline constexpr std::int64_t kIndexRamPerByte = 8;
 
 // For a whole prompt, in a dense context of its own.
 EngineRequest plain_request(const Model::Impl& model, const ReaderOptions& options, std::vector<Token> prompt,

@@ -32,7 +32,8 @@ constexpr std::int64_t kFilterFramingTokens = 2048;
 constexpr std::int64_t kRamPerPartialToken = 24;
 
 Intent task_of(const Survey& survey) {
-  return needs_whole_text(survey.query.topic.intent) ? survey.query.topic.intent : Intent::kSummary;
+  const Intent intent = survey.query.topic.intent;
+  return needs_whole_text(intent) && intent != Intent::kCompare ? intent : Intent::kSummary;
 }
 
 std::int64_t section_tokens(const Survey& survey) {
@@ -60,11 +61,14 @@ std::pair<std::int64_t, AnswerLimit> summary_limit(const Survey& survey) {
        std::pair(survey.options.think ? kLongestAnswer : kLongestSummary, AnswerLimit::kLongest)});
 }
 
-// Beside documents, turns are left out.
+// Beside documents, turns are left out. Beside one that came with the request, so are the others, unless they
+// are to be compared.
 std::vector<Extent> surveyed_extents(const Prompt& prompt, const Query& query) {
   std::vector<Extent> documents = query.searched;
-  std::erase_if(documents,
-                [&](Extent extent) { return prompt.span_at(extent.begin).kind == Span::Kind::kTurn; });
+  const std::int64_t from = query.topic.intent == Intent::kCompare ? 0 : query.own_text;
+  std::erase_if(documents, [&](Extent extent) {
+    return extent.begin < from || prompt.span_at(extent.begin).kind == Span::Kind::kTurn;
+  });
   return documents.empty() ? query.searched : documents;
 }
 
@@ -156,9 +160,11 @@ class MapReduce {
         answer_.complete = answer_.generated_tokens < answer_tokens(survey_) ||
                            (part.complete && done + 1 == sections_.size());
       }
-      if (done < sections_.size()) coverage_.tokens = map_.token_at(sections_[done].front().begin);
+      if (done < sections_.size())
+        coverage_.tokens =
+            map_.token_at(sections_[done].front().begin) - map_.token_at(documents_.front().begin);
     }
-    if (std::cmp_equal(coverage_.sections, sections_.size())) coverage_.tokens = map_.tokens();
+    if (std::cmp_equal(coverage_.sections, sections_.size())) coverage_.tokens = surveyed_tokens();
     coverage_.section_limit = limit;
   }
 
@@ -295,6 +301,15 @@ class MapReduce {
     return plain_request(model_, survey_.options, std::move(prompt), limit);
   }
 
+  // With the markup around them.
+  std::int64_t surveyed_tokens() const {
+    std::int64_t tokens = map_.tokens();
+    for (const Extent& extent : prompt_.extents) {
+      if (!overlaps(documents_, extent)) tokens -= map_.token_at(extent.end) - map_.token_at(extent.begin);
+    }
+    return tokens;
+  }
+
   std::int64_t tokens_of(std::string_view text) const { return std::ssize(model_.tokenizer.encode(text)); }
   Observer quiet() const { return {observer_.progress, observer_.warn, observer_.note}; }
 
@@ -320,7 +335,7 @@ class MapReduce {
   const PromptMap map_{prompt_.text, prompt_.encoding.offsets, documents_};
   const std::vector<Section> sections_ = cut_sections(map_, section_tokens(survey_));
   Answer answer_{
-      .context_tokens = map_.tokens(), .complete = true, .coverage = Coverage{.tokens = map_.tokens()}};
+      .context_tokens = map_.tokens(), .complete = true, .coverage = Coverage{.tokens = surveyed_tokens()}};
   Coverage& coverage_ = *answer_.coverage;
   std::vector<Excerpt> excerpts_;
 };
@@ -349,7 +364,8 @@ bool takes_survey(const Prompt& prompt, const Query& query, std::optional<bool> 
       retrieval->use == Retrieval::Use::kFocus ||
       prompt.tokens() - prompt.image_load.tokens <= retrieval->tokens)
     return false;
-  return retrieval->use == Retrieval::Use::kReread || query.topic.intent != Intent::kSummary;
+  return retrieval->use == Retrieval::Use::kReread ||
+         (query.topic.intent != Intent::kSummary && query.topic.intent != Intent::kCompare);
 }
 
 SurveyNeeds needs_of(const Survey& survey) {

@@ -24,18 +24,12 @@ std::int64_t make_room(const Survey& survey, std::int64_t batch, EngineOptions& 
   return scratch_tokens;
 }
 
-Survey survey_by(const Transcript& corpus, std::string_view question, const IntentClassifier* classifier,
-                 std::optional<std::int64_t> trained_length) {
+// An unplanned corpus has no encoders of its own.
+Query query_on(const Transcript& corpus, std::string_view question,
+               const std::shared_ptr<const Encoders>& encoders) {
   Query query = corpus.query(question);
-  query.topic = topic_of({}, question, classifier);
-  return survey_on(corpus, std::move(query), trained_length);
-}
-
-Query query_on(const Transcript& corpus, std::string_view question) {
-  Query query = corpus.query(question);
+  if (encoders != corpus.encoders) query.topic = topic_of({}, question, classifier_of(encoders));
   query.attached = corpus.pictures_named_in(question);  // None has come with the question.
-  if (query.topic.intent == Intent::kChat)
-    query.topic.intent = Intent::kLookup;  // There is no turn for it to be on.
   return query;
 }
 
@@ -71,7 +65,7 @@ std::int64_t Corpus::plan_questions(std::span<const std::string> questions, std:
   std::int64_t scratch = 0;
   std::int64_t lookups = 0;
   for (const std::string& question : questions) {
-    const Query query = query_on(text, question);
+    const Query query = query_on(text, question, text.encoders);
     const bool surveys = takes_survey(text, query, text.options.whole, retrieval);
     // With its question, or under a sliding window, a summary may yet need sections.
     if (surveys || (!rereads && takes_survey(text, query, text.options.whole,
@@ -156,8 +150,10 @@ Answers Reader::ask_all(std::vector<std::string> questions) {
     ReaderOptions options = reader.corpus.options;
     options.mode = reader.mode;
     if (!reader.corpus.searched) options.whole = true;
-    OfflineRequest offline = offline_request(reader.corpus, query_on(reader.corpus, questions[index]),
-                                             reader.engine, reader.documents, *reader.index, options);
+    if (!reader.corpus.encoders && !options.whole) options.whole = false;  // No room is planned for a survey.
+    OfflineRequest offline = offline_request(
+        reader.corpus, query_on(reader.corpus, questions[index], reader.engine.impl().encoders),
+        reader.engine, reader.documents, *reader.index, options);
     offline.answer.cached_tokens = reader.cached_tokens;
     return offline;
   };
@@ -166,13 +162,13 @@ Answers Reader::ask_all(std::vector<std::string> questions) {
 
 std::int64_t plan_survey(const Corpus& corpus, std::string_view question, EngineOptions& options) {
   if (document_tokens(corpus.impl()) > 0) load_encoders(options);
-  return make_room(survey_by(corpus.impl(), question, classifier_of(options.encoders), {}), kSurveyBatch,
-                   options);
+  return make_room(survey_on(corpus.impl(), query_on(corpus.impl(), question, options.encoders), {}),
+                   kSurveyBatch, options);
 }
 
 Answer survey(Engine& engine, const Corpus& corpus, std::string_view question, const OnText& on_text,
               const Observer& observer) {
-  const Survey asked = survey_by(corpus.impl(), question, classifier_of(engine.impl().encoders),
+  const Survey asked = survey_on(corpus.impl(), query_on(corpus.impl(), question, engine.impl().encoders),
                                  engine.attention().trained_length);
   require_fitting_reread(engine, corpus.impl().options, corpus.tokens());
   return run_survey(asked, *make_runner(engine), on_text, observer).answer;

@@ -60,6 +60,7 @@ Capacity plan_capacity(const Model& model, const ServiceOptions& options, const 
 
   EngineOptions searching = options.engine;
   load_encoders(searching, observer);
+  if (searching.encoders->embedder) searching.later_ram_bytes += kRecentRowsBytes;
   std::set<std::string> warned;
   Observer once = observer;
   once.warn = [&](std::string_view warning) {

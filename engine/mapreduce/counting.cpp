@@ -37,6 +37,8 @@ constexpr std::pair<std::string_view, std::string_view> kWorkedExamples[] = {
 
 enum class Match : std::uint8_t { kExact, kAnyCase, kWithinWords };
 
+bool has_digit(std::string_view text) { return text.find_first_of("0123456789") != std::string_view::npos; }
+
 std::int64_t occurrences_in(std::string_view line, std::string_view wanted, bool whole_words) {
   const auto joined = [&](std::size_t at) {
     return at > 0 && at < line.size() && std::isalnum(static_cast<unsigned char>(line[at - 1])) != 0 &&
@@ -61,7 +63,8 @@ Tally tally_by(const PromptMap& prompt, Filter filter, Match match) {
       const std::string line = match == Match::kExact ? std::string(own) : lower_case(own);
       std::int64_t count = 1;
       for (const std::string& wanted : filter) {
-        if (count > 0) count = occurrences_in(line, wanted, match != Match::kWithinWords);
+        if (count > 0)
+          count = occurrences_in(line, wanted, match != Match::kWithinWords || has_digit(wanted));
       }
       if (count == 0) return;
       ++found.lines;
@@ -71,8 +74,6 @@ Tally tally_by(const PromptMap& prompt, Filter filter, Match match) {
   }
   return found;
 }
-
-bool has_digit(std::string_view text) { return text.find_first_of("0123456789") != std::string_view::npos; }
 
 // With one # for each run of numbers that the question does not name.
 std::string masked(std::string_view line, const Terms& asked) {
@@ -169,8 +170,10 @@ std::optional<Filter> parse_filter(std::string_view reply) {
   if (end == std::string_view::npos || reply[end] != '"' || reply.substr(0, end) == kNoFilter)
     return std::nullopt;
   Filter filter;
+  // The punctuation between two numbers is no filter.
   for (const auto part : std::views::split(reply.substr(0, end), '#')) {
-    if (const std::string_view wanted = trimmed({part.begin(), part.end()}); !terms_in(wanted).empty())
+    if (const std::string_view wanted = trimmed({part.begin(), part.end()});
+        !wanted.empty() && (end == part.size() || !terms_in(wanted).empty()))
       filter.emplace_back(wanted);
   }
   return filter;

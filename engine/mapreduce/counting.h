@@ -28,7 +28,7 @@ struct Tally {
 };
 
 // A string matches whole words, in its own letter case. If no line does, it may have any case, then lie
-// within words, and at last have its words in any order.
+// (unless it has digits) within words, and at last have its words in any order.
 Tally tally(const PromptMap& prompt, const Filter& filter);
 
 // It names the filter, so that the user can check it. It is in Chinese if the question is.

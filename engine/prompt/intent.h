@@ -18,7 +18,8 @@ enum class Intent : std::uint8_t {
   kFollowUp,  // The same, but it leans on the turn before it, as "and when was that?" does.
   kLatest,    // The same, but of all that fit it wants the last in the text.
   kEarliest,
-  kSummary,  // These four need all of the text. The first is also for comparisons.
+  kSummary,  // These five need all of the text.
+  kCompare,
   kList,
   kCount,
   kRewrite,  // Such as a translation.

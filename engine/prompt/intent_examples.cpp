@@ -174,12 +174,6 @@ std::vector<IntentExample> intent_examples() {
     What is the overall tone of these reviews?
     Recap everything that happened in this log.
     Review the whole manuscript and tell me what you think.
-    Compare the two documents.
-    How do these two contracts differ?
-    What changed between the old version and the new one?
-    What do all these reports have in common?
-    Contrast the arguments of the two papers.
-    Which of these files makes the better case overall?
     总结一下。
     请概括这篇文章的主要内容。
     这本书讲了什么？
@@ -190,12 +184,7 @@ std::vector<IntentExample> intent_examples() {
     给这篇论文写个大纲。
     这些评论总体上是什么态度？
     简要介绍一下这份文件。
-    比较这两份文件。
-    这两份合同有什么不同？
-    新旧两个版本有哪些差异？
-    对比两篇文章的观点。
     I need the highlights of this transcript.
-    What are the differences between the two files?
     这份文档的大意是什么？
     帮我提炼一下核心观点
     Fasse den Text zusammen.
@@ -203,13 +192,27 @@ std::vector<IntentExample> intent_examples() {
     この文書を要約してください。
     What's the story in a nutshell?
     Condense the article into five bullet points.
-    这两个文件有何异同？
     Sum it up.
     Could you sum up this article?
     What were the main conclusions of the discussion?
     总结这段文字。
     概括一下大意。
     这份材料主要说了些什么？
+  )");
+  add(Intent::kCompare, R"(
+    Compare the two documents.
+    How do these two contracts differ?
+    What changed between the old version and the new one?
+    What do all these reports have in common?
+    Contrast the arguments of the two papers.
+    Which of these files makes the better case overall?
+    比较这两份文件。
+    这两份合同有什么不同？
+    新旧两个版本有哪些差异？
+    对比两篇文章的观点。
+    What are the differences between the two files?
+    这两个文件有何异同？
+    Compare this with the earlier draft.
   )");
   add(Intent::kList, R"(
     List every person who is mentioned.

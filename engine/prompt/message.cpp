@@ -102,16 +102,35 @@ Cut cut_at_end(std::string_view message, bool start, const IntentClassifier* cla
   return best.request < kLeastRequest ? Cut{cut_of(parts.front()), 0} : Cut{cut_of(best), best.request};
 }
 
+// As "Translate this: ..." does, which is then not on the documents.
+bool brings_its_text(std::string_view question, std::span<const Part> parts, const Part& request) {
+  constexpr std::int64_t kParagraphBytes = 200;
+  std::int64_t bytes = 0;
+  for (const Part& part : parts) {
+    if (&part != &request && part.scores.best() != Intent::kChat)
+      bytes += part.extent.end - part.extent.begin;
+  }
+  if (request.scores.best() != Intent::kRewrite) return bytes >= kParagraphBytes;
+  const std::string_view own = request.extent.of(question);
+  const auto leads_on = [&](std::string_view colon) {
+    return own.find(colon) != std::string_view::npos && !own.ends_with(colon);
+  };
+  return bytes > 0 || leads_on(": ") || leads_on("：");
+}
+
 Topic topic_alone(std::string_view question, const IntentClassifier* classifier) {
   if (classifier == nullptr)
     return {std::ssize(question) <= kShortQuestionBytes ? Intent::kFollowUp : Intent::kLookup,
             std::string(question)};
-  const std::vector<Part> parts = parts_at(question, true, classifier);
+  std::vector<Part> parts = parts_at(question, true, classifier);
   if (parts.empty()) return {};
+  if (parts.back().extent.end < trim(question, {0, std::ssize(question)}).end)
+    std::ranges::copy(parts_at(question, false, classifier), std::back_inserter(parts));
   const Part& best = *std::ranges::max_element(parts, {}, &Part::request);
   Topic topic{best.scores.best()};
   if (topic.intent == Intent::kLookup && best.scores.of(Intent::kFollowUp) >= kLeastFollowUp)
     topic.intent = Intent::kFollowUp;
+  if (needs_whole_text(topic.intent) && brings_its_text(question, parts, best)) topic.intent = Intent::kText;
   // The other parts of a short question, such as its options, are searched for too.
   for (const Part& part : parts) {
     if (&part == &best || (std::ssize(question) <= kLongestPartBytes && part.scores.best() != Intent::kChat))
@@ -170,6 +189,7 @@ std::optional<std::string> words_beside_pictures(std::string_view message) {
 Topic topic_of(std::span<const Exchange> earlier, std::string_view question,
                const IntentClassifier* classifier) {
   Topic topic = topic_alone(question, classifier);
+  if (topic.intent == Intent::kChat && earlier.empty()) topic.intent = Intent::kText;
   if (topic.intent != Intent::kFollowUp) return topic;
   if (earlier.empty()) return {Intent::kLookup, std::move(topic.words)};
   for (const Exchange& exchange : earlier | std::views::reverse | std::views::take(kMostRecentTurns)) {

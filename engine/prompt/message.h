@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <span>
 #include <string>
@@ -39,6 +40,14 @@ struct Exchange {
 inline constexpr std::size_t kMostRecentTurns = 4;
 inline constexpr std::int64_t kRecentTokens = 768;
 
+// The most tokens of those turns. Half of the trained length may go to passages, but a message on the last
+// answer needs none, and all of that answer.
+inline std::int64_t recent_tokens_for(Intent intent, std::int64_t trained_length) {
+  constexpr std::int64_t kLongestRevised = 8192;
+  return intent == Intent::kChat ? std::min(kLongestRevised, trained_length / 2)
+                                 : std::min(kRecentTokens, trained_length / 4);
+}
+
 struct Topic {
   Intent intent = Intent::kLookup;
   // What to search for: the question without its courtesies and rules and, for a follow-up, the earlier
@@ -46,6 +55,7 @@ struct Topic {
   std::string words;
 };
 
+// A message that has come with a long text leans on no `earlier` exchanges.
 Topic topic_of(std::span<const Exchange> earlier, std::string_view question,
                const IntentClassifier* classifier);
 

@@ -65,6 +65,7 @@ struct Query {
   bool several_documents = false;   // Then passages have headings.
   bool hurried = false;             // Whether text that has no embeddings yet is searched by its words alone.
   bool surveyable = true;           // Whether a request on the whole text may be carried out by sections.
+  std::int64_t own_text = 0;        // Where the text starts that came with the question, if any did.
   std::string system;               // The system prompt, for those.
   Frame frame;                      // Around a question that follows the text.
   Question probe;                   // It is run after the text, for its attention scores.

@@ -81,12 +81,12 @@ std::size_t start_of_last(const Model::Impl& model, std::span<const Message> mes
 
 // The last user's message is `asking`, and has that question.
 Abridgement abridge(const Model::Impl& model, const Chat& chat, std::size_t asking, std::string_view question,
-                    std::int64_t trained_length) {
+                    Intent intent, std::int64_t trained_length) {
   const std::span messages = chat.messages;
   const std::int64_t quarter = trained_length / 4;
   const std::size_t recent =
       start_of_last(model, messages.first(asking),
-                    {"user", 0, kMostRecentTurns, std::min(kRecentTokens, quarter)}, trained_length);
+                    {"user", 0, kMostRecentTurns, recent_tokens_for(intent, trained_length)}, trained_length);
   // What follows the question is calls of tools, and their results.
   const std::size_t latest = asking + 1 +
                              start_of_last(model, messages.subspan(asking + 1),
@@ -277,7 +277,10 @@ std::optional<Query> query_in_chat(const Model::Impl& model, const Chat& chat, c
   if (last == messages.rend()) return std::nullopt;
   const std::size_t asking = messages.rend() - last - 1;
   const SplitMessage asked = split_message(last->content, classifier);
-  Abridgement abridged = abridge(model, chat, asking, asked.question, trained_length);
+  // Whatever the earlier exchanges are, they do not change the intent.
+  const std::vector<Exchange> any(asked.pasted.empty() && asking > 0 ? 1 : 0);
+  const Intent intent = topic_of(any, without_placeholders(asked.question), classifier).intent;
+  Abridgement abridged = abridge(model, chat, asking, asked.question, intent, trained_length);
   const auto bulky = [&](const Message& message) { return is_bulky(message, trained_length); };
   const bool has_documents = std::ranges::any_of(messages, [&](const Message& message) {
     return (message.role == "user" || message.role == "tool") && bulky(message);
@@ -325,11 +328,22 @@ std::optional<Query> query_in_chat(const Model::Impl& model, const Chat& chat, c
   if (prompt.spans.empty() || (query.question.empty() && picture_rows(messages[asking].content) == 0))
     return std::nullopt;
 
-  query.topic = topic_of(exchanges_of(abridged), query.question, classifier);
-  if (query.topic.intent == Intent::kChat && bulky(*last)) query.topic.intent = Intent::kLookup;
-  // "List all files" may be for an agent's tools, and a last message that is not the user's is to go on with.
-  query.surveyable = asking + 1 == messages.size() &&
-                     (has_documents || chat.variables.find(R"("tools")") == std::string::npos);
+  query.topic = topic_of(asked.pasted.empty() ? exchanges_of(abridged) : std::vector<Exchange>(),
+                         query.question, classifier);
+  const auto has_bulky = [&](std::string_view role) {
+    return std::ranges::any_of(
+        messages, [&](const Message& message) { return message.role == role && bulky(message); });
+  };
+  // "List all files" may be for an agent's tools. A last message that is not the user's is to be gone on
+  // with, and one that is reread with a text of its own is on that.
+  const bool has_tools = chat.variables.find(R"("tools")") != std::string::npos;
+  query.surveyable =
+      asking + 1 == messages.size() && (asked.pasted.empty() || bulky(*last)) &&
+      (has_bulky("user") ||
+       (!has_tools && (has_documents || has_bulky("system") || query.topic.intent == Intent::kSummary)));
+  if (const auto own = std::ranges::find(prompt.spans, static_cast<std::int64_t>(asking), &Span::message);
+      own != prompt.spans.end())
+    query.own_text = prompt.extents[own - prompt.spans.begin()].begin;
   query.system = instructions_of(abridged);
   query.searched = prompt.extents;
   query.end = query.searched.back().end;
@@ -383,7 +397,6 @@ std::optional<Query> query_in_text(const Model::Impl& model, std::int64_t start,
               .end = searched.end,
               .searched = {searched},
               .probe = frame_question(model, {{{kBreak}}}, question)};
-  if (query.topic.intent == Intent::kChat) query.topic.intent = Intent::kLookup;
   query.layout = [markup, opening = std::string(text.substr(0, start)),
                   before = std::string(framed ? Extent{start, searched.begin}.of(text) : ""),
                   after = std::string(text.substr(cut))](const PassageText& passages) {

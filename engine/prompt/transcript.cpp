@@ -287,18 +287,22 @@ Layout Transcript::layout(std::string_view question, std::span<const Turn> recen
   return chat_layout(model, std::move(chat), asking, options.system.value_or(""), false);
 }
 
-Query Transcript::query(std::string_view question, std::int64_t recent_tokens) const {
+Query Transcript::query(std::string_view question, std::int64_t trained_length) const {
   const std::vector<Turn> all = turns();
   std::vector<Exchange> earlier;
   earlier.reserve(all.size());
   for (const Turn& turn : all) earlier.push_back({turn.question.of(text), turn.answer.of(text)});
+  const bool pasted = !spans.empty() && spans.back().kind == kPaste;
+  if (pasted) earlier.clear();
+  Topic topic = topic_of(earlier, question, classifier_of(encoders));
+  std::int64_t recent_tokens = recent_tokens_for(topic.intent, trained_length);
   std::size_t old = all.size();  // The turns before the recent ones.
   for (; old > 0 && all.size() - old < kMostRecentTurns; --old) {
     recent_tokens -= map().token_at(all[old - 1].answer.end) - map().token_at(all[old - 1].question.begin);
     if (recent_tokens < 0) break;
   }
   Query query{.question = std::string(question),
-              .topic = topic_of(earlier, question, classifier_of(encoders)),
+              .topic = std::move(topic),
               .end = std::ssize(text),
               .attached = pictures_named_in(question),
               .several_documents = state_.several_files,
@@ -318,6 +322,8 @@ Query Transcript::query(std::string_view question, std::int64_t recent_tokens) c
     }
     if (!hidden && extents[i].begin < extents[i].end) query.searched.push_back(extents[i]);
   }
+  query.surveyable = has_texts || query.topic.intent == Intent::kSummary;
+  if (pasted) query.own_text = extents.back().begin;
   return query;
 }
 

@@ -72,8 +72,9 @@ class Transcript : public Prompt {
   std::int64_t answer_limit(const Question& question) const;
   // Which limit that was.
   AnswerLimit limit_behind(std::int64_t answer_limit) const;
-  // A message as a question on the transcript. Its last turns, of up to `recent_tokens`, are reread whole.
-  Query query(std::string_view question, std::int64_t recent_tokens = 0) const;
+  // A message as a question on the transcript. The last turns that a model of `trained_length` has room for
+  // are reread whole.
+  Query query(std::string_view question, std::int64_t trained_length = 0) const;
 
   const Model::Impl& model;
   ReaderOptions options;

@@ -10,13 +10,8 @@ namespace {
 
 class HybridIndex final : public Index {
  public:
-  HybridIndex(Engine& engine, ImageIndex& images, RetrievalHeads& heads, const Prompt& prompt,
-              std::string salt)
-      : engine_(engine),
-        images_(images),
-        heads_(heads),
-        prompt_(prompt),
-        text_(engine.impl(), prompt, std::move(salt)) {}
+  HybridIndex(Engine& engine, ImageIndex& images, RetrievalHeads& heads, TextIndex text, const Prompt& prompt)
+      : engine_(engine), images_(images), heads_(heads), prompt_(prompt), text_(std::move(text)) {}
 
   void update(std::int64_t unchanged_bytes) override { text_.update(unchanged_bytes); }
   std::vector<storage::RowsShape> stored_rows(std::int64_t prefilled) const override {
@@ -47,13 +42,17 @@ class HybridRetriever final : public Retriever {
   explicit HybridRetriever(Engine& engine) : engine_(engine), images_(engine.impl()), heads_(engine) {}
 
   std::unique_ptr<Index> make_index(const Prompt& prompt, std::string salt) override {
-    return std::make_unique<HybridIndex>(engine_, images_, heads_, prompt, std::move(salt));
+    // Only a server's prompts have a salt, and come again.
+    RecentRows* recent = salt.empty() ? nullptr : &recent_;
+    return std::make_unique<HybridIndex>(engine_, images_, heads_,
+                                         TextIndex(engine_.impl(), prompt, std::move(salt), recent), prompt);
   }
 
  private:
   Engine& engine_;
   ImageIndex images_;
   RetrievalHeads heads_;
+  RecentRows recent_;
 };
 
 }  // namespace

@@ -100,6 +100,9 @@ class Retriever {
 // Embeds all that is left, and reports Stage::kIndex.
 void embed_all(Index& index, const Observer& observer);
 
+// The most that a retriever keeps of embeddings that are not stored: those of about a million tokens.
+inline constexpr std::int64_t kRecentRowsBytes = 8 << 20;
+
 // The engine must outlive it.
 std::unique_ptr<Retriever> make_retriever(Engine& engine);
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "engine/prompt/words.h"
+#include "engine/retrieval/retriever.h"
 
 namespace longreach {
 namespace {
@@ -48,8 +49,22 @@ std::vector<Term> without(std::span<const Term> terms, std::span<const Term> oth
   return rest;
 }
 
-TextIndex::TextIndex(Engine::Impl& engine, const Prompt& prompt, std::string salt)
-    : engine_(engine), prompt_(prompt), salt_(std::move(salt)) {}
+const std::vector<std::int8_t>* RecentRows::find(storage::ImageId id) const {
+  const auto found = rows_.find(id);
+  return found != rows_.end() ? &found->second : nullptr;
+}
+
+void RecentRows::add(storage::ImageId id, const std::vector<std::int8_t>& rows) {
+  bytes_ += rows.size();
+  if (std::cmp_greater(bytes_, kRecentRowsBytes)) {
+    rows_.clear();
+    bytes_ = rows.size();
+  }
+  rows_.emplace(id, rows);
+}
+
+TextIndex::TextIndex(Engine::Impl& engine, const Prompt& prompt, std::string salt, RecentRows* recent)
+    : engine_(engine), prompt_(prompt), salt_(std::move(salt)), recent_(recent) {}
 
 std::size_t TextIndex::row_bytes() const { return engine_.encoders->embedder->outputs() + sizeof(float); }
 
@@ -149,6 +164,10 @@ void TextIndex::embed_some() {
     Segment& segment = segments_[embedded_segments_];
     std::vector<std::int8_t> stored(store != nullptr && segment.lasts ? segment.chunks * row_bytes() : 0);
     if (segment.chunks == 0) continue;
+    if (const auto* known = recent_ != nullptr ? recent_->find(segment.id) : nullptr) {
+      segment.rows = *known;
+      continue;
+    }
     if (stored.empty() || !read_tile(*store, shape_of(segment), 0, std::as_writable_bytes(std::span(stored))))
       break;
     segment.rows = std::move(stored);
@@ -173,6 +192,7 @@ void TextIndex::embed_some() {
   }
   if (embedded(segment) < segment.chunks) return;
   ++embedded_segments_;
+  if (recent_ != nullptr && !segment.lasts) recent_->add(segment.id, segment.rows);
   if (store != nullptr && segment.lasts)
     write_tile(*store, shape_of(segment), 0, std::as_bytes(std::span(segment.rows)));
 }

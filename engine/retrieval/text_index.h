@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
@@ -19,13 +20,25 @@ using Term = std::uint32_t;
 std::vector<Term> distinct_terms(std::string_view text);
 std::vector<Term> without(std::span<const Term> terms, std::span<const Term> others);
 
+// The embeddings of segments that are not stored, such as the turns that each request of a chat brings again.
+// It forgets all when it is full.
+class RecentRows {
+ public:
+  const std::vector<std::int8_t>* find(storage::ImageId id) const;
+  void add(storage::ImageId id, const std::vector<std::int8_t>& rows);
+
+ private:
+  std::map<storage::ImageId, std::vector<std::int8_t>> rows_;
+  std::size_t bytes_ = 0;
+};
+
 // The chunks of a prompt, with an inverted index and an embedding of each. The embeddings are stored, a
 // segment at a time and by its content. The rest is quick to make again. The engine and the prompt must
 // outlive it.
 class TextIndex {
  public:
   // Only indexes with the same salt share stored embeddings.
-  TextIndex(Engine::Impl& engine, const Prompt& prompt, std::string salt);
+  TextIndex(Engine::Impl& engine, const Prompt& prompt, std::string salt, RecentRows* recent = nullptr);
 
   // These are as in Index.
   void update(std::int64_t unchanged_bytes);
@@ -72,6 +85,7 @@ class TextIndex {
   Engine::Impl& engine_;
   const Prompt& prompt_;
   const std::string salt_;
+  RecentRows* recent_;
   std::vector<Segment> segments_;
   std::vector<Chunk> chunks_;
   std::vector<std::uint16_t> lengths_;  // Of each chunk, in terms.

@@ -147,6 +147,16 @@ class Chatting : public testing::Test {
       .warn = [](std::string_view warning) { EXPECT_THAT(warning, Not(HasSubstr("damaged"))); }};
 };
 
+TEST_F(Chatting, TurnsAloneAreReadInAnyMode) {
+  const auto second_answer = [&](Mode mode) {
+    options.reader.mode = mode;
+    Conversation chat(*model, options);
+    ask(chat, "My name is Ann.");
+    return ask(chat, "What is my name?").text;
+  };
+  EXPECT_EQ(second_answer(Mode::kRetrieve), second_answer(Mode::kFull));
+}
+
 TEST_F(Chatting, AnAnswerDependsOnNeitherHowTheTextCameNorWhereItWasKept) {
   options.reader.reread = 0;
   const auto converse = [&](int step) {

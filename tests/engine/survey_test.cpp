@@ -111,6 +111,7 @@ TEST(Counting, MatchesWholeWordsInTheirCaseBeforeAnythingLooser) {
   EXPECT_EQ(counted({"404"}), R"(1 line has "404".)");
   EXPECT_EQ(counted({"ERROR"}), R"("ERROR" occurs 3 times, on 2 lines.)");
   EXPECT_EQ(counted({"Error", "db2"}), R"(2 lines have "Error" and "db2".)");
+  EXPECT_EQ(counted({"40"}), R"(0 lines have "40".)");
   EXPECT_EQ(counted({"db"}), R"(2 lines have "db".)");
   EXPECT_EQ(counted({"web error"}), R"(1 line has "web" and "error".)");
   EXPECT_EQ(counted({"disk"}), R"(0 lines have "disk".)");
@@ -121,6 +122,7 @@ TEST(Counting, MatchesWholeWordsInTheirCaseBeforeAnythingLooser) {
 TEST(Counting, ReadsAReplyUpToItsQuote) {
   EXPECT_EQ(parse_filter(R"(a b #: # c" log)"), Filter({"a b", "c"}));
   EXPECT_EQ(parse_filter("\""), Filter());
+  EXPECT_EQ(parse_filter("->\""), Filter({"->"}));
   for (const char* other : {"?\"", "cut", "a\nb\""}) EXPECT_EQ(parse_filter(other), std::nullopt) << other;
 }
 

@@ -9,15 +9,15 @@ from synthetic import write_scripted_checkpoint
 
 FERRY = "The old ferry sank on 14 October 1911, near Cape Wrath."
 WHEN = "Tell me the date of the shipwreck."
+TEMPLATE = """\
+{% if tools %}{{ tools | tojson }}{% endif %}{% for m in messages %}{{ m.content }}<|end|>{% endfor %}1"""
 
 
 @pytest.fixture
 def reading(longreach, tmp_path):
     longreach.use_encoders()
     (folder := tmp_path / "scripted").mkdir()
-    write_scripted_checkpoint(
-        folder, {"1": [b"So."]}, "{% for m in messages %}{{ m.content }}<|end|>{% endfor %}1"
-    )
+    write_scripted_checkpoint(folder, {"1": [b"So."]}, TEMPLATE)
     return ["-m", folder, "--max-tokens", "4", "--trained-length", "4K"]
 
 
@@ -80,6 +80,25 @@ def test_ask_and_chat_go_through_the_whole_text_when_a_request_needs_it(longreac
     records = longreach.json("chat", *command, input="\n".join(messages))
     routes = [(bool(record["coverage"]), bool(record["sources"])) for record in records]
     assert routes == [(1, 0), (0, 1), (0, 0), (0, 0), (1, 0)]
+
+
+def test_a_request_with_its_own_text_or_for_tools_is_not_on_the_documents(longreach, reading, diary):
+    book = diary(120)
+    pasted = " ".join(book.read_text().splitlines()[:60])
+    messages = ["Translate this into French: the bridge is closed.", f"{pasted} Summarize this."]
+    short, long = longreach.json("chat", book, *reading, "--mode", "retrieve", input="\n".join(messages))
+    assert short["coverage"] is None
+    assert len(pasted) <= long["coverage"]["tokens"] < len(pasted) + 150
+
+    messages = [
+        {"role": "user", "content": "Read the diary."},
+        {"role": "tool", "tool_call_id": "1", "content": book.read_text()},
+        {"role": "user", "content": "List all of the files."},
+    ]
+    server = Served(longreach, *reading)
+    assert server.chat(messages).coverage
+    tools = [{"type": "function", "function": {"name": "ls"}}]
+    assert server.chat(messages, tools=tools).coverage is None
 
 
 def test_the_server_finds_the_question_and_never_summarises_a_few_passages(longreach, reading, diary):

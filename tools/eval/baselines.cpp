@@ -32,7 +32,10 @@ std::vector<std::size_t> order_of(const Scores& scores) {
 Baselines::Baselines(std::string_view text) : text_(text) {
   for (std::int64_t begin = 0; begin < std::ssize(text);) {
     const std::int64_t least = std::min(begin + kPassageBytes, std::ssize(text));
-    const std::int64_t end = std::max(least, widen_to_sentences(text, {begin, least}).end);
+    std::int64_t end = std::max(least, widen_to_sentences(text, {begin, least}).end);
+    // It ends with its paragraph, unless that is as short as a title.
+    const std::size_t gap = Extent{begin, end}.of(text).find("\n\n", kPassageBytes / 4);
+    if (gap != std::string_view::npos) end = begin + static_cast<std::int64_t>(gap);
     Passage passage{longreach::trim(text, {begin, end})};
     for (const std::string& term : terms_in(passage.extent.of(text))) {
       std::vector<Posting>& postings = postings_[term];

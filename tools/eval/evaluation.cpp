@@ -14,10 +14,15 @@
 namespace longreach::tools {
 namespace {
 
-EngineOptions options_for(const EvalCommand& command, std::int64_t prefilled, const Observer& observer) {
+// For the index of a text, or the baselines'.
+constexpr std::int64_t kIndexRamPerToken = 48;
+
+EngineOptions options_for(const EvalCommand& command, std::int64_t longest, std::int64_t prefilled,
+                          const Observer& observer) {
   EngineOptions options = command.engine;
   options.kept_tokens = command.keep ? prefilled : 0;
   load_encoders(options, observer);
+  options.later_ram_bytes += longest * kIndexRamPerToken;
   return options;
 }
 
@@ -69,9 +74,9 @@ Evaluation::Evaluation(const EvalCommand& command, const Model& model, std::int6
       console_(console),
       meter_(console),
       mode_(choose_mode(model, command.engine, command.reader, longest).mode),
-      engine_(model, options_for(command, prefilled_tokens(command, mode_, longest), meter_.observer()),
-              tokens_needed(model, command.reader, prefilled_tokens(command, mode_, longest)),
-              meter_.observer()),
+      engine_(
+          model, options_for(command, longest, prefilled_tokens(command, mode_, longest), meter_.observer()),
+          tokens_needed(model, command.reader, prefilled_tokens(command, mode_, longest)), meter_.observer()),
       predictions_(command.output, settings(std::move(source))) {
   announce_device(console, engine_);
 }
