@@ -27,7 +27,7 @@ def main(program: str, requests: str, text: str = "/usr/share/common-licenses/GP
         "--no-store",
         "--json",
     ]
-    command += ["--mode", "retrieve", "--reread", "64", "--max-tokens", "1", "--log-level", "ERROR"]
+    command += ["--mode", "retrieve", "--reread", "64", "--max-tokens", "1", "--log-level", "error"]
     replies = map(json.loads, subprocess.check_output(command, text=True).splitlines())
     labelled = map(json.loads, Path(requests).read_text().splitlines())
     pairs = list(zip(labelled, replies, strict=True))

@@ -121,7 +121,8 @@ class MapReduce {
 
   // False if it takes judgement, and so a list.
   bool count() {
-    const auto make = [&](std::size_t /*index*/) { return encode(filter_request(map_, question_), true); };
+    const FilterRequest request = filter_request(map_, question_);
+    const auto make = [&](std::size_t /*index*/) { return encode(request.chat, true); };
     const std::optional<Filter> filter = parse_filter(ask(1, kFilterTokens, make).front().text);
     if (!filter) return false;
     const Tally found = tally(map_, *filter);
@@ -129,7 +130,7 @@ class MapReduce {
     const auto asked_for = [&](const std::string& text) {
       return lower_case(question_).find(lower_case(text)) != std::string::npos;
     };
-    if (found.lines == 0 && !std::ranges::all_of(*filter, asked_for)) return false;
+    if (found.lines == 0 && request.prose && !std::ranges::all_of(*filter, asked_for)) return false;
     coverage_.sections = 1;
     coverage_.contributing = std::min<std::int64_t>(found.lines, 1);
     for (const Extent& line : found.first_lines)

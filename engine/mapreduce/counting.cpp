@@ -16,22 +16,24 @@ namespace {
 
 constexpr std::size_t kShownLines = 12;
 constexpr std::int64_t kShownBytes = 112;
+constexpr std::int64_t kSampledBytes = 512;
 constexpr std::size_t kCitedLines = 20;
 
 constexpr std::string_view kInstruction =
     "You turn a question about a file into a grep -c command. Use a few words exactly as they are spelled in "
     "the "
-    "sample lines, in which # stands for any number.";
+    "sample lines, in which # stands for any number. If the question is about all lines, use \"\".";
 constexpr std::string_view kCommand = "grep -c \"";
 constexpr std::string_view kNoFilter = "?";
 
 // Lines and a question, and the filter. Only prose gets the last: on a log, a model takes that way out too
 // often.
 constexpr std::pair<std::string_view, std::string_view> kWorkedExamples[] = {
-    {"# sshd: Failed password for bob\n# sshd: Accepted password for ann\n\nHow many logins failed?",
-     "Failed password"},
-    {"id,name\n#,Ann\n\nHow many lines does the file have?", ""},
-    {"WARN # slow query\nINFO # backup done\n\n备份完成了几次？", "backup done"},
+    {"# till: card declined for order #\n# till: card accepted for order #\n\nHow many payments were "
+     "refused?",
+     "card declined"},
+    {"WARN # low toner\nINFO # job printed\n\n打印完成了几次？", "job printed"},
+    {"# door opened\n# door shut\n\nHow many lines are in this file?", ""},
     {"The miller was angry with his sons.\nAt dawn they left.\n\nHow many different people quarrel?",
      kNoFilter}};
 
@@ -92,6 +94,25 @@ std::string masked(std::string_view line, const Terms& asked) {
   return text.append(line.substr(done));
 }
 
+std::string_view stretch_of(std::string_view text, std::int64_t begin, std::int64_t bytes) {
+  return widen_to_characters(text, {begin, std::min(begin + bytes, std::ssize(text))}).of(text);
+}
+
+// Its start, and any of the question's words that would be cut off.
+std::string shortened(std::string_view line, const Terms& asked, Stemmer& stemmer) {
+  constexpr std::int64_t kHalf = kShownBytes / 2;
+  std::optional<std::int64_t> late;
+  if (std::ssize(line) > kShownBytes) {
+    for_each_word(line, [&](Extent word) {
+      if (!late && word.end > kShownBytes && asked.contains(stemmer.term_of(word.of(line))))
+        late = word.begin;
+    });
+  }
+  if (!late) return std::string(stretch_of(line, 0, kShownBytes));
+  return fmt::format("{} ... {}", stretch_of(line, 0, kHalf),
+                     stretch_of(line, std::max(*late - kHalf / 3, kHalf), kHalf));
+}
+
 struct Sample {
   std::vector<std::string> lines;
   bool prose = false;  // Whether most lines have no number.
@@ -102,17 +123,15 @@ struct Sample {
 Sample sample_lines(const PromptMap& prompt, std::string_view question) {
   constexpr std::size_t kMostKinds = 4096;
   const Terms asked = terms_of(question);
+  Stemmer stemmer;
   std::map<std::string, std::int64_t> kinds;
   std::int64_t plain_lines = 0;  // Less the others.
   for (const Extent& document : prompt.documents) {
     if (is_picture(document.of(prompt.text))) continue;
     for_each_line(prompt.text, document, [&](Extent extent) {
-      const auto start_of = [](std::string_view text, std::int64_t bytes) {
-        return widen_to_characters(text, {0, std::min(bytes, std::ssize(text))}).of(text);
-      };
-      const std::string_view line = start_of(extent.of(prompt.text), 2 * kShownBytes);
+      const std::string_view line = stretch_of(extent.of(prompt.text), 0, kSampledBytes);
       plain_lines += has_digit(line) ? -1 : 1;
-      const std::string kind(start_of(masked(line, asked), kShownBytes));
+      const std::string kind = shortened(masked(line, asked), asked, stemmer);
       if (kinds.size() < kMostKinds || kinds.contains(kind)) ++kinds[kind];
     });
   }
@@ -152,7 +171,7 @@ bool is_chinese(std::string_view text) {
 
 }  // namespace
 
-Chat filter_request(const PromptMap& prompt, std::string_view question) {
+FilterRequest filter_request(const PromptMap& prompt, std::string_view question) {
   Chat chat{.messages = {{"system", std::string(kInstruction)}}, .think = false};
   const auto [lines, prose] = sample_lines(prompt, question);
   for (const auto& [asked, filter] : kWorkedExamples) {
@@ -162,7 +181,7 @@ Chat filter_request(const PromptMap& prompt, std::string_view question) {
   }
   chat.messages.push_back({"user", fmt::format("{}\n\n{}", fmt::join(lines, "\n"), question)});
   chat.messages.push_back({"assistant", std::string(kCommand)});
-  return chat;
+  return {std::move(chat), prose};
 }
 
 std::optional<Filter> parse_filter(std::string_view reply) {
@@ -183,13 +202,11 @@ Tally tally(const PromptMap& prompt, const Filter& filter) {
   for (const Match match : {Match::kExact, Match::kAnyCase, Match::kWithinWords}) {
     if (Tally found = tally_by(prompt, filter, match); found.lines > 0) return found;
   }
-  Filter words;
-  for (const std::string_view wanted : filter) {
-    for (const auto word : std::views::split(wanted, ' ')) {
-      if (!word.empty()) words.emplace_back(word.begin(), word.end());
-    }
-  }
-  return tally_by(prompt, words, Match::kAnyCase);
+  Filter stems;
+  for (const std::string& wanted : filter) std::ranges::copy(terms_in(wanted), std::back_inserter(stems));
+  Tally found = stems.empty() ? Tally() : tally_by(prompt, stems, Match::kWithinWords);
+  if (found.lines == 0) found.filter = filter;
+  return found;
 }
 
 std::string describe_tally(const Tally& tally, std::string_view question) {

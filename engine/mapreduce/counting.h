@@ -14,9 +14,14 @@ namespace longreach {
 // The strings that a line must all have. With none, every line counts.
 using Filter = std::vector<std::string>;
 
+struct FilterRequest {
+  Chat chat;
+  bool prose = false;  // If not, as in a log, there is nothing to count but lines.
+};
+
 // Asks for the filter that answers a question, and shows the commonest kinds of line. Its last message is the
 // start of the reply, which the model is to go on with.
-Chat filter_request(const PromptMap& prompt, std::string_view question);
+FilterRequest filter_request(const PromptMap& prompt, std::string_view question);
 // Nothing, if the model says that no fixed text will do.
 std::optional<Filter> parse_filter(std::string_view reply);
 
@@ -28,7 +33,7 @@ struct Tally {
 };
 
 // A string matches whole words, in its own letter case. If no line does, it may have any case, then lie
-// (unless it has digits) within words, and at last have its words in any order.
+// (unless it has digits) within words, and at last have its words in any order and form.
 Tally tally(const PromptMap& prompt, const Filter& filter);
 
 // It names the filter, so that the user can check it. It is in Chinese if the question is.

@@ -95,6 +95,10 @@ std::vector<IntentExample> intent_examples() {
     请告诉我开工日期。
     查一下王经理的电话。
     说说他受伤的经过。
+    How many times did the emperor visit Rome?
+    How many times was she nominated?
+    这个方法的准确率是多少？
+    该函数的返回值是什么？
   )");
   add(Intent::kFollowUp, R"(
     And when was that?
@@ -198,6 +202,10 @@ std::vector<IntentExample> intent_examples() {
     总结这段文字。
     概括一下大意。
     这份材料主要说了些什么？
+    Can you summarize the policy in simple terms?
+    Could you give me a short version of this paper?
+    简单总结下这些评价。
+    帮我看看这些邮件都说了什么。
   )");
   add(Intent::kCompare, R"(
     Compare the two documents.
@@ -213,6 +221,12 @@ std::vector<IntentExample> intent_examples() {
     What are the differences between the two files?
     这两个文件有何异同？
     Compare this with the earlier draft.
+    How do last year's and this year's budgets compare?
+    What's different between version 1 and version 2?
+    In what ways are the two proposals alike?
+    Set the two manuals side by side and tell me what differs.
+    第一份和第二份报告有何区别？
+    分析这几份文件的异同。
   )");
   add(Intent::kList, R"(
     List every person who is mentioned.

@@ -46,7 +46,7 @@ class PieceTable {
   std::size_t first_slot(std::uint64_t its_hash) const {
     return its_hash * kMixer >> 32 & (slots_.size() - 1);
   }
-  std::size_t slot_of(std::string_view piece, std::uint64_t its_hash) const;
+  std::size_t slot_of(std::string_view wanted, std::uint64_t its_hash) const;
 
   std::string bytes_;
   std::vector<std::uint32_t> starts_ = {0};

@@ -34,6 +34,7 @@ TEST(Sentences, WidensToTheNearestBoundaryOfTheBestKind) {
 std::vector<Token> short_prompt(const Corpus& corpus, std::string_view question) {
   const Transcript& text = corpus.impl();
   std::vector<Passage> passages;
+  passages.reserve(text.extents.size());
   for (const Extent& extent : text.extents) passages.push_back({extent});
   return text.query(question).short_prompt(text.model, text, passages);
 }

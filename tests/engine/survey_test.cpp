@@ -113,7 +113,7 @@ TEST(Counting, MatchesWholeWordsInTheirCaseBeforeAnythingLooser) {
   EXPECT_EQ(counted({"Error", "db2"}), R"(2 lines have "Error" and "db2".)");
   EXPECT_EQ(counted({"40"}), R"(0 lines have "40".)");
   EXPECT_EQ(counted({"db"}), R"(2 lines have "db".)");
-  EXPECT_EQ(counted({"web error"}), R"(1 line has "web" and "error".)");
+  EXPECT_EQ(counted({"web errors"}), R"(1 line has "web" and "error".)");
   EXPECT_EQ(counted({"disk"}), R"(0 lines have "disk".)");
   EXPECT_EQ(counted({}), "4 lines, without blank ones.");
   EXPECT_EQ(counted({"找不到"}, "几次？"), "“找不到”出现 2 次，分布在 1 行。");
@@ -128,7 +128,7 @@ TEST(Counting, ReadsAReplyUpToItsQuote) {
 
 TEST(Counting, ShowsEachKindOfLineOnceWithoutItsNumbers) {
   const Bytes log("09:01 pump 7 failed\n09:02:33 fan ok\n09:03 fan ok\n09:04 pump 8 failed");
-  EXPECT_EQ(filter_request(log.map(), "Pump 8?").messages.end()[-2].content,
+  EXPECT_EQ(filter_request(log.map(), "Pump 8?").chat.messages.end()[-2].content,
             "# pump 8 failed\n# pump # failed\n# fan ok\n\nPump 8?");
 }
 
