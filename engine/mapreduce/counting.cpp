@@ -68,6 +68,7 @@ Tally tally_by(const PromptMap& prompt, Filter filter, Match match) {
         if (count > 0)
           count = occurrences_in(line, wanted, match != Match::kWithinWords || has_digit(wanted));
       }
+      ++found.all_lines;
       if (count == 0) return;
       ++found.lines;
       found.occurrences += filter.size() == 1 ? count : 1;
@@ -210,18 +211,19 @@ Tally tally(const PromptMap& prompt, const Filter& filter) {
 }
 
 std::string describe_tally(const Tally& tally, std::string_view question) {
-  const auto& [lines, occurrences, first_lines, filter] = tally;
+  const auto& [lines, all_lines, occurrences, first_lines, filter] = tally;
   if (is_chinese(question)) {
     if (filter.empty()) return fmt::format("共 {} 行（不计空行）。", lines);
     if (occurrences > lines)
       return fmt::format("“{}”出现 {} 次，分布在 {} 行。", filter.front(), occurrences, lines);
-    return fmt::format("有 {} 行包含“{}”。", lines, fmt::join(filter, "”和“"));
+    return fmt::format("{} 行中有 {} 行包含“{}”。", all_lines, lines, fmt::join(filter, "”和“"));
   }
   const std::string counted = fmt::format("{} line{}", lines, lines == 1 ? "" : "s");
   if (filter.empty()) return fmt::format("{}, without blank ones.", counted);
   if (occurrences > lines)
     return fmt::format(R"("{}" occurs {} times, on {}.)", filter.front(), occurrences, counted);
-  return fmt::format(R"({} {} "{}".)", counted, lines == 1 ? "has" : "have", fmt::join(filter, R"(" and ")"));
+  return fmt::format(R"({} of {} lines {} "{}".)", lines, all_lines, lines == 1 ? "has" : "have",
+                     fmt::join(filter, R"(" and ")"));
 }
 
 }  // namespace longreach

@@ -27,6 +27,7 @@ std::optional<Filter> parse_filter(std::string_view reply);
 
 struct Tally {
   std::int64_t lines = 0;
+  std::int64_t all_lines = 0;    // But for blank ones.
   std::int64_t occurrences = 0;  // Of a filter's only string, or else as `lines`.
   std::vector<Extent> first_lines;
   Filter filter;  // As it was applied.

@@ -108,13 +108,13 @@ TEST(Counting, MatchesWholeWordsInTheirCaseBeforeAnythingLooser) {
   const auto counted = [&](const Filter& filter, std::string_view question = "How many?") {
     return describe_tally(tally(log.map(), filter), question);
   };
-  EXPECT_EQ(counted({"404"}), R"(1 line has "404".)");
+  EXPECT_EQ(counted({"404"}), R"(1 of 4 lines has "404".)");
   EXPECT_EQ(counted({"ERROR"}), R"("ERROR" occurs 3 times, on 2 lines.)");
-  EXPECT_EQ(counted({"Error", "db2"}), R"(2 lines have "Error" and "db2".)");
-  EXPECT_EQ(counted({"40"}), R"(0 lines have "40".)");
-  EXPECT_EQ(counted({"db"}), R"(2 lines have "db".)");
-  EXPECT_EQ(counted({"web errors"}), R"(1 line has "web" and "error".)");
-  EXPECT_EQ(counted({"disk"}), R"(0 lines have "disk".)");
+  EXPECT_EQ(counted({"Error", "db2"}), R"(2 of 4 lines have "Error" and "db2".)");
+  EXPECT_EQ(counted({"40"}), R"(0 of 4 lines have "40".)");
+  EXPECT_EQ(counted({"db"}), R"(2 of 4 lines have "db".)");
+  EXPECT_EQ(counted({"web errors"}), R"(1 of 4 lines has "web" and "error".)");
+  EXPECT_EQ(counted({"disk"}), R"(0 of 4 lines have "disk".)");
   EXPECT_EQ(counted({}), "4 lines, without blank ones.");
   EXPECT_EQ(counted({"找不到"}, "几次？"), "“找不到”出现 2 次，分布在 1 行。");
 }
