@@ -12,14 +12,6 @@
 
 namespace longreach {
 
-struct HeadGroups {
-  static constexpr std::int32_t kNone = -1;
-
-  std::int32_t count = 1;
-  // For each layer, the group of each KV head. If it is empty, all are in the first.
-  std::vector<std::vector<std::int32_t>> of;
-};
-
 // A context as the store has it.
 struct Kept {
   std::uint64_t id = 0;

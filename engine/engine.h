@@ -15,11 +15,6 @@
 
 namespace longreach {
 
-// Sets options.encoders, unless it is set, to the embedder and the reranker that the options name.
-// Corpus::plan_questions(), a Conversation and a Service call it. A default that cannot be had is left out,
-// with a warning. Throws models::ModelError for one that was named and cannot be used.
-void load_encoders(EngineOptions& options, const Observer& observer = {});
-
 // A model on one device or several, with the tiers that hold its contexts. One thread at a time may use an
 // engine and the objects made from it, and the Model must outlive them all.
 class Engine {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/observer.h"
+#include "engine/options.h"
 #include "models/text/segment.h"
 
 namespace longreach {
@@ -32,5 +33,10 @@ class Model {
  private:
   std::unique_ptr<Impl> impl_;
 };
+
+// Sets options.encoders, unless it is set, to the embedder and the reranker that the options name.
+// Corpus::plan_questions(), a Conversation and a Service call it. A default that cannot be had is left out,
+// with a warning. Throws models::ModelError for one that was named and cannot be used.
+void load_encoders(EngineOptions& options, const Observer& observer = {});
 
 }  // namespace longreach

@@ -39,6 +39,15 @@ struct RopeOptions {
   double scale = 1;            // Multiplies every distance.
 };
 
+// For Context::search_by().
+struct HeadGroups {
+  static constexpr std::int32_t kNone = -1;
+
+  std::int32_t count = 1;
+  // For each layer, the group of each KV head. If it is empty, all are in the first.
+  std::vector<std::vector<std::int32_t>> of;
+};
+
 // The units of the KV cache. `sinks` and `budget` are whole blocks, and `window` is whole pages.
 inline constexpr std::int64_t kTokensPerBlock = 32;
 inline constexpr std::int64_t kTokensPerPage = 256;

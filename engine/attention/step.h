@@ -9,7 +9,7 @@
 
 #include "engine/attention/reach.h"
 #include "engine/attention/space.h"
-#include "engine/context.h"
+#include "engine/options.h"
 #include "kernels/buffer.h"
 #include "memory/tiers.h"
 #include "models/decoder/decoder.h"

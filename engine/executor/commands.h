@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "engine/attention/reach.h"
-#include "engine/context.h"
 #include "engine/options.h"
 #include "memory/tiers.h"
 #include "models/decoder/decoder.h"

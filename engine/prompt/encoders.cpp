@@ -7,7 +7,6 @@
 #include <thread>
 #include <vector>
 
-#include "engine/engine.h"
 #include "engine/prompt/model_impl.h"
 #include "models/error.h"
 

@@ -249,7 +249,9 @@ EncoderInput EncoderTokenizer::encode(std::string_view text, std::int64_t length
 EncoderInput EncoderTokenizer::encode(std::string_view first, std::string_view second,
                                       std::int64_t length) const {
   const std::size_t room = length - (pair_.size() - 2);
-  std::array texts{first_tokens(first, length), first_tokens(second, length)};
+  // The longer text gets an odd token of room. Past this, it is not worth finding which that is.
+  const std::int64_t compared = 4 * length;
+  std::array texts{first_tokens(first, compared), first_tokens(second, compared)};
   const bool first_is_longer = texts[0].size() > texts[1].size();
   std::vector<Token>& shorter = texts[first_is_longer ? 1 : 0];
   std::vector<Token>& longer = texts[first_is_longer ? 0 : 1];
