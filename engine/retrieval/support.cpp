@@ -13,7 +13,7 @@ constexpr double kBias = -0.9;
 constexpr double kPerLogit = 0.12;
 constexpr double kPerLogProbability = 2.1;
 constexpr double kPerGrounding = 3.2;
-constexpr double kLeastSupport = 0.25;
+constexpr double kLeastSupport = 0.3;
 
 }  // namespace
 
