@@ -1,6 +1,6 @@
 """Measure how requests are routed: to a lookup, or through the whole text.
 
-usage: routes.py PROGRAM REQUESTS.jsonl [TEXT]
+usage: routes.py REQUESTS.jsonl [TEXT]
 
 Each line of REQUESTS has a "question", and whether it needs the "whole" text. Nothing is summarised: with
 --no-whole, `spread_thin` says which route a request would have taken.
@@ -11,12 +11,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+PROGRAM = Path(__file__).resolve().parent.parent / "build/longreach"
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-def main(program: str, requests: str, text: str = "/usr/share/common-licenses/GPL-3") -> None:
+def main(requests: str, text: str = "/usr/share/common-licenses/GPL-3") -> None:
     command = [
-        program,
+        str(PROGRAM),
         "ask",
         text,
         "--questions",
@@ -38,6 +39,6 @@ def main(program: str, requests: str, text: str = "/usr/share/common-licenses/GP
 
 
 if __name__ == "__main__":
-    if len(sys.argv) not in (3, 4):
+    if len(sys.argv) not in (2, 3):
         sys.exit(__doc__)
     main(*sys.argv[1:])
