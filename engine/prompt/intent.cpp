@@ -1,10 +1,16 @@
 #include "engine/prompt/intent.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 
 #include "kernels/devices.h"
+#include "models/hub/assets.h"
+#include "storage/checksum.h"
+#include "storage/codec.h"
 
 namespace longreach {
 namespace {
@@ -12,6 +18,8 @@ namespace {
 // Two examples at the mean distance have a kernel of exp(-kDecay). Both were chosen on held-out requests.
 constexpr double kDecay = 1.8;
 constexpr double kRidge = 0.1;
+// Raise it with any change to the fit, or to its file.
+constexpr int kFitVersion = 1;
 
 }  // namespace
 
@@ -24,12 +32,47 @@ float IntentScores::request() const {
 
 IntentClassifier::IntentClassifier(const models::TextModel& embedder, int threads)
     : model_(embedder), device_(kernels::open_cpu("auto", 1)), encoder_(embedder.load(*device_)) {
-  std::vector<std::string_view> texts;
-  for (const auto& [intent, text] : intent_examples()) {
-    texts.push_back(text);
-    weights_.emplace_back()[static_cast<std::size_t>(intent)] = 1;
+  const std::vector<IntentExample> examples = intent_examples();
+  storage::Hasher hasher;
+  hasher.add(kFitVersion, kDecay, kRidge).add(embedder.identity()).add(device_->arithmetic());
+  for (const auto& [intent, text] : examples) hasher.add(intent).add(text);
+  const std::uint64_t identity = hasher.digest().low;
+  const std::string name = fmt::format("intents/{:016x}.fit", identity);
+
+  examples_.resize(examples.size() * embedder.outputs());
+  weights_.resize(examples.size());
+  std::size_t size = 0;
+  for (const std::span<std::byte> part : fitted_bytes()) size += part.size();
+  std::string file = models::read_asset(name);
+  if (const std::span<const std::byte> bytes = storage::bytes_of(file);
+      file.size() == size + storage::kChecksumBytes &&
+      storage::matches_checksum(bytes.first(size), identity, &bytes[size])) {
+    for (std::size_t at = 0; const std::span<std::byte> part : fitted_bytes()) {
+      std::memcpy(part.data(), &bytes[at], part.size());
+      at += part.size();
+    }
+    return;
   }
-  examples_ = embed(*embedder.load(*kernels::open_cpu("auto", threads)), texts);
+  fit(examples, threads);
+  file.resize(size + storage::kChecksumBytes);
+  std::byte* end = storage::room_of(file).data();
+  for (const std::span<std::byte> part : fitted_bytes()) end = std::ranges::copy(part, end).out;
+  storage::store_checksum(storage::bytes_of(file).first(size), identity, end);
+  models::write_asset(name, file);
+}
+
+std::array<std::span<std::byte>, 3> IntentClassifier::fitted_bytes() {
+  return {std::as_writable_bytes(std::span(examples_)), std::as_writable_bytes(std::span(weights_)),
+          std::as_writable_bytes(std::span(&sharpness_, 1))};
+}
+
+void IntentClassifier::fit(std::span<const IntentExample> examples, int threads) {
+  std::vector<std::string_view> texts;
+  for (const auto& [intent, text] : examples) {
+    weights_[texts.size()][static_cast<std::size_t>(intent)] = 1;
+    texts.push_back(text);
+  }
+  examples_ = embed(*model_.load(*kernels::open_cpu("auto", threads)), texts);
 
   const std::size_t count = texts.size();
   std::vector<std::vector<double>> kernel(count, std::vector<double>(count));
@@ -44,17 +87,21 @@ IntentClassifier::IntentClassifier(const models::TextModel& embedder, int thread
     kernel[i][i] += kRidge;
   }
 
-  // Gauss-Jordan elimination, which needs no pivoting as the matrix is positive definite.
+  // Gaussian elimination. The matrix is symmetric and positive definite, so its upper half does, without
+  // pivoting.
   for (std::size_t pivot = 0; pivot < count; ++pivot) {
-    for (std::size_t row = 0; row < count; ++row) {
-      if (row == pivot) continue;
-      const double factor = kernel[row][pivot] / kernel[pivot][pivot];
-      for (std::size_t k = pivot; k < count; ++k) kernel[row][k] -= factor * kernel[pivot][k];
+    for (std::size_t row = pivot + 1; row < count; ++row) {
+      const double factor = kernel[pivot][row] / kernel[pivot][pivot];
+      for (std::size_t k = row; k < count; ++k) kernel[row][k] -= factor * kernel[pivot][k];
       for (std::size_t k = 0; k < kIntents; ++k) weights_[row][k] -= factor * weights_[pivot][k];
     }
   }
-  for (std::size_t row = 0; row < count; ++row) {
-    for (double& weight : weights_[row]) weight /= kernel[row][row];
+  for (std::size_t row = count; row-- > 0;) {
+    for (std::size_t k = 0; k < kIntents; ++k) {
+      for (std::size_t later = row + 1; later < count; ++later)
+        weights_[row][k] -= kernel[row][later] * weights_[later][k];
+      weights_[row][k] /= kernel[row][row];
+    }
   }
 }
 

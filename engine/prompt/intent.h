@@ -50,9 +50,10 @@ struct IntentScores {
   std::array<float, kIntents> all{};
 };
 
-// Kernel ridge regression from a sentence's embedding to its intent, fitted to the examples as it is made. So
-// it works with any embedder, in all of that one's languages. It runs on the CPU, apart from any engine,
-// since what it finds decides the plan. Any thread may use it, and the model must outlive it.
+// Kernel ridge regression from a sentence's embedding to its intent, fitted to the examples when an embedder
+// is first used. So it works with any embedder, in all of that one's languages. It runs on the CPU, apart
+// from any engine, since what it finds decides the plan. Any thread may use it, and the model must outlive
+// it.
 class IntentClassifier {
  public:
   // Only the fit takes more than one thread.
@@ -61,6 +62,9 @@ class IntentClassifier {
   std::vector<IntentScores> score(std::span<const std::string_view> texts) const;
 
  private:
+  void fit(std::span<const IntentExample> examples, int threads);
+  // Of the members that fit() sets.
+  std::array<std::span<std::byte>, 3> fitted_bytes();
   std::vector<float> embed(models::TextEncoder& encoder, std::span<const std::string_view> texts) const;
   // The squared distance of two unit vectors, halved.
   float distance(std::size_t example, const float* vector) const;

@@ -22,7 +22,7 @@ constexpr float kHandicapPerByte = 0.15F / 1024;
 constexpr float kStartHandicap = 0.1F;  // More questions follow their text than lead it.
 constexpr float kQuestionMarkBonus = 0.25F;
 // Below this, nothing reads like a request.
-constexpr float kLeastRequest = 0.4F;
+constexpr float kLeastRequest = 0.35F;
 // A needless join costs a search little, so it is made on less than the best score.
 constexpr float kLeastFollowUp = 0.3F;
 // Without a classifier, what is as short as "and when was that?" is taken for one.

@@ -103,6 +103,7 @@ HubSettings HubSettings::from_environment() {
   HubSettings settings{
       .endpoint = variable({"HF_ENDPOINT"}),
       .cache = expand(path_or({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home / "hub")),
+      .assets = expand(path_or({"HF_ASSETS_CACHE", "HUGGINGFACE_ASSETS_CACHE"}, home / "assets")),
       .withholds_token = is_true(variable({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})),
       .offline = is_true(variable({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"})),
       .certificates = variable({"SSL_CERT_FILE", "CURL_CA_BUNDLE"}),

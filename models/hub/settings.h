@@ -10,7 +10,8 @@ namespace longreach::models {
 struct HubSettings {
   std::string endpoint;  // Without a final slash.
   std::filesystem::path cache;
-  std::string token;  // Empty if there is none, or if it is withheld.
+  std::filesystem::path assets;  // For what programs derive from models.
+  std::string token;             // Empty if there is none, or if it is withheld.
   bool withholds_token = false;
   bool offline = false;
   std::string certificates;  // Empty for the system's own.

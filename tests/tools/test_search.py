@@ -59,6 +59,23 @@ def test_a_file_is_embedded_once_in_any_company(longreach, reading, diary):
     assert longreach.json("ask", first, *command)[0]["sources"] == alone["sources"]
 
 
+def test_the_classifier_is_fitted_once_and_again_if_its_file_is_damaged(longreach, reading, diary, tmp_path):
+    def routes(assets):
+        command = ["ask", diary(50), *reading, "--mode", "retrieve", "--no-whole", "-q", WHEN, "-q", "Sum up"]
+        return [record["spread_thin"] for record in longreach.json(*command, env={"HF_ASSETS_CACHE": assets})]
+
+    assert routes(tmp_path) == [False, True]
+    (file,) = (tmp_path / "longreach" / "intents").iterdir()
+    fit, inode = file.read_bytes(), file.stat().st_ino
+    assert routes(tmp_path) == [False, True]
+    assert file.stat().st_ino == inode
+
+    file.write_bytes(bytes(1000) + fit[1000:])
+    assert routes(tmp_path) == [False, True]
+    assert file.read_bytes() == fit
+    assert routes(file) == [False, True]  # No folder can be made there.
+
+
 def test_without_the_encoders_one_line_says_so(longreach, reading, diary, tmp_path):
     offline = {"HF_HOME": str(tmp_path / "hub"), "HF_HUB_CACHE": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "1"}
     command = ["ask", diary(99, {9: FERRY}), *reading, "--mode", "retrieve", "-q", "When did the ferry sink?"]
