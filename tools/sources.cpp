@@ -10,6 +10,7 @@
 #include <set>
 #include <span>
 #include <sstream>
+#include <utility>
 #include <vector>
 
 #include "tools/process.h"
@@ -25,17 +26,28 @@ constexpr std::string_view kEllipsis = "...";
 
 using Weights = std::map<std::string, int>;
 
+// Each has the space that came before it, if any. Wide characters, as of Chinese, are words by themselves.
 std::vector<std::string> split_words(std::string_view text) {
   std::vector<std::string> words;
   std::istringstream stream{std::string(text)};
-  for (std::string word; stream >> word;) words.push_back(printable_line(word));
+  for (std::string run; stream >> run;) {
+    words.emplace_back(" ");
+    bool was_wide = false;
+    for (std::string_view rest = run; !rest.empty();) {
+      const std::string_view character = take_character(rest).bytes;
+      const std::string shown = printable_line(character);
+      const bool wide = shown == character && columns(shown) > 1;
+      if ((std::exchange(was_wide, wide) || wide) && words.back() != " ") words.emplace_back();
+      words.back() += shown;
+    }
+  }
   return words;
 }
 
 std::string key_of(std::string_view word) {
   std::string key;
   for (const unsigned char c : word) {
-    if (std::ispunct(c) == 0) key += static_cast<char>(std::tolower(c));
+    if (c != ' ' && std::ispunct(c) == 0) key += static_cast<char>(std::tolower(c));
   }
   return key;
 }
@@ -47,7 +59,7 @@ Weights weigh_words(std::string_view question, std::string_view answer) {
     for (const std::string& word : split_words(text)) {
       const std::string key = key_of(word);
       const bool numeric = key.find_first_of("0123456789") != std::string::npos;
-      if (numeric || key.size() > 3)
+      if (numeric || key.size() > 3 || std::cmp_less(columns(key), key.size()))
         weights.emplace(key, factor * (numeric ? 10 : static_cast<int>(key.size())));
     }
   }
@@ -59,7 +71,7 @@ int score(const std::vector<std::string>& words, std::size_t first, const Weight
   std::set<std::string> seen;
   int total = 0;
   for (std::size_t i = first; i < words.size(); ++i) {
-    width -= columns(words[i]) + 1;
+    width -= columns(words[i]);
     if (width < 0) break;
     const auto found = weights.find(key_of(words[i]));
     if (found != weights.end() && seen.insert(found->first).second) total += found->second;
@@ -71,21 +83,21 @@ std::string excerpt(std::string_view passage, const Weights& weights, int width)
   const std::vector<std::string> words = split_words(passage);
   std::vector<int> scores;
   int rest = -1;
-  for (const std::string& word : words) rest += columns(word) + 1;
+  for (const std::string& word : words) rest += columns(word);
   // No later start is tried once the rest fits.
   for (std::size_t first = 0; first < words.size(); ++first) {
     scores.push_back(score(words, first, weights, width - 2 * columns(kEllipsis)));
     if (rest + (first > 0 ? columns(kEllipsis) : 0) <= width) break;
-    rest -= columns(words[first]) + 1;
+    rest -= columns(words[first]);
   }
   // The middle of a run of equal scores has context on both sides.
   const auto best = std::max_element(scores.begin(), scores.end());
   const auto worse = std::find_if(best, scores.end(), [&](int value) { return value < *best; });
   const std::size_t first = best == scores.begin() ? 0 : (best - scores.begin()) + (worse - best) / 2;
 
-  std::string line(first > 0 ? kEllipsis : "");
-  for (std::size_t i = first; i < words.size(); ++i) line.append(i > first ? " " : "").append(words[i]);
-  return fit(line, width);
+  std::string line;
+  for (std::size_t i = first; i < words.size(); ++i) line += words[i];
+  return fit(line.replace(0, line.starts_with(' ') ? 1 : 0, first > 0 ? kEllipsis : ""), width);
 }
 
 std::string strip_of(std::span<const float> heat, int width) {

@@ -51,6 +51,14 @@ TEST(Sources, ShowTheStretchThatHoldsTheAnswer) {
   EXPECT_THAT(text, testing::EndsWith("...\n  b\\x1b.txt:7\n    A bell\\x07 rang.\n"));
 }
 
+TEST(Sources, ShowTheAnswerInAScriptWithoutSpaces) {
+  std::string filler;
+  for (int i = 0; i < 20; ++i) filler += "今天天气很好，";
+  const Answer answer{.text = "祖母留下的。",
+                      .sources = {{"a.txt", 1, 1, filler + "茶壶是祖母留下的。" + filler}}};
+  EXPECT_THAT(describe_sources("茶壶是谁的？", answer, 60), HasSubstr("很好，茶壶是祖母留下的。今天"));
+}
+
 TEST(Sources, MayBeBlank) {
   const Answer answer{.sources = {{"a.txt", 1, 2, "\n"}}};
   EXPECT_THAT(describe_sources("Why?", answer, 60), HasSubstr("a.txt:1-2"));
