@@ -14,7 +14,7 @@ longreach_library(engine
   executor/cluster.cpp executor/context.cpp executor/engine.cpp executor/executor.cpp executor/runtime.cpp
   executor/sequence_state.cpp executor/wire.cpp executor/worker.cpp executor/worker_group.cpp
   retrieval/chunks.cpp retrieval/hybrid_search.cpp retrieval/image_index.cpp retrieval/image_retriever.cpp
-  retrieval/passages.cpp retrieval/ranking.cpp retrieval/retrieval_heads.cpp
+  retrieval/key_sentences.cpp retrieval/passages.cpp retrieval/ranking.cpp retrieval/retrieval_heads.cpp
   retrieval/retriever.cpp retrieval/support.cpp
   retrieval/text_index.cpp
   mapreduce/counting.cpp mapreduce/listing.cpp mapreduce/sections.cpp

@@ -57,22 +57,20 @@ std::int64_t Corpus::plan_questions(std::span<const std::string> questions, std:
     load_encoders(options, observer);
   text.encoders = options.encoders;
 
-  const std::int64_t trained = settle(options.attention, text.model.config.trained_length).trained_length;
-  const bool rereads = text.mode.mode == Mode::kRetrieve || text.options.reread || tokens() > trained;
-  Retrieval retrieval{rereads ? Retrieval::Use::kReread : Retrieval::Use::kCite,
-                      reread_budget(text.model.config, text.options.reread, trained)};
-  if (text.options.reread == 0) retrieval.use = Retrieval::Use::kFocus;
+  const AttentionSettings settings = settle(options.attention, text.model.config.trained_length);
+  ReaderOptions reader = text.options;
+  reader.mode = text.mode.mode;
   std::int64_t scratch = 0;
   std::int64_t lookups = 0;
   for (const std::string& question : questions) {
     const Query query = query_on(text, question, text.encoders);
-    const bool surveys = takes_survey(text, query, text.options.whole, retrieval);
-    // With its question, or under a sliding window, a summary may yet need sections.
-    if (surveys || (!rereads && takes_survey(text, query, text.options.whole,
-                                             {{Retrieval::Use::kReread, retrieval.tokens}})))
-      scratch = std::max(scratch,
-                         make_room(survey_on(text, query, trained), std::min(batch, kSurveyBatch), options));
-    if (surveys) continue;
+    if (takes_survey(
+            text, query, reader.whole,
+            plan_retrieval(text.model.config, settings, reader, tokens() + std::ssize(query.probe.tokens)))) {
+      const Survey survey = survey_on(text, query, settings.trained_length);
+      scratch = std::max(scratch, make_room(survey, std::min(batch, kSurveyBatch), options));
+      continue;
+    }
     ++lookups;
     options.batch_tokens = std::max(options.batch_tokens, scratch_tokens(text, query));
   }

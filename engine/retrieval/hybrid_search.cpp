@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/retrieval/key_sentences.h"
 #include "engine/retrieval/passages.h"
 #include "engine/retrieval/support.h"
 
@@ -15,12 +16,9 @@ using kernels::kBlockTokens;
 constexpr float kAttentionWeight = 0.3F;  // Beside 1 for each of BM25 and the embeddings.
 constexpr float kFusedNeighbourShare = 0.3F;
 constexpr std::size_t kCandidates = 24;
-constexpr float kFusedWeight = 0.75F;  // Beside the reranker's logit.
-constexpr float kTemperature = 2;      // It turns their sum into odds, of which a neighbour gets a share.
-constexpr float kNeighbourShare = 0.15F;
+constexpr float kFusedWeight = 0.75F;     // Beside the reranker's logit.
+constexpr float kNeighbourShare = 0.15F;  // Of the odds.
 constexpr std::size_t kHopRanks[] = {3, 6};
-constexpr std::size_t kQuotedPassages = 3;
-constexpr std::size_t kQuoteCandidates = 48;
 constexpr std::size_t kQuotedSentences = 2;
 // No candidate bears on the question below this logit, or without a reranker if no term is so rare among the
 // chunks.
@@ -109,7 +107,7 @@ void HybridSearch::advance(const Observer& observer) {
     if (images_->done()) stage_ = Stage::kChoose;
   } else {
     score_passages();
-    quote();
+    pick_sentences();
     stage_ = Stage::kDone;
   }
 }
@@ -140,15 +138,13 @@ void HybridSearch::fuse() {
 std::vector<std::size_t> HybridSearch::rank(const WeightedTerms& weighted) {
   constexpr std::int64_t kShortChunkTokens = 16;
   if (candidates_.empty()) return {};
-  std::vector<float> sums;
-  sums.reserve(candidates_.size());
   for (std::size_t i = 0; i < candidates_.size(); ++i)
-    sums.push_back(kFusedWeight * fused_[candidates_[i]] + (logits_.empty() ? 0 : logits_[i]));
+    sums_.push_back(kFusedWeight * fused_[candidates_[i]] + (logits_.empty() ? 0 : logits_[i]));
+  const Scores own_odds = odds_of(sums_);
   Scores odds(fused_.size());
-  const float most = std::ranges::max(sums);
   findings_.heat.resize(kHeatCells);
   for (std::size_t i = 0; i < candidates_.size(); ++i) {
-    odds[candidates_[i]] = std::exp((sums[i] - most) / kTemperature);
+    odds[candidates_[i]] = own_odds[i];
     float& cell =
         findings_.heat[with_.index.chunks()[candidates_[i]].extent.begin * kHeatCells / map_.text.size()];
     cell = std::max(cell, odds[candidates_[i]]);
@@ -263,33 +259,33 @@ void HybridSearch::score_passages() {
     (*passage++)->score = sigmoid(logit);
 }
 
-// Among sentences that look alike, a small model loses the one that matters.
-void HybridSearch::quote() {
+// Among sentences that look alike, a model loses the one that matters.
+void HybridSearch::pick_sentences() {
   const std::span<const Passage> passages = findings_.passages;
   if (!findings_.relevant || asks_by_position() || passages.empty() ||
       is_picture(passages.front().extent.of(map_.text)))
     return;
-  std::vector<std::string> sentences;
-  for (const Passage& passage : passages.first(std::min(passages.size(), kQuotedPassages))) {
-    if (with_.prompt.span_at(passage.extent.begin).kind == Span::Kind::kTurn) continue;
-    const std::string text = unwrap(map_.text, passage.extent);
-    for_each_line(text, {0, std::ssize(text)}, [&](Extent line) {
-      for_each_sentence(text, line, [&](Extent sentence) {
-        if (sentences.size() < kQuoteCandidates) sentences.emplace_back(sentence.of(text));
-      });
-    });
+  std::vector<ScoredChunk> chunks;
+  for (std::size_t i = 0; i < candidates_.size(); ++i) {
+    const Chunk& chunk = with_.index.chunks()[candidates_[i]];
+    const auto holds = [&](const Passage& passage) {
+      return passage.extent.begin <= chunk.extent.begin && chunk.extent.end <= passage.extent.end;
+    };
+    if (std::ranges::any_of(passages, holds)) chunks.push_back({chunk, sums_[i]});
   }
-  if (sentences.size() <= kQuotedSentences) return;
-  Scores scores = with_.engine.rerank(with_.query.topic.words, sentences);
-  if (scores.empty()) {
-    const WeightedTerms weighted(with_.index, terms_);
-    for (const std::string& sentence : sentences) scores.push_back(weighted.share_in(sentence));
+  const Topic& topic = with_.query.topic;
+  const std::vector<KeySentence> sentences = rank_sentences(with_.engine, map_.text, std::move(chunks),
+                                                            topic.words, WeightedTerms(with_.index, terms_));
+  // Words alone are too unsure a guide to leave the rest out.
+  if (retrieval_.condenses && !logits_.empty() && map_.tokens() > retrieval_.tokens &&
+      (topic.intent == Intent::kLookup || topic.intent == Intent::kFollowUp)) {
+    if (std::vector<Passage> few = condense(with_.prompt, sentences, retrieval_.tokens / 2); !few.empty()) {
+      findings_.reading = std::move(few);
+      return;
+    }
   }
-  std::int64_t room = retrieval_.tokens / 2;
-  for (const std::size_t best : best_of(scores, logits_.empty() ? 1 : kQuotedSentences)) {
-    room -= std::ssize(with_.engine.impl().model.tokenizer.encode(sentences[best]));
-    if (room >= 0) findings_.quote.insert(0, sentences[best] + (findings_.quote.empty() ? "" : "\n"));
-  }
+  findings_.quote =
+      quote_sentences(with_.prompt, sentences, logits_.empty() ? 1 : kQuotedSentences, retrieval_.tokens / 2);
 }
 
 Verdict HybridSearch::check(std::string_view answer, std::span<const float> log_probabilities) const {
@@ -299,8 +295,9 @@ Verdict HybridSearch::check(std::string_view answer, std::span<const float> log_
   const float logit = !logits_.empty()     ? std::ranges::max(logits_)
                       : findings_.relevant ? -kLeastLogit
                                            : 2 * kLeastLogit;
-  Verdict verdict =
-      judge(with_.index, map_.text, passages, {with_.query.question, answer, log_probabilities, logit});
+  Verdict verdict = judge(
+      with_.index, map_.text, passages,
+      {with_.query.question, answer, log_probabilities, logit, is_small_reader(with_.engine.impl().config)});
   // An essay or a summary on a text that the model sees whole need not follow any passage.
   const Intent intent = with_.query.topic.intent;
   verdict.doubtful &= retrieval_.use == Retrieval::Use::kReread

@@ -46,7 +46,7 @@ class HybridSearch final : public Search {
   void add_by_position(std::vector<std::size_t>& ranked) const;
   void choose();
   void score_passages();
-  void quote();
+  void pick_sentences();
 
   const Dependencies with_;
   const Retrieval retrieval_;
@@ -58,6 +58,7 @@ class HybridSearch final : public Search {
   Scores fused_;
   std::vector<std::size_t> candidates_;
   std::vector<float> logits_;  // The reranker's, for each of those.
+  std::vector<float> sums_;    // Of that and the fused score.
   Findings findings_;
 };
 

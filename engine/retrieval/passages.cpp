@@ -16,6 +16,13 @@ Extent best_sentence(std::string_view text, Extent chunk, const WeightedTerms& t
   return best;
 }
 
+std::vector<Passage> best_first(std::vector<RankedPassage> ranked) {
+  std::ranges::sort(ranked, {}, &RankedPassage::rank);
+  std::vector<Passage> passages(ranked.size());
+  std::ranges::transform(ranked, passages.begin(), &RankedPassage::passage);
+  return passages;
+}
+
 std::vector<Passage> choose_passages(const TextIndex& index, const Prompt& prompt,
                                      const HeadingTokens& span_heading, std::span<const std::size_t> ranked,
                                      const WeightedTerms& terms, std::int64_t budget) {
@@ -53,20 +60,16 @@ std::vector<Passage> choose_passages(const TextIndex& index, const Prompt& promp
     }
   }
 
-  std::vector<std::pair<std::size_t, Passage>> runs;
+  std::vector<RankedPassage> runs;
   for (const auto& [chunk, rank] : ranks) {
     const auto& [extent, heading] = chunks[chunk];
     // A heading by itself comes with what follows it.
     if (ranks.contains(chunk + 1) && chunks[chunk + 1].heading == extent) continue;
     if (!goes_on(chunk)) runs.push_back({rank, {extent, heading}});
-    runs.back().first = std::min(runs.back().first, rank);
-    runs.back().second.extent.end = extent.end;
+    runs.back().rank = std::min(runs.back().rank, rank);
+    runs.back().passage.extent.end = extent.end;
   }
-  std::ranges::sort(runs, {}, [](const auto& run) { return run.first; });
-  std::vector<Passage> passages;
-  passages.reserve(runs.size());
-  for (const auto& [rank, passage] : runs) passages.push_back(passage);
-  return passages;
+  return best_first(std::move(runs));
 }
 
 }  // namespace longreach

@@ -12,6 +12,13 @@ namespace longreach {
 // The sentence of a chunk that has the most of the terms, and of equals the last.
 Extent best_sentence(std::string_view text, Extent chunk, const WeightedTerms& terms);
 
+struct RankedPassage {
+  std::size_t rank = 0;
+  Passage passage;
+};
+
+std::vector<Passage> best_first(std::vector<RankedPassage> ranked);
+
 // What the heading over each passage of a span takes.
 using HeadingTokens = std::function<std::int64_t(const Span&)>;
 

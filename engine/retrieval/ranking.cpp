@@ -33,6 +33,15 @@ void add_neighbours(float share, Scores& scores) {
   }
 }
 
+Scores odds_of(std::span<const float> logits) {
+  constexpr float kTemperature = 2;
+  Scores odds(logits.size());
+  const float most = logits.empty() ? 0 : std::ranges::max(logits);
+  std::ranges::transform(logits, odds.begin(),
+                         [&](float logit) { return std::exp((logit - most) / kTemperature); });
+  return odds;
+}
+
 std::vector<std::size_t> best_of(std::span<const float> scores, std::size_t count) {
   std::vector<std::size_t> best;
   for (std::size_t chunk = 0; chunk < scores.size(); ++chunk) {

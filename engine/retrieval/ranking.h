@@ -26,6 +26,10 @@ void add_standardized(std::span<const float> scores, float weight, float least_d
 // Adds a share of its neighbours' scores to each, since an answer often lies beside the words that match.
 void add_neighbours(float share, Scores& scores);
 
+// Against the best, which gets 1. They are flatter than the logits say, as those are sums of votes that
+// agree.
+Scores odds_of(std::span<const float> logits);
+
 // The best chunks that are not excluded, and of equals the later, which is the more up to date.
 std::vector<std::size_t> best_of(std::span<const float> scores, std::size_t count);
 

@@ -75,6 +75,8 @@ std::int64_t reread_budget(const models::DecoderConfig& config, std::optional<st
   return asked.value_or(trained_length ? std::clamp(*trained_length / 2, kLeastReread, usual) : usual);
 }
 
+bool is_small_reader(const models::DecoderConfig& config) { return config.hidden_size < 1024; }
+
 std::int64_t retrieval_tokens(const models::DecoderConfig& config, std::int64_t reread,
                               std::int64_t text_tokens, const ImageLoad& images, std::int64_t framing) {
   // Breaks, the quote and words that are cut anew add to the passages, but not as much again.

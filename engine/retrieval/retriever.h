@@ -24,13 +24,14 @@ struct Retrieval {
 
   Use use = Use::kReread;
   std::int64_t tokens = 0;  // The most of passages.
+  bool condenses = false;   // Whether only their best sentences are reread.
 };
 
 struct Findings {
   std::vector<std::int64_t> hits;  // The tokens that the question points to, best first.
   std::vector<Passage> passages;   // The best first.
   bool relevant = true;            // Whether any seems to bear on the question.
-  std::vector<Passage> reading;    // The same, in the order in which they are to be read.
+  std::vector<Passage> reading;    // The same, or parts of them, in the order in which they are to be read.
   std::string quote;               // Their best sentences, which are said once more.
   std::vector<float> heat;         // These two are as in Answer.
   bool spread_thin = false;
@@ -62,8 +63,8 @@ class Search {
   virtual void advance(const Observer& observer) = 0;
   virtual Context::Chunk chunk() = 0;
 
-  // These two are for when it is done. The second is like scan(), and takes the log-probability of each
-  // token.
+  // These two are for when it is done. The second is like scan(), and takes the log-probability of the
+  // likeliest token at each step.
   virtual const Findings& findings() const = 0;
   virtual Verdict check(std::string_view answer, std::span<const float> log_probabilities) const = 0;
 };
@@ -109,6 +110,9 @@ std::unique_ptr<Retriever> make_retriever(Engine& engine);
 // How many tokens an answer rereads, if it does. Without a trained length, it is the most for any.
 std::int64_t reread_budget(const models::DecoderConfig& config, std::optional<std::int64_t> asked,
                            std::optional<std::int64_t> trained_length = {});
+
+// Whether it answers better from a few sentences than from the passages that hold them.
+bool is_small_reader(const models::DecoderConfig& config);
 
 // The most tokens that a search or its short prompt takes, on a text of so many. `framing` is those of a
 // short prompt without passages.

@@ -11,8 +11,9 @@ namespace longreach {
 struct JudgedAnswer {
   std::string_view question;
   std::string_view answer;
-  std::span<const float> log_probabilities;  // Of its tokens.
+  std::span<const float> log_probabilities;  // Of the likeliest token at each step.
   float best_logit = 0;                      // The reranker's, of any candidate.
+  bool small_reader = false;
 };
 
 // Which of the passages of `text` an answer rests on, and how likely it is to be right. There must be one.

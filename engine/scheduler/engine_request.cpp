@@ -40,9 +40,12 @@ void EngineRequest::reserve(const Model::Impl& model, std::int64_t contexts) {
 
 std::optional<Retrieval> plan_retrieval(const Engine& engine, const ReaderOptions& options,
                                         std::int64_t prompt_tokens) {
+  return plan_retrieval(engine.impl().config, engine.impl().plan.settings, options, prompt_tokens);
+}
+
+std::optional<Retrieval> plan_retrieval(const models::DecoderConfig& config, AttentionSettings settings,
+                                        const ReaderOptions& options, std::int64_t prompt_tokens) {
   using enum Retrieval::Use;
-  const models::DecoderConfig& config = engine.impl().config;
-  AttentionSettings settings = engine.impl().plan.settings;
   settings.mode = options.attention.value_or(settings.mode);
   const Reach reach = reach_of(settings, (prompt_tokens - 1) / kTokensPerPage, Purpose::kScratch);
   const bool slides_past = std::ranges::all_of(config.layers, [&](const models::LayerConfig& layer) {
@@ -54,7 +57,7 @@ std::optional<Retrieval> plan_retrieval(const Engine& engine, const ReaderOption
   const std::int64_t budget = reread_budget(config, options.reread, settings.trained_length);
   if (options.reread || options.mode == Mode::kRetrieve || slides_past ||
       prompt_tokens > settings.trained_length)
-    return Retrieval{kReread, budget};
+    return Retrieval{kReread, budget, !options.reread && is_small_reader(config)};
   // In a short text, every passage is near the question already.
   const bool restates = prompt_tokens > 2 * budget && prompt_tokens + 2 * budget <= settings.trained_length;
   return Retrieval{restates ? kRestate : kCite, budget};

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/attention/reach.h"
 #include "engine/context.h"
 #include "engine/retrieval/retriever.h"
 
@@ -68,5 +69,8 @@ struct EngineRequest {
 // EngineRequest::retrieval, for a prompt of so many tokens. Any thread may call it.
 std::optional<Retrieval> plan_retrieval(const Engine& engine, const ReaderOptions& options,
                                         std::int64_t prompt_tokens);
+// The same, before there is an engine.
+std::optional<Retrieval> plan_retrieval(const models::DecoderConfig& config, AttentionSettings settings,
+                                        const ReaderOptions& options, std::int64_t prompt_tokens);
 
 }  // namespace longreach

@@ -142,7 +142,8 @@ Update Generation::pick(std::span<const float> logits) {
   parser_.push(over_ ? piece + stops_.finish() : piece, over_, update);
   answer_ += update.text;
   if (request_.retrieval && !answer_.empty() && log_probabilities_.size() < kJudgedTokens)
-    log_probabilities_.push_back(static_cast<float>(LogSoftmax(logits)[token_]));
+    log_probabilities_.push_back(
+        static_cast<float>(LogSoftmax(logits)[std::ranges::max_element(logits) - logits.begin()]));
   if (const auto count = request_.params.alternatives)
     update.tokens.push_back(score_token(logits, token_, *count));
   return update;

@@ -77,7 +77,7 @@ class Generation {
   bool over() const { return over_; }
   // All that it has given as text.
   const std::string& answer() const { return answer_; }
-  // Of the first tokens of that, if the request searches.
+  // Of the likeliest token at its first steps, whichever was drawn, if the request searches.
   const std::vector<float>& log_probabilities() const { return log_probabilities_; }
 
  private:
