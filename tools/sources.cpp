@@ -59,7 +59,8 @@ Weights weigh_words(std::string_view question, std::string_view answer) {
     for (const std::string& word : split_words(text)) {
       const std::string key = key_of(word);
       const bool numeric = key.find_first_of("0123456789") != std::string::npos;
-      if (numeric || key.size() > 3 || std::cmp_less(columns(key), key.size()))
+      const bool ideograph = key.size() == 3 && key >= "\u3040" && key < "\uFE30";
+      if (numeric || ideograph || key.size() > 3)
         weights.emplace(key, factor * (numeric ? 10 : static_cast<int>(key.size())));
     }
   }

@@ -394,6 +394,7 @@ Answer Conversation::answer(std::string_view message, bool hurry, std::optional<
       tokens() - transcript.image_load.tokens > retrieval->tokens)
     state.use_encoders(observer);
   Query query = transcript.query(question, trained);
+  settle_intent(transcript, query);
   const bool may_survey =
       whole.value_or(needs_whole_text(query.topic.intent) && options.reread != 0 && !query.searched.empty());
   state.place(std::max(scratch_tokens(transcript, query),

@@ -178,18 +178,26 @@ EngineRequest plain_request(const Model::Impl& model, const ReaderOptions& optio
   return request;
 }
 
+std::optional<Retrieval> retrieval_on(const Transcript& transcript, const Query& query,
+                                      const AttentionSettings& settings, const ReaderOptions& options) {
+  if (query.searched.empty()) return std::nullopt;
+  const std::optional<Retrieval> retrieval = plan_retrieval(
+      transcript.model.config, settings, options, transcript.tokens() + std::ssize(query.probe.tokens));
+  // While the model sees it all, old turns and pictures are neither cited nor said again.
+  const bool plain =
+      transcript.image_load.tokens > 0 ||
+      std::ranges::all_of(transcript.spans, [](const Span& span) { return span.kind == Span::Kind::kTurn; });
+  const bool sees_all =
+      retrieval && (retrieval->use == Retrieval::Use::kCite || retrieval->use == Retrieval::Use::kRestate);
+  return plain && sees_all ? std::nullopt : retrieval;
+}
+
 OfflineRequest offline_request(const Transcript& transcript, Query query, Engine& engine, const Context& text,
                                Index& index, const ReaderOptions& options) {
   EngineRequest request = request_on(transcript, std::move(query));
   request.prefix = &text;
   const std::int64_t tokens = request.ingested + std::ssize(request.suffix);
-  if (!request.query->searched.empty()) request.retrieval = plan_retrieval(engine, options, tokens);
-  // While the model sees it all, old turns and pictures are neither cited nor said again.
-  const bool plain =
-      transcript.image_load.tokens > 0 ||
-      std::ranges::all_of(transcript.spans, [](const Span& span) { return span.kind == Span::Kind::kTurn; });
-  if (plain && request.retrieval && !request.rereads() && request.retrieval->use != Retrieval::Use::kFocus)
-    request.retrieval.reset();
+  request.retrieval = retrieval_on(transcript, *request.query, engine.impl().plan.settings, options);
   if (takes_survey(transcript, *request.query, options.whole, request.retrieval)) {
     return {.survey = [survey = survey_on(transcript, *request.query, engine.attention().trained_length)](
                           Runner& runner, const OnText& on_text, const Observer& observer) {

@@ -88,6 +88,9 @@ inline constexpr std::int64_t kIndexRamPerByte = 8;
 // For a whole prompt, in a dense context of its own.
 EngineRequest plain_request(const Model::Impl& model, const ReaderOptions& options, std::vector<Token> prompt,
                             std::int64_t max_tokens);
+// What a question on a transcript does with a search. The options have their mode settled.
+std::optional<Retrieval> retrieval_on(const Transcript& transcript, const Query& query,
+                                      const AttentionSettings& settings, const ReaderOptions& options);
 // For a question on a transcript, which `text` holds. The options are its own, with their mode settled.
 // If it rereads, that may hold only the start, or
 // nothing. Both throw std::runtime_error if the context limit leaves no room for an answer.

@@ -178,6 +178,7 @@ EngineRequest process_input(const ServiceOptions& options, const Capacity& capac
   // A prompt that the model can see whole is passed to it unchanged.
   if (request.rereads() || (request.retrieval && request.retrieval->use == Retrieval::Use::kFocus))
     find_query(engine, segments, *prompt, request);
+  if (request.query) settle_intent(*prompt, *request.query);
   request.surveys = request.query && request.rereads() &&
                     takes_survey(*prompt, *request.query, own.whole, request.retrieval);
   if (own.whole == true && !request.surveys)

@@ -26,7 +26,7 @@ constexpr std::int64_t kFilterTokens = 24;
 constexpr std::int64_t kLongestCitedBytes = 1024;
 // The template and the instructions, and those for a filter with its lines.
 constexpr std::int64_t kFramingTokens = 256;
-constexpr std::int64_t kFilterFramingTokens = 2048;
+constexpr std::int64_t kFilterFramingTokens = 3072;
 // For each token that a section may say: its text in a string that grows, and the items or the group made of
 // it.
 constexpr std::int64_t kRamPerPartialToken = 24;
@@ -356,6 +356,12 @@ Survey survey_on(const Transcript& transcript, Query query, std::optional<std::i
           transcript.options,
           trained_length.value_or(std::numeric_limits<std::int64_t>::max()),
           room};
+}
+
+void settle_intent(const Prompt& prompt, Query& query) {
+  if (query.topic.intent != Intent::kHowMany) return;
+  query.topic.intent =
+      are_records(prompt.text, surveyed_extents(prompt, query)) ? Intent::kCount : Intent::kLookup;
 }
 
 bool takes_survey(const Prompt& prompt, const Query& query, std::optional<bool> whole,

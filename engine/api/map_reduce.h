@@ -21,6 +21,9 @@ struct Survey {
 // or if nothing may be reread, and std::runtime_error if the context limit leaves no room for an answer.
 Survey survey_on(const Transcript& transcript, Query query, std::optional<std::int64_t> trained_length);
 
+// "How many times did it fail?" is a lookup in prose, which may state the number, and a count in a log.
+void settle_intent(const Prompt& prompt, Query& query);
+
 // Unless the user has said, it is for a request on the whole of a text that passages would not cover. A model
 // that sees it all can summarise it at once.
 bool takes_survey(const Prompt& prompt, const Query& query, std::optional<bool> whole,

@@ -30,6 +30,7 @@ Query query_on(const Transcript& corpus, std::string_view question,
   Query query = corpus.query(question);
   if (encoders != corpus.encoders) query.topic = topic_of({}, question, classifier_of(encoders));
   query.attached = corpus.pictures_named_in(question);  // None has come with the question.
+  settle_intent(corpus, query);
   return query;
 }
 
@@ -64,9 +65,7 @@ std::int64_t Corpus::plan_questions(std::span<const std::string> questions, std:
   std::int64_t lookups = 0;
   for (const std::string& question : questions) {
     const Query query = query_on(text, question, text.encoders);
-    if (takes_survey(
-            text, query, reader.whole,
-            plan_retrieval(text.model.config, settings, reader, tokens() + std::ssize(query.probe.tokens)))) {
+    if (takes_survey(text, query, reader.whole, retrieval_on(text, query, settings, reader))) {
       const Survey survey = survey_on(text, query, settings.trained_length);
       scratch = std::max(scratch, make_room(survey, std::min(batch, kSurveyBatch), options));
       continue;

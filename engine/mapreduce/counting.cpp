@@ -14,15 +14,14 @@
 namespace longreach {
 namespace {
 
-constexpr std::size_t kShownLines = 12;
-constexpr std::int64_t kShownBytes = 112;
+constexpr std::size_t kShownLines = 10;
+constexpr std::int64_t kShownBytes = 192;
 constexpr std::int64_t kSampledBytes = 512;
 constexpr std::size_t kCitedLines = 20;
 
 constexpr std::string_view kInstruction =
     "You turn a question about a file into a grep -c command. Use a few words exactly as they are spelled in "
-    "the "
-    "sample lines, in which # stands for any number. If the question is about all lines, use \"\".";
+    "the sample lines, in which # stands for any number. If the question is about all lines, use \"\".";
 constexpr std::string_view kCommand = "grep -c \"";
 constexpr std::string_view kNoFilter = "?";
 
@@ -171,6 +170,22 @@ bool is_chinese(std::string_view text) {
 }
 
 }  // namespace
+
+bool are_records(std::string_view text, std::span<const Extent> documents) {
+  constexpr std::int64_t kSampleBytes = 32 << 10;
+  constexpr std::size_t kSampledDocuments = 16;
+  std::set<std::string> kinds;
+  std::size_t lines = 0;
+  for (const Extent& document : documents.last(std::min(documents.size(), kSampledDocuments))) {
+    for_each_line(
+        text, {std::max(document.begin, document.end - kSampleBytes), document.end}, [&](Extent line) {
+          // Braces and rules repeat in any text, but have no number.
+          kinds.insert(has_digit(line.of(text)) ? masked(line.of(text), {}) : std::to_string(lines));
+          ++lines;
+        });
+  }
+  return 2 * kinds.size() < lines;
+}
 
 FilterRequest filter_request(const PromptMap& prompt, std::string_view question) {
   Chat chat{.messages = {{"system", std::string(kInstruction)}}, .think = false};

@@ -40,4 +40,8 @@ Tally tally(const PromptMap& prompt, const Filter& filter);
 // It names the filter, so that the user can check it. It is in Chinese if the question is.
 std::string describe_tally(const Tally& tally, std::string_view question);
 
+// Whether most lines are an earlier one with other numbers, as in a log. It looks at the ends of the last few
+// documents.
+bool are_records(std::string_view text, std::span<const Extent> documents);
+
 }  // namespace longreach

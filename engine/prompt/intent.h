@@ -18,6 +18,7 @@ enum class Intent : std::uint8_t {
   kFollowUp,  // The same, but it leans on the turn before it, as "and when was that?" does.
   kLatest,    // The same, but of all that fit it wants the last in the text.
   kEarliest,
+  kHowMany,  // A lookup of a number of things or times, unless the text is a log, in which they are counted.
   kSummary,  // These five need all of the text.
   kCompare,
   kList,

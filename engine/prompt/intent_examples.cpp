@@ -15,20 +15,12 @@ std::vector<IntentExample> intent_examples() {
     What is the notice period in this contract?
     When was the bridge opened to traffic?
     Why did the captain refuse to turn back?
-    How many passengers were on board when the ferry sank?
-    How many employees does the company have?
-    How many goals did she score in the final?
-    How many children did the miller have?
-    How many times has the city hosted the games?
-    How many days does a refund take?
     How much did the new plant cost?
     What percentage of voters stayed at home?
-    How often should the filter be changed?
     How long did the siege last?
     Where does the config file live?
     How do I reset the router?
     What does error code 417 mean?
-    Does the warranty cover water damage?
     Tell me the date of the hearing.
     Give me the supplier's phone number.
     Find the clause on late payment.
@@ -61,14 +53,9 @@ std::vector<IntentExample> intent_examples() {
     Name the river that flows through the capital.
     The author of the novel that the film is based on taught at which university?
     Jensen's date of birth
-    合同的违约金是多少？
     谁发现了这座古墓？
     这家公司是哪一年成立的？
     他为什么离开家乡？
-    这所大学有多少名学生？
-    这支球队赢得过几次冠军？
-    那场地震造成多少人死亡？
-    退货需要几天？
     怎样修改默认端口？
     告诉我会议的地点。
     请找出关于保密义务的条款。
@@ -95,8 +82,6 @@ std::vector<IntentExample> intent_examples() {
     请告诉我开工日期。
     查一下王经理的电话。
     说说他受伤的经过。
-    How many times did the emperor visit Rome?
-    How many times was she nominated?
     这个方法的准确率是多少？
     该函数的返回值是什么？
     What is the usual subject of a private member's bill?
@@ -117,23 +102,9 @@ std::vector<IntentExample> intent_examples() {
     Which is older, the castle or the church?
     Which model has the longer battery life?
     How does the new tax compare with that of 2010?
-    How many seats does the theatre have?
-    How many people live in the capital?
-    How many troops did the general lose?
-    How many votes did the motion get?
-    How many floors are in the east wing?
-    How many points did the team give up that season?
-    How many species have been described?
-    How many years did he rule?
-    How many patients took part in the trial?
-    How many days of leave do I get?
-    How many retries does the client make by default?
-    How many brothers did the princess have?
-    How many copies were sold in total?
     What was the total revenue in 2022?
     What is the maximum number of connections?
     What is the sum insured?
-    How often are elections held?
     How do I list the files in an archive?
     How do I convert a string to a number?
     How can I change the display language?
@@ -166,20 +137,21 @@ std::vector<IntentExample> intent_examples() {
     default timeout value
     termination fee
     author's name
-    wifi password?
     What is the log's retention period?
     Which process was using port 443?
     At what time did the disk fill up?
     Who approved the change?
+    Which node failed?
+    Which server crashed?
+    Which user was locked out?
+    Which step went wrong?
     How was the dragon defeated?
     What lesson did the farmer learn?
     What are these proteins made of?
     What did the reform change?
     Wer hat den Vertrag unterschrieben?
-    Wie viele Mitarbeiter hat die Firma?
     Quelle est la durée de la garantie ?
     ¿Cuándo se fundó la ciudad?
-    ¿Cuántos alumnos tiene la escuela?
     保証期間はどのくらいですか？
     이 회사는 언제 설립되었나요?
     Какова цена подписки?
@@ -198,21 +170,9 @@ std::vector<IntentExample> intent_examples() {
     城堡和教堂哪个更古老？
     哪一款的续航更长？
     两人有什么共同爱好？
-    这座剧院有多少个座位？
-    首都有多少人口？
-    这场比赛他得了多少分？
-    该议案获得了多少票？
-    他在位多少年？
-    参加试验的患者有几名？
-    每年有几天带薪假？
-    客户端默认重试几次？
-    她一共有几个兄弟？
-    这部电影总共获得了几项提名？
     去年的总收入是多少？
     最大连接数是多少？
-    已知的物种有多少种？
     选举多久举行一次？
-    他被逮捕过几次？
     怎么列出压缩包里的文件？
     如何把界面改成英文？
     怎样申请报销？
@@ -257,12 +217,10 @@ std::vector<IntentExample> intent_examples() {
     What does Figure 3 show?
     How can I export all my contacts according to this manual?
     sample size
-    How many vacation days do new hires get?
     Who is the contact for translation services?
     胎压标准值
     蓝牙 连接 方法
     这个项目用的什么开源协议
-    年假有几天
     内胆可以放洗碗机吗
     Why did job 4471 fail?
     字数统计功能在哪个菜单
@@ -270,8 +228,6 @@ std::vector<IntentExample> intent_examples() {
     What address did Mike give for the party?
     怎样更换打印机墨盒
     合同里“不可抗力”是怎么定义的
-    What learning rate did they use?
-    How many votes are needed to amend the bylaws?
     what's the word limit for submissions
     Who funded this research?
     what version is printed at startup
@@ -306,13 +262,11 @@ std::vector<IntentExample> intent_examples() {
     What was written in the letter Tom found under the bed?
     When does the warranty expire?
     timeout参数是干嘛用的
-    how many screws do i need for the back panel
     我想申请理赔，应该先联系谁
     Do all employees have to wear a badge?
     麻烦帮我查一下收款账户的开户行
     how to instal on windows
     wifi password
-    How many sisters does Elizabeth have?
     oven temp for the banana bread
     甲方是哪家公司
     does the contract auto renew
@@ -323,7 +277,6 @@ std::vector<IntentExample> intent_examples() {
     新任总经理是谁
     who pays for shipping on returns
     what is the opening line of the book
-    how many layers does the model have
     逾期付款会怎样
     how to list all running containers with this CLI
     有没有竞业限制条款
@@ -341,8 +294,6 @@ std::vector<IntentExample> intent_examples() {
     梁山一共有多少位好汉
     E03是什么故障
     学习率设的多少
-    退租要提前多少天通知房东？
-    How many days' notice do I have to give before moving out?
     林黛玉的父亲叫什么
     Is there a non-compete clause?
     steps to descale the machine
@@ -360,7 +311,6 @@ std::vector<IntentExample> intent_examples() {
     ¿Cómo exporto todas mis fotos según el manual?
     What's the list price of the Pro plan?
     福贵的儿子怎么死的
-    how many participants were in the study
     who said they'd bring the projector
     how to pair bluetooth
     What happens if I miss a payment?
@@ -376,9 +326,7 @@ std::vector<IntentExample> intent_examples() {
     问卷回收率
     What does section 7.2 say?
     whats the battery capacity
-    Combien de patients ont participé à l'essai ?
     整机保修期多久
-    Wie viele Urlaubstage stehen mir laut Vertrag zu?
     这个软件怎么把Word转成PDF
     怎么恢复出厂设置
     红烧肉要炖多长时间
@@ -399,59 +347,129 @@ std::vector<IntentExample> intent_examples() {
     corresponding author email
     comment changer le mot de passe admin
     滤芯多久换一次
-    how many lines can the phone system handle
     服务是几点开始启动的
     审计机构是哪家
-    How often should the filter be replaced?
     How old is Jane when she arrives at Thornfield?
     who translated this edition
     kündigungsfrist wohnung
     主角 出生地
-    这项研究一共招募了多少名受试者
     公司年末有多少员工
     default port
     解約金はいくらですか
     第三季度毛利律
     这本书的译者是谁
-    How many times a day should I take this medication?
     模型训练了多少轮
     when did we agree to meet on saturday
-    密码输错几次会被锁定
     what does error E21 mean
-    How do I reset the router to factory settings?
     群里发的取件码是啥
     主人公の故郷はどこ？
     how do I turn on the spell checker
     论文里的BLEU是什么意思
-    ¿Cuántos meses dura la garantía?
     What's the p-value for the primary outcome?
     where do I find the word count button
-    这个药一天吃几次
-    How many employees did the company have at year end?
     how do i convert a file to PDF in this app
-    这份合同一式几份
     계약 만료일이 언제인가요?
-    合同最多可以续签几次
     通讯作者是谁
     Which user ran the deploy at 14:05?
     年终总结最晚哪天交
     我上周骑电动车摔骨折了，这份保险能赔吗？
     物业费谁出
-    how many times can I renew the lease
     Why did Anna leave the party early?
     Who's the new CFO?
-    Where is parse_config defined?
     quien es el padre de Aureliano
     默认端口号
     dividend per share
     Is the deposit refundable in full?
     用哪个命令可以列出所有用户
-    试用期几个月
     房子里能养宠物吗
     where does Pip first meet the convict
     系统语言怎么改成英文
     what does the --dry-run flag do
+  )");
+  add(Intent::kHowMany, R"(
+    How many passengers were on board when the ferry sank?
+    How many employees does the company have?
+    How many goals did she score in the final?
+    How many children did the miller have?
+    How many times has the city hosted the games?
+    How many days does a refund take?
+    How often should the filter be changed?
+    这所大学有多少名学生？
+    这支球队赢得过几次冠军？
+    那场地震造成多少人死亡？
+    退货需要几天？
+    How many times did the emperor visit Rome?
+    How many times was she nominated?
+    How many seats does the theatre have?
+    How many people live in the capital?
+    How many troops did the general lose?
+    How many votes did the motion get?
+    How many floors are in the east wing?
+    How many points did the team give up that season?
+    How many species have been described?
+    How many years did he rule?
+    How many patients took part in the trial?
+    How many days of leave do I get?
+    How many retries does the client make by default?
+    How many brothers did the princess have?
+    How many copies were sold in total?
+    How often are elections held?
+    Wie viele Mitarbeiter hat die Firma?
+    ¿Cuántos alumnos tiene la escuela?
+    这座剧院有多少个座位？
+    首都有多少人口？
+    这场比赛他得了多少分？
+    该议案获得了多少票？
+    他在位多少年？
+    参加试验的患者有几名？
+    每年有几天带薪假？
+    客户端默认重试几次？
+    她一共有几个兄弟？
+    这部电影总共获得了几项提名？
+    已知的物种有多少种？
+    他被逮捕过几次？
+    How many vacation days do new hires get?
+    年假有几天
+    How many votes are needed to amend the bylaws?
+    how many screws do i need for the back panel
+    How many sisters does Elizabeth have?
+    how many layers does the model have
+    退租要提前多少天通知房东？
+    How many days' notice do I have to give before moving out?
+    how many participants were in the study
+    Combien de patients ont participé à l'essai ?
+    Wie viele Urlaubstage stehen mir laut Vertrag zu?
+    how many lines can the phone system handle
+    How often should the filter be replaced?
+    这项研究一共招募了多少名受试者
+    How many times a day should I take this medication?
+    密码输错几次会被锁定
+    ¿Cuántos meses dura la garantía?
+    How many employees did the company have at year end?
+    这份合同一式几份
+    合同最多可以续签几次
+    how many times can I renew the lease
+    试用期几个月
     董事会由几个人组成？
+    How many times did the alarm go off?
+    How many times was the match postponed?
+    How often did the boiler break down?
+    How many attempts failed?
+    How often did the admin sign in?
+    How often was the cache cleared?
+    How often did the backup run?
+    How many orders were cancelled?
+    How many times did it time out?
+    How many sessions were opened?
+    how many times did the server crash
+    How many people were turned away?
+    警报响了几次？
+    比赛一共推迟了多少次？
+    有多少个订单被取消？
+    机器重启过几回？
+    总共失败了多少次？
+    有几个用户被拒绝？
+    连接断开了几次？
   )");
   add(Intent::kFollowUp, R"(
     And when was that?

@@ -128,7 +128,8 @@ Topic topic_alone(std::string_view question, const IntentClassifier* classifier)
     std::ranges::copy(parts_at(question, false, classifier), std::back_inserter(parts));
   const Part& best = *std::ranges::max_element(parts, {}, &Part::request);
   Topic topic{best.scores.best()};
-  if (topic.intent == Intent::kLookup && best.scores.of(Intent::kFollowUp) >= kLeastFollowUp)
+  if ((topic.intent == Intent::kLookup || topic.intent == Intent::kHowMany) &&
+      best.scores.of(Intent::kFollowUp) >= kLeastFollowUp)
     topic.intent = Intent::kFollowUp;
   if (needs_whole_text(topic.intent) && brings_its_text(question, parts, best)) topic.intent = Intent::kText;
   // The other parts of a short question, such as its options, are searched for too.

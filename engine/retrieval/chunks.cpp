@@ -51,6 +51,13 @@ std::int64_t end_of_segment(std::string_view text, Extent rest) {
   return widen_to_characters(text, {rest.begin, slack.begin}).end;
 }
 
+Extent heading_of(std::string_view text, const Chunk& chunk) {
+  const std::string_view all = chunk.extent.of(text);
+  const std::string_view line = all.substr(0, all.find('\n'));
+  if (chunk.heading != Extent() || !is_heading(trimmed(line), all.substr(line.size()))) return chunk.heading;
+  return trim(text, {chunk.extent.begin, chunk.extent.begin + std::ssize(line)});
+}
+
 std::vector<Chunk> cut_chunks(std::string_view text, Extent segment, Extent& heading) {
   std::vector<Chunk> chunks;
   bool only_heading = false;  // Whether the last chunk has nothing else yet.

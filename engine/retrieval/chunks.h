@@ -21,4 +21,7 @@ std::int64_t end_of_segment(std::string_view text, Extent rest);
 // `heading` is that of the section in which the segment starts, and becomes that of the last.
 std::vector<Chunk> cut_chunks(std::string_view text, Extent segment, Extent& heading);
 
+// That of its section, or else the one that it starts with. It may be empty.
+Extent heading_of(std::string_view text, const Chunk& chunk);
+
 }  // namespace longreach

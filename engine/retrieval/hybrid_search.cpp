@@ -211,6 +211,13 @@ void HybridSearch::add_by_position(std::vector<std::size_t>& ranked) const {
   insert(findings_.relevant ? 1 : 0, outermost(intent == Intent::kLatest, kExcluded, 2));
 }
 
+HeadingTokens HybridSearch::heading_tokens() const {
+  return [this](const Span& span) {
+    const bool written = with_.query.several_documents || span.kind == Span::Kind::kTurn;
+    return written ? std::ssize(with_.engine.impl().model.tokenizer.encode(span.heading)) : 0;
+  };
+}
+
 void HybridSearch::choose() {
   const Query& query = with_.query;
   findings_.spread_thin = retrieval_.use == Retrieval::Use::kReread && needs_whole_text(query.topic.intent);
@@ -221,12 +228,9 @@ void HybridSearch::choose() {
   const auto [pictures, text_tokens] = images_ ? images_->choice() : PictureChoice();
   const std::int64_t budget =
       pictures.empty() ? retrieval_.tokens : std::min(retrieval_.tokens, std::max(text_tokens, kLeastReread));
-  const auto heading_tokens = [&](const Span& span) {
-    const bool written = query.several_documents || span.kind == Span::Kind::kTurn;
-    return written ? std::ssize(with_.engine.impl().model.tokenizer.encode(span.heading)) : 0;
-  };
   if (pictures.empty() || text_tokens > 0)
-    findings_.passages = choose_passages(with_.index, with_.prompt, heading_tokens, ranked, weighted, budget);
+    findings_.passages =
+        choose_passages(with_.index, with_.prompt, heading_tokens(), ranked, weighted, budget);
   // A small model answers from what it read last.
   findings_.reading.assign(findings_.passages.rbegin(), findings_.passages.rend());
   if (pictures.empty() && (asks_by_position() || !findings_.relevant || map_.tokens() <= budget))
@@ -274,12 +278,16 @@ void HybridSearch::pick_sentences() {
     if (std::ranges::any_of(passages, holds)) chunks.push_back({chunk, sums_[i]});
   }
   const Topic& topic = with_.query.topic;
-  const std::vector<KeySentence> sentences = rank_sentences(with_.engine, map_.text, std::move(chunks),
-                                                            topic.words, WeightedTerms(with_.index, terms_));
+  const WeightedTerms weighted(with_.index, terms_);
+  const std::vector<KeySentence> sentences =
+      rank_sentences(with_.engine, map_.text, std::move(chunks), topic.words, weighted);
   // Words alone are too unsure a guide to leave the rest out.
   if (retrieval_.condenses && !logits_.empty() && map_.tokens() > retrieval_.tokens &&
       (topic.intent == Intent::kLookup || topic.intent == Intent::kFollowUp)) {
-    if (std::vector<Passage> few = condense(with_.prompt, sentences, retrieval_.tokens / 2); !few.empty()) {
+    std::vector<Passage> few =
+        join_sentences(with_.prompt, heading_tokens(),
+                       keep_sentences(map_.text, sentences, passages, weighted), retrieval_.tokens);
+    if (!few.empty()) {
       findings_.reading = std::move(few);
       return;
     }
@@ -296,8 +304,11 @@ Verdict HybridSearch::check(std::string_view answer, std::span<const float> log_
                       : findings_.relevant ? -kLeastLogit
                                            : 2 * kLeastLogit;
   Verdict verdict = judge(
-      with_.index, map_.text, passages,
+      with_.index, map_.text, findings_.reading,
       {with_.query.question, answer, log_probabilities, logit, is_small_reader(with_.engine.impl().config)});
+  const Extent used = findings_.reading[verdict.used.value_or(0)].extent;
+  const auto holds = [&](const Passage& passage) { return overlaps({&passage.extent, 1}, used); };
+  verdict.used = std::ranges::find_if(passages, holds) - passages.begin();
   // An essay or a summary on a text that the model sees whole need not follow any passage.
   const Intent intent = with_.query.topic.intent;
   verdict.doubtful &= retrieval_.use == Retrieval::Use::kReread

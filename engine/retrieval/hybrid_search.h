@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "engine/retrieval/image_retriever.h"
+#include "engine/retrieval/passages.h"
 #include "engine/retrieval/ranking.h"
 #include "engine/retrieval/retrieval_heads.h"
 #include "engine/retrieval/retriever.h"
@@ -44,6 +45,7 @@ class HybridSearch final : public Search {
   std::vector<std::size_t> rank(const WeightedTerms& weighted);
   bool asks_by_position() const;
   void add_by_position(std::vector<std::size_t>& ranked) const;
+  HeadingTokens heading_tokens() const;
   void choose();
   void score_passages();
   void pick_sentences();

@@ -1,10 +1,11 @@
 #include "engine/retrieval/key_sentences.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <map>
 #include <numeric>
 
-#include "engine/retrieval/passages.h"
 #include "engine/retrieval/ranking.h"
 
 namespace longreach {
@@ -17,12 +18,16 @@ constexpr float kLogitOfAllTerms = 8;  // About the span of a reranker's.
 // bytes.
 constexpr float kCondensedShare = 0.75F;
 constexpr std::int64_t kCondensedBytes = 450;
+// So many more may come, each for this share of the question's terms.
+constexpr int kMostComplements = 2;
+constexpr float kLeastGain = 0.12F;
 
-std::vector<Extent> sentences_or_lines(std::string_view text, Extent chunk) {
-  if (unwrap(text, chunk) != chunk.of(text)) return split_sentences(text, chunk);
-  std::vector<Extent> sentences;
-  for (const Extent& line : lines_of(text, chunk))
-    std::ranges::copy(split_sentences(text, line), std::back_inserter(sentences));
+std::vector<KeySentence> sentences_of(std::string_view text, const Chunk& chunk) {
+  const Extent heading = heading_of(text, chunk);
+  std::vector<KeySentence> sentences;
+  for_each_sentence(text, chunk.extent, [&](Extent sentence) {
+    sentences.push_back({sentence, heading.end <= sentence.begin ? heading : Extent()});
+  });
   return sentences;
 }
 
@@ -41,9 +46,9 @@ std::vector<KeySentence> rank_sentences(Engine& engine, std::string_view text,
   Scores logits;
   for (const auto& [chunk, logit] : chunks) {
     if (sentences.size() >= kMostSentences) break;
-    for (const Extent& sentence : sentences_or_lines(text, chunk.extent)) {
-      sentences.push_back({sentence, chunk.heading});
-      texts.emplace_back(sentence.of(text));
+    for (const KeySentence& sentence : sentences_of(text, chunk)) {
+      sentences.push_back(sentence);
+      texts.emplace_back(sentence.extent.of(text));
       logits.push_back(logit);
     }
   }
@@ -63,34 +68,69 @@ std::string quote_sentences(const Prompt& prompt, std::span<const KeySentence> s
   std::string quote;
   // It would only say the passages twice.
   if (sentences.size() <= count) return quote;
-  for (const KeySentence& sentence : sentences.first(count)) {
+  for (const KeySentence& sentence : sentences) {
     if (prompt.span_at(sentence.extent.begin).kind == Span::Kind::kTurn) continue;
+    if (count-- == 0) break;
     budget -= tokens_in(prompt, sentence.extent);
     if (budget >= 0) quote.insert(0, unwrap(prompt.text, sentence.extent) + (quote.empty() ? "" : "\n"));
   }
   return quote;
 }
 
-std::vector<Passage> condense(const Prompt& prompt, std::span<const KeySentence> sentences,
-                              std::int64_t budget) {
-  std::map<std::int64_t, std::size_t> ranks;  // By where each starts.
+std::vector<KeySentence> keep_sentences(std::string_view text, std::span<const KeySentence> ranked,
+                                        std::span<const Passage> passages, const WeightedTerms& terms) {
+  std::vector<KeySentence> kept;
+  std::string words;
+  const auto with = [&](const KeySentence& sentence) {
+    return fmt::format("{}{} {} ", words, sentence.heading.of(text), sentence.extent.of(text));
+  };
   float share = 0;
   std::int64_t bytes = 0;
-  for (const auto& [extent, heading, own_share] : sentences) {
-    bytes += extent.end - extent.begin;
-    budget -= tokens_in(prompt, extent) + tokens_in(prompt, heading);
-    if (budget < 0 || (share >= kCondensedShare && bytes > kCondensedBytes)) break;
-    share += own_share;
-    ranks.emplace(extent.begin, ranks.size());
+  for (const KeySentence& sentence : ranked) {
+    bytes += sentence.extent.end - sentence.extent.begin;
+    if (share >= kCondensedShare && bytes > kCondensedBytes) break;
+    share += sentence.share;
+    words = with(kept.emplace_back(sentence));
+  }
+  for (int round = 0; round < kMostComplements && !kept.empty(); ++round) {
+    std::optional<KeySentence> best;
+    float most = terms.share_in(words) + kLeastGain;
+    for (const Passage& passage : passages) {
+      for (const KeySentence& sentence : sentences_of(text, {passage.extent, passage.heading})) {
+        const float covered = terms.share_in(with(sentence));
+        if (covered > most) best = sentence;
+        most = std::max(most, covered);
+      }
+    }
+    if (!best) break;
+    words = with(kept.emplace_back(*best));
+  }
+  return kept;
+}
+
+std::vector<Passage> join_sentences(const Prompt& prompt, const HeadingTokens& span_heading,
+                                    std::span<const KeySentence> sentences, std::int64_t budget) {
+  std::map<std::int64_t, std::size_t> ranks;  // By where each starts.
+  for (std::size_t rank = 0; rank < sentences.size(); ++rank) {
+    const auto& [extent, heading, share] = sentences[rank];
+    budget -=
+        tokens_in(prompt, extent) + tokens_in(prompt, heading) + span_heading(prompt.span_at(extent.begin));
+    if (budget < 0) break;
+    ranks.emplace(extent.begin, rank);
   }
 
   std::vector<RankedPassage> runs;
-  for (const auto& [begin, rank] : ranks) {
+  for (const auto& [start, rank] : ranks) {
     const KeySentence& sentence = sentences[rank];
-    if (runs.empty() || !is_blank(Extent{runs.back().passage.extent.end, begin}.of(prompt.text)))
+    const std::int64_t begin = start;
+    const auto goes_on = [&](Extent last) {
+      return is_blank(Extent{std::min(last.end, begin), begin}.of(prompt.text)) &&
+             &prompt.span_at(last.begin) == &prompt.span_at(begin);
+    };
+    if (runs.empty() || !goes_on(runs.back().passage.extent))
       runs.push_back({rank, {sentence.extent, sentence.heading}});
     runs.back().rank = std::min(runs.back().rank, rank);
-    runs.back().passage.extent.end = sentence.extent.end;
+    runs.back().passage.extent.end = std::max(runs.back().passage.extent.end, sentence.extent.end);
   }
   std::vector<Passage> passages = best_first(std::move(runs));
   std::ranges::reverse(passages);

@@ -4,8 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/prompt/query.h"
-#include "engine/retrieval/text_index.h"
+#include "engine/retrieval/passages.h"
 
 // The sentences of the passages that most likely hold the answer.
 namespace longreach {
@@ -21,8 +20,8 @@ struct KeySentence {
   float share = 0;  // Of the odds of them all.
 };
 
-// The best first. Each is scored with its chunk, since by itself it may not say whom it is about. In code, a
-// table or a log, a line counts as a sentence. Without a reranker, `terms` score them.
+// The best first. Each is scored with its chunk, since by itself it may not say whom it is about. A chunk of
+// code, a table or a log may be a single one. Without a reranker, `terms` score them.
 std::vector<KeySentence> rank_sentences(Engine& engine, std::string_view text,
                                         std::vector<ScoredChunk> chunks, std::string_view question,
                                         const WeightedTerms& terms);
@@ -31,8 +30,13 @@ std::vector<KeySentence> rank_sentences(Engine& engine, std::string_view text,
 std::string quote_sentences(const Prompt& prompt, std::span<const KeySentence> sentences, std::size_t count,
                             std::int64_t budget);
 
-// Passages of as many as hold most of the odds, with the best last. They take `budget` tokens at most.
-std::vector<Passage> condense(const Prompt& prompt, std::span<const KeySentence> sentences,
-                              std::int64_t budget);
+// As many of the first as hold most of the odds. Then come any sentences of `passages` that have terms which
+// those lack, as the second of two facts does.
+std::vector<KeySentence> keep_sentences(std::string_view text, std::span<const KeySentence> ranked,
+                                        std::span<const Passage> passages, const WeightedTerms& terms);
+
+// Passages of the first that fit in `budget` tokens with their headings. The best is last.
+std::vector<Passage> join_sentences(const Prompt& prompt, const HeadingTokens& span_heading,
+                                    std::span<const KeySentence> sentences, std::int64_t budget);
 
 }  // namespace longreach

@@ -27,13 +27,13 @@ Verdict judge(const TextIndex& index, std::string_view text, std::span<const Pas
   constexpr float kAddedAlone = 0.1F;
   float grounding = 0;
   float most = 0;
-  std::size_t used = 0;
+  std::size_t used = passages.size() - 1;
   for (std::size_t i = 0; i < passages.size(); ++i) {
     for_each_statement(text, passages[i].extent, [&](Extent sentence) {
       const float of_answer = added.share_in(sentence.of(text));
       const float both = of_answer * asked.share_in(sentence.of(text));
       grounding = std::max(grounding, both);
-      if (both + kAddedAlone * of_answer > most) used = i;
+      if (both + kAddedAlone * of_answer >= most) used = i;
       most = std::max(most, both + kAddedAlone * of_answer);
     });
   }

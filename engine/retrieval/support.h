@@ -16,7 +16,8 @@ struct JudgedAnswer {
   bool small_reader = false;
 };
 
-// Which of the passages of `text` an answer rests on, and how likely it is to be right. There must be one.
+// Which of the passages of `text` an answer rests on, and how likely it is to be right. There must be one. Of
+// equals, it is the last.
 Verdict judge(const TextIndex& index, std::string_view text, std::span<const Passage> passages,
               const JudgedAnswer& judged);
 

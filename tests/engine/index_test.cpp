@@ -119,25 +119,26 @@ TEST_F(Indexing, PassagesStayApartAndWithinTheirDocumentsAndTheBudget) {
   }
 }
 
-TEST_F(Indexing, ASentenceIsRankedWithItsChunkAndALineOfALogIsASentence) {
-  const std::string wrapped =
-      "The grey wolf came down from the hills in the last week of the\nwinter, as it had before.";
-  text_.add({Span::Kind::kLoad, {{"a", "It rained. " + wrapped}, {"b", "10:01 wolf seen\n10:02 gate shut"}}});
+TEST_F(Indexing, ASentenceIsRankedWithItsChunkAndKeepsItsHeadingAndItsLines) {
+  text_.add(
+      {Span::Kind::kLoad, {{"a", "Hills\nIt rained. The wolf\ncame down."}, {"b", "A wolf howled. Go."}}});
   index_.update(0);
   const auto ranked = [&](float first, float second) {
-    std::vector<std::string_view> texts;
+    std::vector<std::string> texts;
     float total = 0;
-    for (const KeySentence& sentence :
+    for (const auto& [extent, heading, share] :
          rank_sentences(engine_, text_.text, {{index_.chunks()[0], first}, {index_.chunks().back(), second}},
                         "wolf", {index_, distinct_terms("wolf")})) {
-      texts.push_back(sentence.extent.of(text_.text));
-      total += sentence.share;
+      texts.push_back(std::string(heading.of(text_.text)).append("|").append(extent.of(text_.text)));
+      total += share;
     }
     EXPECT_NEAR(total, 1, 1e-5);
     return texts;
   };
-  EXPECT_THAT(ranked(1, 0), ElementsAre(wrapped, "10:01 wolf seen", "It rained.", "10:02 gate shut"));
-  EXPECT_THAT(ranked(0, 20), ElementsAre("10:01 wolf seen", "10:02 gate shut", wrapped, "It rained."));
+  EXPECT_THAT(ranked(1, 0),
+              ElementsAre("Hills|The wolf\ncame down.", "|A wolf howled.", "|Hills\nIt rained.", "|Go."));
+  EXPECT_THAT(ranked(0, 20),
+              ElementsAre("|A wolf howled.", "|Go.", "Hills|The wolf\ncame down.", "|Hills\nIt rained."));
 }
 
 TEST_F(Indexing, TheLessSureTheSearchTheMoreSentencesAreRead) {
@@ -145,18 +146,26 @@ TEST_F(Indexing, TheLessSureTheSearchTheMoreSentencesAreRead) {
   for (char letter = 'a'; letter < 'g'; ++letter) text += std::string(199, letter) + ". ";
   text_.add({Span::Kind::kLoad, {{"a", text}}});
   const std::vector<Extent> all = split_sentences(text_.text, text_.extents.front());
-  const auto read = [&](const std::vector<std::pair<int, float>>& shares, std::int64_t budget) {
+  index_.update(0);
+  const auto read = [&](const std::vector<std::pair<int, float>>& shares, std::int64_t budget,
+                        const std::string& question = "") {
     std::vector<KeySentence> sentences;
     sentences.reserve(shares.size());
     for (const auto& [index, share] : shares) sentences.push_back({all[index], {}, share});
     std::vector<Extent> extents;
-    for (const Passage& passage : condense(text_, sentences, budget)) extents.push_back(passage.extent);
+    const std::vector<Passage> whole{{text_.extents.front()}};
+    sentences = keep_sentences(text_.text, sentences, whole, {index_, distinct_terms(question)});
+    for (const Passage& passage : join_sentences(
+             text_, [](const Span&) { return 60; }, sentences, budget))
+      extents.push_back(passage.extent);
     return extents;
   };
   EXPECT_THAT(read({{0, 0.9F}, {4, 0.05F}, {2, 0.05F}}, 9999), ElementsAre(all[4], all[0]));
+  EXPECT_THAT(read({{0, 1}}, 9999, std::string(199, 'a') + " " + std::string(199, 'f')),
+              ElementsAre(all[5], all[0]));
   const std::vector<std::pair<int, float>> unsure{{1, 0.3F}, {4, 0.3F}, {0, 0.2F}, {2, 0.2F}};
   EXPECT_THAT(read(unsure, 9999), ElementsAre(all[4], Extent{all[0].begin, all[1].end}));
-  EXPECT_THAT(read(unsure, 300), ElementsAre(all[1]));
+  EXPECT_THAT(read(unsure, 450), ElementsAre(all[1]));
 }
 
 }  // namespace

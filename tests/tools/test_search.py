@@ -1,5 +1,6 @@
 """Searches and routes with the real embedder and reranker. The readers' weights are synthetic."""
 
+import itertools
 import json
 
 import openai
@@ -97,6 +98,18 @@ def test_ask_and_chat_go_through_the_whole_text_when_a_request_needs_it(longreac
     records = longreach.json("chat", *command, input="\n".join(messages))
     routes = [(bool(record["coverage"]), bool(record["sources"])) for record in records]
     assert routes == [(1, 0), (0, 1), (0, 0), (0, 0), (1, 0)]
+
+
+def test_how_many_times_is_counted_in_a_log_and_looked_up_in_prose(longreach, reading, tmp_path):
+    log = tmp_path / "pump.log"
+    log.write_text("".join(f"10:{n:03} pump {n % 7} {'stalled' if n % 3 else 'ok'}\n" for n in range(99)))
+    prose = tmp_path / "pump.txt"
+    words = itertools.product(["Ann", "Bo", "Cy", "Di"], ["oiled", "sold", "hid", "saw"], ["pump", "cart", "gate"])
+    prose.write_text("".join(f"{who} {did} the {what} in 1911.\n" for who, did, what in words))
+    command = [*reading, "--mode", "retrieve", "--no-whole", "-q", "How many times did the pump stall?"]
+    command += ["-q", "What is the error code?", "-q", "有没有超时？"]
+    for file, counted in ((log, [1, 0, 0]), (prose, [0, 0, 0])):
+        assert [record["spread_thin"] for record in longreach.json("ask", file, *command)] == counted
 
 
 def test_a_request_with_its_own_text_or_for_tools_is_not_on_the_documents(longreach, reading, diary):
