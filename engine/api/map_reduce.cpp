@@ -121,7 +121,7 @@ class MapReduce {
 
   // False if it takes judgement, and so a list.
   bool count() {
-    const FilterRequest request = filter_request(map_, question_);
+    const FilterRequest request = filter_request(map_, question_, classifier_of(survey_.encoders));
     const auto make = [&](std::size_t /*index*/) { return encode(request.chat, true); };
     const std::optional<Filter> filter = parse_filter(ask(1, kFilterTokens, make).front().text);
     if (!filter) return false;
@@ -355,7 +355,8 @@ Survey survey_on(const Transcript& transcript, Query query, std::optional<std::i
           std::move(query),
           transcript.options,
           trained_length.value_or(std::numeric_limits<std::int64_t>::max()),
-          room};
+          room,
+          transcript.encoders};
 }
 
 void settle_intent(const Prompt& prompt, Query& query) {

@@ -15,6 +15,7 @@ struct Survey {
   ReaderOptions options;
   std::int64_t trained_length = 0;
   std::optional<std::int64_t> context_room;  // What the context limit leaves for an answer.
+  std::shared_ptr<const Encoders> encoders;
 };
 
 // Without a trained length, its needs are the most for any. Throws std::invalid_argument without documents,

@@ -165,8 +165,9 @@ std::int64_t plan_survey(const Corpus& corpus, std::string_view question, Engine
 
 Answer survey(Engine& engine, const Corpus& corpus, std::string_view question, const OnText& on_text,
               const Observer& observer) {
-  const Survey asked = survey_on(corpus.impl(), query_on(corpus.impl(), question, engine.impl().encoders),
-                                 engine.attention().trained_length);
+  Survey asked = survey_on(corpus.impl(), query_on(corpus.impl(), question, engine.impl().encoders),
+                           engine.attention().trained_length);
+  asked.encoders = engine.impl().encoders;
   require_fitting_reread(engine, corpus.impl().options, corpus.tokens());
   return run_survey(asked, *make_runner(engine), on_text, observer).answer;
 }

@@ -102,7 +102,8 @@ SurveyThread::SurveyThread(const Capacity& capacity, EngineRequest request,
                  .think = request.reasoning == Reasoning::kBegun,
                  .whole_max_tokens = limited ? *params.max_tokens : std::numeric_limits<std::int64_t>::max()},
                 *capacity.engine->attention().trained_length,
-                params.sampling.max_tokens};
+                params.sampling.max_tokens,
+                capacity.engine->impl().encoders};
   thread_ = std::jthread([this, &capacity, survey = std::move(survey), request = std::move(request),
                           output = std::move(output), submit = std::move(submit)] {
     try {

@@ -32,6 +32,7 @@ constexpr std::pair<std::string_view, std::string_view> kWorkedExamples[] = {
      "refused?",
      "card declined"},
     {"WARN # low toner\nINFO # job printed\n\n打印完成了几次？", "job printed"},
+    {"oven: tray A is overdue\noven: tray A loaded\n\nHow many overdue warnings are there?", "is overdue"},
     {"# door opened\n# door shut\n\nHow many lines are in this file?", ""},
     {"The miller was angry with his sons.\nAt dawn they left.\n\nHow many different people quarrel?",
      kNoFilter}};
@@ -118,9 +119,27 @@ struct Sample {
   bool prose = false;  // Whether most lines have no number.
 };
 
-// The commonest line for each combination of the question's words, the fullest first, and then other common
+// The commonest first. With a classifier, those go by how near they are to the question, which may be in
+// another language.
+std::vector<std::string_view> likeliest_kinds(const std::map<std::string, std::int64_t>& uses,
+                                              std::string_view question, const IntentClassifier* classifier) {
+  constexpr std::size_t kEmbeddedKinds = 256;
+  std::multimap<double, std::string_view, std::greater<>> ranked;
+  for (const auto& [kind, count] : uses) ranked.emplace(count, kind);
+  std::vector<std::string_view> kinds;
+  std::ranges::copy(ranked | std::views::values, std::back_inserter(kinds));
+  if (classifier == nullptr) return kinds;
+  ranked.clear();
+  const std::span common = std::span(kinds).first(std::min(kinds.size(), kEmbeddedKinds));
+  for (auto kind = common.begin(); const float cosine : classifier->nearness(question, common))
+    ranked.emplace(cosine, *kind++);
+  std::ranges::copy(ranked | std::views::values, kinds.begin());
+  return kinds;
+}
+
+// The likeliest line for each combination of the question's words, the fullest first, and then other likely
 // ones.
-Sample sample_lines(const PromptMap& prompt, std::string_view question) {
+Sample sample_lines(const PromptMap& prompt, std::string_view question, const IntentClassifier* classifier) {
   constexpr std::size_t kMostKinds = 4096;
   const Terms asked = terms_of(question);
   Stemmer stemmer;
@@ -135,14 +154,12 @@ Sample sample_lines(const PromptMap& prompt, std::string_view question) {
       if (kinds.size() < kMostKinds || kinds.contains(kind)) ++kinds[kind];
     });
   }
-  std::multimap<std::int64_t, std::string_view, std::greater<>> by_uses;
-  for (const auto& [kind, uses] : kinds) by_uses.emplace(uses, kind);
 
   // One that brings hardly a new word, such as the same event on another day, comes last.
   std::multimap<std::int64_t, std::string_view> ranked;
   std::set<Terms> combinations;
   std::set<std::string> known;
-  for (const auto& [uses, kind] : by_uses) {
+  for (const std::string_view kind : likeliest_kinds(kinds, question, classifier)) {
     Terms shared;
     int fresh = 0;
     for (const std::string& term : terms_of(kind)) {
@@ -187,9 +204,10 @@ bool are_records(std::string_view text, std::span<const Extent> documents) {
   return 2 * kinds.size() < lines;
 }
 
-FilterRequest filter_request(const PromptMap& prompt, std::string_view question) {
+FilterRequest filter_request(const PromptMap& prompt, std::string_view question,
+                             const IntentClassifier* classifier) {
   Chat chat{.messages = {{"system", std::string(kInstruction)}}, .think = false};
-  const auto [lines, prose] = sample_lines(prompt, question);
+  const auto [lines, prose] = sample_lines(prompt, question, classifier);
   for (const auto& [asked, filter] : kWorkedExamples) {
     if (filter == kNoFilter && !prose) continue;
     chat.messages.push_back({"user", std::string(asked)});

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/prompt/intent.h"
 #include "engine/prompt/prompt.h"
 
 // No model counts well. So it only says what to look for, and the code goes through every line.
@@ -19,9 +20,10 @@ struct FilterRequest {
   bool prose = false;  // If not, as in a log, there is nothing to count but lines.
 };
 
-// Asks for the filter that answers a question, and shows the commonest kinds of line. Its last message is the
+// Asks for the filter that answers a question, and shows the likeliest kinds of line. Its last message is the
 // start of the reply, which the model is to go on with.
-FilterRequest filter_request(const PromptMap& prompt, std::string_view question);
+FilterRequest filter_request(const PromptMap& prompt, std::string_view question,
+                             const IntentClassifier* classifier = nullptr);
 // Nothing, if the model says that no fixed text will do.
 std::optional<Filter> parse_filter(std::string_view reply);
 

@@ -118,6 +118,17 @@ float IntentClassifier::distance(std::size_t example, const float* vector) const
                                    0.0F);
 }
 
+std::vector<float> IntentClassifier::nearness(std::string_view request,
+                                              std::span<const std::string_view> texts) const {
+  const std::scoped_lock lock(mutex_);
+  const std::vector<float> own = embed(*encoder_, {&request, 1});
+  const std::vector<float> others = embed(*encoder_, texts);
+  std::vector<float> cosines(texts.size());
+  for (std::size_t i = 0; i < cosines.size(); ++i)
+    cosines[i] = std::transform_reduce(own.begin(), own.end(), &others[i * own.size()], 0.0F);
+  return cosines;
+}
+
 std::vector<IntentScores> IntentClassifier::score(std::span<const std::string_view> texts) const {
   const std::scoped_lock lock(mutex_);
   const std::vector<float> vectors = embed(*encoder_, texts);

@@ -61,6 +61,8 @@ class IntentClassifier {
   IntentClassifier(const models::TextModel& embedder, int threads);
 
   std::vector<IntentScores> score(std::span<const std::string_view> texts) const;
+  // The cosine of each with the request, by the same embedder.
+  std::vector<float> nearness(std::string_view request, std::span<const std::string_view> texts) const;
 
  private:
   void fit(std::span<const IntentExample> examples, int threads);
