@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <functional>
 #include <map>
 #include <ranges>
 #include <set>
@@ -33,6 +34,9 @@ constexpr std::pair<std::string_view, std::string_view> kWorkedExamples[] = {
      "card declined"},
     {"WARN # low toner\nINFO # job printed\n\n打印完成了几次？", "job printed"},
     {"oven: tray A is overdue\noven: tray A loaded\n\nHow many overdue warnings are there?", "is overdue"},
+    {"# bakery.oven: heating to #\n# bakery.oven: door open\n# bakery.mixer: started\n\nHow many entries "
+     "has the oven written altogether?",
+     "bakery.oven"},
     {"# door opened\n# door shut\n\nHow many lines are in this file?", ""},
     {"The miller was angry with his sons.\nAt dawn they left.\n\nHow many different people quarrel?",
      kNoFilter}};
@@ -78,16 +82,73 @@ Tally tally_by(const PromptMap& prompt, Filter filter, Match match) {
   return found;
 }
 
-// With one # for each run of numbers that the question does not name.
-std::string masked(std::string_view line, const Terms& asked) {
-  std::string text;
-  std::int64_t done = 0;
+// Where a number stands in its line: after which word, and how many numbers later.
+using Field = std::pair<std::string_view, int>;
+
+// Calls visit(word, field) on each word with a digit, and visit(word, nothing) on the others.
+void for_each_field(std::string_view line, const std::function<void(Extent, std::optional<Field>)>& visit) {
+  Field field;
   std::int64_t last_word = -1;
-  bool in_run = false;
   for_each_word(line, [&](Extent word) {
     if (word.end <= last_word) return;  // It is a part of the last.
     last_word = word.end;
-    const bool masks = has_digit(word.of(line)) && !asked.contains(lower_case(word.of(line)));
+    const bool number = has_digit(word.of(line));
+    field = number ? Field{field.first, field.second + 1} : Field{word.of(line), 0};
+    visit(word, number ? std::optional(field) : std::nullopt);
+  });
+}
+
+// Numbers that tell kinds of line apart, as an HTTP status does: they have three or four digits, and a few
+// of them fill their field again and again.
+class Codes {
+ public:
+  void add(std::string_view line) {
+    for_each_field(line, [&](Extent word, std::optional<Field> field) {
+      if (!field || (fields_.size() == kMostFields && !fields_.contains(*field))) return;
+      Values& values = fields_[*field];
+      ++values.uses;
+      values.fit &= looks_like_one(line, word) && values.distinct.size() <= kMostValues;
+      if (values.fit) values.distinct.insert(word.of(line));
+    });
+  }
+
+  bool fill(const Field& field) const {
+    const auto found = fields_.find(field);
+    if (found == fields_.end()) return false;
+    const auto& [distinct, uses, fit] = found->second;
+    return fit && distinct.size() > 1 && uses >= kLeastUsesEach * distinct.size();
+  }
+
+ private:
+  static constexpr std::size_t kMostFields = 4096;
+  static constexpr std::size_t kMostValues = 12;
+  static constexpr std::size_t kLeastUsesEach = 8;
+
+  struct Values {
+    std::set<std::string_view> distinct;
+    std::size_t uses = 0;
+    bool fit = true;
+  };
+
+  // No part of a date, an address or a fraction does.
+  static bool looks_like_one(std::string_view line, Extent word) {
+    const std::string_view digits = word.of(line);
+    const auto joins = [&](std::int64_t at) { return line.substr(at, 1).find_first_of(".-/_") == 0; };
+    return (digits.size() == 3 || digits.size() == 4) &&
+           digits.find_first_not_of("0123456789") == std::string_view::npos && word.begin > 0 &&
+           !joins(word.begin - 1) && !joins(word.end);
+  }
+
+  std::map<Field, Values> fields_;
+};
+
+// With one # for each run of numbers, but for codes and those that the question names.
+std::string masked(std::string_view line, const Terms& asked, const Codes& codes) {
+  std::string text;
+  std::int64_t done = 0;
+  bool in_run = false;
+  for_each_field(line, [&](Extent word, std::optional<Field> field) {
+    const bool masks = field && !codes.fill(*field) && !asked.contains(lower_case(word.of(line)));
     if (!masks || !in_run) text.append(Extent{done, word.begin}.of(line)).append(masks ? "#" : word.of(line));
     done = word.end;
     in_run = masks;
@@ -145,17 +206,23 @@ Sample sample_lines(const PromptMap& prompt, std::string_view question, const In
   Stemmer stemmer;
   std::map<std::string, std::int64_t> kinds;
   std::int64_t plain_lines = 0;  // Less the others.
-  for (const Extent& document : prompt.documents) {
-    if (is_picture(document.of(prompt.text))) continue;
-    for_each_line(prompt.text, document, [&](Extent extent) {
-      const std::string_view line = stretch_of(extent.of(prompt.text), 0, kSampledBytes);
-      plain_lines += has_digit(line) ? -1 : 1;
-      const std::string kind = shortened(masked(line, asked), asked, stemmer);
-      if (kinds.size() < kMostKinds || kinds.contains(kind)) ++kinds[kind];
-    });
-  }
+  const auto for_each_start = [&](const auto& visit) {
+    for (const Extent& document : prompt.documents) {
+      if (is_picture(document.of(prompt.text))) continue;
+      for_each_line(prompt.text, document,
+                    [&](Extent line) { visit(stretch_of(line.of(prompt.text), 0, kSampledBytes)); });
+    }
+  };
+  Codes codes;
+  for_each_start([&](std::string_view line) { codes.add(line); });
+  for_each_start([&](std::string_view line) {
+    plain_lines += has_digit(line) ? -1 : 1;
+    const std::string kind = shortened(masked(line, asked, codes), asked, stemmer);
+    if (kinds.size() < kMostKinds || kinds.contains(kind)) ++kinds[kind];
+  });
 
-  // One that brings hardly a new word, such as the same event on another day, comes last.
+  // One that brings hardly a new word, such as the same event on another day, comes last. A new
+  // code is enough.
   std::multimap<std::int64_t, std::string_view> ranked;
   std::set<Terms> combinations;
   std::set<std::string> known;
@@ -164,7 +231,7 @@ Sample sample_lines(const PromptMap& prompt, std::string_view question, const In
     int fresh = 0;
     for (const std::string& term : terms_of(kind)) {
       if (asked.contains(term)) shared.insert(term);
-      fresh += known.insert(term).second ? 1 : 0;
+      if (known.insert(term).second) fresh += has_digit(term) ? 2 : 1;
     }
     const bool first = combinations.insert(shared).second;
     ranked.emplace(first ? -std::ssize(shared) : fresh > 1 ? 1 : 2, kind);
@@ -197,7 +264,7 @@ bool are_records(std::string_view text, std::span<const Extent> documents) {
     for_each_line(
         text, {std::max(document.begin, document.end - kSampleBytes), document.end}, [&](Extent line) {
           // Braces and rules repeat in any text, but have no number.
-          kinds.insert(has_digit(line.of(text)) ? masked(line.of(text), {}) : std::to_string(lines));
+          kinds.insert(has_digit(line.of(text)) ? masked(line.of(text), {}, {}) : std::to_string(lines));
           ++lines;
         });
   }

@@ -385,8 +385,65 @@ std::vector<IntentExample> intent_examples() {
     where does Pip first meet the convict
     系统语言怎么改成英文
     what does the --dry-run flag do
+    When did nginx reload its configuration?
+    When was the worker process killed?
+    At what time did the disk fill up?
+    When was the certificate renewed?
+    When did the replica reconnect?
+    Which client got the timeout?
+    Which pod was evicted, and why?
+    Which account was locked out?
+    Who ran the migration job?
+    What exit code did the nightly job return?
+    What was the response time of the checkout request?
+    What exception is in the stack trace?
+    Why did the kernel log a segfault?
+    Did the deployment finish?
+    Did the sync job complete without errors?
+    Is there a warning about the clock?
+    Was any packet dropped on eth1?
+    Has the queue ever overflowed?
+    How long did the compaction take?
+    How much swap was free at the crash?
+    How much space is left on the data volume?
+    How big was the uploaded archive?
+    How many cores does the build server have?
+    How many milliseconds did the slow query take?
+    How many bytes were written to the snapshot?
+    What version of the driver was loaded?
+    数据库是几点宕机的？
+    定时任务什么时候开始执行的？
+    网关返回的状态码是什么？
+    进程的退出码是多少？
+    这条报错的错误编号是多少？
+    主节点的端口是多少？
+    那个请求的响应时间是多少？
+    服务器的可用内存还有多少？
+    数据盘还剩多少空间？
+    崩溃时 CPU 占用是多少？
+    上传的文件有多大？
+    这次备份耗时多久？
+    连接池的上限是多少？
+    是哪个账号被锁定了？
+    哪台机器连接被拒绝了？
+    是谁删除了那张表？
+    日志里有没有内存溢出？
+    是否出现过证书错误？
+    升级成功了吗？
+    容器为什么被重启？
   )");
   add(Intent::kHowMany, R"(
+    How many times was the mail daemon started?
+    How many times was the cache flushed to disk?
+    How many times was the scheduler restarted?
+    How many times was the licence renewed?
+    10.4.7.19 一共向网关发起了多少次请求？
+    172.16.0.8 总共连接了多少次？
+    客户端总共重试了多少次？
+    主节点把任务分配给工作节点的次数是多少？
+    服务成功返回结果的次数是多少？
+    他被提名的次数是多少？
+    用户登录成功的次数有多少？
     How many passengers were on board when the ferry sank?
     How many employees does the company have?
     How many goals did she score in the final?

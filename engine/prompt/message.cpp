@@ -128,6 +128,11 @@ Topic topic_alone(std::string_view question, const IntentClassifier* classifier)
     std::ranges::copy(parts_at(question, false, classifier), std::back_inserter(parts));
   const Part& best = *std::ranges::max_element(parts, {}, &Part::request);
   Topic topic{best.scores.best()};
+  // A question on a number splits its vote between two intents, which on a log mean the same.
+  if (topic.intent == Intent::kLookup || topic.intent == Intent::kHowMany) {
+    const float number = best.scores.of(Intent::kHowMany) + best.scores.of(Intent::kCount);
+    topic.intent = number > best.scores.of(Intent::kLookup) ? Intent::kHowMany : Intent::kLookup;
+  }
   if ((topic.intent == Intent::kLookup || topic.intent == Intent::kHowMany) &&
       best.scores.of(Intent::kFollowUp) >= kLeastFollowUp)
     topic.intent = Intent::kFollowUp;

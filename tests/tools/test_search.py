@@ -104,11 +104,14 @@ def test_how_many_times_is_counted_in_a_log_and_looked_up_in_prose(longreach, re
     log = tmp_path / "pump.log"
     log.write_text("".join(f"10:{n:03} pump {n % 7} {'stalled' if n % 3 else 'ok'}\n" for n in range(99)))
     prose = tmp_path / "pump.txt"
-    words = itertools.product(["Ann", "Bo", "Cy", "Di"], ["oiled", "sold", "hid", "saw"], ["pump", "cart", "gate"])
+    words = itertools.product(
+        ["Ann", "Bo", "Cy", "Di"], ["oiled", "sold", "hid", "saw"], ["pump", "cart", "gate"]
+    )
     prose.write_text("".join(f"{who} {did} the {what} in 1911.\n" for who, did, what in words))
     command = [*reading, "--mode", "retrieve", "--no-whole", "-q", "How many times did the pump stall?"]
-    command += ["-q", "What is the error code?", "-q", "有没有超时？"]
-    for file, counted in ((log, [1, 0, 0]), (prose, [0, 0, 0])):
+    command += ["-q", "What is the error code?", "-q", "有没有超时？", "-q", "节点还剩多少内存？"]
+    command += ["-q", "水泵停转的次数是多少？"]
+    for file, counted in ((log, [1, 0, 0, 0, 1]), (prose, [0, 0, 0, 0, 0])):
         assert [record["spread_thin"] for record in longreach.json("ask", file, *command)] == counted
 
 
