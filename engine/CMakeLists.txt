@@ -20,9 +20,9 @@ longreach_library(engine
   mapreduce/counting.cpp mapreduce/listing.cpp mapreduce/sections.cpp
   scheduler/engine_request.cpp scheduler/generation.cpp scheduler/loop_detector.cpp scheduler/request_state.cpp
   scheduler/sampler.cpp scheduler/scheduler.cpp
-  api/attachments.cpp api/benchmark.cpp api/conversation.cpp api/generate.cpp api/growing_engine.cpp
-  api/input_processor.cpp api/map_reduce.cpp api/mode.cpp api/reader.cpp api/recorder.cpp api/selftest.cpp
-  api/service.cpp api/survey_thread.cpp)
+  api/agreement.cpp api/attachments.cpp api/benchmark.cpp api/conversation.cpp api/generate.cpp
+  api/growing_engine.cpp api/input_processor.cpp api/map_reduce.cpp api/mode.cpp api/reader.cpp api/recorder.cpp
+  api/selftest.cpp api/service.cpp api/survey_thread.cpp)
 target_link_libraries(longreach_engine
   PUBLIC longreach_memory longreach_models
   PRIVATE cereal::cereal ${STEMMER_LIBRARY} PkgConfig::UTF8PROC)
@@ -39,8 +39,8 @@ set_target_properties(longreach_shared PROPERTIES
 longreach_loads_modules(longreach_shared)
 
 # The public headers, and the few of other folders that they include.
-set(headers benchmark cluster context conversation document engine error forecast image log_softmax model observer
-  options reader request runtime selftest service shares store survey text ../kernels/error ../memory/error
+set(headers agreement benchmark cluster context conversation document engine error forecast image log_softmax model
+  observer options reader request runtime selftest service shares store survey text ../kernels/error ../memory/error
   ../models/error ../models/text/chat_template ../models/text/segment ../models/vision/image_file
   ../models/vision/pixels ../storage/error ../storage/file_system ../storage/folder ../storage/input
   ../storage/locations ../storage/store)

@@ -82,8 +82,10 @@ class Context {
 
   // Computes a ragged batch in one pass over the weights. The contexts are distinct, of one engine, and no
   // more than its batch, and there are 256 tokens at most. On the CPU each gets the bits that it would get
-  // alone. The tokens are tentative: a context keeps its size until commit().
-  static void forward(std::span<const Chunk> chunks, const Observer& observer = {});
+  // alone. The tokens are tentative: a context keeps its size until commit(). Adding their attention to
+  // `mass` costs as much as dense attention, and needs contexts within the trained length.
+  static void forward(std::span<const Chunk> chunks, const Observer& observer = {},
+                      AttentionMass* mass = nullptr);
   // Appends the first `count` tokens of its last chunk, and forgets the others.
   void commit(std::int64_t count);
 

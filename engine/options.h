@@ -48,6 +48,18 @@ struct HeadGroups {
   std::vector<std::vector<std::int32_t>> of;
 };
 
+// Of the attention that a KV head's queries would pay to all keys, the shares that fall on some.
+struct HeadMass {
+  double near = 0;      // On the sinks and the window.
+  double attended = 0;  // On those and the selected blocks.
+};
+
+// Summed over `tokens`, for each layer and KV head.
+struct AttentionMass {
+  std::int64_t tokens = 0;
+  std::vector<std::vector<HeadMass>> heads;
+};
+
 // The units of the KV cache. `sinks` and `budget` are whole blocks, and `window` is whole pages.
 inline constexpr std::int64_t kTokensPerBlock = 32;
 inline constexpr std::int64_t kTokensPerPage = 256;

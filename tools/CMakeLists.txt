@@ -17,7 +17,7 @@ longreach_library(tools
   documents/encoding.cpp documents/file_format.cpp documents/folder.cpp documents/globs.cpp documents/html.cpp
   documents/ignore_rules.cpp documents/input.cpp documents/open_file.cpp documents/patterns.cpp documents/pdf.cpp
   documents/repository.cpp documents/skipped.cpp
-  eval/baselines.cpp eval/benchmarks.cpp
+  eval/agreement.cpp eval/baselines.cpp eval/benchmarks.cpp eval/reference_file.cpp
   eval/question_set.cpp eval/eval.cpp eval/evaluation.cpp eval/example_file.cpp eval/grid.cpp
   eval/haystack.cpp eval/overlap.cpp eval/perplexity.cpp eval/predictions.cpp eval/stress.cpp eval/tasks.cpp
   options/command_line.cpp options/command_options.cpp options/engine_options.cpp options/infllm_config.cpp

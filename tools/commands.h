@@ -134,6 +134,7 @@ struct EvalCommand {
   std::optional<std::string> prompts_file;
   std::optional<std::filesystem::path> output;
   std::optional<std::filesystem::path> svg;
+  std::optional<std::filesystem::path> reference;
   std::string model = kDefaultModel;
   EngineOptions engine;
   ReaderOptions reader{.sampling = {.max_tokens = 0}};  // With 0, the task's own.

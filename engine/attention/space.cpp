@@ -23,6 +23,18 @@ const AttentionSpace::Layer& first_with_same_rope(std::span<const AttentionSpace
 
 }  // namespace
 
+std::vector<float> download(kernels::Device& device, kernels::ConstMatrix rows) {
+  std::vector<float> values(rows.rows * rows.cols);
+  if (values.empty()) return values;
+  std::vector<kernels::Copy> copies(rows.rows);
+  for (std::int64_t row = 0; row < rows.rows; ++row) {
+    copies[row] = {reinterpret_cast<std::byte*>(&values[row * rows.cols]),
+                   reinterpret_cast<const std::byte*>(rows.row(row)), rows.cols * sizeof(float)};
+  }
+  copy_now(device, copies);
+  return values;
+}
+
 AttentionSpace::AttentionSpace(const models::DecoderConfig& config, const models::Shard& shard,
                                const AttentionSettings& settings, std::int64_t pages, kernels::Arena& arena) {
   const std::int64_t blocks = pages * kPageBlocks;
@@ -34,7 +46,8 @@ AttentionSpace::AttentionSpace(const models::DecoderConfig& config, const models
   std::int64_t farthest = std::max(settings.trained_length, settings.window + kPageTokens);
   for (std::size_t i = 0; i < config.layers.size(); ++i) {
     if (!shard.layers[i].attends()) continue;
-    layers.push_back({&config.layers[i], shard.layers[i].heads,
+    layers.push_back({&config.layers[i], static_cast<std::int64_t>(i), shard.layers[i].first_kv_head,
+                      shard.layers[i].heads,
                       sliding_window_of(settings, config.layers[i].attention.sliding_window)});
     farthest = std::max(farthest, kernels::round_up(layers.back().sliding_window.value_or(0), kPageTokens));
   }

@@ -13,6 +13,9 @@ namespace longreach {
 // A chunk selects with at most this many of its queries.
 inline constexpr std::int64_t kSelectingQueries = 16;
 
+// Copies rows to the host, after all the work that is queued.
+std::vector<float> download(kernels::Device& device, kernels::ConstMatrix rows);
+
 // The device memory of one rank's attention, for contexts of up to `pages` pages.
 struct AttentionSpace {
   AttentionSpace(const models::DecoderConfig& config, const models::Shard& shard,
@@ -28,6 +31,8 @@ struct AttentionSpace {
   // Those in which the rank has heads. Layers with the same rope share a table.
   struct Layer {
     const models::LayerConfig* config = nullptr;
+    std::int64_t index = 0;  // Among the model's layers, as the next is among that layer's KV heads.
+    std::int64_t first_kv_head = 0;
     kernels::HeadShape heads;
     std::optional<std::int64_t> sliding_window;
     kernels::Rope rope;

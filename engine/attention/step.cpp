@@ -1,6 +1,7 @@
 #include "engine/attention/step.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <ranges>
 #include <utility>
@@ -14,6 +15,18 @@ using kernels::kPageBlocks;
 using kernels::kPageTokens;
 using kernels::PartialAttention;
 using kernels::Queries;
+
+namespace {
+
+// The logarithm of each softmax's denominator, as [token][query head], on the host.
+std::vector<float> log_totals(kernels::Device& device, const PartialAttention& state) {
+  std::vector<float> logs = download(device, state.peak);
+  std::ranges::transform(logs, download(device, state.total), logs.begin(),
+                         [](float peak, float total) { return peak + std::log(total); });
+  return logs;
+}
+
+}  // namespace
 
 // Lists of blocks, pinned, and perhaps still on their way from the disk.
 class AttentionStep::Blocks {
@@ -68,7 +81,7 @@ class AttentionStep::Blocks {
 };
 
 AttentionStep::AttentionStep(const Dependencies& with, Sequence& sequence, const Reach& reach,
-                             bool reuse_selection, const ScoreProbe& probe)
+                             bool reuse_selection, const AttentionProbe& probe)
     : with_(with), sequence_(sequence), reach_(reach), reuse_selection_(reuse_selection), probe_(probe) {
   if (reach.takes_focus()) focus_ = sequence.focus;
   for (const std::vector<std::int64_t>& blocks : focus_) reach_.far_taken -= std::ssize(blocks);
@@ -108,7 +121,10 @@ void AttentionStep::attend(std::int64_t layer, kernels::ConstMatrix rows, kernel
   stream_old(layer, std::move(old), [&](BlockLists lists) { device.attend(far, lists, state); });
   device.normalize(state, out);
 
-  const auto is_scored = [&](std::int64_t head) { return probe_.group_of(layer, head) >= 0; };
+  if (probe_.mass.rows > 0) return add_mass(layer, near, state);
+  const auto is_scored = [&](std::int64_t head) {
+    return probe_.group_of(with_.space.layers[layer], head) >= 0;
+  };
   if (probe_.blocks.empty() ||
       std::ranges::none_of(std::views::iota(std::int64_t{0}, near.heads.kv_heads), is_scored))
     return;
@@ -150,19 +166,14 @@ void AttentionStep::select(std::int64_t layer, Queries queries) {
 void AttentionStep::select_exactly(std::int64_t layer, const Queries& queries,
                                    const PartialAttention& state) {
   const std::int64_t count = reach_.far_blocks();
-  const auto for_each_batch = [&](const auto& visit) {
-    for (std::int64_t first = 0; first < count; first += with_.space.batch_blocks) {
-      Blocks batch(
-          *this, layer, std::min(with_.space.batch_blocks, count - first),
-          [&](std::int64_t /*head*/, std::int64_t entry) { return reach_.sink_blocks + first + entry; });
-      batch.visit(visit);
-    }
+  const auto for_each_far = [&](const auto& visit) {
+    for_each_batch(layer, reach_.sink_blocks, reach_.window_block, visit);
   };
   with_.device.reset(state);
-  for_each_batch([&](BlockLists lists) { with_.device.attend(queries, lists, state); });
+  for_each_far([&](BlockLists lists) { with_.device.attend(queries, lists, state); });
 
   std::vector<std::vector<float>> scores(queries.heads.kv_heads);
-  for_each_batch([&](BlockLists lists) {
+  for_each_far([&](BlockLists lists) {
     const std::vector<float> measured = measure_scores(queries, lists, state);
     for (std::size_t i = 0; i < measured.size(); ++i) scores[i / lists.cols].push_back(measured[i]);
   });
@@ -222,12 +233,19 @@ void AttentionStep::stream_old(std::int64_t layer, Blocks first,
   }
 }
 
+void AttentionStep::for_each_batch(std::int64_t layer, std::int64_t first, std::int64_t end,
+                                   const std::function<void(BlockLists)>& visit) {
+  for (; first < end; first += with_.space.batch_blocks) {
+    Blocks(*this, layer, std::min(with_.space.batch_blocks, end - first),
+           [&](std::int64_t /*head*/, std::int64_t entry) { return first + entry; })
+        .visit(visit);
+  }
+}
+
 std::vector<float> AttentionStep::measure_scores(const Queries& queries, BlockLists blocks,
                                                  const PartialAttention& state) {
   with_.device.measure_heat(queries, blocks, state, {with_.space.block_scores, blocks.rows, blocks.cols});
-  std::vector<float> scores(blocks.rows * blocks.cols);
-  copy_now(with_.device, scores.data(), with_.space.block_scores, scores.size() * sizeof(float));
-  return scores;
+  return download(with_.device, {with_.space.block_scores, 1, blocks.rows * blocks.cols});
 }
 
 void AttentionStep::add_scores(std::int64_t layer, const Queries& queries, BlockLists blocks,
@@ -243,11 +261,33 @@ void AttentionStep::add_scores(std::int64_t layer, const Queries& queries, Block
     const std::vector<float> measured =
         measure_scores(run, blocks, {rows(state.values), rows(state.peak), rows(state.total)});
     for (std::int64_t head = 0; head < blocks.rows; ++head) {
-      const std::int32_t group = probe_.group_of(layer, head);
+      const std::int32_t group = probe_.group_of(with_.space.layers[layer], head);
       for (std::int64_t entry = 0; entry < blocks.cols && group >= 0; ++entry)
         probe_.blocks[blocks.row(head)[entry].index * probe_.groups->count + group] +=
             weight * measured[head * blocks.cols + entry];
     }
+  }
+}
+
+void AttentionStep::add_mass(std::int64_t layer, const Queries& queries, const PartialAttention& state) {
+  const auto attend_to = [&](BlockLists lists) { with_.device.attend(queries, lists, state); };
+  const std::vector<float> attended = log_totals(with_.device, state);
+  std::vector<float> near = attended;
+  std::vector<float> all = attended;
+  if (!queries.sliding_window) {
+    with_.device.reset(state);
+    fetch_window(layer, queries.rows.rows).visit(attend_to);
+    for_each_batch(layer, 0, reach_.sink_blocks, attend_to);
+    near = log_totals(with_.device, state);
+    for_each_batch(layer, reach_.sink_blocks, reach_.window_block, attend_to);
+    all = log_totals(with_.device, state);
+  }
+  const AttentionSpace::Layer& own = with_.space.layers[layer];
+  const std::int64_t group = own.heads.group();
+  for (std::int64_t i = 0; i < std::ssize(all); ++i) {
+    float* shares = probe_.mass.row(own.index) + 2 * (own.first_kv_head + i % own.heads.query_heads / group);
+    shares[0] += std::exp(near[i] - all[i]) / static_cast<float>(group);
+    shares[1] += std::exp(attended[i] - all[i]) / static_cast<float>(group);
   }
 }
 

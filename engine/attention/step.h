@@ -30,17 +30,18 @@ struct Sequence {
   std::vector<std::vector<std::int64_t>> focus;
 };
 
-// Where a step adds up the attention scores of the blocks that it attends to, and how much each of its rows
-// counts.
-struct ScoreProbe {
+// Where a step adds up what it measures. It skips a measure that has no room.
+struct AttentionProbe {
+  // The attention scores of the blocks that it attends to, and how much each of its rows counts.
   std::span<const float> weights;
   std::span<float> blocks;  // A score for each group, block after block.
   const HeadGroups* groups = nullptr;
-  const models::Shard* shard = nullptr;
+  // The two shares of a HeadMass, as [the model's layer][its KV head][share].
+  kernels::MatrixView<float> mass;
 
   // For one of this rank's KV heads.
-  std::int32_t group_of(std::int64_t layer, std::int64_t head) const {
-    return groups->of.empty() ? 0 : groups->of[layer][shard->layers[layer].first_kv_head + head];
+  std::int32_t group_of(const AttentionSpace::Layer& layer, std::int64_t head) const {
+    return groups->of.empty() ? 0 : groups->of[layer.index][layer.first_kv_head + head];
   }
 };
 
@@ -56,9 +57,9 @@ class AttentionStep final : public models::AttentionBackend {
     std::int64_t sketch_run;  // Pages whose sketches are fetched together. Two runs are pinned at once.
   };
 
-  // Unless `reuse_selection`, it selects anew. An empty `probe` measures nothing.
+  // Unless `reuse_selection`, it selects anew.
   AttentionStep(const Dependencies& with, Sequence& sequence, const Reach& reach, bool reuse_selection,
-                const ScoreProbe& probe);
+                const AttentionProbe& probe);
 
   void store(std::int64_t layer, kernels::ConstMatrix keys, kernels::ConstMatrix values) override;
   void attend(std::int64_t layer, kernels::ConstMatrix rows, kernels::Matrix out) override;
@@ -80,18 +81,23 @@ class AttentionStep final : public models::AttentionBackend {
   Blocks fetch_old(std::int64_t layer, std::int64_t first);
   // Visits `first` and each later batch, while the next one is read.
   void stream_old(std::int64_t layer, Blocks first, const std::function<void(kernels::BlockLists)>& visit);
+  // Visits every block from `first` up to `end`, a batch at a time.
+  void for_each_batch(std::int64_t layer, std::int64_t first, std::int64_t end,
+                      const std::function<void(kernels::BlockLists)>& visit);
   // [KV head][entry], on the host.
   std::vector<float> measure_scores(const kernels::Queries& queries, kernels::BlockLists blocks,
                                     const kernels::PartialAttention& state);
   void add_scores(std::int64_t layer, const kernels::Queries& queries, kernels::BlockLists blocks,
                   const kernels::PartialAttention& state);
+  // Compares `state`, which it overwrites, with attention to every block.
+  void add_mass(std::int64_t layer, const kernels::Queries& queries, const kernels::PartialAttention& state);
 
   const Dependencies& with_;
   Sequence& sequence_;
   Reach reach_;  // Less the blocks of `focus_`.
   std::span<const std::vector<std::int64_t>> focus_;
   bool reuse_selection_;
-  ScoreProbe probe_;
+  AttentionProbe probe_;
 };
 
 }  // namespace longreach

@@ -115,6 +115,7 @@ struct Forward {
   std::vector<float> picture_rows;   // One for each negative token.
   std::vector<float> score_weights;  // With one for each token, it reports the attention score of each block.
   HeadGroups score_groups;
+  bool measures_mass = false;  // Without those, whether it reports AttentionProbe::mass.
 };
 
 // Computes the logits of some rows of the last Forward.

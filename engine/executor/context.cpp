@@ -25,6 +25,21 @@ constexpr std::size_t kFocusHits = 4;
 // To each side of a hit, so that a sentence lies within its two or three blocks.
 constexpr std::int64_t kFocusMargin = 24;
 
+// `shares` are laid out as AttentionProbe::mass.
+void add_shares(const models::DecoderConfig& config, std::span<const float> shares, std::int64_t tokens,
+                AttentionMass& mass) {
+  mass.tokens += tokens;
+  mass.heads.resize(config.layers.size());
+  for (std::size_t layer = 0; layer < config.layers.size(); ++layer) {
+    mass.heads[layer].resize(config.layers[layer].attention.heads.kv_heads);
+    const float* next = &shares[layer * shares.size() / config.layers.size()];
+    for (HeadMass& head : mass.heads[layer]) {
+      head.near += *next++;
+      head.attended += *next++;
+    }
+  }
+}
+
 }  // namespace
 
 struct Context::Impl : executor::SequenceState {
@@ -216,12 +231,14 @@ void Context::focus(std::span<const std::int64_t> positions) {
 
 std::int64_t Context::chunk_limit() const { return impl_->chunk_limit(Purpose::kScratch); }
 
-void Context::forward(std::span<const Chunk> chunks, const Observer& observer) {
+void Context::forward(std::span<const Chunk> chunks, const Observer& observer, AttentionMass* mass) {
   if (chunks.empty()) return;
   Engine::Impl& engine = chunks.front().context->impl_->engine();
-  const auto rows_of = [](const Chunk& chunk) {
-    return executor::Rows{chunk.tokens, Purpose::kScratch,
-                          chunk.scored > 0 ? Until::kOutput : Until::kStored};
+  const auto rows_of = [&](const Chunk& chunk) {
+    return executor::Rows{.tokens = chunk.tokens,
+                          .purpose = Purpose::kScratch,
+                          .until = chunk.scored > 0 || mass != nullptr ? Until::kOutput : Until::kStored,
+                          .measures_mass = mass != nullptr};
   };
   std::vector<std::pair<std::int64_t, const Chunk*>> scored;  // Each row that gets logits.
   std::int64_t rows = 0;
@@ -232,6 +249,8 @@ void Context::forward(std::span<const Chunk> chunks, const Observer& observer) {
       throw std::invalid_argument("A forward pass needs distinct contexts of one engine.");
     if (count < 1 || count > chunk.context->chunk_limit() || chunk.scored < 0 || chunk.scored > count)
       throw std::invalid_argument("A chunk needs from 1 to chunk_limit() tokens, and no more scored ones.");
+    if (mass != nullptr && own.size() >= own.settings().trained_length)
+      throw std::invalid_argument("Attention mass is measured only within the trained length.");
     own.require_room(count);
     rows += count;
     for (std::int64_t row = rows - chunk.scored; row < rows; ++row) scored.emplace_back(row, &chunk);
@@ -241,8 +260,9 @@ void Context::forward(std::span<const Chunk> chunks, const Observer& observer) {
         "A forward pass takes the engine's batch of contexts, and 256 tokens, at most.");
   observer.progress({Stage::kAnswer, {}, chunks.front().context->size(), 0});
 
+  std::vector<float> shares;
   if (chunks.size() == 1) {
-    chunks.front().context->impl_->compute(rows_of(chunks.front()), observer);
+    shares = chunks.front().context->impl_->compute(rows_of(chunks.front()), observer);
   } else {
     const auto discard = [&] {
       for (const Chunk& chunk : chunks) chunk.context->impl_->discard();
@@ -250,16 +270,19 @@ void Context::forward(std::span<const Chunk> chunks, const Observer& observer) {
     try {
       executor::Forward command;
       for (const Chunk& chunk : chunks) chunk.context->impl_->add_to(command, rows_of(chunk));
-      engine.executor.execute(std::move(command));
+      shares = run_forward(engine, std::move(command));
     } catch (const storage::DamageError&) {
       discard();
-      for (const Chunk& chunk : chunks) forward({&chunk, 1}, observer);  // Alone, each repairs its pages.
+      for (const Chunk& chunk : chunks)
+        forward({&chunk, 1}, observer, mass);  // Alone, each repairs its pages.
       return;
     } catch (...) {
       discard();
       throw;
     }
   }
+
+  if (mass != nullptr) add_shares(engine.config, shares, rows, *mass);
 
   // The output layer takes a batch of neighbouring rows at a time.
   for (auto next = scored.begin(); next != scored.end();) {

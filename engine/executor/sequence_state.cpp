@@ -38,6 +38,14 @@ StoredPages held_by_all(std::vector<Report> reports) {
 
 }  // namespace
 
+std::vector<float> run_forward(Engine::Impl& engine, Forward command) {
+  std::vector<Report> reports = engine.executor.execute(std::move(command));
+  std::vector<float> sums = std::move(reports.front().values);
+  for (const Report& report : std::span(reports).subspan(1))
+    std::ranges::transform(sums, report.values, sums.begin(), std::plus());
+  return sums;
+}
+
 SequenceState::SequenceState(Engine::Impl& engine, const AttentionSettings& settings)
     : engine_(engine), settings_(settings), id_(begin(engine, std::nullopt)) {}
 
@@ -121,6 +129,7 @@ void SequenceState::add_to(Forward& command, const Rows& rows) {
       {id_, size_, count, reach_of(settings_, pages(), rows.purpose), selection_life_ > 0, focus_});
   command.tokens.insert(command.tokens.end(), rows.tokens.begin(), rows.tokens.end());
   command.until = std::max(command.until, rows.until);
+  command.measures_mass |= rows.measures_mass;
   const bool whole_page = rows.purpose == Purpose::kIngest && count == kPageTokens;
   tentative_ = {count, rows.decodes(), whole_page && rows.kept, rows.tokens.first(whole_page ? count : 0)};
 }
@@ -129,11 +138,7 @@ std::vector<float> SequenceState::forward(const Rows& rows) try {
   Forward command{.score_weights = {rows.score_weights.begin(), rows.score_weights.end()}};
   if (rows.score_groups != nullptr) command.score_groups = *rows.score_groups;
   add_to(command, rows);
-  std::vector<Report> reports = engine_.executor.execute(std::move(command));
-  std::vector<float> scores = std::move(reports.front().values);
-  for (const Report& report : std::span(reports).subspan(1))
-    std::ranges::transform(scores, report.values, scores.begin(), std::plus());
-  return scores;
+  return run_forward(engine_, std::move(command));
 } catch (...) {
   discard();
   throw;

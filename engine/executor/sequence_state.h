@@ -17,9 +17,13 @@ struct Rows {
   std::span<const float> score_weights;  // One for each token, to measure attention scores.
   bool kept = false;                     // Whether their page is for the stores, if they have a place for it.
   const HeadGroups* score_groups = nullptr;
+  bool measures_mass = false;
 
   bool decodes() const { return tokens.size() == 1 && until == models::Decoder::Until::kOutput; }
 };
+
+// Runs a pass, and returns what it measured, summed over the ranks.
+std::vector<float> run_forward(Engine::Impl& engine, Forward command);
 
 // What the workers of a sequence must agree on: how long it is, which of its pages they all have in their
 // stores, and when they select. Each has the KV of its own heads. The engine must outlive it.
@@ -59,7 +63,7 @@ class SequenceState {
   // Adds rows to a forward pass, after which commit() may append any of the first.
   void add_to(Forward& command, const Rows& rows);
   void commit(std::int64_t count);
-  // A pass of its own, which returns the attention score of each block, if that was asked for. Damaged pages
+  // A pass of its own, which returns what the rows ask it to measure. Damaged pages
   // that it meets are computed again, to the same bytes. Throws storage::DamageError for one that has no
   // tokens or that is damaged once more.
   std::vector<float> compute(const Rows& rows, const Observer& observer);

@@ -176,10 +176,19 @@ Report Worker::execute(const Reuse& command) {
 
 Report Worker::execute(const Forward& command) {
   Report report;
-  if (!command.score_weights.empty())
+  AttentionProbe probe{.weights = command.score_weights, .groups = &command.score_groups};
+  if (!command.score_weights.empty()) {
     report.values.resize(command.score_groups.count *
                          kernels::ceil_div(command.chunks.front().position + std::ssize(command.tokens),
                                            kernels::kBlockTokens));
+    probe.blocks = report.values;
+  } else if (command.measures_mass) {
+    std::int64_t width = 0;
+    for (const models::LayerConfig& layer : config_.layers)
+      width = std::max(width, 2 * layer.attention.heads.kv_heads);
+    report.values.resize(config_.layers.size() * width);
+    probe.mass = {report.values.data(), std::ssize(config_.layers), width};
+  }
   BatchAttention attention(own_.shard.split.whole());
   for (std::int64_t first = 0;
        const auto& [id, position, count, reach, reuse_selection, focus] : command.chunks) {
@@ -187,7 +196,6 @@ Report Worker::execute(const Forward& command) {
     sequence.size = position;
     sequence.focus = focus;
     const models::Slice rows{std::exchange(first, first + count), count};
-    const ScoreProbe probe{command.score_weights, report.values, &command.score_groups, &own_.shard};
     if (with_)
       attention.steps.emplace_back(AttentionStep(*with_, sequence, reach, reuse_selection, probe), rows);
   }
@@ -216,25 +224,13 @@ Report Worker::execute(const Score& command) {
 }
 
 Report Worker::execute(const Download& command) {
-  return {.values = download(logits_.slice_rows(command.row, 1))};
+  return {.values = download(device_, logits_.slice_rows(command.row, 1))};
 }
 
 Report Worker::execute(const Encode& command) {
   std::vector<float> rows(config_.vision->tile_rows() * config_.hidden_size);
   tower_->encode(command.tile, rows);
   return parallel_.rank == 0 ? Report{.values = std::move(rows)} : Report();
-}
-
-std::vector<float> Worker::download(ConstMatrix rows) {
-  std::vector<float> values(rows.rows * rows.cols);
-  if (values.empty()) return values;
-  std::vector<kernels::Copy> copies(rows.rows);
-  for (std::int64_t row = 0; row < rows.rows; ++row) {
-    copies[row] = {reinterpret_cast<std::byte*>(&values[row * rows.cols]),
-                   reinterpret_cast<const std::byte*>(rows.row(row)), rows.cols * sizeof(float)};
-  }
-  copy_now(device_, copies);
-  return values;
 }
 
 Report Worker::execute(const Seal& command) {

@@ -58,7 +58,6 @@ class Worker {
   // Sketches and quantises a full tail, and writes it as `page`, or as a new page if that is none.
   memory::Page write_page(const Sequence& sequence, std::int64_t index, memory::Page page);
   void show_pictures(const Forward& command, kernels::Matrix rows);
-  std::vector<float> download(kernels::ConstMatrix rows);
 
   const models::DecoderConfig& config_;
   const Plan& plan_;

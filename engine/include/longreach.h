@@ -5,6 +5,7 @@
 
 #include <string_view>
 
+#include "engine/agreement.h"
 #include "engine/benchmark.h"
 #include "engine/cluster.h"
 #include "engine/context.h"

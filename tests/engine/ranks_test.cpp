@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include <random>
+#include <ranges>
 
 #include "tests/engine/conversation.h"
 #include "tests/engine/store/fixture.h"
@@ -83,6 +84,28 @@ TEST_F(Ranks, MatchOneRankWithinRounding) {
     uneven.split = {1, 7};
     EXPECT_LT(distance(expected, converse(*model, uneven, 600).logits), limit);
   }
+}
+
+// Each of nine ranks has one KV head, of one layer.
+TEST_F(Ranks, ReportEachHeadUnderItsOwnLayer) {
+  options.weights = WeightFormat::kF32;
+  options.attention.budget = 0;
+  const auto measure = [&](int ranks) {
+    Engine engine(*model, with_ranks(ranks), kLength + 8);
+    Context context(engine);
+    context.ingest(tokens);
+    const std::span question = std::span(tokens).first(4);
+    AttentionMass mass;
+    const Context::Chunk chunk{&context, question, 0};
+    Context::forward({&chunk, 1}, {}, &mass);
+    std::vector<float> values =
+        context.search_by({9, {{0, 1, 2}, {3, 4, 5}, {6, 7, 8}}}, question, std::vector<float>(4, 1));
+    for (const HeadMass& head : mass.heads | std::views::join)
+      values.push_back(static_cast<float>(head.near));
+    return values;
+  };
+  options.attention.trained_length = 2 * kLength;
+  EXPECT_THAT(measure(9), testing::Pointwise(testing::FloatNear(0.005F), measure(1)));
 }
 
 // Rounding flips a choice between two blocks that score alike, so the yardstick is what selecting is worth.

@@ -2,11 +2,9 @@
 
 import json
 import math
-import shutil
 
 import pytest
 import torch
-from huggingface_hub import hf_hub_download
 from safetensors.torch import save_file
 from transformers import (
     AttentionInterface,
@@ -20,35 +18,7 @@ from transformers import (
     SmolLM3ForCausalLM,
 )
 
-VOCABULARY = 300
-
-
-@pytest.fixture
-def checkpoint(tmp_path, model):
-    def make(dtype=torch.float32, family=LlamaForCausalLM, **changes):
-        settings = {
-            "vocab_size": VOCABULARY,
-            "hidden_size": 72,
-            "intermediate_size": 100,
-            "num_hidden_layers": 2,
-            "num_attention_heads": 4,
-            "num_key_value_heads": 2,
-            "head_dim": 32,
-            "max_position_embeddings": 2048,
-            "initializer_range": 0.15,
-        }
-        torch.manual_seed(0)
-        network = family(family.config_class(**settings | changes))
-        for name, parameter in network.named_parameters():
-            if "norm" in name:
-                parameter.uniform_(0.5, 1.5)
-            elif "bias" in name:
-                parameter.normal_()
-        network.to(dtype).save_pretrained(tmp_path, max_shard_size="100KB")
-        shutil.copy(hf_hub_download(model, "tokenizer.json"), tmp_path)
-        return tmp_path
-
-    return make
+VOCABULARY = 300  # That of `checkpoint`.
 
 
 def random_ids(count):

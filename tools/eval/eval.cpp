@@ -8,6 +8,7 @@
 
 #include "engine/benchmark.h"
 #include "tools/documents/input.h"
+#include "tools/eval/agreement.h"
 #include "tools/eval/evaluation.h"
 #include "tools/eval/example_file.h"
 #include "tools/eval/perplexity.h"
@@ -167,10 +168,11 @@ void require_place(const std::filesystem::path& svg, const std::optional<std::fi
 }  // namespace
 
 void run(const EvalCommand& command, Console& console) {
-  if (std::ranges::count(command.tasks, kPerplexityTask) > 0) {
+  for (const std::string& task : command.tasks) {
+    if (task != kPerplexityTask && task != kAgreementTask) continue;
     if (command.tasks.size() > 1)
-      throw std::invalid_argument("perplexity has no place in a grid. Give that task alone.");
-    return run_perplexity(command, console);
+      throw std::invalid_argument(fmt::format("{} has no place in a grid. Give that task alone.", task));
+    return task == kPerplexityTask ? run_perplexity(command, console) : run_agreement(command, console);
   }
   if (command.svg) require_place(*command.svg, command.output);
   std::vector<GridRow> rows;

@@ -10,6 +10,7 @@
 
 #include "engine/cluster.h"
 #include "tools/documents/input.h"
+#include "tools/eval/agreement.h"
 #include "tools/eval/benchmarks.h"
 #include "tools/eval/perplexity.h"
 #include "tools/eval/question_set.h"
@@ -74,6 +75,8 @@ void warn_of_idle_options(const CLI::App& app, const Command& command, Console& 
     }
   };
   const auto* ask = std::get_if<AskCommand>(&command);
+  const auto* eval = std::get_if<EvalCommand>(&command);
+  const bool agreement = eval != nullptr && eval->tasks.front() == kAgreementTask;
   std::visit(
       [&](const auto& options) {
         if constexpr (requires { options.engine; }) {
@@ -88,7 +91,7 @@ void warn_of_idle_options(const CLI::App& app, const Command& command, Console& 
             if (options.reader.sampling.temperature == 0)
               warn({"--top-p", "--top-k", "--min-p", "--seed"}, "unless --temperature is above 0");
           }
-          if (ask != nullptr && ask->files.empty()) return;
+          if (agreement || (ask != nullptr && ask->files.empty())) return;
           if (options.reader.reread != 0) {
             warn({"--focus"}, "without --reread 0");
             if (attention.selection == Selection::kSketch) warn({"--selection-life"}, "without --reread 0");
@@ -98,8 +101,13 @@ void warn_of_idle_options(const CLI::App& app, const Command& command, Console& 
         }
       },
       command);
-  if (const auto* eval = std::get_if<EvalCommand>(&command)) {
-    if (std::ranges::any_of(eval->tasks, find_benchmark) || eval->tasks.front() == kQuestionsTask) {
+  if (eval != nullptr) {
+    if (!agreement) warn({"--reference"}, "without --task agreement");
+    if (agreement) {
+      warn({"--length", "--per-text", "--seed", "--short-length", "--prompts", "--no-baselines", "--no-bm25",
+            "--output", "--svg", "--mode", "--reread", "--focus"},
+           "on agreement");
+    } else if (std::ranges::any_of(eval->tasks, find_benchmark) || eval->tasks.front() == kQuestionsTask) {
       warn({"--length", "--per-text", "--seed", "--short-length"}, "on a benchmark's file");
     } else if (eval->tasks.front() == kPerplexityTask) {
       warn({"--per-text", "--short-length", "--prompts", "--no-baselines", "--no-bm25", "--output", "--svg",

@@ -8,6 +8,7 @@
 #include <stdexcept>
 
 #include "tools/documents/encoding.h"
+#include "tools/eval/agreement.h"
 #include "tools/eval/benchmarks.h"
 #include "tools/eval/perplexity.h"
 #include "tools/eval/question_set.h"
@@ -337,11 +338,13 @@ CLI::App& add_command(CLI::App& app, EvalCommand& command) {
       "--task", "LIST",
       "all, or some of single (default), multi-key,\nmulti-value, multi-query, reworded, unanswerable,\n"
       "tracking, common-words and frequent-words; perplexity;\nquestions, for a set of your own;\n"
+      "agreement, with dense attention on such a set;\n"
       "or a task of LongBench or InfiniteBench, such as hotpotqa",
       [&](Text text) {
         command.tasks = text == "all" ? task_names() : split_list(text);
         for (Text task : command.tasks) {
-          if (task != kPerplexityTask && task != kQuestionsTask && find_benchmark(task) == nullptr)
+          if (task != kPerplexityTask && task != kAgreementTask && task != kQuestionsTask &&
+              find_benchmark(task) == nullptr)
             make_puzzle(task, 0, 0, 1);
         }
       });
@@ -349,7 +352,7 @@ CLI::App& add_command(CLI::App& app, EvalCommand& command) {
               [&](Text text) { command.lengths = count_list(text, 1); });
   tests.value("--limit", "N",
               "Questions for each task and length\nDefault: 50, or all of a file's\nFor perplexity, "
-              "texts (default 4)",
+              "texts (default 4)\nFor agreement, 50",
               [&](Text text) { command.limit = count_between(text, 1); });
   tests.value("--per-text", "N", "Questions that share a text (default 25)",
               [&](Text text) { command.per_text = count_between(text, 1, kMostProbes); });
@@ -368,6 +371,9 @@ CLI::App& add_command(CLI::App& app, EvalCommand& command) {
   output.value("--output", "FILE", "Predictions as JSONL. A run goes on from it",
                [&](Text text) { command.output = not_empty(text); });
   output.value("--svg", "FILE", "The grid as a picture", [&](Text text) { command.svg = not_empty(text); });
+  output.value("--reference", "FILE",
+               "For agreement: keeps dense attention's predictions,\nwhich later runs reuse",
+               [&](Text text) { command.reference = not_empty(text); });
   add_answers({eval, "Answers"}, command.reader);
   add_mode(eval, command.reader.mode);
   add_encoders(eval, command.engine);
