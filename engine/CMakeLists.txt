@@ -13,6 +13,7 @@ longreach_library(engine
   plan/refusal.cpp
   executor/cluster.cpp executor/context.cpp executor/engine.cpp executor/executor.cpp executor/runtime.cpp
   executor/sequence_state.cpp executor/wire.cpp executor/worker.cpp executor/worker_group.cpp
+  retrieval/attention_search.cpp
   retrieval/chunks.cpp retrieval/hybrid_search.cpp retrieval/image_index.cpp retrieval/image_retriever.cpp
   retrieval/key_sentences.cpp retrieval/passages.cpp retrieval/ranking.cpp retrieval/retrieval_heads.cpp
   retrieval/retriever.cpp retrieval/support.cpp

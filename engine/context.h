@@ -12,6 +12,10 @@
 
 namespace longreach {
 
+// The most that Context::focus() takes: enough for a question with several parts. Each costs an operation in
+// every layer.
+inline constexpr std::size_t kFocusHits = 4;
+
 // A context as the store has it.
 struct Kept {
   std::uint64_t id = 0;

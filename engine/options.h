@@ -178,7 +178,9 @@ struct ReaderOptions {
   // A limit on the documents, a question and its answer together. The answer ends there.
   std::optional<std::int64_t> context_limit;
   std::optional<AttentionMode> attention;  // Overrides the engine's.
-  bool focus = true;  // Whether an answer that rereads nothing still favours a search's hits.
+  // Whether an answer that rereads nothing favours the hits of a search of the text. Otherwise it favours
+  // what its question attended to.
+  bool focus = true;
   // Of each image's grid, from 1 to 40. By default, what the model's authors use.
   std::optional<std::int64_t> max_tiles;
   bool allow_loops = false;  // Whether an answer that repeats itself goes on to its limit.

@@ -20,8 +20,6 @@ using kernels::kBlockTokens;
 using kernels::kPageTokens;
 using Until = models::Decoder::Until;
 
-// Enough for a question with several parts. Each costs an operation in every layer.
-constexpr std::size_t kFocusHits = 4;
 // To each side of a hit, so that a sentence lies within its two or three blocks.
 constexpr std::int64_t kFocusMargin = 24;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/retrieval/attention_search.h"
 #include "engine/retrieval/key_sentences.h"
 #include "engine/retrieval/passages.h"
 #include "engine/retrieval/support.h"
@@ -27,11 +28,7 @@ constexpr std::int64_t kRareOneIn = 8;
 // A chunk fits a question about as well as the best if it has this share of that one's fused score.
 constexpr float kNearBest = 0.7F;
 
-// Some blocks draw attention whatever is asked. The tokens around the question show which, and count this
-// many times against them.
-constexpr float kBackgroundFactor = 3;
 constexpr std::size_t kHeatCells = 64;
-constexpr std::size_t kFocusHits = 4;
 
 }  // namespace
 
@@ -57,19 +54,10 @@ HybridSearch::HybridSearch(const Dependencies& with, const Retrieval& retrieval,
 }
 
 void HybridSearch::measure_attention(const Context& text, const Observer& observer) {
-  const auto& [tokens, first, end] = with_.query.probe;
-  const auto share = [](std::int64_t count) {
-    return 1 / static_cast<float>(std::max<std::int64_t>(count, 1));
-  };
-  std::vector<float> weights(tokens.size(), -kBackgroundFactor * share(std::ssize(tokens) - (end - first)));
-  std::fill(weights.begin() + first, weights.begin() + end, share(end - first));
-  const HeadGroups& heads = with_.heads.get(observer);
-  const std::vector<float> blocks = Context(text).search_by(heads, tokens, weights, observer);
-
-  // The first block is a sink, and nearness alone draws attention to the last page.
+  const std::vector<float> blocks = question_attention(with_.heads, text, with_.query.probe, observer);
   const std::span<const Chunk> chunks = with_.index.chunks();
   Scores scores(chunks.size());
-  for (std::int64_t block = 1; block < (text.size() - kTokensPerPage) / kBlockTokens; ++block) {
+  for (std::int64_t block = 1; block < std::ssize(blocks); ++block) {
     const std::int64_t byte = map_.extent_of(block * kBlockTokens + kBlockTokens / 2, 0).begin;
     const auto chunk =
         std::ranges::upper_bound(chunks, byte, {}, [](const Chunk& one) { return one.extent.end; });

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/retrieval/attention_search.h"
 #include "engine/retrieval/hybrid_search.h"
 
 namespace longreach {
@@ -24,6 +25,7 @@ class HybridIndex final : public Index {
 
   std::unique_ptr<Search> search(const Query& query, const Retrieval& retrieval, const Context& text,
                                  const Observer& observer) override {
+    if (retrieval.by_attention) return std::make_unique<AttentionSearch>(heads_, text, query.probe, observer);
     return std::make_unique<HybridSearch>(
         HybridSearch::Dependencies{engine_, text_, images_, heads_, prompt_, query}, retrieval, text,
         observer);

@@ -23,8 +23,9 @@ struct Retrieval {
   };
 
   Use use = Use::kReread;
-  std::int64_t tokens = 0;  // The most of passages.
-  bool condenses = false;   // Whether only their best sentences are reread.
+  std::int64_t tokens = 0;    // The most of passages.
+  bool condenses = false;     // Whether only their best sentences are reread.
+  bool by_attention = false;  // Whether a focus comes from the model's attention alone.
 };
 
 struct Findings {

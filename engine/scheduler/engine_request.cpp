@@ -53,7 +53,8 @@ std::optional<Retrieval> plan_retrieval(const models::DecoderConfig& config, Att
            prompt_tokens;
   });
   if (options.reread == 0)
-    return options.focus && reach.takes_focus() ? std::optional(Retrieval{kFocus}) : std::nullopt;
+    return reach.takes_focus() ? std::optional(Retrieval{.use = kFocus, .by_attention = !options.focus})
+                               : std::nullopt;
   const std::int64_t budget = reread_budget(config, options.reread, settings.trained_length);
   if (options.reread || options.mode == Mode::kRetrieve || slides_past ||
       prompt_tokens > settings.trained_length)

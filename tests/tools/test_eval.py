@@ -1,4 +1,4 @@
-"""`eval` and `stress`. The weights are synthetic, but for one short run of each on SmolLM2-135M."""
+"""`eval` and `stress`. The weights are synthetic, but for a few short runs on SmolLM2-135M."""
 
 import json
 from xml.etree import ElementTree
@@ -169,3 +169,11 @@ def test_stress_reports_its_peaks_and_leaves_nothing(longreach, synthetic_model)
     assert long["disk_bytes"] > long["context_tokens"] * 1024
     assert long["peak_mappings"] <= short["peak_mappings"] + 8
     assert not [path for path in longreach.store.rglob("*") if path.is_file()]
+
+
+def test_a_question_finds_its_fact_past_the_trained_length_by_attention_alone(longreach, model):
+    options = (
+        "--length 4500 --trained-length 1024 --limit 10 --reread 0 --focus off --no-baselines --max-tokens 24"
+    )
+    (row,) = longreach.json("eval", "-m", model, *options.split())
+    assert row["score"] >= 60

@@ -66,7 +66,9 @@ void add_answers(const Section& answers, ReaderOptions& options) {
   answers.value("--system", "TEXT", "The system prompt",
                 [&](Text text) { options.system = utf8_text(text); });
   add_reread(answers, options.reread);
-  answers.value("--focus", "on|off", "With --reread 0, favour the search's hits (default on)",
+  answers.value("--focus", "on|off",
+                "With --reread 0, favour the hits of a search of the text\n(default on), or what the "
+                "question attends to",
                 [&](Text text) {
                   options.focus = one_of<bool>(text, {{"on", true}, {"off", false}});
                 });
