@@ -36,11 +36,18 @@ struct Divergence {
 };
 
 struct Agreement {
-  std::int64_t attended_tokens = 0;  // The most that a question's token attends to.
-  Divergence text;                   // A page shares one selection, as in ingest.
-  Divergence answers;                // Decoded a token at a time.
-  std::int64_t same_answers = 0;     // Those that agree on every token.
+  Divergence text;                // A page shares one selection, as in ingest.
+  Divergence answers;             // Decoded a token at a time.
+  std::int64_t same_answers = 0;  // Those that agree on every token.
 };
+
+// A hash of all that a trace depends on, but for the formats of weights and KV. It differs with the split
+// among ranks.
+std::uint64_t trace_identity(const Engine& engine, const Corpus& corpus,
+                             std::span<const std::string> questions);
+
+// The most tokens that one after the corpus attends to, in a layer without a sliding window.
+std::int64_t attended_tokens(const Engine& engine, const Corpus& corpus);
 
 // Both ingest the corpus as Context::keep() does, and put the questions to it with no search. The engine must
 // be planned by Corpus::plan_questions(), in the full mode. They throw std::invalid_argument for a corpus

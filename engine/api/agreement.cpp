@@ -188,6 +188,28 @@ void require_fitting(const DenseTrace& dense, const Replay& replay, std::size_t 
 
 }  // namespace
 
+std::uint64_t trace_identity(const Engine& engine, const Corpus& corpus,
+                             std::span<const std::string> questions) {
+  const models::DecoderConfig& config = engine.impl().config;
+  const Transcript& text = corpus.impl();
+  storage::Hasher hasher;
+  hasher.add(checkpoint_digest(engine.impl())).add_bytes(models::fingerprint_of(config).bytes());
+  hasher.add(config.output_scale, text.options.sampling.max_tokens);
+  hasher.add_bytes(std::as_bytes(std::span(text.encoding.tokens)));
+  for (const std::string& question : questions) {
+    const std::vector<Token> tokens = text.encode_question(question).tokens;
+    hasher.add_bytes(std::as_bytes(std::span(tokens)));
+  }
+  return hasher.digest().low;
+}
+
+std::int64_t attended_tokens(const Engine& engine, const Corpus& corpus) {
+  const std::int64_t page = corpus.tokens() / kTokensPerPage;
+  const Reach reach = reach_of(engine.impl().plan.settings, page, Purpose::kScratch);
+  if (!reach.prunes()) return corpus.tokens();
+  return (page + 1) * kTokensPerPage - (reach.far_blocks() - reach.far_taken) * kTokensPerBlock;
+}
+
 DenseTrace trace_dense(Engine& engine, const Corpus& corpus, std::span<const std::string> questions,
                        const Observer& observer) {
   Replay replay(engine, corpus, questions, AttentionMode::kDense, observer);
@@ -212,10 +234,7 @@ Agreement compare_with(const DenseTrace& dense, Engine& engine, const Corpus& co
                        std::span<const std::string> questions, const Observer& observer) {
   Replay replay(engine, corpus, questions, std::nullopt, observer);
   require_fitting(dense, replay, questions.size(), engine.impl().config.vocabulary);
-  const std::int64_t page = corpus.tokens() / kTokensPerPage;
-  const Reach reach = reach_of(engine.impl().plan.settings, page, Purpose::kScratch);
-  Agreement agreement{(page + 1) * kTokensPerPage - (reach.far_blocks() - reach.far_taken) * kTokensPerBlock};
-
+  Agreement agreement;
   replay.read(
       [&](Token /*next*/, std::span<const float> logits) {
         add_token(dense.text[agreement.text.tokens], logits, agreement.text);

@@ -106,17 +106,21 @@ class Codes {
     for_each_field(line, [&](Extent word, std::optional<Field> field) {
       if (!field || (fields_.size() == kMostFields && !fields_.contains(*field))) return;
       Values& values = fields_[*field];
+      if (!looks_like_one(line, word)) {
+        ++values.misfits;
+        return;
+      }
       ++values.uses;
-      values.fit &= looks_like_one(line, word) && values.distinct.size() <= kMostValues;
-      if (values.fit) values.distinct.insert(word.of(line));
+      if (values.distinct.size() <= kMostValues) values.distinct.insert(word.of(line));
     });
   }
 
-  bool fill(const Field& field) const {
+  bool has(std::string_view line, Extent word, const Field& field) const {
     const auto found = fields_.find(field);
-    if (found == fields_.end()) return false;
-    const auto& [distinct, uses, fit] = found->second;
-    return fit && distinct.size() > 1 && uses >= kLeastUsesEach * distinct.size();
+    if (found == fields_.end() || !looks_like_one(line, word)) return false;
+    const auto& [distinct, uses, misfits] = found->second;
+    return distinct.size() > 1 && distinct.size() <= kMostValues &&
+           uses >= kLeastUsesEach * std::max(distinct.size(), misfits);
   }
 
  private:
@@ -127,16 +131,17 @@ class Codes {
   struct Values {
     std::set<std::string_view> distinct;
     std::size_t uses = 0;
-    bool fit = true;
+    std::size_t misfits = 0;
   };
 
-  // No part of a date, an address or a fraction does.
+  // No part of a date, an address or a fraction does, nor the process id in app[811].
   static bool looks_like_one(std::string_view line, Extent word) {
     const std::string_view digits = word.of(line);
-    const auto joins = [&](std::int64_t at) { return line.substr(at, 1).find_first_of(".-/_") == 0; };
+    const std::string_view after = line.substr(word.end, 2);
     return (digits.size() == 3 || digits.size() == 4) &&
            digits.find_first_not_of("0123456789") == std::string_view::npos && word.begin > 0 &&
-           !joins(word.begin - 1) && !joins(word.end);
+           line.substr(word.begin - 1, 1).find_first_of(".-/_[") != 0 &&
+           (after.find_first_of(".-/_") != 0 || !has_digit(after));
   }
 
   std::map<Field, Values> fields_;
@@ -148,7 +153,7 @@ std::string masked(std::string_view line, const Terms& asked, const Codes& codes
   std::int64_t done = 0;
   bool in_run = false;
   for_each_field(line, [&](Extent word, std::optional<Field> field) {
-    const bool masks = field && !codes.fill(*field) && !asked.contains(lower_case(word.of(line)));
+    const bool masks = field && !codes.has(line, word, *field) && !asked.contains(lower_case(word.of(line)));
     if (!masks || !in_run) text.append(Extent{done, word.begin}.of(line)).append(masks ? "#" : word.of(line));
     done = word.end;
     in_run = masks;

@@ -23,10 +23,17 @@ std::vector<float> question_attention(RetrievalHeads& heads, const Context& text
   return blocks;
 }
 
-AttentionSearch::AttentionSearch(RetrievalHeads& heads, const Context& text, const Question& question,
-                                 const Observer& observer) {
+AttentionSearch::AttentionSearch(RetrievalHeads& heads, const Context& text, const Prompt& prompt,
+                                 const Query& query, const Observer& observer) {
   if (text.size() < kLeastAttendedTokens) return;
-  std::vector<float> blocks = question_attention(heads, text, question, observer);
+  std::vector<float> blocks = question_attention(heads, text, query.probe, observer);
+  // An old question would be the best match for a new one, and attention does not find a picture.
+  const PromptMap map = query.map(prompt);
+  for (std::int64_t block = 1; block < std::ssize(blocks); ++block) {
+    const std::int64_t token = block * kTokensPerBlock + kTokensPerBlock / 2;
+    const Extent middle = map.extent_of(token, token + 1);
+    if (!overlaps(query.searched, middle) || prompt.span_at(middle.begin).picture) blocks[block] = 0;
+  }
   while (findings_.hits.size() < kFocusHits) {
     const auto best = std::ranges::max_element(blocks);
     if (*best <= 0) break;

@@ -15,7 +15,7 @@ std::vector<float> question_attention(RetrievalHeads& heads, const Context& text
 // Finds the hits of a focus by that alone, and so needs neither the question's words nor an encoder.
 class AttentionSearch final : public Search {
  public:
-  AttentionSearch(RetrievalHeads& heads, const Context& text, const Question& question,
+  AttentionSearch(RetrievalHeads& heads, const Context& text, const Prompt& prompt, const Query& query,
                   const Observer& observer);
 
   Next next() const override { return Next::kDone; }

@@ -25,7 +25,8 @@ class HybridIndex final : public Index {
 
   std::unique_ptr<Search> search(const Query& query, const Retrieval& retrieval, const Context& text,
                                  const Observer& observer) override {
-    if (retrieval.by_attention) return std::make_unique<AttentionSearch>(heads_, text, query.probe, observer);
+    if (retrieval.by_attention)
+      return std::make_unique<AttentionSearch>(heads_, text, prompt_, query, observer);
     return std::make_unique<HybridSearch>(
         HybridSearch::Dependencies{engine_, text_, images_, heads_, prompt_, query}, retrieval, text,
         observer);

@@ -70,10 +70,11 @@ class ReaderTest : public testing::Test {
 };
 
 TEST_F(ReaderTest, SourcesNameTheirFileAndLines) {
-  // The first file's lines are numbered from its third, after two blank ones.
+  // The first file's lines are numbered from its third, after two blank ones. The text is too short
+  // for the synthetic attention to have a say.
   reader_.reread = 900;
   const Answer answer =
-      ask({{"a.txt", "\n\n" + numbered_lines(150)}, {"b.txt", numbered_lines(150)}}, {"Line 77?"})[0];
+      ask({{"a.txt", "\n\n" + numbered_lines(110)}, {"b.txt", numbered_lines(110)}}, {"Line 77?"})[0];
   for (const char* file : {"a.txt", "b.txt"})
     EXPECT_THAT(answer.sources, Contains(testing::Field(&Source::file, file)));
   for (const Source& source : answer.sources) {

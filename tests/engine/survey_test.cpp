@@ -135,12 +135,12 @@ TEST(Counting, ShowsEachKindOfLineOnceWithoutItsNumbers) {
 TEST(Counting, ShowsTheCodesThatTellKindsApart) {
   std::string lines;
   for (int i = 0; i < 30; ++i) {
-    lines += "10.0.0." + std::to_string(100 + i % 2) + " port 8080 status " + (i == 7 ? "404" : "200") +
-             " size " + std::to_string(500 + i) + "\n";
+    lines += "10.0.0." + std::to_string(100 + i % 2) + " app[" + std::to_string(811 + i % 2) +
+             "] port 8080 status " + (i == 7 ? "404" : "200") + " size " + std::to_string(500 + i) + "\n";
   }
   const Bytes log(lines);
   EXPECT_EQ(filter_request(log.map(), "Missing?").chat.messages.end()[-2].content,
-            "# port # status 200 size #\n# port # status 404 size #\n\nMissing?");
+            "# app[#] port # status 200 size #\n# app[#] port # status 404 size #\n\nMissing?");
 }
 
 // It gives every request the same reply, and keeps their prompts.

@@ -102,13 +102,14 @@ def test_a_reference_serves_other_settings_and_nothing_else(longreach, folder, c
     assert row["answers"]["near_mass"][0][0] < row["answers"]["attended_mass"][0][0] < 1
 
     assert "it is of another" in longreach.run(*command, "--limit", 1, status=1).stderr
+    assert "it is of another" in longreach.run(*command, "--rope-base", 999, status=1).stderr
     assert file.read_text() == written
     damaged = json.loads(written)
     damaged["trace"]["text"][0]["likeliest"][0] = 1 << 20
     file.write_text(json.dumps(damaged))
     assert "are not of this text" in longreach.run(*command, status=2).stderr
     file.write_text("My notes")
-    assert "not one that eval writes" in longreach.error(*command)
+    assert "not a whole one" in longreach.error(*command)
     assert file.read_text() == "My notes"
 
 

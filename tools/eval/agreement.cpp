@@ -5,7 +5,6 @@
 #include <cmath>
 #include <stdexcept>
 
-#include "engine/benchmark.h"
 #include "tools/eval/question_set.h"
 #include "tools/eval/reference_file.h"
 #include "tools/json.h"
@@ -20,6 +19,10 @@ namespace {
 constexpr std::int64_t kDefaultQuestions = 50;
 constexpr std::int64_t kDefaultAnswerTokens = 64;
 constexpr std::int64_t kAnswersAtOnce = 16;
+// A prediction takes under a KiB in the reference's file, and three while that is read.
+constexpr std::int64_t kMostTracedTokens = 200'000;
+constexpr std::int64_t kTracedTextTokens = 2048;
+constexpr std::int64_t kRamPerTracedToken = 3 << 10;
 
 double mean_of(double sum, std::int64_t count) { return sum / static_cast<double>(count); }
 
@@ -65,20 +68,6 @@ std::string row_of(std::string_view name, const Divergence& sums) {
                      mean_share(sums.mass, &HeadMass::near), mean_share(sums.mass, &HeadMass::attended));
 }
 
-// Of all that the predictions depend on, but for attention and the formats of numbers.
-std::string identity_of(const EvalCommand& command, const Engine& engine, const std::string& text,
-                        std::vector<std::string> questions, const ReaderOptions& reader) {
-  const RopeOptions& rope = command.engine.rope;
-  questions.insert(questions.end(), {text, engine.checkpoint_hash(),
-                                     Json::object({{"system", reader.system},
-                                                   {"think", reader.think},
-                                                   {"max_tokens", reader.sampling.max_tokens},
-                                                   {"rope_base", rope.base},
-                                                   {"rope_scale", rope.scale}})
-                                         .text()});
-  return fmt::format("{:016x}", stable_hash(questions));
-}
-
 }  // namespace
 
 void run_agreement(const EvalCommand& command, Console& console) {
@@ -101,11 +90,21 @@ void run_agreement(const EvalCommand& command, Console& console) {
   Corpus corpus(model, {{kAgreementTask, set.text}}, reader);
   EngineOptions options = command.engine;
   options.kept_tokens = command.keep ? corpus.tokens() : 0;
+  const std::int64_t traced = std::ssize(questions) * std::min(reader.sampling.max_tokens, kLongestAnswer);
+  if (traced > kMostTracedTokens)
+    throw std::invalid_argument(fmt::format(
+        "The answers may take {} tokens in all, and the limit is {}.\nLower --limit or --max-tokens.", traced,
+        kMostTracedTokens));
+  options.later_ram_bytes += (traced + kTracedTextTokens) * kRamPerTracedToken;
   const std::int64_t planned = corpus.plan_questions(questions, kAnswersAtOnce, options, meter.observer());
   Engine engine(model, options, planned, meter.observer());
   announce_device(console, engine);
 
-  const std::string identity = identity_of(command, engine, set.text, questions, reader);
+  const std::string identity = fmt::format("{:016x}", trace_identity(engine, corpus, questions));
+  const std::int64_t attended = attended_tokens(engine, corpus);
+  if (attended == corpus.tokens())
+    console.warn(
+        "These options attend to all of this text. To prune, lower --dense-until, --window or --budget.");
   if (!file.holds(identity)) {
     console.note("Dense attention goes first.");
     file.set({identity, engine.weight_type(), engine.kv_type(),
@@ -117,7 +116,7 @@ void run_agreement(const EvalCommand& command, Console& console) {
   if (command.json) {
     return print(Json::object({{"task", kAgreementTask},
                                {"length", corpus.tokens()},
-                               {"attended", found.attended_tokens},
+                               {"attended", attended},
                                {"dense_weights", reference.weights},
                                {"dense_kv", reference.kv},
                                {"asked", std::int64_t{std::ssize(questions)}},
@@ -131,9 +130,9 @@ void run_agreement(const EvalCommand& command, Console& console) {
       "the "
       "same.\n\n| On | Tokens | Top-1 agreement | KL | Perplexity | Mass near | Mass attended |\n"
       "|---|---:|---:|---:|---:|---:|---:|\n{}{}",
-      format_count(std::min(found.attended_tokens, corpus.tokens())), format_count(corpus.tokens()),
-      printable_line(reference.weights), printable_line(reference.kv), found.same_answers, questions.size(),
-      row_of("The text", found.text), row_of("Answers", found.answers)));
+      format_count(attended), format_count(corpus.tokens()), printable_line(reference.weights),
+      printable_line(reference.kv), found.same_answers, questions.size(), row_of("The text", found.text),
+      row_of("Answers", found.answers)));
 }
 
 }  // namespace longreach::tools
