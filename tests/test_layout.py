@@ -25,7 +25,7 @@ OWNERS = {
     "prompt": "model text",
     "plan": "forecast",
     "executor": "context engine runtime",
-    "api": "benchmark conversation reader selftest service survey",
+    "api": "agreement benchmark conversation reader selftest service survey",
 }
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 

@@ -443,6 +443,17 @@ std::vector<IntentExample> intent_examples() {
     主节点把任务分配给工作节点的次数是多少？
     服务成功返回结果的次数是多少？
     他被提名的次数是多少？
+    电梯发生故障的次数是多少？
+    阀门打开的次数是多少？
+    风扇一共停了多少次？
+    锅炉报警了几次？
+    这条生产线总共中断过多少次？
+    传感器掉线的次数是多少？
+    航班延误的次数有多少？
+    那位选手犯规的次数是多少？
+    发电机启动过多少回？
+    门禁被刷了多少次？
+    这台车一共修过几次？
     用户登录成功的次数有多少？
     How many passengers were on board when the ferry sank?
     How many employees does the company have?
