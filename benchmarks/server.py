@@ -64,6 +64,8 @@ class Server:
         began = time.monotonic()
         with contextlib.closing(self.send(messages, **fields)) as connection:
             response = connection.getresponse()
+            if response.status != 200:
+                return Reply(response.status, response.read().decode())
             reply = Reply(response.status)
             for event in (json.loads(line[6:]) for line in response if line.startswith(b"data: {")):
                 if "error" in event:

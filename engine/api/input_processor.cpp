@@ -101,12 +101,14 @@ void find_query(const Engine& engine, const Segments& segments, Prompt& prompt, 
     request.query = query_in_text(model, request.opening_bytes, params.parse_special, classifier, prompt);
     return;
   }
-  // Beside passages, the long context needs no date, and so is the same on every day.
-  const Segments undated = request.rereads() ? render(model, params, kFixedDate, prompt) : Segments();
+  // Beside passages, the long context needs no date, and so is the same on every day. But an agent's session
+  // has grown from within the trained length, and its stored pages have today's.
+  const bool undates = request.rereads() && !offers_tools(*chat);
+  const Segments undated = undates ? render(model, params, kFixedDate, prompt) : Segments();
   request.query =
-      query_in_chat(model, *chat, request.rereads() ? undated : segments, *engine.attention().trained_length,
+      query_in_chat(model, *chat, undates ? undated : segments, *engine.attention().trained_length,
                     params.continue_final_message, classifier, prompt);
-  if (!request.query && request.rereads()) render(model, params, std::time(nullptr), prompt);
+  if (!request.query && undates) render(model, params, std::time(nullptr), prompt);
 }
 
 std::int64_t ingested_tokens(const Engine& engine, const EngineRequest& request) {

@@ -79,6 +79,8 @@ void require_reasoning(const models::ChatTemplate& chat) {
       "Leave out --think, or use a model such as HuggingFaceTB/SmolLM3-3B.");
 }
 
+bool offers_tools(const models::Chat& chat) { return chat.variables.find(R"("tools")") != std::string::npos; }
+
 bool opens_reasoning(std::string_view prompt) { return trimmed(prompt).ends_with("<think>"); }
 
 Segments render_chat(const models::ChatTemplate& layout, const models::Chat& chat, std::time_t now,

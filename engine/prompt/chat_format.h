@@ -30,6 +30,8 @@ Segments render_chat(const models::ChatTemplate& layout, const models::Chat& cha
 Segments render_any_chat(const models::ChatTemplate& layout, const models::Chat& chat, std::time_t now,
                          bool continued = false);
 
+bool offers_tools(const models::Chat& chat);
+
 // Whether a prompt with this end has opened a <think> block.
 bool opens_reasoning(std::string_view prompt);
 

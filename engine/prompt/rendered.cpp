@@ -336,11 +336,9 @@ std::optional<Query> query_in_chat(const Model::Impl& model, const Chat& chat, c
   };
   // "List all files" may be for an agent's tools. A last message that is not the user's is to be gone on
   // with, and one that is reread with a text of its own is on that.
-  const bool has_tools = chat.variables.find(R"("tools")") != std::string::npos;
-  query.surveyable =
-      asking + 1 == messages.size() && (asked.pasted.empty() || bulky(*last)) &&
-      (has_bulky("user") ||
-       (!has_tools && (has_documents || has_bulky("system") || query.topic.intent == Intent::kSummary)));
+  query.surveyable = asking + 1 == messages.size() && (asked.pasted.empty() || bulky(*last)) &&
+                     (has_bulky("user") || (!offers_tools(chat) && (has_documents || has_bulky("system") ||
+                                                                    query.topic.intent == Intent::kSummary)));
   if (const auto own = std::ranges::find(prompt.spans, static_cast<std::int64_t>(asking), &Span::message);
       own != prompt.spans.end())
     query.own_text = prompt.extents[own - prompt.spans.begin()].begin;

@@ -238,6 +238,32 @@ def test_a_short_chat_has_todays_date_whatever_it_would_reread(longreach, tmp_pa
     assert server.chat("Hi").choices[0].message.content == "Now"
 
 
+def test_an_agents_session_reuses_its_pages_as_it_grows_past_the_trained_length(longreach, tmp_path):
+    template = (
+        "{{ strftime_now('%s') | int > 1735900000 }}{{ tools | tojson }}"
+        "{% for message in messages %}<|end|>{{ message.role }}:{{ message.content }}{% endfor %}"
+    )
+    write_scripted_checkpoint(tmp_path, {"1": [b"Yes"]}, template)
+    server = Served(longreach, tmp_path, "--threads", "1", "--trained-length", "8K")
+    messages = []
+    cached = []
+    for turn in range(40):
+        call = {"id": f"call_{turn}", "type": "function", "function": {"name": "add", "arguments": "{}"}}
+        result = f"The zebra is in stall {turn}.\n" if turn == 2 else ""
+        result += "".join(f"Row {row} of result {turn} is plain.\n" for row in range(20))
+        messages += [
+            {"role": "user", "content": "Go on." if turn < 39 else "Where is the zebra?"},
+            {"role": "assistant", "content": "", "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": call["id"], "content": result},
+        ]
+        reply = server.chat(messages, tools=TOOLS, max_tokens=1)
+        cached.append(reply.usage.prompt_tokens_details.cached_tokens)
+        # Only the latest turns, which are reread, are not from the store.
+        assert reply.usage.prompt_tokens - cached[-1] < 3000, turn
+    assert cached[-1] > 2 * 8192
+    assert any("zebra is in stall 2" in source["text"] for source in reply.sources)
+
+
 def test_the_emulated_gpu_serves_a_batch(serve, longreach, emulated_gpu):
     longreach.env |= emulated_gpu
     del longreach.env["CUDA_VISIBLE_DEVICES"]
