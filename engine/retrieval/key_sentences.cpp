@@ -15,9 +15,10 @@ namespace {
 constexpr std::size_t kMostSentences = 32;
 constexpr float kLogitOfAllTerms = 8;  // About the span of a reranker's.
 // Sentences are read until they hold this much of the odds, and then for as long as they fit in so many
-// bytes.
+// bytes and each has the least share. One with less is far likelier to mislead than to help.
 constexpr float kCondensedShare = 0.75F;
 constexpr std::int64_t kCondensedBytes = 450;
+constexpr float kLeastShare = 0.01F;
 // So many more may come, each for this share of the question's terms.
 constexpr int kMostComplements = 2;
 constexpr float kLeastGain = 0.12F;
@@ -88,7 +89,7 @@ std::vector<KeySentence> keep_sentences(std::string_view text, std::span<const K
   std::int64_t bytes = 0;
   for (const KeySentence& sentence : ranked) {
     bytes += sentence.extent.end - sentence.extent.begin;
-    if (share >= kCondensedShare && bytes > kCondensedBytes) break;
+    if (share >= kCondensedShare && (bytes > kCondensedBytes || sentence.share < kLeastShare)) break;
     share += sentence.share;
     words = with(kept.emplace_back(sentence));
   }

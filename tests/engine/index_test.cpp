@@ -161,6 +161,7 @@ TEST_F(Indexing, TheLessSureTheSearchTheMoreSentencesAreRead) {
     return extents;
   };
   EXPECT_THAT(read({{0, 0.9F}, {4, 0.05F}, {2, 0.05F}}, 9999), ElementsAre(all[4], all[0]));
+  EXPECT_THAT(read({{0, 0.995F}, {4, 0.005F}}, 9999), ElementsAre(all[0]));
   EXPECT_THAT(read({{0, 1}}, 9999, std::string(199, 'a') + " " + std::string(199, 'f')),
               ElementsAre(all[5], all[0]));
   const std::vector<std::pair<int, float>> unsure{{1, 0.3F}, {4, 0.3F}, {0, 0.2F}, {2, 0.2F}};
