@@ -73,7 +73,7 @@ def main() -> None:
         serving(arguments.program, ["--store", store, *passed_on]) as server,
     ):
         session = Session(server, arguments.plain)
-        recalled = []
+        recalled: list[bool] = []
         for part in range(arguments.turns):
             session.turn(reading(part + 1, "".join(lines[cuts[part] : cuts[part + 1]]), arguments.plain), 8)
             # In the second half, for the facts of the first.
