@@ -30,8 +30,10 @@ class Engine {
   std::string describe() const;
   // Why that device, such as "it is the first GPU with room".
   const std::string& device_reason() const;
-  // With every length settled.
+  // With every length settled. Where a default window, budget or life differs within the trained length, the
+  // first has the one beyond it.
   AttentionOptions attention() const;
+  AttentionOptions attention_within_trained_length() const;
   std::string weight_type() const;
   std::string kv_type() const;
   // Of every weight as the checkpoint gives it, in hexadecimal. It differs with the split among ranks.

@@ -70,6 +70,7 @@ constexpr std::int64_t sketch_bytes(std::int64_t head_dim) {
 struct BlockRef {
   const std::byte* data = nullptr;
   std::int64_t index = 0;
+  float boost = 0;  // Of a sampled block, the logarithm of how many blocks it stands for.
 };
 
 }  // namespace longreach::kernels

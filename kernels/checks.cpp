@@ -183,7 +183,8 @@ template <class Visit>
 void for_each_attention(Workbench& bench, DType type, const Visit& visit) {
   constexpr std::int64_t kTokens = kPageTokens + 75;
   for (const HeadShape& heads : kHeadShapes) {
-    const Workbench::Pages pages = bench.pages(heads, kTokens, type);
+    Workbench::Pages pages = bench.pages(heads, kTokens, type);
+    for (std::size_t i = 0; i < pages.refs.size(); ++i) pages.refs[i].boost = static_cast<float>(i % 3);
     for (const std::int64_t rows : {1, 5, 50}) {
       Queries queries{bench.random(rows, heads.query_width()), heads, pages.rope, kTokens - rows};
       const PartialAttention state = bench.state(queries);
@@ -234,6 +235,13 @@ Results attend(Workbench& bench) {
   return results;
 }
 
+Results log_totals(Workbench& bench) {
+  const Matrix totals = bench.upload(std::vector<float>{1, 2.5F, 3e4F, 7, 1.25F, 300}, 3);
+  const Matrix out = bench.random(2, 5);
+  bench.device().log_totals({{}, bench.random(2, 4).slice_cols(1, 3), totals}, out.slice_cols(1, 3));
+  return bench.download(out);
+}
+
 template <DType Type>
 Results measure_heat(Workbench& bench) {
   Results results;
@@ -263,10 +271,11 @@ Results score_blocks(Workbench& bench) {
 Results select_blocks(Workbench& bench) {
   Results results;
   for (const auto& [blocks, count] : {std::pair{203, 32}, {5, 5}, {33, 1}, {1100, 64}}) {
-    const MatrixView<std::int32_t> chosen{reinterpret_cast<std::int32_t*>(bench.allocate(3 * count * 4)), 3,
-                                          count};
-    bench.device().select_blocks(bench.random(3 * 6, blocks + 1).slice_cols(1, blocks), chosen);
-    append(results, bench.download(chosen));
+    for (const Sampling& sampling : {Sampling(), Sampling{bench.random(2, 10).slice_cols(1, 9), 41}}) {
+      const Matrix scores = bench.random(3 * 6, blocks + 1).slice_cols(1, blocks);
+      for (const auto& [column, weight] : bench.select(scores, sampling, 3, count))
+        append(results, Results{static_cast<float>(column), weight});
+    }
   }
   return results;
 }
@@ -293,6 +302,7 @@ constexpr Check kChecks[] = {
     {"attend", attend<DType::kF16>, 2e-5, 2e-3},
     {"attend_int8", attend<DType::kInt8>, 2e-3, 2e-3},
     {"attend_int4", attend<DType::kInt4>, 2e-3, 2e-3},
+    {"log_totals", log_totals, 1e-6},
     {"measure_heat", measure_heat<DType::kF16>, 2e-5, 2e-3},
     {"measure_heat_int8", measure_heat<DType::kInt8>, 2e-3, 2e-3},
     {"find_not_finite", find_not_finite, 1e-9},

@@ -12,6 +12,7 @@
 #include "kernels/error.h"
 #include "kernels/footprint.h"
 #include "kernels/half.h"
+#include "kernels/sampling.h"
 #include "kernels/tensor.h"
 
 namespace longreach::kernels {
@@ -142,21 +143,24 @@ class Device : public Footprint {
   // scores[query head * queries + query][block] = the best estimated logit among the block's keys, for the
   // blocks of `sketches`. Columns are the context's block indices.
   virtual void score_blocks(const Queries& queries, const SketchRun& sketches, Matrix scores) = 0;
-  // Takes the softmax of each row of `scores`, which it overwrites, and sums the rows of each KV head.
-  // chosen[KV head] = the columns with the highest sums, in rising order. Ties go to the lower column.
-  virtual void select_blocks(Matrix scores, MatrixView<std::int32_t> chosen) = 0;
+  // Takes the softmax of each row of `scores`, which it overwrites, with the near attention in its
+  // denominator. The sum of a KV head's rows is each column's share (sampling.h). chosen[KV head] = the
+  // columns with the highest priorities, in rising order. Ties go to the lower column.
+  virtual void select_blocks(Matrix scores, const Sampling& sampling, MatrixView<SelectedBlock> chosen) = 0;
 
   // Attending.
 
   // Makes `state` the result over no keys.
   virtual void reset(const PartialAttention& state) = 0;
   // Merges into `state` the attention of each query to the listed keys that are not after it, nor
-  // behind its sliding window.
+  // behind its sliding window. A block's boost is added to its logits.
   virtual void attend(const Queries& queries, BlockLists blocks, const PartialAttention& state) = 0;
+  // out = peak + log(total)
+  virtual void log_totals(const PartialAttention& state, Matrix out) = 0;
   // out = values / total, and may be those values.
   virtual void normalize(const PartialAttention& state, Matrix out) = 0;
   // heat[KV head][entry] = the square of the probability that a listed block has under the complete
-  // `state`, summed over the queries and the heads of the group.
+  // `state`, summed over the queries and the heads of the group. It ignores boosts.
   virtual void measure_heat(const Queries& queries, BlockLists blocks, const PartialAttention& state,
                             Matrix heat) = 0;
 };

@@ -60,6 +60,14 @@ class Workbench {
     return values;
   }
 
+  std::vector<SelectedBlock> select(Matrix scores, const Sampling& sampling, std::int64_t kv_heads,
+                                    std::int64_t count) {
+    std::byte* data = allocate(kv_heads * count * std::int64_t{sizeof(SelectedBlock)});
+    const MatrixView<SelectedBlock> chosen{reinterpret_cast<SelectedBlock*>(data), kv_heads, count};
+    device_.select_blocks(scores, sampling, chosen);
+    return download(chosen);
+  }
+
   Weights pack(DType type, std::span<const float> values, std::int64_t inputs) {
     Weights weights{type, std::ssize(values) / inputs, inputs};
     weights.data = allocate(device_.packed_bytes(weights));

@@ -16,8 +16,14 @@ using kernels::kPageBlocks;
 using kernels::kPageTokens;
 
 constexpr std::int64_t kMaxLength = std::int64_t{1} << 32;
-// While decoding, the far blocks that matter change slowly, and scanning the sketches is the largest cost.
-constexpr std::int64_t kSelectionLife = 4;
+// From here on, sampling is faster than dense attention.
+constexpr std::int64_t kDenseUntil = 8 << 10;
+// A sample covers the latest blocks as well as a window does, and only for the heads that care for them.
+constexpr std::int64_t kSamplingWindow = 512;
+constexpr std::int64_t kSamplingBudget = 3072;
+// Beyond the trained length, scanning the sketches is the largest cost, and a fresh selection answers no
+// better.
+constexpr std::int64_t kFoldedLife = 4;
 
 std::int64_t checked(const char* option, std::int64_t tokens, std::int64_t least, std::int64_t step) {
   if (tokens >= least && tokens <= kMaxLength && tokens % step == 0) return tokens;
@@ -37,40 +43,55 @@ AttentionSettings settle(const AttentionOptions& options, std::int64_t trained_l
   const auto pages_up_to = [&](std::int64_t most) {
     return std::clamp(share / kPageTokens * kPageTokens, kPageTokens, most);
   };
+  const Sparsity beyond{
+      .window = checked("--window", options.window.value_or(pages_up_to(4096)), kPageTokens, kPageTokens),
+      .budget = checked("--budget", options.budget.value_or(pages_up_to(2048)), 0, kBlockTokens),
+      .selection_life = checked(
+          "--selection-life",
+          options.selection_life.value_or(options.selection == Selection::kExact ? 1 : kFoldedLife), 1, 1),
+  };
+  Sparsity within{beyond.window, beyond.budget, options.selection_life.value_or(1)};
+  if (!options.window && !options.budget) {
+    within.window = std::min(beyond.window, kSamplingWindow);
+    within.budget = std::min(beyond.window + beyond.budget - within.window, kSamplingBudget);
+  }
   const AttentionSettings settings{
       .mode = options.mode,
       .sinks = checked("--sinks", options.sinks.value_or(kBlockTokens), 0, kBlockTokens),
-      .window = checked("--window", options.window.value_or(pages_up_to(4096)), kPageTokens, kPageTokens),
-      .budget = checked("--budget", options.budget.value_or(pages_up_to(2048)), 0, kBlockTokens),
-      .dense_until = checked("--dense-until",
-                             options.dense_until.value_or(std::min<std::int64_t>(trained, 32 << 10)), 0, 1),
+      .dense_until =
+          checked("--dense-until", options.dense_until.value_or(std::min(trained, kDenseUntil)), 0, 1),
       .trained_length = trained,
       .selection = options.selection,
-      .selection_life = checked(
-          "--selection-life",
-          options.selection_life.value_or(options.selection == Selection::kExact ? 1 : kSelectionLife), 1, 1),
+      .within = within,
+      .beyond = beyond,
   };
-  if (options.window && settings.window + kPageTokens > trained) {
+  if (options.window && beyond.window + kPageTokens > trained) {
     throw std::invalid_argument(
         fmt::format("--window {} and the page being read exceed the trained length of {} tokens.\n"
                     "Give a smaller --window, or correct --trained-length.",
-                    settings.window, trained));
+                    beyond.window, trained));
   }
   return settings;
+}
+
+const Sparsity& AttentionSettings::sparsity_of(std::int64_t page) const {
+  const std::int64_t start = page * kPageTokens;
+  return mode == AttentionMode::kSparse && dense_until <= start && start < trained_length ? within : beyond;
 }
 
 Reach reach_of(const AttentionSettings& settings, std::int64_t page, Purpose purpose) {
   const std::int64_t start = page * kPageTokens;
   const bool trained = start < settings.trained_length;
+  const Sparsity& sparsity = settings.sparsity_of(page);
   Reach reach;
-  reach.window_block = std::max<std::int64_t>(0, page * kPageBlocks - settings.window / kBlockTokens);
+  reach.window_block = std::max<std::int64_t>(0, page * kPageBlocks - sparsity.window / kBlockTokens);
   reach.sink_blocks = std::min(settings.sinks / kBlockTokens, reach.window_block);
   if (settings.mode == AttentionMode::kDense || start < settings.dense_until) {
     reach.far_taken = reach.far_blocks();
   } else if (trained || purpose == Purpose::kScratch) {
-    reach.far_taken = std::min(reach.far_blocks(), settings.budget / kBlockTokens);
+    reach.far_taken = std::min(reach.far_blocks(), sparsity.budget / kBlockTokens);
   }
-  if (!trained) reach.fold = settings.window + kPageTokens;
+  if (!trained) reach.fold = sparsity.window + kPageTokens;
   if (purpose == Purpose::kScratch) reach.selection = settings.selection;
   return reach;
 }

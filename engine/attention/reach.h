@@ -7,16 +7,25 @@
 
 namespace longreach {
 
+// How a token that cannot attend to everything spends its attention.
+struct Sparsity {
+  std::int64_t window = 0;
+  std::int64_t budget = 0;
+  std::int64_t selection_life = 1;
+};
+
 // AttentionOptions with every length settled, in tokens.
 struct AttentionSettings {
   AttentionMode mode = AttentionMode::kSparse;
   std::int64_t sinks = 0;
-  std::int64_t window = 0;
-  std::int64_t budget = 0;
   std::int64_t dense_until = 0;
   std::int64_t trained_length = 0;
   Selection selection = Selection::kSketch;
-  std::int64_t selection_life = 1;
+  Sparsity within;  // From `dense_until` to the trained length. Its window is never the larger.
+  Sparsity beyond;
+
+  // Dense pages have the larger window too, which only sets the order of their sums.
+  const Sparsity& sparsity_of(std::int64_t page) const;
 };
 
 // Fills in the defaults for a model of this trained length. Throws std::invalid_argument.
@@ -37,6 +46,9 @@ struct Reach {
   std::int64_t far_blocks() const { return window_block - sink_blocks; }
   bool prunes() const { return far_taken < far_blocks(); }
   bool selects() const { return prunes() && far_taken > 0; }
+  // Whether the selection also stands for the blocks that it leaves out. Beyond the trained length those
+  // would drown the rest.
+  bool samples() const { return selects() && !fold && selection == Selection::kSketch; }
   bool takes_focus() const { return selects() && fold; }
 };
 

@@ -38,12 +38,12 @@ std::vector<float> download(kernels::Device& device, kernels::ConstMatrix rows) 
 AttentionSpace::AttentionSpace(const models::DecoderConfig& config, const models::Shard& shard,
                                const AttentionSettings& settings, std::int64_t pages, kernels::Arena& arena) {
   const std::int64_t blocks = pages * kPageBlocks;
-  window_blocks = std::min(blocks, settings.window / kBlockTokens + kPageBlocks);
-  batch_blocks =
-      std::clamp(kernels::round_up((settings.sinks + settings.budget) / kBlockTokens, kernels::kTileBlocks),
-                 kernels::kTileBlocks, kMaxBatchBlocks);
+  window_blocks = std::min(blocks, settings.beyond.window / kBlockTokens + kPageBlocks);
+  batch_blocks = std::clamp(
+      kernels::round_up((settings.sinks + settings.beyond.budget) / kBlockTokens, kernels::kTileBlocks),
+      kernels::kTileBlocks, kMaxBatchBlocks);
   // No distance exceeds the context, nor all of the trained length, the fold and the sliding windows.
-  std::int64_t farthest = std::max(settings.trained_length, settings.window + kPageTokens);
+  std::int64_t farthest = std::max(settings.trained_length, settings.beyond.window + kPageTokens);
   for (std::size_t i = 0; i < config.layers.size(); ++i) {
     if (!shard.layers[i].attends()) continue;
     layers.push_back({&config.layers[i], static_cast<std::int64_t>(i), shard.layers[i].first_kv_head,
@@ -68,7 +68,9 @@ AttentionSpace::AttentionSpace(const models::DecoderConfig& config, const models
   state = {arena.matrix(kPageTokens, query_width), arena.matrix(kPageTokens, most.query_heads),
            arena.matrix(kPageTokens, most.query_heads)};
   scores = arena.matrix(most.query_heads * kSelectingQueries, blocks);
-  chosen = arena.matrix<std::int32_t>(most.kv_heads, std::min(blocks, settings.budget / kBlockTokens)).data;
+  log_totals = arena.matrix(kPageTokens, most.query_heads).data;
+  const std::int64_t budget = std::max(settings.within.budget, settings.beyond.budget);
+  chosen = arena.matrix<kernels::SelectedBlock>(most.kv_heads, std::min(blocks, budget / kBlockTokens)).data;
   block_scores = arena.matrix(most.kv_heads, std::max(window_blocks, batch_blocks)).data;
   focus_step = arena.matrix(1, most.query_heads).data;
 }

@@ -41,7 +41,8 @@ struct AttentionSpace {
 
   kernels::PartialAttention state;
   kernels::Matrix scores;
-  std::int32_t* chosen = nullptr;
+  float* log_totals = nullptr;
+  kernels::SelectedBlock* chosen = nullptr;
   float* block_scores = nullptr;
   float* focus_step = nullptr;  // What a hit in focus adds to its logits, once for each query head.
 };

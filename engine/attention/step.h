@@ -25,7 +25,7 @@ struct Sequence {
   kernels::Buffer tail;                   // The page being filled, on the device.
 
   // For each layer, the far blocks last selected, as [KV head][entry], counted from the first far block.
-  std::vector<std::vector<std::int32_t>> selections;
+  std::vector<std::vector<kernels::SelectedBlock>> selections;
   // The blocks of each hit that Context::focus() named, best hit first.
   std::vector<std::vector<std::int64_t>> focus;
 };
@@ -67,7 +67,18 @@ class AttentionStep final : public models::AttentionBackend {
  private:
   class Blocks;
 
-  void select(std::int64_t layer, kernels::Queries queries);
+  bool samples(std::int64_t layer) const {
+    return reach_.samples() && !with_.space.layers[layer].sliding_window;
+  }
+  // For rows that share a selection, the first of them at `position`.
+  void attend_run(std::int64_t layer, std::int64_t position, kernels::ConstMatrix rows, kernels::Matrix out);
+  // Attends to the window and the sinks, and then to a sample of the far blocks, which depends on the result.
+  void attend_sampling(std::int64_t layer, const kernels::Queries& queries, Blocks& window,
+                       const kernels::PartialAttention& state);
+  // In the space's memory, until the next call.
+  kernels::ConstMatrix log_totals(const kernels::PartialAttention& state);
+  // `log_near` is as in kernels::Sampling, for every query.
+  void select(std::int64_t layer, kernels::Queries queries, kernels::ConstMatrix log_near);
   // By the scores that the far blocks get from attention to all of them, for which it overwrites `state`.
   void select_exactly(std::int64_t layer, const kernels::Queries& queries,
                       const kernels::PartialAttention& state);
@@ -75,12 +86,15 @@ class AttentionStep final : public models::AttentionBackend {
                     const kernels::PartialAttention& state);
   // The first block that the layer's sliding window can reach, if it has one.
   std::optional<std::int64_t> sliding_start(std::int64_t layer) const;
-  Blocks fetch_window(std::int64_t layer, std::int64_t rows);
+  // Up to the position `end`.
+  Blocks fetch_window(std::int64_t layer, std::int64_t end);
   // The batch of sinks and far blocks that starts at entry `first`. Past their end, it is empty. For a
   // sliding layer they are all the blocks from its start to the window.
   Blocks fetch_old(std::int64_t layer, std::int64_t first);
-  // Visits `first` and each later batch, while the next one is read.
-  void stream_old(std::int64_t layer, Blocks first, const std::function<void(kernels::BlockLists)>& visit);
+  // Visits that batch and each later one, while the next is read. `meanwhile` runs while the first is read.
+  void stream_old(std::int64_t layer, std::int64_t first,
+                  const std::function<void(kernels::BlockLists)>& visit,
+                  const std::function<void()>& meanwhile = {});
   // Visits every block from `first` up to `end`, a batch at a time.
   void for_each_batch(std::int64_t layer, std::int64_t first, std::int64_t end,
                       const std::function<void(kernels::BlockLists)>& visit);
@@ -89,7 +103,7 @@ class AttentionStep final : public models::AttentionBackend {
                                     const kernels::PartialAttention& state);
   void add_scores(std::int64_t layer, const kernels::Queries& queries, kernels::BlockLists blocks,
                   const kernels::PartialAttention& state);
-  // Compares `state`, which it overwrites, with attention to every block.
+  // Compares attention to the attended blocks with that to every block. It overwrites `state`.
   void add_mass(std::int64_t layer, const kernels::Queries& queries, const kernels::PartialAttention& state);
 
   const Dependencies& with_;

@@ -51,7 +51,7 @@ struct Context::Impl : executor::SequenceState {
                     size() + count));
   }
 
-  // The tokens of a chunk lie within one page, and share a selection unless that is exact.
+  // The tokens of a chunk lie within one page. An exact selection is made for each token.
   std::int64_t chunk_limit(Purpose purpose) const {
     const Reach reach = reach_of(settings(), pages(), purpose);
     if (reach.selects() && reach.selection == Selection::kExact) return 1;
@@ -213,7 +213,7 @@ void Context::focus(std::span<const std::int64_t> positions) {
   if (!std::ranges::all_of(positions, [&](std::int64_t hit) { return 0 <= hit && hit < size(); }))
     throw std::invalid_argument("Context::focus needs positions within the context.");
   std::vector<std::vector<std::int64_t>> focused;
-  std::int64_t room = impl_->settings().budget / kBlockTokens / 2;
+  std::int64_t room = impl_->settings().beyond.budget / kBlockTokens / 2;
   for (const std::int64_t hit : positions.first(std::min(positions.size(), kFocusHits))) {
     std::int64_t first = std::max<std::int64_t>(hit - kFocusMargin, 0) / kBlockTokens;
     // The tail's last block is still being written.

@@ -17,6 +17,11 @@ storage::Hasher hash_of_ranks(const Engine::Impl& engine) {
   return hasher;
 }
 
+AttentionOptions options_of(const AttentionSettings& settings, const Sparsity& sparsity) {
+  return {settings.mode,        settings.sinks,          sparsity.window,    sparsity.budget,
+          settings.dense_until, settings.trained_length, settings.selection, sparsity.selection_life};
+}
+
 }  // namespace
 
 storage::Digest checkpoint_digest(const Engine::Impl& engine) {
@@ -31,10 +36,11 @@ storage::Digest fingerprint(const Engine::Impl& engine, const AttentionSettings&
   storage::Hasher hasher = hash_of_ranks(engine);
   hasher.add(engine.plan.weight_type, engine.plan.kv_type);
 
-  // Only questions and answers depend on the last two.
-  const auto& [mode, sinks, window, budget, dense_until, trained_length, selection, selection_life] =
-      settings;
-  hasher.add(mode, sinks, window, budget, dense_until, trained_length);
+  // Only questions and answers depend on the selection and its life.
+  const auto& [mode, sinks, dense_until, trained_length, selection, within, beyond] = settings;
+  hasher.add(mode, sinks, beyond.window, beyond.budget, dense_until, trained_length);
+  if (mode == AttentionMode::kSparse && dense_until < trained_length && within.budget > 0)
+    hasher.add(within.window, within.budget);
 
   if (engine.config.vision) hasher.add(tower_fingerprint(engine));
   hasher.add_bytes(models::fingerprint_of(engine.config).bytes());
@@ -115,9 +121,11 @@ std::string Engine::describe() const {
 const std::string& Engine::device_reason() const { return impl_->executor.workers().device_reason(); }
 
 AttentionOptions Engine::attention() const {
-  const auto& [mode, sinks, window, budget, dense_until, trained_length, selection, selection_life] =
-      impl_->plan.settings;
-  return {mode, sinks, window, budget, dense_until, trained_length, selection, selection_life};
+  return options_of(impl_->plan.settings, impl_->plan.settings.beyond);
+}
+
+AttentionOptions Engine::attention_within_trained_length() const {
+  return options_of(impl_->plan.settings, impl_->plan.settings.within);
 }
 
 std::string Engine::weight_type() const { return name_of(impl_->plan.weight_type); }

@@ -29,7 +29,7 @@ Forecast::Traffic kv_traffic(const Job& job, const Plan& plan, const RankPlan& r
                                 reach.window_block);
   // An exact selection reads every far block twice, and no sketch.
   const bool exact = reach.selects() && reach.selection == Selection::kExact;
-  const auto life = static_cast<double>(plan.settings.selection_life);
+  const auto life = static_cast<double>(plan.settings.sparsity_of(last_page).selection_life);
   const double far = of_blocks(reach.far_taken) + (exact ? 2 * of_blocks(reach.far_blocks()) / life : 0);
   const std::int64_t scanned_pages =
       reach.selects() && !exact ? reach.window_block / kernels::kPageBlocks : 0;

@@ -52,6 +52,18 @@ void compute_logits(const Tile& tile, const RowRange& rows, Blocks blocks, Logit
   }
 }
 
+void add_boosts(const RowRange& rows, Blocks blocks, Logits& logits) {
+  for (std::size_t b = 0; b < blocks.size(); ++b) {
+    if (blocks[b].boost == 0) continue;
+    for (int r = 0; r < rows.count; ++r) {
+      LONGREACH_UNROLLED_FOR(int v = 0; v < kBlockVectors; ++v) {
+        float* const at = &logits.at[r][b * kBlockTokens + v * kLanes];
+        store(at, load(at) + blocks[b].boost);
+      }
+    }
+  }
+}
+
 // Both take the logits of whole blocks.
 
 float peak_of(const float* logits, std::int64_t count) {
@@ -88,6 +100,7 @@ void attend_tile(const Tile& tile, const RowRange& rows, Blocks blocks, TileResu
   const std::int64_t keys = std::ssize(blocks) * kBlockTokens;
   Logits logits;
   compute_logits(tile, rows, blocks, logits);
+  add_boosts(rows, blocks, logits);
   for (std::int64_t r = 0; r < rows.count; ++r) result.peak[r] = peak_of(logits.at[r], keys);
   for (std::int64_t r = 0; r < rows.count; ++r)
     result.total[r] = exponentiate(logits.at[r], keys, result.peak[r]);

@@ -61,7 +61,7 @@ class CpuDevice final : public reference::ReferenceDevice {
   reference::WeightLayout layout(const Weights& weights) const override;
   void quantize_row(const StoredRows& rows, std::int64_t row, const Weights& weights,
                     std::span<CodedGroup> out) const override;
-  void softmax(std::span<float> row) const override;
+  void softmax(std::span<float> row, float outside) const override;
 
   template <class Format>
   void multiply(ConstMatrix in, const Weights& weights, Matrix out, Write write);

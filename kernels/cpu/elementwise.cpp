@@ -94,7 +94,7 @@ void CpuDevice::gelu(const float* bias, Gelu form, Matrix rows) {
   });
 }
 
-void CpuDevice::softmax(std::span<float> row) const {
+void CpuDevice::softmax(std::span<float> row, float outside) const {
   constexpr float kLowest = std::numeric_limits<float>::lowest();
   const std::int64_t cols = std::ssize(row);
   const auto logits = [&](std::int64_t c) {
@@ -102,14 +102,14 @@ void CpuDevice::softmax(std::span<float> row) const {
   };
   Floats peaks = splat(kLowest);
   for (std::int64_t c = 0; c < cols; c += kLanes) peaks = max(peaks, logits(c));
-  const float peak = max_of(peaks);
+  const float peak = std::max(max_of(peaks), outside);
   Floats totals{};
   for (std::int64_t c = 0; c < cols; c += kLanes) {
     const Floats weights = exp(logits(c) - peak);
     store_some(&row[c], weights, cols - c);
     totals += weights;
   }
-  const float scale = 1 / sum_of(totals);
+  const float scale = 1 / (sum_of(totals) + std::exp(outside - peak));
   for (float& x : row) x *= scale;
 }
 

@@ -53,6 +53,12 @@ __global__ void __launch_bounds__(kThreads) divide(PartialAttention state, int d
       state.values.row(grid_row())[grid_col()] / state.total.row(grid_row())[grid_col() / dim];
 }
 
+__global__ void __launch_bounds__(kThreads) take_logs(PartialAttention state, Matrix out) {
+  if (grid_col() >= out.cols) return;
+  out.row(grid_row())[grid_col()] =
+      state.peak.row(grid_row())[grid_col()] + logf(state.total.row(grid_row())[grid_col()]);
+}
+
 }  // namespace
 
 void CudaDevice::reset(const PartialAttention& state) {
@@ -71,6 +77,10 @@ void CudaDevice::merge(const TileResults& results, std::int64_t tiles, const Hea
                  {.x = state.values.rows, .y = heads.query_heads, .threads = threads_for(heads.dim)},
                  merge_tiles, results, static_cast<int>(tiles), static_cast<int>(heads.group()),
                  static_cast<int>(heads.dim), state);
+}
+
+void CudaDevice::log_totals(const PartialAttention& state, Matrix out) {
+  launch(compute_, over_elements(out.rows, out.cols), take_logs, state, out);
 }
 
 void CudaDevice::normalize(const PartialAttention& state, Matrix out) {

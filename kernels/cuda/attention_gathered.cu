@@ -35,7 +35,10 @@ __global__ void __launch_bounds__(kThreads)
   const BlockRef block = lists[index];
   const int visible = visible_keys(block, queries.position(queries.count - 1));
   const int dim = queries.dim;
-  if (thread() == 0) room.starts[index] = block.index * kBlockTokens;
+  if (thread() == 0) {
+    room.starts[index] = block.index * kBlockTokens;
+    room.boosts[index] = block.boost;
+  }
 
   const TurnedKeys<Type> keys(queries, block, base_page(queries));
   __half* keys_out = halves(room.keys) + blockIdx.y * tokens * dim + blockIdx.x * kBlockTokens + lane();
@@ -66,13 +69,14 @@ __global__ void __launch_bounds__(kThreads) weigh(QueryRows queries, int entries
   if (query >= queries.count * queries.group) return;
   const std::int64_t index = std::int64_t{blockIdx.y} * queries.count * queries.group + query;
   const std::int64_t* starts = room.starts + blockIdx.y * entries;
+  const float* boosts = room.boosts + blockIdx.y * entries;
   const std::int64_t last_start = queries.position(query / queries.group) - lane();
   const float* logits = room.logits + index * entries * kLanes + lane();
   const auto for_logits = [&](const auto& use) {
     in_batches<8>(
         0, entries, 1, [&](int entry) { return logits[entry * kLanes]; },
         [&](int entry, float logit) {
-          use(entry, queries.sees(last_start - starts[entry]) ? logit : -INFINITY);
+          use(entry, queries.sees(last_start - starts[entry]) ? logit + boosts[entry] : -INFINITY);
         });
   };
 

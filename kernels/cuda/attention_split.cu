@@ -37,7 +37,7 @@ __device__ __forceinline__ void find_logits(const QueryRows& queries, int row, c
       lane() < visible && queries.sees(queries.position(row) - block.index * kBlockTokens - lane());
   PerHead logits;
 #pragma unroll
-  for (int h = 0; h < kHeads; ++h) logits.of[h] = seen ? 0 : -INFINITY;
+  for (int h = 0; h < kHeads; ++h) logits.of[h] = seen ? block.boost : -INFINITY;
   if (seen) {
     const TurnedKeys<Type> keys(queries, block, queries.position(row) / kPageTokens);
     const int half = queries.dim / 2;

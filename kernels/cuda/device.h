@@ -53,10 +53,11 @@ class CudaDevice final : public StreamDevice {
   void find_not_finite(std::span<const Half> values, std::int32_t* found) override;
 
   void score_blocks(const Queries& queries, const SketchRun& sketches, Matrix scores) override;
-  void select_blocks(Matrix scores, MatrixView<std::int32_t> chosen) override;
+  void select_blocks(Matrix scores, const Sampling& sampling, MatrixView<SelectedBlock> chosen) override;
 
   void reset(const PartialAttention& state) override;
   void attend(const Queries& queries, BlockLists blocks, const PartialAttention& state) override;
+  void log_totals(const PartialAttention& state, Matrix out) override;
   void normalize(const PartialAttention& state, Matrix out) override;
   void measure_heat(const Queries& queries, BlockLists blocks, const PartialAttention& state,
                     Matrix heat) override;

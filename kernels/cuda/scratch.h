@@ -77,6 +77,7 @@ struct GatherScratch {
         keys(arena.matrix<Half>(kTokens, heads.kv_width()).data),
         values(arena.matrix<Half>(kTokens, heads.kv_width()).data),
         starts(arena.matrix<std::int64_t>(heads.kv_heads, kBlocks).data),
+        boosts(arena.matrix(heads.kv_heads, kBlocks).data),
         logits(arena.matrix(rows * heads.query_heads, kTokens).data),
         weights(arena.matrix<Half>(rows * heads.query_heads, kTokens).data),
         result(1, rows, heads, arena) {}
@@ -85,6 +86,7 @@ struct GatherScratch {
   Half* keys;            // [channel][token]
   Half* values;          // [token][channel]
   std::int64_t* starts;  // [entry]: the position of the block's first token
+  float* boosts;         // [entry]
   float* logits;         // [query][token]
   Half* weights;         // [query][token]
   TileResults result;

@@ -10,27 +10,28 @@ struct SoftmaxShared {
 };
 
 // A block for each row.
-__global__ void __launch_bounds__(kThreads) softmax_rows(Matrix scores) {
+__global__ void __launch_bounds__(kThreads) softmax_rows(Matrix scores, Sampling sampling) {
   auto& room = shared<SoftmaxShared>();
   float* row = scores.row(grid_row());
-  float peak = -FLT_MAX;
+  const float outside = sampling.log_near_of(grid_row());
+  float peak = fmaxf(outside, -FLT_MAX);
   for_columns(row, scores.cols, [&](int /*c*/, float score) { peak = fmaxf(peak, score); });
   peak = over_block(peak, Max(), room.peaks);
   float total = 0;
   for_columns(row, scores.cols, [&](int /*c*/, float score) { total += expf(score - peak); });
-  total = over_block(total, Sum(), room.totals);
+  total = over_block(total, Sum(), room.totals) + expf(outside - peak);
   for_columns(row, scores.cols, [&](int c, float score) { row[c] = expf(score - peak) / total; });
 }
 
-// Sums each KV head's rows into its first. The grid is [columns][KV head], since only x is long enough.
-__global__ void __launch_bounds__(kThreads) sum_rows(Matrix scores, int rows) {
+// Makes each KV head's first row its priorities. The grid is [columns][KV head], since only x is long enough.
+__global__ void __launch_bounds__(kThreads) find_priorities(Matrix scores, int rows, Sampling sampling) {
   const std::int64_t column = std::int64_t{blockIdx.x} * threads() + thread();
   if (column >= scores.cols) return;
   const std::int64_t first = std::int64_t{blockIdx.y} * rows;
   float sum = 0;
 #pragma unroll 8
   for (int row = 0; row < rows; ++row) sum += scores.row(first + row)[column];
-  scores.row(first)[column] = sum;
+  scores.row(first)[column] = sum / sampling.draw(blockIdx.y, column);
 }
 
 constexpr int kDigitBits = 8;
@@ -43,10 +44,11 @@ struct Threshold {
   int wanted;
 };
 
-// How many of some sums lie above the threshold, and how many on it.
+// How many of some sums lie above the threshold, how many on it, and the bits of the highest below it.
 struct Tally {
   int above;
   int equal;
+  unsigned below;
 };
 
 struct ChooseShared {
@@ -82,7 +84,7 @@ __device__ __forceinline__ Threshold find_threshold(const float* sums, int colum
 
 // A block for each KV head. It gives the right number of distinct columns whatever the sums, NaN included.
 __global__ void __launch_bounds__(kThreads)
-    choose_highest(ConstMatrix sums, MatrixView<std::int32_t> chosen) {
+    choose_highest(ConstMatrix sums, Sampling sampling, MatrixView<SelectedBlock> chosen) {
   auto& room = shared<ChooseShared>();
   const float* row = sums.row(grid_row());
   const int columns = static_cast<int>(sums.cols);
@@ -94,37 +96,44 @@ __global__ void __launch_bounds__(kThreads)
   const int end = begin + run < columns ? begin + run : columns;
   Tally own{};
   for (int c = begin; c < end; ++c) {
-    own.above += __float_as_uint(row[c]) > threshold.prefix ? 1 : 0;
-    own.equal += __float_as_uint(row[c]) == threshold.prefix ? 1 : 0;
+    const unsigned bits = __float_as_uint(row[c]);
+    own.above += bits > threshold.prefix ? 1 : 0;
+    own.equal += bits == threshold.prefix ? 1 : 0;
+    if (bits < threshold.prefix && bits > own.below) own.below = bits;
   }
   room.tallies[thread()] = own;
   __syncthreads();
   if (own.above + own.equal == 0) return;
   Tally before{};
-  for (int other = 0; other < thread(); ++other) {
-    before.above += room.tallies[other].above;
-    before.equal += room.tallies[other].equal;
+  Tally all{};
+  for (int other = 0; other < kThreads; ++other) {
+    if (other == thread()) before = all;
+    const Tally tally = room.tallies[other];
+    all = {all.above + tally.above, all.equal + tally.equal,
+           tally.below > all.below ? tally.below : all.below};
   }
-  std::int32_t* out = chosen.row(grid_row()) + before.above +
-                      (before.equal < threshold.wanted ? before.equal : threshold.wanted);
+  const float bar = __uint_as_float(all.equal > threshold.wanted ? threshold.prefix : all.below);
+  SelectedBlock* out = chosen.row(grid_row()) + before.above +
+                       (before.equal < threshold.wanted ? before.equal : threshold.wanted);
   for (int c = begin; c < end; ++c) {
     const unsigned bits = __float_as_uint(row[c]);
     if (bits > threshold.prefix || (bits == threshold.prefix && before.equal++ < threshold.wanted))
-      *out++ = c;
+      *out++ = {c, sampling.weight(grid_row(), c, row[c], bar)};
   }
 }
 
 }  // namespace
 
-void CudaDevice::select_blocks(Matrix scores, MatrixView<std::int32_t> chosen) {
+void CudaDevice::select_blocks(Matrix scores, const Sampling& sampling, MatrixView<SelectedBlock> chosen) {
   if (chosen.cols == 0) return;
   const int block_threads = threads_for(scores.cols);
   const std::int64_t rows = scores.rows / chosen.rows;
-  launch<SoftmaxShared>(compute_, {.x = scores.rows, .threads = block_threads}, softmax_rows, scores);
+  launch<SoftmaxShared>(compute_, {.x = scores.rows, .threads = block_threads}, softmax_rows, scores,
+                        sampling);
   launch(compute_, {.x = ceil_div(scores.cols, block_threads), .y = chosen.rows, .threads = block_threads},
-         sum_rows, scores, static_cast<int>(rows));
+         find_priorities, scores, static_cast<int>(rows), sampling);
   const ConstMatrix sums{scores.data, chosen.rows, scores.cols, scores.stride * rows};
-  launch<ChooseShared>(compute_, {.x = chosen.rows}, choose_highest, sums, chosen);
+  launch<ChooseShared>(compute_, {.x = chosen.rows}, choose_highest, sums, sampling, chosen);
 }
 
 }  // namespace longreach::kernels::cuda

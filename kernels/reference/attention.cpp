@@ -55,6 +55,7 @@ void ReferenceDevice::attend(const Queries& queries, BlockLists blocks, const Pa
     float& total = state.total.row(row)[head];
     for (const BlockRef& block : std::span(blocks.row(head / heads.group()), blocks.cols)) {
       for_each_logit(queries, row, head, block, blocks.type, [&](std::int64_t token, float logit) {
+        logit += block.boost;
         const float new_peak = std::max(peak, logit);
         const float decay = std::exp(peak - new_peak);
         const float weight = std::exp(logit - new_peak);
@@ -65,6 +66,13 @@ void ReferenceDevice::attend(const Queries& queries, BlockLists blocks, const Pa
         peak = new_peak;
       });
     }
+  });
+}
+
+void ReferenceDevice::log_totals(const PartialAttention& state, Matrix out) {
+  for_each_row(out, [&](std::int64_t row) {
+    for (std::int64_t head = 0; head < out.cols; ++head)
+      out.row(row)[head] = state.peak.row(row)[head] + std::log(state.total.row(row)[head]);
   });
 }
 

@@ -50,10 +50,11 @@ class ReferenceDevice : public Device {
   void find_not_finite(std::span<const Half> values, std::int32_t* found) final;
 
   void score_blocks(const Queries& queries, const SketchRun& sketches, Matrix scores) override;
-  void select_blocks(Matrix scores, MatrixView<std::int32_t> chosen) final;
+  void select_blocks(Matrix scores, const Sampling& sampling, MatrixView<SelectedBlock> chosen) final;
 
   void reset(const PartialAttention& state) final;
   void attend(const Queries& queries, BlockLists blocks, const PartialAttention& state) override;
+  void log_totals(const PartialAttention& state, Matrix out) final;
   void normalize(const PartialAttention& state, Matrix out) override;
   void measure_heat(const Queries& queries, BlockLists blocks, const PartialAttention& state,
                     Matrix heat) override;
@@ -62,7 +63,8 @@ class ReferenceDevice : public Device {
   virtual WeightLayout layout(const Weights& weights) const { return {weights, 1, 1}; }
   virtual void quantize_row(const StoredRows& rows, std::int64_t row, const Weights& weights,
                             std::span<CodedGroup> out) const;
-  virtual void softmax(std::span<float> row) const;
+  // With exp(outside) added to the denominator.
+  virtual void softmax(std::span<float> row, float outside) const;
 
   // Calls body(row) for each row, on as many threads as the size is worth.
   template <class Body>

@@ -119,10 +119,11 @@ TEST_F(OnGpu, ABudgetThatCoversEverythingEqualsDenseAttention) {
 }
 
 TEST_F(OnGpu, EachEventWaitIsNeeded) {
-  const Logits expected = converse(options_, {}, 800).logits;
+  const Logits expected = converse(options_, {}, 1050).logits;
   for (const int stream : {test::kComputeStream, test::kCopyStream}) {
     try {
-      EXPECT_FALSE(converse(two_tiers(), {.ignored_waits_stream = stream}, 800).logits == expected) << stream;
+      EXPECT_FALSE(converse(two_tiers(), {.ignored_waits_stream = stream}, 1050).logits == expected)
+          << stream;
     } catch (const std::runtime_error& error) {
       EXPECT_THAT(error.what(), HasSubstr("not finite"));  // It read a slot that was still poisoned.
     }
@@ -159,11 +160,11 @@ TEST_F(OnGpu, DecodingWaitsOnceALayerAndCopiesOnceALayer) {
 }
 
 TEST_F(OnGpu, AKeptContextReopensAndIsRepairedToTheBit) {
-  options_.kept_tokens = 800;
-  const Logits expected = converse(options_, {}, 800).logits;
+  options_.kept_tokens = 1050;
+  const Logits expected = converse(options_, {}, 1050).logits;
   const std::int64_t computing = emulator::counts().products;
 
-  const Outcome reopened = converse(options_, {.seed = 2}, 800);
+  const Outcome reopened = converse(options_, {.seed = 2}, 1050);
   EXPECT_TRUE(reopened.logits == expected);
   EXPECT_GT(reopened.tiers.uploaded_bytes, 0);
   const std::int64_t reopening = emulator::counts().products;
@@ -172,7 +173,7 @@ TEST_F(OnGpu, AKeptContextReopensAndIsRepairedToTheBit) {
   const std::filesystem::path segment = test::only_segment(options_.store);
   // In a block of the last page, which is in the window.
   test::flip_bit(segment, reopened.tiers.disk_bytes - 100);
-  EXPECT_TRUE(converse(three_tiers(), {.seed = 3}, 800).logits == expected);
+  EXPECT_TRUE(converse(three_tiers(), {.seed = 3}, 1050).logits == expected);
   EXPECT_GT(emulator::counts().products, reopening);
 }
 

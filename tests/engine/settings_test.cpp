@@ -15,11 +15,18 @@ using testing::ThrowsMessage;
 using enum Selection;
 
 TEST(Settings, DefaultsFollowTheTrainedLength) {
-  EXPECT_THAT(settle({}, 8192), FieldsAre(AttentionMode::kSparse, 32, 1024, 1024, 8192, 8192, kSketch, 4));
-  EXPECT_THAT(settle({}, 131072),
-              FieldsAre(AttentionMode::kSparse, 32, 4096, 2048, 32768, 131072, kSketch, 4));
+  const auto are = [](std::int64_t dense_until, std::int64_t trained, auto within, auto beyond) {
+    return FieldsAre(AttentionMode::kSparse, 32, dense_until, trained, kSketch, within, beyond);
+  };
+  EXPECT_THAT(settle({}, 8192), are(8192, 8192, FieldsAre(512, 1536, 1), FieldsAre(1024, 1024, 4)));
+  EXPECT_THAT(settle({}, 131072), are(8192, 131072, FieldsAre(512, 3072, 1), FieldsAre(4096, 2048, 4)));
   EXPECT_THAT(settle({.trained_length = 2048}, 131072),
-              FieldsAre(AttentionMode::kSparse, 32, 512, 512, 2048, 2048, kSketch, 4));
+              are(2048, 2048, FieldsAre(512, 512, 1), FieldsAre(512, 512, 4)));
+}
+
+TEST(Settings, WhatIsGivenHoldsAtEveryPosition) {
+  EXPECT_THAT(settle({.budget = 0}, 131072).within, FieldsAre(4096, 0, 1));
+  EXPECT_THAT(settle({.window = 1024, .selection_life = 3}, 131072).within, FieldsAre(1024, 2048, 3));
 }
 
 TEST(Settings, ALengthIsNeverRoundedSilently) {
@@ -38,8 +45,8 @@ TEST(Reach, FollowsThePositionOfThePage) {
   };
   EXPECT_THAT(reach(4), FieldsAre(0, 0, 0, std::nullopt, kSketch));
   EXPECT_THAT(reach(15), FieldsAre(1, 88, 87, std::nullopt, kSketch));
-  EXPECT_THAT(reach(16), FieldsAre(1, 96, 32, std::nullopt, kSketch));
-  EXPECT_THAT(reach(31), FieldsAre(1, 216, 32, std::nullopt, kSketch));
+  EXPECT_THAT(reach(16), FieldsAre(1, 112, 48, std::nullopt, kSketch));
+  EXPECT_THAT(reach(31), FieldsAre(1, 232, 48, std::nullopt, kSketch));
   EXPECT_THAT(reach(32), FieldsAre(1, 224, 0, 1280, kSketch));
   EXPECT_THAT(reach(32, Purpose::kScratch), FieldsAre(1, 224, 32, 1280, kSketch));
 }
@@ -48,7 +55,7 @@ TEST(Reach, OnlyQuestionsAndAnswersSelectExactly) {
   const AttentionSettings settings = settle({.dense_until = 0, .selection = kExact}, 8192);
   EXPECT_EQ(reach_of(settings, 20, Purpose::kIngest).selection, kSketch);
   EXPECT_EQ(reach_of(settings, 20, Purpose::kScratch).selection, kExact);
-  EXPECT_EQ(settings.selection_life, 1);
+  EXPECT_EQ(settings.beyond.selection_life, 1);
 }
 
 TEST(Reach, NoPositionWithinTheTrainedLengthIsFolded) {

@@ -18,8 +18,10 @@ std::unique_ptr<Device> open(const CpuSettings& settings);
 
 namespace {
 
+using testing::Contains;
 using testing::Each;
 using testing::ElementsAre;
+using testing::FieldsAre;
 using testing::FloatNear;
 using testing::Pointwise;
 
@@ -299,15 +301,59 @@ TEST_P(EveryDevice, TheSketchFindsAKeyAndEstimatesItsLogit) {
 TEST_P(EveryDevice, SelectionSumsProbabilitiesAndBreaksTiesDownward) {
   // The second row's logits are all larger, but only its own softmax counts.
   const std::vector<float> logits{0, 0, 0, 0, 9, 0, 50, 50, 59, 50, 50, 50};
-  const MatrixView<std::int32_t> chosen{reinterpret_cast<std::int32_t*>(bench_.allocate(12)), 1, 3};
-  device_->select_blocks(bench_.upload(logits, 6), chosen);
-  EXPECT_THAT(bench_.download(chosen), ElementsAre(0, 2, 4));
+  EXPECT_THAT(bench_.select(bench_.upload(logits, 6), {}, 1, 3),
+              ElementsAre(FieldsAre(0, 1), FieldsAre(2, 1), FieldsAre(4, 1)));
 }
 
 TEST_P(EveryDevice, SelectionAmongNansStaysInRange) {
-  const MatrixView<std::int32_t> chosen{reinterpret_cast<std::int32_t*>(bench_.allocate(12)), 1, 3};
-  device_->select_blocks(bench_.upload(std::vector<float>(600, NAN), 600), chosen);
-  EXPECT_THAT(bench_.download(chosen), ElementsAre(0, 1, 2));
+  for (const Sampling& sampling : {Sampling(), Sampling{bench_.random(1, 1)}}) {
+    EXPECT_THAT(bench_.select(bench_.upload(std::vector<float>(600, NAN), 600), sampling, 1, 3),
+                ElementsAre(FieldsAre(0, 1), FieldsAre(1, 1), FieldsAre(2, 1)));
+  }
+}
+
+TEST_P(EveryDevice, ASampleHasTheLargeBlocksAndStandsForTheRest) {
+  constexpr std::int32_t kLarge = 123;
+  std::vector<float> logits = bench_.draw(1000);
+  logits[kLarge] = 7;
+  double rest = -std::exp(logits[kLarge]);
+  for (const float logit : logits) rest += std::exp(logit);
+  double mean = 0;
+  for (std::int64_t seed = 0; seed < 10; ++seed) {
+    const std::vector<SelectedBlock> sample =
+        bench_.select(bench_.upload(logits, 1000), {bench_.random(1, 1), seed}, 1, 64);
+    EXPECT_THAT(sample, Contains(FieldsAre(kLarge, 1)));
+    double estimate = 0;
+    for (const auto& [column, weight] : sample)
+      estimate += column == kLarge ? 0 : weight * std::exp(logits[column]);
+    EXPECT_NEAR(estimate / rest, 1, 0.3);
+    mean += estimate / rest / 10;
+  }
+  EXPECT_NEAR(mean, 1, 0.06);
+}
+
+TEST_P(EveryDevice, AQueryThatAttendsNearHasLittleSayInASample) {
+  // Each of two queries cares for one far block, but the first cares far more for its window.
+  const std::vector<float> logits{0, 20, 0, 0, 0, 0, 0, 12};
+  EXPECT_THAT(bench_.select(bench_.upload(logits, 4), {bench_.upload(std::vector<float>{40, 0}, 1)}, 1, 1),
+              ElementsAre(FieldsAre(3, 1)));
+}
+
+TEST_P(EveryDevice, ABoostedBlockCountsAsThatManyCopies) {
+  const HeadShape heads{3, 1, 16};
+  const Workbench::Pages pages = bench_.pages(heads, 2 * kBlockTokens);
+  const BlockRef copies[] = {pages.refs[0], pages.refs[1], pages.refs[1], pages.refs[1]};
+  const BlockRef boosted[] = {pages.refs[0], {pages.refs[1].data, 1, std::log(3.0F)}};
+  for (const std::int64_t rows : {1, 6}) {
+    const Queries queries{bench_.random(rows, heads.query_width()), heads, pages.rope, 2 * kBlockTokens};
+    const auto output = [&](std::span<const BlockRef> list) {
+      const PartialAttention state = bench_.state(queries);
+      device_->attend(queries, {{list.data(), 1, std::ssize(list)}}, state);
+      device_->normalize(state, state.values);
+      return bench_.download(state.values);
+    };
+    EXPECT_THAT(output(boosted), Pointwise(FloatNear(1e-3), output(copies)));
+  }
 }
 
 TEST_P(EveryDevice, HeatIsTheSquareOfEachBlocksShare) {

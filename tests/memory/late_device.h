@@ -74,9 +74,11 @@ class LateDevice final : public kernels::Device {
   void sketch(const std::byte*, const kernels::HeadShape&, std::byte*) override {}
   void find_not_finite(std::span<const kernels::Half>, std::int32_t*) override {}
   void score_blocks(const Queries&, const kernels::SketchRun&, Matrix) override {}
-  void select_blocks(Matrix, kernels::MatrixView<std::int32_t>) override {}
+  void select_blocks(Matrix, const kernels::Sampling&, kernels::MatrixView<kernels::SelectedBlock>) override {
+  }
   void reset(const Partial&) override {}
   void attend(const Queries&, kernels::BlockLists, const Partial&) override {}
+  void log_totals(const Partial&, Matrix) override {}
   void normalize(const Partial&, Matrix) override {}
   void measure_heat(const Queries&, kernels::BlockLists, const Partial&, Matrix) override {}
 

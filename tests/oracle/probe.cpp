@@ -68,7 +68,8 @@ void write_logits(Arguments all) {
   const Arguments arguments = all.subspan(1);
   EngineOptions options = options_of(arguments[0], arguments[1]);
   if (arguments.size() > 3)
-    options.attention = {.window = std::stoll(arguments[3]), .budget = std::stoll(arguments[4])};
+    options.attention = {
+        .window = std::stoll(arguments[3]), .budget = std::stoll(arguments[4]), .dense_until = 0};
   std::vector<std::int64_t> places;
   for (std::size_t i = 5; i < arguments.size(); ++i) places.push_back(std::stoll(arguments[i]));
   if (!places.empty()) options.attention.selection = Selection::kExact;

@@ -26,7 +26,7 @@ def random_ids(count):
 
 
 def assert_close(ours, theirs):
-    # Keys and values are stored in float16, and some processors round activations to bfloat16.
+#Keys and values are stored in float16, and some processors round activations to bfloat16.
     assert (ours - theirs).abs().mean() < 0.02 * theirs.std()
 
 
@@ -100,7 +100,7 @@ GRANITE = {
 
 @pytest.mark.parametrize(("isa", "tied"), [("auto", True), ("cuda", False), ("auto*3", False)])
 def test_granite(probe, checkpoint, isa, tied):
-    # The epsilon is large enough to show, since residual_multiplier changes it.
+#The epsilon is large enough to show, since residual_multiplier changes it.
     folder = checkpoint(family=GraniteForCausalLM, tie_word_embeddings=tied, rms_norm_eps=0.5, **GRANITE)
     ids = random_ids(100)
     assert_every_row_close(probe.logits(folder, ids, isa=isa), their_logits(folder, ids))
@@ -147,7 +147,7 @@ def rewrite_tensors(folder, tensors):
 def test_the_files_head_overrules_a_config_that_ties_it(probe, checkpoint, keeps_embeddings, isa):
     folder = checkpoint(vocab_size=1000)
     tensors = LlamaForCausalLM.from_pretrained(folder).state_dict()
-    # Only the last rows differ, as after training on a few new tokens.
+#Only the last rows differ, as after training on a few new tokens.
     tensors["lm_head.weight"][:950] = tensors["model.embed_tokens.weight"][:950]
     if not keeps_embeddings:
         del tensors["model.embed_tokens.weight"]
@@ -371,6 +371,23 @@ def test_folding_beyond_the_trained_length(probe, checkpoint, ingested, isa):
     theirs = network(torch.tensor([ids]), position_ids=torch.zeros(1, len(ids), dtype=torch.long)).logits[0]
     ours = probe.logits(folder, ids, isa=isa, ingested=ingested, reach=(WINDOW, 4096))
     assert_close(ours[-100:], theirs[-100:])
+
+
+@pytest.mark.parametrize("isa", ["auto", "cuda", "auto*3"])
+def test_a_sample_stands_for_the_blocks_that_it_leaves_out(probe, checkpoint, isa):
+    folder = checkpoint(max_position_embeddings=4096, head_dim=16)
+    tensors = LlamaForCausalLM.from_pretrained(folder).state_dict()
+#Attention is then spread evenly, so that no ten blocks hold much of it.
+    rewrite_tensors(folder, {
+name: t * 0 if "q_proj" in name else t for name, t in tensors.items()})
+    ids = [1] * 1300 + [2] * 1300 + [3] * 500
+    theirs = their_logits(folder, ids)[3072:]
+
+    def error(budget):
+        ours = probe.logits(folder, ids, isa=isa, ingested=3072, reach=(WINDOW, budget))
+        return (ours - theirs).abs().mean()
+
+    assert error(10 * BLOCK) < 0.2 * error(0)
 
 
 @pytest.mark.parametrize("isa", ["auto", "cuda"])

@@ -41,13 +41,13 @@ def test_what_has_no_effect_gets_a_warning(longreach, model):
     assert "warning: standard input is not read" in result.stderr
 
 
-def test_the_options_of_selection_count_only_without_rereading(longreach, synthetic_model, diary, pruning):
+def test_each_option_of_selection_counts_and_a_focus_only_without_rereading(longreach, synthetic_model, diary, pruning):
     ask = ["ask", diary(120), "-m", synthetic_model, "-q", "What of day 9?", "--max-tokens", "24", *pruning]
     changes = [[], ["--focus", "off"], ["--selection", "exact"], ["--selection-life", "1"]]
     results = [longreach.run(*ask, "--reread", "0", *change) for change in changes]
     assert len({result.stdout for result in results}) == len(changes)
     assert not any("no effect" in result.stderr for result in results)
-    assert longreach.run(*ask, *changes[1], *changes[3]).stderr.count("no effect without --reread 0") == 2
+    assert longreach.run(*ask, *changes[1], *changes[3]).stderr.count("no effect without --reread 0") == 1
 
 
 def test_a_seed_repeats_its_answer(longreach, model):

@@ -131,6 +131,7 @@ void Evaluation::grade(const Trial& first, std::span<const Probe> probes,
 Json Evaluation::settings(Json::Members source) const {
   const auto& [mode, sinks, window, budget, dense_until, trained_length, selection, selection_life] =
       engine_.attention();
+  const AttentionOptions within = engine_.attention_within_trained_length();
   const ReaderOptions& reader = command_.reader;
   const RopeOptions& rope = command_.engine.rope;
   source.insert(source.begin(),
@@ -146,6 +147,9 @@ Json Evaluation::settings(Json::Members source) const {
                  {"trained_length", *trained_length},
                  {"selection", std::string(selection == Selection::kExact ? "exact" : "sketch")},
                  {"selection_life", *selection_life},
+                 {"window_within", *within.window},
+                 {"budget_within", *within.budget},
+                 {"selection_life_within", *within.selection_life},
                  {"rope_base", rope.base},
                  {"rope_scale", rope.scale},
                  {"reread", reread_tokens(engine_, reader)},

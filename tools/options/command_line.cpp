@@ -94,7 +94,6 @@ void warn_of_idle_options(const CLI::App& app, const Command& command, Console& 
           if (agreement || (ask != nullptr && ask->files.empty())) return;
           if (options.reader.reread != 0) {
             warn({"--focus"}, "without --reread 0");
-            if (attention.selection == Selection::kSketch) warn({"--selection-life"}, "without --reread 0");
           } else if (attention.mode == AttentionMode::kDense || attention.budget == 0) {
             warn({"--focus"}, "when no blocks are selected");
           }

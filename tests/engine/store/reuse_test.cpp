@@ -122,21 +122,27 @@ TEST_F(Reuse, TheVersionOfTheArithmeticFollowsTheBytesOfAPage) {
   const TinyModel known([&](const std::string&, std::vector<float>& values) {
     for (float& value : values) value = static_cast<float>(generator() % 513) / 512 - 0.5F;
   });
-  const Session session(*known, options, tokens);
-  const memory::PageLayout& layout = session.engine.impl().plan.ranks.front().layout;
-  const std::int64_t slot = storage::kPageHeaderBytes + memory::page_disk_bytes(layout);
+  const auto digest_if_dense_until = [&](std::int64_t position) {
+    options.attention.dense_until = position;
+    options.store.replace_filename(std::to_string(position));
+    const Session session(*known, options, tokens);
+    const memory::PageLayout& layout = session.engine.impl().plan.ranks.front().layout;
+    const std::int64_t slot = storage::kPageHeaderBytes + memory::page_disk_bytes(layout);
 
-  // The checksums differ from store to store, so it is the blocks and the sketches that are hashed.
-  const memory::PageFormat format(layout);
-  const std::string page =
-      read_bytes(only_segment(options.store), kPages * slot - format.bytes, format.bytes);
-  storage::Hasher hasher;
-  for (const memory::LayerFormat& layer : format.layers) {
-    hasher.add(page.substr(layer.offset + layer.sketches_offset(), layer.sketches_bytes));
-    hasher.add(page.substr(layer.item_offset(memory::kFirstBlockItem), layer.blocks * layer.block_bytes));
-  }
-  EXPECT_EQ(std::pair(kArithmeticVersion, hasher.digest().low),
-            std::pair(std::int64_t{2}, std::uint64_t{2980101594660086796U}));
+    // The checksums differ from store to store, so it is the blocks and the sketches that are hashed.
+    const memory::PageFormat format(layout);
+    const std::string page =
+        read_bytes(only_segment(options.store), kPages * slot - format.bytes, format.bytes);
+    storage::Hasher hasher;
+    for (const memory::LayerFormat& layer : format.layers) {
+      hasher.add(page.substr(layer.offset + layer.sketches_offset(), layer.sketches_bytes));
+      hasher.add(page.substr(layer.item_offset(memory::kFirstBlockItem), layer.blocks * layer.block_bytes));
+    }
+    return hasher.digest().low;
+  };
+  EXPECT_EQ(kArithmeticVersion, 2);
+  EXPECT_EQ(digest_if_dense_until(1024), 2236878726476668400U);
+  EXPECT_EQ(digest_if_dense_until(512), 16483474132370301000U);  // Two pages are sampled.
 }
 
 TEST_F(Reuse, EightInterleavedTextsNeverMixInTinyTiers) {
