@@ -141,7 +141,7 @@ class Device : public Footprint {
   // Selecting.
 
   // scores[query head * queries + query][block] = the best estimated logit among the block's keys, for the
-  // blocks of `sketches`. Columns are the context's block indices.
+  // blocks of `sketches`. Columns are the context's block indices. The queries lie within one page.
   virtual void score_blocks(const Queries& queries, const SketchRun& sketches, Matrix scores) = 0;
   // Takes the softmax of each row of `scores`, which it overwrites, with the near attention in its
   // denominator. The sum of a KV head's rows is each column's share (sampling.h). chosen[KV head] = the

@@ -16,7 +16,7 @@ using kernels::kPageBlocks;
 using kernels::kPageTokens;
 
 constexpr std::int64_t kMaxLength = std::int64_t{1} << 32;
-// From here on, sampling is faster than dense attention.
+// Ordinary prompts stay exact, and up to here dense attention costs little more than a sample.
 constexpr std::int64_t kDenseUntil = 8 << 10;
 // A sample covers the latest blocks as well as a window does, and only for the heads that care for them.
 constexpr std::int64_t kSamplingWindow = 512;

@@ -19,10 +19,11 @@ class CodedTile {
 
   template <int Rows>
   void compute_logits(const RowRange& rows, Blocks blocks, Logits& logits) const {
+    const QueryPlacer<Rows> placer(rows);
     alignas(64) std::int16_t placed[Rows][kMaxHeadDim + 32];
     float units[Rows] = {};
     for (std::size_t b = 0; b < blocks.size(); ++b) {
-      if (starts_page(rows.queries, blocks, b)) place(rows, blocks[b].index / kPageBlocks, placed, units);
+      if (starts_page(rows.queries, blocks, b)) place(placer, blocks[b].index / kPageBlocks, placed, units);
       for (std::size_t key = b * kBlockTokens; key < (b + 1) * kBlockTokens; key += kPanelWidth) {
         Ints sums[Rows][kTileVectors] = {};
         accumulate(sums, placed, 0, dim_, source_.keys(b, key % kBlockTokens));
@@ -75,10 +76,10 @@ class CodedTile {
 
   // Each step is taken for all rows before the next, so that their long chains run side by side.
   template <int Rows, std::size_t Stride>
-  void place(const RowRange& rows, std::int64_t page, std::int16_t (&to)[Rows][Stride],
+  void place(const QueryPlacer<Rows>& placer, std::int64_t page, std::int16_t (&to)[Rows][Stride],
              float (&units)[Rows]) const {
     alignas(64) float queries[Rows][kMaxHeadDim + 16];
-    for (int r = 0; r < Rows; ++r) place_query(rows, r, page, queries[r]);
+    for (int r = 0; r < Rows; ++r) placer.place(r, page, queries[r]);
     for (int r = 0; r < Rows; ++r) {
       Floats peaks{};
       Floats sums{};

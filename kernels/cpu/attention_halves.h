@@ -11,10 +11,11 @@ class HalfTile {
 
   template <int Rows>
   void compute_logits(const RowRange& rows, Blocks blocks, Logits& logits) const {
+    const QueryPlacer<Rows> placer(rows);
     alignas(64) float placed[Rows][kMaxHeadDim + 16];
     for (std::size_t b = 0; b < blocks.size(); ++b) {
       for (int r = 0; r < Rows && starts_page(rows.queries, blocks, b); ++r)
-        place_query(rows, r, blocks[b].index / kPageBlocks, placed[r]);
+        placer.place(r, blocks[b].index / kPageBlocks, placed[r]);
       const MatrixView<const Half> keys = reference::block_keys(blocks[b].data, dim_);
       const std::byte* next = blocks[std::min(b + 1, blocks.size() - 1)].data;
       for (std::int64_t key = 0; key < kBlockTokens; key += kPanelWidth) {

@@ -66,31 +66,45 @@ inline bool starts_page(const Queries& queries, Blocks blocks, std::size_t b) {
   return b == 0 || (!queries.fold && blocks[b].index / kPageBlocks != blocks[b - 1].index / kPageBlocks);
 }
 
-// reference::place_query for row `r`, in whole vectors where the head allows. A load that spans two narrower
-// stores would wait for them to reach the cache.
-inline void place_query(const RowRange& rows, int r, std::int64_t page, float* out) {
-  const Queries& queries = rows.queries;
-  const std::int64_t half = queries.heads.dim / 2;
-  if (half % kLanes != 0) return reference::place_query(queries, rows.token(r), rows.head(r), page, out);
-  const std::int64_t distance = queries.distance(rows.token(r), page);
-  const float* in = queries.rows.row(rows.token(r)) + rows.head(r) * 2 * half;
-  const float* const angle_rows[] = {queries.rope.by_token.row(distance % kPageTokens),
-                                     queries.rope.by_page.row(distance / kPageTokens)};
-  const float scale = 1 / std::sqrt(static_cast<float>(2 * half));
-  for (std::int64_t c = 0; c < half; c += kLanes) {
-    Floats x = load(in + c);
-    Floats y = load(in + half + c);
-    LONGREACH_UNROLLED_FOR(const float* angles : angle_rows) {
+// reference::place_query for some rows, in whole vectors where the head allows: a load that spans two
+// narrower stores would wait for them to reach the cache. The rotation within a page is the same for every
+// page, so it is made once.
+template <int Rows>
+class QueryPlacer {
+ public:
+  explicit QueryPlacer(const RowRange& rows)
+      : rows_(rows), half_(rows.queries.heads.dim / 2), scale_(1 / std::sqrt(static_cast<float>(2 * half_))) {
+    const Queries& queries = rows.queries;
+    for (int r = 0; r < Rows && half_ % kLanes == 0; ++r) {
+      rotate(queries.rows.row(rows.token(r)) + rows.head(r) * 2 * half_,
+             queries.rope.by_token.row(queries.distance(rows.token(r), 0) % kPageTokens), 1, turned_[r]);
+    }
+  }
+
+  [[gnu::always_inline]] void place(int r, std::int64_t page, float* out) const {
+    const Queries& queries = rows_.queries;
+    if (half_ % kLanes != 0) return reference::place_query(queries, rows_.token(r), rows_.head(r), page, out);
+    rotate(turned_[r], queries.rope.by_page.row(queries.distance(rows_.token(r), page) / kPageTokens), scale_,
+           out);
+  }
+
+ private:
+  [[gnu::always_inline]] void rotate(const float* in, const float* angles, float scale, float* out) const {
+    for (std::int64_t c = 0, half = half_; c < half; c += kLanes) {
+      const Floats x = load(in + c);
+      const Floats y = load(in + half + c);
       const Floats cosine = load(angles + c);
       const Floats sine = load(angles + half + c);
-      const Floats rotated = fma(x, cosine, -(y * sine));
-      y = fma(y, cosine, x * sine);
-      x = rotated;
+      store(out + c, fma(x, cosine, -(y * sine)) * scale);
+      store(out + half + c, fma(y, cosine, x * sine) * scale);
     }
-    store(out + c, x * scale);
-    store(out + half + c, y * scale);
   }
-}
+
+  alignas(64) float turned_[Rows][kMaxHeadDim + 16];
+  const RowRange& rows_;
+  std::int64_t half_;
+  float scale_;
+};
 
 // Calls body(channel, vectors) for each panel of a head's channels, with its width as a constant.
 template <class Body>

@@ -1,5 +1,6 @@
 #include "kernels/reference/sketch.h"
 
+#include <cmath>
 #include <limits>
 
 #include "kernels/cpu/device.h"
@@ -45,14 +46,26 @@ void encode_keys(MatrixView<const Half> block, std::int64_t offset, const Sketch
 class QueryLanes {
  public:
   // `first` is a row of the scores.
-  void place(const Queries& queries, std::int64_t first, std::int64_t count, std::int64_t page) {
-    dim_ = queries.heads.dim;
-    std::fill_n(placed_, dim_, Floats{});
+  QueryLanes(const Queries& queries, std::int64_t first, std::int64_t count)
+      : queries_(queries), dim_(queries.heads.dim) {
+    std::fill_n(turned_, dim_, Floats{});
     for (std::int64_t lane = 0; lane < count; ++lane) {
+      const std::int64_t row = (first + lane) % queries.rows.rows;
       reference::HeadVector query;
-      reference::place_query(queries, (first + lane) % queries.rows.rows, (first + lane) / queries.rows.rows,
-                             page, query.data());
-      for (std::int64_t c = 0; c < dim_; ++c) placed_[c][lane] = query[c];
+      reference::rotate(queries.rows.row(row) + (first + lane) / queries.rows.rows * dim_,
+                        queries.rope.by_token.row(queries.distance(row, 0) % kPageTokens), dim_,
+                        query.data());
+      for (std::int64_t c = 0; c < dim_; ++c) turned_[c][lane] = query[c];
+    }
+  }
+
+  // The rest of reference::place_query, which is the same for all the lanes.
+  void place(std::int64_t page) {
+    const float* angles = queries_.rope.by_page.row(queries_.distance(0, page) / kPageTokens);
+    const float scale = 1 / std::sqrt(static_cast<float>(dim_));
+    for (std::int64_t c = 0, half = dim_ / 2; c < half; ++c) {
+      placed_[c] = (turned_[c] * angles[c] - turned_[half + c] * angles[half + c]) * scale;
+      placed_[half + c] = (turned_[half + c] * angles[c] + turned_[c] * angles[half + c]) * scale;
     }
     quantize();
   }
@@ -140,11 +153,13 @@ class QueryLanes {
     }
   }
 
+  Floats turned_[kMaxHeadDim];  // Rotated by their offset in their page.
   Floats placed_[kMaxHeadDim];
   std::int32_t bytes_[kMaxHeadDim / 4][kLanes];  // Four scrambled channels in int8.
   float scale_[kLanes];
   float centre_[kLanes];
-  std::int64_t dim_ = 0;
+  const Queries& queries_;
+  std::int64_t dim_;
 };
 
 }  // namespace
@@ -177,13 +192,13 @@ void CpuDevice::score_blocks(const Queries& queries, const SketchRun& sketches, 
     const std::int64_t kv_head = task % heads.kv_heads;
     const std::int64_t begin = task / heads.kv_heads * task_pages;
     const std::int64_t end = std::min(begin + task_pages, pages);
-    QueryLanes lanes;
     for (std::int64_t row = 0; row < head_rows; row += kLanes) {
       const std::int64_t first = kv_head * head_rows + row;
       const std::int64_t count = std::min<std::int64_t>(kLanes, head_rows - row);
+      QueryLanes lanes(queries, first, count);
       for (std::int64_t i = begin; i < end; ++i) {
         const std::int64_t page = sketches.first_page + i;
-        if (i == begin || !queries.fold) lanes.place(queries, first, count, page);
+        if (i == begin || !queries.fold) lanes.place(page);
         with_rows<kLanes>(count, [&](auto rows) {
           lanes.scan<rows>({sketches.pages[i], kv_head, heads.dim},
                            {sketches.pages[std::min(i + 1, end - 1)], kv_head, heads.dim},
