@@ -26,7 +26,7 @@ def random_ids(count):
 
 
 def assert_close(ours, theirs):
-#Keys and values are stored in float16, and some processors round activations to bfloat16.
+    # Keys and values are stored in float16, and some processors round activations to bfloat16.
     assert (ours - theirs).abs().mean() < 0.02 * theirs.std()
 
 
@@ -100,7 +100,7 @@ GRANITE = {
 
 @pytest.mark.parametrize(("isa", "tied"), [("auto", True), ("cuda", False), ("auto*3", False)])
 def test_granite(probe, checkpoint, isa, tied):
-#The epsilon is large enough to show, since residual_multiplier changes it.
+    # The epsilon is large enough to show, since residual_multiplier changes it.
     folder = checkpoint(family=GraniteForCausalLM, tie_word_embeddings=tied, rms_norm_eps=0.5, **GRANITE)
     ids = random_ids(100)
     assert_every_row_close(probe.logits(folder, ids, isa=isa), their_logits(folder, ids))
@@ -147,7 +147,7 @@ def rewrite_tensors(folder, tensors):
 def test_the_files_head_overrules_a_config_that_ties_it(probe, checkpoint, keeps_embeddings, isa):
     folder = checkpoint(vocab_size=1000)
     tensors = LlamaForCausalLM.from_pretrained(folder).state_dict()
-#Only the last rows differ, as after training on a few new tokens.
+    # Only the last rows differ, as after training on a few new tokens.
     tensors["lm_head.weight"][:950] = tensors["model.embed_tokens.weight"][:950]
     if not keeps_embeddings:
         del tensors["model.embed_tokens.weight"]
@@ -377,9 +377,8 @@ def test_folding_beyond_the_trained_length(probe, checkpoint, ingested, isa):
 def test_a_sample_stands_for_the_blocks_that_it_leaves_out(probe, checkpoint, isa):
     folder = checkpoint(max_position_embeddings=4096, head_dim=16)
     tensors = LlamaForCausalLM.from_pretrained(folder).state_dict()
-#Attention is then spread evenly, so that no ten blocks hold much of it.
-    rewrite_tensors(folder, {
-name: t * 0 if "q_proj" in name else t for name, t in tensors.items()})
+    # Attention is then spread evenly, so that no ten blocks hold much of it.
+    rewrite_tensors(folder, {name: t * 0 if "q_proj" in name else t for name, t in tensors.items()})
     ids = [1] * 1300 + [2] * 1300 + [3] * 500
     theirs = their_logits(folder, ids)[3072:]
 

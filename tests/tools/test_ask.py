@@ -41,7 +41,9 @@ def test_what_has_no_effect_gets_a_warning(longreach, model):
     assert "warning: standard input is not read" in result.stderr
 
 
-def test_each_option_of_selection_counts_and_a_focus_only_without_rereading(longreach, synthetic_model, diary, pruning):
+def test_each_option_of_selection_counts_and_a_focus_only_without_rereading(
+    longreach, synthetic_model, diary, pruning
+):
     ask = ["ask", diary(120), "-m", synthetic_model, "-q", "What of day 9?", "--max-tokens", "24", *pruning]
     changes = [[], ["--focus", "off"], ["--selection", "exact"], ["--selection-life", "1"]]
     results = [longreach.run(*ask, "--reread", "0", *change) for change in changes]
