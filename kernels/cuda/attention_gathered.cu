@@ -74,9 +74,9 @@ __global__ void __launch_bounds__(kThreads) weigh(QueryRows queries, int entries
   const float* logits = room.logits + index * entries * kLanes + lane();
   const auto for_logits = [&](const auto& use) {
     in_batches<8>(
-        0, entries, 1, [&](int entry) { return logits[entry * kLanes]; },
+        0, entries, 1, [&](int entry) { return logits[entry * kLanes] + boosts[entry]; },
         [&](int entry, float logit) {
-          use(entry, queries.sees(last_start - starts[entry]) ? logit + boosts[entry] : -INFINITY);
+          use(entry, queries.sees(last_start - starts[entry]) ? logit : -INFINITY);
         });
   };
 
