@@ -65,8 +65,8 @@ class Context {
   void save(const Observer& observer = {});
 
   // Makes later tokens attend to the text around the first few of these positions, and to the first most,
-  // wherever far blocks are both selected and folded. That takes up to half of the budget. It replaces any
-  // earlier focus.
+  // wherever far blocks are selected, from a quarter of the trained length on. That takes up to half of the
+  // budget. It replaces any earlier focus.
   void focus(std::span<const std::int64_t> positions);
 
   // Appends at least one token, retrieving far blocks for each, and returns the logits that follow the last.
@@ -107,7 +107,8 @@ class Context {
   void predict(std::span<const Token> tokens, const std::function<void(std::span<const float>)>& on_logits);
 
   // Appends tokens as extend() does, and returns the attention score of each block of 32 tokens: the squares
-  // of the probabilities that the tokens' query heads gave it, summed with one weight for each token.
+  // of the probabilities that the tokens' query heads gave it, summed with one weight for each token. Where a
+  // focus would count, far blocks are folded, so that none gains by being nearer.
   std::vector<float> search(std::span<const Token> tokens, std::span<const float> weights,
                             const Observer& observer = {});
 

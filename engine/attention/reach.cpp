@@ -24,6 +24,10 @@ constexpr std::int64_t kSamplingBudget = 3072;
 // Beyond the trained length, scanning the sketches is the largest cost, and a fresh selection answers no
 // better.
 constexpr std::int64_t kFoldedLife = 4;
+// A model tells like facts apart only over about a quarter of its trained length.
+constexpr std::int64_t kEffectiveShare = 4;
+// A search favours the window for its true distances, so it keeps little of that.
+constexpr std::int64_t kSearchWindow = 512;
 
 std::int64_t checked(const char* option, std::int64_t tokens, std::int64_t least, std::int64_t step) {
   if (tokens >= least && tokens <= kMaxLength && tokens % step == 0) return tokens;
@@ -83,16 +87,21 @@ Reach reach_of(const AttentionSettings& settings, std::int64_t page, Purpose pur
   const std::int64_t start = page * kPageTokens;
   const bool trained = start < settings.trained_length;
   const Sparsity& sparsity = settings.sparsity_of(page);
+  const bool dense = settings.mode == AttentionMode::kDense || start < settings.dense_until;
+  const bool distant = !dense && start >= settings.trained_length / kEffectiveShare;
+  const bool searches_far = distant && purpose == Purpose::kSearch;
+  const std::int64_t window = searches_far ? std::min(sparsity.window, kSearchWindow) : sparsity.window;
   Reach reach;
-  reach.window_block = std::max<std::int64_t>(0, page * kPageBlocks - sparsity.window / kBlockTokens);
+  reach.window_block = std::max<std::int64_t>(0, page * kPageBlocks - window / kBlockTokens);
   reach.sink_blocks = std::min(settings.sinks / kBlockTokens, reach.window_block);
-  if (settings.mode == AttentionMode::kDense || start < settings.dense_until) {
+  if (dense) {
     reach.far_taken = reach.far_blocks();
-  } else if (trained || purpose == Purpose::kScratch) {
+  } else if (trained || purpose != Purpose::kIngest) {
     reach.far_taken = std::min(reach.far_blocks(), sparsity.budget / kBlockTokens);
   }
-  if (!trained) reach.fold = sparsity.window + kPageTokens;
-  if (purpose == Purpose::kScratch) reach.selection = settings.selection;
+  if (!trained || searches_far) reach.fold = window + kPageTokens;
+  if (distant) reach.focus_fold = window + kPageTokens;
+  if (purpose != Purpose::kIngest) reach.selection = settings.selection;
   return reach;
 }
 

@@ -31,8 +31,9 @@ struct AttentionSettings {
 // Fills in the defaults for a model of this trained length. Throws std::invalid_argument.
 AttentionSettings settle(const AttentionOptions& options, std::int64_t trained_length);
 
-// Why tokens are computed. Text is ingested; questions and answers are scratch.
-enum class Purpose { kIngest, kScratch };
+// Why tokens are computed. Text is ingested; questions and answers are scratch. A search runs a question only
+// to see where it attends.
+enum class Purpose { kIngest, kScratch, kSearch };
 
 // What the tokens of one page attend to. The context's blocks are, in order: sinks, far blocks, the window.
 struct Reach {
@@ -41,6 +42,7 @@ struct Reach {
   std::int64_t far_taken = 0;     // How many far blocks each KV head attends to.
   // If set, sinks and far blocks seem to lie in a page that starts this far before the query.
   std::optional<std::int64_t> fold;
+  std::optional<std::int64_t> focus_fold;  // The same for the blocks of a focus, which is ignored without it.
   Selection selection = Selection::kSketch;
 
   std::int64_t far_blocks() const { return window_block - sink_blocks; }
@@ -49,7 +51,7 @@ struct Reach {
   // Whether the selection also stands for the blocks that it leaves out. Beyond the trained length those
   // would drown the rest.
   bool samples() const { return selects() && !fold && selection == Selection::kSketch; }
-  bool takes_focus() const { return selects() && fold; }
+  bool takes_focus() const { return selects() && focus_fold; }
 };
 
 // A pure function of the page's position: never of the context's length, nor of free memory.

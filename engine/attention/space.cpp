@@ -11,8 +11,8 @@ using kernels::kPageTokens;
 
 // A larger budget streams through the tiers in several batches, as dense attention does.
 constexpr std::int64_t kMaxBatchBlocks = 128;
-// With four hits, the best has seven times its weight. Larger steps did no better.
-constexpr float kFocusStep = 0.5F;
+// Each hit has e times the weight of the next. With less, the second hit often wins over a better first.
+constexpr float kFocusStep = 1;
 
 const AttentionSpace::Layer& first_with_same_rope(std::span<const AttentionSpace::Layer> layers,
                                                   const AttentionSpace::Layer& own) {

@@ -126,7 +126,7 @@ void AttentionStep::attend_run(std::int64_t layer, std::int64_t position, kernel
     reach_.selection == Selection::kExact ? select_exactly(layer, far, state) : select(layer, far, {});
 
   device.reset(state);
-  if (!near.sliding_window) attend_focus(layer, far, state);
+  if (!near.sliding_window) attend_focus(layer, near, state);
   Blocks window = fetch_window(layer, position + rows.rows);
   if (samples(layer)) {
     attend_sampling(layer, near, window, state);
@@ -163,7 +163,8 @@ kernels::ConstMatrix AttentionStep::log_totals(const PartialAttention& state) {
   return logs;
 }
 
-void AttentionStep::attend_focus(std::int64_t layer, const Queries& queries, const PartialAttention& state) {
+void AttentionStep::attend_focus(std::int64_t layer, Queries queries, const PartialAttention& state) {
+  queries.fold = reach_.focus_fold;
   for (const std::vector<std::int64_t>& hit : focus_) {
     Blocks blocks(*this, layer, std::ssize(hit),
                   [&](std::int64_t /*head*/, std::int64_t entry) { return BlockRef{.index = hit[entry]}; });

@@ -82,8 +82,7 @@ class AttentionStep final : public models::AttentionBackend {
   // By the scores that the far blocks get from attention to all of them, for which it overwrites `state`.
   void select_exactly(std::int64_t layer, const kernels::Queries& queries,
                       const kernels::PartialAttention& state);
-  void attend_focus(std::int64_t layer, const kernels::Queries& queries,
-                    const kernels::PartialAttention& state);
+  void attend_focus(std::int64_t layer, kernels::Queries queries, const kernels::PartialAttention& state);
   // The first block that the layer's sliding window can reach, if it has one.
   std::optional<std::int64_t> sliding_start(std::int64_t layer) const;
   // Up to the position `end`.

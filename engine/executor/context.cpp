@@ -346,11 +346,11 @@ std::vector<float> Context::search_by(const HeadGroups& groups, std::span<const 
     throw std::invalid_argument("Context::search needs one finite weight for each token.");
   }
   std::vector<float> scores(groups.count * kernels::ceil_div(size() + std::ssize(tokens), kBlockTokens));
-  impl_->for_each_chunk(tokens, Purpose::kScratch, [&](std::span<const Token> chunk, bool /*last*/) {
+  impl_->for_each_chunk(tokens, Purpose::kSearch, [&](std::span<const Token> chunk, bool /*last*/) {
     observer.progress({Stage::kAnswer, {}, size(), 0});
     const auto own_weights = weights.subspan(chunk.data() - tokens.data(), chunk.size());
     const std::vector<float> more =
-        impl_->compute({chunk, Purpose::kScratch, Until::kOutput, own_weights, false, &groups}, observer);
+        impl_->compute({chunk, Purpose::kSearch, Until::kOutput, own_weights, false, &groups}, observer);
     commit(std::ssize(chunk));
     std::ranges::transform(more, scores, scores.begin(), std::plus());
   });

@@ -124,13 +124,13 @@ TEST_F(ContextTest, SelectingMoreBlocksComesCloserToDenseAttention) {
   }
 }
 
-TEST_F(ContextTest, AFocusCountsOnlyWhereBlocksAreSelectedAndFolded) {
+TEST_F(ContextTest, AFocusCountsOnlyWhereBlocksAreSelected) {
   const std::vector<std::int64_t> places{300, 700};
   const auto changes = [&](std::size_t length) {
     return converse(*model_, options_, length, places).logits != converse(*model_, options_, length).logits;
   };
   EXPECT_TRUE(changes(1500));
-  EXPECT_FALSE(changes(900));
+  EXPECT_TRUE(changes(900));
   options_.attention.budget = 2048;
   EXPECT_FALSE(changes(1500));
   EXPECT_THROW(changes(700), std::invalid_argument);

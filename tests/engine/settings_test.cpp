@@ -43,12 +43,23 @@ TEST(Reach, FollowsThePositionOfThePage) {
   const auto reach = [&](std::int64_t page, Purpose purpose = Purpose::kIngest) {
     return reach_of(settings, page, purpose);
   };
-  EXPECT_THAT(reach(4), FieldsAre(0, 0, 0, std::nullopt, kSketch));
-  EXPECT_THAT(reach(15), FieldsAre(1, 88, 87, std::nullopt, kSketch));
-  EXPECT_THAT(reach(16), FieldsAre(1, 112, 48, std::nullopt, kSketch));
-  EXPECT_THAT(reach(31), FieldsAre(1, 232, 48, std::nullopt, kSketch));
-  EXPECT_THAT(reach(32), FieldsAre(1, 224, 0, 1280, kSketch));
-  EXPECT_THAT(reach(32, Purpose::kScratch), FieldsAre(1, 224, 32, 1280, kSketch));
+  EXPECT_THAT(reach(4), FieldsAre(0, 0, 0, std::nullopt, std::nullopt, kSketch));
+  EXPECT_THAT(reach(15), FieldsAre(1, 88, 87, std::nullopt, std::nullopt, kSketch));
+  EXPECT_THAT(reach(16), FieldsAre(1, 112, 48, std::nullopt, 768, kSketch));
+  EXPECT_THAT(reach(31), FieldsAre(1, 232, 48, std::nullopt, 768, kSketch));
+  EXPECT_THAT(reach(32), FieldsAre(1, 224, 0, 1280, 1280, kSketch));
+  EXPECT_THAT(reach(32, Purpose::kScratch), FieldsAre(1, 224, 32, 1280, 1280, kSketch));
+  EXPECT_THAT(reach(32, Purpose::kSearch), FieldsAre(1, 240, 32, 768, 768, kSketch));
+}
+
+TEST(Reach, FromAQuarterOfTheTrainedLengthASearchFoldsAndAFocusCounts) {
+  const AttentionSettings settings = settle({}, 128 << 10);
+  EXPECT_FALSE(reach_of(settings, 127, Purpose::kSearch).fold);
+  EXPECT_FALSE(reach_of(settings, 127, Purpose::kScratch).takes_focus());
+  EXPECT_EQ(reach_of(settings, 128, Purpose::kSearch).fold, 768);
+  const Reach answering = reach_of(settings, 128, Purpose::kScratch);
+  EXPECT_TRUE(answering.takes_focus() && answering.samples());
+  EXPECT_FALSE(reach_of(settle({.mode = AttentionMode::kDense}, 128 << 10), 128, Purpose::kSearch).fold);
 }
 
 TEST(Reach, OnlyQuestionsAndAnswersSelectExactly) {

@@ -1,7 +1,6 @@
 """Checkpoints with synthetic weights, written by transformers and checked against it. "cuda" is emulated."""
 
 import json
-import math
 
 import pytest
 import torch
@@ -319,43 +318,50 @@ def test_perplexity(longreach, checkpoint):
 
 
 TRAINED, WINDOW, PAGE, BLOCK, SINKS = 768, 256, 256, 32, 32
-FOCUS_STEP = 0.5
+FOCUS_STEP = 1
 
 
-def focused(logits, far, group, taken, places):
-    """The factor on each key's weight, if each KV head takes its hottest blocks besides those of `places`."""
+def focused(logits, folded, far, group, taken, places):
+    """The logits if each KV head takes its hottest blocks, and those of `places` as they are in `folded`."""
     heads, rows = logits.shape[1:3]
     mass = logits.masked_fill(~far, -torch.inf).softmax(-1).view(heads, rows, -1, BLOCK).sum(-1)
     heat = mass.square().view(heads // group, group, rows, -1).sum(1)
     best = heat.topk(taken - sum(map(len, places))).indices
-    factors = torch.zeros_like(heat).scatter(-1, best, 1)
+    chosen = torch.full_like(heat, -torch.inf).scatter(-1, best, 0)
+    boosts = torch.full(heat.shape[-1:], -torch.inf)
     for steps, blocks in enumerate(reversed(places), 1):
-        factors[..., blocks] += math.exp(FOCUS_STEP * steps)
-    return torch.where(far, factors.repeat_interleave(group, 0).repeat_interleave(BLOCK, -1), 1)
+        boosts[blocks] = FOCUS_STEP * steps
+    selected = logits + chosen.repeat_interleave(group, 0).repeat_interleave(BLOCK, -1)
+    return torch.where(far, selected.logaddexp(folded + boosts.repeat_interleave(BLOCK)), logits)
 
 
-def folded_attention(ingested, **selection):
+def folded_attention(ingested, trained=TRAINED, **selection):
     """docs/architecture.md's rules, written by distances, for queries and keys that are not yet rotated."""
 
     def attend(module, query, key, value, attention_mask, scaling, **_):
         key, value = (x.repeat_interleave(module.num_key_value_groups, 1) for x in (key, value))
         i = torch.arange(query.shape[2])[:, None]
         j = i.T
-        old = (i >= TRAINED) & (j < i // PAGE * PAGE - WINDOW)
-        distance = torch.where(old, WINDOW + PAGE - j % PAGE, i - j)
+        behind = j < i // PAGE * PAGE - WINDOW
+        old = (i >= trained) & behind
         hidden = (j > i) | (old & (i < ingested) & (j >= SINKS))
-
         query, key = (torch.complex(*x.chunk(2, -1)) for x in (query, key))
-        pairs = query.shape[-1]
-        logits = 0
-        for pair in range(pairs):
-            turn = torch.exp(1j * distance * 10000 ** (-pair / pairs))
-            logits += (query[..., pair, None] * key[..., None, :, pair].conj() * turn).real
-        logits = logits * scaling
+
+        def logits_with(folds):
+            distance = torch.where(folds, WINDOW + PAGE - j % PAGE, i - j)
+            pairs = query.shape[-1]
+            logits = 0
+            for pair in range(pairs):
+                turn = torch.exp(1j * distance * 10000 ** (-pair / pairs))
+                logits += (query[..., pair, None] * key[..., None, :, pair].conj() * turn).real
+            return logits * scaling
+
+        logits = logits_with(old)
         if selection:
-            far = (old & (j >= SINKS))[ingested:]
-            factors = focused(logits[:, :, ingested:], far, module.num_key_value_groups, **selection)
-            logits[:, :, ingested:] += factors.log()
+            asked = logits[:, :, ingested:]
+            far = (behind & (j >= SINKS))[ingested:]
+            folded = logits_with(behind)[:, :, ingested:]
+            asked[:] = focused(asked, folded, far, module.num_key_value_groups, **selection)
         weights = logits.masked_fill(hidden, -torch.inf).softmax(-1)
         return (weights @ value).transpose(1, 2), None
 
@@ -390,10 +396,14 @@ def test_a_sample_stands_for_the_blocks_that_it_leaves_out(probe, checkpoint, is
 
 
 @pytest.mark.parametrize("isa", ["auto", "cuda"])
-def test_exact_selection_with_a_focus(probe, checkpoint, isa):
-    folder = checkpoint(max_position_embeddings=TRAINED, head_dim=16, initializer_range=0.2)
+@pytest.mark.parametrize(("trained", "layers"), [(TRAINED, 2), (4096, 1)])
+def test_exact_selection_with_a_focus(probe, checkpoint, trained, layers, isa):
+    # Within the trained length the text is sampled, which does not change a first layer's keys and values.
+    folder = checkpoint(
+        max_position_embeddings=trained, num_hidden_layers=layers, head_dim=16, initializer_range=0.2
+    )
     ids = random_ids(1312)
-    attention = folded_attention(1280, taken=10, places=[[20, 21], [4, 5, 6]])
+    attention = folded_attention(1280, trained, taken=10, places=[[20, 21], [4, 5, 6]])
     AttentionInterface.register("focused", attention)
     network = LlamaForCausalLM.from_pretrained(folder, attn_implementation="focused")
     theirs = network(torch.tensor([ids]), position_ids=torch.zeros(1, len(ids), dtype=torch.long)).logits[0]
