@@ -12,8 +12,7 @@
 
 namespace longreach {
 
-// The most that Context::focus() takes: enough for a question with several parts. Each costs an operation in
-// every layer.
+// The most that Context::focus() takes: enough for a question with several parts.
 inline constexpr std::size_t kFocusHits = 4;
 
 // A context as the store has it.
@@ -21,6 +20,14 @@ struct Kept {
   std::uint64_t id = 0;
   bool known = false;             // Whether it was there already.
   std::int64_t found_tokens = 0;  // Of its first pages, up to one that the store lacks.
+};
+
+// The tokens whose logits lie above a floor, in rising order. They are the likeliest hundred or so, as a
+// rule.
+struct Likeliest {
+  std::vector<Token> tokens;
+  std::vector<float> logits;
+  float floor = 0;
 };
 
 // One sequence of tokens, and their keys and values. The engine must outlive it, and plans for one more
@@ -79,6 +86,9 @@ class Context {
     std::span<const Token> tokens;  // From one up to its chunk_limit().
     std::int64_t scored = 1;        // How many of the last get their logits, in order.
     std::function<void(std::span<const float>)> on_logits;  // It may call commit(), but nothing else.
+    // If set, it comes first, and spares the copy of a row's logits by returning true. It may call commit()
+    // too.
+    std::function<bool(const Likeliest&)> on_likeliest;
   };
 
   // The most tokens that its next chunk may have: what is left of its page, or one under exact selection.

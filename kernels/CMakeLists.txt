@@ -1,6 +1,6 @@
 longreach_library(kernels
-  attention.cpp buffer.cpp checks.cpp devices.cpp gpus.cpp thread_pool.cpp weight_codes.cpp
-  collectives/network.cpp collectives/sum.cpp collectives/threads.cpp
+  attention.cpp buffer.cpp checks.cpp device.cpp devices.cpp gpu_checks.cpp gpus.cpp thread_pool.cpp weight_codes.cpp
+  collectives/lockstep.cpp collectives/network.cpp collectives/sum.cpp collectives/threads.cpp
   reference/attention.cpp reference/blocks.cpp reference/device.cpp reference/elementwise.cpp reference/select.cpp
   reference/sketch.cpp reference/weights.cpp)
 target_link_libraries(longreach_kernels PRIVATE ${CMAKE_DL_LIBS})

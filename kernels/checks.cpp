@@ -143,7 +143,7 @@ Results matmul(Workbench& bench) {
   Results results;
   for (const auto& [outputs, inputs] : {std::pair{64, 128}, {75, 203}, {3, 5}}) {
     const Weights weights = bench.pack(Type, bench.draw(outputs * inputs), inputs);
-    for (const std::int64_t rows : {1, 2, 7, 8, 13, 35}) {
+    for (const std::int64_t rows : {1, 2, 7, 8, 13, 35, 67}) {
       // The margins show a write that strays.
       const Matrix out = bench.random(rows + 1, outputs + 40);
       bench.device().matmul(bench.random(rows, inputs + 3).slice_cols(1, inputs), weights,
@@ -153,11 +153,71 @@ Results matmul(Workbench& bench) {
     }
   }
   // Aligned rows that take a GPU's threads several rounds, and more outputs than it takes at once.
-  for (const auto& [rows, outputs, inputs] : {std::tuple{1, 9, 1100}, {4, 9, 1100}, {5, 16400, 4}}) {
+  for (const auto& [rows, outputs, inputs] : {std::tuple{1, 9, 1100},
+                                              {4, 9, 1100},
+                                              {6, 9, 1100},
+                                              {65, 9, 1100},
+                                              {Type == DType::kInt8 ? 65 : 5, 16400, 4}}) {
     const Matrix out = bench.random(rows, outputs);
     const Weights weights = bench.pack(Type, bench.draw(outputs * inputs), inputs);
     bench.device().matmul(bench.random(rows, inputs), weights, out, Write::kAdd);
     append(results, bench.download(out));
+  }
+  return results;
+}
+
+// With a norm and a bias, and then the same as the first half of a SwiGLU.
+void append_fused(Workbench& bench, DType type, std::int64_t rows, std::int64_t inputs, std::int64_t gates,
+                  Results& results) {
+  const Matrix in = bench.random(rows, inputs);
+  const Product up{in,
+                   bench.pack(type, bench.draw(2 * gates * inputs), inputs),
+                   bench.random(rows, 2 * gates),
+                   Write::kOverwrite,
+                   bench.random(1, 2 * gates).data,
+                   {bench.random(1, inputs).data, 0.01F, bench.random(rows, inputs)}};
+  bench.device().project(up);
+  append(results, bench.download(up.out));
+  // So that the results of both are of one size.
+  std::vector<float> down = bench.draw(20 * gates);
+  for (float& weight : down) weight /= std::sqrt(static_cast<float>(inputs * gates));
+  const Matrix out = bench.random(rows, 20);
+  bench.device().swiglu(up, bench.pack(type, down, gates), out, Write::kAdd);
+  append(results, bench.download(out));
+}
+
+template <DType Type>
+Results fused_products(Workbench& bench) {
+  Results results;
+  for (const std::int64_t rows : {1, 3, 8, 33, 66}) {
+    append_fused(bench, Type, rows, 600, 68, results);
+    append_fused(bench, Type, rows, 37, 7, results);
+  }
+  return results;
+}
+
+template <DType Type>
+Results quick_products(Workbench& bench) {
+  Results results;
+  for (const std::int64_t rows : {1, 3, 6, 9, 65})
+    append_fused(bench, Type, rows, rows == 9 ? 600 : 72, 12, results);
+  return results;
+}
+
+Results find_likeliest(Workbench& bench) {
+  Results results;
+  std::vector<float> values = bench.draw(2 * 4500);
+  values[7] = values[7 + kLogitGroups] = 9;
+  values[4500 + 8] = NAN;
+  values[4500 + 9] = -INFINITY;
+  const Matrix logits = bench.upload(values, 4500);
+  const MatrixView<BestOfGroup> best{
+      reinterpret_cast<BestOfGroup*>(bench.allocate(2 * kLogitGroups * sizeof(BestOfGroup))), 2,
+      kLogitGroups};
+  bench.device().find_likeliest(logits, best);
+  for (const auto& [first, second, third, all_finite] : bench.download(best)) {
+    for (const TokenLogit& one : {first, second, third})
+      append(results, Results{static_cast<float>(one.token), one.logit, static_cast<float>(all_finite)});
   }
   return results;
 }
@@ -235,6 +295,23 @@ Results attend(Workbench& bench) {
   return results;
 }
 
+// Each size of head that has a fused kernel, with a list of odd length, boosts, and a mask.
+Results quick_attention(Workbench& bench) {
+  Results results;
+  for (const std::int64_t dim : {32, 64, 128}) {
+    Workbench::Pages pages = bench.pages({2, 1, dim}, 75);
+    pages.refs[1].boost = 1;
+    for (const std::int64_t rows : {1, 18}) {
+      const Queries queries{bench.random(rows, 2 * dim), pages.heads, pages.rope, 75 - rows};
+      const PartialAttention state = bench.state(queries);
+      bench.device().attend(queries, pages.lists(), state);
+      bench.device().normalize(state, state.values);
+      append(results, bench.download(state.values));
+    }
+  }
+  return results;
+}
+
 Results log_totals(Workbench& bench) {
   const Matrix totals = bench.upload(std::vector<float>{1, 2.5F, 3e4F, 7, 1.25F, 300}, 3);
   const Matrix out = bench.random(2, 5);
@@ -273,8 +350,8 @@ Results select_blocks(Workbench& bench) {
   for (const auto& [blocks, count] : {std::pair{203, 32}, {5, 5}, {33, 1}, {1100, 64}}) {
     for (const Sampling& sampling : {Sampling(), Sampling{bench.random(2, 10).slice_cols(1, 9), 41}}) {
       const Matrix scores = bench.random(3 * 6, blocks + 1).slice_cols(1, blocks);
-      for (const auto& [column, weight] : bench.select(scores, sampling, 3, count))
-        append(results, Results{static_cast<float>(column), weight});
+      for (const auto& [column, boost] : bench.select(scores, sampling, 3, count))
+        append(results, Results{static_cast<float>(column), std::exp(boost)});
     }
   }
   return results;
@@ -298,6 +375,12 @@ constexpr Check kChecks[] = {
     {"matmul_bf16", matmul<DType::kBF16>, 4e-3},
     {"matmul_int8", matmul<DType::kInt8>, 2e-2, 1e-3},
     {"matmul_int4", matmul<DType::kInt4>, 2e-2, 1e-3},
+    {"fused_f32", fused_products<DType::kF32>, 1e-5},
+    {"fused_f16", fused_products<DType::kF16>, 1e-5, 1e-3},
+    {"fused_bf16", fused_products<DType::kBF16>, 8e-3},
+    {"fused_int8", fused_products<DType::kInt8>, 3e-2, 2e-3},
+    {"fused_int4", fused_products<DType::kInt4>, 3e-2, 2e-3},
+    {"find_likeliest", find_likeliest, 1e-9},
     {"quantize_blocks", quantize_blocks, 1e-9},
     {"attend", attend<DType::kF16>, 2e-5, 2e-3},
     {"attend_int8", attend<DType::kInt8>, 2e-3, 2e-3},
@@ -308,6 +391,14 @@ constexpr Check kChecks[] = {
     {"find_not_finite", find_not_finite, 1e-9},
     {"score_blocks", score_blocks, 2e-2},
     {"select_blocks", select_blocks, 1e-6},
+};
+
+// Their tolerances are wide, since a mistake in a kernel or an instruction is not a small one.
+constexpr Check kQuickChecks[] = {
+    {"fused_f32", quick_products<DType::kF32>, 1e-2},   {"fused_bf16", quick_products<DType::kBF16>, 1e-2},
+    {"fused_f16", quick_products<DType::kF16>, 1e-2},   {"fused_int8", quick_products<DType::kInt8>, 1e-2},
+    {"fused_int4", quick_products<DType::kInt4>, 1e-2}, {"attend", quick_attention, 1e-2},
+    {"find_likeliest", find_likeliest, 1e-9},
 };
 
 // The largest difference, as a share of the largest value.
@@ -325,6 +416,8 @@ double difference_of(const Results& expected, const Results& actual) {
 }  // namespace
 
 std::span<const Check> all_checks() { return kChecks; }
+
+std::span<const Check> quick_checks() { return kQuickChecks; }
 
 double check_error(const Check& check, Device& device) {
   const auto run_on = [&](Device& runner) {

@@ -17,6 +17,8 @@ struct Check {
 };
 
 std::span<const Check> all_checks();
+// Small ones, of the kernels that a GPU has beyond its plain ones.
+std::span<const Check> quick_checks();
 
 // The largest difference between `device` and the reference, as a share of what `check` tolerates. A result
 // that is not a number counts as infinitely wrong.

@@ -2,16 +2,20 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "kernels/attention.h"
 #include "kernels/buffer.h"
 #include "kernels/error.h"
 #include "kernels/footprint.h"
 #include "kernels/half.h"
+#include "kernels/logits.h"
+#include "kernels/paged.h"
 #include "kernels/sampling.h"
 #include "kernels/tensor.h"
 
@@ -36,7 +40,16 @@ class Event {
   virtual void synchronize() const = 0;
 };
 
+// Operations that were captured once, and can be queued again by one call.
+class Graph {
+ public:
+  virtual ~Graph() = default;
+  // Returns false, and queues nothing, if the device has since moved memory that it uses.
+  [[nodiscard]] virtual bool launch() = 0;
+};
+
 // Either end may be device or host memory. Host memory must stay untouched until the copy is done.
+// A copy to host memory that is not pinned may make the caller wait.
 struct Copy {
   std::byte* to = nullptr;
   const std::byte* from = nullptr;
@@ -50,6 +63,36 @@ struct PeakRates {
 };
 
 enum class Write { kOverwrite, kAdd };
+
+// An rms_norm of a product's inputs, if it has a weight.
+struct InputNorm {
+  const float* weight = nullptr;
+  float epsilon = 0;
+  Matrix buffer;  // Of the inputs' shape. A device may leave anything there.
+};
+
+// out = norm(in) * transpose(weights) + bias, or out += the same. The bias may be null.
+struct Product {
+  ConstMatrix in;
+  Weights weights;
+  Matrix out;
+  Write write = Write::kOverwrite;
+  const float* bias = nullptr;
+  InputNorm norm;
+};
+
+// Which kernels a GPU uses. Each kind adds to the one before it.
+enum class Kernels {
+  kPlain,        // An operation at a time, on lists of blocks, with cuBLAS for many rows.
+  kFused,        // Fused products, block tables and graphs.
+  kTensorCores,  // Attention and products on mma, which needs compute capability 7.5.
+};
+
+// Whether an instruction that kernels use does what its manual says.
+struct InstructionCheck {
+  std::string name;
+  bool passed = false;
+};
 
 // x times the normal distribution's share below x, or the usual approximation of that by tanh.
 enum class Gelu { kErf, kTanh };
@@ -68,6 +111,11 @@ class Device : public Footprint {
   // Whether the factors of a product of many rows, in attention too, are rounded to float16.
   virtual bool rounds_to_half() const { return false; }
 
+  virtual Kernels kernels() const { return Kernels::kPlain; }
+  // Call it before anything is computed that is kept, since it changes the arithmetic.
+  virtual void limit_kernels(Kernels /*most*/) {}
+  virtual std::vector<InstructionCheck> check_instructions() { return {}; }
+
   // Times reading `memory`, and multiplying what is already in the cache. Nothing, if it cannot tell.
   virtual std::optional<PeakRates> measure_peaks(std::span<const std::byte> /*memory*/) {
     return std::nullopt;
@@ -80,6 +128,8 @@ class Device : public Footprint {
   virtual Buffer allocate(std::size_t size) = 0;
   // Zeroed host memory that copies can reach at full speed: pinned, beside a GPU.
   virtual Buffer allocate_host(std::size_t size) = 0;
+  // The same for memory that is there already, until the result goes. It may wait for every GPU.
+  virtual Buffer pin(std::span<std::byte> /*memory*/) { return {}; }
   // Takes now what scratch memory could be gone later. Without this call, it is taken as it is needed.
   virtual void reserve(const WorkLimits& /*limits*/) {}
 
@@ -88,6 +138,9 @@ class Device : public Footprint {
   virtual std::unique_ptr<Event> record(Stream stream) = 0;
   // Later work on `stream` waits for `event`; the caller does not.
   virtual void wait(Stream stream, const Event& event) = 0;
+  // Captures the operations that `work` queues, and runs none. They must have run once before, and take no
+  // list of the host. A device without graphs returns null, and does not call `work`.
+  virtual std::unique_ptr<Graph> capture(const std::function<void()>& /*work*/) { return nullptr; }
 
   // Weights.
 
@@ -107,6 +160,13 @@ class Device : public Footprint {
   virtual void scale_rows(float factor, Matrix rows) = 0;
   // gate = silu(gate) * up
   virtual void silu_gate(Matrix gate, ConstMatrix up) = 0;
+  // These two are made of those above, unless a device fuses them.
+  virtual void project(const Product& product);
+  // `up` has the gate's outputs first, and its `out` is only a buffer. out = (silu(gate) * up) *
+  // transpose(down), or out += the same.
+  virtual void swiglu(const Product& up, const Weights& down, Matrix out, Write write);
+  // best[row][group], for kLogitGroups groups.
+  virtual void find_likeliest(ConstMatrix logits, MatrixView<BestOfGroup> best) = 0;
 
   // What a vision tower needs beside those.
 
@@ -163,12 +223,15 @@ class Device : public Footprint {
   // `state`, summed over the queries and the heads of the group. It ignores boosts.
   virtual void measure_heat(const Queries& queries, BlockLists blocks, const PartialAttention& state,
                             Matrix heat) = 0;
+
+  // Null, unless it follows block tables.
+  virtual PagedAttention* paged() { return nullptr; }
 };
 
 // Copies after all the work queued so far, and waits for the copies.
 inline void copy_now(Device& device, std::span<const Copy> copies) {
   device.copy(copies, Stream::kCompute);
-  device.record(Stream::kCompute)->synchronize();
+  if (const std::unique_ptr<Event> end = device.record(Stream::kCompute); !end->done()) end->synchronize();
 }
 
 inline void copy_now(Device& device, void* to, const void* from, std::size_t size) {

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <fstream>
 
+#include "kernels/collectives/lockstep.h"
 #include "kernels/cuda/module.h"
 
 namespace longreach::kernels {
@@ -66,8 +67,11 @@ void require_nccl() { load_nccl(); }
 
 Rendezvous make_rendezvous() { return load_nccl().make_rendezvous(); }
 
-std::unique_ptr<Collective> link_gpu(Device& gpu, const Rendezvous& rendezvous, int rank, int ranks) {
-  return load_nccl().link_gpu(gpu, rendezvous, rank, ranks);
+std::vector<std::unique_ptr<Collective>> link_gpus(std::span<const std::unique_ptr<Device>> gpus,
+                                                   const Rendezvous& rendezvous, int first_rank, int ranks) {
+  std::vector<std::unique_ptr<Collective>> links;
+  for (const auto& gpu : gpus) links.push_back(load_nccl().link_gpu(*gpu, rendezvous, first_rank++, ranks));
+  return in_lockstep(std::move(links));
 }
 
 bool has_nvidia_card(const std::filesystem::path& root) {

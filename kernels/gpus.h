@@ -22,9 +22,10 @@ std::unique_ptr<Device> open_gpu(int index, const Warn& warn);
 void require_nccl();
 // One rank makes it, and gives it to all.
 Rendezvous make_rendezvous();
-// Returns once all the ranks have called it, each on a thread of its own. The GPU must outlive the result.
-// Throws DeviceError.
-std::unique_ptr<Collective> link_gpu(Device& gpu, const Rendezvous& rendezvous, int rank, int ranks);
+// The links of this process's GPUs, which have the ranks from `first_rank` on. They have yet to connect. The
+// GPUs must outlive them. Throws DeviceError.
+std::vector<std::unique_ptr<Collective>> link_gpus(std::span<const std::unique_ptr<Device>> gpus,
+                                                   const Rendezvous& rendezvous, int first_rank, int ranks);
 
 // Whether the machine has an NVIDIA card, usable or not. `root` is where /sys and /dev are found.
 bool has_nvidia_card(const std::filesystem::path& root = "/");

@@ -41,7 +41,9 @@ struct Sampling {
 
 struct SelectedBlock {
   std::int32_t column = 0;
-  float weight = 1;
+  float boost = 0;  // The logarithm of its weight.
+
+  bool operator==(const SelectedBlock&) const = default;
 };
 
 }  // namespace longreach::kernels

@@ -57,10 +57,15 @@ void share_out(std::int64_t& blocks, std::int64_t& sketches, const Demand& deman
 
 DeviceSlots plan_device(const Demand& demand, std::int64_t room) {
   const auto bytes = [&](const DeviceSlots& slots) { return tier_device_bytes(demand.layout, slots); };
-  const DeviceSlots all{all_blocks(demand), all_sketches(demand), true};
+  const DeviceSlots all{all_blocks(demand), all_sketches(demand), true, demand.pages};
   DeviceSlots slots{demand.pinned_blocks, kMinSketchSlots};
   if (bytes(all) <= std::max(room, bytes(slots)) && all.blocks <= kMaxSlots) return all;
   share_out(slots.blocks, slots.sketches, demand, [&] { return bytes(slots) <= room; });
+  // Other sequences need what one layer pins, and two runs of sketches.
+  const std::int64_t spare_sketches =
+      slots.sketches - std::max(kMinSketchSlots, 2 * slots.sketches / kMinSketchSlots);
+  slots.resident_pages = std::min((slots.blocks - demand.pinned_blocks) / demand.layout.block_count(),
+                                  spare_sketches / std::ssize(demand.layout.layers));
   return slots;
 }
 
@@ -92,9 +97,6 @@ TierSizes plan_host(const Demand& demand, const Budget& room, const DeviceSlots&
     grow(sizes.block_slots, all.block_slots, fits);
   }
   share_out(sizes.block_slots, sizes.sketch_slots, demand, fits);
-  // Both tiers keep the blocks that were used last, so a smaller pool in RAM would add none.
-  if (sizes.block_slots <= device.blocks)
-    sizes.block_slots = std::min(sizes.block_slots, std::max(demand.pinned_blocks, demand.working_blocks));
   return sizes;
 }
 

@@ -12,8 +12,8 @@
 namespace longreach::memory {
 namespace {
 
-// Hundreds of gigabytes of RAM take only hundreds of mappings, and no one request to pin is huge.
-constexpr std::int64_t kSlabBytes = std::int64_t{1} << 30;
+// A hundred gigabytes of RAM take only hundreds of mappings, and little is pinned before it is used.
+constexpr std::int64_t kSlabBytes = 256 << 20;
 
 // Each eviction of the least recent key costs a cycle one hit, so this trades a sixteenth more misses for
 // taking over an idle context's slots within some tens of cycles.
@@ -37,7 +37,7 @@ SlotPool::SlotPool(kernels::Device& device, Side side, std::int64_t slots, std::
   }
   for (std::int64_t first = 0; first < slots; first += slab_slots_) {
     const std::int64_t size = std::min<std::int64_t>(slab_slots_, slots - first) * slot_bytes;
-    slabs_.push_back(side == Side::kHost ? device.allocate_host(size) : device.allocate(size));
+    slabs_.push_back(side == Side::kHost ? kernels::map_host_memory(size) : device.allocate(size));
   }
   entries_.reserve(slots);
   errors_.reserve(slots);
@@ -55,6 +55,21 @@ void SlotPool::prefault() {
   ranges.reserve(slabs_.size());
   for (const kernels::Buffer& slab : slabs_) ranges.emplace_back(slab.data(), slab.size());
   prefaulter_ = memory::prefault(std::move(ranges));
+}
+
+void SlotPool::pin_slabs(kernels::Device& device) {
+  while (std::ssize(pinned_slabs_) * slab_slots_ < std::ssize(entries_))
+    pinned_slabs_.push_back(device.pin(slabs_[pinned_slabs_.size()].bytes()));
+}
+
+void SlotPool::evict_first(Key key) {
+  const Slot slot = find(key);
+  if (slot == kNoSlot || entries_[slot].pins > 0) return;
+  unlink(slot);
+  entries_[slot].older = kNoSlot;
+  entries_[slot].newer = oldest_;
+  (oldest_ == kNoSlot ? newest_ : entries_[oldest_].older) = slot;
+  oldest_ = slot;
 }
 
 Slot SlotPool::claim(Key key) {

@@ -41,6 +41,9 @@ class SlotPool {
   // Has the system supply all of its memory, in the background, for a pool that is soon to be filled at once.
   void prefault();
 
+  // Has the device pin the slabs of the host that have come into use. Copies reach the others more slowly.
+  void pin_slabs(kernels::Device& device);
+
   std::int64_t capacity() const { return capacity_; }
   std::int64_t used_bytes() const { return used_ * slot_bytes_; }
   std::int64_t capacity_bytes() const { return capacity_ * slot_bytes_; }
@@ -53,6 +56,12 @@ class SlotPool {
     while (slot != kNoSlot && entries_[slot].key != key) slot = entries_[slot].chain;
     return slot;
   }
+
+  // The slot whose key the next claim would evict, or kNoSlot. The eviction must not be cyclic.
+  Slot next_victim() const { return used_ == capacity_ ? oldest_ : kNoSlot; }
+  Key key(Slot slot) const { return entries_[slot].key; }
+  // Makes `key` the first to be evicted, if it is present and not pinned.
+  void evict_first(Key key);
 
   // Returns a pinned slot for an absent key, to be filled and then published or failed.
   Slot claim(Key key);
@@ -110,6 +119,7 @@ class SlotPool {
   Slot slab_slots_;
   Eviction eviction_;
   std::vector<kernels::Buffer> slabs_;
+  std::vector<kernels::Buffer> pinned_slabs_;
   std::vector<Entry> entries_;
   std::vector<std::exception_ptr> errors_;
   std::vector<Slot> buckets_;
@@ -148,9 +158,13 @@ class Pins {
 
   Slot claim(std::size_t place, Key key) { return slots_[place] = pool_.claim(key); }
 
+  // One more place.
+  Slot claim(Key key) { return slots_.emplace_back(pool_.claim(key)); }
+
+  // A slot that has failed, or whose page has gone, stays forgotten.
   void publish() {
     for (const Slot slot : slots_) {
-      if (slot != kNoSlot) pool_.publish(slot);
+      if (slot != kNoSlot && pool_.filling(slot)) pool_.publish(slot);
     }
   }
 

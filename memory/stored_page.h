@@ -17,6 +17,10 @@ struct Tier {
   SlotPool sketches;
 
   SlotPool& of(std::int64_t item) { return item == kRecordItem ? sketches : blocks; }
+  void pin_slabs(kernels::Device& device) {
+    blocks.pin_slabs(device);
+    sketches.pin_slabs(device);
+  }
   std::int64_t used_bytes() const { return blocks.used_bytes() + sketches.used_bytes(); }
   std::int64_t capacity_bytes() const { return blocks.capacity_bytes() + sketches.capacity_bytes(); }
 };
@@ -25,7 +29,9 @@ struct Tier {
 struct Pools {
   PageFormat format;
   Tier host;
-  Tier device;                  // Empty where the device shares the host's memory.
+  Tier device;  // Empty where the device shares the host's memory.
+  // Whether the host keeps the blocks that the device does not, so that their caches add up.
+  bool exclusive = false;
   std::int64_t kept_pages = 0;  // Alive, and in a chain.
 };
 
@@ -71,6 +77,7 @@ struct StoredPage {
   const std::byte* staged = nullptr;  // The stored page in RAM, while its write is queued.
   int write_errno = 0;
   bool damaged = false;
+  bool not_finite = false;
 };
 
 }  // namespace longreach::memory

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "memory/loader.h"
+#include "memory/page_copy.h"
 #include "memory/page_writer.h"
 #include "memory/stored_page.h"
 #include "memory/uploader.h"
@@ -84,6 +85,10 @@ TierStats& TierStats::operator+=(const TierStats& other) {
 
 bool Page::damaged() const { return stored_->damaged; }
 
+bool Page::not_finite() const { return stored_->not_finite; }
+
+std::uint64_t Page::id() const { return stored_->first_key; }
+
 struct Fetch::State {
   Pins pins;
   // What fills its slots: the uploads up to a ticket, or else the loader, or else nothing.
@@ -120,14 +125,16 @@ class Tiers::State {
                make_tier(device, Side::kHost, sizes.block_slots, sizes.sketch_slots, format.host_slot,
                          sizes.spill_bytes > 0 || sizes.device.hold_all),
                make_tier(device, Side::kDevice, sizes.device.blocks, sizes.device.sketches,
-                         format.device_slot, !sizes.device.hold_all)} {
+                         format.device_slot, !sizes.device.hold_all),
+               sizes.spill_bytes > 0 && sizes.device.blocks > 0 && !sizes.device.hold_all},
+        not_finite_(device.allocate_host(sizeof(std::int32_t))) {
     if (sizes.disk_bytes() > 0) {
       folder.prepare(warn);
       disk_.emplace(device, format, sizes, folder, warn);
     }
-    if (!device.shares_host_memory()) uploader_.emplace(device, loader());
+    if (!device.shares_host_memory()) uploader_.emplace(device, pools_, loader());
     // The first question on a reopened context reads every sketch, and would wait for the memory to put it
-    // in. Pinned memory is there already.
+    // in. Beside a GPU, pinning brings it.
     if (sizes.kept_bytes > 0 && !uploader_ && !sizes.lazy) pools_.host.sketches.prefault();
   }
 
@@ -142,18 +149,22 @@ class Tiers::State {
     return std::make_shared<StoredPage>(pools_, take_keys(), std::move(chain), index);
   }
 
-  std::shared_ptr<StoredPage> add(const std::byte* blocks, const std::byte* sketches) {
+  std::shared_ptr<StoredPage> add(const std::byte* blocks, const std::byte* sketches,
+                                  const std::int32_t* not_finite) {
+    finish_write();
     auto page = std::make_shared<StoredPage>(pools_, take_keys());
     if (disk_ && sizes_.spill_bytes > 0) {
       disk_->loader.drain();  // Abandoned reads hold on to extents.
       page->extent = disk_->spill.allocate();
     }
-    write(page, blocks, sketches);
+    write(page, blocks, sketches, not_finite);
     return page;
   }
 
-  void write(const std::shared_ptr<StoredPage>& handle, const std::byte* blocks, const std::byte* sketches) {
+  void write(const std::shared_ptr<StoredPage>& handle, const std::byte* blocks, const std::byte* sketches,
+             const std::int32_t* not_finite) {
     StoredPage& page = own(handle);
+    finish_write();
     // Abandoned reads, and uploads, hold on to slots.
     if (disk_) disk_->loader.drain();
     if (uploader_) uploader_->drain();
@@ -164,24 +175,47 @@ class Tiers::State {
       require_slots(home.blocks, format.items - std::ssize(format.layers));
       require_slots(home.sketches, std::ssize(format.layers));
     }
-    if (disk_ && (page.chain || sizes_.spill_bytes > 0)) {
-      if (page.chain) page.chain->check();
-      copy_in(page, blocks, sketches, disk_->writer.stage());
-      disk_->writer.write(handle);
-    } else {
-      copy_in(page, blocks, sketches, nullptr);
-    }
+    const bool to_disk = disk_ && (page.chain || sizes_.spill_bytes > 0);
+    if (to_disk && page.chain) page.chain->check();
+    *not_finite_.as<std::int32_t>() = 0;
+    const kernels::Copy flag{not_finite_.data(), reinterpret_cast<const std::byte*>(not_finite),
+                             not_finite != nullptr ? sizeof *not_finite : 0};
+    copying_.emplace(device_, handle, PageCopy::Source{blocks, sketches, flag}, !sizes_.device.hold_all,
+                     to_disk ? disk_->writer.stage() : nullptr);
     page.damaged = false;
+    if (!uploader_) finish_write();
   }
 
+  void finish_write() {
+    if (!copying_) return;
+    PageCopy copy = std::move(*copying_);
+    copying_.reset();
+    copy.finish();
+    copy.page()->not_finite = *not_finite_.as<std::int32_t>() != 0;
+    if (copy.is_staged() && !copy.page()->not_finite) disk_->writer.write(copy.page());
+  }
+
+  void pin_memory() { pools_.host.pin_slabs(device_); }
+
   void flush() {
+    finish_write();
     if (disk_) disk_->writer.flush();
   }
 
   void settle() {
+    finish_write();
     if (!disk_) return;
     disk_->writer.drain();
     disk_->loader.drain();
+  }
+
+  bool is_on_device(const StoredPage& page) {
+    for (const LayerFormat& layer : pools_.format.layers) {
+      for (std::int64_t item = 0; item < layer.items(); ++item) {
+        if (pools_.device.of(item).find(page.key(layer, item)) == kNoSlot) return false;
+      }
+    }
+    return true;
   }
 
   // `request(i)` gives the i-th of `count` items, which are all of the kind of `item`: records, or blocks.
@@ -211,7 +245,7 @@ class Tiers::State {
   }
 
   TierStats stats() const {
-    const auto& [format, host, device, kept_pages] = pools_;
+    const auto& [format, host, device, exclusive, kept_pages] = pools_;
     TierStats stats = counts_;
     stats.ram_bytes = host.used_bytes();
     stats.ram_capacity = host.capacity_bytes();
@@ -246,52 +280,9 @@ class Tiers::State {
                     sizes_.spill_bytes > 0 || on_device ? "" : ", or give the store room with --disk"));
   }
 
-  // Copies a page into as many slots as are to be had, and lays it out for the disk in `staged`, if any.
-  void copy_in(const StoredPage& page, const std::byte* blocks, const std::byte* sketches,
-               std::byte* staged) {
-    const PageFormat& format = pools_.format;
-    const auto pins_in = [&](Tier& tier) {
-      return std::array{Pins(tier.sketches, format.items), Pins(tier.blocks, format.items)};
-    };
-    std::array<Pins, 2> host = pins_in(pools_.host);
-    std::array<Pins, 2> device = pins_in(pools_.device);
-    std::vector<kernels::Copy> copies;
-    copies.reserve(3 * format.items);
-    for (const LayerFormat& layer : format.layers) {
-      for (std::int64_t item = 0; item < layer.items(); ++item) {
-        const std::byte*& from = item == kRecordItem ? sketches : blocks;
-        const auto size = static_cast<std::size_t>(layer.payload_bytes(item));
-        const auto cache = [&](std::array<Pins, 2>& tier, std::int64_t offset) {
-          Pins& pins = tier[item == kRecordItem ? 0 : 1];
-          if (pins.pool().claimable() == 0) return;
-          const Slot slot = pins.claim(layer.first_item + item, page.key(layer, item));
-          copies.push_back({pins.pool().data(slot) + offset, from, size});
-        };
-        cache(device, 0);
-        if (!sizes_.device.hold_all) cache(host, layer.payload_offset(item));
-        if (staged != nullptr)
-          copies.push_back({staged + layer.item_offset(item) + layer.payload_offset(item), from, size});
-        from += size;
-      }
-    }
-    // On the compute stream, the copies follow both the page's making and every reader of an evicted slot.
-    copy_now(device_, copies);
-
-    if (staged != nullptr) {
-      format.seal(staged, page.identity());
-      for (const LayerFormat& layer : format.layers) {
-        const Slot slot = host[0].slots()[layer.first_item + kRecordItem];
-        if (slot == kNoSlot) continue;
-        std::memcpy(pools_.host.sketches.data(slot), staged + layer.item_offset(kRecordItem),
-                    layer.sketches_offset());
-      }
-    }
-    for (Pins& pins : host) pins.publish();
-    for (Pins& pins : device) pins.publish();
-  }
-
   // Gives every miss of the device a slot there, and queues the copies that will fill them from the host's.
   void upload(Uploader& uploader, const LayerFormat& layer, std::span<const Miss> misses, Pins& pins) {
+    finish_write();
     std::vector<Miss> distinct;
     std::ranges::unique_copy(misses, std::back_inserter(distinct), {}, &Miss::key);
     // Abandoned uploads hold on to slots.
@@ -302,9 +293,13 @@ class Tiers::State {
     Upload upload{{pools_.host.of(item), distinct.size()},
                   {pins.pool(), distinct.size()},
                   layer.payload_offset(item),
-                  layer.payload_bytes(item)};
+                  layer.payload_bytes(item),
+                  Demotions(pools_)};
     bring_to_host(layer, item, upload.from, [&](std::size_t i) { return distinct[i].request; });
-    for (std::size_t i = 0; i < distinct.size(); ++i) upload.to.claim(i, distinct[i].key);
+    for (std::size_t i = 0; i < distinct.size(); ++i) {
+      if (item != kRecordItem) upload.demotions.before_claim();
+      upload.to.claim(i, distinct[i].key);
+    }
     for (const Miss& miss : misses) pins.pin(miss.place, miss.key);
     counts_.uploaded_bytes += std::ssize(distinct) * upload.size;
     uploader.add(std::move(upload));
@@ -354,8 +349,10 @@ class Tiers::State {
   kernels::Device& device_;
   TierSizes sizes_;
   Pools pools_;
-  std::optional<Disk> disk_;  // After the pools, which its reads fill and its pages leave.
+  kernels::Buffer not_finite_;  // Of the last write.
+  std::optional<Disk> disk_;    // After the pools, which its reads fill and its pages leave.
   std::optional<Uploader> uploader_;
+  std::optional<PageCopy> copying_;
   Key next_key_ = 0;
   TierStats counts_;
 };
@@ -369,8 +366,8 @@ Tiers::Tiers(kernels::Device& device, const PageLayout& layout, TierSizes sizes,
 
 Tiers::~Tiers() = default;
 
-Page Tiers::add(const std::byte* blocks, const std::byte* sketches) {
-  return Page(state_->add(blocks, sketches));
+Page Tiers::add(const std::byte* blocks, const std::byte* sketches, const std::int32_t* not_finite) {
+  return Page(state_->add(blocks, sketches, not_finite));
 }
 
 Page Tiers::open(std::shared_ptr<storage::Chain> chain, std::int64_t index) {
@@ -381,9 +378,16 @@ void Tiers::hand_over(const Page& page, std::shared_ptr<storage::Chain> chain) {
   state_->own(page.stored_).join(std::move(chain));
 }
 
-void Tiers::write(const Page& page, const std::byte* blocks, const std::byte* sketches) {
-  state_->write(page.stored_, blocks, sketches);
+void Tiers::write(const Page& page, const std::byte* blocks, const std::byte* sketches,
+                  const std::int32_t* not_finite) {
+  state_->write(page.stored_, blocks, sketches, not_finite);
 }
+
+void Tiers::finish_write() { state_->finish_write(); }
+
+void Tiers::pin_memory() { state_->pin_memory(); }
+
+bool Tiers::is_on_device(const Page& page) const { return state_->is_on_device(state_->own(page.stored_)); }
 
 void Tiers::flush() { state_->flush(); }
 
@@ -428,6 +432,10 @@ std::int64_t tier_ram_bytes(const PageLayout& layout, const TierSizes& sizes, st
        {sizes.block_slots, sizes.sketch_slots, sizes.device.blocks, sizes.device.sketches})
     bytes += SlotPool::index_bytes(count);
   if (sizes.device.blocks > 0) bytes += 2 * slots * (2 * sizeof(Slot) + kPerMiss);
+  // A resident page has two fetches for each layer.
+  constexpr std::int64_t kPerFetch = 192;
+  bytes +=
+      sizes.device.resident_pages * (format.items * kPerRequest + 2 * std::ssize(format.layers) * kPerFetch);
   if (sizes.disk_bytes() == 0) return bytes;
   return bytes + PageWriter::ram_bytes(format.bytes) + Loader::ram_bytes(format, slots) +
          2 * slots * kPerMiss + sizes.spill_bytes - sizes.spill_disk_bytes();

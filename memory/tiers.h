@@ -19,6 +19,7 @@ struct DeviceSlots {
   std::int64_t sketches = 0;
   // If so, they evict nothing, and the host's pools only pass on what comes from the disk.
   bool hold_all = false;
+  std::int64_t resident_pages = 0;  // How many whole pages may stay pinned there, beside any other fetch.
 };
 
 struct TierSizes {
@@ -50,6 +51,10 @@ class Page {
   explicit operator bool() const { return stored_ != nullptr; }
   // Whether a read of it has failed since it was last written.
   bool damaged() const;
+  // Whether its write has proved to hold a value that is not finite, and so was kept off the disk.
+  bool not_finite() const;
+  // No other page of these tiers ever has the same.
+  std::uint64_t id() const;
 
  private:
   friend class Tiers;
@@ -122,12 +127,18 @@ class Tiers {
   // chains it belongs to none, and must not be used. Call settle() first.
   void hand_over(const Page& page, std::shared_ptr<storage::Chain> chain);
   // A page that lasts as long as its handles, written as by write(). Throws storage::StoreError at the cap.
-  Page add(const std::byte* blocks, const std::byte* sketches);
+  Page add(const std::byte* blocks, const std::byte* sketches, const std::int32_t* not_finite = nullptr);
   // Copies a page out of device memory, after the work queued so far, and writes it behind. A page is written
   // again only to repair it, with the same bytes, and while no fetch holds any of it. Throws
   // storage::StoreError once for an earlier write that failed, and CapacityError if nothing can be evicted
-  // and the pools are full.
-  void write(const Page& page, const std::byte* blocks, const std::byte* sketches);
+  // and the pools are full. `not_finite` is a flag in device memory.
+  void write(const Page& page, const std::byte* blocks, const std::byte* sketches,
+             const std::int32_t* not_finite = nullptr);
+  // Beside a device with memory of its own, write() only queues its copies. This waits for them and does the
+  // host's part, so call it once the device has other work. Whatever needs that part does it too.
+  void finish_write();
+  // Pins the host's memory that has come into use. It may wait for every GPU.
+  void pin_memory();
 
   // Waits for the queued writes, and throws storage::StoreError if one failed and write() has not said so.
   void flush();
@@ -139,6 +150,9 @@ class Tiers {
   // sketch slots.
   Fetch fetch_blocks(std::int64_t layer, std::span<const BlockRequest> requests);
   Fetch fetch_sketches(std::int64_t layer, std::span<const Page> pages);
+
+  // Whether fetches of all of the page would miss nothing.
+  bool is_on_device(const Page& page) const;
 
   TierStats stats() const;
 

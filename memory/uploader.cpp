@@ -45,15 +45,13 @@ void Uploader::send_oldest() {
     }
   }
   device_.wait(Stream::kCopy, *readers);
+  upload.demotions.send(device_, Stream::kCopy);
   device_.copy(copies, Stream::kCopy);
   std::unique_ptr<kernels::Event> arrival = device_.record(Stream::kCopy);
   device_.wait(Stream::kCompute, *arrival);
 
-  // A slot that has failed, or whose page has gone, stays forgotten.
-  for (const Slot slot : upload.to.slots()) {
-    if (device.filling(slot)) device.publish(slot);
-  }
-  moving_.push_back({std::move(upload.from), std::move(arrival)});
+  upload.to.publish();
+  moving_.push_back({std::move(upload.from), std::move(upload.demotions), std::move(arrival)});
   waiting_.pop_front();
   ++sent_;
 }
@@ -62,12 +60,25 @@ bool Uploader::finish_oldest() {
   if (moving_.empty() && waiting_.empty()) return false;
   if (moving_.empty()) send_oldest();
   moving_.front().arrival->synchronize();
-  moving_.pop_front();
+  forget_oldest();
   return true;
 }
 
 void Uploader::forget_arrived() {
-  while (!moving_.empty() && moving_.front().arrival->done()) moving_.pop_front();
+  while (!moving_.empty() && moving_.front().arrival->done()) forget_oldest();
+}
+
+// The host's copies of blocks that the device now has are the first to make way.
+void Uploader::forget_oldest() {
+  SlotPool& host = pools_.host.blocks;
+  std::vector<Key> keys;
+  if (const Pins& from = moving_.front().from; pools_.exclusive && &from.pool() == &host) {
+    for (const Slot slot : from.slots()) keys.push_back(host.key(slot));
+  }
+  moving_.pop_front();
+  for (const Key key : keys) {
+    if (pools_.device.blocks.find(key) != kNoSlot) host.evict_first(key);
+  }
 }
 
 }  // namespace longreach::memory

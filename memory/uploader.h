@@ -5,8 +5,8 @@
 #include <memory>
 
 #include "kernels/device.h"
+#include "memory/demotions.h"
 #include "memory/loader.h"
-#include "memory/slot_pool.h"
 
 namespace longreach::memory {
 
@@ -16,6 +16,7 @@ struct Upload {
   Pins to;
   std::int64_t offset = 0;  // Of the bytes in the host's slots.
   std::int64_t size = 0;
+  Demotions demotions;  // Of what those slots held.
 };
 
 // Sends uploads in order, each as one batch on the copy stream, and publishes or fails their slots. It keeps
@@ -24,7 +25,8 @@ struct Upload {
 class Uploader {
  public:
   // `loader` is null if there is no disk.
-  Uploader(kernels::Device& device, Loader* loader) : device_(device), loader_(loader) {}
+  Uploader(kernels::Device& device, Pools& pools, Loader* loader)
+      : device_(device), pools_(pools), loader_(loader) {}
 
   // The upload will follow the operations queued so far, which may still read what its slots held. It will
   // not follow later ones, and so runs beside them.
@@ -45,14 +47,17 @@ class Uploader {
   };
   struct Moving {
     Pins from;
+    Demotions demotions;
     std::unique_ptr<kernels::Event> arrival;
   };
 
   void send_oldest();
   bool finish_oldest();
   void forget_arrived();
+  void forget_oldest();
 
   kernels::Device& device_;
+  Pools& pools_;
   Loader* loader_;
   std::deque<Waiting> waiting_;
   std::deque<Moving> moving_;

@@ -3,13 +3,15 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <limits>
 #include <memory>
+#include <mutex>
 
 #include "engine/executor/runtime_impl.h"
 #include "engine/plan/device_choice.h"
 #include "kernels/checks.h"
 #include "kernels/devices.h"
-#include "kernels/gpus.h"
+#include "kernels/gpu_checks.h"
 #include "memory/machine.h"
 
 namespace longreach {
@@ -19,23 +21,25 @@ namespace {
 std::vector<double> check_links(std::span<const std::unique_ptr<kernels::Device>> gpus) {
   const auto count = static_cast<int>(gpus.size());
   const kernels::Rendezvous rendezvous = kernels::make_rendezvous();
-  std::vector<std::unique_ptr<kernels::Collective>> links(count);
+  const std::vector<std::unique_ptr<kernels::Collective>> links = link_gpus(gpus, rendezvous, 0, count);
   std::vector<double> errors(count);
-  std::vector<std::exception_ptr> failures(count);
+  std::exception_ptr failure;  // The first, which those of the others only echo.
+  std::once_flag failed;
   executor::ThreadGroup threads(count);
   const auto on_each = [&](const auto& work) {
     threads.run([&](int rank) {
       try {
         work(rank);
       } catch (...) {
-        failures[rank] = std::current_exception();
+        std::call_once(failed, [&] {
+          failure = std::current_exception();
+          for (const auto& link : links) link->abort("Another GPU has failed.");
+        });
       }
     });
-    for (const std::exception_ptr& failure : failures) {
-      if (failure) std::rethrow_exception(failure);
-    }
+    if (failure) std::rethrow_exception(failure);
   };
-  on_each([&](int rank) { links[rank] = link_gpu(*gpus[rank], rendezvous, rank, count); });
+  on_each([&](int rank) { links[rank]->connect(); });
   on_each([&](int rank) { errors[rank] = all_reduce_error(*gpus[rank], *links[rank], rank, count); });
   return errors;
 }
@@ -57,7 +61,16 @@ void check_kernels(const std::function<void(const KernelCheck&)>& report, Device
   if (kind == DeviceKind::kCpu) return;
   std::vector<std::unique_ptr<kernels::Device>> opened;
   for_each_gpu(kind, gpus, observer, [&](std::unique_ptr<kernels::Device> gpu) {
-    check_all(*opened.emplace_back(std::move(gpu)));
+    kernels::Device& device = *opened.emplace_back(std::move(gpu));
+    const auto report_exact = [&](std::string name, bool passed) {
+      report({device.name(), std::move(name), passed ? 0 : std::numeric_limits<double>::infinity()});
+    };
+    for (const auto& [name, passed] : device.check_instructions()) report_exact(name, passed);
+    check_all(device);
+    for (const kernels::DType type : {kernels::DType::kF16, kernels::DType::kInt8, kernels::DType::kInt4}) {
+      if (device.paged() != nullptr)
+        report_exact(fmt::format("paged_decode_{}", name_of(type)), decodes_as_listed(device, type));
+    }
     return true;
   });
   if (opened.empty()) return;

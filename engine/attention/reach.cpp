@@ -24,6 +24,8 @@ constexpr std::int64_t kSamplingBudget = 3072;
 // Beyond the trained length, scanning the sketches is the largest cost, and a fresh selection answers no
 // better.
 constexpr std::int64_t kFoldedLife = 4;
+// More sketches than this stay on few cards, so most of each scan would cross PCIe.
+constexpr std::int64_t kMostScannedOften = std::int64_t{8} << 30;
 // A model tells like facts apart only over about a quarter of its trained length.
 constexpr std::int64_t kEffectiveShare = 4;
 // A search favours the window for its true distances, so it keeps little of that.
@@ -39,7 +41,8 @@ std::int64_t checked(const char* option, std::int64_t tokens, std::int64_t least
 
 }  // namespace
 
-AttentionSettings settle(const AttentionOptions& options, std::int64_t trained_length) {
+AttentionSettings settle(const AttentionOptions& options, std::int64_t trained_length,
+                         std::int64_t sketch_bytes) {
   const std::int64_t trained =
       checked("--trained-length", options.trained_length.value_or(trained_length), 1, 1);
   // An eighth of the trained length, but 1024 for models of 4K too.
@@ -68,6 +71,9 @@ AttentionSettings settle(const AttentionOptions& options, std::int64_t trained_l
       .selection = options.selection,
       .within = within,
       .beyond = beyond,
+      .lasting_from = options.selection_life || options.selection == Selection::kExact
+                          ? std::nullopt
+                          : std::optional(kMostScannedOften / sketch_bytes),
   };
   if (options.window && beyond.window + kPageTokens > trained) {
     throw std::invalid_argument(
@@ -81,6 +87,11 @@ AttentionSettings settle(const AttentionOptions& options, std::int64_t trained_l
 const Sparsity& AttentionSettings::sparsity_of(std::int64_t page) const {
   const std::int64_t start = page * kPageTokens;
   return mode == AttentionMode::kSparse && dense_until <= start && start < trained_length ? within : beyond;
+}
+
+std::int64_t AttentionSettings::selection_life(std::int64_t page) const {
+  const bool lasts = lasting_from && page >= *lasting_from && page * kPageTokens >= trained_length;
+  return lasts ? kPageTokens : sparsity_of(page).selection_life;
 }
 
 Reach reach_of(const AttentionSettings& settings, std::int64_t page, Purpose purpose) {
@@ -109,10 +120,6 @@ std::optional<std::int64_t> sliding_window_of(const AttentionSettings& settings,
                                               std::optional<std::int64_t> configured) {
   const std::int64_t unfolded = kernels::round_up(settings.trained_length, kPageTokens);
   return configured && *configured < unfolded ? configured : std::nullopt;
-}
-
-std::int64_t first_block_within(std::int64_t sliding_window, std::int64_t page) {
-  return std::max<std::int64_t>(0, page - kernels::ceil_div(sliding_window - 1, kPageTokens)) * kPageBlocks;
 }
 
 }  // namespace longreach

@@ -23,13 +23,19 @@ struct AttentionSettings {
   Selection selection = Selection::kSketch;
   Sparsity within;  // From `dense_until` to the trained length. Its window is never the larger.
   Sparsity beyond;
+  // From this page on, and beyond the trained length, one selection serves the rest of its page.
+  std::optional<std::int64_t> lasting_from;
 
   // Dense pages have the larger window too, which only sets the order of their sums.
   const Sparsity& sparsity_of(std::int64_t page) const;
+  // In decoded tokens.
+  std::int64_t selection_life(std::int64_t page) const;
 };
 
-// Fills in the defaults for a model of this trained length. Throws std::invalid_argument.
-AttentionSettings settle(const AttentionOptions& options, std::int64_t trained_length);
+// Fills in the defaults for a model of this trained length, whose sketches take so many bytes a page. Throws
+// std::invalid_argument.
+AttentionSettings settle(const AttentionOptions& options, std::int64_t trained_length,
+                         std::int64_t sketch_bytes = 1);
 
 // Why tokens are computed. Text is ingested; questions and answers are scratch. A search runs a question only
 // to see where it attends.
@@ -61,9 +67,5 @@ Reach reach_of(const AttentionSettings& settings, std::int64_t page, Purpose pur
 // to just that, at true distances, whatever the Reach.
 std::optional<std::int64_t> sliding_window_of(const AttentionSettings& settings,
                                               std::optional<std::int64_t> configured);
-
-// The first block of the earliest page that a sliding window reaches from `page`. Counting whole pages keeps
-// the tiles, and so the bits, the same however the page's tokens are batched.
-std::int64_t first_block_within(std::int64_t sliding_window, std::int64_t page);
 
 }  // namespace longreach

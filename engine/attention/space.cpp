@@ -11,8 +11,8 @@ using kernels::kPageTokens;
 
 // A larger budget streams through the tiers in several batches, as dense attention does.
 constexpr std::int64_t kMaxBatchBlocks = 128;
-// Each hit has e times the weight of the next. With less, the second hit often wins over a better first.
-constexpr float kFocusStep = 1;
+// More than a layer has KV heads, so that every head has its own draws, however the ranks share them.
+constexpr std::int64_t kSeedsPerLayer = 257;
 
 const AttentionSpace::Layer& first_with_same_rope(std::span<const AttentionSpace::Layer> layers,
                                                   const AttentionSpace::Layer& own) {
@@ -36,7 +36,9 @@ std::vector<float> download(kernels::Device& device, kernels::ConstMatrix rows) 
 }
 
 AttentionSpace::AttentionSpace(const models::DecoderConfig& config, const models::Shard& shard,
-                               const AttentionSettings& settings, std::int64_t pages, kernels::Arena& arena) {
+                               const AttentionSettings& settings, kernels::DType kv_type, std::int64_t pages,
+                               std::int64_t batch, kernels::Arena& arena)
+    : pages_(pages) {
   const std::int64_t blocks = pages * kPageBlocks;
   window_blocks = std::min(blocks, settings.beyond.window / kBlockTokens + kPageBlocks);
   batch_blocks = std::clamp(
@@ -44,12 +46,28 @@ AttentionSpace::AttentionSpace(const models::DecoderConfig& config, const models
       kernels::kTileBlocks, kMaxBatchBlocks);
   // No distance exceeds the context, nor all of the trained length, the fold and the sliding windows.
   std::int64_t farthest = std::max(settings.trained_length, settings.beyond.window + kPageTokens);
-  for (std::size_t i = 0; i < config.layers.size(); ++i) {
-    if (!shard.layers[i].attends()) continue;
-    layers.push_back({&config.layers[i], static_cast<std::int64_t>(i), shard.layers[i].first_kv_head,
-                      shard.layers[i].heads,
-                      sliding_window_of(settings, config.layers[i].attention.sliding_window)});
-    farthest = std::max(farthest, kernels::round_up(layers.back().sliding_window.value_or(0), kPageTokens));
+  const std::int64_t most_taken =
+      std::min(blocks, std::max(settings.within.budget, settings.beyond.budget) / kBlockTokens);
+  for (std::int64_t i = 0, items = 0; i < std::ssize(config.layers); ++i) {
+    const models::LayerShard& own = shard.layers[i];
+    if (!own.attends()) continue;
+    const std::int64_t sliding_window =
+        sliding_window_of(settings, config.layers[i].attention.sliding_window).value_or(0);
+    layers.push_back({{own.heads,
+                       {},
+                       kv_type,
+                       sliding_window,
+                       i * kSeedsPerLayer + own.first_kv_head,
+                       items,
+                       tail_bytes_,
+                       selections_},
+                      &config.layers[i],
+                      i,
+                      own.first_kv_head});
+    items += 1 + own.heads.kv_heads * kPageBlocks;
+    tail_bytes_ += own.heads.kv_heads * kPageBlocks * kernels::block_bytes(own.heads.dim);
+    selections_ += own.heads.kv_heads * most_taken;
+    farthest = std::max(farthest, kernels::round_up(sliding_window, kPageTokens));
   }
   const std::int64_t rope_pages = 1 + std::min(pages, farthest / kPageTokens);
 
@@ -69,15 +87,23 @@ AttentionSpace::AttentionSpace(const models::DecoderConfig& config, const models
            arena.matrix(kPageTokens, most.query_heads)};
   scores = arena.matrix(most.query_heads * kSelectingQueries, blocks);
   log_totals = arena.matrix(kPageTokens, most.query_heads).data;
-  const std::int64_t budget = std::max(settings.within.budget, settings.beyond.budget);
-  chosen = arena.matrix<kernels::SelectedBlock>(most.kv_heads, std::min(blocks, budget / kBlockTokens)).data;
   block_scores = arena.matrix(most.kv_heads, std::max(window_blocks, batch_blocks)).data;
-  focus_step = arena.matrix(1, most.query_heads).data;
+  decoding = arena.matrix<kernels::PagedChunk>(1, batch).data;
+}
+
+SequenceMemory AttentionSpace::sequence_memory(kernels::Arena& arena) const {
+  return {arena.take(tail_bytes_), arena.matrix<kernels::SelectedBlock>(1, selections_).data,
+          arena.matrix<kernels::SelectedBlock>(1, kMostFocusBlocks).data,
+          arena.matrix<kernels::BlockTable>(1, pages_).data};
+}
+
+std::int64_t AttentionSpace::sequence_bytes() const {
+  kernels::Arena counter;
+  sequence_memory(counter);
+  return counter.used();
 }
 
 void AttentionSpace::prepare(kernels::Device& device) const {
-  const std::vector<float> steps(state.peak.cols, kFocusStep);
-  copy_now(device, focus_step, steps.data(), steps.size() * sizeof(float));
   for (const Layer& layer : layers) {
     if (&first_with_same_rope(layers, layer) != &layer) continue;
     const models::RopeConfig rope = layer.config->attention.scaled_rope();

@@ -33,9 +33,9 @@ void AttentionStep::add_scores(std::int64_t layer, const kernels::Queries& queri
   }
 }
 
-void AttentionStep::add_mass(std::int64_t layer, const kernels::Queries& queries,
-                             const kernels::PartialAttention& state) {
-  const auto attend_unboosted = [&](kernels::BlockLists lists) {
+void AttentionStep::add_mass(std::int64_t layer, const kernels::PagedChunk& chunk,
+                             const kernels::Queries& queries, const kernels::PartialAttention& state) {
+  const auto attend_unboosted = [&](const kernels::Queries& /*placed*/, kernels::BlockLists lists) {
     std::vector<kernels::BlockRef> refs;
     for (std::int64_t head = 0; head < lists.rows; ++head) {
       for (const kernels::BlockRef& ref : std::span(lists.row(head), lists.cols))
@@ -44,11 +44,11 @@ void AttentionStep::add_mass(std::int64_t layer, const kernels::Queries& queries
     with_.device.attend(queries, {{refs.data(), lists.rows, lists.cols}, lists.type}, state);
   };
   const auto measure = [&] { return download(with_.device, log_totals(state)); };
+  const auto attend_to = [&](const Runs& runs) { stream(layer, queries, runs, attend_unboosted); };
   const auto attend_near = [&] {
-    const std::int64_t end = kernels::ceil_div(queries.position(queries.rows.rows), kernels::kBlockTokens);
     with_.device.reset(state);
-    for_each_batch(layer, reach_.window_block, end, attend_unboosted);
-    for_each_batch(layer, 0, reach_.sink_blocks, attend_unboosted);
+    attend_to(runs_of(layer, chunk, kernels::Run::kWindow, kernels::Run::kTail));
+    attend_to({kernels::BlockRun::between(0, chunk.sink_blocks)});
   };
   std::vector<float> near = measure();
   std::vector<float> attended = near;
@@ -56,10 +56,11 @@ void AttentionStep::add_mass(std::int64_t layer, const kernels::Queries& queries
   if (!queries.sliding_window) {
     attend_near();
     near = measure();
-    stream_old(layer, reach_.sink_blocks, attend_unboosted);
+    with_.device.reset(state);
+    attend_to(runs_of(layer, chunk, kernels::Run::kWindow, kernels::Run::kFar));
     attended = measure();
     attend_near();
-    for_each_batch(layer, reach_.sink_blocks, reach_.window_block, attend_unboosted);
+    attend_to({kernels::BlockRun::between(chunk.sink_blocks, chunk.window_block)});
     all = measure();
   }
   const AttentionSpace::Layer& own = with_.space.layers[layer];

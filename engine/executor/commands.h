@@ -121,6 +121,7 @@ struct Forward {
 // Computes the logits of some rows of the last Forward.
 struct Score {
   models::Slice rows;
+  bool likeliest = false;  // Whether it reports those of each row.
 };
 
 // Reports the rank's part of one row of the last Score.
@@ -186,11 +187,19 @@ struct StoredPages {
   std::vector<bool> found;  // For each page.
 };
 
+// A rank's tokens whose logits lie above a floor, in any order.
+struct LikeliestPart {
+  std::vector<kernels::TokenLogit> tokens;
+  float floor = 0;
+  bool all_finite = true;
+};
+
 // One worker's answer to a command, which fills in the field that it needs.
 struct Report {
   WorkerInfo worker;
   StoredPages stored;
   std::vector<float> values;
+  std::vector<LikeliestPart> likeliest;
   std::optional<std::int64_t> damaged;
   memory::TierStats tiers;
   std::exception_ptr failure;

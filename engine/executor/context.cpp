@@ -22,6 +22,8 @@ using Until = models::Decoder::Until;
 
 // To each side of a hit, so that a sentence lies within its two or three blocks.
 constexpr std::int64_t kFocusMargin = 24;
+static_assert(std::int64_t{kFocusHits} * (kernels::ceil_div(2 * kFocusMargin, kBlockTokens) + 1) <=
+              kMostFocusBlocks);
 
 // `shares` are laid out as AttentionProbe::mass.
 void add_shares(const models::DecoderConfig& config, std::span<const float> shares, std::int64_t tokens,
@@ -36,6 +38,24 @@ void add_shares(const models::DecoderConfig& config, std::span<const float> shar
       head.attended += *next++;
     }
   }
+}
+
+Likeliest join_likeliest(std::span<const executor::Report> reports, std::int64_t row, std::int64_t position) {
+  Likeliest all{.floor = reports.front().likeliest[row].floor};
+  std::vector<kernels::TokenLogit> tokens;
+  for (const executor::Report& report : reports) {
+    const executor::LikeliestPart& part = report.likeliest[row];
+    if (!part.all_finite) executor::throw_not_finite(position);
+    all.floor = std::max(all.floor, part.floor);
+    std::ranges::copy(part.tokens, std::back_inserter(tokens));
+  }
+  std::ranges::sort(tokens, {}, &kernels::TokenLogit::token);
+  for (const auto& [token, logit] : tokens) {
+    if (logit <= all.floor) continue;
+    all.tokens.push_back(token);
+    all.logits.push_back(logit);
+  }
+  return all;
 }
 
 }  // namespace
@@ -287,9 +307,15 @@ void Context::forward(std::span<const Chunk> chunks, const Observer& observer, A
     const std::int64_t most = std::min(engine.plan.batch, scored.end() - next);
     std::int64_t count = 1;
     while (count < most && next[count].first == next->first + count) ++count;
-    engine.executor.execute(executor::Score{{next->first, count}});
-    for (std::int64_t row = 0; row < count; ++row, ++next)
-      next->second->on_logits(engine.download(row, next->second->context->size()));
+    const bool likeliest =
+        std::any_of(next, next + count, [](const auto& row) { return row.second->on_likeliest != nullptr; });
+    const std::vector<executor::Report> reports =
+        engine.executor.execute(executor::Score{{next->first, count}, likeliest});
+    for (std::int64_t row = 0; row < count; ++row, ++next) {
+      const Chunk& chunk = *next->second;
+      if (!chunk.on_likeliest || !chunk.on_likeliest(join_likeliest(reports, row, chunk.context->size())))
+        chunk.on_logits(engine.download(row, chunk.context->size()));
+    }
   }
 }
 

@@ -37,7 +37,7 @@ storage::Digest fingerprint(const Engine::Impl& engine, const AttentionSettings&
   hasher.add(engine.plan.weight_type, engine.plan.kv_type);
 
   // Only questions and answers depend on the selection and its life.
-  const auto& [mode, sinks, dense_until, trained_length, selection, within, beyond] = settings;
+  const auto& [mode, sinks, dense_until, trained_length, selection, within, beyond, lasting_from] = settings;
   hasher.add(mode, sinks, beyond.window, beyond.budget, dense_until, trained_length);
   if (mode == AttentionMode::kSparse && dense_until < trained_length && within.budget > 0)
     hasher.add(within.window, within.budget);

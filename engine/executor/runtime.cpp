@@ -3,6 +3,7 @@
 #include <tuple>
 
 #include "engine/executor/runtime_impl.h"
+#include "kernels/gpu_checks.h"
 
 namespace longreach {
 
@@ -13,6 +14,9 @@ Job Runtime::Impl::open(Job job, const Observer& observer) {
     threads.reset();
     choice = {};
     choice = choose_devices(job, observer);
+    for (const auto& device : choice.devices) {
+      if (!device->shares_host_memory()) kernels::vet_kernels(*device, observer.warn);
+    }
     threads.emplace(static_cast<int>(choice.devices.size()));
     return choice.job;
   }

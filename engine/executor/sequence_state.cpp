@@ -153,8 +153,7 @@ void SequenceState::commit(std::int64_t count) {
     engine_.executor.execute(Seal{id_, pages(), rows.kept && has_place(pages())});
     add_page(rows.page);
   } else if (rows.decodes) {
-    selection_life_ =
-        (selection_life_ > 0 ? selection_life_ : settings_.sparsity_of(pages()).selection_life) - 1;
+    selection_life_ = (selection_life_ > 0 ? selection_life_ : settings_.selection_life(pages())) - 1;
   }
   size_ += count;
 }

@@ -45,6 +45,7 @@ LONGREACH_FIELDS(HeadGroups, count, of)
 LONGREACH_FIELDS(Forward, chunks, tokens, until, picture_rows, score_weights, score_groups, measures_mass)
 LONGREACH_FIELDS(Encode, tile)
 LONGREACH_FIELDS(WorkerInfo, device, arithmetic, card, batch, weights, model)
+LONGREACH_FIELDS(LikeliestPart, tokens, floor, all_finite)
 LONGREACH_FIELDS(StoredPages, context, known, found)
 
 // Only rank 0's store has images, and the names of saved conversations.
@@ -131,18 +132,18 @@ Command decode_command(std::string bytes, const EngineOptions& own) {
 }
 
 std::string encode_report(const Report& report) {
-  const auto& [worker, stored, values, damaged, tiers, failure] = report;
-  return encode(worker, stored, values, damaged, tiers, failure ? kind_of(failure) : kNoFailure,
+  const auto& [worker, stored, values, likeliest, damaged, tiers, failure] = report;
+  return encode(worker, stored, values, likeliest, damaged, tiers, failure ? kind_of(failure) : kNoFailure,
                 failure ? message_of(failure) : "");
 }
 
 Report decode_report(const std::string& bytes, std::string_view sender) {
   Report report;
-  auto& [worker, stored, values, damaged, tiers, failure] = report;
+  auto& [worker, stored, values, likeliest, damaged, tiers, failure] = report;
   std::size_t kind = 0;
   std::string message;
   std::istringstream stream(bytes);
-  cereal::BinaryInputArchive{stream}(worker, stored, values, damaged, tiers, kind, message);
+  cereal::BinaryInputArchive{stream}(worker, stored, values, likeliest, damaged, tiers, kind, message);
   if (kind != kNoFailure) failure = make_failure(kind, fmt::format("{} failed: {}", sender, message));
   return report;
 }

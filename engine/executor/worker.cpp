@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <limits>
 #include <stdexcept>
 
 #include "memory/prefault.h"
@@ -11,7 +12,6 @@
 namespace longreach::executor {
 namespace {
 
-using kernels::ConstMatrix;
 using kernels::kPageTokens;
 using kernels::Matrix;
 
@@ -26,40 +26,28 @@ std::int64_t sketch_run(const memory::TierSizes& sizes) {
   return std::clamp<std::int64_t>(slots / memory::kMinSketchSlots, 1, kMaxSketchRun);
 }
 
-// Gives each sequence its rows. Beside other ranks, it keeps the first failure and then attends to nothing.
-class BatchAttention final : public models::AttentionBackend {
- public:
-  explicit BatchAttention(bool alone) : alone_(alone) {}
+// Batches change their shape at each page's end, and come back to none but the last few.
+constexpr std::size_t kMostGraphs = 8;
 
-  void store(std::int64_t layer, ConstMatrix keys, ConstMatrix values) override {
-    for_each([&](AttentionStep& step, std::int64_t first, std::int64_t count) {
-      step.store(layer, keys.slice_rows(first, count), values.slice_rows(first, count));
-    });
+// A page is checked while the next pass runs, so it is the last that may have proved wrong.
+void require_finite_pages(const Sequence& sequence) {
+  if (!sequence.pages.empty() && sequence.pages.back() && sequence.pages.back().not_finite())
+    throw_not_finite((std::ssize(sequence.pages) - 1) * kPageTokens);
+}
+
+LikeliestPart likeliest_of(std::span<const kernels::BestOfGroup> groups, std::int64_t first_token) {
+  LikeliestPart part{.floor = -std::numeric_limits<float>::infinity()};
+  for (const kernels::BestOfGroup& group : groups) {
+    part.floor = std::max(part.floor, group.third.logit);
+    part.all_finite &= group.all_finite != 0;
   }
-
-  void attend(std::int64_t layer, ConstMatrix queries, Matrix out) override {
-    for_each([&](AttentionStep& step, std::int64_t first, std::int64_t count) {
-      step.attend(layer, queries.slice_rows(first, count), out.slice_rows(first, count));
-    });
+  for (const kernels::BestOfGroup& group : groups) {
+    for (const auto& [token, logit] : {group.first, group.second}) {
+      if (logit > part.floor) part.tokens.push_back({static_cast<std::int32_t>(first_token + token), logit});
+    }
   }
-
-  std::vector<std::pair<AttentionStep, models::Slice>> steps;  // With their rows.
-  std::exception_ptr failure;
-
- private:
-  template <class Work>
-  void for_each(const Work& work) try {
-    if (failure) return;
-    for (auto& [step, rows] : steps) work(step, rows.first, rows.count);
-  } catch (const kernels::DeviceError&) {
-    throw;
-  } catch (const std::exception&) {
-    if (alone_) throw;
-    failure = std::current_exception();
-  }
-
-  bool alone_;
-};
+  return part;
+}
 
 }  // namespace
 
@@ -87,7 +75,9 @@ Worker::Worker(const models::DecoderConfig& config, const Plan& plan, const mode
   if (!own_.holds_kv()) return;
   tiers_.emplace(device_, own_.layout, own_.tiers, folder, warn);
   placed_.attention.prepare(device_);
-  with_.emplace(own_.tail_layout, plan.kv_type, placed_.attention, device_, *tiers_, sketch_run(own_.tiers));
+  with_.emplace(placed_.attention, device_, *tiers_, sketch_run(own_.tiers));
+  if (device_.paged() != nullptr)
+    residency_.emplace(device_, *tiers_, own_.layout, own_.tiers.device.resident_pages);
 }
 
 WorkerInfo Worker::load(const models::TensorFiles& tensors,
@@ -107,13 +97,14 @@ WorkerInfo Worker::load(const models::TensorFiles& tensors,
 }
 
 Report Worker::execute(const Begin& command) {
-  Sequence sequence{.tail = device_.allocate(own_.tail_layout.blocks_bytes())};
-  sequence.selections.resize(own_.layout.layers.size());
+  Sequence sequence(device_, placed_.attention);
   if (command.original && tiers_) {
     const Sequence& original = sequences_.at(*command.original);
     sequence.pages = original.pages;
     sequence.selections = original.selections;
-    copy_now(device_, sequence.tail.data(), original.tail.data(), original.tail.size());
+    sequence.resident = original.resident;
+    sequence.focus = original.focus;
+    copy_now(device_, sequence.arena.start(), original.arena.start(), original.arena.used());
   }
   if (command.original) sequence.chain = chain(*command.original);
   sequences_.emplace(command.id, std::move(sequence));
@@ -122,12 +113,13 @@ Report Worker::execute(const Begin& command) {
 
 Report Worker::execute(const End& command) {
   sequences_.erase(command.id);
+  if (tiers_) tiers_->finish_write();
   return {};
 }
 
 Sequence& Worker::cut(SequenceId id, std::int64_t pages) {
   Sequence& sequence = sequences_.at(id);
-  sequence.pages.resize(pages);
+  sequence.cut(pages);
   return sequence;
 }
 
@@ -189,22 +181,56 @@ Report Worker::execute(const Forward& command) {
     report.values.resize(config_.layers.size() * width);
     probe.mass = {report.values.data(), std::ssize(config_.layers), width};
   }
-  BatchAttention attention(own_.shard.split.whole());
+  for (const Forward::Chunk& chunk : command.chunks)
+    cut(chunk.id, chunk.position / kPageTokens).size = chunk.position;
+  if (residency_) promote(command);
+  std::vector<AttentionStep> steps;
   for (std::int64_t first = 0;
        const auto& [id, position, count, reach, reuse_selection, focus] : command.chunks) {
-    Sequence& sequence = cut(id, position / kPageTokens);
-    sequence.size = position;
-    sequence.focus = focus;
     const models::Slice rows{std::exchange(first, first + count), count};
-    if (with_)
-      attention.steps.emplace_back(AttentionStep(*with_, sequence, reach, reuse_selection, probe), rows);
+    if (with_) steps.emplace_back(*with_, sequences_.at(id), rows, reach, focus, reuse_selection, probe);
   }
+  BatchAttention attention(with_ ? &*with_ : nullptr, std::move(steps), command.until,
+                           own_.shard.split.whole());
   const Matrix rows = decoder_.embed(command.tokens);
   if (!command.picture_rows.empty()) show_pictures(command, rows);
-  decoder_.forward(rows, attention, command.until);
+  run_layers(rows, attention, command.until);
   rows_ = rows;
-  report.failure = attention.failure;
+  report.failure = attention.failure();
+
+  if (tiers_) tiers_->finish_write();
+  try {
+    for (const Forward::Chunk& chunk : command.chunks) require_finite_pages(sequences_.at(chunk.id));
+  } catch (const std::runtime_error&) {
+    report.failure = std::current_exception();
+  }
   return report;
+}
+
+void Worker::promote(const Forward& command) {
+  const auto release_idle = [&] {
+    for (auto& [id, sequence] : sequences_) {
+      if (std::ranges::count(command.chunks, id, &Forward::Chunk::id) == 0) sequence.resident.clear();
+    }
+  };
+  for (const Forward::Chunk& chunk : command.chunks)
+    residency_->promote(sequences_.at(chunk.id), release_idle);
+}
+
+void Worker::run_layers(Matrix rows, BatchAttention& attention, models::Decoder::Until until) {
+  const auto run = [&] { decoder_.forward(rows, attention, until); };
+  const std::optional<std::vector<std::int64_t>> shape = attention.shape();
+  if (!shape || !own_.shard.split.whole()) return run();
+  if (!graphs_.contains(*shape)) {
+    if (graphs_.size() == kMostGraphs) graphs_.clear();
+    run();
+    graphs_[*shape];
+    return;
+  }
+  std::unique_ptr<kernels::Graph>& graph = graphs_[*shape];
+  if (graph && graph->launch()) return;
+  graph = device_.capture(run);
+  if (!graph || !graph->launch()) run();
 }
 
 void Worker::show_pictures(const Forward& command, Matrix rows) {
@@ -220,7 +246,18 @@ void Worker::show_pictures(const Forward& command, Matrix rows) {
 
 Report Worker::execute(const Score& command) {
   logits_ = decoder_.logits(rows_.slice_rows(command.rows.first, command.rows.count));
-  return {};
+  if (tiers_) tiers_->pin_memory();  // Between passes, no rank's sum is waiting.
+  if (!command.likeliest) return {};
+  device_.find_likeliest(logits_, placed_.likeliest);
+  std::vector<kernels::BestOfGroup> groups(logits_.rows * kernels::kLogitGroups);
+  copy_now(device_, groups.data(), placed_.likeliest.data, groups.size() * sizeof(kernels::BestOfGroup));
+  Report report;
+  for (std::int64_t row = 0; row < logits_.rows; ++row) {
+    report.likeliest.push_back(
+        likeliest_of(std::span(groups).subspan(row * kernels::kLogitGroups, kernels::kLogitGroups),
+                     placed_.weights.vocabulary.first));
+  }
+  return report;
 }
 
 Report Worker::execute(const Download& command) {
@@ -240,23 +277,23 @@ Report Worker::execute(const Seal& command) {
       command.kept ? tiers_->open(sequence.chain, chain_index(sequence, command.page)) : memory::Page();
   // A page may have been computed only for the sake of another rank.
   const bool stored = page && sequence.chain->found(chain_index(sequence, command.page));
-  sequence.pages.push_back(stored ? std::move(page) : write_page(sequence, command.page, std::move(page)));
+  if (!stored) page = write_page(sequence, std::move(page));
+  if (page.not_finite()) throw_not_finite(command.page * kPageTokens);
+  sequence.pages.push_back(std::move(page));
   return {};
 }
 
-memory::Page Worker::write_page(const Sequence& sequence, std::int64_t index, memory::Page page) {
+memory::Page Worker::write_page(const Sequence& sequence, memory::Page page) {
   const memory::PageLayout& layout = own_.tail_layout;
   const std::vector<AttentionSpace::Layer>& layers = placed_.attention.layers;
-  const std::byte* blocks = sequence.tail.data();
+  const std::byte* blocks = sequence.memory.tail;
   for (std::int64_t layer = 0; layer < std::ssize(layers); ++layer) {
     device_.sketch(blocks + layout.blocks_offset(layer), layers[layer].heads,
                    placed_.sketches + layout.sketches_offset(layer));
   }
-  device_.find_not_finite({sequence.tail.as<kernels::Half>(), layout.blocks_bytes() / sizeof(kernels::Half)},
-                          placed_.not_finite);
-  std::int32_t found = 0;
-  copy_now(device_, &found, placed_.not_finite, sizeof found);
-  if (found != 0) throw_not_finite(index * kPageTokens);
+  device_.find_not_finite(
+      {reinterpret_cast<const kernels::Half*>(blocks), layout.blocks_bytes() / sizeof(kernels::Half)},
+      placed_.not_finite);
 
   if (is_quantized(plan_.kv_type)) {
     for (std::int64_t layer = 0; layer < std::ssize(layers); ++layer) {
@@ -265,8 +302,8 @@ memory::Page Worker::write_page(const Sequence& sequence, std::int64_t index, me
     }
     blocks = placed_.quantized_blocks;
   }
-  if (!page) return tiers_->add(blocks, placed_.sketches);
-  tiers_->write(page, blocks, placed_.sketches);
+  if (!page) return tiers_->add(blocks, placed_.sketches, placed_.not_finite);
+  tiers_->write(page, blocks, placed_.sketches, placed_.not_finite);
   return page;
 }
 
@@ -279,12 +316,18 @@ Report Worker::execute(const Inspect& command) {
 
 Report Worker::execute(const Mend& command) {
   if (!tiers_) return {};
-  write_page(sequences_.at(command.source), command.page, sequences_.at(command.id).pages.at(command.page));
+  for (auto& [id, sequence] : sequences_)
+    sequence.resident.clear();  // No fetch may hold a page that is written.
+  const memory::Page page =
+      write_page(sequences_.at(command.source), sequences_.at(command.id).pages.at(command.page));
+  tiers_->finish_write();
+  if (page.not_finite()) throw_not_finite(command.page * kPageTokens);
   return {};
 }
 
-Report Worker::execute(const Save& /*command*/) {
+Report Worker::execute(const Save& command) {
   if (tiers_) tiers_->flush();
+  require_finite_pages(sequences_.at(command.id));
   return {};
 }
 

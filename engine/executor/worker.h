@@ -3,7 +3,8 @@
 #include <map>
 #include <optional>
 
-#include "engine/attention/step.h"
+#include "engine/attention/batch.h"
+#include "engine/attention/residency.h"
 #include "engine/executor/commands.h"
 #include "engine/plan/device_memory.h"
 
@@ -56,7 +57,10 @@ class Worker {
   std::int64_t chain_index(const Sequence& sequence, std::int64_t page) const;
   void hand_over(const Sequence& sequence, const std::shared_ptr<storage::Chain>& chain);
   // Sketches and quantises a full tail, and writes it as `page`, or as a new page if that is none.
-  memory::Page write_page(const Sequence& sequence, std::int64_t index, memory::Page page);
+  memory::Page write_page(const Sequence& sequence, memory::Page page);
+  void promote(const Forward& command);
+  // From a graph, if a batch of the same shape has come before.
+  void run_layers(kernels::Matrix rows, BatchAttention& attention, models::Decoder::Until until);
   void show_pictures(const Forward& command, kernels::Matrix rows);
 
   const models::DecoderConfig& config_;
@@ -70,7 +74,9 @@ class Worker {
   models::Decoder decoder_;
   std::optional<models::Tower> tower_;
   std::optional<AttentionStep::Dependencies> with_;
+  std::optional<Residency> residency_;
   std::map<SequenceId, Sequence> sequences_;
+  std::map<std::vector<std::int64_t>, std::unique_ptr<kernels::Graph>> graphs_;  // By the shapes of batches.
   kernels::ConstMatrix rows_;  // As the last Forward left them.
   kernels::ConstMatrix logits_;
 };

@@ -186,6 +186,7 @@ std::vector<Report> WorkerGroup::handle(const Release& /*command*/, const Observ
 std::vector<Report> WorkerGroup::handle(const Resize& command, const Observer& observer) {
   Job job = job_;
   job.options = command.options;
+  job.options.weights = job_.options.weights;
   job.options.batch = plan_.batch;
   job.options.split = plan_.ranks.front().shard.split.parts;
   job.tokens = command.tokens;
@@ -217,16 +218,17 @@ void WorkerGroup::link(const kernels::Rendezvous& rendezvous) {
   if (ranks == 1) {
     links_.push_back(std::make_unique<kernels::Collective>());
   } else if (job_.on_gpu()) {
-    links_.resize(devices().size());
-    const auto connect = [&](int index) {
-      links_[index] =
-          link_gpu(*devices()[index], rendezvous, static_cast<int>(plan_.local.first) + index, ranks);
-      return Report();
-    };
-    for (const Report& report : on_each(false, connect)) {
-      if (report.failure) std::rethrow_exception(report.failure);
-    }
+    links_ = kernels::link_gpus(devices(), rendezvous, static_cast<int>(plan_.local.first), ranks);
     if (network() != nullptr) network()->attach(links_.front().get());
+    std::exception_ptr first;  // Those of the others only echo it.
+    runtime_->threads->run([&](int index) {
+      try {
+        links_[index]->connect();
+      } catch (...) {
+        std::call_once(aborted_, [&] { abort(index, first = std::current_exception()); });
+      }
+    });
+    if (first) std::rethrow_exception(first);
   } else if (network() != nullptr) {
     links_.push_back(link_processes(*network()));
   } else {

@@ -108,6 +108,40 @@ DeviceChoice in_cluster(const Job& job, const Observer& observer) {
   return on(std::move(gpus), job, "each rank takes a GPU");
 }
 
+CardChoice cards_for(const Job& job) {
+  const std::vector<kernels::Card>& cards = job.machine.cards;
+  const std::optional<int> asked = asked_ranks(job.options);
+  if (asked > std::ssize(cards)) {
+    throw std::invalid_argument(
+        fmt::format("--tp {0} needs {0} GPUs, but {1} can be used. Use --tp {1}, or --device cpu.", *asked,
+                    cards.size()));
+  }
+  std::vector<std::size_t> order(cards.size());
+  std::iota(order.begin(), order.end(), 0);
+  // Cards that are all but alike keep their order, so that runs take the same.
+  std::ranges::stable_sort(order, std::greater(),
+                           [&](std::size_t i) { return (cards[i].free_bytes + (1 << 27)) >> 28; });
+  const kernels::Overhead overhead = job.device->overhead();
+  for (int count = asked.value_or(1);; ++count) {
+    CardChoice choice{{order.begin(), order.begin() + count}};
+    choice.weights = job.options.weights;
+    std::ranges::sort(choice.cards);
+    Job trial = job;
+    trial.machine.cards.clear();
+    for (const std::size_t card : choice.cards) trial.machine.cards.push_back(cards[card]);
+    choice.fits = make_plan(trial).fits_gpu();
+    // A card is of no help unless it has room for a good deal more than CUDA and NCCL.
+    const bool more = count < std::ssize(order) && gpu_limit(job.options.gpu, cards[order[count]]) >
+                                                       (overhead.on_device + overhead.linked) * 3 / 2;
+    if (!asked && !choice.fits && more) continue;
+    choice.reason = asked > 1      ? "--tp asks for them"
+                    : !choice.fits ? count > 1 ? "no more GPUs have room" : "no GPU has more room"
+                    : count > 1    ? fmt::format("the model needs {} GPUs", count)
+                                   : "the model needs one GPU, and this has the most room";
+    return choice;
+  }
+}
+
 }  // namespace
 
 Machine this_machine(const EngineOptions& options, std::vector<kernels::Card> cards) {
@@ -194,36 +228,18 @@ void warn_of_cpu_options(const EngineOptions& options, const Observer& observer)
 }
 
 CardChoice choose_cards(const Job& job) {
-  const std::vector<kernels::Card>& cards = job.machine.cards;
-  const std::optional<int> asked = asked_ranks(job.options);
-  if (asked > std::ssize(cards)) {
-    throw std::invalid_argument(
-        fmt::format("--tp {0} needs {0} GPUs, but {1} can be used. Use --tp {1}, or --device cpu.", *asked,
-                    cards.size()));
+  CardChoice choice = cards_for(job);
+  if (choice.fits || job.options.weights != WeightFormat::kAuto || job.config->quantization) return choice;
+  Job smaller = job;
+  for (const WeightFormat format : {WeightFormat::kInt8, WeightFormat::kInt4}) {
+    smaller.options.weights = format;
+    CardChoice other = cards_for(smaller);
+    if (!other.fits) continue;
+    other.reason += format == WeightFormat::kInt8 ? ", and f16 weights do not fit"
+                                                  : ", and neither f16 nor int8 weights fit";
+    return other;
   }
-  std::vector<std::size_t> order(cards.size());
-  std::iota(order.begin(), order.end(), 0);
-  // Cards that are all but alike keep their order, so that runs take the same.
-  std::ranges::stable_sort(order, std::greater(),
-                           [&](std::size_t i) { return (cards[i].free_bytes + (1 << 27)) >> 28; });
-  const kernels::Overhead overhead = job.device->overhead();
-  for (int count = asked.value_or(1);; ++count) {
-    CardChoice choice{{order.begin(), order.begin() + count}};
-    std::ranges::sort(choice.cards);
-    Job trial = job;
-    trial.machine.cards.clear();
-    for (const std::size_t card : choice.cards) trial.machine.cards.push_back(cards[card]);
-    choice.fits = make_plan(trial).fits_gpu();
-    // A card is of no help unless it has room for a good deal more than CUDA and NCCL.
-    const bool more = count < std::ssize(order) && gpu_limit(job.options.gpu, cards[order[count]]) >
-                                                       (overhead.on_device + overhead.linked) * 3 / 2;
-    if (!asked && !choice.fits && more) continue;
-    choice.reason = asked > 1      ? "--tp asks for them"
-                    : !choice.fits ? count > 1 ? "no more GPUs have room" : "no GPU has more room"
-                    : count > 1    ? fmt::format("the model needs {} GPUs", count)
-                                   : "the model needs one GPU, and this has the most room";
-    return choice;
-  }
+  return choice;
 }
 
 DeviceChoice choose_devices(const Job& job, const Observer& observer) {
@@ -251,10 +267,11 @@ DeviceChoice choose_devices(const Job& job, const Observer& observer) {
   if (!suffices) {
     if (choice.devices.size() > 1 && asked != 1 && !can_link(asked.has_value(), observer))
       choice.job.options.ranks = 1;
-    auto [cards, reason, fits] = choose_cards(choice.job);
+    auto [cards, reason, fits, weights] = choose_cards(choice.job);
     Devices chosen;
     for (const std::size_t card : cards) chosen.push_back(std::move(choice.devices[card]));
     choice = on(std::move(chosen), job, std::move(reason));
+    choice.job.options.weights = weights;
     // Whoever sets the GPUs' number or memory means to use them, and would rather be refused than wait for
     // the CPU.
     if (!fits && !insists && asked.value_or(1) == 1 && !options.gpu.limits_memory()) {

@@ -27,10 +27,12 @@ struct CardChoice {
   std::vector<std::size_t> cards;  // In rising order.
   std::string reason;
   bool fits = false;
+  WeightFormat weights = WeightFormat::kAuto;
 };
 
-// The roomiest of the job's cards: as many as the options say, or else as few as it needs. Throws
-// std::invalid_argument if there are too few.
+// The roomiest of the job's cards: as many as the options say, or else as few as it needs. If the weights
+// are left to it and do not fit, it takes int8, and then int4. Throws std::invalid_argument if there are too
+// few.
 CardChoice choose_cards(const Job& job);
 
 // Such as "cuda:0 (A100) + cuda:1 (A100)", or "2 ranks of cpu (avx2, 4 threads)".

@@ -26,10 +26,11 @@ DeviceMemory::DeviceMemory(const models::DecoderConfig& config, const Plan& plan
                                                   device, weights_arena, arena)
                 : std::nullopt),
       activations(weights, kernels::kPageTokens, plan.batch, arena),
-      attention(config, rank.shard, plan.settings, plan.pages, arena),
+      attention(config, rank.shard, plan.settings, plan.kv_type, plan.pages, plan.batch, arena),
       sketches(arena.take(rank.layout.sketches_bytes())),
       quantized_blocks(arena.take(is_quantized(plan.kv_type) ? rank.layout.blocks_bytes() : 0)),
-      not_finite(arena.matrix<std::int32_t>(1, 1).data) {}
+      not_finite(arena.matrix<std::int32_t>(1, 1).data),
+      likeliest(arena.matrix<kernels::BestOfGroup>(plan.batch, kernels::kLogitGroups)) {}
 
 kernels::WorkLimits DeviceMemory::limits() const {
   const kernels::WorkLimits& a = activations.limits;

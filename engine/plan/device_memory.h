@@ -44,6 +44,7 @@ struct DeviceMemory {
   std::byte* sketches;
   std::byte* quantized_blocks;
   std::int32_t* not_finite;
+  kernels::MatrixView<kernels::BestOfGroup> likeliest;  // For each row of logits.
 };
 
 }  // namespace longreach

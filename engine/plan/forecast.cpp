@@ -29,7 +29,7 @@ Forecast::Traffic kv_traffic(const Job& job, const Plan& plan, const RankPlan& r
                                 reach.window_block);
   // An exact selection reads every far block twice, and no sketch.
   const bool exact = reach.selects() && reach.selection == Selection::kExact;
-  const auto life = static_cast<double>(plan.settings.sparsity_of(last_page).selection_life);
+  const auto life = static_cast<double>(plan.settings.selection_life(last_page));
   const double far = of_blocks(reach.far_taken) + (exact ? 2 * of_blocks(reach.far_blocks()) / life : 0);
   const std::int64_t scanned_pages =
       reach.selects() && !exact ? reach.window_block / kernels::kPageBlocks : 0;
@@ -53,7 +53,9 @@ Forecast::Traffic kv_traffic(const Job& job, const Plan& plan, const RankPlan& r
   return {
       .computed = static_cast<std::int64_t>(near + far + scanned),
       .uploaded = job.on_gpu() ? static_cast<std::int64_t>(off_device) : 0,
-      .read = static_cast<std::int64_t>(std::min(off_device, missed(tiers.block_slots, tiers.sketch_slots))),
+      // The host keeps the blocks that the device does not.
+      .read = static_cast<std::int64_t>(
+          std::min(off_device, missed(tiers.block_slots + tiers.device.blocks, tiers.sketch_slots))),
       .written = tiers.disk_bytes() > 0 ? memory::page_disk_bytes(layout) / kPageTokens : 0,
   };
 }
@@ -110,7 +112,8 @@ std::vector<int> place_elsewhere(const std::vector<std::int64_t>& gpus, DeviceCh
   std::vector<int> used(chosen.cards.size());
   std::ranges::transform(chosen.cards, used.begin(), [&](std::size_t card) { return allowed[card]; });
   choice.job.machine = other_machine(choice.job, gpus, used);
-  choice.reason = gpus.size() > 1 ? chosen.reason : "--gpus asks for it";
+  const bool quantizes = std::exchange(choice.job.options.weights, chosen.weights) != chosen.weights;
+  choice.reason = gpus.size() > 1 || quantizes ? chosen.reason : "--gpus asks for it";
   return used;
 }
 

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <stdexcept>
 
+#include "engine/attention/residency.h"
 #include "engine/multimodal/encoder_cache.h"
 #include "engine/plan/device_memory.h"
 #include "engine/prompt/encoders.h"
@@ -148,7 +149,10 @@ std::int64_t limit_gpu(const GpuOptions& options, const kernels::Card& card, Ran
   }
   // By default the pools leave a tenth to others, though the least that can run may take it.
   const std::int64_t wanted = options.limits_memory() ? rank.gpu_limit : rank.gpu_limit / 10 * 9;
-  return std::min(wanted - rank.gpu.total(), rank.gpu_cache_limit);
+  std::int64_t room = wanted - rank.gpu.total();
+  if (room > 0 && rank.holds_kv())
+    room -= Residency::bytes(rank.layout, room / (cached_token_bytes(rank.layout) * kPageTokens) + 1);
+  return std::min(room, rank.gpu_cache_limit);
 }
 
 void add_pools(Shares& shares, std::int64_t blocks, std::int64_t sketches, std::int64_t attended,
@@ -193,10 +197,10 @@ TierDemand add_rank(const Job& job, const models::Split& split, Plan& plan) {
   computing.weights += counted.weights_bytes;
   computing.vision += counted.vision_bytes();
   const std::int64_t all_weights = rank.weights_bytes + rank.vision_bytes;
-  computing.workspace += device.allocated_bytes(all_weights) - all_weights +
-                         device.allocated_bytes(rank.workspace_bytes) +
-                         device.scratch_bytes(counted.limits()) +
-                         (kTails + plan.batch - 1) * device.allocated_bytes(rank.tail_layout.blocks_bytes());
+  computing.workspace +=
+      device.allocated_bytes(all_weights) - all_weights + device.allocated_bytes(rank.workspace_bytes) +
+      device.scratch_bytes(counted.limits()) +
+      (kTails + plan.batch - 1) * device.allocated_bytes(counted.attention.sequence_bytes());
   if (split.rank == 0 && job.options.encoders) {
     for (const auto* encoder : {&job.options.encoders->embedder, &job.options.encoders->reranker}) {
       if (!*encoder) continue;
@@ -210,7 +214,7 @@ TierDemand add_rank(const Job& job, const models::Split& split, Plan& plan) {
     rank.gpu.overhead = device.overhead().on_device + linked;
     if (!job.machine.claimed_gpu_bytes.empty())
       rank.gpu.overhead += job.machine.claimed_gpu_bytes[split.rank];
-    rank.gpu.workspace += 2 * device.allocated_bytes(1);  // By which its two pools may be rounded up.
+    rank.gpu.workspace += 3 * device.allocated_bytes(1);  // By which its pools and tables may be rounded up.
     need.room.device_bytes = limit_gpu(job.options.gpu, job.machine.cards[split.rank], rank);
   }
   return need;
@@ -237,6 +241,7 @@ void add_tiers(const TierDemand& need, Plan& plan) {
   rank.tiers = memory::plan_tiers(need.demand, need.room);
   rank.tiers.lazy = plan.shared;
   const memory::TierSizes& tiers = rank.tiers;
+  rank.gpu.workspace += Residency::bytes(rank.layout, tiers.device.resident_pages);
   add_pools(rank.gpu, tiers.device.blocks, tiers.device.sketches, rank.working_blocks,
             memory::device_slot_bytes(rank.layout));
   if (!plan.local.holds(need.rank)) return;
@@ -252,7 +257,8 @@ void add_tiers(const TierDemand& need, Plan& plan) {
 Plan plan_for(const Job& job, const std::vector<std::int64_t>& proportions, std::int64_t batch) {
   const auto& [config, stored_type, options, tokens, device, machine, only_rank] = job;
   Plan plan{
-      .settings = settle(options.attention, config->trained_length),
+      .settings = settle(options.attention, config->trained_length,
+                         layout_of(models::Shard(*config, {}), DType::kF16).sketches_bytes()),
       .weight_type = weight_type_of(job),
       .kv_type = kv_type_of(job),
       .pages = tokens / kPageTokens + kContexts + (batch - 1) * batch_pages(options),

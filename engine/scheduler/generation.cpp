@@ -117,9 +117,30 @@ void Generation::note_prompt(std::span<const Token> prompt) {
   sampler_.note_prompt(prompt.last(std::min(std::ssize(prompt), model_.config.trained_length)));
 }
 
+bool Generation::is_judged() const { return request_.retrieval && log_probabilities_.size() < kJudgedTokens; }
+
 Update Generation::pick(std::span<const float> logits) {
+  Update update = append(sampler_.pick(logits));
+  if (is_judged() && !answer_.empty())
+    log_probabilities_.push_back(
+        static_cast<float>(LogSoftmax(logits)[std::ranges::max_element(logits) - logits.begin()]));
+  if (const auto count = request_.params.alternatives)
+    update.tokens.push_back(score_token(logits, token_, *count));
+  return update;
+}
+
+bool Generation::suits_likeliest() const {
+  return !is_judged() && !request_.params.alternatives && sampler_.suits_likeliest();
+}
+
+std::optional<Update> Generation::pick(const Likeliest& likeliest) {
+  const std::optional<Token> token = sampler_.pick(likeliest);
+  return token ? std::optional(append(*token)) : std::nullopt;
+}
+
+Update Generation::append(Token token) {
   const SamplingOptions& sampling = request_.params.sampling;
-  token_ = sampler_.pick(logits);
+  token_ = token;
   // The caller's own stop tokens end even an endless answer.
   const bool ended = std::ranges::count(sampling.stop_tokens, token_) > 0 ||
                      (!sampling.endless && std::ranges::count(model_.stop_tokens, token_) > 0);
@@ -141,11 +162,6 @@ Update Generation::pick(std::span<const float> logits) {
   over_ = update.finish.has_value();
   parser_.push(over_ ? piece + stops_.finish() : piece, over_, update);
   answer_ += update.text;
-  if (request_.retrieval && !answer_.empty() && log_probabilities_.size() < kJudgedTokens)
-    log_probabilities_.push_back(
-        static_cast<float>(LogSoftmax(logits)[std::ranges::max_element(logits) - logits.begin()]));
-  if (const auto count = request_.params.alternatives)
-    update.tokens.push_back(score_token(logits, token_, *count));
   return update;
 }
 

@@ -71,6 +71,9 @@ class Generation {
 
   // Picks the next token, and returns what that adds to the answer.
   Update pick(std::span<const float> logits);
+  // The same from the likeliest tokens, if they suit the next pick. Nothing, if they do not settle it.
+  bool suits_likeliest() const;
+  std::optional<Update> pick(const Likeliest& likeliest);
 
   // The last pick, which the context takes next unless the answer is over.
   const Token& token() const { return token_; }
@@ -81,6 +84,9 @@ class Generation {
   const std::vector<float>& log_probabilities() const { return log_probabilities_; }
 
  private:
+  Update append(Token token);
+  bool is_judged() const;
+
   const Model::Impl& model_;
   const EngineRequest& request_;
   Sampler sampler_;

@@ -222,15 +222,22 @@ std::vector<Context::Chunk> RequestState::chunks() {
     chunks.push_back(
         {choice.context.get(), {&choice.generation.token(), 1}, 1, [&](std::span<const float> logits) {
            choice.context->commit(1);
-           take(choice, logits);
+           take(choice, choice.generation.pick(logits));
          }});
+    if (!choice.generation.suits_likeliest()) continue;
+    chunks.back().on_likeliest = [&](const Likeliest& likeliest) {
+      std::optional<Update> update = choice.generation.pick(likeliest);
+      if (!update) return false;
+      choice.context->commit(1);
+      take(choice, std::move(*update));
+      return true;
+    };
   }
   return chunks;
 }
 
-void RequestState::take(Choice& choice, std::span<const float> logits) {
+void RequestState::take(Choice& choice, Update update) {
   count({.generated_tokens = 1});
-  Update update = choice.generation.pick(logits);
   post(choice.index, std::move(update), &choice.generation);
 }
 
@@ -304,7 +311,7 @@ void RequestState::start_choices() {
                                      Generation(model_, request_, index, loop_detector())});
     if (!request_.rereads()) choice.generation.note_prompt(request_.text());
     choice.generation.note_prompt(request_.suffix);
-    take(choice, logits_);
+    take(choice, choice.generation.pick(logits_));
     if (last) logits_ = std::vector<float>();
   }
 }

@@ -79,7 +79,7 @@ class RequestState {
   void start_choices();
   std::optional<LoopDetector> loop_detector() const;
   void echo(std::int64_t choice);
-  void take(Choice& choice, std::span<const float> logits);
+  void take(Choice& choice, Update update);
   void post(std::int64_t choice, Update update, const Generation* generation = nullptr);
 
   SchedulerDependencies& with_;

@@ -41,27 +41,57 @@ void Sampler::note_prompt(std::span<const Token> tokens) {
 }
 
 Token Sampler::pick(std::span<const float> logits) {
-  const Token token =
-      bias_.empty() && seen_.empty() && uses_.empty() ? draw(logits) : draw(penalized(logits));
+  return note_pick(bias_.empty() && seen_.empty() && uses_.empty() ? draw(logits) : draw(penalized(logits)));
+}
+
+bool Sampler::suits_likeliest() const {
+  constexpr std::int64_t kLargestTopK = 64;
+  return (temperature_ == 0 || (top_k_ > 0 && top_k_ <= kLargestTopK)) && repetition_penalty_ >= 1 &&
+         presence_penalty_ >= 0 && frequency_penalty_ >= 0 &&
+         std::ranges::none_of(bias_, [](const auto& entry) { return entry.second > 0; });
+}
+
+// Penalties only lower a score, so the tokens that are not listed stay at the floor or below it.
+std::optional<Token> Sampler::pick(const Likeliest& likeliest) {
+  std::vector<float> scores(likeliest.tokens.size());
+  std::ranges::transform(likeliest.tokens, likeliest.logits, scores.begin(),
+                         [&](Token token, float logit) { return penalized(token, logit); });
+  const std::int64_t sure =
+      std::ranges::count_if(scores, [&](float score) { return score > likeliest.floor; });
+  if (sure < (temperature_ == 0 ? 1 : top_k_)) return std::nullopt;
+  return note_pick(likeliest.tokens[draw(scores)]);
+}
+
+Token Sampler::note_pick(Token token) {
   note_prompt({&token, 1});
   if (presence_penalty_ != 0 || frequency_penalty_ != 0) ++uses_[token];
   return token;
 }
 
-std::vector<float> Sampler::penalized(std::span<const float> logits) const {
+float Sampler::penalized(Token token, float logit) const {
   constexpr float kLargest = std::numeric_limits<float>::max();
+  if (const auto bias = bias_.find(token); bias != bias_.end()) logit += bias->second;
+  // An extreme penalty must not overflow, since infinities have no softmax.
+  if (token / 64 < std::ssize(seen_) && (seen_[token / 64] >> (token % 64) & 1U) != 0)
+    logit = std::clamp(logit < 0 ? logit * repetition_penalty_ : logit / repetition_penalty_, -kLargest,
+                       kLargest);
+  if (const auto uses = uses_.find(token); uses != uses_.end())
+    logit -= presence_penalty_ + frequency_penalty_ * static_cast<float>(uses->second);
+  return logit;
+}
+
+std::vector<float> Sampler::penalized(std::span<const float> logits) const {
   std::vector<float> scores(logits.begin(), logits.end());
-  for (const auto& [token, bias] : bias_) scores.at(token) += bias;
+  const auto penalize = [&](Token token) {
+    float& score = scores.at(token);
+    score = penalized(token, logits[token]);
+  };
+  for (const auto& [token, bias] : bias_) penalize(token);
   for (std::size_t word = 0; word < seen_.size(); ++word) {
-    for (std::uint64_t bits = seen_[word]; bits != 0; bits &= bits - 1) {
-      float& score = scores.at(64 * word + std::countr_zero(bits));
-      // An extreme penalty must not overflow, since infinities have no softmax.
-      score = std::clamp(score < 0 ? score * repetition_penalty_ : score / repetition_penalty_, -kLargest,
-                         kLargest);
-    }
+    for (std::uint64_t bits = seen_[word]; bits != 0; bits &= bits - 1)
+      penalize(static_cast<Token>(64 * word + std::countr_zero(bits)));
   }
-  for (const auto& [token, uses] : uses_)
-    scores.at(token) -= presence_penalty_ + frequency_penalty_ * static_cast<float>(uses);
+  for (const auto& [token, uses] : uses_) penalize(token);
   return scores;
 }
 

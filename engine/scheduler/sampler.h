@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/context.h"
 #include "engine/options.h"
 #include "models/decoder/config.h"
 #include "models/text/segment.h"
@@ -27,7 +28,15 @@ class Sampler {
 
   models::Token pick(std::span<const float> logits);
 
+  // Whether the likeliest tokens are usually enough: under greedy decoding or a small top-k, if no token is
+  // favoured.
+  bool suits_likeliest() const;
+  // For one that they suit: the same pick as from all the logits, or nothing if they cannot settle it.
+  std::optional<models::Token> pick(const Likeliest& likeliest);
+
  private:
+  models::Token note_pick(models::Token token);
+  float penalized(models::Token token, float logit) const;
   std::vector<float> penalized(std::span<const float> logits) const;
   models::Token draw(std::span<const float> logits);
   std::vector<models::Token> candidates(std::span<const float> logits, float best, double& enough) const;

@@ -14,6 +14,9 @@ class Collective {
  public:
   virtual ~Collective() = default;
 
+  // Meets the other ranks, each of which calls it on a thread of its own, before any sum. Throws DeviceError.
+  virtual void connect() {}
+
   // Replaces `values`, in device memory, by their sum over the ranks. It is queued on the compute stream. On
   // the CPU the terms are added in the order of the ranks. Throws RankError.
   virtual void all_reduce(std::span<float> /*values*/) {}

@@ -75,7 +75,11 @@ std::optional<int> launched_rank() {
     const char* text = std::getenv(variable);
     return text != nullptr ? static_cast<int>(std::strtol(text, nullptr, 10)) : 0;
   };
-  return number("OMPI_COMM_WORLD_SIZE") > 1 ? std::optional(number("OMPI_COMM_WORLD_RANK")) : std::nullopt;
+  if (number("OMPI_COMM_WORLD_SIZE") > 1) return number("OMPI_COMM_WORLD_RANK");
+  // srun sets these for a job step. Without PMI its tasks are separate runs, and MPI could not join them.
+  const bool joinable = std::getenv("PMIX_RANK") != nullptr || std::getenv("PMI_RANK") != nullptr;
+  if (joinable && number("SLURM_STEP_NUM_TASKS") > 1) return number("SLURM_PROCID");
+  return number("PMI_SIZE") > 1 ? std::optional(number("PMI_RANK")) : std::nullopt;
 }
 
 std::unique_ptr<Network> join_network(const Network::Settings& settings) {

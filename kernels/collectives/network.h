@@ -55,7 +55,7 @@ class Network {
   std::string receive(int peer, Wait wait);
 };
 
-// This process's rank, if mpirun has started it with others.
+// This process's rank, if mpirun or srun has started it with others.
 std::optional<int> launched_rank();
 
 // Loads the MPI module, and meets the other processes. Call it once at most. Throws RankError.

@@ -1,9 +1,10 @@
 # longreach_cuda_module(NAME) makes a module of this folder's sources. The tests compile them for the host too.
 function(longreach_cuda_module name)
   set(sources
-    blas.cpp device.cpp memory.cpp module.cpp queue.cpp ../buffer.cpp ../thread_pool.cpp ../weight_codes.cpp
-    attention.cu attention_gathered.cu attention_split.cu blocks.cu copy.cu elementwise.cu matmul.cu
-    select.cu sketch.cu weights.cu)
+    blas.cpp device.cpp graph.cpp memory.cpp module.cpp profile.cpp queue.cpp settings.cpp
+    ../buffer.cpp ../device.cpp ../thread_pool.cpp ../weight_codes.cpp
+    attention.cu attention_decode.cu attention_fused.cu attention_gathered.cu attention_split.cu blocks.cu copy.cu
+    elementwise.cu gather.cu instructions.cu matmul.cu matmul_few.cu matmul_mma.cu select.cu sketch.cu weights.cu)
   list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/)
   longreach_module(${name} ${sources})
 endfunction()

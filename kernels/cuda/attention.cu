@@ -1,7 +1,7 @@
 #include "kernels/cuda/device.h"
-#include "kernels/cuda/head.cuh"
+#include "kernels/cuda/tile.cuh"
 
-// The state of attention. The two ways to attend have a file each.
+// The state of attention. The ways to attend have a file each.
 namespace longreach::kernels::cuda {
 namespace {
 
@@ -11,11 +11,6 @@ __global__ void __launch_bounds__(kThreads) clear(PartialAttention state) {
   state.peak.row(grid_row())[grid_col()] = -FLT_MAX;
   state.total.row(grid_row())[grid_col()] = 0;
 }
-
-struct Merged {
-  float peak;
-  float total;
-};
 
 // A block for each row and query head, and a thread for each channel.
 __global__ void __launch_bounds__(kThreads)
@@ -29,19 +24,11 @@ __global__ void __launch_bounds__(kThreads)
   __syncthreads();
   if (thread() >= dim) return;
 
-  Merged merged = shared<Merged>();
   float& state_value = state.values.row(grid_row())[head * dim + thread()];
-  float value = state_value;
-  std::int64_t index = (head / group * rows + grid_row()) * group + head % group;
-#pragma unroll 4
-  for (int tile = 0; tile < tiles; ++tile, index += rows * gridDim.y) {
-    const float peak = fmaxf(merged.peak, results.peak[index]);
-    const float decay = __expf(merged.peak - peak);
-    const float weight = __expf(results.peak[index] - peak);
-    value = value * decay + results.values[index * dim + thread()] * weight;
-    merged = {peak, merged.total * decay + results.total[index] * weight};
-  }
-  state_value = value;
+  const Merged merged = merge_results({shared<Merged>().peak, shared<Merged>().total, state_value}, results,
+                                      (head / group * rows + grid_row()) * group + head % group,
+                                      rows * gridDim.y, tiles, dim, thread());
+  state_value = merged.value;
   if (thread() > 0) return;
   state_peak = merged.peak;
   state_total = merged.total;
@@ -56,7 +43,7 @@ __global__ void __launch_bounds__(kThreads) divide(PartialAttention state, int d
 __global__ void __launch_bounds__(kThreads) take_logs(PartialAttention state, Matrix out) {
   if (grid_col() >= out.cols) return;
   out.row(grid_row())[grid_col()] =
-      state.peak.row(grid_row())[grid_col()] + logf(state.total.row(grid_row())[grid_col()]);
+      log_total(state.peak.row(grid_row())[grid_col()], state.total.row(grid_row())[grid_col()]);
 }
 
 }  // namespace
@@ -66,7 +53,16 @@ void CudaDevice::reset(const PartialAttention& state) {
 }
 
 void CudaDevice::attend(const Queries& queries, BlockLists blocks, const PartialAttention& state) {
+  attend_to(queries, BlockSource(blocks), state);
+}
+
+void CudaDevice::attend(const Queries& queries, const PagedBlocks& blocks, const PartialAttention& state) {
+  attend_to(queries, BlockSource(blocks), state);
+}
+
+void CudaDevice::attend_to(const Queries& queries, const BlockSource& blocks, const PartialAttention& state) {
   if (queries.rows.rows <= kFewRows) return attend_split(queries, blocks, state);
+  if (has_mma() && queries.heads.dim <= kMostFusedDim) return attend_fused(queries, blocks, state);
   attend_gathered(queries, blocks, state);
 }
 

@@ -1,67 +1,10 @@
 #include "kernels/cuda/device.h"
-#include "kernels/cuda/head.cuh"
+#include "kernels/cuda/gather.cuh"
 
-// Attention of many rows. A span of the list is gathered, and cuBLAS makes both products, in float16 with
-// float32 sums. Logits stay in float32, since those of some models pass the range of float16.
+// Attention of many rows without mma. A span of the list is gathered, and cuBLAS makes both products, in
+// float16 with float32 sums. Logits stay in float32, since those of some models pass the range of float16.
 namespace longreach::kernels::cuda {
 namespace {
-
-__device__ __forceinline__ __half* halves(Half* bits) { return reinterpret_cast<__half*>(bits); }
-
-// All rows are placed for the page of the first.
-__device__ __forceinline__ std::int64_t base_page(const QueryRows& queries) {
-  return queries.first_position / kPageTokens;
-}
-
-// A block for each row and query head, and a thread for each pair.
-__global__ void __launch_bounds__(kThreads) place_queries(QueryRows queries, GatherScratch room) {
-  const int half = queries.dim / 2;
-  if (thread() >= half) return;
-  const int head = static_cast<int>(blockIdx.y);
-  const float2 pair = queries.pair(static_cast<int>(blockIdx.x), head, base_page(queries), thread());
-  const std::int64_t index =
-      (head / queries.group * queries.count + grid_row()) * queries.group + head % queries.group;
-  __half* out = halves(room.queries) + index * queries.dim;
-  out[thread()] = __float2half_rn(pair.x);
-  out[half + thread()] = __float2half_rn(pair.y);
-}
-
-// The grid is [entry][KV head]. Tokens that no row sees become zeros, as even a weight of 0 would keep a NaN.
-template <DType Type>
-__global__ void __launch_bounds__(kThreads)
-    gather(QueryRows queries, const BlockRef* lists, GatherScratch room) {
-  const std::int64_t tokens = gridDim.x * kBlockTokens;
-  const std::int64_t index = std::int64_t{blockIdx.y} * gridDim.x + blockIdx.x;
-  const BlockRef block = lists[index];
-  const int visible = visible_keys(block, queries.position(queries.count - 1));
-  const int dim = queries.dim;
-  if (thread() == 0) {
-    room.starts[index] = block.index * kBlockTokens;
-    room.boosts[index] = block.boost;
-  }
-
-  const TurnedKeys<Type> keys(queries, block, base_page(queries));
-  __half* keys_out = halves(room.keys) + blockIdx.y * tokens * dim + blockIdx.x * kBlockTokens + lane();
-#pragma unroll 4
-  for (int i = warp(); i < dim / 2; i += kWarps) {
-    const float2 pair = lane() < visible ? keys.pair(lane(), i) : make_float2(0, 0);
-    keys_out[i * tokens] = __float2half_rn(pair.x);
-    keys_out[(dim / 2 + i) * tokens] = __float2half_rn(pair.y);
-  }
-
-  const std::byte* values = block.data + values_offset(dim, Type);
-  __half* values_out = halves(room.values) + index * kBlockTokens * dim;
-  if constexpr (is_quantized(Type)) {
-    // The top code may lie a little past the largest float16.
-    for (int i = thread(); i < kLanes * dim; i += kThreads)
-      values_out[i] = __float2half_rn(
-          fmaxf(-65504, fminf(element(values, value_codes(Type, dim), i / dim, i % dim), 65504)));
-  } else {
-    for (int i = thread(); i < kLanes * dim / 8; i += kThreads)
-      reinterpret_cast<uint4*>(values_out)[i] =
-          i < visible * dim / 8 ? reinterpret_cast<const uint4*>(values)[i] : uint4{};
-  }
-}
 
 // The grid is [eight queries][KV head], with a warp for each query and a lane for each key of a block.
 __global__ void __launch_bounds__(kThreads) weigh(QueryRows queries, int entries, GatherScratch room) {
@@ -84,7 +27,7 @@ __global__ void __launch_bounds__(kThreads) weigh(QueryRows queries, int entries
   for_logits([&](int /*entry*/, float logit) { peak = fmaxf(peak, logit); });
   peak = over_warp(peak, Max());
   float total = 0;
-  __half* weights = halves(room.weights) + index * entries * kLanes + lane();
+  __half* weights = reinterpret_cast<__half*>(room.weights) + index * entries * kLanes + lane();
   for_logits([&](int entry, float logit) {
     const __half weight = __float2half_rn(__expf(logit - peak));
     weights[entry * kLanes] = weight;
@@ -124,20 +67,14 @@ __global__ void __launch_bounds__(kThreads)
 
 // Calls visit(first entry, entries) for each span of `blocks`, with its logits and values in `room`.
 template <class Visit>
-void for_each_span(Queue& queue, Blas& blas, const Queries& queries, BlockLists blocks,
+void for_each_span(Queue& queue, Blas& blas, const Queries& queries, const BlockSource& blocks,
                    const GatherScratch& room, const Visit& visit) {
   const HeadShape& heads = queries.heads;
-  const QueryRows rows(queries);
-  launch(queue, {.x = rows.count, .y = heads.query_heads, .threads = threads_for(heads.dim / 2)},
-         place_queries, rows, room);
-  const auto gather_blocks = blocks.type == DType::kInt8   ? gather<DType::kInt8>
-                             : blocks.type == DType::kInt4 ? gather<DType::kInt4>
-                                                           : gather<DType::kF16>;
-  for (std::int64_t first = 0; first < blocks.cols; first += GatherScratch::kBlocks) {
-    const std::int64_t entries = std::min(GatherScratch::kBlocks, blocks.cols - first);
-    launch(queue, {entries, heads.kv_heads}, gather_blocks, rows,
-           send_lists(queue, blocks.slice(first, entries)), room);
-    blas.multiply({heads.kv_heads, rows.count * heads.group(), heads.dim, entries * kBlockTokens},
+  place_queries(queue, queries, room);
+  for (std::int64_t first = 0; first < blocks.count; first += GatherScratch::kBlocks) {
+    const std::int64_t entries = std::min(GatherScratch::kBlocks, blocks.count - first);
+    gather_blocks(queue, queries, blocks.sent(queue, first, entries), entries, room);
+    blas.multiply({heads.kv_heads, queries.rows.rows * heads.group(), heads.dim, entries * kBlockTokens},
                   room.queries, room.keys, room.logits);
     visit(first, entries);
   }
@@ -145,7 +82,8 @@ void for_each_span(Queue& queue, Blas& blas, const Queries& queries, BlockLists 
 
 }  // namespace
 
-void CudaDevice::attend_gathered(const Queries& queries, BlockLists blocks, const PartialAttention& state) {
+void CudaDevice::attend_gathered(const Queries& queries, const BlockSource& blocks,
+                                 const PartialAttention& state) {
   const HeadShape& heads = queries.heads;
   const std::int64_t count = queries.rows.rows * heads.group();
   const auto room = scratch_as<GatherScratch>(queries.rows.rows, heads);
@@ -162,10 +100,12 @@ void CudaDevice::measure_heat(const Queries& queries, BlockLists blocks, const P
                               Matrix heat) {
   const auto room = scratch_as<GatherScratch>(queries.rows.rows, queries.heads);
   const int block_threads = threads_for(queries.rows.rows * queries.heads.group());
-  for_each_span(compute_, blas_, queries, blocks, room, [&](std::int64_t first, std::int64_t entries) {
-    launch<WarpResults<float>>(compute_, {.x = entries, .y = blocks.rows, .threads = block_threads}, sum_heat,
-                               QueryRows(queries), room, state, heat.slice_cols(first, entries));
-  });
+  for_each_span(
+      compute_, blas_, queries, BlockSource(blocks), room, [&](std::int64_t first, std::int64_t entries) {
+        launch<WarpResults<float>>(compute_, {.x = entries, .y = blocks.rows, .threads = block_threads},
+                                   sum_heat, QueryRows(queries), room, state,
+                                   heat.slice_cols(first, entries));
+      });
 }
 
 }  // namespace longreach::kernels::cuda

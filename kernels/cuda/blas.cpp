@@ -47,20 +47,24 @@ void Blas::project(DType type, const std::byte* in, const std::byte* weights, st
                    Matrix out) {
   const cudaDataType_t kind = type == DType::kF32 ? CUDA_R_32F : CUDA_R_16F;
   const int inner = narrow(inputs);
-  check_blas(cublasGemmEx(handle(), CUBLAS_OP_T, CUBLAS_OP_N, narrow(out.cols), narrow(out.rows), inner,
-                          &kOne, weights, kind, inner, in, kind, inner, &kZero, out.data, CUDA_R_32F,
-                          narrow(out.stride), CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
-             "cublasGemmEx");
+  queue_.run(nullptr, [&] {
+    check_blas(cublasGemmEx(handle(), CUBLAS_OP_T, CUBLAS_OP_N, narrow(out.cols), narrow(out.rows), inner,
+                            &kOne, weights, kind, inner, in, kind, inner, &kZero, out.data, CUDA_R_32F,
+                            narrow(out.stride), CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
+               "cublasGemmEx");
+  });
 }
 
 void Blas::multiply(const Shape& shape, const Half* left, const Half* right, float* out) {
-  const auto& [batch, rows, inner, cols] = shape;
-  check_blas(cublasGemmStridedBatchedEx(handle(), CUBLAS_OP_N, CUBLAS_OP_N, narrow(cols), narrow(rows),
-                                        narrow(inner), &kOne, right, CUDA_R_16F, narrow(cols), inner * cols,
-                                        left, CUDA_R_16F, narrow(inner), rows * inner, &kZero, out,
-                                        CUDA_R_32F, narrow(cols), rows * cols, narrow(batch),
-                                        CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
-             "cublasGemmStridedBatchedEx");
+  queue_.run(nullptr, [&] {
+    const auto& [batch, rows, inner, cols] = shape;
+    check_blas(cublasGemmStridedBatchedEx(handle(), CUBLAS_OP_N, CUBLAS_OP_N, narrow(cols), narrow(rows),
+                                          narrow(inner), &kOne, right, CUDA_R_16F, narrow(cols), inner * cols,
+                                          left, CUDA_R_16F, narrow(inner), rows * inner, &kZero, out,
+                                          CUDA_R_32F, narrow(cols), rows * cols, narrow(batch),
+                                          CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
+               "cublasGemmStridedBatchedEx");
+  });
 }
 
 }  // namespace longreach::kernels::cuda

@@ -9,23 +9,10 @@ namespace {
 __global__ void __launch_bounds__(kThreads)
     store_rows(ConstMatrix keys, ConstMatrix values, int dim, ConstMatrix angles, std::int64_t offset,
                std::byte* blocks) {
-  const int half = dim / 2;
-  const int i = thread();
-  if (i >= half) return;
+  if (thread() >= dim / 2) return;
   const std::int64_t head = blockIdx.y;
-  const std::int64_t token = (offset + grid_row()) % kBlockTokens;
-  std::byte* block = block_of(blocks, head, offset + grid_row(), dim);
-
-  const float* key = keys.row(grid_row()) + head * dim;
-  const float2 rotated = rotate(make_float2(key[i], key[half + i]), angles.row(offset + grid_row()), i, half);
-  auto* stored_keys = reinterpret_cast<__half*>(block);
-  stored_keys[i * kBlockTokens + token] = __float2half_rn(rotated.x);
-  stored_keys[(half + i) * kBlockTokens + token] = __float2half_rn(rotated.y);
-
-  const float* value = values.row(grid_row()) + head * dim;
-  __half* stored_value = reinterpret_cast<__half*>(block + values_offset(dim)) + token * dim;
-  stored_value[i] = __float2half_rn(value[i]);
-  stored_value[half + i] = __float2half_rn(value[half + i]);
+  store_pair(keys.row(grid_row()) + head * dim, values.row(grid_row()) + head * dim, dim, angles, head,
+             offset + grid_row(), thread(), blocks);
 }
 
 struct QuantizeShared {

@@ -5,28 +5,37 @@
 #include "kernels/cuda/blas.h"
 #include "kernels/cuda/memory.h"
 #include "kernels/cuda/queue.h"
+#include "kernels/cuda/settings.h"
 #include "kernels/cuda/stream_device.h"
 
 namespace longreach::kernels::cuda {
 
+struct BlockSource;
+
 // One CUDA card. Each group of operations is defined beside its kernels.
-class CudaDevice final : public StreamDevice {
+class CudaDevice final : public StreamDevice, private PagedAttention {
  public:
   CudaDevice(int index, const cudaDeviceProp& card, const Warn& warn);
 
   std::string name() const override { return name_; }
-  std::string arithmetic() const override { return arithmetic_; }
+  std::string arithmetic() const override;
   bool rounds_to_half() const override { return true; }
+
+  Kernels kernels() const override { return settings_.kernels; }
+  void limit_kernels(Kernels most) override { settings_.kernels = std::min(settings_.kernels, most); }
+  std::vector<InstructionCheck> check_instructions() override;
 
   cudaStream_t compute_stream() const override { return compute_.stream(); }
   std::optional<Card> card() const override;
   Buffer allocate(std::size_t size) override;
   Buffer allocate_host(std::size_t size) override;
+  Buffer pin(std::span<std::byte> memory) override;
   void reserve(const WorkLimits& limits) override { scratch(scratch_bytes(limits)); }
 
   void copy(std::span<const Copy> copies, Stream stream) override;
   std::unique_ptr<Event> record(Stream stream) override;
   void wait(Stream stream, const Event& event) override;
+  std::unique_ptr<Graph> capture(const std::function<void()>& work) override;
 
   void pack(const StoredRows& rows, const Weights& weights) override;
 
@@ -36,6 +45,9 @@ class CudaDevice final : public StreamDevice {
   void add_bias(const float* bias, Matrix rows) override;
   void scale_rows(float factor, Matrix rows) override;
   void silu_gate(Matrix gate, ConstMatrix up) override;
+  void project(const Product& product) override;
+  void swiglu(const Product& up, const Weights& down, Matrix out, Write write) override;
+  void find_likeliest(ConstMatrix logits, MatrixView<BestOfGroup> best) override;
 
   void layer_norm(ConstMatrix in, const float* weight, const float* bias, float epsilon, Matrix out) override;
   void gelu(const float* bias, Gelu form, Matrix rows) override;
@@ -62,7 +74,22 @@ class CudaDevice final : public StreamDevice {
   void measure_heat(const Queries& queries, BlockLists blocks, const PartialAttention& state,
                     Matrix heat) override;
 
+  PagedAttention* paged() override { return fuses() ? this : nullptr; }
+
  private:
+  void upload(void* to, std::span<const std::byte> bytes) override;
+  void attend(const Queries& queries, const PagedBlocks& blocks, const PartialAttention& state) override;
+  void score_blocks(const Queries& queries, const PagedChunk& chunk, const PagedLayer& layer,
+                    Matrix scores) override;
+  void decode(const DecodeBatch& batch, const PagedLayer& layer, ConstMatrix queries, ConstMatrix keys,
+              ConstMatrix values, Matrix out) override;
+
+  bool fuses() const { return settings_.kernels >= Kernels::kFused; }
+  bool has_mma() const { return settings_.kernels == Kernels::kTensorCores; }
+  // Neither end of these is pageable.
+  void copy_directly(std::span<const Copy> copies, Queue& on);
+  void copy_through_ring(std::span<const Copy> copies, Queue& on);
+
   Queue& queue(Stream stream) { return stream == Stream::kCompute ? compute_ : copy_; }
 
   // Memory for one operation, which keeps no contents.
@@ -73,19 +100,33 @@ class CudaDevice final : public StreamDevice {
     return Layout(arguments..., arena);
   }
 
-  void multiply_few_rows(ConstMatrix in, const Weights& weights, Matrix out, Write write);
-  void multiply_by_tiles(ConstMatrix in, const Weights& weights, Matrix out, Write write);
+  // The ways to multiply. A `gated` product has the gate's outputs first, and gives silu(gate) * up.
+  bool suits_mma(const Product& product) const;
+  void multiply_on_mma(const Product& product, bool gated);
+  static bool suits_few_rows(const Product& product);
+  void multiply_few_rows(const Product& product, bool gated);
+  void multiply_by_tiles(const Product& product);
+  void swiglu_by_tiles(const Product& up, const Product& down);
+  // These two take the inputs that lie ready in `room`.
+  void finish_by_tiles(const Product& product, const ProductScratch& room);
+  void multiply_tile(const Weights& weights, std::int64_t first, const ProductScratch& room, Matrix tile);
 
-  void attend_split(const Queries& queries, BlockLists blocks, const PartialAttention& state);
-  void attend_gathered(const Queries& queries, BlockLists blocks, const PartialAttention& state);
+  // The ways to attend.
+  void attend_to(const Queries& queries, const BlockSource& blocks, const PartialAttention& state);
+  void attend_split(const Queries& queries, const BlockSource& blocks, const PartialAttention& state);
+  void attend_gathered(const Queries& queries, const BlockSource& blocks, const PartialAttention& state);
+  void attend_fused(const Queries& queries, const BlockSource& blocks, const PartialAttention& state);
   void merge(const TileResults& results, std::int64_t tiles, const HeadShape& heads,
              const PartialAttention& state);
 
+  Settings settings_;
   Queue compute_;
   Queue copy_;
   Memory memory_;
   Blas blas_;
+  Buffer counters_;  // For is_last_block().
   Buffer scratch_;
+  std::int64_t scratch_moves_ = 0;
   std::string card_name_;
   std::string name_;
   std::string arithmetic_;

@@ -9,7 +9,7 @@
 namespace longreach::kernels::cuda {
 
 // What a card loses once a process uses it: the context, which the runtime cannot measure and which is near
-// 600 MiB on the largest cards, and cuBLAS's handle and workspace.
+// 600 MiB on the largest cards, cuBLAS's handle and workspace, and the kernels' counters.
 inline constexpr std::int64_t kContextBytes = 704 << 20;
 
 // The footprint of any CUDA card, over Footprint or over Device.
@@ -34,12 +34,15 @@ class CudaFootprint : public Base {
     return weights.outputs * (row_bytes(weights) + row_grid_bytes(weights));
   }
 
+  static_assert(kSplitBlocks / kTileBlocks * kFewRows <= DecodeBatch::kMostTiles);
+
   // Operations run one after another, so they share one allocation.
   std::int64_t scratch_bytes(const WorkLimits& limits) const final {
     return allocated_bytes(
         std::max({kPackBytes, bytes_of<ProductScratch>(limits.rows, limits.inputs, limits.outputs),
-                  bytes_of<TileResults>(kSplitBlocks / kTileBlocks, kFewRows, limits.heads),
-                  bytes_of<GatherScratch>(limits.rows, limits.heads)}));
+                  bytes_of<SplitScratch>(SplitScratch::most_blocks(limits.inputs, limits.outputs), kMmaRows),
+                  bytes_of<TileResults>(DecodeBatch::kMostTiles, 1, limits.heads),
+                  bytes_of<GatherScratch>(limits.rows, fused_heads(limits.heads))}));
   }
 };
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "kernels/attention.h"
 #include "kernels/cuda/kernel.cuh"
+#include "kernels/paged.h"
 
 // One head's vectors, and where they lie in a block. A pair is the channels (i, i + dim / 2).
 namespace longreach::kernels::cuda {
@@ -15,6 +15,21 @@ __device__ __forceinline__ float2 rotate(float2 pair, const float* angles, int i
                      pair.y * angles[i] + pair.x * angles[half + i]);
 }
 
+// Stores a pair of one head's key and value, at a place in a page.
+__device__ __forceinline__ void store_pair(const float* key, const float* value, int dim, ConstMatrix angles,
+                                           std::int64_t head, std::int64_t offset, int i, std::byte* blocks) {
+  const int half = dim / 2;
+  const std::int64_t token = offset % kBlockTokens;
+  std::byte* block = block_of(blocks, head, offset, dim);
+  const float2 rotated = rotate(make_float2(key[i], key[half + i]), angles.row(offset), i, half);
+  auto* stored_keys = reinterpret_cast<__half*>(block);
+  stored_keys[i * kBlockTokens + token] = __float2half_rn(rotated.x);
+  stored_keys[(half + i) * kBlockTokens + token] = __float2half_rn(rotated.y);
+  __half* stored_value = reinterpret_cast<__half*>(block + values_offset(dim)) + token * dim;
+  stored_value[i] = __float2half_rn(value[i]);
+  stored_value[half + i] = __float2half_rn(value[half + i]);
+}
+
 // Queries as a kernel takes them.
 struct QueryRows {
   explicit QueryRows(const Queries& queries)
@@ -22,7 +37,7 @@ struct QueryRows {
         rope(queries.rope),
         first_position(queries.first_position),
         step(queries.step),
-        fold(queries.fold.value_or(-1)),
+        fold(queries.fold.value_or(kNoFold)),
         sliding_window(queries.sliding_window.value_or(INT64_MAX)),
         count(static_cast<int>(queries.rows.rows)),
         group(static_cast<int>(queries.heads.group())),
@@ -100,12 +115,38 @@ constexpr int visible_keys(const BlockRef& block, std::int64_t position) {
   return count < 0 ? 0 : count > kLanes ? kLanes : static_cast<int>(count);
 }
 
-// Puts lists where the next kernel can read them, as [KV head][entry].
-inline const BlockRef* send_lists(Queue& queue, BlockLists blocks) {
-  const std::span<BlockRef> list = queue.list<BlockRef>(blocks.rows * blocks.cols);
-  for (std::int64_t head = 0; head < blocks.rows; ++head)
-    std::copy_n(blocks.row(head), blocks.cols, list.begin() + head * blocks.cols);
-  return list.data();
-}
+// One that lies after every query, so that none of its keys is visible.
+constexpr BlockRef no_block() { return {nullptr, std::int64_t{1} << 48, 0}; }
+
+// Blocks as a kernel takes them: from the host's lists, or else from block tables.
+struct BlockSource {
+  explicit BlockSource(BlockLists blocks) : lists(blocks), count(blocks.cols), type(blocks.type) {}
+  explicit BlockSource(const PagedBlocks& blocks)
+      : paged(blocks), count(blocks.run.count), type(blocks.type) {}
+
+  // Some entries, where the next kernel can read them.
+  BlockSource sent(Queue& queue, std::int64_t first, std::int64_t entries) const {
+    BlockSource part = *this;
+    part.count = entries;
+    part.paged.run = paged.run.slice(first, entries);
+    if (lists.data == nullptr) return part;
+    const std::span<BlockRef> list = queue.list<BlockRef>(lists.rows * entries);
+    for (std::int64_t head = 0; head < lists.rows; ++head)
+      std::copy_n(lists.row(head) + first, entries, list.begin() + head * entries);
+    part.lists = {list.data(), lists.rows, entries};
+    return part;
+  }
+
+  __device__ BlockRef at(std::int64_t kv_head, std::int64_t entry) const {
+    if (entry >= count) return no_block();
+    if (lists.data != nullptr) return lists.row(kv_head)[entry];
+    return paged.at(kv_head, entry);
+  }
+
+  MatrixView<const BlockRef> lists;
+  PagedBlocks paged;
+  std::int64_t count;
+  DType type;
+};
 
 }  // namespace longreach::kernels::cuda

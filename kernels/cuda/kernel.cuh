@@ -55,7 +55,8 @@ void launch(const Queue& queue, const Grid& grid, void (*kernel)(Parameters...),
   config.blockDim = dim3(grid.threads);
   config.dynamicSmemBytes = std::is_empty_v<Shared> ? 0 : sizeof(Shared);
   config.stream = queue.stream();
-  check(cudaLaunchKernelEx(&config, kernel, arguments...), "cudaLaunchKernelEx");
+  queue.run(reinterpret_cast<const void*>(kernel),
+            [&] { check(cudaLaunchKernelEx(&config, kernel, arguments...), "cudaLaunchKernelEx"); });
 }
 
 template <class Shared>
@@ -127,6 +128,20 @@ __device__ __forceinline__ T over_block(T value, Combine combine, WarpResults<T>
   value = results.of[0];
   for (int other = 1; other < threads() / kLanes; ++other) value = combine(value, results.of[other]);
   return value;
+}
+
+// Whether this block is the last of `blocks` to call it with `counter`, which is 0 before and after. That
+// block then sees all that the others wrote. `answer` is shared. Every thread must call it.
+__device__ __forceinline__ bool is_last_block(unsigned* counter, int blocks, bool& answer) {
+  __threadfence();
+  __syncthreads();
+  if (thread() == 0) {
+    answer = static_cast<int>(atomicAdd(counter, 1U)) == blocks - 1;
+    if (answer) *counter = 0;
+    __threadfence();
+  }
+  __syncthreads();
+  return answer;
 }
 
 // The bits of magnitudes order as the magnitudes do, with infinity and NaN on top.

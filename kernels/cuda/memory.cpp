@@ -26,29 +26,38 @@ Buffer Memory::allocate(std::size_t size) {
 // cannot be pinned. None of that is promised of cudaHostAlloc.
 Buffer Memory::allocate_host(std::size_t size) {
   if (size == 0) return {};
-  const auto mapping = std::make_shared<Buffer>(map_host_memory(size));
+  struct Parts {
+    Buffer mapping;
+    Buffer pinned;
+  };
+  auto parts = std::make_shared<Parts>(Parts{map_host_memory(size)});
+  parts->pinned = pin(parts->mapping.bytes());
+  std::byte* const data = parts->mapping.data();
+  return {data, size, [parts = std::move(parts)](std::byte* /*start*/) mutable { parts.reset(); }};
+}
+
+Buffer Memory::pin(std::span<std::byte> memory) {
   const cudaError_t status =
-      cudaHostRegister(mapping->data(), size, cudaHostRegisterMapped | cudaHostRegisterPortable);
-  const bool pinned = status == cudaSuccess;
-  Buffer buffer(mapping->data(), size, [this, mapping, pinned](std::byte* start) {
-    finish_();
-    ranges_.erase(start);
-    if (pinned) cudaHostUnregister(start);
-    *mapping = {};
-  });
-  if (pinned) {
+      cudaHostRegister(memory.data(), memory.size(), cudaHostRegisterMapped | cudaHostRegisterPortable);
+  if (status == cudaSuccess) {
+    Buffer buffer(memory.data(), memory.size(), [this](std::byte* start) {
+      finish_();
+      ranges_.erase(start);
+      cudaHostUnregister(start);
+    });
     void* on_device = nullptr;
-    check(cudaHostGetDevicePointer(&on_device, buffer.data(), 0), "cudaHostGetDevicePointer");
-    ranges_[buffer.data()] = {size, static_cast<std::byte*>(on_device)};
+    check(cudaHostGetDevicePointer(&on_device, memory.data(), 0), "cudaHostGetDevicePointer");
+    ranges_[memory.data()] = {memory.size(), static_cast<std::byte*>(on_device)};
     return buffer;
   }
+  cudaGetLastError();  // Or cuBLAS would take the error for that of its next launch.
   if (const Warn warn = std::exchange(warn_, nullptr)) {
     warn(fmt::format(
         "Some RAM could not be pinned for the GPU ({}), so copies from it are slower. A lower --ram "
         "may avoid this.",
         cudaGetErrorString(status)));
   }
-  return buffer;
+  return {};
 }
 
 std::byte* Memory::reach(const std::byte* data) const {

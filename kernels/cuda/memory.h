@@ -18,8 +18,9 @@ class Memory {
   Memory(std::function<void()> finish, Warn warn) : finish_(std::move(finish)), warn_(std::move(warn)) {}
 
   Buffer allocate(std::size_t size);
-  // Memory that cannot be pinned is handed out all the same, with one warning.
+  // With both, memory that cannot be pinned serves all the same, with one warning.
   Buffer allocate_host(std::size_t size);
+  Buffer pin(std::span<std::byte> memory);
 
   // The address by which a kernel reaches `data`, or null if that is pageable memory.
   std::byte* reach(const std::byte* data) const;

@@ -20,11 +20,15 @@ int count_gpus() {
     throw DeviceError(fmt::format("the NVIDIA driver does not start: {}", cudaGetErrorString(status)));
   int driver = 0;
   check(cudaDriverGetVersion(&driver), "cudaDriverGetVersion");
-  throw DeviceError(fmt::format(
-      "{}, and this build needs CUDA {}. Install driver {} or later",
-      driver == 0 ? "there is no NVIDIA driver"
-                  : fmt::format("the NVIDIA driver is for CUDA {}.{}", driver / 1000, driver % 1000 / 10),
-      kToolkit, kOldestDriver));
+  if (driver == 0)
+    throw DeviceError(fmt::format("there is no NVIDIA driver. Install version {} or later", kOldestDriver));
+  // Whoever shares a cluster cannot change its driver.
+  throw DeviceError(
+      fmt::format("the NVIDIA driver is for CUDA {}.{}, and this build needs CUDA {}. Install driver {} or "
+                  "later, {}or on a "
+                  "data-centre card put NVIDIA's cuda-compat libraries on LD_LIBRARY_PATH",
+                  driver / 1000, driver % 1000 / 10, kToolkit, kOldestDriver,
+                  driver / 1000 == 12 ? "or build with the CUDA 12 toolkit, " : ""));
 }
 
 void require_usable(const cudaDeviceProp& card) {

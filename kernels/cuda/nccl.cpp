@@ -4,6 +4,7 @@
 #include <bit>
 #include <chrono>
 #include <condition_variable>
+#include <future>
 #include <mutex>
 #include <optional>
 #include <thread>
@@ -27,101 +28,153 @@ std::string failure_of(const char* call, std::string_view cause) {
 }
 
 std::string cause_of(ncclResult_t result) {
+  if (result == ncclSuccess) return {};
   return fmt::format("{} ({})", ncclGetErrorString(result), ncclGetLastError(nullptr));
 }
 
-// The communicator does not block, since only then may another thread abort it between two calls. That also
-// ends a kernel which waits for a rank that will never come, and so the host's wait for that kernel.
+constexpr std::string_view kConnectingHints =
+    "\nRTX 50 cards need NCCL 2.28 or later. Cards without peer-to-peer access may need "
+    "NCCL_CUMEM_HOST_ENABLE=0, and Docker needs --shm-size 1g.";
+
+// The communicator blocks, since one that does not starts a thread for every sum. An abort ends a kernel
+// which waits for a rank that will never come, and so the host's wait for that kernel.
 class NcclCollective final : public Collective {
  public:
-  explicit NcclCollective(StreamDevice& gpu) : gpu_(gpu) {}
+  NcclCollective(StreamDevice& gpu, const Rendezvous& rendezvous, int rank, int ranks)
+      : gpu_(gpu), id_(std::bit_cast<ncclUniqueId>(rendezvous)), rank_(rank), ranks_(ranks) {}
   ~NcclCollective() override {
     watchman_ = {};
     abort({});
   }
 
-  void connect(const Rendezvous& rendezvous, int rank, int ranks) {
-    gpu_.compute_stream();
-    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-    config.blocking = 0;
-    const ncclResult_t result =
-        ncclCommInitRankConfig(&communicator_, ranks, std::bit_cast<ncclUniqueId>(rendezvous), rank, &config);
-    deadline_ = Clock::now() + kPatience;
+  void connect() override try {
+    // NCCL sets up each of its algorithms at the first sum that takes it, which these two sizes do now.
+    const Buffer trial = gpu_.allocate(kTrialValues * sizeof(float));
+    const std::span values(trial.as<float>(), kTrialValues);
+    gpu_.zero(values);
+    join();
     watchman_ = std::jthread([this](const std::stop_token& stop) { watch(stop); });
-    complete("ncclCommInitRankConfig", result);
+    all_reduce(values.first(1));
+    all_reduce(values);
     finish();
+  } catch (const RankError&) {
+    throw;
+  } catch (const DeviceError& error) {
+    throw DeviceError(fmt::format("{}{}", error.what(), kConnectingHints));
   }
 
   void all_reduce(std::span<float> values) override {
     cudaStream_t stream = gpu_.compute_stream();
-    complete("ncclAllReduce", unless_aborted([&] {
-               deadline_ = Clock::now() + kPatience;
-               return ncclAllReduce(values.data(), values.data(), values.size(), ncclFloat32, ncclSum,
-                                    communicator_, stream);
-             }));
+    std::unique_lock lock(mutex_);
+    if (reason_) throw RankError(*reason_);
+    deadline_ = Clock::now() + kPatience;
+    ncclComm_t communicator = communicator_;
+    in_call_ = true;
+    lock.unlock();
+    const ncclResult_t result = ncclAllReduce(values.data(), values.data(), values.size(), ncclFloat32,
+                                              ncclSum, communicator, stream);
+    lock.lock();
+    in_call_ = false;
+    changed_.notify_all();
+    if (reason_) throw RankError(*reason_);
+    require_success("ncclAllReduce", result, cause_of(result));
   }
 
   void finish() override {
     gpu_.record(Stream::kCompute)->synchronize();
-    unless_aborted([&] {
-      deadline_.reset();
-      return ncclSuccess;
-    });
+    const std::scoped_lock lock(mutex_);
+    if (reason_) throw RankError(*reason_);
+    deadline_.reset();
   }
 
   void abort(const std::string& reason) override {
-    const std::scoped_lock lock(mutex_);
-    abort_locked(reason);
+    std::unique_lock lock(mutex_);
+    abort_locked(lock, reason);
   }
 
  private:
-  template <class Call>
-  ncclResult_t unless_aborted(const Call& call) {
-    const std::scoped_lock lock(mutex_);
-    if (communicator_ == nullptr) throw RankError(reason_);
-    return call();
-  }
+  static constexpr std::size_t kTrialValues = 1 << 19;
 
-  ncclResult_t state() const {
-    ncclResult_t state = ncclSuccess;
-    const ncclResult_t asked = ncclCommGetAsyncError(communicator_, &state);
-    return asked == ncclSuccess ? state : asked;
-  }
+  struct Joined {
+    ncclResult_t result = ncclSuccess;
+    ncclComm_t communicator = nullptr;
+    std::string cause;
+  };
 
-  // Waits until the call's work is on the stream, so that what is queued next comes after it.
-  void complete(const char* call, ncclResult_t result) {
-    for (; result == ncclInProgress; result = unless_aborted([&] { return state(); }))
-      std::this_thread::yield();
-    if (result == ncclSuccess) return;
+  static void require_success(const char* call, ncclResult_t result, std::string_view cause) {
     // Another rank has left, and its failure is the one to tell.
-    if (result == ncclRemoteError) throw RankError(failure_of(call, cause_of(result)));
-    throw DeviceError(failure_of(call, cause_of(result)));
+    if (result == ncclRemoteError) throw RankError(failure_of(call, cause));
+    if (result != ncclSuccess) throw DeviceError(failure_of(call, cause));
   }
+
+  // Nothing can end a wait within ncclCommInitRank, so that has a thread of its own, which an abort leaves
+  // behind.
+  void join() {
+    std::promise<void> entered;
+    std::promise<Joined> promise;
+    std::future<void> has_entered = entered.get_future();
+    std::future<Joined> outcome = promise.get_future();
+    std::thread([&gpu = gpu_, id = id_, rank = rank_, ranks = ranks_, entered = std::move(entered),
+                 promise = std::move(promise)]() mutable {
+      try {
+        gpu.compute_stream();
+      } catch (...) {
+        return entered.set_exception(std::current_exception());
+      }
+      entered.set_value();
+      Joined joined;
+      joined.result = ncclCommInitRank(&joined.communicator, ranks, id, rank);
+      joined.cause = cause_of(joined.result);
+      promise.set_value(std::move(joined));
+    }).detach();
+    has_entered.get();
+    const Clock::time_point deadline = Clock::now() + kPatience;
+    while (outcome.wait_for(std::chrono::milliseconds(20)) != std::future_status::ready) {
+      const std::scoped_lock lock(mutex_);
+      if (reason_) throw RankError(*reason_);
+      if (Clock::now() > deadline) throw DeviceError(failure_of("ncclCommInitRank", silence()));
+    }
+    const Joined joined = outcome.get();
+    require_success("ncclCommInitRank", joined.result, joined.cause);
+    const std::scoped_lock lock(mutex_);
+    communicator_ = joined.communicator;
+  }
+
+  static std::string silence() { return fmt::format("a rank has not answered for {} s", kPatience.count()); }
 
   void watch(const std::stop_token& stop) {
     std::condition_variable_any never;
     std::unique_lock lock(mutex_);
     while (!never.wait_for(lock, stop, std::chrono::seconds(1), [&] { return stop.stop_requested(); })) {
       if (communicator_ == nullptr || !deadline_) continue;
-      if (const ncclResult_t result = state(); result != ncclSuccess && result != ncclInProgress) {
-        abort_locked(failure_of("NCCL", cause_of(result)));
+      ncclResult_t state = ncclSuccess;
+      if (const ncclResult_t asked = ncclCommGetAsyncError(communicator_, &state); asked != ncclSuccess)
+        state = asked;
+      if (state != ncclSuccess) {
+        abort_locked(lock, failure_of("NCCL", cause_of(state)));
       } else if (Clock::now() > *deadline_) {
-        abort_locked(failure_of("NCCL", fmt::format("a rank has not answered for {} s", kPatience.count())));
+        abort_locked(lock, failure_of("NCCL", silence()));
       }
     }
   }
 
-  void abort_locked(const std::string& reason) {
-    if (communicator_ == nullptr) return;
-    reason_ = reason;
-    ncclCommAbort(std::exchange(communicator_, nullptr));
+  // An abort frees the communicator, so it lets a call end first. One that does not is stuck, and needs it.
+  void abort_locked(std::unique_lock<std::mutex>& lock, const std::string& reason) {
+    if (!reason_) reason_ = reason;
+    changed_.wait_for(lock, std::chrono::seconds(2), [&] { return !in_call_; });
+    if (communicator_ != nullptr) ncclCommAbort(std::exchange(communicator_, nullptr));
   }
 
   StreamDevice& gpu_;
+  const ncclUniqueId id_;
+  const int rank_;
+  const int ranks_;
   std::mutex mutex_;
+  std::condition_variable changed_;
   ncclComm_t communicator_ = nullptr;
+  bool in_call_ = false;
   std::optional<Clock::time_point> deadline_;  // While any sum may be unfinished.
-  std::string reason_;
+  std::optional<std::string> reason_;          // Of an abort.
   std::jthread watchman_;
 };
 
@@ -133,9 +186,7 @@ Rendezvous make_rendezvous() {
 }
 
 std::unique_ptr<Collective> link_gpu(Device& gpu, const Rendezvous& rendezvous, int rank, int ranks) {
-  auto link = std::make_unique<NcclCollective>(static_cast<StreamDevice&>(gpu));
-  link->connect(rendezvous, rank, ranks);
-  return link;
+  return std::make_unique<NcclCollective>(static_cast<StreamDevice&>(gpu), rendezvous, rank, ranks);
 }
 
 }  // namespace

@@ -5,6 +5,8 @@
 #include <stdexcept>
 #include <utility>
 
+#include "kernels/cuda/profile.h"
+
 namespace longreach::kernels::cuda {
 
 void check(cudaError_t status, const char* call) {
@@ -16,9 +18,9 @@ void check(cudaError_t status, const char* call) {
                       : "Run 'longreach selftest', or use --device cpu."));
 }
 
-CudaEvent::CudaEvent(cudaStream_t stream) {
+CudaEvent::CudaEvent(cudaStream_t stream, unsigned flags) {
   cudaEvent_t event = nullptr;
-  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreateWithFlags");
+  check(cudaEventCreateWithFlags(&event, flags), "cudaEventCreateWithFlags");
   event_.reset(event);
   check(cudaEventRecord(event, stream), "cudaEventRecord");
 }
@@ -44,6 +46,14 @@ Queue::Queue(int device) : device_(device) {
   ring_.reset(ring);
 }
 
+Queue::~Queue() { finish(); }
+
+void Queue::profile(const std::string& file) { profile_ = std::make_unique<Profile>(file); }
+
+void Queue::begin_timing(const void* kernel) const { profile_->begin(kernel, stream()); }
+
+void Queue::end_timing() const { profile_->end(stream()); }
+
 void Queue::enter() const { check(cudaSetDevice(device_), "cudaSetDevice"); }
 
 cudaStream_t Queue::stream() const {
@@ -56,7 +66,9 @@ std::byte* Queue::take(std::int64_t size) {
   if (used_ + size > kListBytes) {
     readers_[segment_] = std::make_unique<CudaEvent>(stream());
     const int next = (segment_ + 1) % kSegments;
-    if (readers_[next] && !readers_[next]->done()) readers_[next]->synchronize();
+    // A segment's last list may have been used after the segment was left, so the later event counts.
+    const std::unique_ptr<CudaEvent>& readers = readers_[(next + 1) % kSegments];
+    if (readers && !readers->done()) readers->synchronize();
     segment_ = next;
     used_ = 0;
   }

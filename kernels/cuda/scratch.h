@@ -13,6 +13,9 @@ namespace longreach::kernels::cuda {
 // Up to this many rows, the time goes into reading weights or keys, and the tensor cores cannot help.
 inline constexpr std::int64_t kFewRows = 4;
 
+// Up to this many, a product on mma reads weights as they are stored.
+inline constexpr std::int64_t kMmaRows = 64;
+
 // Weights lie row by row. Rows are padded with zeros, so that each starts where the tensor cores can read it.
 // Quantised ones are padded to whole groups, in int4 with the earlier of two inputs in the lower half of a
 // byte. After their last row come a step and a zero in float16, as [output][group].
@@ -37,17 +40,33 @@ struct ProductScratch {
   static constexpr std::int64_t kExpandedBytes = 64 << 20;
 
   ProductScratch(std::int64_t rows, std::int64_t inputs, std::int64_t outputs, Arena& arena)
-      : in(arena.matrix(rows, round_up(inputs, kGroupInputs)).data),
-        halves(arena.matrix<Half>(rows, round_up(inputs, kGroupInputs)).data),
-        row_scales(arena.matrix(1, rows).data),
+      : row_scales(arena.matrix(1, rows).data),
+        in(arena.take(rows * round_up(inputs, kGroupInputs) * 4)),
         out(arena.matrix(rows, std::min(kTileOutputs, padded(outputs)))),
         expanded(arena.take(std::min(kExpandedBytes, out.cols * round_up(inputs, kGroupInputs) * 2))) {}
 
-  float* in;     // Padded and rotated as the weights are.
-  Half* halves;  // The same, each row over its scale.
-  float* row_scales;
+  float* row_scales;  // First, so that it stays in place from one product of the same rows to the next.
+  std::byte* in;      // Padded and rotated as the weights are. In float16, each row is over its scale.
   Matrix out;
   std::byte* expanded;  // Weights of a type that cuBLAS is not given, in float16.
+};
+
+// The partial sums of a product on mma whose inputs are split among blocks.
+struct SplitScratch {
+  static constexpr std::int64_t kBlockOutputs = 128;
+  static constexpr std::int64_t kChunkInputs = 256;  // A block takes two of these or more.
+  static constexpr std::int64_t kMostBlocks = 2048;
+
+  static constexpr std::int64_t most_blocks(std::int64_t inputs, std::int64_t outputs) {
+    return std::min(kMostBlocks, ceil_div(outputs, kBlockOutputs) * ceil_div(inputs, 2 * kChunkInputs));
+  }
+
+  SplitScratch(std::int64_t blocks, std::int64_t rows, Arena& arena)
+      : sums(arena.matrix(blocks * kBlockOutputs, round_up(rows, 8)).data),
+        squares(arena.matrix(blocks, kMmaRows).data) {}
+
+  float* sums;     // [block][eight rows][thread][4]
+  float* squares;  // [block][row]: of the block's inputs
 };
 
 // Attention over each of some tiles of keys, as [tile][KV head][row][query head of the group].
@@ -65,15 +84,23 @@ struct TileResults {
 // The blocks for each KV head that one launch of the split kernel attends.
 inline constexpr std::int64_t kSplitBlocks = 256;
 
-// Attention by cuBLAS, over a span of each KV head's blocks. All are [KV head] first; the queries of one are
-// [row][query head of the group].
+// Fused attention pads heads with zeros to one of three sizes. It does not take larger ones.
+inline constexpr std::int64_t kMostFusedDim = 128;
+constexpr HeadShape fused_heads(const HeadShape& heads) {
+  const std::int64_t dim = heads.dim <= 32 ? 32 : heads.dim <= 64 ? 64 : std::max(heads.dim, kMostFusedDim);
+  return {heads.query_heads, heads.kv_heads, dim};
+}
+
+// Attention of many rows, over a span of each KV head's blocks. All are [KV head] first; the queries of one
+// are [row][query head of the group].
 struct GatherScratch {
   // Enough keys that a product outlasts its launch, and few enough that its logits take 2 MiB a query head.
   static constexpr std::int64_t kBlocks = 64;
   static constexpr std::int64_t kTokens = kBlocks * kBlockTokens;
 
   GatherScratch(std::int64_t rows, const HeadShape& heads, Arena& arena)
-      : queries(arena.matrix<Half>(rows, heads.query_width()).data),
+      : dim(static_cast<int>(heads.dim)),
+        queries(arena.matrix<Half>(rows, heads.query_width()).data),
         keys(arena.matrix<Half>(kTokens, heads.kv_width()).data),
         values(arena.matrix<Half>(kTokens, heads.kv_width()).data),
         starts(arena.matrix<std::int64_t>(heads.kv_heads, kBlocks).data),
@@ -82,12 +109,13 @@ struct GatherScratch {
         weights(arena.matrix<Half>(rows * heads.query_heads, kTokens).data),
         result(1, rows, heads, arena) {}
 
+  int dim;
   Half* queries;         // [query][channel]
   Half* keys;            // [channel][token]
   Half* values;          // [token][channel]
   std::int64_t* starts;  // [entry]: the position of the block's first token
   float* boosts;         // [entry]
-  float* logits;         // [query][token]
+  float* logits;         // [query][token]. Only cuBLAS needs these three.
   Half* weights;         // [query][token]
   TileResults result;
 };

@@ -1,55 +1,9 @@
 #include "kernels/cuda/device.h"
-#include "kernels/cuda/head.cuh"
-#include "kernels/reference/sketch.h"
+#include "kernels/cuda/sketch.cuh"
 
-// Making and scanning sketches, in the reference's format.
+// Making and scanning sketches.
 namespace longreach::kernels::cuda {
 namespace {
-
-using reference::kCodeCentre;
-using reference::kCodeStep;
-
-constexpr int kWordChannels = reference::kWordChannels;
-
-// The parts of one head's sketch, within one layer of a page.
-struct Sketch {
-  __device__ Sketch(const std::byte* layer, std::int64_t head, int dim)
-      : mean(reinterpret_cast<float*>(const_cast<std::byte*>(layer) + head * sketch_bytes(dim))),
-        scales(reinterpret_cast<__half*>(mean + dim)),
-        codes(reinterpret_cast<unsigned*>(scales + kPageTokens)),
-        words(dim / kWordChannels) {}
-
-  __device__ unsigned& code_word(int offset, int word) const {
-    return codes[(offset / kLanes * words + word) * kLanes + offset % kLanes];
-  }
-
-  float* mean;
-  __half* scales;
-  unsigned* codes;
-  int words;
-};
-
-// reference::scramble by one warp, on shared memory. The lanes may read and write any channel before and
-// after.
-__device__ __forceinline__ void scramble(float* channels, int dim) {
-  const int run = dim & -dim;
-  const float scale = 1 / sqrtf(static_cast<float>(run));
-  for (int gap = 1; gap < run; gap *= 2) {
-    __syncwarp();
-    for (int i = lane(); i < dim / 2; i += kLanes) {
-      const int c = 2 * i - (i & (gap - 1));
-      float low = channels[c];
-      float high = channels[c + gap];
-      if (gap == 1) {
-        low *= reference::flips_sign(c) ? -scale : scale;
-        high *= reference::flips_sign(c + 1) ? -scale : scale;
-      }
-      channels[c] = low + high;
-      channels[c + gap] = low - high;
-    }
-  }
-  __syncwarp();
-}
 
 struct EncodeShared {
   float mean[kMaxHeadDim];
@@ -100,83 +54,18 @@ __global__ void __launch_bounds__(kThreads) encode(const std::byte* blocks, int 
   }
 }
 
-// The queries that share one reading of a sketch. One warp prepares each.
-constexpr int kQueries = kWarps;
-
-struct ScanShared {
-  int4 rounded[kQueries][kMaxHeadDim / kWordChannels];  // The scrambled queries, in int8.
-  float scrambled[kQueries][kMaxHeadDim];
-  float unit[kQueries];     // What one of `rounded` is worth.
-  float centre[kQueries];   // What the codes' centre adds to a dot product with `rounded`.
-  float of_mean[kQueries];  // The logit of the page's mean key.
-};
-
-__device__ __forceinline__ void prepare_query(const QueryRows& queries, int row, int head, std::int64_t page,
-                                              const float* mean, ScanShared& room) {
-  const int dim = queries.dim;
-  float* query = room.scrambled[warp()];
-  float of_mean = 0;
-  for (int i = lane(); i < dim / 2; i += kLanes) {
-    const float2 pair = queries.pair(row, head, page, i);
-    query[i] = pair.x;
-    query[dim / 2 + i] = pair.y;
-    of_mean += pair.x * mean[i] + pair.y * mean[dim / 2 + i];
-  }
-  scramble(query, dim);
-  float largest = FLT_MIN * 127;
-  for (int c = lane(); c < dim; c += kLanes) largest = fmaxf(largest, fabsf(query[c]));
-  const float unit = over_warp(largest, Max()) / 127;
-  int sum = 0;
-  for (int c = lane(); c < dim; c += kLanes) {
-    const int rounded = __float2int_rn(query[c] / unit);
-    reinterpret_cast<std::int8_t*>(room.rounded[warp()])[c] = static_cast<std::int8_t>(rounded);
-    sum += rounded;
-  }
-  sum = over_warp(sum, Sum());
-  of_mean = over_warp(of_mean, Sum());
-  if (lane() > 0) return;
-  room.unit[warp()] = unit;
-  room.centre[warp()] = kCodeCentre * static_cast<float>(sum);
-  room.of_mean[warp()] = of_mean;
+// The grid is [page][KV head][eight of the group's queries]. A page's sketches are listed, or else in its
+// table.
+__global__ void __launch_bounds__(kThreads)
+    scan(QueryRows queries, const std::byte* const* listed, const BlockTable* tables, std::int64_t item,
+         std::int64_t first_page, Matrix scores) {
+  const std::int64_t page = first_page + blockIdx.x;
+  scan_page(queries, listed != nullptr ? listed[blockIdx.x] : tables[page][item], page,
+            static_cast<int>(blockIdx.y), static_cast<int>(blockIdx.z), scores, shared<ScanShared>());
 }
 
-// The grid is [page][KV head][eight of the group's queries], with a thread for each key.
-__global__ void __launch_bounds__(kThreads)
-    scan(QueryRows queries, const std::byte* const* pages, std::int64_t first_page, Matrix scores) {
-  auto& room = shared<ScanShared>();
-  const Sketch sketch(pages[blockIdx.x], blockIdx.y, queries.dim);
-  const std::int64_t page = first_page + blockIdx.x;
-  const int of_group = queries.group * queries.count;
-  const int done = static_cast<int>(blockIdx.z) * kQueries;
-  const int count = of_group - done < kQueries ? of_group - done : kQueries;
-  const int first = static_cast<int>(blockIdx.y) * of_group + done;  // Among the rows of `scores`.
-  if (warp() < count) {
-    const int query = first + warp();
-    prepare_query(queries, query % queries.count, query / queries.count, page, sketch.mean, room);
-  }
-  __syncthreads();
-
-  int dots[kQueries] = {};
-#pragma unroll 4
-  for (int word = 0; word < sketch.words; ++word) {
-    const unsigned codes = sketch.code_word(thread(), word);
-    const auto quad = [codes](int k) { return static_cast<int>((codes >> 2 * k) & 0x03030303U); };
-#pragma unroll
-    for (int q = 0; q < kQueries; ++q) {
-      if (q >= count) continue;
-      const int4 x = room.rounded[q][word];
-      dots[q] =
-          __dp4a(quad(3), x.w, __dp4a(quad(2), x.z, __dp4a(quad(1), x.y, __dp4a(quad(0), x.x, dots[q]))));
-    }
-  }
-  const float scale = __half2float(sketch.scales[thread()]);
-#pragma unroll
-  for (int q = 0; q < kQueries; ++q) {
-    if (q >= count) continue;
-    const float best = over_warp((static_cast<float>(dots[q]) - room.centre[q]) * scale, Max());
-    if (lane() == 0)
-      scores.row(first + q)[page * kPageBlocks + warp()] = room.of_mean[q] + best * room.unit[q];
-  }
+Grid scan_grid(const Queries& queries, std::int64_t pages) {
+  return {pages, queries.heads.kv_heads, ceil_div(queries.heads.group() * queries.rows.rows, kScanQueries)};
 }
 
 }  // namespace
@@ -189,9 +78,14 @@ void CudaDevice::sketch(const std::byte* blocks, const HeadShape& heads, std::by
 void CudaDevice::score_blocks(const Queries& queries, const SketchRun& sketches, Matrix scores) {
   const std::span<const std::byte*> list = compute_.list<const std::byte*>(std::ssize(sketches.pages));
   std::ranges::copy(sketches.pages, list.begin());
-  const Grid grid{std::ssize(list), queries.heads.kv_heads,
-                  ceil_div(queries.heads.group() * queries.rows.rows, kQueries)};
-  launch<ScanShared>(compute_, grid, scan, QueryRows(queries), list.data(), sketches.first_page, scores);
+  launch<ScanShared>(compute_, scan_grid(queries, std::ssize(list)), scan, QueryRows(queries), list.data(),
+                     nullptr, 0, sketches.first_page, scores);
+}
+
+void CudaDevice::score_blocks(const Queries& queries, const PagedChunk& chunk, const PagedLayer& layer,
+                              Matrix scores) {
+  launch<ScanShared>(compute_, scan_grid(queries, chunk.far_pages()), scan, QueryRows(queries), nullptr,
+                     chunk.pages, layer.first_item, chunk.first_far_page(), scores);
 }
 
 }  // namespace longreach::kernels::cuda

@@ -8,6 +8,7 @@
 #include <condition_variable>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <thread>
 #include <vector>
 
@@ -17,7 +18,10 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-enum Tag { kData, kSignal };  // A signal is a sign of life if it is empty, and else the reason of an abort.
+// A signal is a sign of life if it is empty, a rank's last if it is kFarewell, and else the reason of an
+// abort.
+enum Tag { kData, kSignal };
+constexpr std::string_view kFarewell = ".";
 
 constexpr auto kPulse = 100ms;
 // mpirun kills the ranks a second after it has told them to end.
@@ -56,6 +60,7 @@ class MpiNetwork final : public Network {
   // A process that ends without MPI_Finalize makes mpirun end the others.
   ~MpiNetwork() override {
     watchman_ = {};
+    if (!failure_) part();
     if (!failure_) MPI_Finalize();
   }
 
@@ -127,12 +132,27 @@ class MpiNetwork final : public Network {
     while (!failure_ && !stop.stop_requested()) {
       signal({});
       listen();
-      const std::chrono::duration<double> patience = settings_.ending() ? kLastPatience : settings_.patience;
-      for (int peer = 0; peer < place_.ranks; ++peer) {
-        if (watches(peer) && Clock::now() - heard_[peer] > patience)
-          fail(fmt::format("{} has died or cannot be reached.\n{}", name_of(peer), kRemedy));
-      }
+      check_pulses(false);
       never.wait_for(lock, stop, kPulse, [] { return false; });
+    }
+  }
+
+  // A rank that has left is missed only by one that goes on.
+  void check_pulses(bool parting) {
+    const std::chrono::duration<double> patience = settings_.ending() ? kLastPatience : settings_.patience;
+    for (int peer = 0; peer < place_.ranks; ++peer) {
+      if (watches(peer) && !(parting && parted_.contains(peer)) && Clock::now() - heard_[peer] > patience)
+        fail(fmt::format("{} has died or cannot be reached.\n{}", name_of(peer), kRemedy));
+    }
+  }
+
+  // MPI must not be finalised with messages unreceived. Signals keep their order, so none follows a farewell.
+  void part() {
+    signal(kFarewell);
+    const int watched = place_.rank == 0 ? place_.ranks - 1 : 1;
+    for (listen(); std::ssize(parted_) < watched && !failure_; listen()) {
+      check_pulses(true);
+      std::this_thread::sleep_for(1ms);
     }
   }
 
@@ -159,7 +179,11 @@ class MpiNetwork final : public Network {
       std::string reason(size, '\0');
       MPI_Recv(reason.data(), size, MPI_CHAR, status.MPI_SOURCE, kSignal, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
       heard_[status.MPI_SOURCE] = Clock::now();
-      if (size > 0) fail(reason);
+      if (reason == kFarewell) {
+        parted_.insert(status.MPI_SOURCE);
+      } else if (size > 0) {
+        fail(reason);
+      }
     }
   }
 
@@ -185,6 +209,7 @@ class MpiNetwork final : public Network {
 
   std::mutex mutex_;  // For MPI itself, too.
   std::vector<Clock::time_point> heard_;
+  std::set<int> parted_;
   std::optional<std::string> failure_;
   Collective* attached_ = nullptr;
   std::jthread watchman_;

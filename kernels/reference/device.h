@@ -33,6 +33,7 @@ class ReferenceDevice : public Device {
   void add_bias(const float* bias, Matrix rows) override;
   void scale_rows(float factor, Matrix rows) final;
   void silu_gate(Matrix gate, ConstMatrix up) override;
+  void find_likeliest(ConstMatrix logits, MatrixView<BestOfGroup> best) final;
 
   void layer_norm(ConstMatrix in, const float* weight, const float* bias, float epsilon, Matrix out) override;
   void gelu(const float* bias, Gelu form, Matrix rows) override;

@@ -31,6 +31,14 @@ float choose_highest(std::span<const float> priorities, std::span<SelectedBlock>
 
 }  // namespace
 
+void ReferenceDevice::find_likeliest(ConstMatrix logits, MatrixView<BestOfGroup> best) {
+  for_each_row(logits, [&](std::int64_t row) {
+    std::fill_n(best.row(row), kLogitGroups, BestOfGroup());
+    for (std::int32_t token = 0; token < logits.cols; ++token)
+      best.row(row)[token % kLogitGroups].add(token, logits.row(row)[token]);
+  });
+}
+
 void ReferenceDevice::softmax(std::span<float> row, float outside) const {
   const float peak = std::max(*std::ranges::max_element(row), outside);
   double total = std::exp(outside - peak);
@@ -53,7 +61,7 @@ void ReferenceDevice::select_blocks(Matrix scores, const Sampling& sampling,
     for (std::int64_t column = 0; column < scores.cols; ++column) sums[column] /= sampling.draw(head, column);
     const std::span taken(chosen.row(head), chosen.cols);
     const float bar = choose_highest({sums, width}, taken);
-    for (auto& [column, weight] : taken) weight = sampling.weight(head, column, sums[column], bar);
+    for (auto& [column, boost] : taken) boost = std::log(sampling.weight(head, column, sums[column], bar));
   });
 }
 

@@ -62,7 +62,7 @@ void Decoder::forward(Matrix rows, AttentionBackend& attention, Until until) {
     const bool ends = until == Until::kStored && &layer == &weights_.layers.back();
     const Matrix attended = corner(space_.attended, rows.rows, layer.attention.heads.query_width());
     if (attended.cols > 0) {
-      const Matrix normed = layer.attention_norm.forward(device_, rows, space_.normed);
+      const NormedRows normed = layer.attention_norm.before_product(device_, rows, space_.normed);
       const auto [queries, keys, values] = layer.attention.project(parallel_, normed, {space_.projected});
       attention.store(attending, keys, values);
       if (!ends) attention.attend(attending++, queries, attended);
@@ -75,8 +75,8 @@ void Decoder::forward(Matrix rows, AttentionBackend& attention, Until until) {
 
 ConstMatrix Decoder::logits(ConstMatrix rows) {
   const Matrix out = space_.logits.slice_rows(0, rows.rows);
-  device_.matmul(weights_.final_norm->forward(device_, rows, space_.normed), weights_.head, out,
-                 Write::kOverwrite);
+  const auto [in, norm] = weights_.final_norm->before_product(device_, rows, space_.normed);
+  device_.project({.in = in, .weights = weights_.head, .out = out, .norm = norm});
   return out.slice_cols(0, weights_.vocabulary.count);
 }
 

@@ -7,7 +7,6 @@
 namespace longreach::models {
 namespace {
 
-using kernels::ConstMatrix;
 using kernels::Matrix;
 
 // Where the checkpoint has the queries, the keys and the values of some KV heads.
@@ -83,8 +82,8 @@ Attention::Attention(WeightBuilder& builder, const AttentionConfig& config, std:
       builder, {config.output, all.query_width(), queries, padding, config.output_scale}, hidden_size);
 }
 
-QueryKeyValue Attention::project(const ParallelDevice& parallel, ConstMatrix in, const QueryKeyValue& buffers,
-                                 float* sums) const {
+QueryKeyValue Attention::project(const ParallelDevice& parallel, const NormedRows& in,
+                                 const QueryKeyValue& buffers, float* sums) const {
   kernels::Device& device = parallel.device;
   const Matrix first = projections_.front().forward(device, in, buffers.queries);
   QueryKeyValue rows{first.slice_cols(0, heads.query_width())};

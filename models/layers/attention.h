@@ -68,7 +68,7 @@ class Attention {
 
   // Queries, keys and values before any rotation. One product puts all three in `buffers.queries`. Norms
   // across heads use `sums`, of two floats a row, and then all ranks must call it together.
-  QueryKeyValue project(const ParallelDevice& parallel, kernels::ConstMatrix in, const QueryKeyValue& buffers,
+  QueryKeyValue project(const ParallelDevice& parallel, const NormedRows& in, const QueryKeyValue& buffers,
                         float* sums = nullptr) const;
 
   kernels::HeadShape heads;        // This rank's, padded. There may be none.

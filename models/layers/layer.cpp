@@ -56,6 +56,9 @@ Layer::Layer(WeightBuilder& builder, const LayerConfig& config, const Options& o
 void Layer::feed_forward(const ParallelDevice& parallel, Matrix residual, Matrix normed,
                          Matrix intermediate) const {
   kernels::Device& device = parallel.device;
+  if (!mlp.gelu && mlp.down.scale == nullptr)
+    return mlp.down.add_swiglu_to(parallel, mlp.up, mlp_norm.before_product(device, residual, normed),
+                                  residual, intermediate);
   const Matrix activated = mlp.activate(device, mlp_norm.forward(device, residual, normed), intermediate);
   mlp.down.add_to(parallel, activated, residual, normed);
 }

@@ -12,17 +12,29 @@ float* vector_if_named(WeightBuilder& builder, const std::string& name, std::int
 }
 
 // Each rank has some of the inputs, or none. They must agree on the stride of `out`.
-void multiply_across(const ParallelDevice& parallel, ConstMatrix in, const Linear& linear, Matrix out,
-                     Write write) {
+template <class Multiply>
+void sum_across(const ParallelDevice& parallel, const Linear& linear, Matrix out, Write write,
+                const Multiply& multiply) {
   // Only one rank keeps what was there, so that the sum holds it once.
   if (parallel.rank > 0) write = Write::kOverwrite;
-  if (in.cols > 0) {
-    parallel.device.matmul(in, linear.matrix, out, write);
+  if (linear.matrix.inputs > 0) {
+    multiply(write);
   } else if (write == Write::kOverwrite) {
     parallel.device.zero(out.extent());
   }
   parallel.link.all_reduce(out.extent());
   if (linear.bias != nullptr) parallel.device.add_bias(linear.bias, out);
+}
+
+void multiply_across(const ParallelDevice& parallel, ConstMatrix in, const Linear& linear, Matrix out,
+                     Write write) {
+  sum_across(parallel, linear, out, write,
+             [&](Write own) { parallel.device.matmul(in, linear.matrix, out, own); });
+}
+
+kernels::Product product_of(const Linear& linear, const NormedRows& in, Matrix buffer) {
+  return {in.rows,           linear.matrix, corner(buffer, in.rows.rows, linear.matrix.outputs),
+          Write::kOverwrite, linear.bias,   in.norm};
 }
 
 }  // namespace
@@ -47,12 +59,10 @@ Linear Linear::row_parallel(WeightBuilder& builder, const Inputs& inputs, std::i
           .first_input = own.first};
 }
 
-Matrix Linear::forward(kernels::Device& device, ConstMatrix in, Matrix buffer) const {
-  const Matrix out = corner(buffer, in.rows, matrix.outputs);
-  if (out.cols == 0) return out;
-  device.matmul(in, matrix, out, Write::kOverwrite);
-  if (bias != nullptr) device.add_bias(bias, out);
-  return out;
+Matrix Linear::forward(kernels::Device& device, const NormedRows& in, Matrix buffer) const {
+  const kernels::Product product = product_of(*this, in, buffer);
+  if (matrix.outputs > 0) device.project(product);
+  return product.out;
 }
 
 Matrix Linear::all_reduce(const ParallelDevice& parallel, ConstMatrix in, Matrix buffer) const {
@@ -65,6 +75,13 @@ Matrix Linear::all_reduce(const ParallelDevice& parallel, ConstMatrix in, Matrix
 void Linear::add_to(const ParallelDevice& parallel, ConstMatrix in, Matrix residual, Matrix buffer) const {
   if (scale == nullptr) return multiply_across(parallel, in, *this, residual, Write::kAdd);
   parallel.device.add_scaled(all_reduce(parallel, in, buffer), scale, residual);
+}
+
+void Linear::add_swiglu_to(const ParallelDevice& parallel, const Linear& gate_and_up, const NormedRows& in,
+                           Matrix residual, Matrix buffer) const {
+  sum_across(parallel, *this, residual, Write::kAdd, [&](Write own) {
+    parallel.device.swiglu(product_of(gate_and_up, in, buffer), matrix, residual, own);
+  });
 }
 
 Norm::Norm(WeightBuilder& builder, const TensorNames& names, std::int64_t size, float norm_epsilon,
@@ -93,6 +110,11 @@ Matrix Norm::forward(kernels::Device& device, ConstMatrix in, Matrix buffer) con
     device.rms_norm(in, weight, epsilon, out);
   }
   return out;
+}
+
+NormedRows Norm::before_product(kernels::Device& device, ConstMatrix in, Matrix buffer) const {
+  if (bias != nullptr) return forward(device, in, buffer);
+  return {in, {weight, epsilon, corner(buffer, in.rows, in.cols)}};
 }
 
 }  // namespace longreach::models

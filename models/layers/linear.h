@@ -13,6 +13,15 @@ inline kernels::Matrix corner(kernels::Matrix buffer, std::int64_t rows, std::in
   return buffer.slice_rows(0, rows).slice_cols(0, cols);
 }
 
+// Rows, and a norm that the product which reads them has yet to apply.
+struct NormedRows {
+  NormedRows(kernels::ConstMatrix in, const kernels::InputNorm& pending = {}) : rows(in), norm(pending) {}
+  NormedRows(kernels::Matrix in) : rows(in) {}
+
+  kernels::ConstMatrix rows;
+  kernels::InputNorm norm;
+};
+
 // out = (in * transpose(matrix) + bias) * scale. Among ranks it is cut by outputs or by inputs, which
 // Megatron calls column-parallel and row-parallel.
 struct Linear {
@@ -39,9 +48,9 @@ struct Linear {
   static Linear row_parallel(WeightBuilder& builder, const Inputs& inputs, std::int64_t outputs);
 
   // This rank's outputs of a column-parallel one.
-  kernels::Matrix forward(kernels::Device& device, kernels::ConstMatrix in, kernels::Matrix buffer) const;
+  kernels::Matrix forward(kernels::Device& device, const NormedRows& in, kernels::Matrix buffer) const;
 
-  // The two below are for a row-parallel one. All ranks call them together, and get the whole result.
+  // The three below are for a row-parallel one. All ranks call them together, and get the whole result.
 
   // Before the scale, and without gaps between the rows. `in` has all the inputs, or just this rank's.
   kernels::Matrix all_reduce(const ParallelDevice& parallel, kernels::ConstMatrix in,
@@ -49,6 +58,10 @@ struct Linear {
   // residual += the result. Only one with a scale uses `buffer`.
   void add_to(const ParallelDevice& parallel, kernels::ConstMatrix in, kernels::Matrix residual,
               kernels::Matrix buffer) const;
+  // The same without a scale, where the inputs are silu(gate) * up. `buffer` takes the outputs of
+  // `gate_and_up`.
+  void add_swiglu_to(const ParallelDevice& parallel, const Linear& gate_and_up, const NormedRows& in,
+                     kernels::Matrix residual, kernels::Matrix buffer) const;
 
   kernels::Weights matrix;
   float* bias = nullptr;
@@ -67,6 +80,8 @@ struct Norm {
 
   // `buffer` may be `in`.
   kernels::Matrix forward(kernels::Device& device, kernels::ConstMatrix in, kernels::Matrix buffer) const;
+  // The same for one product, to which it leaves an RMSNorm.
+  NormedRows before_product(kernels::Device& device, kernels::ConstMatrix in, kernels::Matrix buffer) const;
 
   float* weight = nullptr;
   float* bias = nullptr;

@@ -1,6 +1,6 @@
 find_package(Boost REQUIRED CONFIG COMPONENTS context)
 
-add_library(cuda_emulator SHARED accesses.cpp cublas.cpp memory.cpp nccl.cpp processor.cpp runtime.cpp)
+add_library(cuda_emulator SHARED accesses.cpp cublas.cpp memory.cpp nccl.cpp processor.cpp ptx.cpp runtime.cpp)
 target_include_directories(cuda_emulator PUBLIC include)
 target_link_libraries(cuda_emulator PUBLIC longreach_settings PRIVATE Boost::context ${CMAKE_DL_LIBS})
 if(LONGREACH_SANITIZE)

@@ -98,8 +98,12 @@ unsigned atomicAdd(unsigned* address, unsigned value) {
     Processor::running->fail(cudaErrorMisalignedAddress, "misaligned atomic update",
                              __builtin_return_address(0));
   check<Access::kAtomic>(address, sizeof value);
+  if (!Processor::running->is_shared(address))
+    Processor::running->check_signal<Access::kAtomic>(__builtin_return_address(0));
   return std::exchange(*address, *address + value);
 }
+
+void __threadfence() { Processor::running->check_signal<Access::kRead>(__builtin_return_address(0)); }
 
 int atomicAdd(int* address, int value) {
   return static_cast<int>(atomicAdd(reinterpret_cast<unsigned*>(address), static_cast<unsigned>(value)));

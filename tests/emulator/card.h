@@ -3,6 +3,7 @@
 #include <cublas_v2.h>
 #include <nccl.h>
 
+#include <condition_variable>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -56,6 +57,12 @@ struct Communicator {
   int device = 0;
 };
 
+// Work that a stream has captured.
+struct Graph {
+  std::vector<std::function<void()>> work;
+  std::int64_t launches = 0;
+};
+
 struct Blas {
   int device = 0;
   cudaStream_t stream = nullptr;
@@ -78,6 +85,9 @@ struct Card {
   // The number of a stream, which must be that device's.
   int own_stream(cudaStream_t stream);
   void enqueue(int stream, std::function<void()> work);
+  // Throws if some ranks have launched a sum and others have not. The sum spins until they do, and a call
+  // that waits for the devices may hold a lock that they need.
+  void require_no_lone_sum(const char* call) const;
 
   // Calls a function of `streams` that runs work. A mistake of that work becomes the sticky error.
   template <class Wait>
@@ -98,6 +108,10 @@ struct Card {
   Handles<cudaStream_t, int> stream_numbers;
   std::vector<int> stream_devices;
   Handles<cudaEvent_t, RecordedEvent> events;
+  std::map<int, Graph> captures;  // By their streams.
+  Handles<cudaGraph_t, Graph> graphs;
+  Handles<cudaGraphExec_t, Graph> executables;
+  std::set<std::pair<int, const void*>> loaded_kernels;  // With their devices.
   Handles<cublasHandle_t, Blas> blas;
   Handles<ncclComm_t, Communicator> communicators;
   std::map<std::int64_t, std::shared_ptr<Clique>> cliques;  // By their ids.
@@ -118,6 +132,10 @@ struct LockedCard {
   std::unique_lock<std::mutex> lock;
   std::unique_ptr<Card>& card;
 };
+
+// The card must be locked. It is unlocked until another thread wakes this one.
+void sleep_on_card();
+void wake_sleepers();
 
 // A copy that lasts as long as the process. The card must be locked.
 const char* keep(const std::string& text);

@@ -282,9 +282,10 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
       require(k == 0 || !workspace.meets(operand.span_of_all(batch)), CUBLAS_STATUS_INVALID_VALUE,
               "{} overlaps the workspace", operand.name);
 
-    card.enqueue(stream, [&memory = card.memory, product, workspace, queued = card.memory.now()] {
-      run(memory, product, workspace, queued);
-    });
+    if (card.settings.computes)
+      card.enqueue(stream, [&memory = card.memory, product, workspace, queued = card.memory.now()] {
+        run(memory, product, workspace, queued);
+      });
     ++card.counts.products;
     if (!blas.workspace) ++card.counts.products_without_workspace;
   });

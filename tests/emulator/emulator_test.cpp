@@ -434,5 +434,22 @@ TEST(EmulatedBlas, SettingTheStreamDropsTheWorkspace) {
   EXPECT_EQ(gemm(), CUBLAS_STATUS_NOT_INITIALIZED);
 }
 
+TEST(EmulatedPtx, ACopyToSharedMemoryArrivesOnlyAtItsWait) {
+  for (const int waits : {0, 1}) {
+    const Rig rig;
+    EXPECT_OK(rig.launch(kernel::fill, 3));
+    EXPECT_OK(rig.launch(kernel::copy_then_read, waits));
+    EXPECT_EQ(rig.read()[0] == 3, waits == 1);
+  }
+}
+
+TEST(EmulatedPtx, ASignalToOtherBlocksNeedsABarrierAfterTheFences) {
+  for (const int has_barrier : {0, 1}) {
+    const Rig rig;
+    EXPECT_OK(rig.launch(kernel::fence_then_signal, has_barrier));
+    EXPECT_EQ(finish().empty(), has_barrier == 1);
+  }
+}
+
 }  // namespace
 }  // namespace longreach::emulator

@@ -1,34 +1,47 @@
-// The emulated NCCL, for communicators that do not block. A call is in progress until every rank has made it,
-// and only then is its work on their streams. Where real ranks would hang or compute nonsense, these fail.
+// The emulated NCCL. As on real cards, a call of a sum returns at once, and its stream then spins until every
+// rank's has come as far, or the rank aborts. Where real ranks would compute nonsense, these fail.
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "tests/emulator/card.h"
 
 namespace longreach::emulator {
 
 struct Clique {
-  struct Call {
+  struct Term {
     Range values;
-    int stream = 0;
+    int device = 0;
+    Streams::Point start;
+    Memory::Time queued = 0;
+  };
+  struct Sum {
+    std::map<int, Term> terms;  // By rank.
+    bool done = false;
   };
   struct Seat {
     std::optional<int> device;  // Once the rank has joined.
-    std::optional<Call> call;
+    std::int64_t sums = 0;
+    bool left = false;
   };
 
   bool complete() const {
     return std::ranges::all_of(seats, [](const Seat& seat) { return seat.device.has_value(); });
   }
-  ncclResult_t state(int rank) const {
-    return failure != ncclSuccess ? failure : !complete() || seats[rank].call ? ncclInProgress : ncclSuccess;
-  }
+  bool deserted() const { return std::ranges::any_of(seats, &Seat::left); }
 
   std::vector<Seat> seats;
-  bool deserted = false;  // A rank has left.
-  ncclResult_t failure = ncclSuccess;
+  std::map<std::int64_t, std::shared_ptr<Sum>> lone_sums;  // Those that some rank has yet to call.
+  bool spoiled = false;
 };
+
+void Card::require_no_lone_sum(const char* call) const {
+  for (const auto& [id, clique] : cliques) {
+    require(clique->lone_sums.empty() || clique->deserted() || clique->spoiled, cudaErrorLaunchFailure,
+            "{} can deadlock beside a sum that only some ranks have launched", call);
+  }
+}
 
 namespace {
 
@@ -36,6 +49,7 @@ template <class Body>
 ncclResult_t call(const Body& body) {
   const LockedCard locked;
   Card& card = *locked.card;
+  wake_sleepers();
   try {
     return body(card);
   } catch (const Failure<ncclResult_t>& failure) {
@@ -51,33 +65,34 @@ ncclResult_t call(const Body& body) {
 template <class... Values>
 void require_of(Clique& clique, bool condition, fmt::format_string<const Values&...> format,
                 const Values&... values) {
-  if (!condition) clique.failure = ncclInvalidUsage;
+  if (!condition) clique.spoiled = true;
   require(condition, ncclInvalidUsage, format, values...);
 }
 
-// The first rank's stream waits for the others, sums, and is waited for by them.
-void enqueue_sum(Card& card, Clique& clique) {
-  const std::vector<Clique::Seat> seats = clique.seats;
-  const int first = seats.front().call->stream;
-  for (const Clique::Seat& seat : seats)
-    card.streams.enqueue_wait(first, card.streams.end_of(seat.call->stream));
-  card.enqueue(first, [&memory = card.memory, seats, queued = card.memory.now()] {
-    std::vector<float> sums(seats.front().call->values.size() / sizeof(float));
-    for (const auto& [device, term] : seats) {
-      memory.run_on(*device);
-      memory.open(term->values, queued);
-      for (std::size_t i = 0; i < sums.size(); ++i)
-        sums[i] += reinterpret_cast<float*>(term->values.data())[i];
-    }
-    for (const auto& [device, term] : seats)
-      std::memcpy(term->values.data(), sums.data(), term->values.size());
-  });
-  const Streams::Point summed = card.streams.end_of(first);
-  for (Clique::Seat& seat : clique.seats) {
-    card.streams.enqueue_wait(seat.call->stream, summed);
-    seat.call.reset();
+void add_up(Memory& memory, const Clique::Sum& sum) {
+  std::vector<float> sums(sum.terms.at(0).values.size() / sizeof(float));
+  for (const auto& [rank, term] : sum.terms) {
+    memory.run_on(term.device);
+    memory.open(term.values, term.queued);
+    for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += reinterpret_cast<float*>(term.values.data())[i];
   }
-  ++card.counts.all_reduces;
+  for (const auto& [rank, term] : sum.terms) std::memcpy(term.values.data(), sums.data(), term.values.size());
+}
+
+// The first stream to pass does the work of all.
+void enqueue_spin(Card& card, int stream, const Communicator& own, const std::shared_ptr<Clique::Sum>& sum) {
+  const auto work = [&memory = card.memory, own, sum] {
+    if (!own.clique->deserted() && !std::exchange(sum->done, true)) add_up(memory, *sum);
+  };
+  const auto gate = [&streams = card.streams, own, sum]() -> Streams::Point {
+    if (sum->done || own.clique->seats[own.rank].left) return {};
+    if (sum->terms.size() < own.clique->seats.size()) return {Streams::kNever};
+    for (const auto& [rank, term] : sum->terms) {
+      if (!streams.reached(term.start)) return term.start;
+    }
+    return {};
+  };
+  card.streams.enqueue(stream, work, gate);
 }
 
 }  // namespace
@@ -94,29 +109,32 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   });
 }
 
-ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int ranks, ncclUniqueId id, int rank,
-                                    ncclConfig_t* config) {
+ncclResult_t ncclCommInitRank(ncclComm_t* comm, int ranks, ncclUniqueId id, int rank) {
   return call([&](Card& card) {
     std::int64_t number = 0;
     std::memcpy(&number, id.internal, sizeof number);
     require(card.cliques.contains(number), ncclInvalidArgument, "this process has made no such id");
     require(rank >= 0 && rank < ranks, ncclInvalidArgument, "there is no rank {} of {}", rank, ranks);
-    require(config != nullptr && config->blocking == 0, ncclInvalidArgument, "blocking is not emulated");
-    Clique& clique = *card.cliques[number];
+    require(rank != card.settings.unconnected_rank, ncclSystemError, "rank {} cannot connect", rank);
+    const std::shared_ptr<Clique> joined = card.cliques[number];
+    Clique& clique = *joined;
     if (clique.seats.empty()) clique.seats.resize(ranks);
     require_of(clique, std::ssize(clique.seats) == ranks && !clique.seats[rank].device,
                "the ranks disagree on their numbers");
     require_of(clique, std::ranges::count(clique.seats, card.current(), &Clique::Seat::device) == 0,
                "two ranks are on device {}", card.current());
     clique.seats[rank].device = card.current();
-    *comm = card.communicators.add({card.cliques[number], rank, card.current()});
-    return ncclInProgress;
+    // If a rank never comes this never returns, so its thread may outlive the card.
+    while (!clique.complete()) sleep_on_card();
+    *comm = card.communicators.add({joined, rank, card.current()});
+    return ncclSuccess;
   });
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
   return call([&](Card& card) {
-    card.communicators[comm].clique->deserted = true;
+    const auto& [clique, rank, device] = card.communicators[comm];
+    clique->seats[rank].left = true;
     card.communicators.remove(comm);
     return ncclSuccess;
   });
@@ -125,9 +143,9 @@ ncclResult_t ncclCommAbort(ncclComm_t comm) {
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
   return call([&](Card& card) {
     const auto& [clique, rank, device] = card.communicators[comm];
-    *state = clique->state(rank);
-    require(*state != ncclInProgress || !clique->deserted, ncclRemoteError,
+    require(!clique->deserted() || clique->lone_sums.empty(), ncclRemoteError,
             "rank {} waits for one that has left", rank);
+    *state = clique->spoiled ? ncclInvalidUsage : ncclSuccess;
     return ncclSuccess;
   });
 }
@@ -135,25 +153,26 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
 ncclResult_t ncclAllReduce(const void* from, void* to, std::size_t count, ncclDataType_t type,
                            ncclRedOp_t operation, ncclComm_t comm, cudaStream_t stream) {
   return call([&](Card& card) {
-    const auto& [shared, rank, device] = card.communicators[comm];
-    Clique& clique = *shared;
-    const Clique::Call own{Range::of(to, count * sizeof(float)), card.stream_numbers[stream]};
+    const Communicator& own = card.communicators[comm];
+    Clique& clique = *own.clique;
+    const Range values = Range::of(to, count * sizeof(float));
+    const int number = card.stream_numbers[stream];
     require(from == to && type == ncclFloat32 && operation == ncclSum, ncclInvalidArgument,
             "only sums of float32 in place are emulated");
-    require(
-        card.memory.kind_of(own.values) == Memory::Kind::kDevice && card.stream_devices[own.stream] == device,
-        ncclInvalidArgument, "the values and the stream must be device {}'s", device);
-    require_of(clique, clique.state(rank) == ncclSuccess, "rank {}'s last call has not succeeded", rank);
-    for (const Clique::Seat& seat : clique.seats) {
-      if (!seat.call) continue;
-      require_of(clique, seat.call->values.size() == own.values.size(),
-                 "mismatched collectives: rank {} sums {} values, and another {}", rank, count,
-                 seat.call->values.size() / sizeof(float));
+    require(card.memory.kind_of(values) == Memory::Kind::kDevice && card.stream_devices[number] == own.device,
+            ncclInvalidArgument, "the values and the stream must be device {}'s", own.device);
+    const std::int64_t index = clique.seats[own.rank].sums++;
+    const std::shared_ptr<Clique::Sum> sum =
+        clique.lone_sums.try_emplace(index, std::make_shared<Clique::Sum>()).first->second;
+    for (const auto& [rank, term] : sum->terms) {
+      require_of(clique, term.values.size() == values.size(),
+                 "mismatched collectives: rank {} sums {} values, and another {}", own.rank, count,
+                 term.values.size() / sizeof(float));
     }
-    clique.seats[rank].call = own;
-    if (std::ranges::all_of(clique.seats, [](const Clique::Seat& seat) { return seat.call.has_value(); }))
-      enqueue_sum(card, clique);
-    return ncclInProgress;
+    sum->terms[own.rank] = {values, own.device, card.streams.end_of(number), card.memory.now()};
+    enqueue_spin(card, number, own, sum);
+    if (sum->terms.size() == clique.seats.size()) card.counts.all_reduces += clique.lone_sums.erase(index);
+    return ncclSuccess;
   });
 }
 

@@ -43,6 +43,7 @@ std::string name_of(Site site) {
 Processor::Processor(Memory& memory, const Settings& settings)
     : memory_(memory),
       random_(~settings.seed),
+      swaps_mma_rows_(settings.swaps_mma_rows),
       ignored_barrier_(settings.ignored_barrier.substr(settings.ignored_barrier.rfind('/') + 1)),
       ignored_line_(ignored_barrier_.empty()
                         ? 0
@@ -67,7 +68,7 @@ void Processor::run(const Launch& launch) {
   }
 
   shared_ = Range::of(longreach_shared_memory, launch.config.dynamicSmemBytes);
-  races_.start_kernel(shared_.size());
+  races_.start_kernel(signal_offset() + sizeof(unsigned));
   windows_.fill({});
   constants_ = {};
   sites_.clear();
@@ -85,7 +86,10 @@ void Processor::run(const Launch& launch) {
 
 void Processor::run_block() {
   std::memset(shared_.data(), kPoison, shared_.size());
-  for (unsigned thread = 0; thread < block_.expected; ++thread) threads_[thread].context = nullptr;
+  for (unsigned thread = 0; thread < block_.expected; ++thread) {
+    threads_[thread].context = nullptr;
+    threads_[thread].copies.clear();
+  }
   release_block();
   running = this;
   jump(take_next(), host_);
@@ -242,6 +246,34 @@ inline unsigned Processor::shuffle_xor(unsigned mask, unsigned value, unsigned l
   }
   suspend();
   return values[source];
+}
+
+void Processor::run_as_warp(void (*instruction)(void* const* lanes), void* operands, Site site) {
+  Warp& warp = warps_[thread_ / kWarpSize];
+  if (warp.meeting.expected != kWarpSize) fail_at(site, "a matrix instruction needs a full warp");
+  warp.operands[thread_ % kWarpSize] = operands;
+  if (arrive(warp.meeting, site)) {
+    instruction(warp.operands);
+    release_warp(thread_ / kWarpSize);
+  }
+  suspend();
+}
+
+void Processor::start_copy(void* to, const void* from, const void* code) {
+  if (is_shared(from) || Range::of(from, 0).begin % sizeof(uint4) != 0)
+    fail(cudaErrorMisalignedAddress, "expected 16 aligned bytes of global memory", code);
+  check<Access::kRead>(from, sizeof(uint4), code);
+  check_shared_line<Access::kWrite>(to, code);
+  std::memset(to, kPoison, sizeof(uint4));
+  threads_[thread_].copies.emplace_back(to, from);
+}
+
+void Processor::finish_copies(const void* code) {
+  for (const auto& [to, from] : threads_[thread_].copies) {
+    check<Access::kWrite>(to, sizeof(uint4), code);
+    std::memcpy(to, from, sizeof(uint4));
+  }
+  threads_[thread_].copies.clear();
 }
 
 void Processor::fail(cudaError_t error, std::string description, const void* code) {

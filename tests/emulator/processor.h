@@ -34,6 +34,7 @@ class Processor {
 
   // Throws Error at the kernel's first mistake.
   void run(const Launch& launch);
+  bool swaps_mma_rows() const { return swaps_mma_rows_; }
   const std::set<std::string>& barriers_seen() const { return barriers_seen_; }
 
   // Set while this host thread runs a kernel, which calls the functions below.
@@ -42,6 +43,28 @@ class Processor {
   void sync_block(Site site);
   void sync_warp(unsigned mask, Site site);
   unsigned shuffle_xor(unsigned mask, unsigned value, unsigned lane_mask, unsigned width, Site site);
+  // Calls `instruction` once for the warp, with the `operands` of each lane.
+  void run_as_warp(void (*instruction)(void* const* lanes), void* operands, Site site);
+
+  // A copy of 16 bytes to shared memory, which arrives only when its thread finishes its copies.
+  void start_copy(void* to, const void* from, const void* code);
+  void finish_copies(const void* code);
+
+  // A block tells others of its results by a fence in each thread, a barrier, and an atomic in global memory.
+  // The first and the last count as accesses to one word, so that they race if the barrier is missing.
+  template <Access kAccess>
+  void check_signal(const void* code) {
+    check_shared<kAccess>(signal_offset(), sizeof(unsigned), code);
+  }
+  bool is_shared(const void* address) const { return shared_.holds(Range::of(address, 1)); }
+
+  // For 16 aligned bytes, which must be in shared memory.
+  template <Access kAccess>
+  void check_shared_line(const void* address, const void* code) {
+    if (!is_shared(address) || Range::of(address, 0).begin % sizeof(uint4) != 0)
+      fail(cudaErrorMisalignedAddress, "expected 16 aligned bytes of shared memory", code);
+    check<kAccess>(address, sizeof(uint4), code);
+  }
 
   // `code` is the address of the instruction, for the description of an error.
   template <Access kAccess>
@@ -67,6 +90,7 @@ class Processor {
     Context context;  // Null until it first waits.
     Range stack;
     uint3 index;
+    std::vector<std::pair<void*, const void*>> copies;
   };
 
   // Threads that wait for the rest of their block or warp.
@@ -81,8 +105,10 @@ class Processor {
     // A lane may offer its next value before another has taken the last, so shuffles alternate.
     unsigned round;
     unsigned values[2][kWarpSize];
+    void* operands[kWarpSize];
   };
 
+  std::size_t signal_offset() const { return (shared_.size() + 3) / 4 * 4; }
   void run_block();
   [[noreturn]] void run_threads();
   bool arrive(Meeting& meeting, Site site);
@@ -134,6 +160,7 @@ class Processor {
 
   Memory& memory_;
   Random random_;
+  bool swaps_mma_rows_;
   std::string ignored_barrier_;
   int ignored_line_;
   std::set<std::string> barriers_seen_;

@@ -32,6 +32,7 @@ struct Process {
   }
 
   std::mutex mutex;
+  std::condition_variable_any sleepers;
   std::unique_ptr<Card> card;
   std::set<std::string> texts;
 };
@@ -102,7 +103,23 @@ std::int64_t free_bytes(Card& card) {
 
 void wait_on_host(Card& card, Streams::Point point) {
   ++card.counts.host_waits;
-  card.run([&] { card.streams.run_until(point); });
+  for (;; sleep_on_card()) {
+    card.run([&] { card.streams.run_until(point); });
+    if (card.sticky || card.streams.reached(point)) return wake_sleepers();
+  }
+}
+
+void require_pinnable(Card& card, std::size_t size) {
+  card.require_no_lone_sum("pinning");
+  require(std::cmp_less_equal(size, card.settings.pinnable_bytes - card.memory.pinned_bytes()),
+          cudaErrorMemoryAllocation, "out of memory: {} more bytes cannot be pinned", size);
+}
+
+// For a call that a graph of the back end must not hold.
+int uncaptured(Card& card, cudaStream_t stream) {
+  const int number = card.stream_numbers[stream];
+  require(!card.captures.contains(number), cudaErrorStreamCaptureUnsupported, "the stream is being captured");
+  return number;
 }
 
 // The most threads of a block: the no-ops that __launch_bounds__ put ahead of the kernel. Fewer than a warp's
@@ -152,6 +169,10 @@ CopyEnd copy_end(Memory& memory, const void* data, std::size_t size) {
 
 LockedCard::LockedCard() : lock(process().mutex), card(process().card) {}
 
+void sleep_on_card() { process().sleepers.wait(process().mutex); }
+
+void wake_sleepers() { process().sleepers.notify_all(); }
+
 const char* keep(const std::string& text) { return process().texts.insert(text).first->c_str(); }
 
 void Card::require_device() const {
@@ -174,6 +195,7 @@ int Card::own_stream(cudaStream_t stream) {
 }
 
 void Card::enqueue(int stream, std::function<void()> work) {
+  if (captures.contains(stream)) return captures[stream].work.push_back(std::move(work));
   streams.enqueue(stream, [this, device = stream_devices[stream], work = std::move(work)] {
     memory.run_on(device);
     work();
@@ -195,6 +217,13 @@ Counts counts() {
   all.device_bytes = locked.card->memory.device_bytes();
   all.pinned_bytes = locked.card->memory.pinned_bytes();
   return all;
+}
+
+void forget_peaks() {
+  const LockedCard locked;
+  Card& card = *locked.card;
+  card.counts.peak_device_bytes = card.memory.device_bytes();
+  for (int device = 0; std::int64_t & peak : card.counts.peak_bytes_of) peak = card.memory.bytes_of(device++);
 }
 
 std::vector<std::string> barriers_seen() {
@@ -231,10 +260,19 @@ cudaError_t launch(const cudaLaunchConfig_t* config, const KernelCall& kernel) {
     require(kernel.argument_bytes <= kMostArgumentBytes, cudaErrorInvalidValue,
             "expected at most {} bytes of arguments, found {}", kMostArgumentBytes, kernel.argument_bytes);
 
+    if (card.loaded_kernels.emplace(card.current(), kernel.kernel).second)
+      card.require_no_lone_sum("loading a kernel");
+
     Launch work{*config, kernel.kernel, kernel.invoke, {}, card.memory.now()};
     work.closure.resize(kernel.closure_bytes / sizeof(uint4) + 1);
     std::memcpy(work.closure.data(), kernel.closure, kernel.closure_bytes);
-    card.enqueue(stream, [&card, work = std::move(work)] { card.processor.run(work); });
+    card.enqueue(stream, [&card, work = std::move(work)] {
+      if (card.settings.computes) card.processor.run(work);
+    });
+    if (card.captures.contains(stream)) {
+      ++card.captures[stream].launches;
+      return;
+    }
     ++card.counts.launches;
     ++card.counts.streams[stream].launches;
   });
@@ -278,6 +316,10 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* ke
   return call([&](Card& card) { result(attributes) = {static_cast<int>(launch_bound(card, kernel))}; });
 }
 
+cudaError_t cudaFuncGetName(const char** name, const void* kernel) {
+  return call([&](Card&) { result(name) = keep(fmt::format("kernel at {}", kernel)); });
+}
+
 cudaError_t cudaGetLastError() {
   const LockedCard locked;
   const cudaError_t last = std::exchange(locked.card->last_errors[std::this_thread::get_id()], cudaSuccess);
@@ -302,6 +344,8 @@ cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
 cudaError_t cudaMalloc(void** pointer, std::size_t size) {
   return call([&](Card& card) {
     void*& data = result(pointer);
+    card.require_no_lone_sum("cudaMalloc");
+    require(card.captures.empty(), cudaErrorStreamCaptureUnsupported, "a stream is being captured");
     const std::int64_t free = free_bytes(card);
     require(std::cmp_less_equal(size, free) && Memory::charge(size) <= free, cudaErrorMemoryAllocation,
             "out of memory: {} bytes asked, {} free", size, free);
@@ -323,6 +367,7 @@ cudaError_t cudaHostAlloc(void** pointer, std::size_t size, unsigned flags) {
   return call([&](Card& card) {
     void*& data = result(pointer);
     require_flags(flags, kPinFlags);
+    require_pinnable(card, size);
     data = size == 0 ? nullptr : card.memory.allocate(Kind::kHostAllocated, size);
   });
 }
@@ -338,6 +383,7 @@ cudaError_t cudaHostRegister(void* pointer, std::size_t size, unsigned flags) {
     require_flags(flags, kPinFlags);
     require(++card.pins != card.settings.failing_pin, cudaErrorMemoryAllocation,
             "out of memory: {} bytes cannot be pinned", size);
+    require_pinnable(card, size);
     card.memory.pin(Range::of(pointer, size));
   });
 }
@@ -359,12 +405,16 @@ cudaError_t cudaHostGetDevicePointer(void** device, void* host, unsigned flags) 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t size, cudaMemcpyKind kind,
                             cudaStream_t stream) {
   return call([&](Card& card) {
-    const int number = card.stream_numbers[stream];
+    const int number = uncaptured(card, stream);
     require(kind == cudaMemcpyDefault, cudaErrorInvalidMemcpyDirection, "only cudaMemcpyDefault is emulated");
     if (size == 0) return;
     const CopyEnd target = copy_end(card.memory, to, size);
     const CopyEnd source = copy_end(card.memory, from, size);
     require(!target.bytes.meets(source.bytes), cudaErrorInvalidValue, "the two ends of a copy overlap");
+    if (target.kind == Kind::kPageable || source.kind == Kind::kPageable) {
+      card.require_no_lone_sum("a copy of pageable memory");
+      ++card.counts.pageable_copies;
+    }
     card.enqueue(number, [&memory = card.memory, target, source, size] {
       std::memcpy(target.open(memory), source.open(memory), size);
     });
@@ -400,7 +450,7 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-  return call([&](Card& card) { wait_on_host(card, card.streams.end_of(card.stream_numbers[stream])); });
+  return call([&](Card& card) { wait_on_host(card, card.streams.end_of(uncaptured(card, stream))); });
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags) {
@@ -415,14 +465,14 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
   return call([&](Card& card) {
     cudaEvent_t& handle = result(event);
-    require_flags(flags, cudaEventDisableTiming);
+    require_flags(flags | cudaEventDisableTiming, cudaEventDisableTiming);
     handle = card.events.add({card.current()});
   });
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   return call([&](Card& card) {
-    const int number = card.stream_numbers[stream];
+    const int number = uncaptured(card, stream);
     require(card.events[event].device == card.stream_devices[number], cudaErrorInvalidResourceHandle,
             "the event and the stream are of different devices");
     card.events[event].point = card.streams.end_of(number);
@@ -444,4 +494,52 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
 
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
   return release([&](Card& card) { card.events.remove(event); });
+}
+
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
+  return call([&](Card& card) {
+    require(card.streams.reached(card.events[end].point), cudaErrorNotReady,
+            "the event has not been reached");
+    result(milliseconds) =
+        static_cast<float>(card.events[end].point.position - card.events[start].point.position);
+  });
+}
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*mode*/) {
+  return call([&](Card& card) { card.captures[uncaptured(card, stream)] = {}; });
+}
+
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
+  return release([&](Card& card) {
+    const auto capture = card.captures.extract(card.stream_numbers[stream]);
+    require(!capture.empty(), cudaErrorInvalidValue, "the stream is not being captured");
+    result(graph) = card.graphs.add(capture.mapped());
+  });
+}
+
+cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph_t graph,
+                                          unsigned long long flags) {
+  return call([&](Card& card) {
+    require_flags(flags, 0);
+    result(executable) = card.executables.add(card.graphs[graph]);
+  });
+}
+
+cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
+  return call([&](Card& card) {
+    const int number = card.own_stream(stream);
+    const Graph& graph = card.executables[executable];
+    for (const std::function<void()>& work : graph.work) card.enqueue(number, work);
+    card.counts.launches += graph.launches;
+    card.counts.streams[number].launches += graph.launches;
+    ++card.counts.graph_launches;
+  });
+}
+
+cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
+  return release([&](Card& card) { card.graphs.remove(graph); });
+}
+
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
+  return release([&](Card& card) { card.executables.remove(executable); });
 }

@@ -18,6 +18,10 @@ class Streams {
     std::int64_t position = 0;
   };
 
+  // What an item still waits for: a point, or kNever if that has yet to be queued.
+  using Gate = std::function<Point()>;
+  static constexpr int kNever = -1;
+
   explicit Streams(std::uint32_t seed) : random_(seed) {}
 
   int create() {
@@ -25,24 +29,29 @@ class Streams {
     return static_cast<int>(queues_.size()) - 1;
   }
 
-  void enqueue(int stream, std::function<void()> work) { queues_[stream].items.push_back({std::move(work)}); }
-  void enqueue_wait(int stream, Point point) { queues_[stream].items.push_back({.after = point}); }
+  void enqueue(int stream, std::function<void()> work, Gate gate = {}) {
+    queues_[stream].items.push_back({std::move(work), std::move(gate)});
+  }
+  void enqueue_wait(int stream, Point point) {
+    enqueue(stream, {}, [point] { return point; });
+  }
 
   Point end_of(int stream) const {
     return {stream, queues_[stream].done + std::ssize(queues_[stream].items)};
   }
   bool reached(Point point) const {
-    return point.position == 0 || queues_[point.stream].done >= point.position;
+    return point.stream != kNever && (point.position == 0 || queues_[point.stream].done >= point.position);
   }
 
   // Half of all waits run nothing but what they need, which shows work that starts too early. The others let
-  // the remaining work interleave or go first, which shows work that overwrites too early.
+  // the remaining work interleave or go first, which shows work that overwrites too early. It stops
+  // short at a gate that only more work can open.
   void run_until(Point point) {
     constexpr std::uint32_t kPercentages[] = {0, 0, 50, 97};
     const std::uint32_t eagerness = kPercentages[random_.below(std::size(kPercentages))];
-    while (!reached(point)) {
+    while (!reached(point) && needed_for(point) != kNever) {
       run_others(needed_for(point), eagerness);
-      if (!reached(point)) run_next(needed_for(point));
+      if (!reached(point) && needed_for(point) != kNever) run_next(needed_for(point));
     }
     run_others(-1, eagerness);
   }
@@ -60,7 +69,9 @@ class Streams {
  private:
   struct Item {
     std::function<void()> work;
-    Point after;
+    Gate gate;
+
+    Point after() const { return gate ? gate() : Point(); }
   };
   struct Queue {
     std::deque<Item> items;
@@ -69,7 +80,8 @@ class Streams {
 
   // The stream whose next item can run, and stands in the way of the point.
   int needed_for(Point point) const {
-    const Point after = queues_[point.stream].items.front().after;
+    if (point.stream == kNever) return kNever;
+    const Point after = queues_[point.stream].items.front().after();
     return reached(after) ? point.stream : needed_for(after);
   }
 
@@ -78,7 +90,7 @@ class Streams {
       int chosen = -1;
       for (int stream = 0, runnable = 0; stream < std::ssize(queues_); ++stream) {
         const std::deque<Item>& items = queues_[stream].items;
-        if (stream == except || items.empty() || !reached(items.front().after)) continue;
+        if (stream == except || items.empty() || !reached(items.front().after())) continue;
         if (random_.below(++runnable) == 0) chosen = stream;
       }
       if (chosen < 0) return;

@@ -1,4 +1,5 @@
 #include <cuda_fp16.h>
+#include <emulated_ptx.h>
 
 #include <cstring>
 
@@ -140,6 +141,19 @@ __global__ void update_one_word(float*, int writers) {
 __global__ void add_then_read(float* data, int adders) {
   if (thread() < adders) atomicAdd(shared<unsigned>(), 1U);
   if (thread() == 0) data[0] = *shared<unsigned>();
+}
+
+__global__ void copy_then_read(float* data, int waits) {
+  if (thread() > 0) return;
+  ptx::cp_async(shared(), data + 4);
+  if (waits != 0) ptx::cp_async_wait();
+  data[0] = shared()[1];
+}
+
+__global__ void fence_then_signal(float* data, int has_barrier) {
+  __threadfence();
+  if (has_barrier != 0) __syncthreads();
+  if (thread() == 0) atomicAdd(reinterpret_cast<unsigned*>(data), 1U);
 }
 
 }  // namespace longreach::emulator::kernel

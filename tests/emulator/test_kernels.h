@@ -37,5 +37,7 @@ __global__ void write_shuffle_read(float* data, int partner_mask);
 __global__ void read_syncwarp_write(float* data, int readers);
 __global__ void update_one_word(float* data, int writers);
 __global__ void add_then_read(float* data, int adders);
+__global__ void copy_then_read(float* data, int waits);
+__global__ void fence_then_signal(float* data, int has_barrier);
 
 }  // namespace longreach::emulator::kernel

@@ -46,6 +46,18 @@ inline Outcome converse(const Model& model, const EngineOptions& options, std::s
   return {all, engine.impl().executor.tier_stats()};
 }
 
+// One step of a batch as greedy decoding takes it, but with random tokens.
+inline void step_greedily(std::span<Context> contexts, std::uint32_t seed) {
+  std::vector<Token> tokens(contexts.size());
+  std::vector<Context::Chunk> chunks;
+  for (std::minstd_rand generator(seed); Context & context : contexts) {
+    const Token& token = tokens[chunks.size()] = static_cast<Token>(generator() % 256);
+    chunks.push_back({&context, {&token, 1}, 1, {}, [](const Likeliest&) { return true; }});
+  }
+  Context::forward(chunks);
+  for (Context& context : contexts) context.commit(1);
+}
+
 // Ingests a text of each length, and decodes 12 tokens after each, keeping all the logits.
 inline Logits decode_each(const Model& model, EngineOptions options, std::span<const std::size_t> lengths,
                           bool together) {

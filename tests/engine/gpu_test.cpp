@@ -80,7 +80,110 @@ TEST_F(OnGpu, TiersNeverChangeAResult) {
 }
 
 TEST_F(OnGpu, UnpinnedRamChangesNoResult) {
-  EXPECT_TRUE(converse(three_tiers(), {.failing_pin = 1}, 800).logits == converse(options_, {}, 800).logits);
+  // The rings of the two streams take 8 MiB. The rest suffices for the staging buffers, which come first.
+  EXPECT_TRUE(converse(three_tiers(), {.pinnable_bytes = (8 << 20) + (460 << 10)}, 800).logits ==
+              converse(options_, {}, 800).logits);
+  EXPECT_EQ(emulator::counts().pageable_copies, 0);
+}
+
+TEST_F(OnGpu, PoolsArePinnedOnlyOnceTheyAreUsed) {
+  test::use_emulated_gpu();
+  Engine engine(*model_, two_tiers(), 1 << 20);
+  const std::int64_t idle = emulator::counts().pinned_bytes;
+  EXPECT_GT(engine.tier_use().ram_capacity, 512 << 20);
+  EXPECT_LT(idle, 16 << 20);
+  Context(engine).ingest(random_tokens(256));
+  EXPECT_GT(emulator::counts().pinned_bytes, idle);
+  EXPECT_LT(emulator::counts().pinned_bytes, 512 << 20);
+}
+
+TEST_F(OnGpu, EveryKindOfKernelsGivesTheSameBitsInAllTiers) {
+  const std::int64_t focus[] = {1030, 40, 300};  // The first lies in the tail.
+  options_.kv = KvFormat::kInt8;
+  for (const char* kernels : {"mma", "fused"}) {
+    setenv("LONGREACH_GPU_KERNELS", kernels, 1);
+    test::use_emulated_gpu();
+    const Logits resident = test::converse(*model_, options_, 1100, focus).logits;
+    EXPECT_GT(emulator::counts().graph_launches, 20);
+    test::use_emulated_gpu({.seed = 2});
+    EXPECT_TRUE(test::converse(*model_, three_tiers(), 1100, focus).logits == resident) << kernels;
+  }
+  unsetenv("LONGREACH_GPU_KERNELS");
+}
+
+// It becomes resident while a selection is alive, which the host made and the device then goes on with.
+TEST_F(OnGpu, AReopenedContextBecomesResidentWithoutChangingABit) {
+  constexpr std::size_t kLong = 2400;
+  options_.kept_tokens = kLong;
+  const Logits expected = converse(options_, {}, kLong).logits;
+  const std::int64_t graph_launches = emulator::counts().graph_launches;
+  EXPECT_TRUE(converse(options_, {.seed = 2}, kLong).logits == expected);
+  EXPECT_GT(emulator::counts().graph_launches, 20);
+  EXPECT_LT(emulator::counts().graph_launches, graph_launches);
+}
+
+TEST_F(OnGpu, AShortContextIsResidentInPoolsThatALongOneOverflows) {
+  test::use_emulated_gpu();
+  options_.gpu.cache_tokens = 1300;
+  Engine engine(*model_, options_, 4000);
+  const auto decodes_from_a_graph = [](Context& context) {
+    const std::int64_t before = emulator::counts().graph_launches;
+    for (const Token& token : random_tokens(4)) context.extend({&token, 1});
+    return emulator::counts().graph_launches > before;
+  };
+  Context brief(engine);
+  brief.ingest(random_tokens(300));
+  EXPECT_TRUE(decodes_from_a_graph(brief));
+  Context whole(engine);
+  whole.ingest(random_tokens(1800));
+  EXPECT_FALSE(decodes_from_a_graph(whole));
+  EXPECT_TRUE(decodes_from_a_graph(brief));
+}
+
+// With the heads of Qwen2.5-7B and the default attention. Nothing is computed, so depth costs little.
+TEST_F(OnGpu, AResidentTokenTakesEightLaunchesALayerAndOneWait) {
+  const test::TinyModel wide({.layers = kLayers, .heads = {28, 4, 128}});
+  options_.attention = {.trained_length = 32768};
+  options_.batch = 40;
+  options_.batch_tokens = 512;
+  test::use_emulated_gpu();
+  Engine(*model_, options_, 256).describe();  // The kernels are vetted while they still compute.
+  for (const WeightFormat weights : {WeightFormat::kF16, WeightFormat::kInt4}) {
+    options_.weights = weights;
+    test::use_emulated_gpu({.computes = false});
+    Engine engine(*wide, options_, 132000);
+    Context base(engine);
+    for (const std::int64_t depth : {0, 5000, 30000, 131072}) {
+      base.ingest(random_tokens(depth - base.size()));
+      for (const std::size_t batch : {1, 8, 16}) {
+        std::vector<Context> contexts(batch, base);
+        const emulator::Counts before = emulator::counts();
+        constexpr std::int64_t kSteps = 6;
+        for (std::int64_t step = 0; step < kSteps; ++step) test::step_greedily(contexts, step);
+        const emulator::Counts after = emulator::counts();
+        // The embedding, the output layer and its likeliest tokens take one each.
+        EXPECT_LE(after.launches - before.launches, kSteps * (8 * kLayers + 3)) << depth << " x " << batch;
+        EXPECT_EQ(after.products, before.products);
+        EXPECT_EQ(after.host_waits - before.host_waits, kSteps);
+        EXPECT_GT(after.graph_launches, before.graph_launches);
+      }
+    }
+  }
+}
+
+TEST_F(OnGpu, AutoTakesFewerBitsBeforeItTakesTheCpu) {
+  const test::TinyModel heavy({.layers = 2, .width = 512, .mlp_width = 4096});
+  options_.device = DeviceKind::kAuto;
+  test::use_emulated_gpu();
+  const auto needs = [&](WeightFormat weights) {
+    EngineOptions options = options_;
+    options.weights = weights;
+    return Engine(*heavy, options, 256).impl().plan.ranks[0].gpu.total();
+  };
+  options_.gpu.memory_bytes = needs(WeightFormat::kInt8) + (1 << 20);
+  const Engine engine(*heavy, options_, 256);
+  EXPECT_EQ(engine.describe(), "cuda:0 (Emulated GPU), int8 weights");
+  EXPECT_THAT(engine.device_reason(), HasSubstr("f16 weights do not fit"));
 }
 
 TEST_F(OnGpu, AllThreeTiersMatchTheCpu) {

@@ -200,8 +200,9 @@ TEST_F(Planner, AGpuThatHoldsEverythingTakesLittleRamAndNoDisk) {
 
 TEST_F(Planner, EachEnginesOptionKeepsItsOwnMeaning) {
   Job job = on_gpu(1 << 20, 80 * kGiB, 60 * kGiB);
+  // Block tables may take a two-thousandth, and what they leave of that stays unused.
   const auto about = [](double bytes) {
-    return testing::AllOf(testing::Gt(bytes - kMiB), testing::Le(bytes));
+    return testing::AllOf(testing::Gt(bytes - bytes / 2000 - kMiB), testing::Le(bytes));
   };
   EXPECT_THAT(make_plan(job).ranks[0].gpu.total(), about(0.9 * 60 * kGiB));
 
@@ -294,6 +295,7 @@ TEST_F(Planner, APlanKeepsItsCapsAndARefusalNamesOptionsThatFit) {
 // The emulated card has no context and loads no code, so its peak is held against the rest of the plan alone.
 TEST_F(Planner, TheEmulatedPeakIsWithinThePlan) {
   constexpr std::int64_t kBlasWorkspace = 32 * kMiB;
+  constexpr std::int64_t kCounters = 2 * kMiB;
   int refused = 0;
   int evicting = 0;
   for (std::uint32_t trial = 0; trial < 24; ++trial) {
@@ -318,6 +320,7 @@ TEST_F(Planner, TheEmulatedPeakIsWithinThePlan) {
     const auto run = [&] {
       test::use_emulated_gpu({.memory_bytes = card_bytes, .seed = trial});
       Engine engine(*model, options, planned);
+      emulator::forget_peaks();  // Those of the kernels' check, which comes before any weights.
       Context document(engine);
       document.keep(tokens, {});
       Context question(document);
@@ -330,10 +333,10 @@ TEST_F(Planner, TheEmulatedPeakIsWithinThePlan) {
       const Plan& plan = engine.impl().plan;
       if (options.device == DeviceKind::kCpu) return;
       evicting += plan.ranks[0].tiers.device.hold_all ? 0 : 1;
-      const std::int64_t unused = plan.ranks[0].gpu.total() - plan.ranks[0].gpu.overhead + kBlasWorkspace -
-                                  emulator::counts().peak_device_bytes;
+      const std::int64_t unused = plan.ranks[0].gpu.total() - plan.ranks[0].gpu.overhead + kBlasWorkspace +
+                                  kCounters - emulator::counts().peak_device_bytes;
       EXPECT_GE(unused, 0) << trial;
-      EXPECT_LE(unused, 4 * kMiB) << trial;  // What the two pools were not rounded up by.
+      EXPECT_LE(unused, 6 * kMiB) << trial;  // What the pools and the tables were not rounded up by.
       EXPECT_EQ(emulator::counts().peak_device_bytes, before_questions) << trial;
     };
     try {

@@ -16,7 +16,7 @@ using enum Selection;
 
 TEST(Settings, DefaultsFollowTheTrainedLength) {
   const auto are = [](std::int64_t dense_until, std::int64_t trained, auto within, auto beyond) {
-    return FieldsAre(AttentionMode::kSparse, 32, dense_until, trained, kSketch, within, beyond);
+    return FieldsAre(AttentionMode::kSparse, 32, dense_until, trained, kSketch, within, beyond, testing::_);
   };
   EXPECT_THAT(settle({}, 8192), are(8192, 8192, FieldsAre(512, 1536, 1), FieldsAre(1024, 1024, 4)));
   EXPECT_THAT(settle({}, 131072), are(8192, 131072, FieldsAre(512, 3072, 1), FieldsAre(4096, 2048, 4)));
@@ -108,6 +108,40 @@ std::vector<models::Token> picks(Sampler sampler, const std::vector<float>& logi
   std::vector<models::Token> picked(4);
   for (models::Token& token : picked) token = sampler.pick(logits);
   return picked;
+}
+
+TEST(Sampler, PicksFromTheLikeliestAsFromAllOrDeclines) {
+  std::mt19937 generator(3);
+  std::normal_distribution<float> normal;
+  std::vector<float> logits(500);
+  for (float& logit : logits) logit = std::round(8 * normal(generator)) / 8;  // With ties.
+  Likeliest likeliest{.floor = 1.75F};
+  for (models::Token token = 0; token < std::ssize(logits); ++token) {
+    if (logits[token] <= likeliest.floor) continue;
+    likeliest.tokens.push_back(token);
+    likeliest.logits.push_back(logits[token]);
+  }
+  for (const float temperature : {0.0F, 0.8F}) {
+    SamplingOptions options;
+    options.temperature = temperature;
+    options.top_k = 5;
+    options.top_p = 0.9F;
+    options.repetition_penalty = 1.2F;
+    options.frequency_penalty = 0.2F;
+    Sampler whole(options);
+    Sampler brief(options);
+    ASSERT_TRUE(brief.suits_likeliest());
+    int declined = 0;
+    for (int step = 0; step < 60; ++step) {
+      const std::optional<models::Token> token = brief.pick(likeliest);
+      declined += token ? 0 : 1;
+      ASSERT_EQ(token ? *token : brief.pick(logits), whole.pick(logits));
+    }
+    EXPECT_GT(declined, 5);
+    EXPECT_LT(declined, 55);
+    options.bias = {{3, 1}};
+    EXPECT_FALSE(Sampler(options).suits_likeliest());
+  }
 }
 
 TEST(Sampler, TheRepetitionPenaltyLowersEachUsedTokenOnce) {

@@ -3,6 +3,7 @@
 #include <future>
 
 #include "kernels/checks.h"
+#include "kernels/collectives/network.h"
 #include "kernels/collectives/threads.h"
 #include "kernels/devices.h"
 #include "tests/kernels/emulated_gpu.h"
@@ -38,8 +39,8 @@ struct Group {
     for (int rank = 0; rank < ranks; ++rank)
       devices[rank] = on_gpus ? open_gpu(rank, {}) : open_cpu("reference", 1);
     if (!on_gpus) return;
-    const Rendezvous rendezvous = make_rendezvous();
-    const auto link = [&](int rank) { links[rank] = link_gpu(*devices[rank], rendezvous, rank, ranks); };
+    links = link_gpus(devices, make_rendezvous(), 0, ranks);
+    const auto link = [&](int rank) { links[rank]->connect(); };
     EXPECT_THAT(failures_of(ranks, link), Each(""));
   }
 
@@ -106,6 +107,55 @@ TEST(EmulatedNccl, FailsOnACollectiveThatOneRankSkips) {
   Group group(2, true);
   const auto work = [&](int rank) { rank == 0 ? group.sum(rank, 100) : group.links[rank].reset(); };
   EXPECT_THAT(failures_of(2, work), Contains(HasSubstr("waits for one that has left")));
+}
+
+TEST(EmulatedNccl, ARankThatCannotConnectEndsTheWaitOfTheOthers) {
+  test::use_emulated_gpu({.device_count = 2, .unconnected_rank = 1});
+  const std::unique_ptr<Device> gpus[] = {open_gpu(0, {}), open_gpu(1, {})};
+  const auto links = link_gpus(gpus, make_rendezvous(), 0, 2);
+  const auto connect = [&](int rank) {
+    try {
+      links[rank]->connect();
+    } catch (const DeviceError&) {
+      links[0]->abort("the reason");
+      throw;
+    }
+  };
+  EXPECT_THAT(failures_of(2, connect), ElementsAre("the reason", HasSubstr("--shm-size")));
+}
+
+// Links of separate processes are in no lockstep.
+TEST(EmulatedNccl, ASumSpinsUntilAnAbortAndMeanwhileNoKernelCanBeLoaded) {
+  test::use_emulated_gpu({.device_count = 2});
+  const std::unique_ptr<Device> gpus[] = {open_gpu(0, {}), open_gpu(1, {})};
+  const Rendezvous rendezvous = make_rendezvous();
+  const std::unique_ptr<Collective> links[] = {std::move(link_gpus({gpus, 1}, rendezvous, 0, 2)[0]),
+                                               std::move(link_gpus({gpus + 1, 1}, rendezvous, 1, 2)[0])};
+  Workbench bench(*gpus[0], 1);
+  const Matrix values = bench.random(1, 8);
+  ASSERT_THAT(failures_of(2, [&](int rank) { links[rank]->connect(); }), Each(""));
+  links[0]->all_reduce(values.extent());
+  EXPECT_THAT([&] { gpus[0]->scale_rows(2, values); },
+              testing::ThrowsMessage<DeviceError>(HasSubstr("can deadlock")));
+  const auto work = [&](int rank) { rank == 0 ? links[0]->finish() : links[0]->abort("the reason"); };
+  EXPECT_THAT(failures_of(2, work), ElementsAre("the reason", ""));
+}
+
+TEST(Network, KnowsTheRankThatEachLauncherGives) {
+  using Variables = std::vector<std::pair<const char*, const char*>>;
+  const std::pair<Variables, std::optional<int>> cases[] = {
+      {{{"OMPI_COMM_WORLD_SIZE", "2"}, {"OMPI_COMM_WORLD_RANK", "1"}}, 1},
+      {{{"PMI_SIZE", "3"}, {"PMI_RANK", "2"}}, 2},
+      {{{"SLURM_STEP_NUM_TASKS", "4"}, {"SLURM_PROCID", "3"}, {"PMIX_RANK", "3"}}, 3},
+      {{{"SLURM_STEP_NUM_TASKS", "1"}, {"SLURM_PROCID", "0"}, {"PMIX_RANK", "0"}}, std::nullopt},
+      {{{"SLURM_STEP_NUM_TASKS", "4"}, {"SLURM_PROCID", "3"}}, std::nullopt},
+      {{{"SLURM_NTASKS", "4"}, {"SLURM_PROCID", "0"}}, std::nullopt},  // A batch script.
+  };
+  for (const auto& [variables, rank] : cases) {
+    for (const auto& [name, value] : variables) setenv(name, value, 1);
+    EXPECT_EQ(launched_rank(), rank) << variables.front().first;
+    for (const auto& [name, value] : variables) unsetenv(name);
+  }
 }
 
 TEST(EmulatedGpus, CannotReachEachOthersMemory) {

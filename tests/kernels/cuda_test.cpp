@@ -6,6 +6,7 @@
 
 #include "kernels/checks.h"
 #include "kernels/cuda/footprint.h"
+#include "kernels/gpu_checks.h"
 #include "tests/kernels/emulated_gpu.h"
 #include "tests/support/temp_dir.h"
 
@@ -19,23 +20,105 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 
-bool passes(const Check& check, const emulator::Settings& settings) {
+using Trial = std::function<bool(Device&)>;
+
+bool passes(const Trial& trial, const emulator::Settings& settings) {
   try {
-    return check_error(check, *open_emulated_gpu(settings)) <= 1;
+    return trial(*open_emulated_gpu(settings));
   } catch (const DeviceError&) {
     return false;
   }
 }
 
+bool instructions_pass(Device& gpu) {
+  return std::ranges::all_of(gpu.check_instructions(), &InstructionCheck::passed);
+}
+
 TEST(Cuda, EveryBarrierIsNeededByACheck) {
-  std::map<std::string, const Check*> first_to_reach;
-  for (const Check& check : all_checks()) {
-    ASSERT_TRUE(passes(check, {.seed = 2})) << check.kernel;
-    for (const std::string& barrier : emulator::barriers_seen()) first_to_reach.emplace(barrier, &check);
+  std::vector<Trial> trials{instructions_pass};
+  for (const Check& check : all_checks())
+    trials.emplace_back([&](Device& gpu) { return check_error(check, gpu) <= 1; });
+  trials.emplace_back([](Device& gpu) { return decodes_as_listed(gpu, DType::kF16); });
+  std::map<std::string, const Trial*> first_to_reach;
+  for (const Trial& trial : trials) {
+    ASSERT_TRUE(passes(trial, {.seed = 2})) << &trial - trials.data();
+    for (const std::string& barrier : emulator::barriers_seen()) first_to_reach.emplace(barrier, &trial);
   }
-  EXPECT_GE(first_to_reach.size(), 15U);
-  for (const auto& [barrier, check] : first_to_reach)
-    EXPECT_FALSE(passes(*check, {.seed = 2, .ignored_barrier = barrier})) << barrier;
+  EXPECT_GE(first_to_reach.size(), 22U);
+  for (const auto& [barrier, trial] : first_to_reach)
+    EXPECT_FALSE(passes(*trial, {.seed = 2, .ignored_barrier = barrier})) << barrier;
+}
+
+TEST(Cuda, ACardWithoutMmaAgreesWithTheReference) {
+  const std::unique_ptr<Device> device = open_emulated_gpu();
+  for (const Kernels kernels : {Kernels::kFused, Kernels::kPlain}) {
+    device->limit_kernels(kernels);
+    for (const Check& check : all_checks()) {
+      const bool differs = check.kernel.starts_with("fused") ||
+                           (kernels == Kernels::kFused &&
+                            (check.kernel.starts_with("attend") || check.kernel.starts_with("matmul")));
+      if (differs) {
+        EXPECT_LE(check_error(check, *device), 1) << check.kernel;
+      }
+    }
+  }
+}
+
+TEST(Cuda, BlockTablesGiveTheBitsOfLists) {
+  for (const DType type : {DType::kF16, DType::kInt8, DType::kInt4})
+    EXPECT_TRUE(decodes_as_listed(*open_emulated_gpu(), type));
+  EXPECT_EQ(emulator::counts().graph_launches, 1);
+}
+
+TEST(Cuda, ACardWhoseMmaDiffersSaysSoOnceAndTakesThePlainKernels) {
+  std::vector<std::string> warnings;
+  const Warn warn = [&](std::string_view text) { warnings.emplace_back(text); };
+  for (const bool swaps : {false, true, true}) {
+    const std::unique_ptr<Device> device =
+        open_emulated_gpu({.major = 9, .minor = swaps ? 1 : 0, .swaps_mma_rows = swaps});
+    const std::string before = device->arithmetic();
+    EXPECT_EQ(check_error(*std::ranges::find(quick_checks(), "attend", &Check::kernel), *device) > 1, swaps);
+    vet_kernels(*device, warn);
+    EXPECT_EQ(device->kernels(), swaps ? Kernels::kPlain : Kernels::kTensorCores);
+    EXPECT_EQ(device->arithmetic() != before, swaps);
+  }
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("mma gives wrong results")));
+}
+
+TEST(Cuda, UpTo64RowsAFusedProductIsOneLaunchAndARowHasTheSameBitsInAnyBatch) {
+  const std::unique_ptr<Device> device = open_emulated_gpu();
+  Workbench bench(*device, 1);
+  for (const DType type : {DType::kF16, DType::kInt8, DType::kInt4}) {
+    Product product{bench.random(64, 1100), bench.pack(type, bench.draw(10 * 1100), 1100),
+                    bench.random(64, 10)};
+    product.norm = {bench.random(1, 1100).data, 0.01F};
+    const emulator::Counts before = emulator::counts();
+    device->project(product);
+    EXPECT_EQ(emulator::counts().launches - before.launches, 1);
+    EXPECT_EQ(emulator::counts().products, 0);
+    const std::vector<float> together = bench.download(product.out.slice_rows(30, 5));
+    product.in = product.in.slice_rows(30, 5);
+    product.out = bench.random(5, 10);
+    device->project(product);
+    EXPECT_EQ(bench.download(product.out), together);
+  }
+}
+
+TEST(Cuda, PageableMemoryPassesThroughPinnedMemoryInBatches) {
+  const std::unique_ptr<Device> device = open_emulated_gpu();
+  Workbench bench(*device, 1);
+  constexpr std::int64_t kBlocks = 400;
+  constexpr std::int64_t kFloats = 4096;
+  const std::vector<float> values = bench.draw(kBlocks * kFloats);
+  const Matrix to{reinterpret_cast<float*>(bench.allocate(kBlocks * kFloats * 4)), 1, kBlocks * kFloats};
+  std::vector<Copy> copies;
+  for (std::int64_t at = 0; at < to.cols; at += kFloats)
+    copies.push_back({reinterpret_cast<std::byte*>(to.data + at),
+                      reinterpret_cast<const std::byte*>(&values[at]), kFloats * 4});
+  device->copy(copies, Stream::kCompute);
+  EXPECT_LT(emulator::counts().launches, kBlocks / 20);
+  EXPECT_TRUE(bench.download(to) == values);
+  EXPECT_EQ(emulator::counts().pageable_copies, 0);
 }
 
 TEST(Cuda, ListsOutliveTheLaunchesThatReadThem) {
@@ -88,10 +171,12 @@ TEST(Cuda, ReachesPast4GiB) {
 TEST(Cuda, AnActivationBeyondFloat16DoesNotOverflow) {
   const std::unique_ptr<Device> device = open_emulated_gpu();
   Workbench bench(*device, 1);
-  const Matrix out = bench.random(8, 1);
-  device->matmul(bench.upload(std::vector<float>(8 * 16, 0x1p40F), 16),
-                 bench.pack(DType::kF16, std::vector<float>(16, 1), 16), out, Write::kOverwrite);
-  EXPECT_THAT(bench.download(out), testing::Each(0x1p44F));
+  for (const std::int64_t rows : {8, 70}) {
+    const Matrix out = bench.random(rows, 1);
+    device->matmul(bench.upload(std::vector<float>(rows * 16, 0x1p40F), 16),
+                   bench.pack(DType::kF16, std::vector<float>(16, 1), 16), out, Write::kOverwrite);
+    EXPECT_THAT(bench.download(out), testing::Each(0x1p44F));
+  }
 }
 
 TEST(Cuda, ANanSurvivesAnyConversionOfWeights) {
@@ -115,6 +200,8 @@ TEST(Cuda, ACardThatCannotBeUsedSaysWhatItNeeds) {
   const std::pair<emulator::Settings, const char*> cases[] = {
       {{.driver_version = 0}, "no NVIDIA driver"},
       {{.driver_version = 12040}, "is for CUDA 12.4, and this build needs CUDA 13. Install driver 580"},
+      {{.driver_version = 12040},
+       "or build with the CUDA 12 toolkit, or on a data-centre card put NVIDIA's cuda-compat"},
       {{.major = 7, .minor = 0}, "needs a build with the CUDA 12 toolkit"},
       {{.major = 6, .minor = 1}, "the oldest that longreach runs on is 7.0"},
       {{.major = 12, .minor = 0, .has_kernel_image = false}, "-DCMAKE_CUDA_ARCHITECTURES=120"},

@@ -302,13 +302,13 @@ TEST_P(EveryDevice, SelectionSumsProbabilitiesAndBreaksTiesDownward) {
   // The second row's logits are all larger, but only its own softmax counts.
   const std::vector<float> logits{0, 0, 0, 0, 9, 0, 50, 50, 59, 50, 50, 50};
   EXPECT_THAT(bench_.select(bench_.upload(logits, 6), {}, 1, 3),
-              ElementsAre(FieldsAre(0, 1), FieldsAre(2, 1), FieldsAre(4, 1)));
+              ElementsAre(FieldsAre(0, 0), FieldsAre(2, 0), FieldsAre(4, 0)));
 }
 
 TEST_P(EveryDevice, SelectionAmongNansStaysInRange) {
   for (const Sampling& sampling : {Sampling(), Sampling{bench_.random(1, 1)}}) {
     EXPECT_THAT(bench_.select(bench_.upload(std::vector<float>(600, NAN), 600), sampling, 1, 3),
-                ElementsAre(FieldsAre(0, 1), FieldsAre(1, 1), FieldsAre(2, 1)));
+                ElementsAre(FieldsAre(0, 0), FieldsAre(1, 0), FieldsAre(2, 0)));
   }
 }
 
@@ -322,10 +322,10 @@ TEST_P(EveryDevice, ASampleHasTheLargeBlocksAndStandsForTheRest) {
   for (std::int64_t seed = 0; seed < 10; ++seed) {
     const std::vector<SelectedBlock> sample =
         bench_.select(bench_.upload(logits, 1000), {bench_.random(1, 1), seed}, 1, 64);
-    EXPECT_THAT(sample, Contains(FieldsAre(kLarge, 1)));
+    EXPECT_THAT(sample, Contains(FieldsAre(kLarge, 0)));
     double estimate = 0;
-    for (const auto& [column, weight] : sample)
-      estimate += column == kLarge ? 0 : weight * std::exp(logits[column]);
+    for (const auto& [column, boost] : sample)
+      estimate += column == kLarge ? 0 : std::exp(boost + logits[column]);
     EXPECT_NEAR(estimate / rest, 1, 0.3);
     mean += estimate / rest / 10;
   }
@@ -336,7 +336,7 @@ TEST_P(EveryDevice, AQueryThatAttendsNearHasLittleSayInASample) {
   // Each of two queries cares for one far block, but the first cares far more for its window.
   const std::vector<float> logits{0, 20, 0, 0, 0, 0, 0, 12};
   EXPECT_THAT(bench_.select(bench_.upload(logits, 4), {bench_.upload(std::vector<float>{40, 0}, 1)}, 1, 1),
-              ElementsAre(FieldsAre(3, 1)));
+              ElementsAre(FieldsAre(3, 0)));
 }
 
 TEST_P(EveryDevice, ABoostedBlockCountsAsThatManyCopies) {
@@ -381,7 +381,9 @@ TEST(Checks, CatchAWrongKernel) {
     }
   } device(1);
   for (const Check& check : all_checks()) {
-    EXPECT_EQ(check_error(check, device) > 1, check.kernel.starts_with("matmul")) << check.kernel;
+    EXPECT_EQ(check_error(check, device) > 1,
+              check.kernel.starts_with("matmul") || check.kernel.starts_with("fused"))
+        << check.kernel;
   }
 }
 

@@ -70,7 +70,7 @@ class Kept : public TiersFixture {
 
 TEST_F(Kept, PagesComeBackAfterARestartWhateverThePools) {
   store_all();
-  for (const TierSizes sizes :
+  for (const TierSizes& sizes :
        {kTiny, TierSizes{kKeptPages * layout.block_count(), kKeptPages * 3, 0, kPlenty}}) {
     EXPECT_EQ(restart(sizes), kKeptPages);
     for (const Sample& sample : samples) EXPECT_TRUE(intact(sample));

@@ -62,6 +62,7 @@ class LateDevice final : public kernels::Device {
   void add_bias(const float*, Matrix) override {}
   void scale_rows(float, Matrix) override {}
   void silu_gate(Matrix, ConstMatrix) override {}
+  void find_likeliest(ConstMatrix, kernels::MatrixView<kernels::BestOfGroup>) override {}
   void layer_norm(ConstMatrix, const float*, const float*, float, Matrix) override {}
   void gelu(const float*, kernels::Gelu, Matrix) override {}
   void add_scaled(ConstMatrix, const float*, Matrix) override {}

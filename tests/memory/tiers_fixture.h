@@ -60,6 +60,7 @@ class TiersFixture : public testing::Test {
     Sample sample{{}, noise(layout.blocks_bytes()), noise(layout.sketches_bytes())};
     sample.page = tiers->add(reinterpret_cast<const std::byte*>(sample.blocks.data()),
                              reinterpret_cast<const std::byte*>(sample.sketches.data()));
+    if (finishes_writes) tiers->finish_write();
     return sample;
   }
 
@@ -114,6 +115,7 @@ class TiersFixture : public testing::Test {
 
   // Blocks of a whole sector, of half of one, and of one and a half.
   PageLayout layout{{layer_of(2, 32), layer_of(1, 16), layer_of(1, 48)}};
+  bool finishes_writes = true;
   std::mt19937_64 random{1};
   test::TempDir temp;
   std::filesystem::path store = temp.path() / "store";

@@ -86,6 +86,44 @@ TEST_F(Uploads, DamageReachesEveryFetchOfTheBlockAndIsNotCached) {
   EXPECT_TRUE(blocks(0, {{&sample, 9}}).arrives());
 }
 
+TEST_F(Uploads, TheTwoCachesAddUp) {
+  constexpr int kPages = 10;
+  // Each has room for six of the ten pages' blocks.
+  const TierSizes most = everything(6);
+  open({most.block_slots, everything(kPages).sketch_slots, kPlenty, 0, {most.block_slots, 8}});
+  const std::vector<Sample> samples = add_written(kPages);
+  for (int round = 0; round < 4; ++round) {
+    for (const Sample& sample : samples) ASSERT_TRUE(intact(sample));
+  }
+  EXPECT_GT(tiers->stats().uploaded_bytes, 3 * kPages * layout.blocks_bytes());
+  EXPECT_EQ(tiers->stats().disk_read_bytes, 0);
+}
+
+TEST_F(Uploads, AWriteWaitsForNothingUntilItsPageIsNeeded) {
+  finishes_writes = false;
+  open({4, 2, kPlenty, 0, {4, 2}});
+  const Sample sample = add();
+  EXPECT_FALSE(device.record(kernels::Stream::kCompute)->done());
+  EXPECT_TRUE(intact(sample));
+}
+
+TEST_F(Uploads, APageThatIsNotFiniteStaysOffTheDisk) {
+  open({4, 2, kPlenty, 0, {4, 2}});
+  const std::string bytes = noise(layout.blocks_bytes());
+  const auto* data = reinterpret_cast<const std::byte*>(bytes.data());
+  for (const std::int32_t flag : {1, 0}) {
+    const Page page = tiers->add(data, data, &flag);
+    tiers->flush();
+    EXPECT_EQ(page.not_finite(), flag == 1);
+    const BlockRequest last{&page, 0, 7};
+    if (flag == 1) {
+      EXPECT_THROW(tiers->fetch_blocks(2, {&last, 1}).wait(), storage::StoreError);
+    } else {
+      EXPECT_NO_THROW(tiers->fetch_blocks(2, {&last, 1}).wait());
+    }
+  }
+}
+
 TEST_F(Uploads, TooLargeAFetchNamesTheMemoryThatIsShort) {
   open({2, 1, kPlenty, 0, {3, 1}});
   const Sample sample = add_written(1)[0];

@@ -174,6 +174,7 @@ void write_peaks(Arguments arguments) {
   const Showing showing(arguments[0], std::vector<std::string>{"What?", arguments[2]});
   EngineOptions options = options_of("auto", "cuda*" + arguments[1]);
   Engine engine(showing.model, options, std::ssize(showing.tokens));
+  emulator::forget_peaks();  // Those of the kernels' check, which comes before any weights.
   Context context(engine);
   context.extend(showing.tokens);
   const std::array<Context, 2> others{context, context};  // A plan has room for three.

@@ -56,9 +56,9 @@ def test_each_card_allocates_what_the_plan_of_internvl_says(probe, tmp_path):
     tiny_vision.write_internvl(tmp_path, max_dynamic_patch=1)
     peaks = probe.peaks(tmp_path, [24, 24, 24, 10], saved(picture(1), tmp_path / "image.png"))
     assert len(peaks) == 4
-    # In MiB. cuBLAS's workspace is among the plan's overhead, and each of two pools may be rounded up by 2.
+    # In MiB. cuBLAS's workspace and the counters count as overhead. Pools and tables may be rounded up.
     for peak, planned in peaks:
-        assert 0 <= planned + 32 - peak <= 4
+        assert 0 <= planned + 34 - peak <= 6
 
 
 def test_internvl_with_an_earlier_layer_and_the_first_shuffle(probe, tmp_path):

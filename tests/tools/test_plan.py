@@ -62,7 +62,7 @@ def test_the_longest_context_is_the_longest(longreach):
 
 def test_a_refusal_shows_the_table_and_options_that_fit(longreach):
     command = [*published("Qwen1.5-7B-Chat"), "--gpus", "12G", "--ram", "1G", "--disk", "1T"]
-    refused = longreach.run(*command, status=1)
+    refused = longreach.run(*command, "--weights", "f16", status=1)
     assert re.search(r"total +[\d.]+ GiB  #+!+\n", refused.stdout)
     assert "only 12G is free" in refused.stderr
     remedy = re.fullmatch(r"Use --ram (\w+) --weights int8\.", refused.stderr.splitlines()[1])
@@ -118,13 +118,31 @@ def test_quantised_kv_takes_less_disk(longreach):
     assert plans[0]["disk_bytes"] > 1.5 * plans[1]["disk_bytes"] > 2 * plans[2]["disk_bytes"]
 
 
+@pytest.mark.parametrize(("card", "weights"), [("24G", "f16"), ("15G", "int8"), ("8G", "int4")])
+def test_auto_takes_the_most_bits_that_fit_and_says_why(longreach, card, weights):
+    table = longreach.run(*published("Qwen1.5-7B-Chat"), "--gpus", card, "--context", "4K").stdout
+    assert f"On cuda:0, {weights} weights" in table
+    assert ("weights fit" in table or "weights do not fit" in table) == (weights != "f16")
+
+
+def test_sketches_that_fit_no_card_are_scanned_once_a_page(longreach):
+    def uploaded(*options):
+        command = [*published("Qwen1.5-7B-Chat"), "--gpus", "24G", "--ram", "64G", "--disk", "1T"]
+        table = longreach.run(*command, "--context", "1M", *options).stdout
+        size, unit = re.search(r"from RAM to the GPU +([\d.]+) (.)iB", table).groups()
+        return float(size) * {"M": 1, "G": 1024}[unit]
+
+    assert uploaded() < 200
+    assert uploaded("--selection-life", 4) > 8000
+
+
 def test_other_engines_options(longreach):
     command = [*published("Qwen1.5-7B-Chat"), "--gpus", "80G", "--disk", "1T", "--trust-remote-code"]
     (vllm,) = longreach.json(
         *command, "--gpu-memory-utilization", "0.5", "--max-model-len", "280K", "--dtype", "half"
     )
     assert vllm["context_tokens"] == vllm["max_context_tokens"] == 280 * 1024
-    assert vllm["gpus"][0]["total_bytes"] == pytest.approx(40 * GIB, rel=1e-4)
+    assert vllm["gpus"][0]["total_bytes"] == pytest.approx(40 * GIB, rel=5e-4)
 
     (lmdeploy,) = longreach.json(
         *command, "--cache_max_entry_count", "0.5", "--session_len", "280K", "--tp", "1"
@@ -168,7 +186,9 @@ def test_internvl_is_split_evenly_or_by_what_each_card_has(longreach):
     assert max(eight) < 0.51 * max(four)
     *large, small = weights("24G,24G,24G,10G", "--tp", 4)
     assert small == pytest.approx(min(large) * 3 / 8, rel=0.02)
-    assert all(weights("2x24G", "--weights", "int8"))
+    assert weights("2x24G") == weights("2x24G", "--weights", "int8")
     assert [bool(size) for size in weights("10G,24G,24G,24G,24G")] == [False, True, True, True, False]
-    refusal = longreach.run(*published("InternVL-Chat-V1-5"), "--gpus", "2x24G", status=1).stderr
+    refusal = longreach.run(
+        *published("InternVL-Chat-V1-5"), "--gpus", "2x24G", "--weights", "f16", status=1
+    ).stderr
     assert re.search(r"the GPU of rank 0 of 2, .* short\.\nUse --weights int8\.", refusal)

@@ -63,7 +63,12 @@ double time_once(const Test& test, const Context& base, std::span<const Token> n
   if (test.prefill) {
     context.ingest(next, interruptible);
   } else {
-    for (const Token& token : next) context.extend({&token, 1}, interruptible);
+    // As in greedy decoding, only the likeliest tokens come to the host.
+    for (const Token& token : next) {
+      const Context::Chunk chunk{&context, {&token, 1}, 1, {}, [](const Likeliest&) { return true; }};
+      Context::forward({&chunk, 1}, interruptible);
+      context.commit(1);
+    }
   }
   return static_cast<double>(test.tokens) / stopwatch.seconds();
 }

@@ -5,6 +5,7 @@
 #include <bit>
 #include <climits>
 #include <cmath>
+#include <cstdint>
 #include <cstring>
 
 // A kernel is inlined whole, since the compiler does not check a struct that is copied to or from a call.
@@ -75,6 +76,7 @@ void check_write(void* address, std::size_t size);
 
 void __syncthreads(longreach::emulator::Site site = longreach::emulator::Site::here());
 void __syncwarp(unsigned mask = ~0U, longreach::emulator::Site site = longreach::emulator::Site::here());
+void __threadfence();
 int atomicAdd(int* address, int value);
 unsigned atomicAdd(unsigned* address, unsigned value);
 
@@ -100,6 +102,15 @@ __forceinline__ int __float2int_rn(float value) {
 __forceinline__ int __dp4a(int a, int b, int sum) {
   const auto term = [&](int shift) -> unsigned { return (a << shift >> 24) * (b << shift >> 24); };
   return static_cast<int>(sum + term(0) + term(8) + term(16) + term(24));
+}
+
+// Each of the selector's four lowest digits names one of the eight bytes.
+__forceinline__ unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
+  const auto byte = [&](unsigned i) {
+    return static_cast<unsigned>((std::uint64_t{high} << 32 | low) >> 8 * (selector >> 4 * i & 7U) & 0xFFU)
+           << 8 * i;
+  };
+  return byte(0) | byte(1) | byte(2) | byte(3);
 }
 
 // As on a card, the error grows with the argument. It is a macro since the C library declares the name.

@@ -2,17 +2,15 @@
 
 // The emulated NCCL: the calls that the back end makes, under their real names and values.
 
-#include <climits>
-
 #include "cuda_runtime.h"
 
 enum ncclResult_t {
   ncclSuccess = 0,
   ncclUnhandledCudaError = 1,
+  ncclSystemError = 2,
   ncclInvalidArgument = 4,
   ncclInvalidUsage = 5,
   ncclRemoteError = 6,
-  ncclInProgress = 7,
 };
 enum ncclRedOp_t { ncclSum = 0 };
 enum ncclDataType_t { ncclFloat32 = 7 };
@@ -23,18 +21,11 @@ struct ncclUniqueId {
   char internal[128];
 };
 
-struct ncclConfig_t {
-  int blocking;
-};
-#define NCCL_CONFIG_INITIALIZER \
-  { INT_MIN }
-
 #pragma GCC visibility push(default)
 extern "C" {
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id);
-ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int ranks, ncclUniqueId id, int rank,
-                                    ncclConfig_t* config);
+ncclResult_t ncclCommInitRank(ncclComm_t* comm, int ranks, ncclUniqueId id, int rank);
 ncclResult_t ncclCommAbort(ncclComm_t comm);
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state);
 ncclResult_t ncclAllReduce(const void* from, void* to, std::size_t count, ncclDataType_t type,
