@@ -1,5 +1,8 @@
-add_executable(gpu_probe checkpoint.cpp probe.cpp)
+add_executable(gpu_probe checkpoint.cpp probe.cpp speed.cpp)
 target_link_libraries(gpu_probe PRIVATE longreach_engine)
+
+add_executable(gpu_counts checkpoint.cpp counts.cpp)
+target_link_libraries(gpu_counts PRIVATE longreach_engine emulated_gpu)
 
 # build/gpu-check.tar.gz, which is not built by default.
 get_property(modules GLOBAL PROPERTY LONGREACH_MODULES)

@@ -12,8 +12,8 @@ trap 'rm -rf "$stage"' EXIT
 bundle=$stage/gpu-check
 mkdir -p "$bundle"/{bin,lib,glibc}
 
-cp "$here/check.sh" "$bundle"
-cat "$here"/../../docs/*.md >"$bundle/text.txt"
+cp "$here"/{check.sh,peer.py} "$bundle"
+"$here/../../build/venv/bin/python" "$here/oracles.py" "$bundle/oracles"
 for file; do
   if [[ $file == *.so ]]; then folder=lib; else folder=bin; fi
   strip -o "$bundle/$folder/$(basename "$file")" "$file"
@@ -28,7 +28,7 @@ ldd "$@" | grep -oP '(?<=\s)/\S+(?= \(0x)' | sort -u | while read -r library; do
   esac
 done
 
-tar -C "$stage" -cf - gpu-check | gzip -1 >"$archive"
+tar -C "$stage" -cf - gpu-check | gzip -6 >"$archive"
 size=$(stat -c %s "$archive")
 if ((size > limit)); then
   echo "The bundle takes $((size >> 20)) MiB, and may take $((limit >> 20))." >&2

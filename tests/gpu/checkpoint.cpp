@@ -75,7 +75,7 @@ void write_values(const Tensor& tensor, std::mt19937& generator, std::ofstream& 
 
 }  // namespace
 
-void write_checkpoint(std::string_view shape, const std::filesystem::path& folder) {
+void write_checkpoint(std::string_view shape, const std::filesystem::path& folder, Values values) {
   const Shape* found = std::ranges::find(kShapes, shape, &Shape::name);
   if (found == std::end(kShapes)) throw std::invalid_argument("the shapes are tiny, small and 7b");
   const auto& [name, layers, width, mlp_width, vocabulary, trained_length, heads] = *found;
@@ -101,6 +101,10 @@ void write_checkpoint(std::string_view shape, const std::filesystem::path& folde
   }
   std::ofstream file = create(folder / "model.safetensors");
   file << safetensors_header(fmt::format("{{{}}}", fmt::join(entries, ",")));
+  if (values == Values::kZeros) {
+    file.seekp(offset - 1, std::ios::cur).put(0);
+    return file.close();
+  }
   std::mt19937 generator(1);
   for (const Tensor& tensor : tensors) write_values(tensor, generator, file);
   file.close();
