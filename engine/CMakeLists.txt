@@ -4,7 +4,8 @@ find_package(cereal REQUIRED)
 
 # Each folder may use only those before it.
 longreach_library(engine
-  attention/batch.cpp attention/reach.cpp attention/residency.cpp attention/space.cpp attention/step.cpp
+  attention/batch.cpp attention/open_pages.cpp
+  attention/reach.cpp attention/residency.cpp attention/space.cpp attention/step.cpp
   attention/step_probe.cpp attention/step_select.cpp
   multimodal/encoder_cache.cpp multimodal/image_registry.cpp
   prompt/chat_format.cpp prompt/encoders.cpp prompt/intent.cpp prompt/intent_examples.cpp

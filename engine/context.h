@@ -68,6 +68,8 @@ class Context {
   std::int64_t catch_up(std::span<const Token> tokens, const Observer& observer = {});
   // The same for one page at most, without waiting until it is saved.
   std::int64_t read_page(std::span<const Token> tokens, const Observer& observer = {});
+  // The same for as many pages as one pass takes, which on a GPU is several.
+  std::int64_t read_chunk(std::span<const Token> tokens, const Observer& observer = {});
   // Waits until the store has every page that was read, so that other contexts find them.
   void save(const Observer& observer = {});
 

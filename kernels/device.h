@@ -102,7 +102,8 @@ enum class Gelu { kErf, kTanh };
 // Operations are queued on the compute stream and may return before they have run. Views and pointers name
 // device memory; lists marked "host" are read before the call returns. One thread at a time drives a
 // device, which must outlive its buffers and events. The same calls give the same bits. On the CPU, a row's
-// result also depends on neither the other rows of its call nor the number of threads.
+// result also depends on neither the other rows of its call nor the number of threads. On any device, a
+// product of several whole pages' rows gives the bits of one for each page.
 class Device : public Footprint {
  public:
   virtual std::string name() const = 0;

@@ -11,7 +11,8 @@ struct WorkLimits {
   std::int64_t rows = 0;
   std::int64_t inputs = 0;
   std::int64_t outputs = 0;
-  HeadShape heads;  // The most of each, over the layers.
+  HeadShape heads;                // The most of each, over the layers.
+  std::int64_t product_rows = 0;  // If products may have more than `rows`.
 };
 
 // What a device's own libraries take, in bytes.
@@ -33,6 +34,8 @@ class Footprint {
   virtual DType fastest_weights() const { return DType::kInt8; }
   // The same for blocks, beside quantised weights.
   virtual DType fastest_kv() const { return DType::kInt8; }
+  // How many pages a pass should ingest, where there is room.
+  virtual std::int64_t chunk_pages() const { return 1; }
   virtual Overhead overhead() const { return {}; }
   // What an allocation of `size` bytes takes from the device.
   virtual std::int64_t allocated_bytes(std::int64_t size) const { return size; }

@@ -5,22 +5,29 @@
 
 namespace longreach::memory {
 
-PageWriter::PageWriter(kernels::Device& device, const storage::Folder& folder, std::int64_t page_bytes)
-    : folder_(folder), page_bytes_(page_bytes) {
-  for (Staging& staging : staging_)
+PageWriter::PageWriter(kernels::Device& device, const storage::Folder& folder, std::int64_t page_bytes,
+                       std::int64_t staged)
+    : folder_(folder), page_bytes_(page_bytes), free_(buffer_count(staged)) {
+  for (Staging& staging : free_)
     staging.buffer = device.allocate_host(storage::kPageHeaderBytes + page_bytes);
 }
 
 std::byte* PageWriter::stage() {
   poll();
-  if (queue_.size() == kBuffers) retire_oldest();
+  if (free_.empty()) retire_oldest();
   report();
-  return staging_[pushed_ % kBuffers].body();
+  staged_.push_back(std::move(free_.back()));
+  free_.pop_back();
+  return staged_.back().body();
 }
 
 // A page may go while its write is queued. Writes keep their order, so the next owner of its extent wins.
 void PageWriter::write(const std::shared_ptr<StoredPage>& page) {
-  Staging& staging = staging_[pushed_++ % kBuffers];
+  if (page && queue_.size() == storage::WriteQueue::kDepth) retire_oldest();
+  Staging& staging = page ? queued_.emplace_back(std::move(staged_.front()))
+                          : free_.emplace_back(std::move(staged_.front()));
+  staged_.pop_front();
+  if (!page) return;
   staging.page = page;
   page->staged = staging.body();
   page->write_errno = 0;
@@ -52,8 +59,9 @@ void PageWriter::check(const StoredPage& page) const {
 }
 
 void PageWriter::retire_oldest() {
-  Staging& staging = staging_[(pushed_ - queue_.size()) % kBuffers];
   const std::error_code error = queue_.pop();
+  Staging& staging = free_.emplace_back(std::move(queued_.front()));
+  queued_.pop_front();
   // If the page has been queued again, it is that write's outcome that counts.
   const std::shared_ptr<StoredPage> page = std::exchange(staging.page, {}).lock();
   if (page && page->staged == staging.body()) {

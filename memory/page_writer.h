@@ -1,9 +1,10 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <memory>
+#include <vector>
 
 #include "kernels/device.h"
 #include "memory/stored_page.h"
@@ -16,18 +17,18 @@ namespace longreach::memory {
 // touches the pages: a write's outcome reaches its page in the next call here.
 class PageWriter {
  public:
-  static constexpr std::int64_t kBuffers = storage::WriteQueue::kDepth;
+  // Up to `staged` pages at a time lie between stage() and write().
+  PageWriter(kernels::Device& device, const storage::Folder& folder, std::int64_t page_bytes,
+             std::int64_t staged);
 
-  PageWriter(kernels::Device& device, const storage::Folder& folder, std::int64_t page_bytes);
-
-  static std::int64_t ram_bytes(std::int64_t page_bytes) {
-    return kBuffers * (storage::kPageHeaderBytes + page_bytes);
+  static std::int64_t ram_bytes(std::int64_t page_bytes, std::int64_t staged) {
+    return buffer_count(staged) * (storage::kPageHeaderBytes + page_bytes);
   }
 
   // Waits for a free buffer, in which to lay out the next page. Like flush(), it throws storage::StoreError
   // for a failed write of a live page, once.
   std::byte* stage();
-  // Queues the buffer of the last stage() as the bytes of `page`.
+  // Queues the buffer that was staged first as the bytes of `page`, or drops it if that is null.
   void write(const std::shared_ptr<StoredPage>& page);
   void flush();
 
@@ -46,13 +47,15 @@ class PageWriter {
     std::byte* body() const { return buffer.data() + storage::kPageHeaderBytes; }
   };
 
+  static std::int64_t buffer_count(std::int64_t staged) { return storage::WriteQueue::kDepth + staged - 1; }
   void retire_oldest();
   void report();
 
   const storage::Folder& folder_;
   std::int64_t page_bytes_;
-  std::array<Staging, kBuffers> staging_;
-  std::int64_t pushed_ = 0;
+  std::vector<Staging> free_;
+  std::deque<Staging> staged_;
+  std::deque<Staging> queued_;
   std::weak_ptr<StoredPage> unreported_;
   storage::WriteQueue queue_;  // Last, so that its thread stops before the buffers go.
 };

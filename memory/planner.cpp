@@ -76,15 +76,18 @@ TierSizes plan_host(const Demand& demand, const Budget& room, const DeviceSlots&
   const bool may_thrash = room.may_thrash || room.device_bytes;
   TierSizes sizes{may_thrash ? demand.pinned_blocks : std::max(demand.pinned_blocks, demand.working_blocks),
                   kMinSketchSlots, 0, kept_bytes(demand), device};
+  sizes.unfinished_writes = demand.chunk_pages;
   const auto fits = [&] { return bytes(sizes) <= room.ram_bytes; };
   const std::int64_t passing = std::min(kPassingSketchSlots, all_sketches(demand));
   if (device.hold_all) {
-    if (demand.kept_pages == 0) return {.device = device};
+    if (demand.kept_pages == 0) return {.device = device, .unfinished_writes = demand.chunk_pages};
     grow(sizes.sketch_slots, passing, fits);
     return sizes;
   }
 
-  const TierSizes all{all_blocks(demand), all_sketches(demand), 0, sizes.kept_bytes, device};
+  TierSizes all = sizes;
+  all.block_slots = all_blocks(demand);
+  all.sketch_slots = all_sketches(demand);
   sizes.spill_bytes = (demand.pages - demand.kept_pages) * page_disk_bytes(demand.layout);
   sizes.spills_to_ram = demand.spills_to_ram;
   // A short context takes less RAM whole than the disk's buffers would.

@@ -19,7 +19,8 @@ struct Demand {
   // If set, only this many pages have their sketches scanned more than once. Those of a longer chain pass
   // through a small pool.
   std::optional<std::int64_t> rescanned_pages;
-  bool spills_to_ram = false;  // Whether the disk has no room for the pages that belong to no chain.
+  bool spills_to_ram = false;    // Whether the disk has no room for the pages that belong to no chain.
+  std::int64_t chunk_pages = 1;  // How many are written at a time.
 };
 
 // The bytes that are left for the tiers, which may be less than none.

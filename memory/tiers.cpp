@@ -6,6 +6,7 @@
 #include <array>
 #include <bit>
 #include <cstring>
+#include <deque>
 #include <optional>
 #include <stdexcept>
 #include <utility>
@@ -25,7 +26,7 @@ struct Disk {
        const storage::Folder& folder, const storage::Warn& warn)
       : spill(folder,
               {.extent_bytes = format.bytes, .cap_bytes = sizes.spill_bytes, .in_ram = sizes.spills_to_ram}),
-        writer(device, folder, format.bytes),
+        writer(device, folder, format.bytes, sizes.unfinished_writes),
         loader(format, folder, warn) {}
 
   storage::Spill spill;
@@ -127,7 +128,7 @@ class Tiers::State {
                make_tier(device, Side::kDevice, sizes.device.blocks, sizes.device.sketches,
                          format.device_slot, !sizes.device.hold_all),
                sizes.spill_bytes > 0 && sizes.device.blocks > 0 && !sizes.device.hold_all},
-        not_finite_(device.allocate_host(sizeof(std::int32_t))) {
+        not_finite_(device.allocate_host(sizes.unfinished_writes * sizeof(std::int32_t))) {
     if (sizes.disk_bytes() > 0) {
       folder.prepare(warn);
       disk_.emplace(device, format, sizes, folder, warn);
@@ -151,7 +152,7 @@ class Tiers::State {
 
   std::shared_ptr<StoredPage> add(const std::byte* blocks, const std::byte* sketches,
                                   const std::int32_t* not_finite) {
-    finish_write();
+    finish_all_but(sizes_.unfinished_writes - 1);
     auto page = std::make_shared<StoredPage>(pools_, take_keys());
     if (disk_ && sizes_.spill_bytes > 0) {
       disk_->loader.drain();  // Abandoned reads hold on to extents.
@@ -164,7 +165,8 @@ class Tiers::State {
   void write(const std::shared_ptr<StoredPage>& handle, const std::byte* blocks, const std::byte* sketches,
              const std::int32_t* not_finite) {
     StoredPage& page = own(handle);
-    finish_write();
+    const bool is_copying = std::ranges::count(copying_, handle, &PageCopy::page) > 0;
+    finish_all_but(is_copying ? 0 : sizes_.unfinished_writes - 1);
     // Abandoned reads, and uploads, hold on to slots.
     if (disk_) disk_->loader.drain();
     if (uploader_) uploader_->drain();
@@ -177,33 +179,27 @@ class Tiers::State {
     }
     const bool to_disk = disk_ && (page.chain || sizes_.spill_bytes > 0);
     if (to_disk && page.chain) page.chain->check();
-    *not_finite_.as<std::int32_t>() = 0;
-    const kernels::Copy flag{not_finite_.data(), reinterpret_cast<const std::byte*>(not_finite),
+    std::int32_t& verdict = not_finite_of(finished_ + std::ssize(copying_)) = 0;
+    const kernels::Copy flag{reinterpret_cast<std::byte*>(&verdict),
+                             reinterpret_cast<const std::byte*>(not_finite),
                              not_finite != nullptr ? sizeof *not_finite : 0};
-    copying_.emplace(device_, handle, PageCopy::Source{blocks, sketches, flag}, !sizes_.device.hold_all,
-                     to_disk ? disk_->writer.stage() : nullptr);
+    copying_.emplace_back(device_, handle, PageCopy::Source{blocks, sketches, flag}, !sizes_.device.hold_all,
+                          to_disk ? disk_->writer.stage() : nullptr);
     page.damaged = false;
-    if (!uploader_) finish_write();
+    if (!uploader_) finish_writes();
   }
 
-  void finish_write() {
-    if (!copying_) return;
-    PageCopy copy = std::move(*copying_);
-    copying_.reset();
-    copy.finish();
-    copy.page()->not_finite = *not_finite_.as<std::int32_t>() != 0;
-    if (copy.is_staged() && !copy.page()->not_finite) disk_->writer.write(copy.page());
-  }
+  void finish_writes() { finish_all_but(0); }
 
   void pin_memory() { pools_.host.pin_slabs(device_); }
 
   void flush() {
-    finish_write();
+    finish_writes();
     if (disk_) disk_->writer.flush();
   }
 
   void settle() {
-    finish_write();
+    finish_writes();
     if (!disk_) return;
     disk_->writer.drain();
     disk_->loader.drain();
@@ -267,6 +263,19 @@ class Tiers::State {
  private:
   Loader* loader() { return disk_ ? &disk_->loader : nullptr; }
 
+  std::int32_t& not_finite_of(std::int64_t write) {
+    return not_finite_.as<std::int32_t>()[write % sizes_.unfinished_writes];
+  }
+
+  void finish_all_but(std::int64_t latest) {
+    for (; std::ssize(copying_) > latest; copying_.pop_front()) {
+      PageCopy& copy = copying_.front();
+      copy.finish();
+      copy.page()->not_finite = not_finite_of(finished_++) != 0;
+      if (copy.is_staged()) disk_->writer.write(copy.page()->not_finite ? nullptr : copy.page());
+    }
+  }
+
   Key take_keys() { return std::exchange(next_key_, next_key_ + pools_.format.items); }
 
   void require_slots(const SlotPool& pool, std::int64_t needed) const {
@@ -282,7 +291,7 @@ class Tiers::State {
 
   // Gives every miss of the device a slot there, and queues the copies that will fill them from the host's.
   void upload(Uploader& uploader, const LayerFormat& layer, std::span<const Miss> misses, Pins& pins) {
-    finish_write();
+    finish_writes();
     std::vector<Miss> distinct;
     std::ranges::unique_copy(misses, std::back_inserter(distinct), {}, &Miss::key);
     // Abandoned uploads hold on to slots.
@@ -349,10 +358,11 @@ class Tiers::State {
   kernels::Device& device_;
   TierSizes sizes_;
   Pools pools_;
-  kernels::Buffer not_finite_;  // Of the last write.
+  kernels::Buffer not_finite_;  // A flag for each unfinished write.
   std::optional<Disk> disk_;    // After the pools, which its reads fill and its pages leave.
   std::optional<Uploader> uploader_;
-  std::optional<PageCopy> copying_;
+  std::deque<PageCopy> copying_;
+  std::int64_t finished_ = 0;
   Key next_key_ = 0;
   TierStats counts_;
 };
@@ -383,7 +393,7 @@ void Tiers::write(const Page& page, const std::byte* blocks, const std::byte* sk
   state_->write(page.stored_, blocks, sketches, not_finite);
 }
 
-void Tiers::finish_write() { state_->finish_write(); }
+void Tiers::finish_writes() { state_->finish_writes(); }
 
 void Tiers::pin_memory() { state_->pin_memory(); }
 
@@ -427,7 +437,7 @@ std::int64_t tier_ram_bytes(const PageLayout& layout, const TierSizes& sizes, st
   const std::int64_t slots = sizes.block_slots + sizes.sketch_slots;
   std::int64_t bytes = sizes.block_slots * format.host_slot.block +
                        sizes.sketch_slots * format.host_slot.sketch + 2 * slots * kPerRequest +
-                       format.items * kPerAddedItem + pages * kPerPage + kFixed;
+                       sizes.unfinished_writes * format.items * kPerAddedItem + pages * kPerPage + kFixed;
   for (const std::int64_t count :
        {sizes.block_slots, sizes.sketch_slots, sizes.device.blocks, sizes.device.sketches})
     bytes += SlotPool::index_bytes(count);
@@ -437,8 +447,9 @@ std::int64_t tier_ram_bytes(const PageLayout& layout, const TierSizes& sizes, st
   bytes +=
       sizes.device.resident_pages * (format.items * kPerRequest + 2 * std::ssize(format.layers) * kPerFetch);
   if (sizes.disk_bytes() == 0) return bytes;
-  return bytes + PageWriter::ram_bytes(format.bytes) + Loader::ram_bytes(format, slots) +
-         2 * slots * kPerMiss + sizes.spill_bytes - sizes.spill_disk_bytes();
+  return bytes + PageWriter::ram_bytes(format.bytes, sizes.unfinished_writes) +
+         Loader::ram_bytes(format, slots) + 2 * slots * kPerMiss + sizes.spill_bytes -
+         sizes.spill_disk_bytes();
 }
 
 }  // namespace longreach::memory

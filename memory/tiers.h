@@ -31,6 +31,7 @@ struct TierSizes {
   DeviceSlots device;
   bool lazy = false;  // Whether the pools may well stay empty, so that their memory is touched only for use.
   bool spills_to_ram = false;  // Whether `spill_bytes` are of RAM, beside a disk that is full or read-only.
+  std::int64_t unfinished_writes = 1;  // The most that may wait for finish_writes().
 
   std::int64_t spill_disk_bytes() const { return spills_to_ram ? 0 : spill_bytes; }
   std::int64_t disk_bytes() const { return spill_disk_bytes() + kept_bytes; }
@@ -136,7 +137,7 @@ class Tiers {
              const std::int32_t* not_finite = nullptr);
   // Beside a device with memory of its own, write() only queues its copies. This waits for them and does the
   // host's part, so call it once the device has other work. Whatever needs that part does it too.
-  void finish_write();
+  void finish_writes();
   // Pins the host's memory that has come into use. It may wait for every GPU.
   void pin_memory();
 

@@ -42,25 +42,36 @@ class AttentionStep::Blocks {
   Blocks(const AttentionStep& step, std::int64_t layer, const BlockRun& run) : run_(run) {
     const kernels::PagedLayer& own = step.with_.space.layers[layer];
     const kernels::PagedBlocks blocks(step.chunk_, own, run);
+    const std::vector<memory::Page>& pages = step.sequence_.pages;
     type_ = blocks.type;
     std::vector<memory::BlockRequest> requests;
     requests.reserve(own.heads.kv_heads * run.count);
     refs_.reserve(own.heads.kv_heads * run.count);
     for (std::int32_t head = 0; head < own.heads.kv_heads; ++head) {
       for (std::int64_t entry = 0; entry < run.count; ++entry) {
-        const BlockRef& ref = refs_.emplace_back(run.in_tail ? blocks.at(head, entry) : run.at(head, entry));
+        BlockRef& ref = refs_.emplace_back(run.in_tail ? blocks.at(head, entry) : run.at(head, entry));
         if (run.in_tail) continue;
-        requests.push_back({&step.sequence_.pages[ref.index / kPageBlocks], head,
-                            static_cast<std::int32_t>(ref.index % kPageBlocks)});
+        const std::int64_t page = ref.index / kPageBlocks;
+        const auto block = static_cast<std::int32_t>(ref.index % kPageBlocks);
+        if (page < std::ssize(pages)) {
+          requests.push_back({&pages[page], head, block});
+        } else {
+          ref.data =
+              kernels::block_of(step.with_.open_pages.blocks_of(step.open_[page - std::ssize(pages)], layer),
+                                head, block * kernels::kBlockTokens, own.heads.dim, own.type);
+        }
       }
     }
-    if (!run.in_tail) fetch_ = step.with_.tiers.fetch_blocks(layer, requests);
+    if (!requests.empty()) fetch_ = step.with_.tiers.fetch_blocks(layer, requests);
   }
 
   const BlockRun& run() const { return run_; }
 
   BlockLists wait() {
-    for (auto ref = refs_.begin(); const std::byte* address : fetch_.wait()) (ref++)->data = address;
+    auto address = fetch_.wait().begin();
+    for (BlockRef& ref : refs_) {
+      if (ref.data == nullptr) ref.data = *address++;
+    }
     return {{refs_.data(), std::ssize(refs_) / run_.count, run_.count}, type_};
   }
 
@@ -73,13 +84,14 @@ class AttentionStep::Blocks {
 
 AttentionStep::AttentionStep(const Dependencies& with, Sequence& sequence, models::Slice rows,
                              const Reach& reach, FocusHits focus, bool reuse_selection,
-                             const AttentionProbe& probe)
+                             const AttentionProbe& probe, std::span<const OpenPage> open)
     : with_(with),
       sequence_(sequence),
+      open_(open),
       selects_exactly_(reach.selects() && reach.selection == Selection::kExact),
       probe_(probe),
       paged_(sequence.is_resident() && !selects_exactly_ && !probe.is_on() ? with.device.paged() : nullptr),
-      chunk_{.position = sequence.size,
+      chunk_{.position = sequence.size + (open.empty() ? 0 : rows.first),
              .rows = rows.count,
              .first_row = rows.first,
              .sink_blocks = reach.sink_blocks,
@@ -90,9 +102,12 @@ AttentionStep::AttentionStep(const Dependencies& with, Sequence& sequence, model
              .selects_anew = !reuse_selection,
              .focus_fold = reach.focus_fold.value_or(kernels::kNoFold),
              .pages = sequence.memory.pages,
-             .tail = sequence.memory.tail,
+             .tail = open.empty() ? sequence.memory.tail : open.back().tail,
              .selections = sequence.memory.selections} {
   if (reach.takes_focus()) set_focus(focus);
+  if (paged_ != nullptr && !open.empty())
+    paged_->upload(static_cast<void*>(sequence.memory.pages + chunk_.page()),
+                   std::as_bytes(std::span(&open.back().table, 1)));
   if (reuse_selection) return;
   for (std::vector<SelectedBlock>& copy : sequence.selections) copy.clear();
 }
@@ -122,6 +137,7 @@ void AttentionStep::store(std::int64_t layer, kernels::ConstMatrix keys, kernels
   with_.device.store_kv(keys.slice_rows(chunk_.first_row, chunk_.rows),
                         values.slice_rows(chunk_.first_row, chunk_.rows), own.heads, own.rope,
                         chunk_.position % kPageTokens, chunk_.tail + own.tail_offset);
+  if (!open_.empty()) with_.open_pages.complete(with_.device, open_.back(), layer, own.heads);
 }
 
 void AttentionStep::attend(std::int64_t layer, kernels::ConstMatrix rows, kernels::Matrix out) {

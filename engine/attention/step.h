@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/attention/open_pages.h"
 #include "engine/attention/reach.h"
 #include "engine/attention/sequence.h"
 #include "engine/options.h"
@@ -39,14 +40,17 @@ class AttentionStep {
  public:
   struct Dependencies {
     const AttentionSpace& space;
+    const OpenPages& open_pages;
     kernels::Device& device;
     memory::Tiers& tiers;
     std::int64_t sketch_run;  // Pages whose sketches are fetched together. Two runs are pinned at once.
   };
 
-  // `rows` are its own among those of the batch. Unless `reuse_selection`, it selects anew.
+  // `rows` are its own among those of the batch. Unless `reuse_selection`, it selects anew. In a pass of
+  // several pages, `open` has those before its own, and then that.
   AttentionStep(const Dependencies& with, Sequence& sequence, models::Slice rows, const Reach& reach,
-                FocusHits focus, bool reuse_selection, const AttentionProbe& probe);
+                FocusHits focus, bool reuse_selection, const AttentionProbe& probe,
+                std::span<const OpenPage> open);
 
   // Null, unless the device finds its blocks.
   const kernels::PagedChunk* paged() const { return paged_ != nullptr ? &chunk_ : nullptr; }
@@ -96,6 +100,7 @@ class AttentionStep {
 
   const Dependencies& with_;
   Sequence& sequence_;
+  std::span<const OpenPage> open_;
   bool selects_exactly_;
   AttentionProbe probe_;
   kernels::PagedAttention* paged_;

@@ -36,7 +36,13 @@ void AttentionStep::select(std::int64_t layer, kernels::Queries queries, kernels
 void AttentionStep::scan_fetched(std::int64_t layer, const kernels::Queries& queries,
                                  kernels::Matrix scores) {
   std::int64_t page = chunk_.first_far_page();
-  const std::int64_t end = page + chunk_.far_pages();
+  const std::int64_t open_end = page + chunk_.far_pages();
+  const std::int64_t end = std::max(page, std::min(open_end, std::ssize(sequence_.pages)));
+  std::vector<const std::byte*> open;
+  for (std::int64_t later = end; later < open_end; ++later)
+    open.push_back(with_.open_pages.sketches_of(open_[later - std::ssize(sequence_.pages)], layer));
+  if (!open.empty()) with_.device.score_blocks(queries, {open, end}, scores);
+  if (page == end) return;
   const auto fetch_run = [&](std::int64_t first) {
     return with_.tiers.fetch_sketches(
         layer, std::span(sequence_.pages).subspan(first, std::min(with_.sketch_run, end - first)));

@@ -116,6 +116,9 @@ struct Forward {
   std::vector<float> score_weights;  // With one for each token, it reports the attention score of each block.
   HeadGroups score_groups;
   bool measures_mass = false;  // Without those, whether it reports AttentionProbe::mass.
+  // Whether the chunks are several whole pages of one sequence, in order. They are then *open*, and not in
+  // its tail.
+  bool opens_pages = false;
 };
 
 // Computes the logits of some rows of the last Forward.
@@ -134,11 +137,12 @@ struct Encode {
   models::Pixels tile;
 };
 
-// Makes a page of a full tail.
+// Makes a page of a full tail, or of one that the last Forward left open.
 struct Seal {
   SequenceId id = 0;
   std::int64_t page = 0;
   bool kept = false;
+  std::optional<std::int64_t> open;  // Its place among those.
 };
 
 // Reports the first page of which a read has failed.

@@ -90,6 +90,17 @@ struct Context::Impl : executor::SequenceState {
     }
   }
 
+  // How many of the whole pages that `tokens` start with one pass ingests. A page with a picture goes alone,
+  // since the plan has RAM for the rows of one.
+  std::int64_t pages_together(std::span<const Token> tokens, bool keeps) const {
+    const std::int64_t most = std::min(engine().plan.chunk_pages, std::ssize(tokens) / kPageTokens);
+    std::int64_t count = 0;
+    while (count < most && !(keeps && found(pages() + count)) &&
+           std::ranges::min(tokens.subspan(count * kPageTokens, kPageTokens)) >= 0)
+      ++count;
+    return std::max<std::int64_t>(count, 1);
+  }
+
   // If `keeps`, the tokens are those that it was last revised for. Progress counts from `done`. Returns the
   // number of tokens found in the store.
   std::int64_t ingest(std::span<const Token> tokens, bool keeps, std::int64_t done,
@@ -99,12 +110,18 @@ struct Context::Impl : executor::SequenceState {
     for (std::int64_t page = pages(); keeps && page < (size() + std::ssize(tokens)) / kPageTokens; ++page)
       reused += found(page) ? kPageTokens : 0;
     done += reused;
-    for_each_chunk(tokens, Purpose::kIngest, [&](std::span<const Token> chunk, bool /*last*/) {
-      if (keeps && chunk.size() == kPageTokens && found(pages())) return reuse(chunk);
-      observer.progress({Stage::kIngest, {}, std::exchange(done, done + std::ssize(chunk)), total});
-      compute({.tokens = chunk, .kept = keeps}, observer);
-      commit(std::ssize(chunk));
-    });
+    require_room(std::ssize(tokens));
+    for (std::int64_t count = 0; !tokens.empty(); tokens = tokens.subspan(count)) {
+      count = std::min(std::ssize(tokens), chunk_limit(Purpose::kIngest));
+      if (count == kPageTokens && keeps && found(pages())) {
+        reuse(tokens.first(count));
+        continue;
+      }
+      if (count == kPageTokens) count *= pages_together(tokens, keeps);
+      observer.progress({Stage::kIngest, {}, std::exchange(done, done + count), total});
+      compute({.tokens = tokens.first(count), .kept = keeps}, observer);
+      commit(count);
+    }
     return reused;
   }
 
@@ -222,9 +239,16 @@ std::int64_t Context::catch_up(std::span<const Token> tokens, const Observer& ob
 }
 
 std::int64_t Context::read_page(std::span<const Token> tokens, const Observer& observer) {
-  if (std::ssize(tokens) < size()) throw std::invalid_argument("Context::read_page needs all of the tokens.");
-  const std::int64_t count = std::min(std::ssize(tokens) - size(), kPageTokens - size() % kPageTokens);
-  return impl_->ingest(tokens.subspan(size(), count), true, size(), observer);
+  return read_chunk(tokens.first(std::min(std::ssize(tokens), (size() / kPageTokens + 1) * kPageTokens)),
+                    observer);
+}
+
+std::int64_t Context::read_chunk(std::span<const Token> tokens, const Observer& observer) {
+  const std::int64_t most = (size() / kPageTokens + impl_->engine().plan.chunk_pages) * kPageTokens;
+  if (std::ssize(tokens) < size())
+    throw std::invalid_argument("A context reads on only from all of the tokens.");
+  return impl_->ingest(tokens.first(std::min(most, std::ssize(tokens))).subspan(size()), true, size(),
+                       observer);
 }
 
 void Context::save(const Observer& observer) { impl_->save(observer); }

@@ -125,12 +125,16 @@ void SequenceState::add_to(Forward& command, const Rows& rows) {
   }
   require_tokens(engine_.config, text);
   if (!rows.decodes()) selection_life_ = 0;  // The selection is overwritten, even if the pass fails.
-  command.chunks.push_back(
-      {id_, size_, count, reach_of(settings_, pages(), rows.purpose), selection_life_ > 0, focus_});
+  for (std::int64_t done = 0; done < count; done += kPageTokens) {
+    command.chunks.push_back({id_, size_ + done, std::min(count, kPageTokens),
+                              reach_of(settings_, pages() + done / kPageTokens, rows.purpose),
+                              selection_life_ > 0, focus_});
+  }
+  command.opens_pages = count > kPageTokens;
   command.tokens.insert(command.tokens.end(), rows.tokens.begin(), rows.tokens.end());
   command.until = std::max(command.until, rows.until);
   command.measures_mass |= rows.measures_mass;
-  const bool whole_page = rows.purpose == Purpose::kIngest && count == kPageTokens;
+  const bool whole_page = rows.purpose == Purpose::kIngest && count >= kPageTokens;
   tentative_ = {count, rows.decodes(), whole_page && rows.kept, rows.tokens.first(whole_page ? count : 0)};
 }
 
@@ -149,6 +153,13 @@ void SequenceState::commit(std::int64_t count) {
     throw std::invalid_argument("Context::commit needs no more tokens than the last forward pass had.");
   const Tentative rows = std::exchange(tentative_, {});
   if (count == 0) return;
+  if (count > kPageTokens) {
+    for (std::int64_t open = 0; open < count / kPageTokens; ++open, size_ += kPageTokens) {
+      engine_.executor.execute(Seal{id_, pages(), rows.kept && has_place(pages()), open});
+      add_page(rows.page.subspan(open * kPageTokens, kPageTokens));
+    }
+    return;
+  }
   if ((size_ + count) % kPageTokens == 0) {
     engine_.executor.execute(Seal{id_, pages(), rows.kept && has_place(pages())});
     add_page(rows.page);

@@ -9,7 +9,7 @@
 
 namespace longreach::executor {
 
-// Tokens that follow a sequence within one page, and how to compute them.
+// Tokens that follow a sequence within one page, or several whole pages to ingest, and how to compute them.
 struct Rows {
   std::span<const Token> tokens;
   Purpose purpose = Purpose::kIngest;
@@ -76,7 +76,7 @@ class SequenceState {
     std::int64_t count = 0;
     bool decodes = false;
     bool kept = false;
-    std::span<const Token> page;  // Set if they are a page that is ingested whole.
+    std::span<const Token> page;  // Set if they are pages that are ingested whole.
   };
 
   bool has_place(std::int64_t page) const { return kept() && page < std::ssize(*found_); }

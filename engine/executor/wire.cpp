@@ -42,7 +42,8 @@ LONGREACH_FIELDS(Keep, id, input, fingerprint, tokens, images, predecessor, grow
 LONGREACH_FIELDS(Grow, id, pages, first, tokens, images, text_bytes)
 LONGREACH_FIELDS(Forward::Chunk, id, position, count, reach, reuse_selection, focus)
 LONGREACH_FIELDS(HeadGroups, count, of)
-LONGREACH_FIELDS(Forward, chunks, tokens, until, picture_rows, score_weights, score_groups, measures_mass)
+LONGREACH_FIELDS(Forward, chunks, tokens, until, picture_rows, score_weights, score_groups, measures_mass,
+                 opens_pages)
 LONGREACH_FIELDS(Encode, tile)
 LONGREACH_FIELDS(WorkerInfo, device, arithmetic, card, batch, weights, model)
 LONGREACH_FIELDS(LikeliestPart, tokens, floor, all_finite)

@@ -75,7 +75,8 @@ Worker::Worker(const models::DecoderConfig& config, const Plan& plan, const mode
   if (!own_.holds_kv()) return;
   tiers_.emplace(device_, own_.layout, own_.tiers, folder, warn);
   placed_.attention.prepare(device_);
-  with_.emplace(placed_.attention, device_, *tiers_, sketch_run(own_.tiers));
+  placed_.open_pages.prepare(device_);
+  with_.emplace(placed_.attention, placed_.open_pages, device_, *tiers_, sketch_run(own_.tiers));
   if (device_.paged() != nullptr)
     residency_.emplace(device_, *tiers_, own_.layout, own_.tiers.device.resident_pages);
 }
@@ -113,7 +114,7 @@ Report Worker::execute(const Begin& command) {
 
 Report Worker::execute(const End& command) {
   sequences_.erase(command.id);
-  if (tiers_) tiers_->finish_write();
+  if (tiers_) tiers_->finish_writes();
   return {};
 }
 
@@ -181,24 +182,29 @@ Report Worker::execute(const Forward& command) {
     report.values.resize(config_.layers.size() * width);
     probe.mass = {report.values.data(), std::ssize(config_.layers), width};
   }
-  for (const Forward::Chunk& chunk : command.chunks)
+  for (const Forward::Chunk& chunk :
+       std::span(command.chunks).first(command.opens_pages ? 1 : command.chunks.size()))
     cut(chunk.id, chunk.position / kPageTokens).size = chunk.position;
   if (residency_) promote(command);
   std::vector<AttentionStep> steps;
   for (std::int64_t first = 0;
        const auto& [id, position, count, reach, reuse_selection, focus] : command.chunks) {
     const models::Slice rows{std::exchange(first, first + count), count};
-    if (with_) steps.emplace_back(*with_, sequences_.at(id), rows, reach, focus, reuse_selection, probe);
+    const std::span<const OpenPage> open =
+        placed_.open_pages.first(command.opens_pages ? first / kPageTokens : 0);
+    if (with_)
+      steps.emplace_back(*with_, sequences_.at(id), rows, reach, focus, reuse_selection, probe, open);
   }
   BatchAttention attention(with_ ? &*with_ : nullptr, std::move(steps), command.until,
                            own_.shard.split.whole());
   const Matrix rows = decoder_.embed(command.tokens);
   if (!command.picture_rows.empty()) show_pictures(command, rows);
   run_layers(rows, attention, command.until);
+  if (command.opens_pages) check_finite(placed_.open_pages.first(std::ssize(command.chunks)));
   rows_ = rows;
   report.failure = attention.failure();
 
-  if (tiers_) tiers_->finish_write();
+  if (tiers_) tiers_->finish_writes();
   try {
     for (const Forward::Chunk& chunk : command.chunks) require_finite_pages(sequences_.at(chunk.id));
   } catch (const std::runtime_error&) {
@@ -277,33 +283,33 @@ Report Worker::execute(const Seal& command) {
       command.kept ? tiers_->open(sequence.chain, chain_index(sequence, command.page)) : memory::Page();
   // A page may have been computed only for the sake of another rank.
   const bool stored = page && sequence.chain->found(chain_index(sequence, command.page));
-  if (!stored) page = write_page(sequence, std::move(page));
+  if (!stored)
+    page = write_page(
+        command.open ? placed_.open_pages.first(*command.open + 1).back() : complete_tail(sequence),
+        std::move(page));
   if (page.not_finite()) throw_not_finite(command.page * kPageTokens);
   sequence.pages.push_back(std::move(page));
   return {};
 }
 
-memory::Page Worker::write_page(const Sequence& sequence, memory::Page page) {
-  const memory::PageLayout& layout = own_.tail_layout;
-  const std::vector<AttentionSpace::Layer>& layers = placed_.attention.layers;
-  const std::byte* blocks = sequence.memory.tail;
-  for (std::int64_t layer = 0; layer < std::ssize(layers); ++layer) {
-    device_.sketch(blocks + layout.blocks_offset(layer), layers[layer].heads,
-                   placed_.sketches + layout.sketches_offset(layer));
-  }
-  device_.find_not_finite(
-      {reinterpret_cast<const kernels::Half*>(blocks), layout.blocks_bytes() / sizeof(kernels::Half)},
-      placed_.not_finite);
+OpenPage Worker::complete_tail(const Sequence& sequence) {
+  const OpenPage open = placed_.open_pages.over(sequence.memory.tail);
+  for (std::int64_t layer = 0; const AttentionSpace::Layer& own : placed_.attention.layers)
+    placed_.open_pages.complete(device_, open, layer++, own.heads);
+  check_finite({&open, 1});
+  return open;
+}
 
-  if (is_quantized(plan_.kv_type)) {
-    for (std::int64_t layer = 0; layer < std::ssize(layers); ++layer) {
-      device_.quantize_blocks(blocks + layout.blocks_offset(layer), layers[layer].heads, plan_.kv_type,
-                              placed_.quantized_blocks + own_.layout.blocks_offset(layer));
-    }
-    blocks = placed_.quantized_blocks;
-  }
-  if (!page) return tiers_->add(blocks, placed_.sketches, placed_.not_finite);
-  tiers_->write(page, blocks, placed_.sketches, placed_.not_finite);
+// Pages of one pass are computed from each other, so they stand or fall together.
+void Worker::check_finite(std::span<const OpenPage> pages) {
+  device_.find_not_finite({reinterpret_cast<const kernels::Half*>(pages.front().tail),
+                           pages.size() * own_.tail_layout.blocks_bytes() / sizeof(kernels::Half)},
+                          placed_.not_finite);
+}
+
+memory::Page Worker::write_page(const OpenPage& open, memory::Page page) {
+  if (!page) return tiers_->add(open.blocks, open.sketches, placed_.not_finite);
+  tiers_->write(page, open.blocks, open.sketches, placed_.not_finite);
   return page;
 }
 
@@ -318,9 +324,9 @@ Report Worker::execute(const Mend& command) {
   if (!tiers_) return {};
   for (auto& [id, sequence] : sequences_)
     sequence.resident.clear();  // No fetch may hold a page that is written.
-  const memory::Page page =
-      write_page(sequences_.at(command.source), sequences_.at(command.id).pages.at(command.page));
-  tiers_->finish_write();
+  const memory::Page page = write_page(complete_tail(sequences_.at(command.source)),
+                                       sequences_.at(command.id).pages.at(command.page));
+  tiers_->finish_writes();
   if (page.not_finite()) throw_not_finite(command.page * kPageTokens);
   return {};
 }

@@ -56,8 +56,11 @@ class Worker {
   Sequence& cut(SequenceId id, std::int64_t pages);
   std::int64_t chain_index(const Sequence& sequence, std::int64_t page) const;
   void hand_over(const Sequence& sequence, const std::shared_ptr<storage::Chain>& chain);
-  // Sketches and quantises a full tail, and writes it as `page`, or as a new page if that is none.
-  memory::Page write_page(const Sequence& sequence, memory::Page page);
+  // Sketches and quantises a full tail.
+  OpenPage complete_tail(const Sequence& sequence);
+  void check_finite(std::span<const OpenPage> pages);
+  // Writes it as `page`, or as a new page if that is none.
+  memory::Page write_page(const OpenPage& open, memory::Page page);
   void promote(const Forward& command);
   // From a graph, if a batch of the same shape has come before.
   void run_layers(kernels::Matrix rows, BatchAttention& attention, models::Decoder::Until until);

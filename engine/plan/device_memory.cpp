@@ -25,10 +25,9 @@ DeviceMemory::DeviceMemory(const models::DecoderConfig& config, const Plan& plan
                 ? std::make_optional<TowerMemory>(tower_shape(config, plan.weight_type, rank.shard.split),
                                                   device, weights_arena, arena)
                 : std::nullopt),
-      activations(weights, kernels::kPageTokens, plan.batch, arena),
+      activations(weights, plan.chunk_pages * kernels::kPageTokens, plan.batch, arena),
       attention(config, rank.shard, plan.settings, plan.kv_type, plan.pages, plan.batch, arena),
-      sketches(arena.take(rank.layout.sketches_bytes())),
-      quantized_blocks(arena.take(is_quantized(plan.kv_type) ? rank.layout.blocks_bytes() : 0)),
+      open_pages(rank.layout, rank.tail_layout, plan.kv_type, plan.chunk_pages, arena),
       not_finite(arena.matrix<std::int32_t>(1, 1).data),
       likeliest(arena.matrix<kernels::BestOfGroup>(plan.batch, kernels::kLogitGroups)) {}
 
@@ -37,11 +36,12 @@ kernels::WorkLimits DeviceMemory::limits() const {
   const kernels::WorkLimits& b = tower ? tower->workspace.limits : a;
   // A device divides by the count of heads.
   return {
-      std::max(a.rows, b.rows),
+      tower ? std::max(kernels::kPageTokens, b.rows) : kernels::kPageTokens,
       std::max(a.inputs, b.inputs),
       std::max(a.outputs, b.outputs),
       {std::max<std::int64_t>({a.heads.query_heads, b.heads.query_heads, 1}),
-       std::max<std::int64_t>({a.heads.kv_heads, b.heads.kv_heads, 1}), std::max(a.heads.dim, b.heads.dim)}};
+       std::max<std::int64_t>({a.heads.kv_heads, b.heads.kv_heads, 1}), std::max(a.heads.dim, b.heads.dim)},
+      a.rows};
 }
 
 }  // namespace longreach

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "engine/attention/space.h"
+#include "engine/attention/open_pages.h"
 #include "engine/plan/plan.h"
 #include "models/decoder/decoder.h"
 #include "models/encoder/tower.h"
@@ -40,10 +40,8 @@ struct DeviceMemory {
   std::optional<TowerMemory> tower;
   models::Decoder::Workspace activations;
   AttentionSpace attention;
-  // Of the page that has just been filled.
-  std::byte* sketches;
-  std::byte* quantized_blocks;
-  std::int32_t* not_finite;
+  OpenPages open_pages;
+  std::int32_t* not_finite;                             // Of those.
   kernels::MatrixView<kernels::BestOfGroup> likeliest;  // For each row of logits.
 };
 

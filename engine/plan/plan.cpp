@@ -129,6 +129,7 @@ memory::Demand demand_of(const Job& job, const Plan& plan, const memory::PageLay
       (plan.batch - 1) * std::min(demand.working_blocks, batch_pages(job.options) * layout.block_count());
   demand.spills_to_ram = plan.may_be_stored && (plan.pages - demand.kept_pages) * page_bytes_of(job, plan) >
                                                    share_of(job.machine.free_disk_bytes);
+  demand.chunk_pages = plan.chunk_pages;
   // Ingest selects only within the trained length.
   if (job.options.one_search && !job.on_gpu())
     demand.rescanned_pages = kernels::ceil_div(plan.settings.trained_length, kPageTokens);
@@ -254,7 +255,8 @@ void add_tiers(const TierDemand& need, Plan& plan) {
   plan.disk_bytes += tiers.disk_bytes();
 }
 
-Plan plan_for(const Job& job, const std::vector<std::int64_t>& proportions, std::int64_t batch) {
+Plan plan_for(const Job& job, const std::vector<std::int64_t>& proportions, std::int64_t batch,
+              std::int64_t chunk_pages = 1) {
   const auto& [config, stored_type, options, tokens, device, machine, only_rank] = job;
   Plan plan{
       .settings = settle(options.attention, config->trained_length,
@@ -264,6 +266,7 @@ Plan plan_for(const Job& job, const std::vector<std::int64_t>& proportions, std:
       .pages = tokens / kPageTokens + kContexts + (batch - 1) * batch_pages(options),
       .batch = batch,
       .batch_pages = batch_pages(options),
+      .chunk_pages = chunk_pages,
       .keeps = options.kept_tokens >= kPageTokens,
       .store = limits_of(job),
       .shared = options.shared,
@@ -321,6 +324,17 @@ std::vector<std::int64_t> choose_proportions(const Job& job) {
   return proportions;
 }
 
+// Only where that costs the caches little. NCCL's bits depend on the size of a sum, so ranks take one page.
+Plan with_larger_chunks(const Job& job, const std::vector<std::int64_t>& proportions, Plan plan) {
+  const std::int64_t pages = std::min(job.device->chunk_pages(), job.tokens / kPageTokens);
+  if (pages <= 1 || proportions.size() > 1) return plan;
+  Plan larger = plan_for(job, proportions, plan.batch, pages);
+  const bool serves = larger.fits_gpu() && larger.fits_ram() && larger.disk_bytes == plan.disk_bytes &&
+                      larger.ranks[0].gpu.cache() >= plan.ranks[0].gpu.cache() / 8 * 7 &&
+                      larger.ranks[0].tiers.device.hold_all == plan.ranks[0].tiers.device.hold_all;
+  return serves ? std::move(larger) : std::move(plan);
+}
+
 }  // namespace
 
 std::int64_t Plan::kept_page_bytes() const {
@@ -339,7 +353,8 @@ Plan make_plan(const Job& job) {
     Plan plan = plan_for(job, proportions, batch);
     // A service that lacks disk had better keep less text than decode fewer answers.
     const bool fits = plan.fits_gpu() && plan.fits_ram() && (plan.fits_disk() || (plan.shared && plan.keeps));
-    if (fits || batch == 1) return plan;
+    if (fits) return with_larger_chunks(job, proportions, std::move(plan));
+    if (batch == 1) return plan;
   }
 }
 

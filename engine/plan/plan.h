@@ -89,6 +89,7 @@ struct Plan {
   std::int64_t pages = 0;
   std::int64_t batch = 1;
   std::int64_t batch_pages = 0;  // Of `pages`, for each context of the batch but the first.
+  std::int64_t chunk_pages = 1;  // The most that one pass ingests. It changes no result.
   bool keeps = false;            // Whether pages may stay in the store.
   // Whether the store has so much already that it may have them all. Then a full disk is no reason to refuse.
   bool may_be_stored = false;

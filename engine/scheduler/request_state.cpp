@@ -128,7 +128,7 @@ void RequestState::end_ingest() {
 void RequestState::advance() {
   if (phase_ == Phase::kIngest) {
     const std::int64_t before = context_->size();
-    const std::int64_t cached = context_->read_page(request_.text(), with_.observer);
+    const std::int64_t cached = context_->read_chunk(request_.text(), with_.observer);
     count({.cached_tokens = cached});
     with_.stats.computed_tokens += context_->size() - before - cached;
     if (context_->size() == request_.ingested) end_ingest();

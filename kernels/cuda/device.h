@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <map>
 #include <string>
 
 #include "kernels/cuda/blas.h"
@@ -23,6 +25,7 @@ class CudaDevice final : public StreamDevice, private PagedAttention {
 
   Kernels kernels() const override { return settings_.kernels; }
   void limit_kernels(Kernels most) override { settings_.kernels = std::min(settings_.kernels, most); }
+  std::int64_t chunk_pages() const override { return settings_.chunk_pages; }
   std::vector<InstructionCheck> check_instructions() override;
 
   cudaStream_t compute_stream() const override { return compute_.stream(); }
@@ -110,6 +113,9 @@ class CudaDevice final : public StreamDevice, private PagedAttention {
   // These two take the inputs that lie ready in `room`.
   void finish_by_tiles(const Product& product, const ProductScratch& room);
   void multiply_tile(const Weights& weights, std::int64_t first, const ProductScratch& room, Matrix tile);
+  // Blas::project, with the bits of one call for each page of the rows.
+  void project_as_pages(DType type, const std::byte* in, const std::byte* weights, std::int64_t inputs,
+                        Matrix out);
 
   // The ways to attend.
   void attend_to(const Queries& queries, const BlockSource& blocks, const PartialAttention& state);
@@ -127,6 +133,8 @@ class CudaDevice final : public StreamDevice, private PagedAttention {
   Buffer counters_;  // For is_last_block().
   Buffer scratch_;
   std::int64_t scratch_moves_ = 0;
+  // For each shape of product: whether cuBLAS was seen to give it the bits of its pages.
+  std::map<std::array<std::int64_t, 5>, bool> as_its_pages_;
   std::string card_name_;
   std::string name_;
   std::string arithmetic_;

@@ -23,6 +23,8 @@ class CudaFootprint : public Base {
   // It reads quantised blocks by way of such a copy too.
   DType fastest_kv() const final { return DType::kF16; }
 
+  std::int64_t chunk_pages() const override { return kChunkPages; }
+
   // Allowances, not measurements. Both memories later lose more, to kernels that are loaded at their first
   // use.
   Overhead overhead() const final { return {kContextBytes + (256 << 20), 512 << 20, 512 << 20, 512 << 20}; }
@@ -38,11 +40,12 @@ class CudaFootprint : public Base {
 
   // Operations run one after another, so they share one allocation.
   std::int64_t scratch_bytes(const WorkLimits& limits) const final {
-    return allocated_bytes(
-        std::max({kPackBytes, bytes_of<ProductScratch>(limits.rows, limits.inputs, limits.outputs),
-                  bytes_of<SplitScratch>(SplitScratch::most_blocks(limits.inputs, limits.outputs), kMmaRows),
-                  bytes_of<TileResults>(DecodeBatch::kMostTiles, 1, limits.heads),
-                  bytes_of<GatherScratch>(limits.rows, fused_heads(limits.heads))}));
+    return allocated_bytes(std::max(
+        {kPackBytes,
+         bytes_of<ProductScratch>(std::max(limits.rows, limits.product_rows), limits.inputs, limits.outputs),
+         bytes_of<SplitScratch>(SplitScratch::most_blocks(limits.inputs, limits.outputs), kMmaRows),
+         bytes_of<TileResults>(DecodeBatch::kMostTiles, 1, limits.heads),
+         bytes_of<GatherScratch>(limits.rows, fused_heads(limits.heads))}));
   }
 };
 

@@ -187,7 +187,8 @@ void CudaDevice::multiply_tile(const Weights& weights, std::int64_t first, const
     launch(compute_, over_elements(tile.cols, inputs / 4), expand, weights, first,
            reinterpret_cast<uint2*>(room.expanded));
   }
-  blas_.project(blas_type(weights), room.in, expands ? room.expanded : row_of(weights, first), inputs, tile);
+  project_as_pages(blas_type(weights), room.in, expands ? room.expanded : row_of(weights, first), inputs,
+                   tile);
 }
 
 }  // namespace longreach::kernels::cuda

@@ -16,6 +16,9 @@ inline constexpr std::int64_t kFewRows = 4;
 // Up to this many, a product on mma reads weights as they are stored.
 inline constexpr std::int64_t kMmaRows = 64;
 
+// A product of one page's rows lies on the ridge between an H100's memory and its arithmetic.
+inline constexpr std::int64_t kChunkPages = 4;
+
 // Weights lie row by row. Rows are padded with zeros, so that each starts where the tensor cores can read it.
 // Quantised ones are padded to whole groups, in int4 with the earlier of two inputs in the lower half of a
 // byte. After their last row come a step and a zero in float16, as [output][group].

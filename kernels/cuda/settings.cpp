@@ -7,8 +7,6 @@
 #include <optional>
 #include <vector>
 
-#include "kernels/cuda/scratch.h"
-
 namespace longreach::kernels::cuda {
 namespace {
 
@@ -40,6 +38,8 @@ Settings Settings::from_environment() {
   static_assert(SplitScratch::kMostBlocks == 2 * 1024);
   if (const auto power = choice_of("LONGREACH_GPU_PRODUCT_BLOCKS", {"128", "256", "512", "1024"}))
     settings.product_blocks = 128 << *power;
+  if (const auto power = choice_of("LONGREACH_GPU_CHUNK_PAGES", {"1", "2", "4", "8"}))
+    settings.chunk_pages = 1 << *power;
   if (const char* file = std::getenv("LONGREACH_GPU_PROFILE")) settings.profile = file;
   return settings;
 }

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "kernels/device.h"
+#include "kernels/cuda/scratch.h"
 
 namespace longreach::kernels::cuda {
 
@@ -16,7 +16,8 @@ struct Settings {
   bool graphs = true;
   int attention_warps = 4;            // Each takes 16 queries. With four, a 7B model's page makes 112 blocks.
   std::int64_t product_blocks = 512;  // A product on mma splits its inputs until it has about so many.
-  std::string profile;                // A file for the time of each kernel.
+  std::int64_t chunk_pages = kChunkPages;
+  std::string profile;  // A file for the time of each kernel.
 };
 
 const char* name_of(Kernels kernels);

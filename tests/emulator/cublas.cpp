@@ -119,8 +119,10 @@ Tile multiply_panels(const float* a, const float* b, std::int64_t depth, std::in
 
 void multiply(const Product& product, std::int64_t matrix) {
   const auto& [a, b, c, transpose_a, transpose_b, depth, batch, alpha, beta] = product;
-  // Real cuBLAS chooses its kernel by the shape, so only equal shapes round alike.
-  const std::int64_t start = Random(c.rows * 8191 + c.columns * 127 + batch).below(depth);
+  // Real cuBLAS chooses its kernel by the shape, so as a rule only equal shapes round alike. Here, products
+  // of whole pages do too if their outputs are whole tiles.
+  const bool alike = transpose_a && c.rows % 128 == 0 && c.columns % 256 == 0;
+  const std::int64_t start = Random(c.rows * 8191 + (alike ? 0 : c.columns * 127) + batch).below(depth);
   std::vector<float> a_panel(depth * kTileRows);
   std::vector<float> b_panels(depth * (c.columns + kTileColumns));
   for (std::int64_t column = 0; column < c.columns; column += kTileColumns)

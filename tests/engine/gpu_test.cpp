@@ -111,6 +111,30 @@ TEST_F(OnGpu, EveryKindOfKernelsGivesTheSameBitsInAllTiers) {
   unsetenv("LONGREACH_GPU_KERNELS");
 }
 
+// With a window of one page, later pages of a chunk find both their window and their sample in open pages.
+TEST_F(OnGpu, APageGetsTheSameBitsInAChunkOfAnySize) {
+  options_.kv = KvFormat::kInt8;
+  std::vector<Logits> logits;
+  std::vector<std::int64_t> products;
+  for (const auto& [pages, options] :
+       {std::pair{"1", options_}, {"2", options_}, {"8", options_}, {"8", three_tiers()}}) {
+    setenv("LONGREACH_GPU_CHUNK_PAGES", pages, 1);
+    test::use_emulated_gpu();
+    Engine engine(*model_, options, 1400);
+    EXPECT_EQ(engine.impl().plan.chunk_pages, std::min(5, std::stoi(pages)));
+    Context context(engine);
+    const std::int64_t before = emulator::counts().products;
+    context.ingest(random_tokens(1300));
+    products.push_back(emulator::counts().products - before);
+    logits.push_back(test::copy_of(context.extend(random_tokens(3))));
+  }
+  unsetenv("LONGREACH_GPU_CHUNK_PAGES");
+  EXPECT_THAT(logits, testing::Each(logits.front()));
+  // The emulated cuBLAS rounds one of this model's shapes alike, and that then takes one call for all pages.
+  EXPECT_LT(products[2], products[0]);
+  EXPECT_GT(products[2], products[0] / 2);
+}
+
 // It becomes resident while a selection is alive, which the host made and the device then goes on with.
 TEST_F(OnGpu, AReopenedContextBecomesResidentWithoutChangingABit) {
   constexpr std::size_t kLong = 2400;
@@ -300,9 +324,14 @@ TEST_F(OnGpu, ANanIsAnErrorAndIsNeverStored) {
     if (name == "model.layers.0.mlp.up_proj.weight") values[7] = NAN;
   });
   test::use_emulated_gpu();
-  Engine engine(*damaged, options_, 256);
-  EXPECT_THAT([&] { Context(engine).ingest(random_tokens(256)); },
-              ThrowsMessage<std::runtime_error>(HasSubstr("not finite")));
+  options_.kept_tokens = 512;
+  Engine engine(*damaged, options_, 512);
+  for (const std::size_t length : {256, 512}) {
+    const std::vector<Token> tokens = random_tokens(length);
+    EXPECT_THAT([&] { Context(engine).keep(tokens, {}); },
+                ThrowsMessage<std::runtime_error>(HasSubstr("not finite")));
+    EXPECT_EQ(Context(engine).revise(tokens, Input(), {})->found_tokens, 0);
+  }
   EXPECT_THAT([&] { Context(engine).extend(random_tokens(1)); },
               ThrowsMessage<std::runtime_error>(HasSubstr("not finite")));
   EXPECT_EQ(engine.tier_use().gpu_bytes, 0);

@@ -165,7 +165,7 @@ tuning() {
     timed "profile of $weights" "$middle" "$weights" f16 unkept "LONGREACH_GPU_PROFILE=$work/$weights.profile"
     head -n 24 "$work/$weights.profile"
   done
-  for choice in ATTENTION_WARPS={2,4,8} GRAPHS=off KERNELS=fused; do
+  for choice in ATTENTION_WARPS={2,4,8} CHUNK_PAGES={1,8} GRAPHS=off KERNELS=fused; do
     timed "$choice" "0,$middle" f16 f16 unkept "LONGREACH_GPU_$choice"
   done
   for choice in PRODUCT_BLOCKS={256,512,1024}; do timed "int4, $choice" 0 int4 f16 unkept "LONGREACH_GPU_$choice"; done

@@ -35,7 +35,7 @@ def test_without_a_gpu_it_says_what_did_not_run(check):
 
 
 @pytest.mark.parametrize(
-    ("part", "passed", "not_run"), [("results", 7, 1), ("speed", 8, 8), ("tuning", 13, 0)]
+    ("part", "passed", "not_run"), [("results", 7, 1), ("speed", 8, 8), ("tuning", 15, 0)]
 )
 def test_every_step_but_the_sanitizer_and_the_speed_targets_runs_emulated(check, part, passed, not_run):
     verdicts = check(part, "--emulated", status=77 if not_run else 0)

@@ -60,7 +60,7 @@ class TiersFixture : public testing::Test {
     Sample sample{{}, noise(layout.blocks_bytes()), noise(layout.sketches_bytes())};
     sample.page = tiers->add(reinterpret_cast<const std::byte*>(sample.blocks.data()),
                              reinterpret_cast<const std::byte*>(sample.sketches.data()));
-    if (finishes_writes) tiers->finish_write();
+    if (finishes_writes) tiers->finish_writes();
     return sample;
   }
 
