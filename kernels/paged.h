@@ -130,7 +130,8 @@ struct PagedChunk {
   bool samples = false;         // Whether a selection is a sample (sampling.h).
   bool selects_anew = true;
 
-  // Blocks that every KV head attends to besides, in rising order. The last few may lie in the tail.
+  // Blocks that every KV head attends to besides, in rising order. The last few may lie in the tail, but only
+  // if they are full, since a launch stores a key while it reads them.
   const SelectedBlock* focus = nullptr;
   std::int64_t focus_blocks = 0;
   std::int64_t focus_in_tail = 0;

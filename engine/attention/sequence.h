@@ -28,6 +28,7 @@ struct Sequence {
   bool is_resident() const { return resident.size() == pages.size(); }
 
   std::int64_t size = 0;
+  std::int64_t last_pass = 0;  // The number of the last that it was in.
   std::vector<memory::Page> pages;
   std::vector<std::shared_ptr<const ResidentPage>> resident;  // Of its first pages.
   std::shared_ptr<storage::Chain> chain;                      // Set if its first pages are kept in the store.

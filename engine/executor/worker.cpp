@@ -29,6 +29,9 @@ std::int64_t sketch_run(const memory::TierSizes& sizes) {
 // Batches change their shape at each page's end, and come back to none but the last few.
 constexpr std::size_t kMostGraphs = 8;
 
+// Sequences that take turns would otherwise release each other in every pass.
+constexpr std::int64_t kIdlePasses = 16;
+
 // A page is checked while the next pass runs, so it is the last that may have proved wrong.
 void require_finite_pages(const Sequence& sequence) {
   if (!sequence.pages.empty() && sequence.pages.back() && sequence.pages.back().not_finite())
@@ -163,7 +166,10 @@ Report Worker::execute(const Adopt& command) {
 
 Report Worker::execute(const Reuse& command) {
   Sequence& sequence = cut(command.id, command.page);
-  if (tiers_) sequence.pages.push_back(tiers_->open(sequence.chain, chain_index(sequence, command.page)));
+  if (!tiers_) return {};
+  tiers_->finish_writes();
+  require_finite_pages(sequence);
+  sequence.pages.push_back(tiers_->open(sequence.chain, chain_index(sequence, command.page)));
   return {};
 }
 
@@ -214,9 +220,11 @@ Report Worker::execute(const Forward& command) {
 }
 
 void Worker::promote(const Forward& command) {
+  ++passes_;
+  for (const Forward::Chunk& chunk : command.chunks) sequences_.at(chunk.id).last_pass = passes_;
   const auto release_idle = [&] {
     for (auto& [id, sequence] : sequences_) {
-      if (std::ranges::count(command.chunks, id, &Forward::Chunk::id) == 0) sequence.resident.clear();
+      if (passes_ - sequence.last_pass > kIdlePasses) sequence.resident.clear();
     }
   };
   for (const Forward::Chunk& chunk : command.chunks)

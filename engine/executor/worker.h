@@ -80,6 +80,7 @@ class Worker {
   std::optional<Residency> residency_;
   std::map<SequenceId, Sequence> sequences_;
   std::map<std::vector<std::int64_t>, std::unique_ptr<kernels::Graph>> graphs_;  // By the shapes of batches.
+  std::int64_t passes_ = 0;
   kernels::ConstMatrix rows_;  // As the last Forward left them.
   kernels::ConstMatrix logits_;
 };

@@ -162,6 +162,14 @@ TEST_F(OnGpu, AShortContextIsResidentInPoolsThatALongOneOverflows) {
   whole.ingest(random_tokens(1800));
   EXPECT_FALSE(decodes_from_a_graph(whole));
   EXPECT_TRUE(decodes_from_a_graph(brief));
+
+  // While the two take turns, the short one stays pinned, and looks up no block.
+  for (const Token& token : random_tokens(20)) {
+    whole.extend({&token, 1});
+    const TierUse before = engine.tier_use();
+    brief.extend({&token, 1});
+    ASSERT_EQ(engine.tier_use().gpu_hits + engine.tier_use().gpu_misses, before.gpu_hits + before.gpu_misses);
+  }
 }
 
 // With the heads of Qwen2.5-7B and the default attention. Nothing is computed, so depth costs little.

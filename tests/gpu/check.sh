@@ -28,6 +28,7 @@ for argument; do
   esac
 done
 
+python=(env "LD_LIBRARY_PATH=${LD_LIBRARY_PATH-}" python3)  # PyTorch needs the machine's own libraries.
 # The loader's cache comes last, so these count only where they exist: a toolkit, pip's libraries, a driver.
 export LD_LIBRARY_PATH=$bundle/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 for folder in /usr/local/cuda*/lib64 /usr/local/nvidia/lib64 \
@@ -134,21 +135,30 @@ target() {
   fi
 }
 
-against_peer() { target "$1 at depth $2" "$(rate f16 "$1" "$2" 1)" "$(rate peer "$1" "$2" 1)" "$3"; }
+time_peer() {
+  local usable=True peer=("${python[@]}" "$bundle/peer.py" "$work/large" "0,$middle,$deep")
+  [[ -v LONGREACH_CUDA_MODULE ]] || usable='torch.cuda.is_available()'
+  if ! "${python[@]}" -c "import torch; assert $usable"; then
+    record "not run" "the peer, which needs python3 with PyTorch for CUDA"
+    return
+  fi
+  if ! step "speed, the peer" 240 "${peer[@]}"; then
+    peer_name="the peer without torch.compile"
+    step "speed, $peer_name" 100 "${peer[@]}" --eager
+  fi
+  cp "$work/output" "$work/peer"
+}
+
+peer_name="the peer"
+against_peer() { target "$1 at depth $2, against $peer_name" "$(rate f16 "$1" "$2" 1)" "$(rate peer "$1" "$2" 1)" "$3"; }
 
 speed() {
   timed f16 "0,$short,$middle,$deep" f16 f16 unkept
-  if python3 -c 'import torch' 2>/dev/null; then
-    local peer=(python3 "$bundle/peer.py" "$work/large" "0,$middle,$deep")
-    step "speed, the peer" 200 "${peer[@]}" || step "speed, the peer without torch.compile" 100 "${peer[@]}" --eager
-    cp "$work/output" "$work/peer"
-  else
-    record "not run" "the peer, which needs python3 with PyTorch"
-  fi
+  timed deepest "$deepest" f16 f16 unkept
   timed int4 "0,$middle" int4 f16 unkept
   timed int8 "0,$middle" int8 f16 unkept
   timed kept "$deep" f16 f16 kept
-  timed deepest "$deepest" f16 f16 unkept
+  time_peer
   against_peer read 0 1
   against_peer decode 0 1
   against_peer decode "$middle" 1.1

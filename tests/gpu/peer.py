@@ -137,8 +137,8 @@ def seconds_of(work):
 
 def read_rate(peer, depth):
     tokens = torch.randint(256, (depth,), device=DEVICE)
-    peer.read(tokens[: CHUNK + depth % CHUNK])  # It compiles both sizes of chunk.
-    return depth / min(seconds_of(lambda: peer.read(tokens)) for _ in range(3 if depth <= 4 * CHUNK else 1))
+    # The first run compiles, and has cuDNN plan for this length.
+    return depth / min(seconds_of(lambda: peer.read(tokens)) for _ in range(4 if depth <= 4 * CHUNK else 2))
 
 
 def decode_rate(peer, depth):

@@ -50,7 +50,12 @@ void print_speeds(const Model& model, EngineOptions options, const std::string& 
   options.batch = kBatch;
   options.batch_tokens = 2 * kTokensPerPage;
   options.kept_tokens = keeps ? deepest : 0;
+  // A million tokens fit an 80 GB card only with the tenth that caches leave by default.
+  if (deepest >= 1 << 20) options.gpu.total_share = 0.98;
   Engine engine(model, options, deepest + 2 * kTokensPerPage);
+  fmt::print("The card holds {} blocks, and a pass ingests {} pages.\n",
+             engine.impl().plan.ranks[0].tiers.device.hold_all ? "all" : "only some",
+             engine.impl().plan.chunk_pages);
   const auto read_short = [&] { Context(engine).ingest(std::span(tokens).first(short_text)); };
   read_short();
   print_speed("read", 0, 1, static_cast<double>(short_text), seconds_of(read_short));
