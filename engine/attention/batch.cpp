@@ -4,10 +4,10 @@
 
 namespace longreach {
 
-BatchAttention::BatchAttention(const AttentionStep::Dependencies* with, std::vector<AttentionStep> steps,
+BatchAttention::BatchAttention(const AttentionStep::Dependencies* with, std::span<const AttentionStep> steps,
                                models::Decoder::Until until, bool alone)
     : with_(with), alone_(alone) {
-  for (AttentionStep& step : steps) {
+  for (const AttentionStep& step : steps) {
     const kernels::PagedChunk* chunk = step.paged();
     if (chunk != nullptr && chunk->rows == 1 && until == models::Decoder::Until::kOutput &&
         has_room_for(*chunk)) {

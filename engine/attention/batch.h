@@ -13,7 +13,7 @@ namespace longreach {
 class BatchAttention final : public models::AttentionBackend {
  public:
   // `with` may be null if there are no steps.
-  BatchAttention(const AttentionStep::Dependencies* with, std::vector<AttentionStep> steps,
+  BatchAttention(const AttentionStep::Dependencies* with, std::span<const AttentionStep> steps,
                  models::Decoder::Until until, bool alone);
 
   void store(std::int64_t layer, kernels::ConstMatrix keys, kernels::ConstMatrix values) override;

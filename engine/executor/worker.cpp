@@ -201,8 +201,7 @@ Report Worker::execute(const Forward& command) {
     if (with_)
       steps.emplace_back(*with_, sequences_.at(id), rows, reach, focus, reuse_selection, probe, open);
   }
-  BatchAttention attention(with_ ? &*with_ : nullptr, std::move(steps), command.until,
-                           own_.shard.split.whole());
+  BatchAttention attention(with_ ? &*with_ : nullptr, steps, command.until, own_.shard.split.whole());
   const Matrix rows = decoder_.embed(command.tokens);
   if (!command.picture_rows.empty()) show_pictures(command, rows);
   run_layers(rows, attention, command.until);
