@@ -50,7 +50,7 @@ def test_the_vision_tower_is_planned_for(longreach, name, gpu, text, vision, tra
     assert card["weights_bytes"] == pytest.approx(2 * text, rel=0.001)
     # Heads of 72 channels are padded to 80.
     assert 2 * vision <= card["vision_bytes"] < 2.08 * vision
-    assert card["workspace_bytes"] < GIB / 2
+    assert card["workspace_bytes"] < GIB  # With the activations of four pages.
 
 
 def test_the_longest_context_is_the_longest(longreach):
