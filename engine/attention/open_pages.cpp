@@ -1,5 +1,7 @@
 #include "engine/attention/open_pages.h"
 
+#include "engine/attention/residency.h"
+
 namespace longreach {
 
 OpenPages::OpenPages(const memory::PageLayout& layout, const memory::PageLayout& tail_layout,
@@ -10,8 +12,7 @@ OpenPages::OpenPages(const memory::PageLayout& layout, const memory::PageLayout&
   for (OpenPage& page : pages_) {
     page.blocks = is_quantized(type) ? arena.take(layout.blocks_bytes()) : page.tail;
     page.sketches = arena.take(layout.sketches_bytes());
-    if (count > 1)
-      page.table = arena.matrix<const std::byte*>(1, layout.block_count() + std::ssize(layout.layers)).data;
+    if (count > 1) page.table = reinterpret_cast<const std::byte**>(arena.take(Residency::bytes(layout, 1)));
   }
 }
 

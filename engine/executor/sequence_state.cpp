@@ -153,20 +153,18 @@ void SequenceState::commit(std::int64_t count) {
     throw std::invalid_argument("Context::commit needs no more tokens than the last forward pass had.");
   const Tentative rows = std::exchange(tentative_, {});
   if (count == 0) return;
-  if (count > kPageTokens) {
-    for (std::int64_t open = 0; open < count / kPageTokens; ++open, size_ += kPageTokens) {
-      engine_.executor.execute(Seal{id_, pages(), rows.kept && has_place(pages()), open});
-      add_page(rows.page.subspan(open * kPageTokens, kPageTokens));
-    }
+  if ((size_ + count) % kPageTokens != 0) {
+    if (rows.decodes)
+      selection_life_ = (selection_life_ > 0 ? selection_life_ : settings_.selection_life(pages())) - 1;
+    size_ += count;
     return;
   }
-  if ((size_ + count) % kPageTokens == 0) {
-    engine_.executor.execute(Seal{id_, pages(), rows.kept && has_place(pages())});
-    add_page(rows.page);
-  } else if (rows.decodes) {
-    selection_life_ = (selection_life_ > 0 ? selection_life_ : settings_.selection_life(pages())) - 1;
+  for (std::int64_t page = 0; page * kPageTokens < count; ++page) {
+    const std::optional<std::int64_t> open = count > kPageTokens ? std::optional(page) : std::nullopt;
+    engine_.executor.execute(Seal{id_, pages(), rows.kept && has_place(pages()), open});
+    add_page(rows.page.empty() ? rows.page : rows.page.subspan(page * kPageTokens, kPageTokens));
+    size_ = pages() * kPageTokens;
   }
-  size_ += count;
 }
 
 void SequenceState::add_page(std::span<const Token> input) {

@@ -234,13 +234,10 @@ void Worker::run_layers(Matrix rows, BatchAttention& attention, models::Decoder:
   const auto run = [&] { decoder_.forward(rows, attention, until); };
   const std::optional<std::vector<std::int64_t>> shape = attention.shape();
   if (!shape || !own_.shard.split.whole()) return run();
-  if (!graphs_.contains(*shape)) {
-    if (graphs_.size() == kMostGraphs) graphs_.clear();
-    run();
-    graphs_[*shape];
-    return;
-  }
-  std::unique_ptr<kernels::Graph>& graph = graphs_[*shape];
+  if (graphs_.size() == kMostGraphs && !graphs_.contains(*shape)) graphs_.clear();
+  const auto [entry, is_new] = graphs_.try_emplace(*shape);
+  if (is_new) return run();
+  std::unique_ptr<kernels::Graph>& graph = entry->second;
   if (graph && graph->launch()) return;
   graph = device_.capture(run);
   if (!graph || !graph->launch()) run();
