@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "kernels/gpu_checks.h"
 #include "tests/engine/conversation.h"
 #include "tests/kernels/emulated_gpu.h"
 #include "tests/support/damage.h"
@@ -137,7 +138,9 @@ TEST_F(OnGpu, APageGetsTheSameBitsInAChunkOfAnySize) {
 
 // It becomes resident while a selection is alive, which the host made and the device then goes on with.
 TEST_F(OnGpu, AReopenedContextBecomesResidentWithoutChangingABit) {
-  constexpr std::size_t kLong = 2400;
+  // The question brings four of its ten pages, and the first two tokens of the answer the rest.
+  constexpr std::size_t kLong = 2560;
+  kernels::vet_kernels(*test::open_emulated_gpu(), {});  // Or its graphs would count in the first run.
   options_.kept_tokens = kLong;
   const Logits expected = converse(options_, {}, kLong).logits;
   const std::int64_t graph_launches = emulator::counts().graph_launches;
@@ -178,8 +181,7 @@ TEST_F(OnGpu, AResidentTokenTakesEightLaunchesALayerAndOneWait) {
   options_.attention = {.trained_length = 32768};
   options_.batch = 40;
   options_.batch_tokens = 512;
-  test::use_emulated_gpu();
-  Engine(*model_, options_, 256).describe();  // The kernels are vetted while they still compute.
+  kernels::vet_kernels(*test::open_emulated_gpu(), {});  // While they still compute.
   for (const WeightFormat weights : {WeightFormat::kF16, WeightFormat::kInt4}) {
     options_.weights = weights;
     test::use_emulated_gpu({.computes = false});
