@@ -182,6 +182,7 @@ ChatTemplate::ChatTemplate(const TemplateFiles& files, TemplateCustoms customs) 
   const json config = read_object(files.tokenizer_config);
   auto contents = std::make_unique<Contents>();
   contents->tokens = special_tokens(config, read_object(files.special_tokens_map));
+  contents->tokens.merge(customs.tokens);
   contents->sources = customs.source.empty() ? find_templates(files, config)
                                              : TemplateSources{TemplateSource{{}, customs.source}};
   const std::optional<TemplateSource>& usual = contents->sources.usual;

@@ -2,6 +2,7 @@
 
 #include <ctime>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -41,7 +42,8 @@ struct TemplateCustoms {
   std::string source;          // If not empty, it takes the place of their template.
   std::string default_system;  // For a conversation that starts without one.
   bool content_as_parts = false;
-  std::optional<std::string> plain_opening;  // If set, it overrules add_bos_token.
+  std::optional<std::string> plain_opening;   // If set, it overrules add_bos_token.
+  std::map<std::string, std::string> tokens;  // Such as bos_token, for a checkpoint without those files.
 };
 
 // A checkpoint's own way of laying out a conversation. It is immutable, so any number of threads may use
