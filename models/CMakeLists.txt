@@ -1,7 +1,7 @@
 find_package(nlohmann_json REQUIRED)
 
 longreach_library(models error.cpp input_file.cpp json_file.cpp printable.cpp utf8.cpp
-  checkpoint/config_keys.cpp checkpoint/quantization.cpp checkpoint/safetensors.cpp
+  checkpoint/config_keys.cpp checkpoint/gguf.cpp checkpoint/quantization.cpp checkpoint/safetensors.cpp
   layers/attention.cpp layers/layer.cpp layers/linear.cpp layers/loader.cpp layers/parallel.cpp layers/tensor_list.cpp
   encoder/patches.cpp encoder/text_encoder.cpp encoder/tower.cpp encoder/tower_weights.cpp
   decoder/config.cpp decoder/decoder.cpp decoder/weights.cpp)

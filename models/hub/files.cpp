@@ -1,12 +1,14 @@
 #include "models/hub/files.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
+#include <algorithm>
 #include <chrono>
 
 #include "models/error.h"
 #include "models/hub/cache.h"
 #include "models/hub/client.h"
+#include "models/hub/gguf_names.h"
 #include "models/printable.h"
 
 namespace longreach::models {
@@ -25,17 +27,35 @@ void check_file_name(const std::string& model, const std::string& file) {
   }
 }
 
-void check_folder(const std::string& folder) {
+constexpr const char* kConfigFile = "config.json";
+
+// The GGUF model of a folder that has no config.json.
+std::optional<std::string> gguf_of_folder(const std::string& folder) {
   std::error_code error;
-  if (fs::exists(fs::path(folder) / "config.json", error)) return;
+  if (fs::exists(fs::path(folder) / kConfigFile, error)) return std::nullopt;
+  std::vector<std::string> files;
+  if (!error) {
+    for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error))
+      files.push_back(entry->path().filename());
+  }
   if (error) throw ModelError(fmt::format("cannot read the folder {}: {}", folder, error.message()));
-  throw ModelError(
-      fmt::format("the folder {} has no config.json.\nGive the folder that holds config.json and the "
-                  "safetensors weights.",
-                  folder));
+  const std::vector<std::string> models = gguf_models(files);
+  if (models.size() == 1) return models.front();
+  if (models.empty()) {
+    throw ModelError(
+        fmt::format("the folder {} has no config.json.\nGive the folder that holds config.json and the "
+                    "safetensors weights, or a GGUF file.",
+                    folder));
+  }
+  throw ModelError(fmt::format("the folder {} holds {} GGUF models.\nGive the path of one: {}.", folder,
+                               models.size(), printable(fmt::format("{}", fmt::join(models, ", ")), 400)));
 }
 
-constexpr const char* kConfigFile = "config.json";
+// Ollama keeps GGUF files under the names of their hashes.
+bool starts_as_gguf(const fs::path& path) {
+  const InputFile file(path);
+  return file.size() >= 4 && file.read(0, 4) == "GGUF";
+}
 
 // Passes the progress of one file on, no more often than a person can read it.
 class Reporter {
@@ -183,15 +203,21 @@ ModelFiles::ModelFiles(const std::string& name_or_folder) : name_(name_or_folder
   std::error_code error;
   const fs::file_status status = fs::status(name_, error);
   if (fs::is_directory(status)) {
-    check_folder(name_);
-  } else if (name_.ends_with(".gguf")) {
-    throw ModelError(fmt::format(
-        "{}: GGUF files are not supported.\nGive the Hugging Face name or folder of the original model.",
-        name_));
+    folder_ = name_;
+    gguf_ = gguf_of_folder(name_);
+  } else if (fs::is_regular_file(status) && (is_gguf_name(name_) || starts_as_gguf(name_))) {
+    folder_ = fs::path(name_).parent_path();
+    gguf_ = gguf_part_names(fs::path(name_).filename()).front();
+  } else if (is_gguf_name(name_) && !fs::exists(status)) {
+    throw ModelError(
+        fmt::format("cannot open the file \"{}\": {}.\nGive a GGUF file's path, or OWNER/MODEL:TAG for one "
+                    "on Hugging Face.",
+                    printable(name_, 400), error.message()));
   } else if (fs::exists(status)) {
-    throw ModelError(fmt::format(
-        "{} is a file, not a folder.\nGive the folder that holds config.json and the safetensors weights.",
-        name_));
+    throw ModelError(
+        fmt::format("{} is a file, not a folder.\nGive the folder that holds config.json and the safetensors "
+                    "weights, or a GGUF file.",
+                    name_));
   } else if (is_hub_name(name_)) {
     hub_ = std::make_unique<HubModel>(name_, HubSettings::from_environment());
   } else {
@@ -205,11 +231,18 @@ ModelFiles::ModelFiles(ModelFiles&&) noexcept = default;
 ModelFiles& ModelFiles::operator=(ModelFiles&&) noexcept = default;
 ModelFiles::~ModelFiles() = default;
 
+const std::optional<std::string>& ModelFiles::gguf(const DownloadProgress&) { return gguf_; }
+
+bool ModelFiles::may_have(const std::string& file) const {
+  return !gguf_ || std::ranges::binary_search(gguf_part_names(*gguf_), file);
+}
+
 std::optional<fs::path> ModelFiles::local(const std::string& file) const {
   check_file_name(name_, file);
+  if (!may_have(file)) return std::nullopt;
   if (hub_) return hub_->cached(file);
   // A broken link counts as present, so that it is reported when it is read and not passed over.
-  const fs::path path = fs::path(name_) / file;
+  const fs::path path = folder_ / file;
   std::error_code ignored;
   return fs::exists(fs::symlink_status(path, ignored)) ? std::optional(path) : std::nullopt;
 }
@@ -228,6 +261,16 @@ std::optional<fs::path> ModelFiles::find(const std::string& file, const Download
 fs::path ModelFiles::require(const std::string& file, const DownloadProgress& progress) {
   std::optional<fs::path> path = local(file);
   if (!path && hub_) path = hub_->fetch(file, Need::kRequired, progress);
+  if (!path && gguf_) {
+    throw ModelError(
+        may_have(file)
+            ? fmt::format("the part {} of {} is missing.\nDownload all its parts into one folder.", file,
+                          name_)
+            : fmt::format(
+                  "{} is a GGUF model, and so has no {}.\nGive the Hugging Face name or folder of the "
+                  "original model.",
+                  name_, file));
+  }
   if (!path) {
     throw ModelError(
         fmt::format("{} has no {}.\n{}", name_, file,

@@ -23,9 +23,9 @@ struct DownloadProgress {
 
 class HubModel;
 
-// The files of one model: a folder, or else one commit of a Hugging Face repository, kept in the standard
-// hub cache. An object serves one thread at a time, but any number of processes may share the cache. Every
-// failure is a ModelError.
+// The files of one model: a folder, a GGUF file, or else one commit of a Hugging Face repository, kept in the
+// standard hub cache. An object serves one thread at a time, but any number of processes may share the cache.
+// Every failure is a ModelError.
 class ModelFiles {
  public:
   // Reads the HF_* environment variables, and does not touch the network.
@@ -35,6 +35,10 @@ class ModelFiles {
   ~ModelFiles();
 
   const std::string& name() const { return name_; }
+
+  // The name of the model's GGUF file, or of its first part, for require(); nothing for an ordinary
+  // checkpoint. A GGUF model has no files but its parts, whatever lies beside them.
+  const std::optional<std::string>& gguf(const DownloadProgress& progress);
 
   // The path of an optional file, downloaded if need be; nullopt if the model has none. So that a cached
   // model starts without a network, a file that the hub cannot be asked about counts as absent too.
@@ -48,10 +52,13 @@ class ModelFiles {
   bool is_local(const std::string& file) const;
 
  private:
+  bool may_have(const std::string& file) const;
   std::optional<std::filesystem::path> local(const std::string& file) const;
 
   std::string name_;
+  std::filesystem::path folder_;   // Empty for a model on the hub.
   std::unique_ptr<HubModel> hub_;  // Null for a folder.
+  std::optional<std::string> gguf_;
 };
 
 }  // namespace longreach::models

@@ -64,7 +64,6 @@ TEST_F(Folder, MustBeAModelsFolder) {
   EXPECT_THAT(refusal_of("../absent-model"), HasSubstr("cannot open the folder"));
   EXPECT_THAT(refusal_of(""), HasSubstr("cannot open the folder"));
   EXPECT_THAT(refusal_of(folder_.write("other/notes", "").parent_path()), HasSubstr("has no config.json"));
-  EXPECT_THAT(refusal_of(folder_.write("model.gguf", "GGUF")), HasSubstr("GGUF files are not supported"));
   EXPECT_THAT(refusal_of(folder_.path() / "config.json"), HasSubstr("is a file, not a folder"));
 }
 
