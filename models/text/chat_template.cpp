@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <mutex>
 #include <nlohmann/json.hpp>
 #include <string_view>
 #include <utility>
@@ -15,6 +16,7 @@
 #include "models/text/jinja/error.h"
 #include "models/text/jinja/from_json.h"
 #include "models/text/jinja/interpreter.h"
+#include "models/text/jinja/printing.h"
 
 namespace longreach::models {
 namespace {
@@ -149,7 +151,24 @@ Value content_of(const std::string& text, bool as_parts) {
   return list_of(std::move(part));
 }
 
-Value to_value(std::span<const Message> messages, const TemplateCustoms& customs) {
+// Phi-4-mini's template ignores the variable, and prints a field of the system message.
+bool takes_tools_in_system(const TemplateSource& source) {
+  return source.text.find("'<|tool|>' + message['tools']") != std::string::npos;
+}
+
+// The text of that field: a JSON list of the functions.
+Value functions_of(const Value& tools) {
+  jinja::Collection functions;
+  for (const Value& tool : tools.elements()) {
+    const Value* function =
+        tool.is(jinja::Kind::kDict) ? tool.collection().find(Value::markup("function")) : nullptr;
+    functions.push(function != nullptr ? *function : tool);
+  }
+  return jinja::to_json({jinja::Kind::kList, std::move(functions)}, {});
+}
+
+// Any `functions` go into a system message, which comes first.
+Value to_value(std::span<const Message> messages, const TemplateCustoms& customs, const Value& functions) {
   jinja::Collection list;
   const auto add = [&](const std::string& role, Value content, std::string_view fields) {
     jinja::Collection message = jinja::dict_from_json(fields);
@@ -157,9 +176,11 @@ Value to_value(std::span<const Message> messages, const TemplateCustoms& customs
     const bool standard = role == "system" || role == "user" || role == "assistant" || role == "tool";
     message.set(Value::markup("role"), Value(jinja::Text(role, standard)));
     message.set(Value::markup("content"), std::move(content));
+    if (functions.defined() && list.items().empty()) message.set(Value::markup("tools"), functions);
     list.push({jinja::Kind::kDict, std::move(message)});
   };
-  if (!customs.default_system.empty() && (messages.empty() || messages.front().role != "system"))
+  if ((!customs.default_system.empty() || functions.defined()) &&
+      (messages.empty() || messages.front().role != "system"))
     add("system", Value::markup(customs.default_system), {});
   for (const auto& [role, content, fields] : messages)
     add(role, content_of(content, customs.content_as_parts), fields);
@@ -176,6 +197,8 @@ struct ChatTemplate::Contents {
   SpecialTokens tokens;
   TemplateSources sources;
   std::optional<jinja::Block> program;  // Of the usual template.
+  mutable std::once_flag end_found;
+  mutable std::string end_of_turn;
 };
 
 ChatTemplate::ChatTemplate(const TemplateFiles& files, TemplateCustoms customs) {
@@ -217,10 +240,13 @@ std::vector<Segment> ChatTemplate::Contents::render(std::span<const Message> mes
       if (think && variables.find(Value::markup(name)) == nullptr)
         variables.set(Value::markup(name), Value::boolean(*think));
     }
-    variables.set(Value::markup("messages"), to_value(messages, customs));
+    const Value tools = *variables.find(Value::markup("tools"));
+    const bool in_system = tools.truthy() && takes_tools_in_system(*sources.usual);
+    variables.set(Value::markup("messages"),
+                  to_value(messages, customs, in_system ? functions_of(tools) : Value()));
     variables.set(Value::markup("add_generation_prompt"), Value::boolean(add_generation_prompt));
     for (const auto& [name, text] : tokens) variables.set(Value::markup(name), Value::markup(text));
-    for_tools = sources.tool_use && variables.find(Value::markup("tools"))->truthy();
+    for_tools = sources.tool_use && tools.truthy();
     // Parsed at each use, so that a fault in it costs the model only its tools.
     if (for_tools) return jinja::render(parse_template(*sources.tool_use), variables, now);
     return jinja::render(*program, variables, now);
@@ -248,6 +274,20 @@ bool ChatTemplate::mentions(std::string_view word) const {
     return source && source->text.find(word) != std::string::npos;
   };
   return has_it(contents_->sources.usual) || has_it(contents_->sources.tool_use);
+}
+
+const std::string& ChatTemplate::end_of_turn() const {
+  std::call_once(contents_->end_found, [&] {
+    try {
+      const std::vector<Segment> segments =
+          render(std::vector<Message>{{"user", "Q"}, {"assistant", "A"}}, false);
+      if (segments.size() > 1 && segments.end()[-2] == Segment{"A"})
+        contents_->end_of_turn = segments.back().text;
+    } catch (const ModelError&) {
+      contents_->end_of_turn.clear();
+    }
+  });
+  return contents_->end_of_turn;
 }
 
 std::string ChatTemplate::plain_opening() const { return contents_->customs.plain_opening.value_or(""); }

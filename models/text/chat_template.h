@@ -66,11 +66,15 @@ class ChatTemplate {
   std::vector<Segment> render(std::span<const Message> messages, bool add_generation_prompt,
                               std::time_t now = std::time(nullptr)) const;
   // The same, with a generation prompt. No string of the JSON is markup. With tools, a template named
-  // tool_use takes the place of the default one, and only then is a fault in it an error.
+  // tool_use takes the place of the default one, and only then is a fault in it an error. A template that
+  // looks for tools in the system message, as Phi-4-mini's does, finds them there.
   std::vector<Segment> render(const Chat& chat, std::time_t now) const;
 
   // Whether either template's source has this word, as one that takes "tools" does.
   bool mentions(std::string_view word) const;
+
+  // The markup that follows an assistant's last message. It is empty if the template refuses to write one.
+  const std::string& end_of_turn() const;
 
   // What comes before a text that is no conversation: the start token, if the model expects one.
   std::string plain_opening() const;
