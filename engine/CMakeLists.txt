@@ -8,7 +8,7 @@ longreach_library(engine
   attention/reach.cpp attention/residency.cpp attention/space.cpp attention/step.cpp
   attention/step_probe.cpp attention/step_select.cpp
   multimodal/encoder_cache.cpp multimodal/image_registry.cpp
-  prompt/chat_format.cpp prompt/encoders.cpp prompt/intent.cpp prompt/intent_examples.cpp
+  prompt/answer_form.cpp prompt/chat_format.cpp prompt/encoders.cpp prompt/intent.cpp prompt/intent_examples.cpp
   prompt/message.cpp prompt/model.cpp prompt/placeholders.cpp prompt/prompt.cpp
   prompt/query.cpp prompt/rendered.cpp prompt/sentences.cpp prompt/steps.cpp prompt/transcript.cpp prompt/words.cpp
   plan/device_choice.cpp plan/device_memory.cpp plan/forecast.cpp plan/plan.cpp
@@ -21,8 +21,8 @@ longreach_library(engine
   retrieval/retriever.cpp retrieval/support.cpp
   retrieval/text_index.cpp
   mapreduce/counting.cpp mapreduce/listing.cpp mapreduce/sections.cpp
-  scheduler/engine_request.cpp scheduler/generation.cpp scheduler/loop_detector.cpp scheduler/request_state.cpp
-  scheduler/sampler.cpp scheduler/scheduler.cpp
+  scheduler/channel_parser.cpp scheduler/engine_request.cpp scheduler/generation.cpp scheduler/loop_detector.cpp
+  scheduler/request_state.cpp scheduler/sampler.cpp scheduler/scheduler.cpp
   api/agreement.cpp api/attachments.cpp api/benchmark.cpp api/conversation.cpp api/generate.cpp
   api/growing_engine.cpp api/input_processor.cpp api/map_reduce.cpp api/mode.cpp api/reader.cpp api/recorder.cpp
   api/selftest.cpp api/service.cpp api/survey_thread.cpp)

@@ -4,6 +4,7 @@
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -31,6 +32,32 @@ struct Attachment {
 // As a request's max_tokens: only the limits on any answer and on the context end it.
 inline constexpr std::int64_t kNoTokenLimit = -1;
 
+// Under Request::mark_calls, these bytes stand in an answer for the tokens that delimit calls of tools. UTF-8
+// has none of them, so text that only spells such a token is never taken for it.
+inline constexpr char kCallMarker = '\xF5';
+inline constexpr char kCallEndMarker = '\xF6';
+inline constexpr char kArgumentsMarker = '\xF7';  // Between a function's name and its JSON.
+inline constexpr char kQuoteMarker = '\xF8';      // Around a string of Gemma's, and before Mistral's call id.
+
+inline bool is_marker(char byte) { return static_cast<unsigned char>(byte) >= 0xF5; }
+
+inline std::string without_markers(std::string_view text) {
+  std::string plain(text);
+  std::erase_if(plain, is_marker);
+  return plain;
+}
+
+// How a template is given the calls of an earlier turn. One that would leave out their field gets them in the
+// content, in the form in which its model writes them.
+enum class PastCalls : std::uint8_t { kField, kBlocks, kList };
+
+// What a caller that offers tools must know of a model.
+struct ToolForm {
+  PastCalls past_calls = PastCalls::kField;
+  bool calls_in_text = true;  // Whether it may call without a marker: by <tool_call>, or by JSON alone.
+  bool harmony = false;       // Whether its template is of gpt-oss's kind, and takes that one's fields.
+};
+
 struct Request {
   // A conversation, a text to continue, or its tokens. Nothing in a conversation becomes a control token.
   std::variant<Chat, std::string, std::vector<Token>> prompt;
@@ -48,10 +75,12 @@ struct Request {
   bool continue_final_message = false;  // Whether the answer goes on with a conversation's last message.
   std::string cache_salt;               // Only requests with the same salt share pages.
   bool store = true;                    // If not, it may reuse stored pages, but leaves nothing in the store.
-  bool split_reasoning = false;         // Whether an answer's <think> block goes to Update::reasoning.
+  // Whether an answer's <think> block goes to Update::reasoning. What control tokens delimit always does.
+  bool split_reasoning = false;
   // As in ReaderOptions, but by default only for a prompt that is reread. Such a request must be alone in its
   // submission, with one choice and no scores.
   std::optional<bool> whole;
+  bool mark_calls = false;  // Whether Update::text has the markers of calls.
 };
 
 // The model's own, before any bias, penalty or temperature.
@@ -91,7 +120,7 @@ struct Update {
   std::int64_t heap_bytes() const;
 
   std::int64_t choice = 0;  // Counted through all the requests of a submission.
-  std::string text;         // Valid UTF-8.
+  std::string text;         // Valid UTF-8, but for any markers of calls.
   std::vector<ScoredToken> tokens;
   std::optional<Finish> finish;
   std::optional<std::vector<Excerpt>> sources;  // With the finish of a request's first choice, if it reread.
@@ -100,7 +129,7 @@ struct Update {
   bool doubtful = false;
   std::vector<float> heat;
   bool spread_thin = false;
-  std::string reasoning;             // It comes before any text.
+  std::string reasoning;             // It comes before the text that it leads to.
   std::optional<Coverage> coverage;  // With the finish, if it went through every section.
 };
 

@@ -82,6 +82,7 @@ class Service {
   // Whether the model's template knows of blocks of reasoning.
   bool reasons() const;
   bool takes_tools() const;
+  ToolForm tool_form() const;
   // Whether the source of its template has this word.
   bool template_mentions(std::string_view word) const;
   bool sees() const;

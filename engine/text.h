@@ -44,4 +44,8 @@ std::string mark_question(std::string_view question);
 // After the `last` piece, nothing is held back for a tag that has not come.
 bool pass_until(std::string_view tag, bool last, std::string& held, std::string& passed);
 
+// Whether a piece only lengthens the white space that `held` ends with. Then pass_until() has nothing new to
+// pass, and calling it for each such piece would take quadratic time.
+bool only_adds_space(std::string_view held, std::string_view piece);
+
 }  // namespace longreach

@@ -25,7 +25,7 @@ longreach_library(tools
   serve/access.cpp serve/address.cpp serve/api.cpp serve/connection.cpp serve/image_url.cpp
   serve/json_body.cpp serve/listener.cpp serve/logprobs.cpp serve/memory_budget.cpp
   serve/messages.cpp serve/metrics.cpp serve/reply.cpp serve/request.cpp serve/routes.cpp serve/serve.cpp
-  serve/server.cpp serve/splitter.cpp)
+  serve/server.cpp serve/splitter.cpp serve/tool_calls.cpp)
 target_link_libraries(longreach_tools
   PUBLIC longreach_engine
   PRIVATE Boost::headers CLI11::CLI11 CURL::libcurl nlohmann_json::nlohmann_json OpenSSL::Crypto

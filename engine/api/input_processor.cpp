@@ -9,6 +9,7 @@
 #include "engine/api/attachments.h"
 #include "engine/api/map_reduce.h"
 #include "engine/executor/engine_impl.h"
+#include "engine/prompt/answer_form.h"
 #include "engine/prompt/rendered.h"
 #include "engine/scheduler/sampler.h"
 #include "models/error.h"
@@ -70,6 +71,8 @@ Reasoning reasoning_of(const Model::Impl& model, const Request& params, const Pr
   const auto* chat = std::get_if<Chat>(&params.prompt);
   if (chat == nullptr || !reasons(model.chat)) return Reasoning::kNever;
   if (!params.continue_final_message) return reasoning_after(model, prompt.encoding.tokens);
+  // What a message spells opens no block that takes a control token.
+  if (answer_form_of(model).marks_reasoning) return Reasoning::kOver;
   const std::string_view last = trimmed(chat->messages.back().content);
   return last.starts_with("<think>") && last.find("</think>") == std::string::npos ? Reasoning::kBegun
                                                                                    : Reasoning::kPossible;

@@ -8,6 +8,7 @@
 #include "engine/api/input_processor.h"
 #include "engine/api/survey_thread.h"
 #include "engine/executor/engine_impl.h"
+#include "engine/prompt/answer_form.h"
 #include "engine/scheduler/scheduler.h"
 #include "memory/error.h"
 
@@ -148,6 +149,7 @@ struct Service::Impl {
 
   const Model::Impl& model;
   const ServiceOptions options;
+  const ToolForm tool_form = answer_form_of(model).tools;
   const Capacity capacity;
   const std::unique_ptr<Retriever> retriever = make_retriever(*capacity.engine);
   SchedulerDependencies shared;
@@ -271,6 +273,8 @@ const Engine& Service::engine() const { return *impl_->capacity.engine; }
 bool Service::reasons() const { return longreach::reasons(impl_->model.chat); }
 
 bool Service::takes_tools() const { return template_mentions("tools"); }
+
+ToolForm Service::tool_form() const { return impl_->tool_form; }
 
 bool Service::template_mentions(std::string_view word) const { return impl_->model.chat.mentions(word); }
 

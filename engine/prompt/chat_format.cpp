@@ -28,7 +28,7 @@ Segments cut_at_last_mark(Segments& rendered) {
 
 // The last of what the template writes, which is all that could open a block.
 bool ends_within_reasoning(const Segments& segments) {
-  return segments.back().markup && opens_reasoning(segments.back().text);
+  return segments.back().markup && opens_reasoning(ReasoningSyntax::kThinkTags, segments.back().text);
 }
 
 // Granite's template obeys its switch only without a system prompt or tools. One that has no switch may be
@@ -68,31 +68,58 @@ Segments render_continued(const models::ChatTemplate& layout, models::Chat chat,
       "Set continue_final_message to false.");
 }
 
+// What must follow the template's own prompt for the answer to start as the chat asks.
+std::string_view prefill_for(const models::ChatTemplate& layout, const models::Chat& chat,
+                             const Segments& prompt) {
+  const std::string_view end = prompt.back().markup ? std::string_view(prompt.back().text) : "";
+  switch (reasoning_syntax_of(layout)) {
+    case ReasoningSyntax::kThinkTags:
+      if (!chat.think || *chat.think == ends_within_reasoning(prompt)) return "";
+      return !*chat.think ? "\n</think>\n\n" : ignores_think(layout, chat) ? "<think>" : "";
+    case ReasoningSyntax::kThinkBrackets:  // Mistral's templates have no switch.
+      return !chat.think ? "" : *chat.think ? "[THINK]" : "[THINK][/THINK]";
+    case ReasoningSyntax::kThoughtChannel:
+      // After the results of a call that came with content, Gemma's template ends the turn and opens none.
+      return end.ends_with("<turn|>\n") ? "<|turn>model\n" : "";
+    case ReasoningSyntax::kHarmony:
+      if (chat.think.value_or(true) || !end.ends_with("<|start|>assistant")) return "";
+      // No tool can be called from the final channel.
+      return offers_tools(chat) ? "<|channel|>analysis<|message|><|end|><|start|>assistant"
+                                : "<|channel|>final<|message|>";
+    default:
+      return "";
+  }
+}
+
 }  // namespace
 
-bool reasons(const models::ChatTemplate& chat) { return chat.mentions("think>"); }
+bool reasons(const models::ChatTemplate& chat) { return reasoning_syntax_of(chat) != ReasoningSyntax::kNone; }
 
 void require_reasoning(const models::ChatTemplate& chat) {
   if (reasons(chat)) return;
   throw std::invalid_argument(
-      "This model cannot reason first: its chat template has no <think> block.\n"
+      "This model cannot reason first: its chat template has no <think> block or the like.\n"
       "Leave out --think, or use a model such as HuggingFaceTB/SmolLM3-3B.");
 }
 
 bool offers_tools(const models::Chat& chat) { return chat.variables.find(R"("tools")") != std::string::npos; }
 
-bool opens_reasoning(std::string_view prompt) { return trimmed(prompt).ends_with("<think>"); }
+bool opens_reasoning(ReasoningSyntax syntax, std::string_view prompt) {
+  using enum ReasoningSyntax;
+  return trimmed(prompt).ends_with(syntax == kHarmony          ? "<|channel|>analysis<|message|>"
+                                   : syntax == kThoughtChannel ? "<|channel>thought"
+                                   : syntax == kThinkBrackets  ? "[THINK]"
+                                                               : "<think>");
+}
 
 Segments render_chat(const models::ChatTemplate& layout, const models::Chat& chat, std::time_t now,
                      bool continued) {
   if (continued) return render_continued(layout, chat, now);
   Segments segments = render_prompt(layout, chat, now);
-  if (!chat.think || !reasons(layout) || *chat.think == ends_within_reasoning(segments)) return segments;
-  if (!*chat.think) {
-    segments.back().text += "\n</think>\n\n";
-  } else if (ignores_think(layout, chat)) {
-    segments.push_back({"<think>", true});
-  }
+  const std::string_view prefill = prefill_for(layout, chat, segments);
+  if (prefill.empty()) return segments;
+  if (!segments.back().markup) segments.push_back({"", true});
+  segments.back().text += prefill;
   return segments;
 }
 

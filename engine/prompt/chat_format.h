@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/prompt/answer_form.h"
 #include "engine/prompt/model_impl.h"
 
 // What a model's template puts around messages. A prompt is put together from these parts, so that it only
@@ -17,7 +18,7 @@ using Segments = std::vector<models::Segment>;
 // So a long context has 1 January 2025, at an hour when that is the date in nearly every time zone.
 inline constexpr std::time_t kFixedDate = 1'735'729'200;
 
-// Whether the template knows of <think> blocks.
+// Whether the template knows of blocks of reasoning.
 bool reasons(const models::ChatTemplate& chat);
 // Throws std::invalid_argument unless it does.
 void require_reasoning(const models::ChatTemplate& chat);
@@ -32,8 +33,8 @@ Segments render_any_chat(const models::ChatTemplate& layout, const models::Chat&
 
 bool offers_tools(const models::Chat& chat);
 
-// Whether a prompt with this end has opened a <think> block.
-bool opens_reasoning(std::string_view prompt);
+// Whether a prompt with this end has opened a block of reasoning.
+bool opens_reasoning(ReasoningSyntax syntax, std::string_view prompt);
 
 // Around the text of a user's first message, when an answer is to follow.
 struct Frame {

@@ -197,4 +197,10 @@ bool pass_until(std::string_view tag, bool last, std::string& held, std::string&
   return found;
 }
 
+bool only_adds_space(std::string_view held, std::string_view piece) {
+  constexpr std::string_view kHeldSpace = " \t\r\n";
+  return !held.empty() && kHeldSpace.find(held.back()) != std::string_view::npos &&
+         piece.find_first_not_of(kHeldSpace) == std::string_view::npos;
+}
+
 }  // namespace longreach

@@ -280,7 +280,9 @@ Layout Transcript::layout(std::string_view question, std::span<const Turn> recen
   if (options.system) chat.messages.push_back({"system", *options.system});
   for (const Turn& turn : recent) {
     chat.messages.push_back({"user", std::string(turn.question.of(text))});
-    chat.messages.push_back({"assistant", std::string(turn.answer.of(text))});
+    // Reasoning that was cut off leaves no answer, and Mistral's templates refuse an empty one.
+    const std::string_view answer = turn.answer.of(text);
+    chat.messages.push_back({"assistant", std::string(answer.empty() ? " " : answer)});
   }
   const std::size_t asking = chat.messages.size();
   chat.messages.push_back({"user", std::string(question)});

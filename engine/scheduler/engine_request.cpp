@@ -8,12 +8,16 @@
 namespace longreach {
 
 Reasoning reasoning_after(const Model::Impl& model, std::span<const Token> prompt) {
-  constexpr std::size_t kEndTokens = 16;  // Enough for the tag and the space after it, even as bytes.
-  if (!reasons(model.chat)) return Reasoning::kNever;
+  constexpr std::size_t kEndTokens =
+      16;  // Enough for what opens a block and the space after it, even as bytes.
+  const ReasoningSyntax syntax = reasoning_syntax_of(model.chat);
+  if (syntax == ReasoningSyntax::kNone) return Reasoning::kNever;
   std::string end;
   for (const Token token : prompt.last(std::min(prompt.size(), kEndTokens)))
     end += token < 0 ? "." : model.tokenizer.bytes(token);
-  return opens_reasoning(end) ? Reasoning::kBegun : Reasoning::kPossible;
+  if (opens_reasoning(syntax, end)) return Reasoning::kBegun;
+  return syntax == ReasoningSyntax::kHarmony && end.ends_with("<|message|>") ? Reasoning::kOver
+                                                                             : Reasoning::kPossible;
 }
 
 std::int64_t EngineRequest::prefill_tokens(const Model::Impl& model) const {

@@ -27,8 +27,9 @@ struct Reservation {
   }
 };
 
-// Where an answer starts: where no <think> block can come, where one may, or within one.
-enum class Reasoning : std::uint8_t { kNever, kPossible, kBegun };
+// Where an answer starts: where no block of reasoning can come, where one may, within one, or within the
+// content of a message whose reasoning has markers.
+enum class Reasoning : std::uint8_t { kNever, kPossible, kBegun, kOver };
 
 // For an answer that starts a turn after these tokens, or after any that end with them.
 Reasoning reasoning_after(const Model::Impl& model, std::span<const Token> prompt);

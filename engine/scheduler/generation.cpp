@@ -65,7 +65,9 @@ void ReasoningParser::pass(std::string_view tag, bool last, State next, std::str
 }
 
 void ReasoningParser::push(std::string_view piece, bool last, Update& update) {
+  const bool idle = !last && only_adds_space(held_, piece);
   held_ += piece;
+  if (idle) return;
   for (std::optional<State> before; std::exchange(before, state_) != state_;) {
     if (skips_space_) skips_space_ = held_.erase(0, held_.find_first_not_of(kWhiteSpace)).empty();
     switch (state_) {
@@ -106,12 +108,20 @@ Generation::Generation(const Model::Impl& model, const EngineRequest& request, s
                        std::optional<LoopDetector> loops)
     : model_(model),
       request_(request),
+      form_(answer_form_of(model)),
       sampler_(with_seed_of(choice, request.params.sampling), model.config.sampling),
       stream_(model.tokenizer, request.continues_text ? models::TextStream::Start::kContinuation
                                                       : models::TextStream::Start::kNewText),
       stops_(request.params.stops),
-      parser_(request.params.split_reasoning ? request.reasoning : Reasoning::kNever),
-      loops_(std::move(loops)) {}
+      parser_(request.params.split_reasoning && !form_.marks_reasoning ? request.reasoning
+                                                                       : Reasoning::kNever),
+      loops_(std::move(loops)) {
+  const bool may_reason = request.reasoning != Reasoning::kNever;
+  if (may_reason && form_.marks_reasoning)
+    channels_.emplace(form_.reasoning, request.reasoning, request.params.mark_calls);
+  // A text that is continued is no turn.
+  if (request.continues_text && !may_reason && !request.params.mark_calls) form_.markers.clear();
+}
 
 void Generation::note_prompt(std::span<const Token> prompt) {
   sampler_.note_prompt(prompt.last(std::min(std::ssize(prompt), model_.config.trained_length)));
@@ -138,19 +148,28 @@ std::optional<Update> Generation::pick(const Likeliest& likeliest) {
   return token ? std::optional(append(*token)) : std::nullopt;
 }
 
+std::string Generation::decode(Token token) {
+  const auto marker = form_.markers.find(token);
+  return marker != form_.markers.end() ? std::string(1, marker->second) : stream_.push(token);
+}
+
 Update Generation::append(Token token) {
   const SamplingOptions& sampling = request_.params.sampling;
   token_ = token;
   // The caller's own stop tokens end even an endless answer.
   const bool ended = std::ranges::count(sampling.stop_tokens, token_) > 0 ||
-                     (!sampling.endless && std::ranges::count(model_.stop_tokens, token_) > 0);
+                     (!sampling.endless && std::ranges::count(form_.stop_tokens, token_) > 0);
   const bool cut = !ended && ++tokens_ == sampling.max_tokens;
-  std::string piece = ended ? "" : stream_.push(token_);
+  std::string piece = ended ? "" : decode(token_);
   if (ended || cut) piece += stream_.finish();
-  piece = stops_.push(piece);
-
   Update update;
-  if (loops_) loops_->push(piece);
+  if (channels_) {
+    channels_->push(piece, ended || cut, update);
+    piece = std::exchange(update.text, {});
+  }
+  piece = stops_.push(request_.params.mark_calls ? piece : without_markers(piece));
+
+  if (loops_) loops_->push(update.reasoning + piece);
   if (ended || stops_.stopped()) {
     update.finish = Finish::kStop;
   } else if ((loops_ && (cut ? loops_->suspicious() : loops_->looping())) ||
@@ -161,7 +180,7 @@ Update Generation::append(Token token) {
   }
   over_ = update.finish.has_value();
   parser_.push(over_ ? piece + stops_.finish() : piece, over_, update);
-  answer_ += update.text;
+  answer_ += without_markers(update.text);
   return update;
 }
 

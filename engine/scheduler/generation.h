@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/scheduler/channel_parser.h"
 #include "engine/scheduler/engine_request.h"
 #include "engine/scheduler/loop_detector.h"
 #include "engine/scheduler/sampler.h"
@@ -78,19 +79,22 @@ class Generation {
   // The last pick, which the context takes next unless the answer is over.
   const Token& token() const { return token_; }
   bool over() const { return over_; }
-  // All that it has given as text.
+  // All that it has given as text, without markers.
   const std::string& answer() const { return answer_; }
   // Of the likeliest token at its first steps, whichever was drawn, if the request searches.
   const std::vector<float>& log_probabilities() const { return log_probabilities_; }
 
  private:
   Update append(Token token);
+  std::string decode(Token token);
   bool is_judged() const;
 
   const Model::Impl& model_;
   const EngineRequest& request_;
+  AnswerForm form_;
   Sampler sampler_;
   models::TextStream stream_;
+  std::optional<ChannelParser> channels_;
   StopStrings stops_;
   ReasoningParser parser_;
   std::optional<LoopDetector> loops_;

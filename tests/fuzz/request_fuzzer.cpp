@@ -14,20 +14,25 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     try {
       const ApiRequest request = parse_request(endpoint, body, {});
       test::require(!request.requests.empty());
-      const auto split = [&](std::size_t piece_bytes) {
+      const auto split = [&](ReasoningSyntax syntax, std::size_t piece_bytes) {
         ReasoningParser parser(Reasoning::kPossible);
-        Splitter splitter(request.reply.tools);
+        ChannelParser channels(syntax, Reasoning::kPossible, true);
+        Splitter splitter(request.reply.tools, true);
         MessageParts parts;
+        std::string marked_reasoning;
         for (std::size_t at = 0; at < answer.size(); at += piece_bytes) {
           const bool last = at + piece_bytes >= answer.size();
           Update update;
-          parser.push(answer.substr(at, piece_bytes), last, update);
+          channels.push(answer.substr(at, piece_bytes), last, update);
+          marked_reasoning += std::exchange(update.reasoning, {});
+          parser.push(std::exchange(update.text, {}), last, update);
           parts.reasoning += update.reasoning;
           splitter.push(update.text, last, parts);
         }
-        return parts;
+        return std::pair(parts, marked_reasoning);
       };
-      test::require(split(answer.size()) == split(1));
+      for (const ReasoningSyntax syntax : {ReasoningSyntax::kThoughtChannel, ReasoningSyntax::kHarmony})
+        test::require(split(syntax, answer.size()) == split(syntax, 1));
     } catch (const ApiError& error) {
       test::require(error.status == 400 && std::string_view(error.what()).size() < 1024);
     }

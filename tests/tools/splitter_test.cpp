@@ -1,16 +1,33 @@
 #include "tools/serve/splitter.h"
 
+#include <fmt/core.h>
 #include <gmock/gmock.h>
+
+#include "engine/request.h"
 
 namespace longreach::tools {
 namespace {
 
+constexpr std::string_view kAddSchema =
+    R"({"properties": {"text": {"type": "string"}, "a": {"type": "integer"},
+  "maybe": {"type": ["string", "null"]}, "size": {"anyOf": [{"type": "string"}, {"type": "array"}]},
+  "pick": {"enum": ["1", "2"]}, "flag": {"type": "boolean"}, "odd": 5}})";
+
+// With ^, $, @ and ~ for the markers.
+std::string with_call_markers(std::string text) {
+  std::ranges::replace(text, '^', kCallMarker);
+  std::ranges::replace(text, '$', kCallEndMarker);
+  std::ranges::replace(text, '@', kArgumentsMarker);
+  std::ranges::replace(text, '~', kQuoteMarker);
+  return text;
+}
+
 // Of a text in one piece. Every other split into two, and that into bytes, must give the same.
-MessageParts split(std::string_view text, bool with_tools = true) {
-  std::set<std::string, std::less<>> tools;
-  if (with_tools) tools = {"add", "now"};
+MessageParts split(std::string_view text, bool with_tools = true, bool calls_in_text = true) {
+  Tools tools;
+  if (with_tools) tools = {{"add", parameter_types_of(parse_json(kAddSchema))}, {"now", {}}};
   const auto in_pieces = [&](std::size_t first, std::size_t others) {
-    Splitter splitter(tools);
+    Splitter splitter(tools, calls_in_text);
     MessageParts parts;
     for (std::size_t at = 0, size = first; at < text.size(); at += std::exchange(size, others))
       splitter.push(text.substr(at, size), false, parts);
@@ -40,6 +57,81 @@ TEST(Splitter, LosesNothingThatOnlyLooksLikeACall) {
         R"(See {"name": "now"})", R"(<tool_call>{"name": "now"}</tool_call> Done.)", "a <tool_"})
     EXPECT_EQ(split(text), (MessageParts{"", text}));
   EXPECT_TRUE(split(R"({"name": "now"})", false).calls.empty());
+}
+
+TEST(Splitter, FindsCallsAfterMarkers) {
+  for (const char* text : {R"(Wait. ^[{"name": "add", "arguments": {"a": 1}}, {"name": "now"}])",
+                           R"(Wait.^[{"name": "add", "arguments": {"a": 1}}]$ ^{"name": "now"}$)",
+                           R"(Wait.^add@{"a": 1}^now~a1b2c3d4e@{})", "Wait.\n^call:add{a:1}$^call:now{}$",
+                           "^<function=add><parameter=a>1</parameter></function>$Wait.^now@{}$"}) {
+    for (const bool calls_in_text : {false, true}) {
+      EXPECT_EQ(split(with_call_markers(text), true, calls_in_text),
+                (MessageParts{"", "Wait.", {{"add", R"({"a":1})"}, {"now", "{}"}}}))
+          << text;
+    }
+  }
+}
+
+TEST(Splitter, TakesNoTextForAMarker) {
+  for (const char* text : {R"(<tool_call>{"name": "now"}</tool_call>)", R"({"name": "now"})"})
+    EXPECT_EQ(split(text, true, false), (MessageParts{"", text}));
+  for (const char* text : {"[TOOL_CALLS]now[ARGS]{}", "<|tool_call>call:now{}<tool_call|>"})
+    EXPECT_EQ(split(text), (MessageParts{"", text}));
+}
+
+TEST(Splitter, GivesABrokenCallAsContentWithoutItsMarkers) {
+  for (const char* text :
+       {R"(A ^add@{"a": )", "^other@{}", "^now", "^now@[]", "^call:add{text:~cut", "^call:add{a:[1}}$",
+        "^call:add{a:one}$", "^call:add{a:\"cut\\", "^now@{}$^", "A ~stray$ one@",
+        "<tool_call><function=add><parameter=a>1", "<tool_call><function=add>1</function>"}) {
+    const std::string marked = with_call_markers(text);
+    EXPECT_EQ(split(marked), (MessageParts{"", without_markers(marked)})) << text;
+  }
+}
+
+TEST(Splitter, ReadsGemmasValues) {
+  const std::string text =
+      "^call:add{text:~a \"b\",\n{c:\\n~, deep key:[1.5,-2,true,None,{~k:~:~~}],\"q\":\"}\\\"\"}$";
+  EXPECT_THAT(
+      split(with_call_markers(text)).calls,
+      testing::ElementsAre(ToolCall{
+          "add", R"({"text":"a \"b\",\n{c:\\n","deep key":[1.5,-2,true,null,{"k:":""}],"q":"}\""})"}));
+}
+
+TEST(Splitter, TypesXmlParametersByTheSchema) {
+  using Row = std::array<std::string, 3>;
+  for (const auto& [key, value, json] :
+       std::vector<Row>{{"text", "7", R"("7")"},
+                        {"text", "\n a</tool_call>\n", R"("\n a</tool_call>\n")"},
+                        {"text", "", R"("")"},
+                        {"a", " 7", "7"},
+                        {"a", "seven", R"("seven")"},
+                        {"maybe", "None", "null"},
+                        {"maybe", "7", R"("7")"},
+                        {"size", "[1, 2]", "[1,2]"},
+                        {"size", "{}", R"("{}")"},
+                        {"pick", "1", R"("1")"},
+                        {"flag", "True", "true"},
+                        {"odd", R"({"b": 1})", R"({"b":1})"},
+                        {"unknown", R"("q")", R"("\"q\"")"}}) {
+    const std::string text = fmt::format(
+        "Wait.\n\n<tool_call>\n<function=add>\n<parameter={}>\n{}\n</parameter>\n</function>\n</tool_call>\n"
+        "<tool_call>\n<function=now>\n</function>\n</tool_call>",
+        key, value);
+    EXPECT_EQ(split(text),
+              (MessageParts{"", "Wait.", {{"add", fmt::format(R"({{"{}":{}}})", key, json)}, {"now", "{}"}}}))
+        << text;
+  }
+}
+
+TEST(Splitter, BoundsTheNestingOfArguments) {
+  const auto nested = [](std::size_t depth) {
+    const std::string text = "^call:now{a:" + std::string(depth, '[') + std::string(depth, ']') + "}$";
+    return parse_calls(with_call_markers(text), {{"now", {}}}).has_value();
+  };
+  EXPECT_TRUE(nested(63));
+  EXPECT_FALSE(nested(64));
+  EXPECT_FALSE(nested(100'000));
 }
 
 }  // namespace

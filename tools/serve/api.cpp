@@ -228,11 +228,9 @@ Api::Submission Api::submit(Exchange& exchange, Endpoint endpoint, std::string b
   const auto turn = [&](std::mutex& mutex) {
     return large ? std::unique_lock(mutex) : std::unique_lock<std::mutex>();
   };
-  RequestDefaults defaults{command_.sampling, service_.usual_reread()};
+  RequestDefaults defaults{command_.sampling, service_.usual_reread(), service_.tool_form()};
   defaults.sampling.temperature =
       command_.temperature.value_or(service_.temperature().value_or(command_.sampling.temperature));
-  if (!service_.template_mentions("tool_calls"))
-    defaults.past_calls = service_.template_mentions("<tool_call>") ? PastCalls::kBlocks : PastCalls::kList;
   defaults.sampling.seed = std::random_device()();
   std::unique_lock lock = turn(parsing_);
   ApiRequest request = parse_request(endpoint, std::exchange(body, {}), defaults);

@@ -74,7 +74,7 @@ void append_calls(JsonValue& calls, PastCalls form, std::string& content) {
                                                     fmt::join(each, "\n</tool_call>\n<tool_call>\n"));
 }
 
-Message take_message(JsonValue& message, std::int64_t index, PastCalls past_calls, ApiRequest& request) {
+Message take_message(JsonValue& message, std::int64_t index, const ToolForm& form, ApiRequest& request) {
   const JsonValue& role = member(message, "role");
   expect(role == "system" || role == "developer" || role == "user" || role == "assistant" || role == "tool",
          "the role system, developer, user, assistant or tool", role);
@@ -92,20 +92,26 @@ Message take_message(JsonValue& message, std::int64_t index, PastCalls past_call
   }
   const bool silent = role == "assistant" && find_member(message, "content") == nullptr;
   std::string content = silent ? "" : take_content(member(message, "content"), index, request.images);
-  if (fields.contains("tool_calls") && past_calls != PastCalls::kField)
-    append_calls(fields["tool_calls"], past_calls, content);
+  if (fields.contains("tool_calls") && form.past_calls != PastCalls::kField)
+    append_calls(fields["tool_calls"], form.past_calls, content);
+  // gpt-oss's template has its own name for the reasoning before a call, and refuses it beside content.
+  if (form.harmony && content.empty() && fields.contains("reasoning_content")) {
+    std::string reasoning = take_string(fields["reasoning_content"]);
+    fields.erase("reasoning_content");
+    fields["thinking"] = std::move(reasoning);
+  }
   return {role == "developer" ? "system" : role.get<std::string>(), std::move(content),
           fields.is_null() ? "" : fields.dump()};
 }
 
 }  // namespace
 
-std::vector<Message> take_messages(JsonValue& messages, PastCalls past_calls, ApiRequest& request) {
+std::vector<Message> take_messages(JsonValue& messages, const ToolForm& form, ApiRequest& request) {
   if (as_array(messages).empty()) throw std::invalid_argument("there is none");
   std::vector<Message> taken;
   for (JsonValue& message : messages) {
     try {
-      taken.push_back(take_message(message, std::ssize(taken), past_calls, request));
+      taken.push_back(take_message(message, std::ssize(taken), form, request));
     } catch (const std::invalid_argument& error) {
       throw std::invalid_argument(fmt::format("at index {}, {}", taken.size(), error.what()));
     }

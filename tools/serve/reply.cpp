@@ -71,7 +71,8 @@ Reply::Reply(const Service& service, ReplyOptions options, std::string model, Si
       sink_(std::move(sink)) {}
 
 void Reply::add(Update update) {
-  const auto entry = drafts_.try_emplace(update.choice, Draft{Splitter(options_.tools)}).first;
+  const auto entry =
+      drafts_.try_emplace(update.choice, Draft{Splitter(options_.tools, options_.calls_in_text)}).first;
   Draft& draft = entry->second;
   MessageParts& parts = draft.parts;
   parts.reasoning += std::exchange(update.reasoning, {});

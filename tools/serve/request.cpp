@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <set>
 
 #include "tools/serve/api_error.h"
 #include "tools/serve/json_fields.h"
@@ -53,7 +54,7 @@ void read_messages(JsonValue& value, Draft& draft) {
   JsonValue* last = value.is_array() && !value.empty() && value.back().is_object() ? &value.back() : nullptr;
   const JsonValue* calls = last != nullptr ? find_member(*last, "tool_calls") : nullptr;
   const bool has_called = calls != nullptr && !calls->empty();
-  Chat chat{take_messages(value, draft.defaults.past_calls, draft.result)};
+  Chat chat{take_messages(value, draft.defaults.form, draft.result)};
   draft.ends_with_assistant = chat.messages.back().role == "assistant";
   draft.common.continue_final_message = draft.ends_with_assistant && !has_called;
   draft.prompts.emplace_back(std::move(chat));
@@ -91,6 +92,8 @@ void read_salt(JsonValue& value, Draft& draft) {
 // What chat_template_kwargs has said stands, since emplace() replaces nothing.
 void read_reasoning_effort(JsonValue& value, Draft& draft) {
   draft.variables.emplace("enable_thinking", value != "none");
+  // gpt-oss knows no effort below this.
+  if (draft.defaults.form.harmony && (value == "none" || value == "minimal")) value = "low";
   draft.variables.emplace("reasoning_effort", take_string(value));
 }
 
@@ -123,7 +126,12 @@ void read_tools(JsonValue& value, Draft& draft) {
     if (const JsonValue* strict = find_member(function, "strict"))
       expect(*strict == false, "strict to be false, as a schema cannot be enforced", *strict);
     JsonValue name = member(function, "name");
-    draft.result.reply.tools.insert(take_string(name));
+    const JsonValue* schema = find_member(function, "parameters");
+    draft.result.reply.tools.emplace(take_string(name),
+                                     schema != nullptr ? parameter_types_of(*schema) : ParameterTypes());
+    // It is optional in the API, but gpt-oss's template fails without one.
+    if (draft.defaults.form.harmony && find_member(function, "description") == nullptr)
+      function["description"] = "";
   }
   if (!value.empty()) draft.variables["tools"] = std::move(value);
 }
@@ -392,7 +400,9 @@ ApiRequest parse_request(Endpoint endpoint, std::string_view body, const Request
   for (const auto& [name, value] : fields.get_ref<JsonValue::object_t&>()) require_harmless(name, value);
 
   ApiRequest& result = draft.result;
-  result.needs_tools |= !result.reply.tools.empty();
+  draft.common.mark_calls = !result.reply.tools.empty();
+  result.needs_tools |= draft.common.mark_calls;
+  result.reply.calls_in_text = defaults.form.calls_in_text;
   result.reply.logprobs = draft.common.alternatives.has_value();
   result.reply.choices = draft.common.choices;
   for (auto& prompt : draft.prompts) {

@@ -2,13 +2,13 @@
 
 #include <cstdint>
 #include <optional>
-#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "engine/service.h"
 #include "tools/json.h"
+#include "tools/serve/tool_calls.h"
 
 namespace longreach::tools {
 
@@ -20,7 +20,8 @@ struct ReplyOptions {
   bool stream = false;
   bool stream_usage = false;
   bool logprobs = false;
-  std::set<std::string, std::less<>> tools;  // Those that may be called.
+  Tools tools;                // Those that may be called.
+  bool calls_in_text = true;  // As in ToolForm.
   bool parallel_calls = true;
   std::int64_t choices = 1;  // For each prompt.
 };
@@ -39,14 +40,10 @@ struct ApiRequest {
   std::vector<ImageLink> images;  // Of a conversation.
 };
 
-// How a template is given the calls of an earlier turn. One that would leave out their field gets them in the
-// content, in the form in which its model writes them.
-enum class PastCalls : std::uint8_t { kField, kBlocks, kList };
-
 struct RequestDefaults {
   SamplingOptions sampling;
   std::int64_t reread = 0;  // What "reread": true stands for.
-  PastCalls past_calls = PastCalls::kField;
+  ToolForm form;
 };
 
 // Throws ApiError, which names the field.

@@ -1,69 +1,35 @@
 #include "tools/serve/splitter.h"
 
-#include <algorithm>
-#include <optional>
-
+#include "engine/request.h"
 #include "engine/text.h"
-#include "tools/serve/json_fields.h"
 
 namespace longreach::tools {
-namespace {
 
-constexpr std::string_view kSpace = " \t\r\n";
-constexpr std::string_view kCall = "<tool_call>";
-constexpr std::string_view kCalled = "</tool_call>";
-
-std::string_view without_indent(std::string_view text) {
-  return text.substr(std::min(text.find_first_not_of(kSpace), text.size()));
+bool Splitter::pass_content(bool last, std::string& content) {
+  const std::size_t start = held_.find_first_not_of(" \t\r\n");
+  if (calls_in_text_ && !has_content_ && start != std::string::npos &&
+      (held_[start] == '{' || held_[start] == '['))
+    return true;
+  const bool tagged = calls_in_text_ && held_.find(kCallTag) <= held_.find(kCallMarker);
+  std::string passed;
+  const bool found = pass_until(tagged ? kCallTag : std::string_view(&kCallMarker, 1), last, held_, passed);
+  has_content_ |= !passed.empty();
+  content += without_markers(passed);
+  return found;
 }
-
-// Of one call, or of an array of them. Throws std::invalid_argument if it is neither.
-void read_calls(std::string_view text, const std::set<std::string, std::less<>>& tools,
-                std::vector<ToolCall>& calls) {
-  JsonValue list = parse_json(text);
-  if (!list.is_array()) list = JsonValue::array({std::move(list)});
-  for (JsonValue& call : list) {
-    std::string name = take_string(member(call, "name"));
-    expect(tools.contains(name), "one of the tools", name);
-    JsonValue* arguments = find_member(call, call.contains("parameters") ? "parameters" : "arguments");
-    if (arguments != nullptr && arguments->is_string()) *arguments = parse_json(take_string(*arguments));
-    calls.push_back({std::move(name), arguments != nullptr ? as_object(*arguments).dump() : "{}"});
-  }
-}
-
-// None, unless the text is calls and nothing else.
-std::vector<ToolCall> calls_in(std::string_view text, const std::set<std::string, std::less<>>& tools) try {
-  std::vector<ToolCall> calls;
-  for (text = without_indent(text); text.starts_with(kCall); text = without_indent(text)) {
-    text.remove_prefix(kCall.size());
-    const std::size_t end = std::min(text.find(kCalled), text.size());
-    read_calls(text.substr(0, end), tools, calls);
-    text.remove_prefix(std::min(end + kCalled.size(), text.size()));
-  }
-  if (!text.empty()) read_calls(text, tools, calls);
-  return calls;
-} catch (const std::invalid_argument&) {
-  return {};
-}
-
-}  // namespace
 
 void Splitter::push(std::string_view piece, bool last, MessageParts& parts) {
   if (tools_.empty()) {
     parts.content += piece;
     return;
   }
+  const bool idle = !last && only_adds_space(held_, piece);
   held_ += piece;
-  if (!in_calls_) {
-    const std::string_view text = without_indent(held_);
-    const std::size_t before = parts.content.size();
-    in_calls_ = (!has_content_ && (text.starts_with('{') || text.starts_with('['))) ||
-                pass_until(kCall, last, held_, parts.content);
-    has_content_ |= parts.content.size() > before;
-  }
+  if (!in_calls_ && !idle) in_calls_ = pass_content(last, parts.content);
   if (!in_calls_ || !last) return;
-  parts.calls = calls_in(held_, tools_);
-  if (parts.calls.empty()) parts.content += held_;
+  std::optional<ParsedCalls> parsed = parse_calls(held_, tools_);
+  parts.content += parsed ? parsed->content : without_markers(held_);
+  if (parsed) parts.calls = std::move(parsed->calls);
 }
 
 }  // namespace longreach::tools

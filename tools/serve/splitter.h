@@ -1,18 +1,12 @@
 #pragma once
 
-#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "tools/serve/tool_calls.h"
+
 namespace longreach::tools {
-
-struct ToolCall {
-  std::string name;
-  std::string arguments;  // A JSON object.
-
-  bool operator==(const ToolCall&) const = default;
-};
 
 struct MessageParts {
   std::string reasoning;
@@ -23,19 +17,24 @@ struct MessageParts {
 };
 
 // Tells a model's calls of tools from its content, as the text comes. How that is split changes nothing.
-// Calls are <tool_call> blocks of JSON, or else JSON that is the whole of the content.
+// Calls start at kCallMarker. With `calls_in_text` they also start at <tool_call>, or are JSON that is the
+// whole of the content.
 class Splitter {
  public:
   // The tools must outlive it.
-  explicit Splitter(const std::set<std::string, std::less<>>& tools) : tools_(tools) {}
+  Splitter(const Tools& tools, bool calls_in_text) : tools_(tools), calls_in_text_(calls_in_text) {}
 
   // Adds to `parts` what is now certain. Calls come with the last piece; what only looked like one is
-  // content.
+  // content, which never has a marker.
   void push(std::string_view piece, bool last, MessageParts& parts);
   std::size_t held_bytes() const { return held_.capacity(); }
 
  private:
-  const std::set<std::string, std::less<>>& tools_;
+  // Passes on what is sure to come before any call, and returns whether one has started.
+  bool pass_content(bool last, std::string& content);
+
+  const Tools& tools_;
+  bool calls_in_text_;
   bool in_calls_ = false;
   bool has_content_ = false;
   std::string held_;
