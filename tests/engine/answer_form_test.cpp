@@ -36,7 +36,7 @@ Sorted sort_channels(ReasoningSyntax syntax, std::string text, Reasoning start =
 }
 
 TEST(ChannelParser, SortsHarmonysMessages) {
-  const auto harmony = [](auto... more) { return sort_channels(ReasoningSyntax::kHarmony, more...); };
+  const auto harmony = [](const auto&... more) { return sort_channels(ReasoningSyntax::kHarmony, more...); };
   EXPECT_EQ(harmony("#analysisM Hm, a.\n;Sassistant#finalMYes. "), Sorted("Hm, a.", "Yes. "));
   EXPECT_EQ(harmony("#analysisMa;Sassistant#commentaryMb;Sassistant#analysisMc;#final jsonMd"),
             Sorted("a\n\nc", "b\n\nd"));
