@@ -44,25 +44,53 @@ bool is_unlinked(const Descriptor& file) {
 HubCache::HubCache(const fs::path& root, const std::string& model)
     : folder_(root / folder_name(model)), locks_(root / ".locks" / folder_name(model)) {}
 
-std::optional<std::string> HubCache::main_commit() const {
+std::optional<std::string> HubCache::commit_of(const std::string& revision) const {
+  if (is_hash(revision, kSha1Digits)) return revision;
   std::string commit;
-  std::ifstream(folder_ / "refs" / "main") >> commit;
+  std::ifstream(folder_ / "refs" / revision) >> commit;
   return is_hash(commit, kSha1Digits) ? std::optional(commit) : std::nullopt;
 }
 
-void HubCache::set_main_commit(const std::string& commit) const {
-  make_folder(folder_ / "refs");
-  const fs::path ref = folder_ / "refs" / "main";
+void HubCache::set_commit(const std::string& revision, const std::string& commit) const {
+  if (commit_of(revision) != commit) replace(folder_ / "refs" / revision, commit);
+}
+
+void HubCache::replace(const fs::path& file, const std::string& text) const {
+  make_folder(file.parent_path());
   // The draft lies outside refs/, where every file is taken for a branch.
-  const fs::path draft = folder_ / ("main." + std::to_string(std::random_device()()));
+  const fs::path draft = folder_ / ("draft." + std::to_string(std::random_device()()));
   std::ofstream out(draft);
-  out << commit;
+  out << text;
   out.close();
-  if (!out || std::rename(draft.c_str(), ref.c_str()) != 0) {
+  if (!out || std::rename(draft.c_str(), file.c_str()) != 0) {
     const int error = errno;
     unlink(draft.c_str());
-    throw_unwritable(ref, error);
+    throw_unwritable(file, error);
   }
+}
+
+std::vector<std::string> HubCache::cached_files(const std::string& commit) const {
+  const fs::path snapshot = folder_ / "snapshots" / commit;
+  std::vector<std::string> files;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(snapshot, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (is_file(entry->path())) files.push_back(entry->path().lexically_relative(snapshot));
+  }
+  return files;
+}
+
+std::optional<std::vector<std::string>> HubCache::listing(const std::string& commit) const {
+  std::ifstream in(folder_ / ".listings" / commit);
+  std::vector<std::string> files;
+  for (std::string line; std::getline(in, line);) files.push_back(line);
+  return files.empty() ? std::nullopt : std::optional(std::move(files));
+}
+
+void HubCache::set_listing(const std::string& commit, std::span<const std::string> files) const {
+  std::string text;
+  for (const std::string& file : files) text += file + '\n';
+  replace(folder_ / ".listings" / commit, text);
 }
 
 std::optional<fs::path> HubCache::find(const std::string& commit, const std::string& file) const {

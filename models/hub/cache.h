@@ -2,7 +2,9 @@
 
 #include <filesystem>
 #include <optional>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "models/hub/http.h"
 #include "models/input_file.h"
@@ -11,10 +13,11 @@ namespace longreach::models {
 
 // One model's part of the cache that huggingface_hub defines, which other processes may be using too:
 //
-//   models--OWNER--NAME/refs/main                the commit in use
+//   models--OWNER--NAME/refs/REVISION            the commit in use
 //                       blobs/ETAG[.incomplete]  the contents of files
 //                       snapshots/COMMIT/FILE    a link to a blob
 //                       .no_exist/COMMIT/FILE    empty; the commit has no such file
+//                       .listings/COMMIT         our own addition: the commit's files, one a line
 //   .locks/models--OWNER--NAME/ETAG.lock
 //
 // Every name given to it must have been checked already.
@@ -24,8 +27,15 @@ class HubCache {
 
   const std::filesystem::path& folder() const { return folder_; }
 
-  std::optional<std::string> main_commit() const;
-  void set_main_commit(const std::string& commit) const;
+  // A revision that is a commit stands for itself.
+  std::optional<std::string> commit_of(const std::string& revision) const;
+  void set_commit(const std::string& revision, const std::string& commit) const;
+
+  // The files of a commit that are here.
+  std::vector<std::string> cached_files(const std::string& commit) const;
+  // All its files, if the hub has been asked for them.
+  std::optional<std::vector<std::string>> listing(const std::string& commit) const;
+  void set_listing(const std::string& commit, std::span<const std::string> files) const;
 
   std::optional<std::filesystem::path> find(const std::string& commit, const std::string& file) const;
   bool is_absent(const std::string& commit, const std::string& file) const;
@@ -40,6 +50,8 @@ class HubCache {
                              const std::string& etag) const;
 
  private:
+  void replace(const std::filesystem::path& file, const std::string& text) const;
+
   std::filesystem::path folder_;
   std::filesystem::path locks_;
 };

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <nlohmann/json.hpp>
 #include <thread>
 #include <utility>
 
@@ -21,6 +22,9 @@ constexpr std::chrono::seconds kLongestWait{600};
 constexpr std::int64_t kMaxFileBytes = std::int64_t{1} << 60;
 // The hub puts these on its redirect, since the storage that it redirects to does not know them.
 constexpr std::array kFileHeaders = {"x-repo-commit", "x-linked-etag", "x-linked-size"};
+// Stands for a file's name in messages.
+constexpr const char* kListing = "the list of files";
+constexpr std::size_t kMaxListingBytes = 16 << 20;
 
 bool is_name_character(char c) {
   return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '-' || c == '_' ||
@@ -33,10 +37,23 @@ bool is_name_part(std::string_view part) {
          part.find("--") == std::string_view::npos && part.find("..") == std::string_view::npos;
 }
 
-std::string escape_path(std::string_view path) {
+bool is_model_name(std::string_view name) {
+  const std::size_t slash = name.find('/');
+  return is_name_part(name.substr(0, slash)) &&
+         (slash == std::string_view::npos || is_name_part(name.substr(slash + 1)));
+}
+
+bool is_revision(std::string_view name) {
+  const std::string path = fmt::format("/{}/", name);
+  return printable(name) == name && path.find("//") == std::string::npos &&
+         path.find("/.") == std::string::npos;
+}
+
+// A revision is one segment of a URL, though it may be refs/pr/1.
+std::string escape_path(std::string_view path, bool keeps_slashes) {
   std::string escaped;
   for (const char c : path) {
-    const bool plain = is_name_character(c) || c == '/';
+    const bool plain = is_name_character(c) || (c == '/' && keeps_slashes);
     escaped += plain ? std::string(1, c) : fmt::format("%{:02X}", static_cast<unsigned char>(c));
   }
   return escaped;
@@ -70,17 +87,25 @@ std::chrono::seconds asked_wait(const HttpResponse& response) {
 
 }  // namespace
 
-bool is_hub_name(std::string_view name) {
-  const std::size_t slash = name.find('/');
-  return is_name_part(name.substr(0, slash)) &&
-         (slash == std::string_view::npos || is_name_part(name.substr(slash + 1)));
+std::optional<HubName> HubName::parse(std::string_view name) {
+  const std::size_t at = name.find('@');
+  const std::string_view revision = at == std::string_view::npos ? "main" : name.substr(at + 1);
+  name = name.substr(0, at);
+  const std::size_t colon = name.find(':');
+  const std::string_view tag = colon == std::string_view::npos ? "" : name.substr(colon + 1);
+  name = name.substr(0, colon);
+  if (!is_model_name(name) || !is_revision(revision) || (colon != std::string_view::npos && tag.empty()))
+    return std::nullopt;
+  return HubName{std::string(name), std::string(tag), std::string(revision)};
 }
 
-HubClient::HubClient(std::string model, HubSettings settings)
-    : model_(std::move(model)), settings_(std::move(settings)), http_(settings_.certificates) {}
+HubClient::HubClient(const HubName& name, HubSettings settings)
+    : model_(name.model),
+      revision_(name.revision),
+      settings_(std::move(settings)),
+      http_(settings_.certificates) {}
 
-HttpRequest HubClient::request_for(const std::string& revision, const std::string& file,
-                                   Patience patience) const {
+void HubClient::check_reachable(const std::string& file) const {
   if (settings_.offline) {
     throw HubError(
         fmt::format("{} of {} is not in {}, and HF_HUB_OFFLINE is set.\nUnset it to download the model, or "
@@ -91,7 +116,13 @@ HttpRequest HubClient::request_for(const std::string& revision, const std::strin
     throw HubError(fmt::format("HF_ENDPOINT is \"{}\"; expected a URL that starts with https:// or http://",
                                printable(settings_.endpoint)));
   }
-  return {.url = fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, model_, revision, escape_path(file)),
+}
+
+HttpRequest HubClient::request_for(const std::string& revision, const std::string& file,
+                                   Patience patience) const {
+  check_reachable(file);
+  return {.url = fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, model_, escape_path(revision, false),
+                             escape_path(file, true)),
           .connect_timeout = patience.connect_timeout};
 }
 
@@ -157,14 +188,66 @@ std::optional<RemoteFile> HubClient::look_up(const std::string& revision, const 
     if (code.empty() && file != "config.json" && found(head(revision, "config.json", patience, observer))) {
       return std::nullopt;
     }
-    if (revision != "main" && code != "RepoNotFound") {
-      throw HubError(
-          fmt::format("{} no longer has commit {:.8} of {}, which is only partly cached.\nDelete the model's "
-                      "folder in {}.",
-                      settings_.endpoint, revision, model_, settings_.cache.string()));
-    }
   }
+  check_revision(revision, response);
   fail(file, response);
+}
+
+void HubClient::check_revision(const std::string& revision, const HttpResponse& response) const {
+  const std::string code = response.header("x-error-code");
+  if (response.status != 404 || code == "RepoNotFound") return;
+  if (revision != revision_) {
+    throw HubError(
+        fmt::format("{} no longer has commit {:.8} of {}, which is only partly cached.\nDelete the model's "
+                    "folder in {}.",
+                    settings_.endpoint, revision, model_, settings_.cache.string()));
+  }
+  if (code == "RevisionNotFound") {
+    throw HubError(fmt::format("{} has no revision {} on {}.\nGive a branch, a tag or a commit that it has.",
+                               model_, revision, settings_.endpoint));
+  }
+}
+
+RemoteListing HubClient::list(const std::string& revision, const HubObserver& observer) {
+  check_reachable(kListing);
+  std::string body;
+  const HttpRequest request{
+      .url = fmt::format("{}/api/models/{}/revision/{}", settings_.endpoint, model_,
+                         escape_path(revision, false)),
+      .connect_timeout = kPatient.connect_timeout,
+      .body = [&](const HttpResponse&, std::string_view bytes) {
+        body += bytes;
+        if (body.size() <= kMaxListingBytes) return;
+        throw HubError(fmt::format("{} of {} has over {} MiB.\nDownload the GGUF file, and give its path.",
+                                   kListing, model_, kMaxListingBytes >> 20));
+      }};
+  for (int attempt = 1;; ++attempt) {
+    body.clear();
+    const HttpResponse response = follow(request, observer.tick);
+    if (response.succeeded()) return read_listing(body);
+    check_revision(revision, response);
+    if (!may_pass(response) || response.failure == Failure::kTimeout || attempt == kPatient.attempts)
+      fail(kListing, response);
+    pause_after(attempt, kListing, response, observer);
+  }
+}
+
+// The fields are those of huggingface_hub's model_info().
+RemoteListing HubClient::read_listing(std::string_view body) const {
+  RemoteListing listing;
+  try {
+    const nlohmann::json info = nlohmann::json::parse(body);
+    for (const nlohmann::json& sibling : info.at("siblings")) {
+      const auto& file = sibling.at("rfilename").get_ref<const std::string&>();
+      if (printable(file, file.size()) == file) listing.files.push_back(file);
+    }
+    listing.commit = info.at("sha").get<std::string>();
+  } catch (const nlohmann::json::exception&) {
+    listing.commit.clear();
+  }
+  if (is_hash(listing.commit, kSha1Digits)) return listing;
+  throw HubError(fmt::format("{} gave an invalid list of the files of {}.\nCheck HF_ENDPOINT and any proxy.",
+                             settings_.endpoint, model_));
 }
 
 RemoteFile HubClient::describe(const std::string& file, const HttpResponse& response) const {
@@ -267,7 +350,7 @@ void HubClient::fail(const std::string& file, const HttpResponse& response) cons
   }
   // The hub does not tell a model that is private from one that does not exist.
   if (response.status == 401 || response.status == 403 || response.status == 404) {
-    if (file == "config.json") {
+    if (file == "config.json" || file == kListing) {
       throw HubError(
           fmt::format("{} is neither a folder nor a model on {}.\nCheck the spelling; for a private model, "
                       "set HF_TOKEN{}.",

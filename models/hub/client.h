@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "models/error.h"
 #include "models/hub/blob.h"
@@ -18,8 +19,20 @@ class HubError : public ModelError {
   using ModelError::ModelError;
 };
 
-// Whether `name` has the form of a model's name on the hub: MODEL or OWNER/MODEL.
-bool is_hub_name(std::string_view name);
+// A model on the hub, as a user names it: [OWNER/]MODEL[:TAG][@REVISION].
+struct HubName {
+  std::string model;
+  std::string tag;       // Chooses a GGUF file. It may be empty.
+  std::string revision;  // A branch, a git tag or a commit, which is safe as a relative path.
+
+  // Nothing if `name` has another form.
+  static std::optional<HubName> parse(std::string_view name);
+};
+
+struct RemoteListing {
+  std::string commit;
+  std::vector<std::string> files;  // Without those whose names are not printable.
+};
 
 struct RemoteFile {
   std::string commit;
@@ -45,26 +58,32 @@ struct HubObserver {
 // endpoint's own scheme, host and port.
 class HubClient {
  public:
-  HubClient(std::string model, HubSettings settings);
+  HubClient(const HubName& name, HubSettings settings);
 
   // Asks about a file in a branch or a commit; nullopt if it has none.
   std::optional<RemoteFile> look_up(const std::string& revision, const std::string& file, Patience patience,
                                     const HubObserver& observer);
+  // All the files of a branch or a commit, in its subfolders too.
+  RemoteListing list(const std::string& revision, const HubObserver& observer);
   // Fetches what `partial` lacks, verifies the whole, and finishes it.
   void download(const std::string& file, const RemoteFile& remote, PartialBlob& partial,
                 const HubObserver& observer);
 
  private:
   HttpRequest request_for(const std::string& revision, const std::string& file, Patience patience) const;
+  void check_reachable(const std::string& file) const;
   HttpResponse follow(HttpRequest request, const Tick& tick);
   HttpResponse head(const std::string& revision, const std::string& file, Patience patience,
                     const HubObserver& observer);
   void pause_after(int failures, const std::string& file, const HttpResponse& response,
                    const HubObserver& observer) const;
   RemoteFile describe(const std::string& file, const HttpResponse& response) const;
+  RemoteListing read_listing(std::string_view body) const;
+  void check_revision(const std::string& revision, const HttpResponse& response) const;
   [[noreturn]] void fail(const std::string& file, const HttpResponse& response) const;
 
   std::string model_;
+  std::string revision_;  // The one that the user named.
   HubSettings settings_;
   HttpClient http_;
 };

@@ -37,7 +37,8 @@ class ModelFiles {
   const std::string& name() const { return name_; }
 
   // The name of the model's GGUF file, or of its first part, for require(); nothing for an ordinary
-  // checkpoint. A GGUF model has no files but its parts, whatever lies beside them.
+  // checkpoint. It may ask the hub. From then on a GGUF model has no files but its parts, whatever lies
+  // beside them, and a chat_template.jinja if it was named by its folder.
   const std::optional<std::string>& gguf(const DownloadProgress& progress);
 
   // The path of an optional file, downloaded if need be; nullopt if the model has none. So that a cached
@@ -59,6 +60,7 @@ class ModelFiles {
   std::filesystem::path folder_;   // Empty for a model on the hub.
   std::unique_ptr<HubModel> hub_;  // Null for a folder.
   std::optional<std::string> gguf_;
+  bool knows_format_ = false;
 };
 
 }  // namespace longreach::models

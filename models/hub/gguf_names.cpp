@@ -70,6 +70,8 @@ bool names_language_model(std::string_view file) {
 
 bool is_gguf_name(std::string_view file) { return ascii_lower_case(file).ends_with(kGgufSuffix); }
 
+bool mentions_gguf(std::string_view name) { return ascii_lower_case(name).find("gguf") != std::string::npos; }
+
 std::vector<std::string> gguf_part_names(const std::string& file) {
   std::vector<std::string> names(std::max(parse_gguf_name(file).parts, 1));
   for (int i = 0; i < std::ssize(names); ++i) names[i] = name_of_part(file, i + 1);

@@ -10,6 +10,8 @@
 namespace longreach::models {
 
 bool is_gguf_name(std::string_view file);
+// In any case, as the names of most GGUF repositories do.
+bool mentions_gguf(std::string_view name);
 
 // All the parts of NAME-0000K-of-0000N.gguf, in order. Any other file is its own only part.
 std::vector<std::string> gguf_part_names(const std::string& file);

@@ -171,6 +171,21 @@ void choose_default_model(const CLI::App& app, Options& options) {
   }
 }
 
+// As part of the name, it reaches the other ranks and the stored conversations too.
+template <class Options>
+void add_revision(const CLI::App& app, Options& options) {
+  if constexpr (requires { options.model; }) {
+    if (app.count(kRevisionOption) == 0) return;
+    std::error_code ignored;
+    if (options.model.empty() || options.model.find('@') != std::string::npos ||
+        std::filesystem::exists(options.model, ignored))
+      throw wrong_usage("--revision needs --model with a Hugging Face name that has no @REVISION", &app);
+    if constexpr (requires { options.served_name; })
+      options.served_name = options.served_name.value_or(options.model);
+    options.model += "@" + app.get_option(kRevisionOption)->results().back();
+  }
+}
+
 }  // namespace
 
 std::optional<Command> parse_command_line(std::vector<std::string> arguments, Console& console) {
@@ -244,6 +259,7 @@ std::optional<Command> parse_command_line(std::vector<std::string> arguments, Co
       [&](auto& options) {
         raise_default_limit(*chosen_app, options);
         choose_default_model(*chosen_app, options);
+        add_revision(*chosen_app, options);
       },
       *chosen);
   if (Cluster::launched_rank().value_or(0) == 0) warn_of_idle_options(*chosen_app, *chosen, console);

@@ -90,11 +90,15 @@ void add_attention(CLI::App& app, AttentionOptions& options) {
 }  // namespace
 
 void add_model(CLI::App& app, std::string& model) {
-  Section{app, "Model"}.value(
-      "-m,--model", "NAME|DIR",
-      fmt::format("A Hugging Face name or a folder\nDefault: {}\nWith --ram below 4G: {}", kDefaultModel,
-                  kSmallModel),
+  const Section section{app, "Model"};
+  section.value(
+      "-m,--model", "NAME|PATH",
+      fmt::format("A Hugging Face name, a folder or a GGUF file\nNAME:Q4_K_M chooses a GGUF file on the hub\n"
+                  "Default: {}\nWith --ram below 4G: {}",
+                  kDefaultModel, kSmallModel),
       [&](Text text) { model = not_empty(text); });
+  // It joins the model's name once that is settled.
+  section.value(kRevisionOption, "REV", "A branch, a tag or a commit on the hub\nDefault: main", not_empty);
 }
 
 void add_store(const Section& section, std::filesystem::path& store) {

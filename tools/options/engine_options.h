@@ -14,6 +14,7 @@ namespace longreach::tools {
 
 inline constexpr const char* kMemoryHeading = "Memory (sizes such as 8G or 512MiB)";
 inline constexpr const char* kConfigOption = "--config";
+inline constexpr const char* kRevisionOption = "--revision";
 
 void add_model(CLI::App& app, std::string& model);
 void add_store(const Section& section, std::filesystem::path& store);
