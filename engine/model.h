@@ -13,11 +13,13 @@ namespace longreach {
 
 using models::Token;
 
-// A checkpoint's config, tokenizer and chat template. Its weights are neither fetched nor read until an
-// Engine loads them. Failures are models::ModelError, a std::runtime_error.
+// A checkpoint's config, tokenizer and chat template. Its weights are not read until an Engine loads them,
+// nor fetched, unless they share a GGUF file with the rest. Failures are models::ModelError, a
+// std::runtime_error.
 class Model {
  public:
-  // `name` is a folder, or a Hugging Face name such as "HuggingFaceTB/SmolLM2-360M-Instruct".
+  // `name` is a folder, a GGUF file, or a Hugging Face name such as "HuggingFaceTB/SmolLM2-360M-Instruct".
+  // That may go on with ":TAG" to choose a GGUF file, and then with "@REVISION".
   explicit Model(const std::string& name, const Observer& observer = {});
   ~Model();
 
@@ -31,6 +33,21 @@ class Model {
   Impl& impl() const { return *impl_; }
 
  private:
+  std::unique_ptr<Impl> impl_;
+};
+
+// A model's tokenizer alone, which loads even if its architecture is not supported. It is named, and it
+// fails, as a Model does.
+class ModelTokenizer {
+ public:
+  explicit ModelTokenizer(const std::string& name, const Observer& observer = {});
+  ~ModelTokenizer();
+
+  // As Model::tokenize().
+  std::vector<Token> tokenize(std::string_view text) const;
+
+ private:
+  struct Impl;
   std::unique_ptr<Impl> impl_;
 };
 

@@ -1,5 +1,6 @@
 #include "engine/prompt/model_impl.h"
 #include "models/families/registry.h"
+#include "models/text/gguf_vocabulary.h"
 
 namespace longreach {
 namespace {
@@ -27,6 +28,31 @@ models::Tokenizer read_tokenizer(models::ModelFiles& files, const models::Downlo
   return tokenizer ? std::move(*tokenizer) : models::Tokenizer(files.require("tokenizer.json", progress));
 }
 
+models::GgufVocabulary read_vocabulary(models::ModelFiles& files, const models::DownloadProgress& progress) {
+  return models::read_gguf_vocabulary(models::open_gguf_parts(files, progress).front());
+}
+
+Model::Impl::Text read_gguf_text(models::ModelFiles& files, const models::DownloadProgress& progress) {
+  models::GgufVocabulary vocabulary = read_vocabulary(files, progress);
+  const models::TemplateFiles own{.template_jinja = files.find("chat_template.jinja", progress)};
+  models::ChatTemplate chat(own, {.source = own.template_jinja ? "" : std::move(vocabulary.chat_template),
+                                  .plain_opening = vocabulary.tokenizer.opening(),
+                                  .tokens = std::move(vocabulary.named_tokens)});
+  return {std::move(vocabulary.tokenizer), std::move(chat), std::move(vocabulary.stop_tokens)};
+}
+
+Model::Impl::Text read_text(models::ModelFiles& files, const std::optional<models::VisionConfig>& vision,
+                            const models::DownloadProgress& progress) {
+  if (files.gguf(progress)) return read_gguf_text(files, progress);
+  models::Tokenizer tokenizer = read_tokenizer(files, progress);
+  models::ChatTemplate chat(find_template_files(files, progress), customs_of(vision, tokenizer));
+  std::vector<Token> stop_tokens;
+  // A tuned model's config often still names the end of a document, and only its tokenizer the end of a turn.
+  if (const auto end = tokenizer.find(chat.eos_token().value_or(""))) stop_tokens.push_back(*end);
+  if (const auto end = tokenizer.find(vision ? vision->stop_token : "")) stop_tokens.push_back(*end);
+  return {std::move(tokenizer), std::move(chat), std::move(stop_tokens)};
+}
+
 }  // namespace
 
 models::DownloadProgress download_progress(const Observer& observer) {
@@ -47,26 +73,45 @@ models::DecoderConfig read_config(models::ModelFiles& files, const models::Downl
   return config;
 }
 
-Model::Impl::Impl(const std::string& name, const models::DownloadProgress& progress)
-    : files(name),
-      config(read_config(files, progress)),
-      tokenizer(read_tokenizer(files, progress)),
-      chat(find_template_files(files, progress), customs_of(config.vision, tokenizer)),
+Model::Impl::Impl(models::ModelFiles opened, models::DecoderConfig decoder, Text text)
+    : files(std::move(opened)),
+      config(std::move(decoder)),
+      tokenizer(std::move(text.tokenizer)),
+      chat(std::move(text.chat)),
       stop_tokens(config.stop_tokens),
       images(config.vision ? &*config.vision : nullptr) {
-  // A tuned model's config often still names the end of a document, and only its tokenizer the end of a turn.
-  if (const auto end = tokenizer.find(chat.eos_token().value_or(""))) stop_tokens.push_back(*end);
-  if (const auto end = tokenizer.find(config.vision ? config.vision->stop_token : ""))
-    stop_tokens.push_back(*end);
+  stop_tokens.insert(stop_tokens.end(), text.stop_tokens.begin(), text.stop_tokens.end());
 }
 
-Model::Model(const std::string& name, const Observer& observer)
-    : impl_(std::make_unique<Impl>(name, download_progress(observer))) {}
+Model::Model(const std::string& name, const Observer& observer) {
+  const models::DownloadProgress progress = download_progress(observer);
+  models::ModelFiles files(name);
+  models::DecoderConfig config = read_config(files, progress);
+  Impl::Text text = read_text(files, config.vision, progress);
+  impl_ = std::make_unique<Impl>(std::move(files), std::move(config), std::move(text));
+}
 
 Model::~Model() = default;
 
 bool Model::sees() const { return impl_->config.vision.has_value(); }
 
 std::vector<Token> Model::tokenize(std::string_view text) const { return impl_->tokenizer.encode(text); }
+
+struct ModelTokenizer::Impl {
+  models::Tokenizer tokenizer;
+};
+
+ModelTokenizer::ModelTokenizer(const std::string& name, const Observer& observer) {
+  const models::DownloadProgress progress = download_progress(observer);
+  models::ModelFiles files(name);
+  impl_ = std::make_unique<Impl>(Impl{files.gguf(progress) ? read_vocabulary(files, progress).tokenizer
+                                                           : read_tokenizer(files, progress)});
+}
+
+ModelTokenizer::~ModelTokenizer() = default;
+
+std::vector<Token> ModelTokenizer::tokenize(std::string_view text) const {
+  return impl_->tokenizer.encode(text);
+}
 
 }  // namespace longreach

@@ -12,7 +12,14 @@
 namespace longreach {
 
 struct Model::Impl {
-  Impl(const std::string& name, const models::DownloadProgress& progress);
+  // What a checkpoint's tokenizer files, or a GGUF file's vocabulary, give.
+  struct Text {
+    models::Tokenizer tokenizer;
+    models::ChatTemplate chat;
+    std::vector<Token> stop_tokens;  // Beside those of the config.
+  };
+
+  Impl(models::ModelFiles opened, models::DecoderConfig decoder, Text text);
 
   models::ModelFiles files;
   models::DecoderConfig config;

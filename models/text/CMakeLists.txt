@@ -8,6 +8,8 @@ target_sources(longreach_models PRIVATE
   bpe_tables.cpp
   encoder_normalizers.cpp
   encoder_tokenizer.cpp
+  gguf_splits.cpp
+  gguf_vocabulary.cpp
   merges_file.cpp
   normalizer.cpp
   piece_table.cpp

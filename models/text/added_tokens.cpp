@@ -40,6 +40,19 @@ std::size_t trailing_space(std::string_view text) {
 
 }  // namespace
 
+void count_html_as_text(std::vector<AddedToken>& tokens) {
+  constexpr std::string_view kElements =
+      " a b bbox blockquote body caption code div em footer h1 h2 h3 h4 h5 h6 html i iframe img li s span "
+      "strong sub sup table tbody td tfoot th thead tr u ul ";
+  if (std::ranges::count(tokens, "<blockquote>", &AddedToken::text) == 0) return;
+  for (AddedToken& token : tokens) {
+    if (token.kind != TokenKind::kTag || !token.text.starts_with('<')) continue;
+    std::string name = token.text.substr(token.text.starts_with("</") ? 2 : 1);
+    name.back() = ' ';
+    if (kElements.find(' ' + name) != std::string_view::npos) token.kind = TokenKind::kText;
+  }
+}
+
 AddedTokenFinder::AddedTokenFinder(std::vector<AddedToken> tokens) : tokens_(std::move(tokens)) {
   std::ranges::sort(tokens_, {}, &AddedToken::text);
   for (const AddedToken& token : tokens_) first_bytes_.set(static_cast<unsigned char>(token.text[0]));

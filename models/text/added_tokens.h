@@ -22,6 +22,10 @@ struct AddedToken {
   bool strips_right = false;  // It swallows the white space after it.
 };
 
+// Gemma's added tokens include HTML's tags, which it learnt as text. In a vocabulary like that, this makes
+// them text again. In any other, <s> and <code> stay tags.
+void count_html_as_text(std::vector<AddedToken>& tokens);
+
 // Finds added tokens in a text. Immutable, so threads may share it.
 class AddedTokenFinder {
  public:

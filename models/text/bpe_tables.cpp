@@ -1,6 +1,10 @@
 #include "models/text/bpe_tables.h"
 
+#include <algorithm>
+#include <functional>
+
 #include "models/text/tokenizer_errors.h"
+#include "models/utf8.h"
 
 namespace longreach::models {
 
@@ -37,6 +41,26 @@ std::vector<Merge> BpeTables::merges(const Vocabulary& vocabulary) const {
 BpeTables::Spelling BpeTables::keep(std::string_view spelling) {
   text_ += spelling;
   return {text_.size() - spelling.size(), spelling.size()};
+}
+
+std::vector<Merge> merges_by_score(std::span<const double> scores, const Vocabulary& vocabulary) {
+  std::vector<double> sorted(scores.begin(), scores.end());
+  std::ranges::sort(sorted, std::greater());
+
+  std::vector<Merge> merges;
+  for (Token id = 0; id < std::ssize(scores); ++id) {
+    const std::string_view bytes = vocabulary.bytes(id);
+    if (vocabulary.find_piece(bytes) != id) continue;
+    const auto rank = static_cast<std::uint32_t>(
+        std::ranges::lower_bound(sorted, scores[id], std::greater()) - sorted.begin());
+    for (std::size_t cut = 1; cut < bytes.size(); ++cut) {
+      if (utf8::is_continuation(bytes[cut])) continue;
+      const std::optional<Token> left = vocabulary.find_piece(bytes.substr(0, cut));
+      const std::optional<Token> right = left ? vocabulary.find_piece(bytes.substr(cut)) : std::nullopt;
+      if (right) merges.push_back({*left, *right, id, rank});
+    }
+  }
+  return merges;
 }
 
 }  // namespace longreach::models

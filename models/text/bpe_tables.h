@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -41,5 +42,12 @@ class BpeTables {
   std::vector<std::pair<std::int64_t, Spelling>> pieces_;
   std::vector<std::pair<Spelling, Spelling>> merges_;
 };
+
+// SentencePiece trains no piece of over 512 characters. Finding a piece's merges is quadratic in its size.
+inline constexpr std::size_t kMaxPieceBytes = 2048;
+
+// SentencePiece lists no merges: it joins any two neighbours that make a piece, the best score first. The
+// scores go by id, and none may be NaN.
+std::vector<Merge> merges_by_score(std::span<const double> scores, const Vocabulary& vocabulary);
 
 }  // namespace longreach::models

@@ -5,12 +5,11 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <functional>
 
 #include "models/input_file.h"
+#include "models/text/bpe_tables.h"
 #include "models/text/tokenizer_errors.h"
 #include "models/text/tokenizer_file.h"
-#include "models/utf8.h"
 
 namespace longreach::models {
 namespace {
@@ -18,9 +17,6 @@ namespace {
 using tokenizer_errors::damaged;
 using tokenizer_errors::excerpt;
 using tokenizer_errors::unsupported;
-
-// SentencePiece trains no piece of over 512 characters. Finding a piece's merges is quadratic in its size.
-constexpr std::size_t kMaxPieceBytes = 2048;
 
 ModelError malformed() { return damaged("it is cut off, or is not a SentencePiece model"); }
 
@@ -167,28 +163,6 @@ void add_reserved(Token id, const Piece& piece, const TokenizerConfig& config, T
   }
 }
 
-// SentencePiece joins any two neighbours that make a piece, the best score first.
-std::vector<Merge> merges_of(const std::vector<Piece>& pieces, const Vocabulary& vocabulary) {
-  std::vector<float> scores(pieces.size());
-  std::ranges::transform(pieces, scores.begin(), &Piece::score);
-  std::ranges::sort(scores, std::greater());
-
-  std::vector<Merge> merges;
-  for (Token id = 0; id < std::ssize(pieces); ++id) {
-    if (pieces[id].type != Piece::Type::kNormal) continue;
-    const auto rank = static_cast<std::uint32_t>(
-        std::ranges::lower_bound(scores, pieces[id].score, std::greater()) - scores.begin());
-    const std::string_view bytes = vocabulary.bytes(id);
-    for (std::size_t cut = 1; cut < bytes.size(); ++cut) {
-      if (utf8::is_continuation(bytes[cut])) continue;
-      const std::optional<Token> left = vocabulary.find_piece(bytes.substr(0, cut));
-      const std::optional<Token> right = left ? vocabulary.find_piece(bytes.substr(cut)) : std::nullopt;
-      if (right) merges.push_back({*left, *right, id, rank});
-    }
-  }
-  return merges;
-}
-
 TokenizerFile convert(const Model& model, const TokenizerConfig& config) {
   check_settings(model, config);
   const bool leading_space = config.add_prefix_space.value_or(field_or(model.normalizer, 3, 1).value != 0);
@@ -207,7 +181,9 @@ TokenizerFile convert(const Model& model, const TokenizerConfig& config) {
       add_reserved(id, piece, config, file);
     }
   }
-  file.merges = merges_of(model.pieces, file.vocabulary);
+  std::vector<double> scores(model.pieces.size());
+  std::ranges::transform(model.pieces, scores.begin(), &Piece::score);
+  file.merges = merges_by_score(scores, file.vocabulary);
   add_configured_tokens(config, file);
   // transformers cuts the text at added tokens before SentencePiece sees it.
   for (AddedToken& token : file.added_tokens) token.normalized = false;

@@ -37,6 +37,8 @@ class Tokenizer {
   // Reads tokenizer.json, else tokenizer.model, else vocab.json and merges.txt, and throws likewise. Gives
   // nothing if there is none of them.
   static std::optional<Tokenizer> from_checkpoint(const FindFile& find_file);
+  // For the readers of other formats. `path` is for messages.
+  Tokenizer(const std::filesystem::path& path, TokenizerFile file);
   Tokenizer(Tokenizer&&) noexcept;
   Tokenizer& operator=(Tokenizer&&) noexcept;
   ~Tokenizer();
@@ -58,7 +60,7 @@ class Tokenizer {
   // Whether decoding drops a space at the start of a text.
   bool strips_leading_space() const;
 
-  // The markup that the post-processor of a tokenizer.json puts before a text, such as the start token.
+  // The markup that a tokenizer.json or a GGUF file puts before a text, such as the start token.
   // encode() never adds it. Nothing if the tokenizer came from other files, which do not say.
   const std::optional<std::string>& opening() const;
 
@@ -70,8 +72,6 @@ class Tokenizer {
 
  private:
   struct Pipeline;
-  Tokenizer(const std::filesystem::path& path, TokenizerFile file);
-
   std::unique_ptr<const Pipeline> pipeline_;
 };
 

@@ -155,8 +155,14 @@ Metaspace read_metaspace(const json& step) {
   throw unsupported(fmt::format("the prepend_scheme {}", excerpt(scheme)));
 }
 
+// Gemma's files split at spaces, after their normalizer has replaced every one.
+bool splits_nothing(const json& step, const Normalization& normalization) {
+  return normalization.marks_to_spaces && text(step, "type") == "Split" && !setting(step, "invert", false) &&
+         setting<std::string>(step.at("pattern"), "String", "") == " ";
+}
+
 void read_sentencepiece_pre_tokenizer(const json& step, TokenizerFile& file) {
-  if (step.is_null()) return;
+  if (step.is_null() || splits_nothing(step, file.normalization)) return;
   const std::string type = text(step, "type");
   if (type == "Sequence") {
     for (const json& inner : step.at("pretokenizers")) read_sentencepiece_pre_tokenizer(inner, file);
@@ -221,6 +227,17 @@ std::string read_opening(const json& step, const Vocabulary& vocabulary) {
   return opening;
 }
 
+void add_listed_tokens(const json& entries, TokenizerFile& file) {
+  for (const json& entry : entries) file.added_tokens.push_back(tokenizer_json::added_token(entry));
+  count_html_as_text(file.added_tokens);
+  auto token = file.added_tokens.begin();
+  for (const json& entry : entries) {
+    const auto id = entry.at("id").get<std::int64_t>();
+    file.vocabulary.add_token(id, token->text, token->kind);
+    token++->id = static_cast<Token>(id);
+  }
+}
+
 TokenizerFile parse(std::istream& stream) {
   BpeTables tables;
   TableReader reader(tables);
@@ -241,13 +258,7 @@ TokenizerFile parse(std::istream& stream) {
     throw damaged("its vocabulary or its merges are malformed");
   }
   file.merges = tables.merges(file.vocabulary);
-  for (const json& entry : member(root, "added_tokens")) {
-    AddedToken token = tokenizer_json::added_token(entry);
-    const auto id = entry.at("id").get<std::int64_t>();
-    file.vocabulary.add_token(id, token.text, token.kind);
-    token.id = static_cast<Token>(id);
-    file.added_tokens.push_back(std::move(token));
-  }
+  add_listed_tokens(member(root, "added_tokens"), file);
   // With every byte covered nothing is unknown, so fuse_unk has nothing to do.
   file.vocabulary.check_coverage(sentencepiece || !member(model, "unk_token").is_null());
   file.opening = read_opening(member(root, "post_processor"), file.vocabulary);

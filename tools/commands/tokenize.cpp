@@ -28,13 +28,13 @@ void run(const TokenizeCommand& command, Console& console) {
   input.filter_folders(command.filter);
   const std::vector<Document> documents = input.read_documents(command.file);
   ProgressMeter meter(console);
-  const Model model(command.model, meter.observer());
+  const ModelTokenizer tokenizer(command.model, meter.observer());
   console.clear_status();
 
   std::int64_t total = 0;
   if (command.ids && !command.json) print("[");
   for (const Document& document : documents) {
-    const std::vector<Token> tokens = model.tokenize(document.text);
+    const std::vector<Token> tokens = tokenizer.tokenize(document.text);
     if (command.json) {
       print(fmt::format(R"({{"file": {}, "tokens": {}{})", Json(document.name).text(), tokens.size(),
                         command.ids ? R"(, "ids": [)" : ""));
