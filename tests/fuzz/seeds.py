@@ -3,15 +3,29 @@
 import io
 import json
 import sys
+import tempfile
 from pathlib import Path
 
+import numpy
 import sentencepiece
 
 TESTS = Path(__file__).resolve().parent.parent
+sys.path.append(str(TESTS / "support"))
 CHECKPOINTS = TESTS.parent.parent / "shared/data/checkpoints"
 TEXT = "He's  at 42\u00a0Café,\n\t<s>鯨🐋 the end"
 TOOLS = [{"type": "function", "function": {"name": "add", "parameters": {"a": [1, 2.5, None]}}}]
 CALLS = [{"id": "1", "type": "function", "function": {"name": "add", "arguments": '{"a": 1}'}}]
+
+
+def gguf():
+    from gguf_vocabularies import byte_level, sentence_pieces, write_gguf
+
+    tensors = {"a": numpy.ones((2, 3), numpy.float32), "b": numpy.ones(4, numpy.float16)}
+    common = {"tokenizer.chat_template": "<turn>", "general.name": "phi3", "list": [1.5, 2.5]}
+    vocabularies = [byte_level(pre) for pre in ["default", "llama-bpe", "gpt-4o"]]
+    for keys in [{}, *vocabularies, sentence_pieces("llama"), sentence_pieces("gemma4")]:
+        with tempfile.TemporaryDirectory() as folder:
+            yield TEXT, write_gguf(Path(folder, "seed.gguf"), keys | common, tensors).read_bytes()
 
 
 def safetensors():
@@ -48,7 +62,6 @@ def tokenizer():
         minloglevel=2,
     )
     yield TEXT, model.getvalue()
-    sys.path.append(str(TESTS / "support"))
     from synthetic import byte_characters
 
     split = {
@@ -103,7 +116,7 @@ def as_bytes(part):
     return part if isinstance(part, bytes) else part.encode()
 
 
-for seeds in [safetensors, template, tokenizer, request]:
+for seeds in [gguf, safetensors, template, tokenizer, request]:
     folder = Path(sys.argv[1], seeds.__name__)
     folder.mkdir(parents=True, exist_ok=True)
     for index, parts in enumerate(seeds()):
