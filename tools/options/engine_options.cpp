@@ -1,5 +1,7 @@
 #include "tools/options/engine_options.h"
 
+#include <fmt/core.h>
+
 #include <cmath>
 #include <stdexcept>
 
