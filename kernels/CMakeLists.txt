@@ -1,8 +1,8 @@
 longreach_library(kernels
   attention.cpp buffer.cpp checks.cpp device.cpp devices.cpp gpu_checks.cpp gpus.cpp thread_pool.cpp weight_codes.cpp
   collectives/lockstep.cpp collectives/network.cpp collectives/sum.cpp collectives/threads.cpp
-  reference/attention.cpp reference/blocks.cpp reference/device.cpp reference/elementwise.cpp reference/select.cpp
-  reference/sketch.cpp reference/weights.cpp)
+  reference/attention.cpp reference/blocks.cpp reference/delta_net.cpp reference/device.cpp
+  reference/elementwise.cpp reference/experts.cpp reference/select.cpp reference/sketch.cpp reference/weights.cpp)
 target_link_libraries(longreach_kernels PRIVATE ${CMAKE_DL_LIBS})
 # Plain loops that are hot. The last two take much of the time to load a model.
 set_source_files_properties(collectives/sum.cpp reference/weights.cpp weight_codes.cpp PROPERTIES
@@ -10,7 +10,8 @@ set_source_files_properties(collectives/sum.cpp reference/weights.cpp weight_cod
 
 # longreach_cpu_kernels(NAME HEADER) compiles cpu/ over the instruction set that HEADER describes.
 function(longreach_cpu_kernels name header)
-  set(sources attention.cpp blocks.cpp device.cpp elementwise.cpp matmul.cpp peaks.cpp sketch.cpp weights.cpp)
+  set(sources attention.cpp blocks.cpp delta_net.cpp device.cpp elementwise.cpp experts.cpp matmul.cpp
+    matmul_grouped.cpp peaks.cpp sketch.cpp weights.cpp)
   list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/kernels/cpu/)
   add_library(${name} OBJECT ${sources})
   target_link_libraries(${name} PRIVATE longreach_settings)

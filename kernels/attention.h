@@ -18,8 +18,10 @@ struct Rope {
 };
 
 // The host copy of a Rope's rows: `by_token`, then `pages` rows of `by_page`. Each key and each query meets
-// `by_token` exactly once, so those rows also multiply them by `scale`.
-std::vector<float> rope_table(std::span<const double> frequencies, std::int64_t pages, double scale = 1);
+// `by_token` exactly once, so those rows also multiply them by `scale`, and the pairs that rotate by
+// `rotated_scale` too.
+std::vector<float> rope_table(std::span<const double> frequencies, std::int64_t pages, double scale = 1,
+                              double rotated_scale = 1);
 
 // Queries at consecutive positions, or `step` apart, before any rotation.
 struct Queries {

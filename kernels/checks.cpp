@@ -14,7 +14,7 @@ using Results = std::vector<float>;
 
 // Grouped and not, and a group that a GPU takes in two parts; the smallest head, one that is no power of two,
 // and the largest.
-constexpr HeadShape kHeadShapes[] = {{6, 2, 64}, {2, 2, 16}, {9, 1, 80}, {1, 1, 256}};
+constexpr HeadShape kHeadShapes[] = {{6, 2, 64}, {2, 2, 16}, {9, 1, 80}, {1, 1, kMaxHeadDim}};
 
 template <class T>
 void append(Results& results, const std::vector<T>& more) {
@@ -88,13 +88,138 @@ Results find_not_finite(Workbench& bench) {
   return results;
 }
 
-Results silu_gate(Workbench& bench) {
-  std::vector<float> values = bench.draw(70 * 2 * 261);
-  values[0] = -200;  // Past the range of exp.
-  for (float& value : values) value *= 4;
-  const Matrix both = bench.upload(values, 2 * 261);
-  bench.device().silu_gate(both.slice_cols(0, 261), both.slice_cols(261, 261));
-  return bench.download(both.slice_cols(0, 261));
+Results apply_gate(Workbench& bench) {
+  using enum Gate::Form;
+  Results results;
+  for (const Gate& gate :
+       {Gate{kSilu}, Gate{kGelu}, Gate{kSigmoid}, Gate{kLinear}, Gate{kClamped, 1.7F, 3}}) {
+    std::vector<float> values = bench.draw(20 * 2 * 261);
+    values[0] = gate.form == kLinear ? 1 : -200;  // Past the range of exp.
+    for (float& value : values) value *= 4;
+    const Matrix both = bench.upload(values, 2 * 261);
+    const Matrix gates = both.slice_cols(0, 261);
+    const Matrix up = both.slice_cols(261, 261);
+    bench.device().apply_gate(gate, gates, up, gates);
+    bench.device().apply_gate(gate, bench.random(20, 3).slice_cols(1, 1), up, up);
+    append(results, bench.download(both));
+  }
+  return results;
+}
+
+Results norm_heads(Workbench& bench) {
+  const Matrix rows = bench.random(9, 1100);
+  bench.device().norm_heads(80, bench.random(1, 9 * 80).data, 0.01F, rows.slice_cols(3, 9 * 80));
+  bench.device().norm_heads(100, nullptr, 0.01F, rows.slice_cols(800, 200));
+  return bench.download(rows);
+}
+
+Results soft_cap(Workbench& bench) {
+  std::vector<float> values = bench.draw(3 * 301);
+  values[1] = -900;
+  const Matrix rows = bench.upload(values, 301);
+  bench.device().soft_cap(1.5F, rows.slice_cols(1, 299));
+  return bench.download(rows);
+}
+
+MatrixView<RoutedExpert> routed(Workbench& bench, ConstMatrix logits, const Routing& routing,
+                                std::int64_t active) {
+  const MatrixView<RoutedExpert> chosen{bench.on_device(std::vector<RoutedExpert>(logits.rows * active)),
+                                        logits.rows, active};
+  bench.device().route(logits, routing, chosen);
+  return chosen;
+}
+
+Results route(Workbench& bench) {
+  Results results;
+  for (const auto& [count, active] : {std::pair{5, 5}, {33, 1}, {300, 10}}) {
+    std::vector<float> values = bench.draw(9 * count);
+    std::fill_n(values.begin(), count, 0.5F);
+    for (const Routing& routing : {Routing(), Routing{false, bench.random(1, count).data}}) {
+      for (const auto& [expert, weight] :
+           bench.download(routed(bench, bench.upload(values, count), routing, active)))
+        append(results, Results{static_cast<float>(expert) / 64, weight});
+    }
+  }
+  return results;
+}
+
+struct MixtureShape {
+  std::int64_t rows, experts, active, hidden, inner;
+};
+
+void append_mixture(Workbench& bench, DType type, const MixtureShape& shape, Results& results) {
+  const auto& [rows, count, active, hidden, inner] = shape;
+  const bool is_gpt_oss = rows % 2 == 0;
+  const auto matrix = [&](std::int64_t outputs, std::int64_t inputs) {
+    std::vector<float> values = bench.draw(shape.experts * outputs * inputs);
+    for (float& value : values) value /= std::sqrt(static_cast<float>(inputs));
+    ExpertMatrix all = bench.pack_experts(type, values, inputs, shape.experts);
+    if (is_gpt_oss) all.bias = bench.random(shape.experts, outputs).data;
+    return all;
+  };
+  const Experts experts{count, matrix(2 * inner, hidden), matrix(hidden, inner),
+                        is_gpt_oss ? Gate{Gate::Form::kClamped, 1.7F, 2} : Gate()};
+  const auto chosen = routed(bench, bench.random(rows, count), {}, active);
+  const Matrix out = bench.random(rows + 1, hidden + 3);
+  bench.device().mix_experts(bench.random(rows, hidden + 1).slice_cols(1, hidden), experts, chosen,
+                             out.slice_rows(0, rows).slice_cols(1, hidden));
+  append(results, bench.download(out));
+}
+
+// One row; experts with none; more experts than a CPU takes at once; and more rows for one than any device
+// does.
+template <DType Type>
+Results mix_experts(Workbench& bench) {
+  Results results;
+  const std::int64_t odd = is_grouped(Type) ? 0 : 5;
+  for (const MixtureShape& shape : {MixtureShape{1, 6, 3, 288 + odd, 64 + odd},
+                                    {4, 9, 2, 32, 32 + odd},
+                                    {21, 40, 3, 32, 32},
+                                    {260, 2, 2, 32 + odd, 32}})
+    append_mixture(bench, Type, shape, results);
+  return results;
+}
+
+Results quick_experts(Workbench& bench) {
+  Results results;
+  for (const DType type : {DType::kF32, DType::kF16, DType::kInt4, DType::kMxfp4})
+    append_mixture(bench, type, {type == DType::kF16 ? 10 : 3, 3, 2, 32, 32}, results);
+  return results;
+}
+
+// Two sequences in one call, and then again from the states that it left.
+void append_delta(Workbench& bench, const DeltaShape& shape, std::int64_t long_rows, Results& results) {
+  std::vector<float> rates = bench.draw(shape.value_heads);
+  for (float& rate : rates) rate -= 2;
+  const DeltaLayer layer{shape, bench.random(shape.taps, shape.channels()).data, bench.on_device(rates),
+                         bench.random(1, shape.value_heads).data, 64};
+  std::vector<RecurrentChunk> chunks(2);
+  for (const auto& [first, second] : {std::pair<std::int64_t, std::int64_t>{long_rows, 1}, {2, 1}, {1, 5}}) {
+    const auto state = [&] { return bench.random(1, layer.state_offset + shape.state_floats()).data; };
+    chunks = {{0, first, chunks[0].after, state()}, {first, second, chunks[1].after, state()}};
+    const auto rows = [&, count = first + second](std::int64_t cols) {
+      return bench.random(count, cols + 16).slice_cols(0, cols);
+    };
+    const DeltaRows all{bench.on_device(chunks), 2,
+                        rows(shape.channels()),  rows(2 * shape.value_heads),
+                        rows(shape.channels()),  rows(shape.value_width())};
+    bench.device().gated_delta(layer, all);
+    append(results, bench.download(all.out));
+  }
+}
+
+Results gated_delta(Workbench& bench) {
+  Results results;
+  for (const DeltaShape& shape :
+       {DeltaShape{2, 4, 16, 48, 4}, {1, 1, kMaxDeltaKeyDim, 64, 2}, {3, 3, 48, 16, 1}})
+    append_delta(bench, shape, 19, results);
+  return results;
+}
+
+Results quick_delta(Workbench& bench) {
+  Results results;
+  append_delta(bench, {1, 2, 32, 16, 4}, 3, results);
+  return results;
 }
 
 Results layer_norm(Workbench& bench) {
@@ -166,23 +291,24 @@ Results matmul(Workbench& bench) {
   return results;
 }
 
-// With a norm and a bias, and then the same as the first half of a SwiGLU.
+// With a norm and a bias, and then the same as the first half of a gated MLP.
 void append_fused(Workbench& bench, DType type, std::int64_t rows, std::int64_t inputs, std::int64_t gates,
                   Results& results) {
   const Matrix in = bench.random(rows, inputs);
-  const Product up{in,
-                   bench.pack(type, bench.draw(2 * gates * inputs), inputs),
-                   bench.random(rows, 2 * gates),
-                   Write::kOverwrite,
-                   bench.random(1, 2 * gates).data,
-                   {bench.random(1, inputs).data, 0.01F, bench.random(rows, inputs)}};
+  Product up{in,
+             bench.pack(type, bench.draw(2 * gates * inputs), inputs),
+             bench.random(rows, 2 * gates),
+             Write::kOverwrite,
+             bench.random(1, 2 * gates).data,
+             {bench.random(1, inputs).data, 0.01F, bench.random(rows, inputs)}};
   bench.device().project(up);
   append(results, bench.download(up.out));
   // So that the results of both are of one size.
   std::vector<float> down = bench.draw(20 * gates);
   for (float& weight : down) weight /= std::sqrt(static_cast<float>(inputs * gates));
   const Matrix out = bench.random(rows, 20);
-  bench.device().swiglu(up, bench.pack(type, down, gates), out, Write::kAdd);
+  if (rows % 3 == 0) up.gate = {Gate::Form::kGelu};
+  bench.device().gated_mlp(up, bench.pack(type, down, gates), out, Write::kAdd);
   append(results, bench.download(out));
 }
 
@@ -201,6 +327,23 @@ Results quick_products(Workbench& bench) {
   Results results;
   for (const std::int64_t rows : {1, 3, 6, 9, 65})
     append_fused(bench, Type, rows, rows == 9 ? 600 : 72, 12, results);
+  return results;
+}
+
+// The tables, and each way to multiply, in each grouped type.
+template <bool Quick>
+Results grouped_products(Workbench& bench) {
+  Results results;
+  for (int index = static_cast<int>(DType::kQ2); index <= static_cast<int>(DType::kMxfp4); ++index) {
+    const auto type = static_cast<DType>(index);
+    if (Quick && type != DType::kQ5Zero && type != DType::kQ6) continue;
+    for (const std::int64_t rows : {1, 4, 11, 65}) {
+      if (!Quick || rows % 2 == 1) append_fused(bench, type, rows, rows == 4 ? 544 : 96, 32, results);
+    }
+    const Matrix out = bench.random(2, 96);
+    bench.device().embed(bench.pack(type, bench.draw(35 * out.cols), out.cols), std::array{34, 0}, out);
+    append(results, bench.download(out));
+  }
   return results;
 }
 
@@ -247,7 +390,8 @@ void for_each_attention(Workbench& bench, DType type, const Visit& visit) {
     for (std::size_t i = 0; i < pages.refs.size(); ++i) pages.refs[i].boost = static_cast<float>(i % 3);
     for (const std::int64_t rows : {1, 5, 50}) {
       Queries queries{bench.random(rows, heads.query_width()), heads, pages.rope, kTokens - rows};
-      const PartialAttention state = bench.state(queries);
+      const PartialAttention state =
+          bench.state(queries, heads.dim == 64 ? bench.random(1, heads.query_heads).data : nullptr);
       bench.device().attend(queries, pages.lists().slice(6, pages.lists().cols - 6), state);
       queries.fold = 300;
       const BlockLists far = pages.lists().slice(1, 3);
@@ -365,7 +509,9 @@ constexpr Check kChecks[] = {
     {"rms_norm", rms_norm, 1e-5},
     {"add_bias", add_bias, 1e-9},
     {"scale_rows", scale_rows, 1e-9},
-    {"silu_gate", silu_gate, 1e-6},
+    {"norm_heads", norm_heads, 1e-5},
+    {"apply_gate", apply_gate, 1e-6},
+    {"soft_cap", soft_cap, 1e-6},
     {"layer_norm", layer_norm, 1e-5},
     {"gelu", gelu, 1e-6},
     {"add_scaled", add_scaled, 1e-7},
@@ -380,6 +526,13 @@ constexpr Check kChecks[] = {
     {"fused_bf16", fused_products<DType::kBF16>, 8e-3},
     {"fused_int8", fused_products<DType::kInt8>, 3e-2, 2e-3},
     {"fused_int4", fused_products<DType::kInt4>, 3e-2, 2e-3},
+    {"grouped_codes", grouped_products<false>, 2e-2, 2e-3},
+    {"route", route, 1e-6},
+    {"experts_f32", mix_experts<DType::kF32>, 1e-5},
+    {"experts_f16", mix_experts<DType::kF16>, 1e-5, 1e-3},
+    {"experts_int4", mix_experts<DType::kInt4>, 3e-2, 2e-3},
+    {"experts_mxfp4", mix_experts<DType::kMxfp4>, 3e-2, 2e-3},
+    {"gated_delta", gated_delta, 2e-5},
     {"find_likeliest", find_likeliest, 1e-9},
     {"quantize_blocks", quantize_blocks, 1e-9},
     {"attend", attend<DType::kF16>, 2e-5, 2e-3},
@@ -395,10 +548,16 @@ constexpr Check kChecks[] = {
 
 // Their tolerances are wide, since a mistake in a kernel or an instruction is not a small one.
 constexpr Check kQuickChecks[] = {
-    {"fused_f32", quick_products<DType::kF32>, 1e-2},   {"fused_bf16", quick_products<DType::kBF16>, 1e-2},
-    {"fused_f16", quick_products<DType::kF16>, 1e-2},   {"fused_int8", quick_products<DType::kInt8>, 1e-2},
-    {"fused_int4", quick_products<DType::kInt4>, 1e-2}, {"attend", quick_attention, 1e-2},
+    {"fused_f32", quick_products<DType::kF32>, 1e-2},
+    {"fused_bf16", quick_products<DType::kBF16>, 1e-2},
+    {"fused_f16", quick_products<DType::kF16>, 1e-2},
+    {"fused_int8", quick_products<DType::kInt8>, 1e-2},
+    {"fused_int4", quick_products<DType::kInt4>, 1e-2},
+    {"attend", quick_attention, 1e-2},
     {"find_likeliest", find_likeliest, 1e-9},
+    {"grouped_codes", grouped_products<true>, 1e-2},
+    {"experts", quick_experts, 1e-2},
+    {"gated_delta", quick_delta, 1e-2},
 };
 
 // The largest difference, as a share of the largest value.

@@ -11,7 +11,9 @@
 
 #include "kernels/attention.h"
 #include "kernels/buffer.h"
+#include "kernels/delta_net.h"
 #include "kernels/error.h"
+#include "kernels/experts.h"
 #include "kernels/footprint.h"
 #include "kernels/half.h"
 #include "kernels/logits.h"
@@ -79,6 +81,7 @@ struct Product {
   Write write = Write::kOverwrite;
   const float* bias = nullptr;
   InputNorm norm;
+  Gate gate;  // For the first product of a gated_mlp.
 };
 
 // Which kernels a GPU uses. Each kind adds to the one before it.
@@ -159,13 +162,24 @@ class Device : public Footprint {
   virtual void add_bias(const float* bias, Matrix rows) = 0;
   // rows *= factor
   virtual void scale_rows(float factor, Matrix rows) = 0;
-  // gate = silu(gate) * up
-  virtual void silu_gate(Matrix gate, ConstMatrix up) = 0;
+  // An rms_norm in place of each run of `dim` columns. `weight` has a factor for each column, or is null.
+  virtual void norm_heads(std::int64_t dim, const float* weight, float epsilon, Matrix rows) = 0;
+  // `out` may be either of the others. Gates of one column serve whole rows.
+  virtual void apply_gate(const Gate& gate, ConstMatrix gates, ConstMatrix up, Matrix out) = 0;
+  // rows = cap * tanh(rows / cap)
+  virtual void soft_cap(float cap, Matrix rows) = 0;
   // These two are made of those above, unless a device fuses them.
   virtual void project(const Product& product);
-  // `up` has the gate's outputs first, and its `out` is only a buffer. out = (silu(gate) * up) *
+  // `up` has the gate's outputs first, and its `out` is only a buffer. out = the gated outputs *
   // transpose(down), or out += the same.
-  virtual void swiglu(const Product& up, const Weights& down, Matrix out, Write write);
+  virtual void gated_mlp(const Product& up, const Weights& down, Matrix out, Write write);
+  // chosen[row] = the experts with the highest logits, in rising order of their numbers. Ties go to the
+  // lower.
+  virtual void route(ConstMatrix logits, const Routing& routing, MatrixView<RoutedExpert> chosen) = 0;
+  // out += the weighted results of each row's experts, one after another.
+  virtual void mix_experts(ConstMatrix in, const Experts& experts, MatrixView<const RoutedExpert> chosen,
+                           Matrix out) = 0;
+  virtual void gated_delta(const DeltaLayer& layer, const DeltaRows& rows) = 0;
   // best[row][group], for kLogitGroups groups.
   virtual void find_likeliest(ConstMatrix logits, MatrixView<BestOfGroup> best) = 0;
 
@@ -211,8 +225,9 @@ class Device : public Footprint {
 
   // Attending.
 
-  // Makes `state` the result over no keys.
-  virtual void reset(const PartialAttention& state) = 0;
+  // Makes `state` the result over no keys. With `sink_logits`, each query head has met a value of zero at its
+  // own.
+  virtual void reset(const PartialAttention& state, const float* sink_logits) = 0;
   // Merges into `state` the attention of each query to the listed keys that are not after it, nor
   // behind its sliding window. A block's boost is added to its logits.
   virtual void attend(const Queries& queries, BlockLists blocks, const PartialAttention& state) = 0;

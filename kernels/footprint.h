@@ -1,7 +1,10 @@
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
 
+#include "kernels/blocks.h"
 #include "kernels/tensor.h"
 
 namespace longreach::kernels {
@@ -13,6 +16,9 @@ struct WorkLimits {
   std::int64_t outputs = 0;
   HeadShape heads;                // The most of each, over the layers.
   std::int64_t product_rows = 0;  // If products may have more than `rows`.
+  // In a mixture: the experts of one row, and the most inputs or outputs of an expert's matrix.
+  std::int64_t active_experts = 0;
+  std::int64_t expert_width = 0;
 };
 
 // What a device's own libraries take, in bytes.
@@ -34,8 +40,13 @@ class Footprint {
   virtual DType fastest_weights() const { return DType::kInt8; }
   // The same for blocks, beside quantised weights.
   virtual DType fastest_kv() const { return DType::kInt8; }
-  // How many pages a pass should ingest, where there is room.
-  virtual std::int64_t chunk_pages() const { return 1; }
+  // How many pages a pass should ingest, where there is room. `share` is that of the rows which an expert
+  // gets.
+  virtual std::int64_t chunk_pages(double share) const {
+    // With fewer, a CPU waits for an expert's weights longer than it multiplies them.
+    constexpr double kExpertRows = 48;
+    return std::clamp<std::int64_t>(std::llround(kExpertRows / share / kPageTokens), 1, 4);
+  }
   virtual Overhead overhead() const { return {}; }
   // What an allocation of `size` bytes takes from the device.
   virtual std::int64_t allocated_bytes(std::int64_t size) const { return size; }

@@ -16,6 +16,7 @@ class DecodeTrial {
   DecodeTrial(Device& gpu, DType type)
       : gpu_(gpu), bench_(gpu, 1), pages_(bench_.pages(kHeads, kPages * kPageTokens, type)) {
     layer_ = {kHeads, pages_.rope, type, 0, 5};
+    layer_.sink_logits = bench_.random(1, kHeads.query_heads).data;
     std::vector<BlockTable> tables;
     for (std::int64_t page = 0; page < kPages; ++page) {
       std::byte* sketches = bench_.allocate(kHeads.kv_heads * sketch_bytes(kHeads.dim));
@@ -24,7 +25,7 @@ class DecodeTrial {
       std::vector<const std::byte*> items{sketches};
       for (std::int64_t i = 0; i < kHeads.kv_heads * kPageBlocks; ++i)
         items.push_back(pages_.lists().row(i / kPageBlocks)[page * kPageBlocks + i % kPageBlocks].data);
-      tables.push_back(on_device(items));
+      tables.push_back(bench_.on_device(items));
     }
     // A sample with a focus, a folded selection, and dense attention.
     chunks_ = {
@@ -33,22 +34,22 @@ class DecodeTrial {
          .window_block = 16,
          .far_taken = 9,
          .samples = true,
-         .focus = on_device(focus_),
+         .focus = bench_.on_device(focus_),
          .focus_blocks = 2,
          .focus_in_tail = 1,
          .focus_fold = 300},
         {.position = 768, .first_row = 1, .sink_blocks = 1, .window_block = 16, .far_taken = 3, .fold = 512},
         {.position = 300, .first_row = 2}};
-    const BlockTable* all = on_device(tables);
+    const BlockTable* all = bench_.on_device(tables);
     for (PagedChunk& chunk : chunks_) {
       chunk.pages = all;
       chunk.tail = bench_.pages(kHeads, chunk.position % kPageTokens + 1).blocks.front();
-      chunk.selections = on_device(std::vector<SelectedBlock>(kHeads.kv_heads * kPageBlocks * kPages));
+      chunk.selections = bench_.on_device(std::vector<SelectedBlock>(kHeads.kv_heads * kPageBlocks * kPages));
     }
   }
 
   bool passes() {
-    const DecodeBatch batch{chunks_, on_device(chunks_), bench_.state({queries_, kHeads}),
+    const DecodeBatch batch{chunks_, bench_.on_device(chunks_), bench_.state({queries_, kHeads}),
                             bench_.random(kRows, kHeads.query_heads).data,
                             bench_.random(kRows * kHeads.query_heads, kPages * kPageBlocks)};
     const Matrix out = bench_.random(kRows, kHeads.query_width());
@@ -69,20 +70,12 @@ class DecodeTrial {
   static constexpr std::int64_t kPages = 3;
   static constexpr std::int64_t kRows = 3;
 
-  template <class T>
-  T* on_device(const std::vector<T>& values) {
-    const std::span<const std::byte> bytes = std::as_bytes(std::span(values));
-    std::byte* data = bench_.allocate(std::ssize(bytes));
-    copy_now(gpu_, data, bytes.data(), bytes.size());
-    return reinterpret_cast<T*>(data);
-  }
-
   void decode_listed(PagedChunk chunk, Matrix out) {
     chunk.focus = focus_.data();
     gpu_.store_kv(keys_.slice_rows(chunk.first_row, 1), values_.slice_rows(chunk.first_row, 1), kHeads,
                   pages_.rope, chunk.position % kPageTokens, chunk.tail);
     Queries query{queries_.slice_rows(chunk.first_row, 1), kHeads, pages_.rope, chunk.position};
-    const PartialAttention state = bench_.state(query);
+    const PartialAttention state = bench_.state(query, layer_.sink_logits);
     std::vector<SelectedBlock> selection;
     for (int kind = 0; kind < kRuns; ++kind) {
       if (static_cast<Run>(kind) == Run::kFar && chunk.selects(layer_))

@@ -49,7 +49,8 @@ struct BlockRun {
   const SelectedBlock* picks = nullptr;
   std::int64_t picks_stride = 0;  // From one KV head's to the next's.
   std::int64_t fold = kNoFold;    // As in Queries.
-  bool in_tail = false;           // Whether all lie in the page that is being filled. Otherwise none does.
+  // Whether all lie in the sequence's own memory: its tail, or a rolling buffer. Otherwise none does.
+  bool in_tail = false;
 };
 
 struct PagedLayer {
@@ -62,6 +63,14 @@ struct PagedLayer {
   std::int64_t first_item = 0;
   std::int64_t tail_offset = 0;
   std::int64_t selection_offset = 0;
+  // If set, it has no part in pages. It keeps so many in a *rolling buffer*, at `tail_offset` in the
+  // sequence's.
+  std::int64_t rolling_pages = 0;
+  const float* sink_logits = nullptr;
+
+  constexpr std::int64_t page_bytes() const { return heads.kv_heads * kPageBlocks * block_bytes(heads.dim); }
+  // Whole pages, which keeps the tiles, and so the bits, the same however a page's tokens are batched.
+  constexpr std::int64_t window_pages() const { return ceil_div(sliding_window - 1, kPageTokens); }
 };
 
 // A chunk attends to these runs, in this order. Only the last depends on a selection.
@@ -78,11 +87,16 @@ struct PagedChunk {
     return layer.sliding_window == 0 && far_taken > 0 && far_taken < window_block - sink_blocks;
   }
 
+  // The layer's part of a page that lies in the sequence's own memory.
+  constexpr std::byte* own_page(const PagedLayer& layer, std::int64_t index) const {
+    if (layer.rolling_pages == 0) return tail + layer.tail_offset;
+    return rolling + layer.tail_offset + index % layer.rolling_pages * layer.page_bytes();
+  }
+
   // `selection` is the layer's, as [KV head][entry], and counts from the first far block.
   constexpr BlockRun run(Run kind, const PagedLayer& layer, const SelectedBlock* selection) const {
     const bool slides = layer.sliding_window > 0;
-    // Counting whole pages keeps the tiles, and so the bits, the same however a page's tokens are batched.
-    const std::int64_t behind = slides ? ceil_div(layer.sliding_window - 1, kPageTokens) : page();
+    const std::int64_t behind = slides ? layer.window_pages() : page();
     const std::int64_t start = behind < page() ? (page() - behind) * kPageBlocks : 0;
     const std::int64_t tail_block = page() * kPageBlocks;
     BlockRun blocks;
@@ -108,7 +122,7 @@ struct PagedChunk {
       blocks.picks = selection;
       blocks.picks_stride = far_taken;
     }
-    blocks.in_tail = kind == Run::kFocusInTail || kind == Run::kTail;
+    blocks.in_tail = kind == Run::kFocusInTail || kind == Run::kTail || layer.rolling_pages > 0;
     return blocks;
   }
 
@@ -139,6 +153,7 @@ struct PagedChunk {
 
   const BlockTable* pages = nullptr;
   std::byte* tail = nullptr;
+  std::byte* rolling = nullptr;
   SelectedBlock* selections = nullptr;
 };
 
@@ -148,7 +163,9 @@ struct PagedBlocks {
   constexpr PagedBlocks(const PagedChunk& chunk, const PagedLayer& layer, const BlockRun& blocks)
       : run(blocks),
         pages(chunk.pages),
-        tail(chunk.tail + layer.tail_offset),
+        tail(chunk.own_page(layer, 0)),
+        tail_pages(layer.rolling_pages > 0 ? static_cast<int>(layer.rolling_pages) : 1),
+        page_items(static_cast<int>(layer.heads.kv_heads * kPageBlocks)),
         first_block_item(layer.first_item + 1),
         dim(layer.heads.dim),
         type(blocks.in_tail ? DType::kF16 : layer.type) {}
@@ -156,14 +173,17 @@ struct PagedBlocks {
   constexpr BlockRef at(std::int64_t kv_head, std::int64_t entry) const {
     BlockRef block = run.at(kv_head, entry);
     const std::int64_t item = kv_head * kPageBlocks + block.index % kPageBlocks;
-    block.data = run.in_tail ? tail + item * block_bytes(dim)
-                             : pages[block.index / kPageBlocks][first_block_item + item];
+    const int page = static_cast<int>(block.index / kPageBlocks);
+    block.data = run.in_tail ? tail + (page % tail_pages * page_items + item) * block_bytes(dim)
+                             : pages[page][first_block_item + item];
     return block;
   }
 
   BlockRun run;
   const BlockTable* pages = nullptr;
   const std::byte* tail = nullptr;
+  int tail_pages = 1;
+  int page_items = 0;
   std::int64_t first_block_item = 0;
   std::int64_t dim = 0;
   DType type = DType::kF16;
@@ -193,8 +213,9 @@ class PagedAttention {
   virtual void score_blocks(const Queries& queries, const PagedChunk& chunk, const PagedLayer& layer,
                             Matrix scores) = 0;
 
-  // One layer for the whole batch: it stores each chunk's key and value, attends to its runs, selects where
-  // the chunk asks for that, and normalises. Only the chunks' pages, counts and flags shape its launches.
+  // One layer for the whole batch: it stores each chunk's key and value, if there are any, attends to its
+  // runs, selects where the chunk asks for that, and normalises. Only the chunks' pages, counts and flags
+  // shape its launches.
   virtual void decode(const DecodeBatch& batch, const PagedLayer& layer, ConstMatrix queries,
                       ConstMatrix keys, ConstMatrix values, Matrix out) = 0;
 

@@ -7,12 +7,20 @@
 
 namespace longreach::kernels {
 
-enum class DType { kF32, kF16, kBF16, kInt8, kInt4 };
+// Those from kQ2 on are *grouped*: they hold a checkpoint's own codes, as code_groups.h describes.
+enum class DType { kF32, kF16, kBF16, kInt8, kInt4, kQ2, kQ3, kQ4, kQ4Zero, kQ5, kQ5Zero, kQ6, kQ8, kMxfp4 };
 
 // Whether values are held as whole numbers with scales: weight_codes.h and blocks.h say how.
-constexpr bool is_quantized(DType type) { return type == DType::kInt8 || type == DType::kInt4; }
+constexpr bool is_quantized(DType type) { return type >= DType::kInt8; }
+constexpr bool is_grouped(DType type) { return type >= DType::kQ2; }
 constexpr std::int64_t bits_of(DType type) {
-  return type == DType::kF32 ? 32 : type == DType::kInt8 ? 8 : type == DType::kInt4 ? 4 : 16;
+  // A byte for each, since a kernel cannot index an array without local memory.
+  constexpr std::uint64_t kUsual = 0x04'08'10'10'20;
+  constexpr std::uint64_t kGrouped = 0x08'06'05'05'04'04'03'02;
+  if (type == DType::kMxfp4) return 4;
+  return (is_grouped(type) ? kGrouped >> 8 * (static_cast<int>(type) - static_cast<int>(DType::kQ2))
+                           : kUsual >> 8 * static_cast<int>(type)) &
+         0xFF;
 }
 // Of a type that is not quantised.
 constexpr std::int64_t size_of(DType type) { return bits_of(type) / 8; }
@@ -60,7 +68,7 @@ struct HeadShape {
 };
 
 inline constexpr std::int64_t kHeadDimStep = 16;
-inline constexpr std::int64_t kMaxHeadDim = 256;
+inline constexpr std::int64_t kMaxHeadDim = 512;
 
 // A weight matrix of `outputs` rows and `inputs` columns, in a layout that its device chose.
 struct Weights {
@@ -69,7 +77,7 @@ struct Weights {
   std::int64_t inputs = 0;
   std::byte* data = nullptr;
   // Whether its groups have had the Hadamard rotation (weight_codes.h). A checkpoint's own codes are not.
-  bool rotated = is_quantized(type);
+  bool rotated = is_quantized(type) && !is_grouped(type);
 };
 
 // What the codes of a group of weights stand for: (code - zero) * step.
@@ -77,6 +85,8 @@ struct CodeGrid {
   float step = 0;
   float zero = 0;
 };
+
+struct CodeGroup;
 
 // Whole rows of a weight matrix in host memory, in a floating-point type.
 struct StoredRows {
@@ -86,6 +96,7 @@ struct StoredRows {
   const std::byte* data = nullptr;
   // For int4 weights that are not rotated: the grid that each group lies on already, as [row][group].
   const CodeGrid* grids = nullptr;
+  const CodeGroup* groups = nullptr;  // For weights of a grouped type, in place of `data`, as [row][group].
 };
 
 }  // namespace longreach::kernels

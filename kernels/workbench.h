@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "kernels/code_groups.h"
 #include "kernels/device.h"
 #include "kernels/half.h"
 
@@ -69,11 +70,32 @@ class Workbench {
   }
 
   Weights pack(DType type, std::span<const float> values, std::int64_t inputs) {
-    Weights weights{type, std::ssize(values) / inputs, inputs};
-    weights.data = allocate(device_.packed_bytes(weights));
-    device_.pack({DType::kF32, 0, weights.outputs, reinterpret_cast<const std::byte*>(values.data())},
-                 weights);
-    return weights;
+    return pack_experts(type, values, inputs, 1).first;
+  }
+
+  // For a grouped type, the values only give the size of random codes.
+  ExpertMatrix pack_experts(DType type, std::span<const float> values, std::int64_t inputs,
+                            std::int64_t count) {
+    ExpertMatrix all{{type, std::ssize(values) / inputs / count, inputs}};
+    all.stride = round_up(device_.packed_bytes(all.first), 256);
+    all.first.data = allocate(count > 1 ? count * all.stride : device_.packed_bytes(all.first));
+    for (std::int64_t expert = 0; expert < count; ++expert) {
+      const std::span<const float> own =
+          values.subspan(expert * all.first.outputs * inputs, all.first.outputs * inputs);
+      const std::vector<CodeGroup> groups =
+          is_grouped(type) ? draw_groups(CodeFormat(type), own) : std::vector<CodeGroup>();
+      device_.pack({DType::kF32, 0, all.first.outputs, std::as_bytes(own).data(), nullptr, groups.data()},
+                   all.of(expert));
+    }
+    return all;
+  }
+
+  template <class T>
+  T* on_device(const std::vector<T>& values) {
+    const std::span<const std::byte> bytes = std::as_bytes(std::span(values));
+    std::byte* data = allocate(std::ssize(bytes));
+    copy_now(device_, data, bytes.data(), bytes.size());
+    return reinterpret_cast<T*>(data);
   }
 
   // Past the last token, float16 blocks hold NaN, as stale memory may. Quantised pages are filled up.
@@ -129,18 +151,29 @@ class Workbench {
   }
 
   // The attention of `queries` to no keys.
-  PartialAttention state(const Queries& queries) {
+  PartialAttention state(const Queries& queries, const float* sink_logits = nullptr) {
     const auto matrix = [&](std::int64_t cols) {
       return Matrix{reinterpret_cast<float*>(allocate(queries.rows.rows * cols * 4)), queries.rows.rows,
                     cols};
     };
     const PartialAttention made{matrix(queries.heads.query_width()), matrix(queries.heads.query_heads),
                                 matrix(queries.heads.query_heads)};
-    device_.reset(made);
+    device_.reset(made, sink_logits);
     return made;
   }
 
  private:
+  std::vector<CodeGroup> draw_groups(const CodeFormat& format, std::span<const float> sizes) {
+    std::vector<CodeGroup> groups(sizes.size() / kCodeGroupInputs);
+    for (const float* size = sizes.data(); CodeGroup & group : groups) {
+      for (std::uint8_t& code : group.codes) code = generator_() % (1U << format.bits);
+      for (CodeGrid& grid : group.grids)
+        grid = {*size++ / static_cast<float>(format.centre),
+                static_cast<float>(generator_() % (8U << format.bits)) / 8};
+    }
+    return groups;
+  }
+
   Device& device_;
   std::mt19937 generator_;
   std::vector<Buffer> buffers_;

@@ -6,7 +6,7 @@ std::string CpuDevice::arithmetic() const { return bfloat_dot_ ? "avx512-bf16" :
 
 std::int64_t CpuDevice::scratch_bytes(const WorkLimits& limits) const {
   return ReferenceDevice::scratch_bytes(limits) + matmul_scratch_bytes(limits) +
-         attention_scratch_bytes(limits);
+         experts_scratch_bytes(limits) + attention_scratch_bytes(limits);
 }
 
 std::unique_ptr<Device> open(const CpuSettings& settings) { return std::make_unique<CpuDevice>(settings); }

@@ -13,6 +13,9 @@ inline constexpr std::int64_t kPanelWidth = kTileVectors * kLanes;
 // With fewer, threads would wait long for the last task of a loop.
 inline constexpr std::int64_t kTasksPerThread = 8;
 
+// The most rows of one product, and of the products that share a loop. More would not stay in the cache.
+inline constexpr std::int64_t kBandRows = kPageTokens;
+
 // Memory that an operation uses while it runs. It grows to the largest request, and keeps no contents.
 class Scratch {
  public:
@@ -44,7 +47,12 @@ class CpuDevice final : public reference::ReferenceDevice {
   void rms_norm(ConstMatrix in, const float* weight, float epsilon, Matrix out) override;
   void matmul(ConstMatrix in, const Weights& weights, Matrix out, Write write) override;
   void add_bias(const float* bias, Matrix rows) override;
-  void silu_gate(Matrix gate, ConstMatrix up) override;
+  void norm_heads(std::int64_t dim, const float* weight, float epsilon, Matrix rows) override;
+  void apply_gate(const Gate& gate, ConstMatrix gates, ConstMatrix up, Matrix out) override;
+  void soft_cap(float cap, Matrix rows) override;
+  void mix_experts(ConstMatrix in, const Experts& experts, MatrixView<const RoutedExpert> chosen,
+                   Matrix out) override;
+  void gated_delta(const DeltaLayer& layer, const DeltaRows& rows) override;
   void layer_norm(ConstMatrix in, const float* weight, const float* bias, float epsilon, Matrix out) override;
   void gelu(const float* bias, Gelu form, Matrix rows) override;
   void store_kv(ConstMatrix keys, ConstMatrix values, const HeadShape& heads, const Rope& rope,
@@ -63,15 +71,23 @@ class CpuDevice final : public reference::ReferenceDevice {
                     std::span<CodedGroup> out) const override;
   void softmax(std::span<float> row, float outside) const override;
 
+  // Products of matrices of one shape and type, which share the threads' loops. Norms and biases are left
+  // out.
+  void multiply_all(std::span<const Product> products);
+  void multiply_grouped(std::span<const Product> products);
   template <class Format>
-  void multiply(ConstMatrix in, const Weights& weights, Matrix out, Write write);
+  void multiply(std::span<const Product> products);
   template <DType Type>
-  void multiply_codes(ConstMatrix in, const Weights& weights, Matrix out, Write write);
+  void multiply_codes(std::span<const Product> products);
+  // Some of the pairs of a mixture, in rising order of their experts.
+  struct ExpertPair;
+  void mix_wave(ConstMatrix in, const Experts& experts, std::span<const ExpertPair> pairs, Matrix out);
   void attend_by_tiles(const Queries& queries, BlockLists blocks, const PartialAttention& state);
   // A row for each thread, in which it widens a tile of quantised blocks.
   MatrixView<std::byte> tile_rooms(std::int64_t dim);
 
   static std::int64_t matmul_scratch_bytes(const WorkLimits& limits);
+  static std::int64_t experts_scratch_bytes(const WorkLimits& limits);
   std::int64_t attention_scratch_bytes(const WorkLimits& limits) const;
 
   bool bfloat_dot_;
@@ -79,6 +95,7 @@ class CpuDevice final : public reference::ReferenceDevice {
   Scratch inputs_;
   Scratch widened_;
   Scratch tiles_;
+  Scratch pairs_;
 };
 
 LONGREACH_END_ISA

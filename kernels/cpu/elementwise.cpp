@@ -22,21 +22,33 @@ Floats tanh_share_below(Floats x) {
   return 1 / (1 + exp(min(minus_twice, splat(60))));
 }
 
+// What the logistic function of x divides by.
+Floats logistic_divisor(Floats x) { return 1 + exp(min(-x, splat(60))); }
+
+// Without a weight, each factor is 1.
+void norm_values(const float* from, std::int64_t cols, const float* weight, float epsilon, float* to) {
+  Floats squares{};
+  for (std::int64_t c = 0; c < cols; c += kLanes) {
+    const Floats x = load_some(from + c, cols - c);
+    squares = fma(x, x, squares);
+  }
+  const float scale = 1 / std::sqrt(sum_of(squares) / static_cast<float>(cols) + epsilon);
+  for (std::int64_t c = 0; c < cols; c += kLanes) {
+    const Floats x = load_some(from + c, cols - c) * scale;
+    store_some(to + c, weight != nullptr ? x * load_some(weight + c, cols - c) : x, cols - c);
+  }
+}
+
 }  // namespace
 
 void CpuDevice::rms_norm(ConstMatrix in, const float* weight, float epsilon, Matrix out) {
-  for_each_row(in, [&](std::int64_t r) {
-    const std::int64_t cols = in.cols;
-    const float* from = in.row(r);
-    float* to = out.row(r);
-    Floats squares{};
-    for (std::int64_t c = 0; c < cols; c += kLanes) {
-      const Floats x = load_some(from + c, cols - c);
-      squares = fma(x, x, squares);
-    }
-    const float scale = 1 / std::sqrt(sum_of(squares) / static_cast<float>(cols) + epsilon);
-    for (std::int64_t c = 0; c < cols; c += kLanes)
-      store_some(to + c, load_some(from + c, cols - c) * scale * load_some(weight + c, cols - c), cols - c);
+  for_each_row(in, [&](std::int64_t r) { norm_values(in.row(r), in.cols, weight, epsilon, out.row(r)); });
+}
+
+void CpuDevice::norm_heads(std::int64_t dim, const float* weight, float epsilon, Matrix rows) {
+  for_each_row(rows, [&](std::int64_t r) {
+    for (std::int64_t c = 0; c < rows.cols; c += dim)
+      norm_values(rows.row(r) + c, dim, weight != nullptr ? weight + c : nullptr, epsilon, rows.row(r) + c);
   });
 }
 
@@ -49,14 +61,46 @@ void CpuDevice::add_bias(const float* bias, Matrix rows) {
   });
 }
 
-void CpuDevice::silu_gate(Matrix gate, ConstMatrix up) {
-  for_each_row(gate, [&](std::int64_t r) {
-    const std::int64_t cols = gate.cols;
-    float* gates = gate.row(r);
-    const float* ups = up.row(r);
-    for (std::int64_t c = 0; c < cols; c += kLanes) {
-      const Floats x = load_some(gates + c, cols - c);
-      store_some(gates + c, x / (1 + exp(min(-x, splat(60)))) * load_some(ups + c, cols - c), cols - c);
+void CpuDevice::apply_gate(const Gate& gate, ConstMatrix gates, ConstMatrix up, Matrix out) {
+  const auto apply = [&](const auto& gated) {
+    for_each_row(out, [&](std::int64_t r) {
+      const std::int64_t cols = out.cols;
+      const bool is_one = gates.cols == 1;
+      const float* own = gates.row(r);
+      const float* ups = up.row(r);
+      float* to = out.row(r);
+      for (std::int64_t c = 0; c < cols; c += kLanes)
+        store_some(to + c,
+                   gated(is_one ? splat(*own) : load_some(own + c, cols - c), load_some(ups + c, cols - c)),
+                   cols - c);
+    });
+  };
+  switch (gate.form) {
+    case Gate::Form::kSilu:
+      return apply([](Floats x, Floats y) { return x / logistic_divisor(x) * y; });
+    case Gate::Form::kGelu:
+      return apply([](Floats x, Floats y) { return x * tanh_share_below(x) * y; });
+    case Gate::Form::kSigmoid:
+      return apply([](Floats x, Floats y) { return y / logistic_divisor(x); });
+    case Gate::Form::kLinear:
+      return apply([](Floats x, Floats y) { return x * y; });
+    case Gate::Form::kClamped:
+      // The second operand of min and max keeps a NaN.
+      return apply([gate](Floats x, Floats y) {
+        x = min(splat(gate.limit), x);
+        return x / logistic_divisor(x * gate.slope) *
+               (max(splat(-gate.limit), min(splat(gate.limit), y)) + 1);
+      });
+  }
+}
+
+void CpuDevice::soft_cap(float cap, Matrix rows) {
+  for_each_row(rows, [&](std::int64_t r) {
+    float* row = rows.row(r);
+    for (std::int64_t c = 0, cols = rows.cols; c < cols; c += kLanes) {
+      const Floats x = load_some(row + c, cols - c);
+      store_some(row + c, cap * (2 / logistic_divisor(x * (2 / cap)) - 1) + 0 * x,
+                 cols - c);  // The last keeps a NaN.
     }
   });
 }

@@ -4,7 +4,7 @@ function(longreach_cuda_module name)
     blas.cpp device.cpp graph.cpp memory.cpp module.cpp profile.cpp queue.cpp settings.cpp
     ../buffer.cpp ../device.cpp ../thread_pool.cpp ../weight_codes.cpp
     attention.cu attention_decode.cu attention_fused.cu attention_gathered.cu attention_split.cu blocks.cu copy.cu
-    elementwise.cu gather.cu instructions.cu matmul.cu matmul_few.cu matmul_mma.cu matmul_pages.cu
+    delta_net.cu elementwise.cu experts.cu gather.cu instructions.cu matmul.cu matmul_few.cu matmul_mma.cu matmul_pages.cu
     select.cu sketch.cu weights.cu)
   list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/)
   longreach_module(${name} ${sources})

@@ -5,11 +5,11 @@
 namespace longreach::kernels::cuda {
 namespace {
 
-__global__ void __launch_bounds__(kThreads) clear(PartialAttention state) {
+__global__ void __launch_bounds__(kThreads) clear(PartialAttention state, const float* sink_logits) {
   if (grid_col() < state.values.cols) state.values.row(grid_row())[grid_col()] = 0;
   if (grid_col() >= state.peak.cols) return;
-  state.peak.row(grid_row())[grid_col()] = -FLT_MAX;
-  state.total.row(grid_row())[grid_col()] = 0;
+  state.peak.row(grid_row())[grid_col()] = sink_logits != nullptr ? sink_logits[grid_col()] : -FLT_MAX;
+  state.total.row(grid_row())[grid_col()] = sink_logits != nullptr ? 1 : 0;
 }
 
 // A block for each row and query head, and a thread for each channel.
@@ -22,16 +22,17 @@ __global__ void __launch_bounds__(kThreads)
   // The first thread alone touches these two, since it writes them while others may only be starting.
   if (thread() == 0) shared<Merged>() = {state_peak, state_total};
   __syncthreads();
-  if (thread() >= dim) return;
 
-  float& state_value = state.values.row(grid_row())[head * dim + thread()];
-  const Merged merged = merge_results({shared<Merged>().peak, shared<Merged>().total, state_value}, results,
-                                      (head / group * rows + grid_row()) * group + head % group,
-                                      rows * gridDim.y, tiles, dim, thread());
-  state_value = merged.value;
-  if (thread() > 0) return;
-  state_peak = merged.peak;
-  state_total = merged.total;
+  for (int c = thread(); c < dim; c += threads()) {
+    float& state_value = state.values.row(grid_row())[head * dim + c];
+    const Merged merged = merge_results({shared<Merged>().peak, shared<Merged>().total, state_value}, results,
+                                        (head / group * rows + grid_row()) * group + head % group,
+                                        rows * gridDim.y, tiles, dim, c);
+    state_value = merged.value;
+    if (c > 0) continue;
+    state_peak = merged.peak;
+    state_total = merged.total;
+  }
 }
 
 __global__ void __launch_bounds__(kThreads) divide(PartialAttention state, int dim, Matrix out) {
@@ -48,8 +49,8 @@ __global__ void __launch_bounds__(kThreads) take_logs(PartialAttention state, Ma
 
 }  // namespace
 
-void CudaDevice::reset(const PartialAttention& state) {
-  launch(compute_, over_elements(state.values.rows, state.values.cols), clear, state);
+void CudaDevice::reset(const PartialAttention& state, const float* sink_logits) {
+  launch(compute_, over_elements(state.values.rows, state.values.cols), clear, state, sink_logits);
 }
 
 void CudaDevice::attend(const Queries& queries, BlockLists blocks, const PartialAttention& state) {
@@ -68,7 +69,6 @@ void CudaDevice::attend_to(const Queries& queries, const BlockSource& blocks, co
 
 void CudaDevice::merge(const TileResults& results, std::int64_t tiles, const HeadShape& heads,
                        const PartialAttention& state) {
-  static_assert(kMaxHeadDim <= kThreads);
   launch<Merged>(compute_,
                  {.x = state.values.rows, .y = heads.query_heads, .threads = threads_for(heads.dim)},
                  merge_tiles, results, static_cast<int>(tiles), static_cast<int>(heads.group()),

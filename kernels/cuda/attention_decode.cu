@@ -75,10 +75,10 @@ __global__ void __launch_bounds__(kThreads, 2) decode_tiles(DecodeLayer work, bo
   if (first_entry < 0) return;
 
   // Each part of the group stores the same bytes for itself.
-  if (own == Run::kTail && thread() < dim / 2) {
+  if (own == Run::kTail && work.keys.data != nullptr && thread() < dim / 2) {
     store_pair(work.keys.row(chunk.first_row) + kv_head * dim,
                work.values.row(chunk.first_row) + kv_head * dim, dim, layer.rope.by_token, kv_head,
-               chunk.position % kPageTokens, thread(), chunk.tail + layer.tail_offset);
+               chunk.position % kPageTokens, thread(), chunk.own_page(layer, chunk.page()));
   }
   const PagedBlocks blocks(chunk, layer, chunk.run(own, layer, chunk.selections + layer.selection_offset));
   const int entry = first_entry + warp();
@@ -102,7 +102,8 @@ __global__ void __launch_bounds__(kThreads, 2) decode_tiles(DecodeLayer work, bo
     float& peak = work.state.peak.row(index)[head];
     float& total = work.state.total.row(index)[head];
     float& value = work.state.values.row(index)[first_query * dim + i];
-    const Merged merged = merge_results(far ? Merged{peak, total, value} : Merged(), work.results,
+    const Merged start = layer.sink_logits != nullptr ? Merged{layer.sink_logits[head], 1} : Merged();
+    const Merged merged = merge_results(far ? Merged{peak, total, value} : start, work.results,
                                         first_result + i / dim, query_heads, tiles, dim, i % dim);
     if (ends) {
       work.out.row(chunk.first_row)[first_query * dim + i] = merged.value / merged.total;

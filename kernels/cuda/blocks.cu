@@ -24,7 +24,6 @@ struct QuantizeShared {
 // The grid is [block][keys, then values]. It rounds just as the reference does.
 __global__ void __launch_bounds__(kThreads)
     quantize_matrix(const std::byte* blocks, int dim, DType type, std::byte* out) {
-  static_assert(kMaxHeadDim <= kThreads);
   const bool keys = blockIdx.y == 0;
   const CodeLayout layout = keys ? key_codes(type, dim) : value_codes(type, dim);
   const int cols = static_cast<int>(layout.cols);
@@ -33,24 +32,29 @@ __global__ void __launch_bounds__(kThreads)
   std::byte* to = out + grid_row() * block_bytes(dim, type) + (keys ? 0 : values_offset(dim, type));
   auto& rows = shared<QuantizeShared>();
 
-  // A thread for each row.
-  float low = FLT_MAX;
-  float high = -FLT_MAX;
-  for (int col = 0; thread() < layout.rows && col < cols; ++col) {
-    low = fminf(low, __half2float(from[thread() * cols + col]));
-    high = fmaxf(high, __half2float(from[thread() * cols + col]));
+  // A thread for each row, whose range waits where its slope and offset will be.
+  float largest = 0x1p-24F;
+  for (int row = thread(); row < layout.rows; row += kThreads) {
+    float low = FLT_MAX;
+    float high = -FLT_MAX;
+    for (int col = 0; col < cols; ++col) {
+      low = fminf(low, __half2float(from[row * cols + col]));
+      high = fmaxf(high, __half2float(from[row * cols + col]));
+    }
+    rows.offsets[row] = low;
+    rows.slopes[row] = high;
+    largest = fmaxf(largest, fmaxf(-low, high));
   }
-  const float unit =
-      over_block(fmaxf(fmaxf(-low, high), 0x1p-24F), Max(), rows.largest) / CodeLayout::kLargest;
+  const float unit = over_block(largest, Max(), rows.largest) / CodeLayout::kLargest;
   if (layout.unit_offset() + 4 * thread() < layout.bytes())
     reinterpret_cast<float*>(to + layout.unit_offset())[thread()] = thread() == 0 ? unit : 0;
-  if (thread() < layout.rows) {
-    const float base = floorf(low / unit);
-    const float step = floorf((high / unit - base) / static_cast<float>(layout.top_code())) + 1;
-    reinterpret_cast<std::int16_t*>(to + layout.bases_offset())[thread()] = static_cast<std::int16_t>(base);
-    reinterpret_cast<std::int16_t*>(to + layout.steps_offset())[thread()] = static_cast<std::int16_t>(step);
-    rows.slopes[thread()] = 1 / (unit * step);
-    rows.offsets[thread()] = 0.5F - base / step;
+  for (int row = thread(); row < layout.rows; row += kThreads) {
+    const float base = floorf(rows.offsets[row] / unit);
+    const float step = floorf((rows.slopes[row] / unit - base) / static_cast<float>(layout.top_code())) + 1;
+    reinterpret_cast<std::int16_t*>(to + layout.bases_offset())[row] = static_cast<std::int16_t>(base);
+    reinterpret_cast<std::int16_t*>(to + layout.steps_offset())[row] = static_cast<std::int16_t>(step);
+    rows.slopes[row] = 1 / (unit * step);
+    rows.offsets[row] = 0.5F - base / step;
   }
   __syncthreads();
 

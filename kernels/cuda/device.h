@@ -25,7 +25,7 @@ class CudaDevice final : public StreamDevice, private PagedAttention {
 
   Kernels kernels() const override { return settings_.kernels; }
   void limit_kernels(Kernels most) override { settings_.kernels = std::min(settings_.kernels, most); }
-  std::int64_t chunk_pages() const override { return settings_.chunk_pages; }
+  std::int64_t chunk_pages(double /*share*/) const override { return settings_.chunk_pages; }
   std::vector<InstructionCheck> check_instructions() override;
 
   cudaStream_t compute_stream() const override { return compute_.stream(); }
@@ -47,9 +47,15 @@ class CudaDevice final : public StreamDevice, private PagedAttention {
   void matmul(ConstMatrix in, const Weights& weights, Matrix out, Write write) override;
   void add_bias(const float* bias, Matrix rows) override;
   void scale_rows(float factor, Matrix rows) override;
-  void silu_gate(Matrix gate, ConstMatrix up) override;
+  void norm_heads(std::int64_t dim, const float* weight, float epsilon, Matrix rows) override;
+  void apply_gate(const Gate& gate, ConstMatrix gates, ConstMatrix up, Matrix out) override;
+  void soft_cap(float cap, Matrix rows) override;
   void project(const Product& product) override;
-  void swiglu(const Product& up, const Weights& down, Matrix out, Write write) override;
+  void gated_mlp(const Product& up, const Weights& down, Matrix out, Write write) override;
+  void route(ConstMatrix logits, const Routing& routing, MatrixView<RoutedExpert> chosen) override;
+  void mix_experts(ConstMatrix in, const Experts& experts, MatrixView<const RoutedExpert> chosen,
+                   Matrix out) override;
+  void gated_delta(const DeltaLayer& layer, const DeltaRows& rows) override;
   void find_likeliest(ConstMatrix logits, MatrixView<BestOfGroup> best) override;
 
   void layer_norm(ConstMatrix in, const float* weight, const float* bias, float epsilon, Matrix out) override;
@@ -70,7 +76,7 @@ class CudaDevice final : public StreamDevice, private PagedAttention {
   void score_blocks(const Queries& queries, const SketchRun& sketches, Matrix scores) override;
   void select_blocks(Matrix scores, const Sampling& sampling, MatrixView<SelectedBlock> chosen) override;
 
-  void reset(const PartialAttention& state) override;
+  void reset(const PartialAttention& state, const float* sink_logits) override;
   void attend(const Queries& queries, BlockLists blocks, const PartialAttention& state) override;
   void log_totals(const PartialAttention& state, Matrix out) override;
   void normalize(const PartialAttention& state, Matrix out) override;
@@ -103,13 +109,16 @@ class CudaDevice final : public StreamDevice, private PagedAttention {
     return Layout(arguments..., arena);
   }
 
-  // The ways to multiply. A `gated` product has the gate's outputs first, and gives silu(gate) * up.
+  // The ways to multiply. A `gated` product has the gate's outputs first, and gives them gated.
   bool suits_mma(const Product& product) const;
   void multiply_on_mma(const Product& product, bool gated);
+  // `product` is that of the first expert with all the pairs. No tile has more than `most_rows`.
+  void multiply_experts_on_mma(const Product& product, bool gated, std::int64_t stride,
+                               std::span<const ExpertTile> tiles, std::int64_t most_rows);
   static bool suits_few_rows(const Product& product);
   void multiply_few_rows(const Product& product, bool gated);
   void multiply_by_tiles(const Product& product);
-  void swiglu_by_tiles(const Product& up, const Product& down);
+  void gate_by_tiles(const Product& up, const Product& down);
   // These two take the inputs that lie ready in `room`.
   void finish_by_tiles(const Product& product, const ProductScratch& room);
   void multiply_tile(const Weights& weights, std::int64_t first, const ProductScratch& room, Matrix tile);

@@ -74,17 +74,67 @@ __device__ __forceinline__ const unsigned* grids_of(const Weights& weights, std:
 // Four codes from the lowest bits on, less `zero`. Putting a code into the fraction of 2^15 is much faster
 // than converting it, and leaves room for the fraction of the zero.
 __device__ __forceinline__ float4 from_codes(DType type, unsigned codes, float zero) {
-  const auto bits = static_cast<unsigned>(bits_of(type));
+  const unsigned bits = type == DType::kInt8 ? 8 : 4;
   const auto code = [&](unsigned i) {
     return __uint_as_float(0x47000000U | (codes >> (i * bits) & ((1U << bits) - 1)) << 8) - (32768 + zero);
   };
   return make_float4(code(0), code(1), code(2), code(3));
 }
 
+// One kernel serves all the grouped types, and this one stands for them among its template's arguments.
+inline constexpr DType kAnyGrouped = DType::kQ8;
+
+// Half of a group of one row of grouped weights. It is only loaded when it is made, so that loads can
+// overlap.
+class GroupedPiece {
+ public:
+  GroupedPiece() = default;
+  __device__ GroupedPiece(const Weights& weights, std::int64_t output, int piece) {
+    const CodeFormat format(weights.type);
+    const auto* words = reinterpret_cast<const unsigned*>(row_of(weights, output)) + piece / 2 * format.bits;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) low_[i] = words[format.low.word(piece % 2 * 4 + i)];
+    if (format.high.bits > 0) high_ = words[format.high.word(piece % 2 * 4)];
+    const auto* halves = reinterpret_cast<const Half*>(grids_of(weights, output)) +
+                         piece / 2 * format.halves() + piece % format.grids;
+    step_ = halves[0];
+    if (format.has_zeros) zero_ = halves[format.grids];
+  }
+
+  // The weights of one of its quads. `half` is that of its group.
+  __device__ __forceinline__ float4 quad(DType type, int half, int i) const {
+    const CodeFormat format(type);
+    const unsigned word = i == 0 ? low_[0] : i == 1 ? low_[1] : i == 2 ? low_[2] : low_[3];
+    unsigned levels = (word >> format.low.shift(4 * half + i) & format.low.mask()) |
+                      (high_ >> format.high.shift(4 * half + i) & format.high.mask()) << format.low.bits;
+    if (format.is_mxfp4) {
+      const unsigned digits = __byte_perm(levels | levels >> 4, 0, 0x4420) & 0x7777U;
+      const auto look_up = [digits](std::uint64_t table) {
+        return __byte_perm(static_cast<unsigned>(table), static_cast<unsigned>(table >> 32), digits);
+      };
+      const unsigned negative = (levels >> 3 & 0x01010101U) * 0xFFU;
+      levels = (look_up(kMxfp4Negative) & negative) | (look_up(kMxfp4Positive) & ~negative);
+    }
+    const float2 grid = from_halves(step_ | zero_ << 16);
+    const float shift = format.has_zeros ? (static_cast<float>(format.centre) - grid.y) * grid.x : 0;
+    const float4 w = from_codes(DType::kInt8, levels, static_cast<float>(format.centre));
+    return make_float4(fmaf(w.x, grid.x, shift), fmaf(w.y, grid.x, shift), fmaf(w.z, grid.x, shift),
+                       fmaf(w.w, grid.x, shift));
+  }
+
+ private:
+  unsigned low_[4] = {};  // The word that has each quad.
+  unsigned high_ = 0;
+  unsigned step_ = 0;
+  unsigned zero_ = 0;
+};
+
 // Weights 4 * quad to 4 * quad + 3 of a row of any type, still rotated if they were.
 __device__ __forceinline__ float4 weight_quad(const Weights& weights, std::int64_t output, int quad) {
   const std::byte* row = row_of(weights, output);
   if (!is_quantized(weights.type)) return from_quad(weights.type, load_quad(weights.type, row, quad));
+  if (is_grouped(weights.type))
+    return GroupedPiece(weights, output, quad / 4).quad(weights.type, quad / 4 % 2, quad % 4);
   const float2 grid = from_halves(grids_of(weights, output)[quad / (kGroupInputs / 4)]);
   const unsigned codes = weights.type == DType::kInt8 ? reinterpret_cast<const unsigned*>(row)[quad]
                                                       : reinterpret_cast<const std::uint16_t*>(row)[quad];

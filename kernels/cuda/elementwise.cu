@@ -1,5 +1,5 @@
 #include "kernels/cuda/device.h"
-#include "kernels/cuda/kernel.cuh"
+#include "kernels/cuda/product.cuh"
 
 namespace longreach::kernels::cuda {
 namespace {
@@ -26,10 +26,30 @@ __global__ void __launch_bounds__(kThreads) multiply_elements(float factor, Matr
   if (grid_col() < rows.cols) rows.row(grid_row())[grid_col()] *= factor;
 }
 
-__global__ void __launch_bounds__(kThreads) gate_elements(Matrix gate, ConstMatrix up) {
-  if (grid_col() >= gate.cols) return;
-  float& x = gate.row(grid_row())[grid_col()];
-  x = x / (1 + expf(-x)) * up.row(grid_row())[grid_col()];
+// The grid is [row][eight heads], with a warp for each.
+__global__ void __launch_bounds__(kThreads)
+    norm_each_head(int dim, const float* weight, float epsilon, Matrix rows) {
+  const int first = grid_col() / kLanes * dim;
+  if (first >= rows.cols) return;
+  float* x = rows.row(grid_row()) + first;
+  float squares = 0;
+  for (int c = lane(); c < dim; c += kLanes) squares = fmaf(x[c], x[c], squares);
+  const float scale = 1 / sqrtf(over_warp(squares, Sum()) / static_cast<float>(dim) + epsilon);
+  for (int c = lane(); c < dim; c += kLanes)
+    x[c] = x[c] * scale * (weight != nullptr ? weight[first + c] : 1);
+}
+
+__global__ void __launch_bounds__(kThreads)
+    gate_elements(Gate gate, ConstMatrix gates, ConstMatrix up, Matrix out) {
+  if (grid_col() >= out.cols) return;
+  out.row(grid_row())[grid_col()] =
+      gated(gate, gates.row(grid_row())[gates.cols > 1 ? grid_col() : 0], up.row(grid_row())[grid_col()]);
+}
+
+__global__ void __launch_bounds__(kThreads) cap_elements(float cap, Matrix rows) {
+  if (grid_col() >= rows.cols) return;
+  float& x = rows.row(grid_row())[grid_col()];
+  x = cap * tanhf(x / cap) + 0 * x;  // So that infinity still shows.
 }
 
 struct Moments {
@@ -113,8 +133,17 @@ void CudaDevice::scale_rows(float factor, Matrix rows) {
   launch(compute_, over_elements(rows.rows, rows.cols), multiply_elements, factor, rows);
 }
 
-void CudaDevice::silu_gate(Matrix gate, ConstMatrix up) {
-  launch(compute_, over_elements(gate.rows, gate.cols), gate_elements, gate, up);
+void CudaDevice::norm_heads(std::int64_t dim, const float* weight, float epsilon, Matrix rows) {
+  launch(compute_, over_elements(rows.rows, rows.cols / dim * kLanes), norm_each_head, static_cast<int>(dim),
+         weight, epsilon, rows);
+}
+
+void CudaDevice::apply_gate(const Gate& gate, ConstMatrix gates, ConstMatrix up, Matrix out) {
+  launch(compute_, over_elements(out.rows, out.cols), gate_elements, gate, gates, up, out);
+}
+
+void CudaDevice::soft_cap(float cap, Matrix rows) {
+  launch(compute_, over_elements(rows.rows, rows.cols), cap_elements, cap, rows);
 }
 
 void CudaDevice::layer_norm(ConstMatrix in, const float* weight, const float* bias, float epsilon,

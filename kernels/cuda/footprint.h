@@ -23,7 +23,7 @@ class CudaFootprint : public Base {
   // It reads quantised blocks by way of such a copy too.
   DType fastest_kv() const final { return DType::kF16; }
 
-  std::int64_t chunk_pages() const override { return kChunkPages; }
+  std::int64_t chunk_pages(double /*share*/) const override { return kChunkPages; }
 
   // Allowances, not measurements. Both memories later lose more, to kernels that are loaded at their first
   // use.
@@ -44,6 +44,8 @@ class CudaFootprint : public Base {
         {kPackBytes,
          bytes_of<ProductScratch>(std::max(limits.rows, limits.product_rows), limits.inputs, limits.outputs),
          bytes_of<SplitScratch>(SplitScratch::most_blocks(limits.inputs, limits.outputs), kMmaRows),
+         bytes_of<ExpertScratch>(std::max(limits.rows, limits.product_rows) * limits.active_experts,
+                                 limits.expert_width, limits.expert_width),
          bytes_of<TileResults>(DecodeBatch::kMostTiles, 1, limits.heads),
          bytes_of<GatherScratch>(limits.rows, fused_heads(limits.heads))}));
   }

@@ -30,9 +30,9 @@ __global__ void __launch_bounds__(kThreads)
     if (!Gated) return x;
     const float4 up = quad_at(row + cols, 4 * quad, cols, aligned);
     const auto gate = [&](int i, float a, float b) {
-      return 4 * quad + i < cols
-                 ? gated_value(gate_bias, 4 * quad + i, cols, a * earlier_scale, b * earlier_scale)
-                 : 0;
+      return 4 * quad + i < cols ? gated_value(product.gate, gate_bias, 4 * quad + i, cols, a * earlier_scale,
+                                               b * earlier_scale)
+                                 : 0;
     };
     return make_float4(gate(0, x.x, up.x), gate(1, x.y, up.y), gate(2, x.z, up.z), gate(3, x.w, up.w));
   };
@@ -123,18 +123,18 @@ void CudaDevice::project(const Product& product) {
   suits_tiles(product) ? multiply_by_tiles(product) : Device::project(product);
 }
 
-void CudaDevice::swiglu(const Product& up, const Weights& down, Matrix out, Write write) {
-  if (!fuses() || up.in.rows == 0) return Device::swiglu(up, down, out, write);
+void CudaDevice::gated_mlp(const Product& up, const Weights& down, Matrix out, Write write) {
+  if (!fuses() || up.in.rows == 0) return Device::gated_mlp(up, down, out, write);
   Product gated = up;
   gated.out = up.out.slice_cols(0, down.inputs);
-  const Product last{gated.out, down, out, write};
+  const Product last{.in = gated.out, .weights = down, .out = out, .write = write, .gate = up.gate};
   if (suits_mma(up)) {
     multiply_on_mma(gated, true);
   } else if (suits_few_rows(up)) {
     multiply_few_rows(gated, true);
   } else {
-    return suits_tiles(up) && suits_tiles(last) ? swiglu_by_tiles(up, last)
-                                                : Device::swiglu(up, down, out, write);
+    return suits_tiles(up) && suits_tiles(last) ? gate_by_tiles(up, last)
+                                                : Device::gated_mlp(up, down, out, write);
   }
   project(last);
 }
@@ -151,7 +151,7 @@ void CudaDevice::multiply_by_tiles(const Product& product) {
 }
 
 // The first product's sums go to the second's conversion as cuBLAS leaves them.
-void CudaDevice::swiglu_by_tiles(const Product& up, const Product& down) {
+void CudaDevice::gate_by_tiles(const Product& up, const Product& down) {
   const auto room_for = [&](const Weights& weights) {
     return scratch_as<ProductScratch>(up.in.rows, weights.inputs, weights.outputs);
   };

@@ -57,10 +57,10 @@ __device__ __forceinline__ void finish_rows(const float (&sums)[Rows][kBlockOutp
     return sum;
   };
   const float factor = Normed ? norm_factor(product, total(kBlockOutputs)) : 1;
-  write_result(
-      product, r, output,
-      gated ? gated_value(product.bias, output, product.out.cols, total(o) * factor, total(o + 2) * factor)
-            : biased(product.bias, output, total(o) * factor));
+  write_result(product, r, output,
+               gated ? gated_value(product.gate, product.bias, output, product.out.cols, total(o) * factor,
+                                   total(o + 2) * factor)
+                     : biased(product.bias, output, total(o) * factor));
 }
 
 // The inputs must be aligned, and hold whole quads.
@@ -146,10 +146,36 @@ __global__ void __launch_bounds__(kBlockWarps* kLanes) multiply_coded_rows(Produ
   finish_rows<Rows, false>(sums, squares, product, gated);
 }
 
+// The same for grouped weights.
+template <int Rows>
+__global__ void __launch_bounds__(kBlockWarps* kLanes) multiply_grouped_rows(Product product, bool gated) {
+  const ConstMatrix& in = product.in;
+  float sums[Rows][kBlockOutputs] = {};
+  for (int piece = thread(); piece < in.cols / 16; piece += threads()) {
+    GroupedPiece pieces[kBlockOutputs];
+#pragma unroll
+    for (int o = 0; o < kBlockOutputs; ++o)
+      pieces[o] = GroupedPiece(product.weights, block_output(product, gated, o), piece);
+#pragma unroll
+    for (int i = 0; i < 4 * kBlockOutputs; ++i) {
+      const float4 w = pieces[i % kBlockOutputs].quad(product.weights.type, piece % 2, i / kBlockOutputs);
+#pragma unroll
+      for (int r = 0; r < Rows; ++r) {
+        const float4 x =
+            reinterpret_cast<const float4*>(in.row(r < in.rows ? r : 0))[4 * piece + i / kBlockOutputs];
+        sums[r][i % kBlockOutputs] = add_products(sums[r][i % kBlockOutputs], w, x);
+      }
+    }
+  }
+  const float squares[Rows] = {};
+  finish_rows<Rows, false>(sums, squares, product, gated);
+}
+
 template <int Rows, bool Normed>
 void launch_rows(const Queue& queue, const Product& product, bool gated) {
   const DType type = product.weights.type;
   const auto kernel = type == DType::kF16    ? multiply_rows<DType::kF16, Rows, Normed>
+                      : is_grouped(type)     ? multiply_grouped_rows<Rows>
                       : type == DType::kInt8 ? multiply_coded_rows<DType::kInt8, Rows>
                       : type == DType::kInt4 ? multiply_coded_rows<DType::kInt4, Rows>
                       : type == DType::kBF16 ? multiply_rows<DType::kBF16, Rows, Normed>

@@ -57,7 +57,7 @@ class WeightPiece {
 
   // One quad, less its zero. A code is put into the fraction of a float16, and the subtraction is exact.
   // Codes pair as (0, 2) and (1, 3).
-  __device__ uint2 quad(int i) const {
+  __device__ uint2 quad(DType /*type*/, int i) const {
     if constexpr (Type == DType::kInt8) {
       constexpr unsigned kTops = 0x64646464U;  // With a byte below it, 1024 + that byte.
       constexpr unsigned kZeros = 0x64006400U + 0x10001U * kInt8Zero;
@@ -80,6 +80,26 @@ class WeightPiece {
 
   unsigned words_[kWords] = {};
   unsigned grid_ = 0;
+};
+
+// The threads of an mma have different steps, so these are applied before it.
+template <>
+class WeightPiece<kAnyGrouped> {
+ public:
+  WeightPiece() = default;
+  __device__ WeightPiece(const Weights& weights, std::int64_t output, int group) {
+    const int piece = 4 * group + lane() % 4;
+    if (16 * piece < weights.inputs) piece_ = GroupedPiece(weights, output, piece);
+  }
+
+  __device__ float step() const { return 1; }
+  __device__ __forceinline__ uint2 quad(DType type, int i) const {
+    const float4 w = piece_.quad(type, lane() % 2, i);
+    return {to_halves(w.x, w.z), to_halves(w.y, w.w)};
+  }
+
+ private:
+  GroupedPiece piece_;
 };
 
 // Puts one chunk of the rows into shared memory: weighted, rotated, scaled and paired as the weights are.
@@ -118,15 +138,17 @@ __device__ __forceinline__ void convert_chunk(const Product& product, bool align
 // Columns past the last row get anything, and are dropped at the end.
 template <DType Type, int Tiles>
 __device__ __forceinline__ void multiply_group(const WeightPiece<Type>& low, const WeightPiece<Type>& high,
-                                               int group, int rows, const ProductShared<Tiles>& room,
-                                               float (&sums)[Tiles][4]) {
+                                               DType type, int group, int rows,
+                                               const ProductShared<Tiles>& room, float (&sums)[Tiles][4]) {
   unsigned a[4][4];
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
-    a[i][0] = low.quad(i).x;
-    a[i][1] = high.quad(i).x;
-    a[i][2] = low.quad(i).y;
-    a[i][3] = high.quad(i).y;
+    const uint2 of_low = low.quad(type, i);
+    const uint2 of_high = high.quad(type, i);
+    a[i][0] = of_low.x;
+    a[i][1] = of_high.x;
+    a[i][2] = of_low.y;
+    a[i][3] = of_high.y;
   }
 #pragma unroll
   for (int tile = 0; tile < Tiles; ++tile) {
@@ -146,14 +168,17 @@ __device__ __forceinline__ void multiply_group(const WeightPiece<Type>& low, con
   }
 }
 
-// The grid is [128 outputs][part of the inputs]. The last part to end adds up all of them, in order. Without
-// the second bound, ptxas spills registers on some cards to make room for another block.
+// The grid is [128 outputs][part of the inputs][tile of a mixture, if any]. The last part to end adds up all
+// of them, in order. Without the second bound, ptxas spills registers on some cards to make room for another
+// block.
 template <DType Type, int Tiles>
 __global__ void __launch_bounds__(kThreads, Tiles > 1              ? 1
                                             : Type == DType::kInt4 ? 3
                                                                    : 2)
     multiply_tiles(Product product, bool gated, bool aligned, int block_chunks, SplitScratch split,
-                   unsigned* counters) {
+                   unsigned* counters, const ExpertTile* tiles, std::int64_t stride) {
+  if (tiles != nullptr) take_tile(tiles[blockIdx.z], stride, product);
+  if (product.in.rows == 0) return;
   auto& room = shared<ProductShared<Tiles>>();
   const int rows = static_cast<int>(product.in.rows);
   const int outputs = static_cast<int>(product.out.cols);
@@ -179,7 +204,7 @@ __global__ void __launch_bounds__(kThreads, Tiles > 1              ? 1
 #pragma unroll
     for (int group = 0; group < kChunkGroups; ++group) {
       if (chunk * kChunkGroups + group < groups)
-        multiply_group(pieces[group][0], pieces[group][1], group, rows, room, sums);
+        multiply_group(pieces[group][0], pieces[group][1], product.weights.type, group, rows, room, sums);
     }
   }
 
@@ -223,8 +248,9 @@ __global__ void __launch_bounds__(kThreads, Tiles > 1              ? 1
     const auto finish = [&](int r, float factor, float of_low, float of_high) {
       if (r >= rows || low >= outputs) return;
       if (gated)
-        return write_result(product, r, low,
-                            gated_value(product.bias, low, outputs, of_low * factor, of_high * factor));
+        return write_result(
+            product, r, low,
+            gated_value(product.gate, product.bias, low, outputs, of_low * factor, of_high * factor));
       write_result(product, r, low, biased(product.bias, low, of_low * factor));
       if (low + 8 < outputs)
         write_result(product, r, low + 8, biased(product.bias, low + 8, of_high * factor));
@@ -234,13 +260,18 @@ __global__ void __launch_bounds__(kThreads, Tiles > 1              ? 1
   }
 }
 
-template <int Tiles, class... Arguments>
-void launch_tiles(const Queue& queue, const Grid& grid, const Product& product,
+template <class... Arguments>
+void launch_tiles(const Queue& queue, const Grid& grid, std::int64_t most_rows, const Product& product,
                   const Arguments&... arguments) {
-  const auto kernel = product.weights.type == DType::kInt8   ? multiply_tiles<DType::kInt8, Tiles>
-                      : product.weights.type == DType::kInt4 ? multiply_tiles<DType::kInt4, Tiles>
-                                                             : multiply_tiles<DType::kF16, Tiles>;
-  launch<ProductShared<Tiles>>(queue, grid, kernel, product, arguments...);
+  const auto launch_for = [&]<int Tiles>() {
+    const DType type = product.weights.type;
+    const auto kernel = type == DType::kInt8   ? multiply_tiles<DType::kInt8, Tiles>
+                        : type == DType::kInt4 ? multiply_tiles<DType::kInt4, Tiles>
+                        : is_grouped(type)     ? multiply_tiles<kAnyGrouped, Tiles>
+                                               : multiply_tiles<DType::kF16, Tiles>;
+    launch<ProductShared<Tiles>>(queue, grid, kernel, product, arguments...);
+  };
+  most_rows <= 8 ? launch_for.template operator()<1>() : launch_for.template operator()<kMmaRows / 8>();
 }
 
 }  // namespace
@@ -259,12 +290,18 @@ void CudaDevice::multiply_on_mma(const Product& product, bool gated) {
       std::max<std::int64_t>(2, ceil_div(chunks, ceil_div(settings_.product_blocks, tiles)));
   const Grid grid{tiles, ceil_div(chunks, block_chunks)};
   const auto split = scratch_as<SplitScratch>(grid.y > 1 ? grid.x * grid.y : 0, product.in.rows);
-  const auto launch_for = [&](auto row_tiles) {
-    launch_tiles<decltype(row_tiles)::value>(compute_, grid, product, gated, has_aligned_inputs(product),
-                                             static_cast<int>(block_chunks), split, counters_.as<unsigned>());
-  };
-  product.in.rows <= 8 ? launch_for(std::integral_constant<int, 1>())
-                       : launch_for(std::integral_constant<int, kMmaRows / 8>());
+  launch_tiles(compute_, grid, product.in.rows, product, gated, has_aligned_inputs(product),
+               static_cast<int>(block_chunks), split, counters_.as<unsigned>(), nullptr, 0);
+}
+
+// The tiles fill the card, so the inputs are not split.
+void CudaDevice::multiply_experts_on_mma(const Product& product, bool gated, std::int64_t stride,
+                                         std::span<const ExpertTile> tiles, std::int64_t most_rows) {
+  const Grid grid{ceil_div(product.weights.outputs, SplitScratch::kBlockOutputs), 1, std::ssize(tiles)};
+  Arena none;
+  launch_tiles(compute_, grid, most_rows, product, gated, has_aligned_inputs(product),
+               static_cast<int>(ceil_div(product.weights.inputs, kChunkInputs)), SplitScratch(0, 0, none),
+               nullptr, tiles.data(), stride);
 }
 
 }  // namespace longreach::kernels::cuda

@@ -54,10 +54,32 @@ __device__ __forceinline__ float biased(const float* bias, std::int64_t output, 
   return bias != nullptr ? sum + bias[output] : sum;
 }
 
-__device__ __forceinline__ float gated_value(const float* bias, std::int64_t output, std::int64_t outputs,
-                                             float gate, float up) {
-  gate = biased(bias, output, gate);
-  return gate / (1 + expf(-gate)) * biased(bias, outputs + output, up);
+// Each form but one is a logistic function of something, so that a kernel has one exponential for all.
+__device__ __forceinline__ float gated(const Gate& gate, float x, float up) {
+  if (gate.form == Gate::Form::kLinear) return x * up;
+  float argument = x;
+  if (gate.form == Gate::Form::kGelu) argument = 1.59576912F * (x + 0.044715F * x * x * x);
+  if (gate.form == Gate::Form::kClamped) {
+    // Comparisons keep a NaN.
+    if (x > gate.limit) x = gate.limit;
+    up = (up > gate.limit ? gate.limit : up < -gate.limit ? -gate.limit : up) + 1;
+    argument = gate.slope * x;
+  }
+  return (gate.form == Gate::Form::kSigmoid ? 1 : x) / (1 + expf(-argument)) * up;
+}
+
+__device__ __forceinline__ float gated_value(const Gate& gate, const float* bias, std::int64_t output,
+                                             std::int64_t outputs, float x, float up) {
+  return gated(gate, biased(bias, output, x), biased(bias, outputs + output, up));
+}
+
+// Makes a product of the first expert with all the pairs that of one tile.
+__device__ __forceinline__ void take_tile(const ExpertTile& tile, std::int64_t stride, Product& product) {
+  product.in.data = product.in.row(tile.first_row);
+  product.in.rows = tile.rows;
+  product.out.data = product.out.row(tile.first_row);
+  product.weights.data += tile.expert * stride;
+  if (product.bias != nullptr) product.bias += tile.expert * product.weights.outputs;
 }
 
 __device__ __forceinline__ void write_result(const Product& product, std::int64_t row, std::int64_t output,

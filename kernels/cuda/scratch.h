@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "kernels/arena.h"
+#include "kernels/code_groups.h"
 #include "kernels/weight_codes.h"
 
 // How the GPU's operations cut their scratch memory. It needs no CUDA, so a plan can count with the same
@@ -21,15 +22,19 @@ inline constexpr std::int64_t kChunkPages = 4;
 
 // Weights lie row by row. Rows are padded with zeros, so that each starts where the tensor cores can read it.
 // Quantised ones are padded to whole groups, in int4 with the earlier of two inputs in the lower half of a
-// byte. After their last row come a step and a zero in float16, as [output][group].
+// byte. After their last row come a step and a zero in float16, as [output][group]. Grouped
+// weights have each PackedGroup's words in their rows, and its halves after the last.
 constexpr std::int64_t padded(std::int64_t count) { return round_up(count, 16); }
 constexpr std::int64_t padded_inputs(const Weights& weights) {
+  if (is_grouped(weights.type)) return weights.inputs;
   return is_quantized(weights.type) ? round_up(weights.inputs, kGroupInputs) : padded(weights.inputs);
 }
 constexpr std::int64_t row_bytes(const Weights& weights) {
   return padded_inputs(weights) * bits_of(weights.type) / 8;
 }
 constexpr std::int64_t row_grid_bytes(const Weights& weights) {
+  if (is_grouped(weights.type))
+    return weights.inputs / kCodeGroupInputs * CodeFormat(weights.type).halves() * 2;
   return is_quantized(weights.type) ? group_count(weights) * 4 : 0;
 }
 
@@ -70,6 +75,26 @@ struct SplitScratch {
 
   float* sums;     // [block][eight rows][thread][4]
   float* squares;  // [block][row]: of the block's inputs
+};
+
+// Some neighbouring pairs of one expert, once they are sorted by their experts.
+struct ExpertTile {
+  std::int32_t expert = 0;
+  std::int32_t first_row = 0;
+  std::int32_t rows = 0;
+};
+
+struct ExpertScratch {
+  ExpertScratch(std::int64_t pairs, std::int64_t hidden, std::int64_t inner, Arena& arena)
+      : places(arena.matrix<std::int32_t>(1, pairs).data),
+        tiles(arena.matrix<ExpertTile>(1, pairs).data),
+        outer(arena.matrix(pairs, round_up(hidden, kGroupInputs))),
+        gated(arena.matrix(pairs, round_up(inner, kGroupInputs))) {}
+
+  std::int32_t* places;  // Of each pair, among the rows below.
+  ExpertTile* tiles;     // Those past the last have no rows.
+  Matrix outer;          // The inputs, and later the results.
+  Matrix gated;
 };
 
 // Attention over each of some tiles of keys, as [tile][KV head][row][query head of the group].

@@ -7,7 +7,7 @@ namespace {
 
 struct EncodeShared {
   float mean[kMaxHeadDim];
-  float keys[kBlockTokens][kMaxHeadDim];
+  float keys[kWarps][kMaxHeadDim];
 };
 
 // The grid is [block of the page][KV head], with a warp for each token in turn. Each finds the mean by
@@ -19,18 +19,19 @@ __global__ void __launch_bounds__(kThreads) encode(const std::byte* blocks, int 
     const auto* keys = reinterpret_cast<const __half*>(block_of(blocks, blockIdx.y, offset, dim));
     return __half2float(keys[c * kLanes + offset % kLanes]);
   };
-  if (thread() < dim) {
+  for (int c = thread(); c < dim; c += kThreads) {
     float mean = 0;
 #pragma unroll 32
-    for (int offset = 0; offset < kPageTokens; ++offset) mean += key_at(offset, thread()) / kPageTokens;
-    room.mean[thread()] = mean;
-    if (blockIdx.x == 0) sketch.mean[thread()] = mean;
+    for (int offset = 0; offset < kPageTokens; ++offset) mean += key_at(offset, c) / kPageTokens;
+    room.mean[c] = mean;
+    if (blockIdx.x == 0) sketch.mean[c] = mean;
   }
   __syncthreads();
 
   for (int token = warp(); token < kLanes; token += kWarps) {
     const int offset = static_cast<int>(blockIdx.x) * kLanes + token;
-    float* key = room.keys[token];
+    float* key = room.keys[warp()];
+    if (token >= kWarps) __syncwarp();
     for (int c = lane(); c < dim; c += kLanes) key[c] = key_at(offset, c) - room.mean[c];
     scramble(key, dim);
     float squares = 0;

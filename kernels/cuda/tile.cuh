@@ -18,9 +18,12 @@ struct __align__(16) PerHead {
 };
 
 struct TileShared {
-  PerHead queries[kMaxHeadDim];
+  static_assert(kMaxHeadDim <= 2 * kThreads);
+  union {
+    PerHead queries[kMaxHeadDim];
+    PerHead sums[2 * kThreads];  // [slice of the tokens][channel]
+  };
   PerHead weights[kTileTokens];  // Logits at first.
-  PerHead sums[2 * kThreads];    // [slice of the tokens][channel]
   const std::byte* values[kTileBlocks];
   int visible[kTileBlocks];
 };

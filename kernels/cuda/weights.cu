@@ -27,6 +27,13 @@ __global__ void __launch_bounds__(kThreads) look_up(Weights table, const std::in
   if (first + 3 < out.cols) row[first + 3] = w.w;
 }
 
+void upload_codes(Device& device, const Weights& weights, const StoredRows& rows, const void* codes,
+                  const void* grids) {
+  copy_now(device, row_of(weights, rows.first), codes, rows.count * row_bytes(weights));
+  copy_now(device, row_of(weights, weights.outputs) + rows.first * row_grid_bytes(weights), grids,
+           rows.count * row_grid_bytes(weights));
+}
+
 // On the host, so that every device gets the very same codes.
 void pack_quantized(Device& device, const StoredRows& rows, const Weights& weights) {
   const std::int64_t groups = group_count(weights);
@@ -44,14 +51,27 @@ void pack_quantized(Device& device, const StoredRows& rows, const Weights& weigh
       for (std::int64_t i = 0; i < kGroupInputs; ++i) to[i * bits / 8] |= coded.codes[i] << (i * bits % 8);
     }
   });
-  copy_now(device, row_of(weights, rows.first), codes.data(), codes.size());
-  copy_now(device, row_of(weights, weights.outputs) + rows.first * row_grid_bytes(weights), grids.data(),
-           rows.count * row_grid_bytes(weights));
+  upload_codes(device, weights, rows, codes.data(), grids.data());
+}
+
+void pack_grouped(Device& device, const StoredRows& rows, const Weights& weights) {
+  std::vector<std::uint32_t> words(rows.count * row_bytes(weights) / 4);
+  std::vector<Half> halves(rows.count * row_grid_bytes(weights) / 2);
+  with_grouped_type(weights.type, [&](auto type) {
+    constexpr CodeFormat kFormat(type);
+    for (std::int64_t i = 0; i < rows.count * weights.inputs / kCodeGroupInputs; ++i) {
+      const PackedGroup packed(kFormat, rows.groups[i]);
+      std::copy_n(packed.words.begin(), kFormat.bits, &words[i * kFormat.bits]);
+      std::copy_n(packed.halves.begin(), kFormat.halves(), &halves[i * kFormat.halves()]);
+    }
+  });
+  upload_codes(device, weights, rows, words.data(), halves.data());
 }
 
 }  // namespace
 
 void CudaDevice::pack(const StoredRows& rows, const Weights& weights) {
+  if (is_grouped(weights.type)) return pack_grouped(*this, rows, weights);
   if (is_quantized(weights.type)) return pack_quantized(*this, rows, weights);
   const std::int64_t stored_bytes = weights.inputs * size_of(rows.type);
   const std::int64_t step = std::max<std::int64_t>(1, kPackBytes / stored_bytes);

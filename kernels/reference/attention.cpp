@@ -37,11 +37,12 @@ void for_each_logit(const Queries& queries, std::int64_t row, std::int64_t head,
 
 }  // namespace
 
-void ReferenceDevice::reset(const PartialAttention& state) {
+void ReferenceDevice::reset(const PartialAttention& state, const float* sink_logits) {
   for_each_row(state.values, [&](std::int64_t row) {
     std::fill_n(state.values.row(row), state.values.cols, 0.0F);
     std::fill_n(state.peak.row(row), state.peak.cols, std::numeric_limits<float>::lowest());
-    std::fill_n(state.total.row(row), state.total.cols, 0.0F);
+    std::fill_n(state.total.row(row), state.total.cols, sink_logits != nullptr ? 1.0F : 0.0F);
+    if (sink_logits != nullptr) std::copy_n(sink_logits, state.peak.cols, state.peak.row(row));
   });
 }
 

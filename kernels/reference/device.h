@@ -32,7 +32,13 @@ class ReferenceDevice : public Device {
   void matmul(ConstMatrix in, const Weights& weights, Matrix out, Write write) override;
   void add_bias(const float* bias, Matrix rows) override;
   void scale_rows(float factor, Matrix rows) final;
-  void silu_gate(Matrix gate, ConstMatrix up) override;
+  void norm_heads(std::int64_t dim, const float* weight, float epsilon, Matrix rows) override;
+  void apply_gate(const Gate& gate, ConstMatrix gates, ConstMatrix up, Matrix out) override;
+  void soft_cap(float cap, Matrix rows) override;
+  void route(ConstMatrix logits, const Routing& routing, MatrixView<RoutedExpert> chosen) final;
+  void mix_experts(ConstMatrix in, const Experts& experts, MatrixView<const RoutedExpert> chosen,
+                   Matrix out) override;
+  void gated_delta(const DeltaLayer& layer, const DeltaRows& rows) override;
   void find_likeliest(ConstMatrix logits, MatrixView<BestOfGroup> best) final;
 
   void layer_norm(ConstMatrix in, const float* weight, const float* bias, float epsilon, Matrix out) override;
@@ -53,7 +59,7 @@ class ReferenceDevice : public Device {
   void score_blocks(const Queries& queries, const SketchRun& sketches, Matrix scores) override;
   void select_blocks(Matrix scores, const Sampling& sampling, MatrixView<SelectedBlock> chosen) final;
 
-  void reset(const PartialAttention& state) final;
+  void reset(const PartialAttention& state, const float* sink_logits) final;
   void attend(const Queries& queries, BlockLists blocks, const PartialAttention& state) override;
   void log_totals(const PartialAttention& state, Matrix out) final;
   void normalize(const PartialAttention& state, Matrix out) override;
@@ -66,6 +72,10 @@ class ReferenceDevice : public Device {
                             std::span<CodedGroup> out) const;
   // With exp(outside) added to the denominator.
   virtual void softmax(std::span<float> row, float outside) const;
+
+  // Makes a row of DeltaRows::gates each head's beta, and then its decay.
+  static void settle_delta_gates(const DeltaLayer& layer, float* gates);
+  static void remember_delta_inputs(const DeltaLayer& layer, const RecurrentChunk& chunk, ConstMatrix inputs);
 
   // Calls body(row) for each row, on as many threads as the size is worth.
   template <class Body>

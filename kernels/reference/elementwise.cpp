@@ -7,6 +7,33 @@
 #include "kernels/reference/device.h"
 
 namespace longreach::kernels::reference {
+namespace {
+
+double gelu_of(double x, Gelu form) {
+  const double gate = form == Gelu::kErf
+                          ? std::erf(x / std::numbers::sqrt2)
+                          : std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x));
+  return x * (1 + gate) / 2;
+}
+
+float gated(const Gate& gate, float x, float up) {
+  switch (gate.form) {
+    case Gate::Form::kSilu:
+      return x / (1 + std::exp(-x)) * up;
+    case Gate::Form::kGelu:
+      return static_cast<float>(gelu_of(x, Gelu::kTanh)) * up;
+    case Gate::Form::kSigmoid:
+      return up / (1 + std::exp(-x));
+    case Gate::Form::kLinear:
+      return x * up;
+    case Gate::Form::kClamped:
+      break;
+  }
+  x = std::min(x, gate.limit);
+  return x / (1 + std::exp(-gate.slope * x)) * (std::clamp(up, -gate.limit, gate.limit) + 1);
+}
+
+}  // namespace
 
 void ReferenceDevice::rms_norm(ConstMatrix in, const float* weight, float epsilon, Matrix out) {
   for (std::int64_t r = 0; r < in.rows; ++r) {
@@ -30,10 +57,24 @@ void ReferenceDevice::scale_rows(float factor, Matrix rows) {
   });
 }
 
-void ReferenceDevice::silu_gate(Matrix gate, ConstMatrix up) {
-  for_each_row(gate, [&](std::int64_t r) {
-    float* x = gate.row(r);
-    for (std::int64_t c = 0; c < gate.cols; ++c) x[c] = x[c] / (1 + std::exp(-x[c])) * up.row(r)[c];
+void ReferenceDevice::norm_heads(std::int64_t dim, const float* weight, float epsilon, Matrix rows) {
+  const std::vector<float> ones(dim, 1);
+  for (std::int64_t first = 0; first < rows.cols; first += dim) {
+    const Matrix head = rows.slice_cols(first, dim);
+    rms_norm(head, weight != nullptr ? weight + first : ones.data(), epsilon, head);
+  }
+}
+
+void ReferenceDevice::apply_gate(const Gate& gate, ConstMatrix gates, ConstMatrix up, Matrix out) {
+  for_each_row(out, [&](std::int64_t r) {
+    for (std::int64_t c = 0; c < out.cols; ++c)
+      out.row(r)[c] = gated(gate, gates.row(r)[gates.cols > 1 ? c : 0], up.row(r)[c]);
+  });
+}
+
+void ReferenceDevice::soft_cap(float cap, Matrix rows) {
+  for_each_row(rows, [&](std::int64_t r) {
+    for (float& x : std::span(rows.row(r), rows.cols)) x = cap * std::tanh(x / cap);
   });
 }
 
@@ -53,13 +94,8 @@ void ReferenceDevice::layer_norm(ConstMatrix in, const float* weight, const floa
 
 void ReferenceDevice::gelu(const float* bias, Gelu form, Matrix rows) {
   for_each_row(rows, [&](std::int64_t r) {
-    for (std::int64_t c = 0; c < rows.cols; ++c) {
-      const double x = rows.row(r)[c] + bias[c];
-      const double gate = form == Gelu::kErf
-                              ? std::erf(x / std::numbers::sqrt2)
-                              : std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x));
-      rows.row(r)[c] = static_cast<float>(x * (1 + gate) / 2);
-    }
+    for (std::int64_t c = 0; c < rows.cols; ++c)
+      rows.row(r)[c] = static_cast<float>(gelu_of(rows.row(r)[c] + bias[c], form));
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "kernels/code_groups.h"
 #include "kernels/tensor.h"
 #include "kernels/weight_codes.h"
 
@@ -16,7 +17,8 @@ inline constexpr std::int64_t kInputStep = 16;
 //
 // Floating-point weights lie in a panel as [input / depth][output][depth]. Quantised ones lie group by group:
 // the codes as [word][output], the steps as [output], and for int4 the zeros likewise. A word is four bytes,
-// which hold four inputs. In int4, their upper halves hold the next four.
+// which hold four inputs. In int4, their upper halves hold the next four. Grouped ones lie likewise: a
+// PackedGroup's words as [word][output], and then its halves.
 struct WeightLayout {
   Weights weights;
   std::int64_t width = 1;
@@ -29,10 +31,13 @@ struct WeightLayout {
   }
 
   std::int64_t padded_inputs() const {
+    if (is_grouped(weights.type)) return weights.inputs;
     return round_up(weights.inputs, is_quantized(weights.type) ? kGroupInputs : kInputStep);
   }
   std::int64_t panels() const { return ceil_div(weights.outputs, width); }
   std::int64_t panel_bytes() const {
+    if (is_grouped(weights.type))
+      return width * weights.inputs / kCodeGroupInputs * CodeFormat(weights.type).bytes();
     return width * (is_quantized(weights.type) ? group_count(weights) * group_bytes(weights.type)
                                                : padded_inputs() * size_of(weights.type));
   }

@@ -59,8 +59,44 @@ class CodedRow {
   std::int64_t lane_;
 };
 
+// Calls move(in the layout, in `group`, size) for each word and half of one group of one output.
+template <class Move>
+[[gnu::always_inline]] inline void for_each_part(const WeightLayout& layout, const CodeFormat& format,
+                                                 std::byte* panel, std::int64_t lane, std::int64_t index,
+                                                 PackedGroup& group, const Move& move) {
+  std::byte* start = panel + index * layout.width * format.bytes();
+  for (int i = 0; i < format.bits; ++i) move(start + (i * layout.width + lane) * 4, &group.words[i], 4);
+  start += format.bits * layout.width * 4;
+  for (int i = 0; i < format.halves(); ++i) move(start + (i * layout.width + lane) * 2, &group.halves[i], 2);
+}
+
+void pack_grouped_row(const WeightLayout& layout, std::int64_t output, const CodeGroup* groups) {
+  with_grouped_type(layout.weights.type, [&](auto type) {
+    constexpr CodeFormat kFormat(type);
+    std::byte* panel = layout.panel(output / layout.width);
+    const std::int64_t lane = output % layout.width;
+    for (std::int64_t index = 0; index < layout.weights.inputs / kCodeGroupInputs; ++index) {
+      PackedGroup packed(kFormat, groups[index]);
+      for_each_part(layout, kFormat, panel, lane, index, packed,
+                    [](void* to, const void* from, int size) { std::memcpy(to, from, size); });
+    }
+  });
+}
+
+void unpack_grouped_row(const WeightLayout& layout, std::int64_t output, float* row) {
+  const CodeFormat format(layout.weights.type);
+  for (std::int64_t index = 0; index < layout.weights.inputs / kCodeGroupInputs; ++index) {
+    PackedGroup packed;
+    for_each_part(layout, format, layout.panel(output / layout.width), output % layout.width, index, packed,
+                  [](const void* from, void* to, int size) { std::memcpy(to, from, size); });
+    const CodeGroup group = packed.unpack(format);
+    for (std::int64_t i = 0; i < kCodeGroupInputs; ++i) *row++ = group.weight(format, i);
+  }
+}
+
 void unpack_row(const WeightLayout& layout, std::int64_t output, float* row) {
   const Weights& weights = layout.weights;
+  if (is_grouped(weights.type)) return unpack_grouped_row(layout, output, row);
   if (!is_quantized(weights.type)) {
     return with_float_type(weights.type, [&](auto type) {
       layout.for_each_input(output, [&](std::int64_t input, std::int64_t element) {
@@ -91,6 +127,10 @@ void ReferenceDevice::pack(const StoredRows& rows, const Weights& weights) {
     std::vector<float> row(packed.padded_inputs());
     std::vector<CodedGroup> groups(group_count(weights));
     for (std::int64_t r = begin; r < end; ++r) {
+      if (is_grouped(weights.type)) {
+        pack_grouped_row(packed, rows.first + r, rows.groups + r * weights.inputs / kCodeGroupInputs);
+        continue;
+      }
       if (is_quantized(weights.type)) {
         quantize_row(rows, r, weights, groups);
         const CodedRow coded(packed, rows.first + r);

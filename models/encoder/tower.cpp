@@ -181,7 +181,7 @@ Matrix Tower::attend(const Heads& heads, ConstMatrix queries, std::int64_t keys)
   const kernels::PartialAttention state{corner(space_.attended, queries.rows, queries.cols),
                                         corner(space_.peak, queries.rows, shape.query_heads),
                                         corner(space_.total, queries.rows, shape.query_heads)};
-  device_.reset(state);
+  device_.reset(state, nullptr);
   device_.attend(
       {.rows = queries, .heads = shape, .rope = heads.rope, .first_position = keys - 1, .step = 0, .fold = 0},
       {{blocks.data(), shape.kv_heads, count}}, state);

@@ -11,6 +11,8 @@
 #include <simde/x86/avx512/max.h>
 #include <simde/x86/avx512/min.h>
 #include <simde/x86/avx512/set1.h>
+#include <simde/x86/avx512/set4.h>
+#include <simde/x86/avx512/shuffle.h>
 #include <simde/x86/avx512/sqrt.h>
 
 #include <cmath>

@@ -61,7 +61,13 @@ class LateDevice final : public kernels::Device {
   void matmul(ConstMatrix, const Weights&, Matrix, kernels::Write) override {}
   void add_bias(const float*, Matrix) override {}
   void scale_rows(float, Matrix) override {}
-  void silu_gate(Matrix, ConstMatrix) override {}
+  void norm_heads(std::int64_t, const float*, float, Matrix) override {}
+  void apply_gate(const kernels::Gate&, ConstMatrix, ConstMatrix, Matrix) override {}
+  void soft_cap(float, Matrix) override {}
+  void route(ConstMatrix, const kernels::Routing&, kernels::MatrixView<kernels::RoutedExpert>) override {}
+  void mix_experts(ConstMatrix, const kernels::Experts&, kernels::MatrixView<const kernels::RoutedExpert>,
+                   Matrix) override {}
+  void gated_delta(const kernels::DeltaLayer&, const kernels::DeltaRows&) override {}
   void find_likeliest(ConstMatrix, kernels::MatrixView<kernels::BestOfGroup>) override {}
   void layer_norm(ConstMatrix, const float*, const float*, float, Matrix) override {}
   void gelu(const float*, kernels::Gelu, Matrix) override {}
@@ -77,7 +83,7 @@ class LateDevice final : public kernels::Device {
   void score_blocks(const Queries&, const kernels::SketchRun&, Matrix) override {}
   void select_blocks(Matrix, const kernels::Sampling&, kernels::MatrixView<kernels::SelectedBlock>) override {
   }
-  void reset(const Partial&) override {}
+  void reset(const Partial&, const float*) override {}
   void attend(const Queries&, kernels::BlockLists, const Partial&) override {}
   void log_totals(const Partial&, Matrix) override {}
   void normalize(const Partial&, Matrix) override {}
