@@ -19,7 +19,7 @@ inline constexpr std::size_t kFocusHits = 4;
 struct Kept {
   std::uint64_t id = 0;
   bool known = false;             // Whether it was there already.
-  std::int64_t found_tokens = 0;  // Of its first pages, up to one that the store lacks.
+  std::int64_t found_tokens = 0;  // Of its first pages, up to one that must be computed.
 };
 
 // The tokens whose logits lie above a floor, in rising order. They are the likeliest hundred or so, as a

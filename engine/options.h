@@ -134,6 +134,9 @@ struct EngineOptions {
   // What that has loaded. Without it, a search has BM25 and the model's attention, and every request is taken
   // for a lookup.
   std::shared_ptr<const Encoders> encoders;
+  // The tokens between two states that the store keeps of a hybrid model, or of one with rolling buffers. A
+  // multiple of 256. It changes no result.
+  std::int64_t state_interval = 8192;
 };
 
 // Room for the answer is planned, so a generous `max_tokens` must not be taken at its word.

@@ -10,6 +10,8 @@ namespace longreach::kernels {
 // on one of that size: what is planned and what is allocated then cannot differ.
 class Arena {
  public:
+  static constexpr std::int64_t kAlignment = 256;
+
   Arena() = default;
   Arena(Device& device, std::int64_t size) : buffer_(device.allocate(size)), data_(buffer_.data()) {}
   // Over memory that it does not own.
@@ -20,7 +22,6 @@ class Arena {
 
   // Null, if the arena only counts.
   std::byte* take(std::int64_t size) {
-    constexpr std::int64_t kAlignment = 256;
     std::byte* part = data_ == nullptr ? nullptr : data_ + used_;
     used_ += round_up(size, kAlignment);
     return part;

@@ -20,7 +20,7 @@ std::int64_t kept_bytes(const Demand& demand) {
   if (demand.kept_pages == 0) return 0;
   return demand.kept_pages *
              (storage::kPageHeaderBytes + page_disk_bytes(demand.layout) + kInputBytesPerPage) +
-         storage::overhead_bytes(demand.kept_pages);
+         storage::overhead_bytes(demand.kept_pages) + demand.state_bytes;
 }
 
 std::int64_t all_blocks(const Demand& demand) { return demand.pages * demand.layout.block_count(); }

@@ -20,6 +20,7 @@ struct Demand {
   // through a small pool.
   std::optional<std::int64_t> rescanned_pages;
   bool spills_to_ram = false;    // Whether the disk has no room for the pages that belong to no chain.
+  std::int64_t state_bytes = 0;  // What the chain stores beside its pages.
   std::int64_t chunk_pages = 1;  // How many are written at a time.
 };
 

@@ -59,7 +59,8 @@ Chain::Chain(const Folder& folder, const StoreLimits& limits, Input input, const
       lanes_(std::ssize(source.lanes)),
       page_tokens_(source.page_tokens),
       transient_(input.transient),
-      grows_(source.growth.has_value()) {
+      grows_(source.growth.has_value()),
+      states_(source.states) {
   require_sense(source);
   StoredInput contents{.input = std::move(input), .tokens = std::ssize(source.tokens), .written = now()};
   for (const InputPart& part : contents.input.parts) {
@@ -73,6 +74,7 @@ Chain::Chain(const Folder& folder, const StoreLimits& limits, Input input, const
   const auto look = [&](Catalogue& catalogue, const Marker& marker) {
     table_.emplace(folder, source.lanes, page_tokens_, marker.seed, source.fingerprint, contents.input.salt);
     lost_ = table_->add(source.tokens, catalogue);
+    states_.find(folder, *table_, 0);
     contents.keys = table_->keys(0);
     id_ = grows_ ? source.growth->id : transient_ ? random_number() : contents.id();
   };
@@ -87,7 +89,7 @@ Chain::Chain(const Folder& folder, const StoreLimits& limits, Input input, const
           record_.tip != Digest() ? find_outgrown(folder, ledger, contents) : std::set<ContextId>();
       if (predecessor) replaced.insert(*predecessor);
       reservation_.emplace(folder, limits, id_, record_.priority);
-      enter(ledger, record_, 0, source.images);
+      enter(ledger, full_record(ledger, false), 0, source.images);
       if (transient_) return ledger.commit();
       grows_ ? keep_keys(0, false) : keep_input(contents, warn);
       // Their pages go at once, since the headers hold text that the user may have taken back.
@@ -157,6 +159,14 @@ Reservation::Need Chain::need(const Ledger& ledger) const {
   const std::int64_t unplaced = table_->unplaced_bytes(table_->size());
   // Only a conversation answers before all of its text is read.
   return {table_->unclaimed_bytes(ledger), unplaced, grows_ || unplaced == 0};
+}
+
+ContextRecord Chain::full_record(const Ledger& ledger, bool with_claims) const {
+  ContextRecord record = record_;
+  if (with_claims) record.claims = ledger.find(id_).value_or(ContextRecord()).claims;
+  const std::lock_guard lock(table_mutex_);
+  states_.append_ids(record.images);
+  return record;
 }
 
 // Claims the pages that it has found from `first` on, and makes room for all but the pages that it lacks.
@@ -233,15 +243,46 @@ void Chain::grow(std::int64_t kept, std::span<const std::int32_t> tokens, std::s
       const std::lock_guard lock(table_mutex_);
       table_->cut(first);
       lost_ = table_->add(tokens, ledger.catalogue());
+      states_.find(folder_, *table_, kept);
     }
     if (!has_room_for(text_bytes)) record_.bytes = growing_bytes(text_bytes) + kTextSlackBytes;
-    ContextRecord record = record_;
-    if (!cuts) record.claims = ledger.find(id_).value_or(ContextRecord()).claims;
-    enter(ledger, record, cuts ? 0 : first, images);
+    enter(ledger, full_record(ledger, !cuts), cuts ? 0 : first, images);
     keep_keys(first, !cuts && !new_images);
     if (cuts) ledger.trim(segments);
     ledger.commit();
   });
+}
+
+std::int64_t Chain::latest_state(std::int64_t pages) const {
+  const std::lock_guard lock(table_mutex_);
+  return states_.latest(pages);
+}
+
+std::optional<RowsShape> Chain::state(std::int64_t pages, int rank) const {
+  const std::lock_guard lock(table_mutex_);
+  return states_.shape(pages, rank);
+}
+
+bool Chain::add_state(std::int64_t pages, const Warn& warn) try {
+  if (transient_ || unrecorded_ || latest_state(pages) == pages) return false;
+  std::vector<RowsShape> shapes;
+  change(warn, [&](Ledger& ledger, const Marker&) {
+    {
+      const std::lock_guard lock(table_mutex_);
+      shapes = states_.add(*table_, pages);
+    }
+    enter(ledger, full_record(ledger, true), table_->size(), shapes);
+    ledger.commit();
+  });
+  return !shapes.empty();
+} catch (...) {
+  lose_state(pages);
+  throw;
+}
+
+void Chain::lose_state(std::int64_t pages) {
+  const std::lock_guard lock(table_mutex_);
+  states_.erase(pages);
 }
 
 void Chain::place(std::int64_t page) {
@@ -285,8 +326,7 @@ void Chain::commit(const std::vector<std::int64_t>& pages, const Warn& warn) {
   change(warn, [&](Ledger& ledger, const Marker&) {
     if (keys_) keys_->file().sync();
     record_.last_use = now();
-    ContextRecord record = record_;
-    record.claims = ledger.find(id_).value_or(ContextRecord()).claims;
+    ContextRecord record = full_record(ledger, true);
     for (const std::int64_t page : pages) {
       // If two commands read the same text, the first to finish a page names it. The record is written again,
       // since that command may have been killed before it was durable.

@@ -15,6 +15,7 @@
 #include "storage/marker.h"
 #include "storage/page_table.h"
 #include "storage/reservation.h"
+#include "storage/state_table.h"
 
 namespace longreach::storage {
 
@@ -26,6 +27,7 @@ struct PageSource {
   std::vector<Lane> lanes;
   std::vector<RowsShape> images;  // The rows that there is to be room for: of images, and of the index.
   std::optional<Growth> growth;   // If set, the chain is a conversation's, and stores no input.
+  StateLayout states;
 };
 
 // One context in the store: its input, and its whole pages. While it is open, no command evicts or removes
@@ -69,6 +71,15 @@ class Chain {
   // `slot` is room for the header, which this fills in, and then the body. It is aligned to a sector. A page
   // may be written again, to repair it, with the same body.
   [[nodiscard]] std::error_code write(std::int64_t page, std::span<std::byte> slot);
+  // The states that follow some of its pages, by the number of those in each lane. Their files are read and
+  // written as any rows are.
+  std::int64_t latest_state(std::int64_t pages) const;
+  std::optional<RowsShape> state(std::int64_t pages, int rank) const;
+  // Makes room for one, and its files. Returns false if it is there already, or if this chain stores none.
+  bool add_state(std::int64_t pages, const Warn& warn);
+  // For one that has proved damaged.
+  void lose_state(std::int64_t pages);
+
   // Throws StoreError if pages are no longer being saved.
   void check() const { committer_->check(); }
   // When it returns, every page whose write has returned is saved, but that a conversation's latest may wait
@@ -81,6 +92,8 @@ class Chain {
   void change(const Warn& warn, const std::function<void(Ledger&, const Marker&)>& body);
   Reservation::Need need(const Ledger& ledger) const;
 
+  // What the ledger is to have.
+  ContextRecord full_record(const Ledger& ledger, bool with_claims) const;
   void enter(Ledger& ledger, ContextRecord record, std::int64_t first, std::span<const RowsShape> images);
   void keep_input(const StoredInput& contents, const Warn& warn);
   void keep_keys(std::int64_t first, bool only_adds);
@@ -104,7 +117,8 @@ class Chain {
   std::mutex transaction_mutex_;
   mutable std::mutex table_mutex_;
   std::optional<PageTable> table_;
-  ContextRecord record_;  // But for its claims, which the ledger has.
+  StateTable states_;     // It changes under the second too, and alone when a state is lost.
+  ContextRecord record_;  // But for its claims, which the ledger has, and its states.
   std::optional<Reservation> reservation_;
   std::optional<File> input_;
   std::optional<KeyList> keys_;

@@ -31,14 +31,15 @@ double ingest_products(const Engine& engine, std::int64_t depth, std::int64_t co
   for (std::int64_t position = depth; position < depth + count; ++position) {
     const Reach reach = reach_of(impl.plan.settings, position / kernels::kPageTokens, Purpose::kIngest);
     const std::int64_t keys = position + 1 - (reach.far_blocks() - reach.far_taken) * kernels::kBlockTokens;
-    for (const models::LayerConfig& layer : config.layers) {
-      const std::int64_t queries = layer.attention.heads.query_width();
-      products += static_cast<double>(config.hidden_size * (queries + 2 * layer.attention.heads.kv_width()));
-      if (&layer == &config.layers.back()) break;  // Ingest ends with its keys and values.
+    // Ingest ends with the keys and values of the last layer that has any.
+    const models::LayerConfig& last = config.layers[config.last_storing_layer()];
+    for (const models::LayerConfig& layer : std::span(config.layers.data(), &last)) {
       const std::int64_t seen = std::min(keys, layer.attention.sliding_window.value_or(keys));
-      products += static_cast<double>(2 * seen * queries +
-                                      config.hidden_size * (queries + 3 * layer.mlp.intermediate_size));
+      products += static_cast<double>(2 * seen * layer.attention.heads.query_width() +
+                                      layer.products(config.hidden_size));
     }
+    products += static_cast<double>(
+        config.hidden_size * (last.attention.heads.query_width() + 2 * last.attention.heads.kv_width()));
   }
   return products;
 }

@@ -21,12 +21,9 @@ bool expects_gpu(const EngineOptions& options) try {
 }
 
 double products_per_token(const models::DecoderConfig& config) {
-  std::int64_t rows = 0;
-  for (const models::LayerConfig& layer : config.layers) {
-    const kernels::HeadShape& heads = layer.attention.heads;
-    rows += 2 * (heads.query_width() + heads.kv_width()) + 3 * layer.mlp.intermediate_size;
-  }
-  return static_cast<double>(rows * config.hidden_size);
+  std::int64_t products = 0;
+  for (const models::LayerConfig& layer : config.layers) products += layer.products(config.hidden_size);
+  return static_cast<double>(products);
 }
 
 }  // namespace

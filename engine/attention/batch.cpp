@@ -1,27 +1,28 @@
 #include "engine/attention/batch.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace longreach {
 
-BatchAttention::BatchAttention(const AttentionStep::Dependencies* with, std::span<const AttentionStep> steps,
-                               models::Decoder::Until until, bool alone)
-    : with_(with), alone_(alone) {
+BatchAttention::BatchAttention(const AttentionStep::Dependencies& with, std::span<const AttentionStep> steps,
+                               std::int64_t trained_length, models::Decoder::Until until, bool alone)
+    : with_(with), trained_length_(trained_length), alone_(alone) {
   for (const AttentionStep& step : steps) {
-    const kernels::PagedChunk* chunk = step.paged();
-    if (chunk != nullptr && chunk->rows == 1 && until == models::Decoder::Until::kOutput &&
-        has_room_for(*chunk)) {
-      decoding_.push_back(*chunk);
+    const kernels::PagedChunk& chunk = step.chunk();
+    if (step.is_paged() && chunk.rows == 1 && until == models::Decoder::Until::kOutput &&
+        has_room_for(chunk)) {
+      decoding_.push_back(chunk);
     } else {
       steps_.push_back(step);
     }
   }
   if (!decoding_.empty())
-    with->device.paged()->upload(with->space.decoding, std::as_bytes(std::span(decoding_)));
+    with.device.paged()->upload(with.space.decoding, std::as_bytes(std::span(decoding_)));
 }
 
 bool BatchAttention::has_room_for(const kernels::PagedChunk& chunk) {
-  const AttentionSpace& space = with_->space;
+  const AttentionSpace& space = with_.space;
   std::int64_t tiles = most_tiles_;
   std::int64_t blocks = most_blocks_;
   for (std::optional<std::int64_t> last; const kernels::PagedLayer& layer : space.layers) {
@@ -55,14 +56,30 @@ void BatchAttention::store(std::int64_t layer, kernels::ConstMatrix keys, kernel
   for_each_step([&](AttentionStep& step) { step.store(layer, keys, values); });
 }
 
-void BatchAttention::attend(std::int64_t layer, kernels::ConstMatrix queries, kernels::Matrix out) {
+// The factor is the same for a whole page. Beyond the trained length, folding makes the text seem no longer.
+void BatchAttention::grow_queries(const models::AttentionConfig::QueryGrowth& growth,
+                                  kernels::Matrix queries) const {
+  const auto grow = [&](const kernels::PagedChunk& chunk) {
+    const std::int64_t periods =
+        std::min(chunk.page() * kernels::kPageTokens, trained_length_ - 1) / growth.period;
+    if (periods > 0)
+      with_.device.scale_rows(static_cast<float>(1 + growth.rate * std::log1p(periods)),
+                              queries.slice_rows(chunk.first_row, chunk.rows));
+  };
+  std::ranges::for_each(decoding_, grow);
+  std::ranges::for_each(steps_, grow, &AttentionStep::chunk);
+}
+
+void BatchAttention::attend(std::int64_t layer, kernels::Matrix queries, kernels::Matrix out) {
+  if (const auto& growth = with_.space.layers[layer].config->attention.query_growth; growth.rate != 0)
+    grow_queries(growth, queries);
   if (!decoding_.empty()) {
-    const AttentionSpace& space = with_->space;
+    const AttentionSpace& space = with_.space;
     const kernels::PagedLayer& own = space.layers[layer];
     const kernels::Matrix scores{space.scores.data, std::ssize(decoding_) * own.heads.query_heads,
                                  most_blocks_};
-    with_->device.paged()->decode({decoding_, space.decoding, space.state, space.log_totals, scores}, own,
-                                  queries, keys_, values_, out);
+    with_.device.paged()->decode({decoding_, space.decoding, space.state, space.log_totals, scores}, own,
+                                 queries, std::exchange(keys_, {}), values_, out);
   }
   for_each_step([&](AttentionStep& step) { step.attend(layer, queries, out); });
 }

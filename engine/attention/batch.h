@@ -12,12 +12,11 @@ namespace longreach {
 // steps of its own. Beside other ranks, it keeps the first failure and then attends to nothing.
 class BatchAttention final : public models::AttentionBackend {
  public:
-  // `with` may be null if there are no steps.
-  BatchAttention(const AttentionStep::Dependencies* with, std::span<const AttentionStep> steps,
-                 models::Decoder::Until until, bool alone);
+  BatchAttention(const AttentionStep::Dependencies& with, std::span<const AttentionStep> steps,
+                 std::int64_t trained_length, models::Decoder::Until until, bool alone);
 
   void store(std::int64_t layer, kernels::ConstMatrix keys, kernels::ConstMatrix values) override;
-  void attend(std::int64_t layer, kernels::ConstMatrix queries, kernels::Matrix out) override;
+  void attend(std::int64_t layer, kernels::Matrix queries, kernels::Matrix out) override;
 
   // Set if all of its sequences share their launches. Batches for which it is equal queue the very same
   // operations.
@@ -26,10 +25,12 @@ class BatchAttention final : public models::AttentionBackend {
 
  private:
   bool has_room_for(const kernels::PagedChunk& chunk);
+  void grow_queries(const models::AttentionConfig::QueryGrowth& growth, kernels::Matrix queries) const;
   template <class Work>
   void for_each_step(const Work& work);
 
-  const AttentionStep::Dependencies* with_;
+  const AttentionStep::Dependencies& with_;
+  std::int64_t trained_length_;
   bool alone_;
   std::vector<AttentionStep> steps_;
   std::vector<kernels::PagedChunk> decoding_;

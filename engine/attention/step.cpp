@@ -40,7 +40,7 @@ std::int64_t run_length(std::int64_t position, std::int64_t end) {
 class AttentionStep::Blocks {
  public:
   Blocks(const AttentionStep& step, std::int64_t layer, const BlockRun& run) : run_(run) {
-    const kernels::PagedLayer& own = step.with_.space.layers[layer];
+    const AttentionSpace::Layer& own = step.with_.space.layers[layer];
     const kernels::PagedBlocks blocks(step.chunk_, own, run);
     const std::vector<memory::Page>& pages = step.sequence_.pages;
     type_ = blocks.type;
@@ -56,13 +56,13 @@ class AttentionStep::Blocks {
         if (page < std::ssize(pages)) {
           requests.push_back({&pages[page], head, block});
         } else {
-          ref.data =
-              kernels::block_of(step.with_.open_pages.blocks_of(step.open_[page - std::ssize(pages)], layer),
-                                head, block * kernels::kBlockTokens, own.heads.dim, own.type);
+          ref.data = kernels::block_of(
+              step.with_.open_pages.blocks_of(step.open_[page - std::ssize(pages)], own.in_page), head,
+              block * kernels::kBlockTokens, own.heads.dim, own.type);
         }
       }
     }
-    if (!requests.empty()) fetch_ = step.with_.tiers.fetch_blocks(layer, requests);
+    if (!requests.empty()) fetch_ = step.with_.tiers->fetch_blocks(own.in_page, requests);
   }
 
   const BlockRun& run() const { return run_; }
@@ -103,6 +103,7 @@ AttentionStep::AttentionStep(const Dependencies& with, Sequence& sequence, model
              .focus_fold = reach.focus_fold.value_or(kernels::kNoFold),
              .pages = sequence.memory.pages,
              .tail = open.empty() ? sequence.memory.tail : open.back().tail,
+             .rolling = sequence.memory.rolling,
              .selections = sequence.memory.selections} {
   if (reach.takes_focus()) set_focus(focus);
   if (paged_ != nullptr && !open.empty())
@@ -133,11 +134,12 @@ void AttentionStep::set_focus(FocusHits hits) {
 }
 
 void AttentionStep::store(std::int64_t layer, kernels::ConstMatrix keys, kernels::ConstMatrix values) {
-  const kernels::PagedLayer& own = with_.space.layers[layer];
+  const AttentionSpace::Layer& own = with_.space.layers[layer];
   with_.device.store_kv(keys.slice_rows(chunk_.first_row, chunk_.rows),
                         values.slice_rows(chunk_.first_row, chunk_.rows), own.heads, own.rope,
-                        chunk_.position % kPageTokens, chunk_.tail + own.tail_offset);
-  if (!open_.empty()) with_.open_pages.complete(with_.device, open_.back(), layer, own.heads);
+                        chunk_.position % kPageTokens, chunk_.own_page(own, chunk_.page()));
+  if (!open_.empty() && own.in_page >= 0)
+    with_.open_pages.complete(with_.device, open_.back(), own.in_page, own.heads);
 }
 
 void AttentionStep::attend(std::int64_t layer, kernels::ConstMatrix rows, kernels::Matrix out) {
@@ -168,7 +170,7 @@ void AttentionStep::attend_chunk(std::int64_t layer, const PagedChunk& chunk, ke
   // it.
   if (selects && !chunk.samples)
     selects_exactly_ ? select_exactly(layer, queries, state) : select(layer, queries, {});
-  with_.device.reset(state);
+  with_.device.reset(state, own.sink_logits);
   if (selects && chunk.samples) {
     attend_runs(layer, queries, runs_of(layer, chunk, Run::kFocus, Run::kOld), state);
     select(layer, queries, log_totals(state));

@@ -42,7 +42,7 @@ class AttentionStep {
     const AttentionSpace& space;
     const OpenPages& open_pages;
     kernels::Device& device;
-    memory::Tiers& tiers;
+    memory::Tiers* tiers;     // Null if the rank has no part in pages.
     std::int64_t sketch_run;  // Pages whose sketches are fetched together. Two runs are pinned at once.
   };
 
@@ -52,8 +52,9 @@ class AttentionStep {
                 FocusHits focus, bool reuse_selection, const AttentionProbe& probe,
                 std::span<const OpenPage> open);
 
-  // Null, unless the device finds its blocks.
-  const kernels::PagedChunk* paged() const { return paged_ != nullptr ? &chunk_ : nullptr; }
+  const kernels::PagedChunk& chunk() const { return chunk_; }
+  // Whether the device finds its blocks.
+  bool is_paged() const { return paged_ != nullptr; }
 
   // As those of an AttentionBackend, with the rows of the whole batch.
   void store(std::int64_t layer, kernels::ConstMatrix keys, kernels::ConstMatrix values);

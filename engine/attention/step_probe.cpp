@@ -46,7 +46,7 @@ void AttentionStep::add_mass(std::int64_t layer, const kernels::PagedChunk& chun
   const auto measure = [&] { return download(with_.device, log_totals(state)); };
   const auto attend_to = [&](const Runs& runs) { stream(layer, queries, runs, attend_unboosted); };
   const auto attend_near = [&] {
-    with_.device.reset(state);
+    with_.device.reset(state, with_.space.layers[layer].sink_logits);
     attend_to(runs_of(layer, chunk, kernels::Run::kWindow, kernels::Run::kTail));
     attend_to({kernels::BlockRun::between(0, chunk.sink_blocks)});
   };
@@ -56,7 +56,7 @@ void AttentionStep::add_mass(std::int64_t layer, const kernels::PagedChunk& chun
   if (!queries.sliding_window) {
     attend_near();
     near = measure();
-    with_.device.reset(state);
+    with_.device.reset(state, with_.space.layers[layer].sink_logits);
     attend_to(runs_of(layer, chunk, kernels::Run::kWindow, kernels::Run::kFar));
     attended = measure();
     attend_near();

@@ -35,17 +35,18 @@ void AttentionStep::select(std::int64_t layer, kernels::Queries queries, kernels
 
 void AttentionStep::scan_fetched(std::int64_t layer, const kernels::Queries& queries,
                                  kernels::Matrix scores) {
+  const std::int64_t in_page = with_.space.layers[layer].in_page;
   std::int64_t page = chunk_.first_far_page();
   const std::int64_t open_end = page + chunk_.far_pages();
   const std::int64_t end = std::max(page, std::min(open_end, std::ssize(sequence_.pages)));
   std::vector<const std::byte*> open;
   for (std::int64_t later = end; later < open_end; ++later)
-    open.push_back(with_.open_pages.sketches_of(open_[later - std::ssize(sequence_.pages)], layer));
+    open.push_back(with_.open_pages.sketches_of(open_[later - std::ssize(sequence_.pages)], in_page));
   if (!open.empty()) with_.device.score_blocks(queries, {open, end}, scores);
   if (page == end) return;
   const auto fetch_run = [&](std::int64_t first) {
-    return with_.tiers.fetch_sketches(
-        layer, std::span(sequence_.pages).subspan(first, std::min(with_.sketch_run, end - first)));
+    return with_.tiers->fetch_sketches(
+        in_page, std::span(sequence_.pages).subspan(first, std::min(with_.sketch_run, end - first)));
   };
   for (memory::Fetch next = fetch_run(page); page < end; page += with_.sketch_run) {
     memory::Fetch run = std::exchange(
@@ -57,7 +58,7 @@ void AttentionStep::scan_fetched(std::int64_t layer, const kernels::Queries& que
 void AttentionStep::select_exactly(std::int64_t layer, const kernels::Queries& queries,
                                    const kernels::PartialAttention& state) {
   const Runs all_far{kernels::BlockRun::between(chunk_.sink_blocks, chunk_.window_block, chunk_.fold)};
-  with_.device.reset(state);
+  with_.device.reset(state, nullptr);
   attend_runs(layer, queries, all_far, state);
 
   std::vector<std::vector<float>> scores(queries.heads.kv_heads);

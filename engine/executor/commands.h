@@ -107,6 +107,11 @@ struct Forward {
     Reach reach;
     bool reuse_selection = false;
     std::vector<std::vector<std::int64_t>> focus;
+    std::int64_t pages =
+        0;  // Of its sequence. They reach past it, if it is computed again only for its state.
+    // The slots of the recurrent state. At position 0, the first is not read.
+    int state_before = 0;
+    int state_after = 0;
   };
 
   std::vector<Chunk> chunks;
@@ -145,6 +150,23 @@ struct Seal {
   std::optional<std::int64_t> open;  // Its place among those.
 };
 
+// Stores the state after the first pages of a sequence that is kept, unless it is there.
+struct SaveState {
+  SequenceId id = 0;
+  std::int64_t pages = 0;
+  int slot = 0;
+};
+
+// Loads the latest stored state after no more than `pages`, and reports after how many that is. The sequence
+// has the state after `held`, and keeps that if the store has no later one. A damaged one makes way for an
+// earlier one, or none.
+struct RecallState {
+  SequenceId id = 0;
+  std::int64_t pages = 0;
+  std::int64_t held = 0;
+  int slot = 0;
+};
+
 // Reports the first page of which a read has failed.
 struct Inspect {
   SequenceId id = 0;
@@ -170,9 +192,9 @@ struct Drain {};
 struct Close {};
 struct Quit {};
 
-using Command =
-    std::variant<Open, Settle, Load, Release, Resize, Begin, End, Rewind, Keep, Grow, Adopt, Reuse, Forward,
-                 Score, Download, Encode, Seal, Inspect, Mend, Save, Drain, Close, Quit>;
+using Command = std::variant<Open, Settle, Load, Release, Resize, Begin, End, Rewind, Keep, Grow, Adopt,
+                             Reuse, Forward, Score, Download, Encode, Seal, SaveState, RecallState, Inspect,
+                             Mend, Save, Drain, Close, Quit>;
 
 // A worker, as it has been set up so far.
 struct WorkerInfo {
@@ -188,7 +210,8 @@ struct WorkerInfo {
 struct StoredPages {
   std::uint64_t context = 0;
   bool known = false;
-  std::vector<bool> found;  // For each page.
+  std::vector<bool> found;   // For each page.
+  std::vector<bool> states;  // For each page, whether a sequence can go on from its end.
 };
 
 // A rank's tokens whose logits lie above a floor, in any order.
@@ -205,6 +228,7 @@ struct Report {
   std::vector<float> values;
   std::vector<LikeliestPart> likeliest;
   std::optional<std::int64_t> damaged;
+  std::optional<std::int64_t> recalled;  // From a rank that has a state.
   memory::TierStats tiers;
   std::exception_ptr failure;
 };

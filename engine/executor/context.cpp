@@ -40,24 +40,6 @@ void add_shares(const models::DecoderConfig& config, std::span<const float> shar
   }
 }
 
-Likeliest join_likeliest(std::span<const executor::Report> reports, std::int64_t row, std::int64_t position) {
-  Likeliest all{.floor = reports.front().likeliest[row].floor};
-  std::vector<kernels::TokenLogit> tokens;
-  for (const executor::Report& report : reports) {
-    const executor::LikeliestPart& part = report.likeliest[row];
-    if (!part.all_finite) executor::throw_not_finite(position);
-    all.floor = std::max(all.floor, part.floor);
-    std::ranges::copy(part.tokens, std::back_inserter(tokens));
-  }
-  std::ranges::sort(tokens, {}, &kernels::TokenLogit::token);
-  for (const auto& [token, logit] : tokens) {
-    if (logit <= all.floor) continue;
-    all.tokens.push_back(token);
-    all.logits.push_back(logit);
-  }
-  return all;
-}
-
 }  // namespace
 
 struct Context::Impl : executor::SequenceState {
@@ -96,6 +78,7 @@ struct Context::Impl : executor::SequenceState {
     const std::int64_t most = std::min(engine().plan.chunk_pages, std::ssize(tokens) / kPageTokens);
     std::int64_t count = 0;
     while (count < most && !(keeps && found(pages() + count)) &&
+           (count == 0 || !stores_state_after(pages() + count)) &&
            std::ranges::min(tokens.subspan(count * kPageTokens, kPageTokens)) >= 0)
       ++count;
     return std::max<std::int64_t>(count, 1);
@@ -115,19 +98,27 @@ struct Context::Impl : executor::SequenceState {
       count = std::min(std::ssize(tokens), chunk_limit(Purpose::kIngest));
       if (count == kPageTokens && keeps && found(pages())) {
         reuse(tokens.first(count));
+        if (!found(pages())) reused -= resume(observer);
         continue;
       }
       if (count == kPageTokens) count *= pages_together(tokens, keeps);
       observer.progress({Stage::kIngest, {}, std::exchange(done, done + count), total});
       compute({.tokens = tokens.first(count), .kept = keeps}, observer);
-      commit(count);
+      commit(count, observer);
     }
-    return reused;
+    return std::max<std::int64_t>(reused, 0);
   }
 
   void finish_ingest(std::int64_t total, const Observer& observer) {
     save(observer);
     observer.progress({Stage::kIngest, {}, total, total});
+  }
+
+  // So that a text that was cancelled can go on from where it stopped.
+  void try_to_save_state() try {
+    if (engine().plan.state_pages > 0) save({});
+  } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch)
+    // The caller has the first failure to report.
   }
 
   // How many of its first pages are the start of `tokens`.
@@ -157,8 +148,10 @@ struct Context::Impl : executor::SequenceState {
   // closes first, so that the new one can take its place, and go on in its files.
   Kept reopen(std::span<const Token> tokens, executor::Keep command, const Observer& observer) {
     rewind(kept() ? pages_in_common(tokens) : 0);
-    const auto [context, known, found] = keep(std::move(command), observer);
-    return {context, known, (std::ranges::find(found, false) - found.begin()) * kPageTokens};
+    const executor::StoredPages stored = keep(std::move(command), observer);
+    std::int64_t end = pages();
+    while (found(end)) ++end;
+    return {stored.context, stored.known, end * kPageTokens};
   }
 
   std::vector<storage::RowsShape> index_rows;
@@ -234,6 +227,7 @@ std::int64_t Context::catch_up(std::span<const Token> tokens, const Observer& ob
   } catch (...) {
     // A queued write would hold the chain open, and its room with it, after this context has gone.
     impl_->engine().executor.execute(executor::Drain());
+    impl_->try_to_save_state();
     throw;
   }
 }
@@ -310,6 +304,7 @@ void Context::forward(std::span<const Chunk> chunks, const Observer& observer, A
       for (const Chunk& chunk : chunks) chunk.context->impl_->discard();
     };
     try {
+      for (const Chunk& chunk : chunks) chunk.context->impl_->resume(observer);
       executor::Forward command;
       for (const Chunk& chunk : chunks) chunk.context->impl_->add_to(command, rows_of(chunk));
       shares = run_forward(engine, std::move(command));

@@ -128,7 +128,7 @@ AttentionOptions Engine::attention_within_trained_length() const {
   return options_of(impl_->plan.settings, impl_->plan.settings.within);
 }
 
-std::string Engine::weight_type() const { return name_of(impl_->plan.weight_type); }
+std::string Engine::weight_type() const { return weights_name(impl_->config, impl_->plan); }
 
 std::string Engine::kv_type() const { return name_of(impl_->plan.kv_type); }
 

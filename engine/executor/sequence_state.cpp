@@ -30,8 +30,10 @@ SequenceId begin(Engine::Impl& engine, std::optional<SequenceId> original) {
 StoredPages held_by_all(std::vector<Report> reports) {
   StoredPages all = std::move(reports.front().stored);
   for (const Report& report : std::span(reports).subspan(1)) {
-    for (std::size_t page = 0; page < all.found.size(); ++page)
+    for (std::size_t page = 0; page < all.found.size(); ++page) {
       all.found[page] = all.found[page] && report.stored.found[page];
+      all.states[page] = all.states[page] && report.stored.states[page];
+    }
   }
   return all;
 }
@@ -46,6 +48,15 @@ std::vector<float> run_forward(Engine::Impl& engine, Forward command) {
   return sums;
 }
 
+void SequenceState::Stored::append(const StoredPages& more) {
+  states.resize(found.size());
+  found.insert(found.end(), more.found.begin(), more.found.end());
+  states.insert(states.end(), more.states.begin(), more.states.end());
+  reusable.assign(found.size(), false);
+  for (std::size_t end = found.size(); end > 0; --end)
+    reusable[end - 1] = found[end - 1] && (states[end - 1] || (end < found.size() && reusable[end]));
+}
+
 SequenceState::SequenceState(Engine::Impl& engine, const AttentionSettings& settings)
     : engine_(engine), settings_(settings), id_(begin(engine, std::nullopt)) {}
 
@@ -55,7 +66,9 @@ SequenceState::SequenceState(const SequenceState& other)
       id_(begin(engine_, other.id_)),
       size_(other.size_),
       inputs_(other.inputs_),
-      found_(other.found_),
+      stored_(other.stored_),
+      state_(other.state_),
+      past_state_(other.past_state_),
       selection_life_(other.selection_life_),
       focus_(other.focus_) {}
 
@@ -68,20 +81,23 @@ std::span<const Token> SequenceState::input(std::int64_t page) const {
 void SequenceState::cut_back(std::int64_t pages) {
   inputs_.resize(pages);
   size_ = pages * kPageTokens;
+  state_.cut_back(pages);
+  past_state_.clear();
   focus({});
   discard();
 }
 
 void SequenceState::rewind(std::int64_t pages) {
   cut_back(pages);
-  found_.reset();
+  stored_.reset();
   engine_.executor.execute(Rewind{id_, pages});
 }
 
 StoredPages SequenceState::keep(Keep command, const Observer& observer) try {
   command.id = id_;
   StoredPages all = held_by_all(engine_.executor.execute(std::move(command), observer));
-  found_ = std::make_shared<std::vector<bool>>(all.found);
+  stored_ = std::make_shared<Stored>();
+  stored_->append(all);
   cut_back(std::min(pages(), std::ranges::find(all.found, false) - all.found.begin()));
   engine_.executor.execute(Adopt{id_, pages(), all.context});
   return all;
@@ -92,11 +108,10 @@ StoredPages SequenceState::keep(Keep command, const Observer& observer) try {
 
 void SequenceState::grow(Grow command, const Observer& observer) try {
   cut_back(std::min(pages(), command.first));
-  found_->resize(command.first);
+  stored_->found.resize(command.first);
   command.id = id_;
   command.pages = pages();
-  const StoredPages all = held_by_all(engine_.executor.execute(std::move(command), observer));
-  found_->insert(found_->end(), all.found.begin(), all.found.end());
+  stored_->append(held_by_all(engine_.executor.execute(std::move(command), observer)));
 } catch (...) {
   rewind(0);
   throw;
@@ -109,14 +124,76 @@ void SequenceState::reuse(std::span<const Token> tokens) {
   size_ += kPageTokens;
 }
 
-void SequenceState::save(const Observer& observer) { engine_.executor.execute(Save{id_}, observer); }
+void SequenceState::save(const Observer& observer) {
+  engine_.executor.execute(Save{id_}, observer);
+  save_state(observer);
+}
+
+// At the interval, and where its text leaves one that was stored, since a third may well leave it there too.
+bool SequenceState::stores_state_after(std::int64_t pages) const {
+  if (!has_state() || pages == 0 || !has_place(pages - 1)) return false;
+  return pages % engine_.plan.state_pages == 0 ||
+         (stored_->found[pages - 1] && has_place(pages) && !stored_->found[pages]);
+}
+
+void SequenceState::save_state(const Observer& observer) {
+  const std::int64_t count = state_.pages();
+  // Only ingested pages are those of its keys.
+  if (!has_state() || count == 0 || !has_place(count - 1) ||
+      std::ranges::count(inputs_.begin(), inputs_.begin() + count, nullptr) > 0)
+    return;
+  engine_.executor.execute(SaveState{id_, count, state_.sealed()}, observer);
+}
+
+// Ranks may have found different states, and then try again for the earliest of those.
+void SequenceState::recall_state(const Observer& observer) {
+  for (std::int64_t latest = pages();;) {
+    const std::int64_t held = state_.pages();
+    const StateSlots before = std::exchange(state_, {});  // A failure may leave anything there.
+    std::set<std::int64_t> recalled;
+    for (const Report& report :
+         engine_.executor.execute(RecallState{id_, latest, held, before.sealed()}, observer)) {
+      if (report.recalled) recalled.insert(*report.recalled);
+    }
+    latest = recalled.empty() ? latest : *recalled.begin();
+    if (recalled.size() > 1) continue;
+    state_ = before;
+    return state_.hold(latest);
+  }
+}
+
+void SequenceState::catch_up_state(const Observer& observer, std::int64_t& replayed) {
+  if (!has_state() || state_.tokens() == size_) return;
+  const auto replay = [&](const Rows& rows) {
+    Forward command;
+    add_rows(command, rows, state_.tokens());
+    run_forward(engine_, std::move(command));
+    state_.advance(state_.tokens() + std::ssize(rows.tokens));
+  };
+  if (state_.pages() < pages()) recall_state(observer);
+  for (const std::int64_t first = state_.tokens(); state_.pages() < pages(); replayed += kPageTokens) {
+    if (input(state_.pages()).empty())
+      throw storage::DamageError("a state of this context cannot be computed again");
+    observer.progress({Stage::kIngest, {}, state_.tokens() - first, size_ - first});
+    replay({input(state_.pages())});
+    if (stores_state_after(state_.pages())) save_state(observer);
+  }
+  if (!past_state_.empty()) replay({past_state_, Purpose::kScratch});
+  past_state_.clear();
+}
+
+std::int64_t SequenceState::resume(const Observer& observer) {
+  std::int64_t replayed = 0;
+  repairing([&] { catch_up_state(observer, replayed); }, observer);
+  return replayed;
+}
 
 void SequenceState::focus(std::vector<std::vector<std::int64_t>> hits) {
   focus_ = std::move(hits);
   selection_life_ = 0;
 }
 
-void SequenceState::add_to(Forward& command, const Rows& rows) {
+void SequenceState::add_rows(Forward& command, const Rows& rows, std::int64_t position) {
   const std::int64_t count = std::ssize(rows.tokens);
   std::vector<Token> text(rows.tokens.begin(), rows.tokens.end());
   if (engine_.encoder_cache) {
@@ -126,16 +203,25 @@ void SequenceState::add_to(Forward& command, const Rows& rows) {
   require_tokens(engine_.config, text);
   if (!rows.decodes()) selection_life_ = 0;  // The selection is overwritten, even if the pass fails.
   for (std::int64_t done = 0; done < count; done += kPageTokens) {
-    command.chunks.push_back({id_, size_ + done, std::min(count, kPageTokens),
-                              reach_of(settings_, pages() + done / kPageTokens, rows.purpose),
-                              selection_life_ > 0, focus_});
+    command.chunks.push_back({id_, position + done, std::min(count, kPageTokens),
+                              reach_of(settings_, (position + done) / kPageTokens, rows.purpose),
+                              selection_life_ > 0,
+                              position < pages() * kPageTokens ? decltype(focus_)() : focus_, pages(),
+                              state_.current(), state_.spare()});
   }
   command.opens_pages = count > kPageTokens;
   command.tokens.insert(command.tokens.end(), rows.tokens.begin(), rows.tokens.end());
   command.until = std::max(command.until, rows.until);
   command.measures_mass |= rows.measures_mass;
+}
+
+void SequenceState::add_to(Forward& command, const Rows& rows) {
+  add_rows(command, rows, size_);
+  const std::int64_t count = std::ssize(rows.tokens);
   const bool whole_page = rows.purpose == Purpose::kIngest && count >= kPageTokens;
   tentative_ = {count, rows.decodes(), whole_page && rows.kept, rows.tokens.first(whole_page ? count : 0)};
+  if (has_state() && count > 1 && !whole_page)
+    tentative_.tokens.assign(rows.tokens.begin(), rows.tokens.end());
 }
 
 std::vector<float> SequenceState::forward(const Rows& rows) try {
@@ -148,7 +234,7 @@ std::vector<float> SequenceState::forward(const Rows& rows) try {
   throw;
 }
 
-void SequenceState::commit(std::int64_t count) {
+void SequenceState::commit(std::int64_t count, const Observer& observer) {
   if (count < 0 || count > tentative_.count)
     throw std::invalid_argument("Context::commit needs no more tokens than the last forward pass had.");
   const Tentative rows = std::exchange(tentative_, {});
@@ -157,6 +243,9 @@ void SequenceState::commit(std::int64_t count) {
     if (rows.decodes)
       selection_life_ = (selection_life_ > 0 ? selection_life_ : settings_.selection_life(pages())) - 1;
     size_ += count;
+    if (count == rows.count) return state_.advance(size_);
+    // The pass has left the state after all of its tokens, so those that count are computed again.
+    if (has_state()) past_state_.assign(rows.tokens.begin(), rows.tokens.begin() + count);
     return;
   }
   for (std::int64_t page = 0; page * kPageTokens < count; ++page) {
@@ -165,6 +254,10 @@ void SequenceState::commit(std::int64_t count) {
     add_page(rows.page.empty() ? rows.page : rows.page.subspan(page * kPageTokens, kPageTokens));
     size_ = pages() * kPageTokens;
   }
+  state_.advance(size_);
+  if (!stores_state_after(pages())) return;
+  engine_.executor.execute(Save{id_}, observer);  // Which also finds a page that is not finite.
+  save_state(observer);
 }
 
 void SequenceState::add_page(std::span<const Token> input) {
@@ -174,6 +267,13 @@ void SequenceState::add_page(std::span<const Token> input) {
 }
 
 std::vector<float> SequenceState::compute(const Rows& rows, const Observer& observer) {
+  resume(observer);
+  std::vector<float> measured;
+  repairing([&] { measured = forward(rows); }, observer);
+  return measured;
+}
+
+void SequenceState::repairing(const std::function<void()>& work, const Observer& observer) {
   std::set<std::int64_t> repaired;
   const auto can_repair = [&](std::optional<std::int64_t> page) {
     return page && *page < pages() && inputs_[*page] && !repaired.contains(*page);
@@ -181,8 +281,8 @@ std::vector<float> SequenceState::compute(const Rows& rows, const Observer& obse
   // A repair may meet damage in its turn. Each round mends a page or finds an earlier one, so this ends.
   for (std::optional<std::int64_t> page;;) {
     try {
-      if (!page) return forward(rows);
-      recompute(*page);
+      if (!page) return work();
+      recompute(*page, observer);
       repaired.insert(*page);
     } catch (const storage::DamageError&) {
       const std::optional<std::int64_t> found = first_damaged(observer);
@@ -208,9 +308,11 @@ std::optional<std::int64_t> SequenceState::first_damaged(const Observer& observe
   return first;
 }
 
-void SequenceState::recompute(std::int64_t page) {
+void SequenceState::recompute(std::int64_t page, const Observer& observer) {
   SequenceState before(*this);
   before.cut_back(page);
+  std::int64_t replayed = 0;
+  before.catch_up_state({.warn = observer.warn}, replayed);
   before.forward({input(page)});
   engine_.executor.execute(Mend{id_, page, before.id_});
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/executor/engine_impl.h"
+#include "engine/executor/state_slots.h"
 
 namespace longreach::executor {
 
@@ -41,9 +42,12 @@ class SequenceState {
   // The tokens of a page that was ingested whole. None for any other.
   std::span<const Token> input(std::int64_t page) const;
 
-  bool kept() const { return found_ != nullptr; }
-  // Whether every worker found that page in its store.
-  bool found(std::int64_t page) const { return has_place(page) && (*found_)[page]; }
+  bool kept() const { return stored_ != nullptr; }
+  // Whether that page need not be computed: every worker found it in its store, and all up to a state to go
+  // on from.
+  bool found(std::int64_t page) const { return has_place(page) && stored_->reusable[page]; }
+  // Whether the state after so many pages is one to store, in which case no pass may go past it.
+  bool stores_state_after(std::int64_t pages) const;
 
   // Keeps the first pages and nothing else, and leaves the store.
   void rewind(std::int64_t pages);
@@ -54,15 +58,20 @@ class SequenceState {
   void grow(Grow command, const Observer& observer);
   // Appends a page that was found.
   void reuse(std::span<const Token> tokens);
-  // Waits until its pages are written, and those in the store are durable.
+  // Waits until its pages are written, and those in the store are durable. The state after them is stored
+  // too.
   void save(const Observer& observer);
 
   // The blocks around each hit to attend to, best hit first.
   void focus(std::vector<std::vector<std::int64_t>> hits);
 
-  // Adds rows to a forward pass, after which commit() may append any of the first.
+  // Brings its state up to its end, from the store and else from its tokens. Returns the number of tokens in
+  // whole pages that it had to compute again. It repairs damage as compute() does.
+  std::int64_t resume(const Observer& observer);
+
+  // Adds rows to a forward pass, once it has resumed, after which commit() may append any of the first.
   void add_to(Forward& command, const Rows& rows);
-  void commit(std::int64_t count);
+  void commit(std::int64_t count, const Observer& observer = {});
   // A pass of its own, which returns what the rows ask it to measure. Damaged pages
   // that it meets are computed again, to the same bytes. Throws storage::DamageError for one that has no
   // tokens or that is damaged once more.
@@ -77,22 +86,38 @@ class SequenceState {
     bool decodes = false;
     bool kept = false;
     std::span<const Token> page;  // Set if they are pages that are ingested whole.
+    std::vector<Token> tokens;    // If it has a state, and they are several.
   };
 
-  bool has_place(std::int64_t page) const { return kept() && page < std::ssize(*found_); }
+  // For each page that has a place in the stores.
+  struct Stored {
+    void append(const StoredPages& more);
+
+    std::vector<bool> found, states, reusable;
+  };
+
+  bool has_state() const { return engine_.plan.state_pages > 0; }
+  bool has_place(std::int64_t page) const { return kept() && page < std::ssize(stored_->found); }
   void cut_back(std::int64_t pages);
   void add_page(std::span<const Token> input);
+  void add_rows(Forward& command, const Rows& rows, std::int64_t position);
   std::vector<float> forward(const Rows& rows);
+  void save_state(const Observer& observer);
+  void recall_state(const Observer& observer);
+  void catch_up_state(const Observer& observer, std::int64_t& replayed);
+  void repairing(const std::function<void()>& work, const Observer& observer);
   std::optional<std::int64_t> first_damaged(const Observer& observer);
-  void recompute(std::int64_t page);
+  void recompute(std::int64_t page, const Observer& observer);
 
   Engine::Impl& engine_;
   AttentionSettings settings_;
   SequenceId id_;
   std::int64_t size_ = 0;
   std::vector<std::shared_ptr<const std::vector<Token>>> inputs_;  // Null unless it was ingested whole.
-  std::shared_ptr<std::vector<bool>> found_;  // For each page that has a place in the stores.
-  std::int64_t selection_life_ = 0;           // How many more decoded tokens the last selection may serve.
+  std::shared_ptr<Stored> stored_;
+  StateSlots state_;
+  std::vector<Token> past_state_;    // Its last tokens, if they are the accepted part of a pass.
+  std::int64_t selection_life_ = 0;  // How many more decoded tokens the last selection may serve.
   std::vector<std::vector<std::int64_t>> focus_;
   Tentative tentative_;
 };

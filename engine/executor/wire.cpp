@@ -40,14 +40,15 @@ LONGREACH_FIELDS(Resize, options, tokens)
 LONGREACH_FIELDS(Settle, cards, fetch)
 LONGREACH_FIELDS(Keep, id, input, fingerprint, tokens, images, predecessor, growth)
 LONGREACH_FIELDS(Grow, id, pages, first, tokens, images, text_bytes)
-LONGREACH_FIELDS(Forward::Chunk, id, position, count, reach, reuse_selection, focus)
+LONGREACH_FIELDS(Forward::Chunk, id, position, count, reach, reuse_selection, focus, pages, state_before,
+                 state_after)
 LONGREACH_FIELDS(HeadGroups, count, of)
 LONGREACH_FIELDS(Forward, chunks, tokens, until, picture_rows, score_weights, score_groups, measures_mass,
                  opens_pages)
 LONGREACH_FIELDS(Encode, tile)
 LONGREACH_FIELDS(WorkerInfo, device, arithmetic, card, batch, weights, model)
 LONGREACH_FIELDS(LikeliestPart, tokens, floor, all_finite)
-LONGREACH_FIELDS(StoredPages, context, known, found)
+LONGREACH_FIELDS(StoredPages, context, known, found, states)
 
 // Only rank 0's store has images, and the names of saved conversations.
 void save(BinaryOutputArchive& archive, const storage::Input& input) {
@@ -66,10 +67,10 @@ template <class Archive>
 void serialize(Archive& archive, EngineOptions& options) {
   auto& [instruction_set, threads, weights, ram_bytes, disk_bytes, cache_bytes, store, attention, kept_tokens,
          device, gpu, rope, kv, one_search, later_ram_bytes, batch, batch_tokens, shared, image_pixels,
-         rank_count, split, cluster, runtime, embedder, reranker, encoders] = options;
+         rank_count, split, cluster, runtime, embedder, reranker, encoders, state_interval] = options;
   auto& [indices, memory_bytes, total_share, cache_share, cache_tokens] = gpu;
   archive(weights, attention, kept_tokens, rope, kv, one_search, batch, batch_tokens, shared, split,
-          memory_bytes, total_share, cache_share, cache_tokens);
+          memory_bytes, total_share, cache_share, cache_tokens, state_interval);
 }
 
 }  // namespace cereal
@@ -133,18 +134,19 @@ Command decode_command(std::string bytes, const EngineOptions& own) {
 }
 
 std::string encode_report(const Report& report) {
-  const auto& [worker, stored, values, likeliest, damaged, tiers, failure] = report;
-  return encode(worker, stored, values, likeliest, damaged, tiers, failure ? kind_of(failure) : kNoFailure,
-                failure ? message_of(failure) : "");
+  const auto& [worker, stored, values, likeliest, damaged, recalled, tiers, failure] = report;
+  return encode(worker, stored, values, likeliest, damaged, recalled, tiers,
+                failure ? kind_of(failure) : kNoFailure, failure ? message_of(failure) : "");
 }
 
 Report decode_report(const std::string& bytes, std::string_view sender) {
   Report report;
-  auto& [worker, stored, values, likeliest, damaged, tiers, failure] = report;
+  auto& [worker, stored, values, likeliest, damaged, recalled, tiers, failure] = report;
   std::size_t kind = 0;
   std::string message;
   std::istringstream stream(bytes);
-  cereal::BinaryInputArchive{stream}(worker, stored, values, likeliest, damaged, tiers, kind, message);
+  cereal::BinaryInputArchive{stream}(worker, stored, values, likeliest, damaged, recalled, tiers, kind,
+                                     message);
   if (kind != kNoFailure) failure = make_failure(kind, fmt::format("{} failed: {}", sender, message));
   return report;
 }

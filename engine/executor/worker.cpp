@@ -1,9 +1,6 @@
 #include "engine/executor/worker.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <limits>
 #include <stdexcept>
 
 #include "memory/prefault.h"
@@ -26,9 +23,6 @@ std::int64_t sketch_run(const memory::TierSizes& sizes) {
   return std::clamp<std::int64_t>(slots / memory::kMinSketchSlots, 1, kMaxSketchRun);
 }
 
-// Batches change their shape at each page's end, and come back to none but the last few.
-constexpr std::size_t kMostGraphs = 8;
-
 // Sequences that take turns would otherwise release each other in every pass.
 constexpr std::int64_t kIdlePasses = 16;
 
@@ -38,28 +32,7 @@ void require_finite_pages(const Sequence& sequence) {
     throw_not_finite((std::ssize(sequence.pages) - 1) * kPageTokens);
 }
 
-LikeliestPart likeliest_of(std::span<const kernels::BestOfGroup> groups, std::int64_t first_token) {
-  LikeliestPart part{.floor = -std::numeric_limits<float>::infinity()};
-  for (const kernels::BestOfGroup& group : groups) {
-    part.floor = std::max(part.floor, group.third.logit);
-    part.all_finite &= group.all_finite != 0;
-  }
-  for (const kernels::BestOfGroup& group : groups) {
-    for (const auto& [token, logit] : {group.first, group.second}) {
-      if (logit > part.floor) part.tokens.push_back({static_cast<std::int32_t>(first_token + token), logit});
-    }
-  }
-  return part;
-}
-
 }  // namespace
-
-void throw_not_finite(std::int64_t position) {
-  throw std::runtime_error(
-      fmt::format("The model computed a value that is not finite, near token {}.\n"
-                  "Its weights may be damaged: fetch the checkpoint again.",
-                  position));
-}
 
 Worker::Worker(const models::DecoderConfig& config, const Plan& plan, const models::ParallelDevice& parallel,
                const kernels::Buffer& weights, std::int64_t lane, storage::Folder& folder,
@@ -70,16 +43,17 @@ Worker::Worker(const models::DecoderConfig& config, const Plan& plan, const mode
       parallel_(parallel),
       device_(parallel.device),
       lane_(lane),
+      folder_(folder),
       placed_(config, plan, own_, device_, weights.data(), {device_, own_.workspace_bytes}),
-      decoder_(config, placed_.weights, placed_.activations, parallel) {
+      decoder_(config, placed_.weights, placed_.activations, parallel),
+      with_{placed_.attention, placed_.open_pages, device_, nullptr, sketch_run(own_.tiers)} {
   device_.reserve(placed_.limits());
   if (const auto& tower = placed_.tower)
     tower_.emplace(tower->shape, tower->weights, tower->workspace, parallel);
-  if (!own_.holds_kv()) return;
-  tiers_.emplace(device_, own_.layout, own_.tiers, folder, warn);
   placed_.attention.prepare(device_);
+  if (!own_.holds_kv()) return;
+  with_.tiers = &tiers_.emplace(device_, own_.layout, own_.tiers, folder, warn);
   placed_.open_pages.prepare(device_);
-  with_.emplace(placed_.attention, placed_.open_pages, device_, *tiers_, sketch_run(own_.tiers));
   if (device_.paged() != nullptr)
     residency_.emplace(device_, *tiers_, own_.layout, own_.tiers.device.resident_pages);
 }
@@ -102,15 +76,15 @@ WorkerInfo Worker::load(const models::TensorFiles& tensors,
 
 Report Worker::execute(const Begin& command) {
   Sequence sequence(device_, placed_.attention);
-  if (command.original && tiers_) {
+  if (command.original) {
     const Sequence& original = sequences_.at(*command.original);
     sequence.pages = original.pages;
     sequence.selections = original.selections;
     sequence.resident = original.resident;
     sequence.focus = original.focus;
     copy_now(device_, sequence.arena.start(), original.arena.start(), original.arena.used());
+    sequence.chain = original.chain;
   }
-  if (command.original) sequence.chain = chain(*command.original);
   sequences_.emplace(command.id, std::move(sequence));
   return {};
 }
@@ -150,12 +124,14 @@ Report Worker::execute(const Grow& command) {
   return {};
 }
 
-std::vector<bool> Worker::found(SequenceId id, std::int64_t first, std::int64_t end) const {
+StoredPages Worker::found(SequenceId id, std::int64_t first, std::int64_t end) const {
   const Sequence& sequence = sequences_.at(id);
-  std::vector<bool> found(end - first);
-  for (std::int64_t page = first; page < end; ++page)
-    found[page - first] = !tiers_ || sequence.chain->found(chain_index(sequence, page));
-  return found;
+  StoredPages stored{sequence.chain->id(), sequence.chain->known()};
+  for (std::int64_t page = first; page < end; ++page) {
+    stored.found.push_back(!tiers_ || sequence.chain->found(chain_index(sequence, page)));
+    stored.states.push_back(own_.state_bytes == 0 || sequence.chain->latest_state(page + 1) == page + 1);
+  }
+  return stored;
 }
 
 Report Worker::execute(const Adopt& command) {
@@ -190,21 +166,25 @@ Report Worker::execute(const Forward& command) {
   }
   for (const Forward::Chunk& chunk :
        std::span(command.chunks).first(command.opens_pages ? 1 : command.chunks.size()))
-    cut(chunk.id, chunk.position / kPageTokens).size = chunk.position;
+    cut(chunk.id, chunk.pages).size = chunk.position;
   if (residency_) promote(command);
   std::vector<AttentionStep> steps;
-  for (std::int64_t first = 0;
-       const auto& [id, position, count, reach, reuse_selection, focus] : command.chunks) {
-    const models::Slice rows{std::exchange(first, first + count), count};
+  for (std::int64_t first = 0; const Forward::Chunk& chunk : command.chunks) {
+    const models::Slice rows{std::exchange(first, first + chunk.count), chunk.count};
     const std::span<const OpenPage> open =
         placed_.open_pages.first(command.opens_pages ? first / kPageTokens : 0);
-    if (with_)
-      steps.emplace_back(*with_, sequences_.at(id), rows, reach, focus, reuse_selection, probe, open);
+    if (!placed_.attention.layers.empty())
+      steps.emplace_back(with_, sequences_.at(chunk.id), rows, chunk.reach, chunk.focus,
+                         chunk.reuse_selection, probe, open);
   }
-  BatchAttention attention(with_ ? &*with_ : nullptr, steps, command.until, own_.shard.split.whole());
+  const bool alone = own_.shard.split.whole();
+  BatchAttention attention(with_, steps, plan_.settings.trained_length, command.until, alone);
+  const models::RecurrentChunks recurring = recurrent_chunks(command);
   const Matrix rows = decoder_.embed(command.tokens);
   if (!command.picture_rows.empty()) show_pictures(command, rows);
-  run_layers(rows, attention, command.until);
+  const auto run_layers = [&] { decoder_.forward(rows, attention, recurring, command.until); };
+  const std::optional<std::vector<std::int64_t>> shape = attention.shape();
+  shape&& alone ? graphs_.run(device_, *shape, run_layers) : run_layers();
   if (command.opens_pages) check_finite(placed_.open_pages.first(std::ssize(command.chunks)));
   rows_ = rows;
   report.failure = attention.failure();
@@ -228,19 +208,6 @@ void Worker::promote(const Forward& command) {
   };
   for (const Forward::Chunk& chunk : command.chunks)
     residency_->promote(sequences_.at(chunk.id), release_idle);
-}
-
-void Worker::run_layers(Matrix rows, BatchAttention& attention, models::Decoder::Until until) {
-  const auto run = [&] { decoder_.forward(rows, attention, until); };
-  const std::optional<std::vector<std::int64_t>> shape = attention.shape();
-  if (!shape || !own_.shard.split.whole()) return run();
-  if (graphs_.size() == kMostGraphs && !graphs_.contains(*shape)) graphs_.clear();
-  const auto [entry, is_new] = graphs_.try_emplace(*shape);
-  if (is_new) return run();
-  std::unique_ptr<kernels::Graph>& graph = entry->second;
-  if (graph && graph->launch()) return;
-  graph = device_.capture(run);
-  if (!graph || !graph->launch()) run();
 }
 
 void Worker::show_pictures(const Forward& command, Matrix rows) {
@@ -298,8 +265,10 @@ Report Worker::execute(const Seal& command) {
 
 OpenPage Worker::complete_tail(const Sequence& sequence) {
   const OpenPage open = placed_.open_pages.over(sequence.memory.tail);
-  for (std::int64_t layer = 0; const AttentionSpace::Layer& own : placed_.attention.layers)
-    placed_.open_pages.complete(device_, open, layer++, own.heads);
+  for (const AttentionSpace::Layer& own : placed_.attention.layers) {
+    if (own.in_page >= 0 && !own.config->attention.kv_source)
+      placed_.open_pages.complete(device_, open, own.in_page, own.heads);
+  }
   check_finite({&open, 1});
   return open;
 }

@@ -5,7 +5,8 @@
 
 #include "engine/attention/batch.h"
 #include "engine/attention/residency.h"
-#include "engine/executor/commands.h"
+#include "engine/executor/graph_cache.h"
+#include "engine/executor/logits.h"
 #include "engine/plan/device_memory.h"
 
 namespace longreach::executor {
@@ -26,8 +27,8 @@ class Worker {
   void join(SequenceId id, std::shared_ptr<storage::Chain> chain) {
     sequences_.at(id).chain = std::move(chain);
   }
-  // Which of these pages the sequence's chain has found.
-  std::vector<bool> found(SequenceId id, std::int64_t first, std::int64_t end) const;
+  // What the sequence's chain has found of these pages.
+  StoredPages found(SequenceId id, std::int64_t first, std::int64_t end) const;
 
   // After an exception from these two, the other ranks may be waiting for this one. A failure of the tiers
   // is none: the rank goes through the rest of the pass with the others, and reports it.
@@ -43,6 +44,8 @@ class Worker {
   Report execute(const Score& command);
   Report execute(const Download& command);
   Report execute(const Seal& command);
+  Report execute(const SaveState& command);  // Once the chain has made room.
+  Report execute(const RecallState& command);
   Report execute(const Inspect& command);
   Report execute(const Mend& command);
   Report execute(const Save& command);
@@ -62,8 +65,10 @@ class Worker {
   // Writes it as `page`, or as a new page if that is none.
   memory::Page write_page(const OpenPage& open, memory::Page page);
   void promote(const Forward& command);
-  // From a graph, if a batch of the same shape has come before.
-  void run_layers(kernels::Matrix rows, BatchAttention& attention, models::Decoder::Until until);
+  // Sends the device those of a pass, if the rank has recurrent layers.
+  models::RecurrentChunks recurrent_chunks(const Forward& command);
+  // Copies one state between a sequence and its file. Returns false if a read finds damage.
+  bool move_state(const Sequence& sequence, std::int64_t pages, int slot, bool reads);
   void show_pictures(const Forward& command, kernels::Matrix rows);
 
   const models::DecoderConfig& config_;
@@ -72,20 +77,18 @@ class Worker {
   const models::ParallelDevice parallel_;
   kernels::Device& device_;
   const std::int64_t lane_;
-  std::optional<memory::Tiers> tiers_;  // Unless it has no heads at all.
+  const storage::Folder& folder_;
+  std::optional<memory::Tiers> tiers_;  // Unless it has no part in pages.
   DeviceMemory placed_;
   models::Decoder decoder_;
   std::optional<models::Tower> tower_;
-  std::optional<AttentionStep::Dependencies> with_;
+  AttentionStep::Dependencies with_;
   std::optional<Residency> residency_;
   std::map<SequenceId, Sequence> sequences_;
-  std::map<std::vector<std::int64_t>, std::unique_ptr<kernels::Graph>> graphs_;  // By the shapes of batches.
+  GraphCache graphs_;
   std::int64_t passes_ = 0;
   kernels::ConstMatrix rows_;  // As the last Forward left them.
   kernels::ConstMatrix logits_;
 };
-
-// Throws std::runtime_error, which names `position`, so that a NaN is never stored, ranked or sampled from.
-[[noreturn]] void throw_not_finite(std::int64_t position);
 
 }  // namespace longreach::executor

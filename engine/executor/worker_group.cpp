@@ -243,14 +243,16 @@ std::vector<Report> WorkerGroup::handle(Keep command, const Observer& observer) 
   for (const RankPlan& rank : plan_.local_ranks()) {
     if (rank.holds_kv())
       source.lanes.push_back({memory::page_disk_bytes(rank.layout), rank.shard.split.rank});
+    if (rank.state_bytes > 0) source.states.parts.push_back({rank.shard.split.rank, rank.state_bytes});
   }
+  source.states.interval = plan_.state_pages;
   const auto chain = std::make_shared<storage::Chain>(
       *folder_, plan_.chain_limits(), std::move(command.input), source, observer.warn, command.predecessor);
   if (chain->lost() > 0) warn_of_damage(observer);
   const std::int64_t pages = std::ssize(command.tokens) / kernels::kPageTokens;
   return on_each(false, [&](int index) {
     workers_[index].join(command.id, chain);
-    return Report{.stored = {chain->id(), chain->known(), workers_[index].found(command.id, 0, pages)}};
+    return Report{.stored = workers_[index].found(command.id, 0, pages)};
   });
 }
 
@@ -262,7 +264,7 @@ std::vector<Report> WorkerGroup::handle(const Grow& command, const Observer& obs
   if (chain.lost() > 0) warn_of_damage(observer);
   const std::int64_t end = command.first + std::ssize(command.tokens) / kernels::kPageTokens;
   for (std::size_t i = 0; i < reports.size(); ++i)
-    reports[i].stored.found = workers_[i].found(command.id, command.first, end);
+    reports[i].stored = workers_[i].found(command.id, command.first, end);
   return reports;
 }
 
@@ -281,8 +283,21 @@ std::vector<Report> WorkerGroup::handle(const Save& command, const Observer& obs
   return reports;
 }
 
+std::vector<Report> WorkerGroup::handle(const SaveState& command, const Observer& observer) {
+  if (!workers_.front().chain(command.id)->add_state(command.pages, observer.warn))
+    return std::vector<Report>(devices().size());
+  return handle<SaveState>(command, observer);
+}
+
+std::vector<Report> WorkerGroup::handle(const RecallState& command, const Observer& observer) {
+  return noting_damage(handle<RecallState>(command, observer), observer);
+}
+
 std::vector<Report> WorkerGroup::handle(const Inspect& command, const Observer& observer) {
-  std::vector<Report> reports = handle<Inspect>(command, observer);
+  return noting_damage(handle<Inspect>(command, observer), observer);
+}
+
+std::vector<Report> WorkerGroup::noting_damage(std::vector<Report> reports, const Observer& observer) {
   if (std::ranges::any_of(reports, [](const Report& report) { return report.damaged.has_value(); }))
     warn_of_damage(observer);
   return reports;

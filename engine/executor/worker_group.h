@@ -43,6 +43,8 @@ class WorkerGroup {
   std::vector<Report> handle(Keep command, const Observer& observer);
   std::vector<Report> handle(const Grow& command, const Observer& observer);
   std::vector<Report> handle(const Save& command, const Observer& observer);
+  std::vector<Report> handle(const SaveState& command, const Observer& observer);
+  std::vector<Report> handle(const RecallState& command, const Observer& observer);
   std::vector<Report> handle(const Inspect& command, const Observer& observer);
   template <class WorkerCommand>
   std::vector<Report> handle(const WorkerCommand& command, const Observer& observer);
@@ -54,6 +56,7 @@ class WorkerGroup {
   void start_workers(const Observer& observer);
   void link(const kernels::Rendezvous& rendezvous);
   void abort(int index, const std::exception_ptr& failure);
+  std::vector<Report> noting_damage(std::vector<Report> reports, const Observer& observer);
   // Says that the store is being repaired, unless it has said so before.
   void warn_of_damage(const Observer& observer);
   kernels::Network* network() const;

@@ -26,7 +26,8 @@ DeviceMemory::DeviceMemory(const models::DecoderConfig& config, const Plan& plan
                                                   device, weights_arena, arena)
                 : std::nullopt),
       activations(weights, plan.chunk_pages * kernels::kPageTokens, plan.batch, arena),
-      attention(config, rank.shard, plan.settings, plan.kv_type, plan.pages, plan.batch, arena),
+      attention(config, weights, plan.settings, plan.kv_type, {plan.pages, plan.batch, plan.chunk_pages},
+                arena),
       open_pages(rank.layout, rank.tail_layout, plan.kv_type, plan.chunk_pages, arena),
       not_finite(arena.matrix<std::int32_t>(1, 1).data),
       likeliest(arena.matrix<kernels::BestOfGroup>(plan.batch, kernels::kLogitGroups)) {}
@@ -41,7 +42,9 @@ kernels::WorkLimits DeviceMemory::limits() const {
       std::max(a.outputs, b.outputs),
       {std::max<std::int64_t>({a.heads.query_heads, b.heads.query_heads, 1}),
        std::max<std::int64_t>({a.heads.kv_heads, b.heads.kv_heads, 1}), std::max(a.heads.dim, b.heads.dim)},
-      a.rows};
+      a.rows,
+      a.active_experts,
+      a.expert_width};
 }
 
 }  // namespace longreach

@@ -134,15 +134,12 @@ Forecast::Traffic traffic_of(const Job& job, const Plan& plan) {
   Forecast::Traffic all;
   for (const RankPlan& rank : plan.local_ranks()) {
     const Forecast::Traffic kv = rank.holds_kv() ? kv_traffic(job, plan, rank) : Forecast::Traffic();
-    // A token reads one row of the embeddings, unless they are the output layer too.
-    const std::int64_t unread =
-        config.head_tensor == config.embedding_tensor
-            ? 0
-            : job.device->packed_bytes(table_shape(config, rank.shard, plan.weight_type));
-    all.computed += rank.weights_bytes - unread + kv.computed;
+    all.computed += rank.weights_bytes - rank.idle_bytes + rank.state_bytes + kv.computed;
     all.uploaded += kv.uploaded;
     all.read += kv.read;
-    all.written += kv.written;
+    all.written +=
+        kv.written +
+        (plan.keeps && plan.state_pages > 0 ? rank.state_bytes / plan.state_pages / kPageTokens : 0);
   }
   // A row is summed once for its embedding and twice a layer. Each time, a rank sends the others their parts,
   // and then its sum.
@@ -159,7 +156,9 @@ Forecast forecast(const std::string& model, const EngineOptions& options, const 
   if (!request.gpus.empty() && !elsewhere) observer.warn("--gpus has no effect with --device cpu.");
   models::ModelFiles files(model);
   const models::DecoderConfig config =
-      models::read_config(files.require("config.json", download_progress(observer)), std::nullopt);
+      files.gguf(download_progress(observer))
+          ? read_config(files, download_progress(observer))
+          : models::read_config(files.require("config.json", download_progress(observer)), std::nullopt);
   const std::int64_t tokens = request.context_tokens.value_or(request.context_limit.value_or(
       std::min(options.attention.trained_length.value_or(config.trained_length), kLongestContext)));
   if (const std::int64_t limit = request.context_limit.value_or(kLongestContext);
@@ -180,7 +179,7 @@ Forecast forecast(const std::string& model, const EngineOptions& options, const 
   const Plan plan = make_plan(job);
 
   Forecast result{
-      .device = fmt::format("{}, {} weights", describe_devices(names), name_of(plan.weight_type)),
+      .device = fmt::format("{}, {} weights", describe_devices(names), weights_name(config, plan)),
       .reason = choice.reason,
       .context_tokens = tokens,
       .max_context_tokens = longest_context(choice.job, request, plan.fits() ? tokens : 0),

@@ -44,6 +44,9 @@ void require_sense(const Job& job) {
     throw std::invalid_argument("The kept tokens must be among those that the engine is planned for.");
   if (job.options.batch < 1 || job.options.batch > kLargestBatch)
     throw std::invalid_argument(fmt::format("--max-batch-size must be from 1 to {}.", kLargestBatch));
+  if (job.options.state_interval < 1 || job.options.state_interval % kPageTokens != 0)
+    throw std::invalid_argument(
+        fmt::format("--state-interval must be a multiple of {} tokens.", kPageTokens));
   for (const std::optional<double>& share : {job.options.gpu.total_share, job.options.gpu.cache_share}) {
     if (share && !(*share > 0 && *share <= 1))
       throw std::invalid_argument("A share of the GPU's memory must be above 0, and at most 1.");
@@ -100,7 +103,7 @@ storage::StoreLimits limits_of(const Job& job) {
 memory::PageLayout layout_of(const models::Shard& shard, DType type) {
   memory::PageLayout layout;
   for (const models::LayerShard& layer : shard.layers) {
-    if (!layer.attends()) continue;
+    if (!layer.has_pages) continue;
     layout.layers.push_back({layer.heads.kv_heads, kernels::block_bytes(layer.heads.dim, type),
                              kernels::sketch_bytes(layer.heads.dim)});
   }
@@ -130,6 +133,11 @@ memory::Demand demand_of(const Job& job, const Plan& plan, const memory::PageLay
   demand.spills_to_ram = plan.may_be_stored && (plan.pages - demand.kept_pages) * page_bytes_of(job, plan) >
                                                    share_of(job.machine.free_disk_bytes);
   demand.chunk_pages = plan.chunk_pages;
+  if (plan.state_pages > 0) {
+    const std::int64_t states =
+        std::min(demand.kept_pages, demand.kept_pages / plan.state_pages + storage::kLatestStates);
+    demand.state_bytes = states * (space.state_bytes() + 2 * storage::kSectorBytes);
+  }
   // Ingest selects only within the trained length.
   if (job.options.one_search && !job.on_gpu())
     demand.rescanned_pages = kernels::ceil_div(plan.settings.trained_length, kPageTokens);
@@ -181,6 +189,8 @@ TierDemand add_rank(const Job& job, const models::Split& split, Plan& plan) {
   rank.workspace_bytes = counted.arena.used();
   rank.vision_bytes = counted.vision_bytes();
   rank.weights_bytes = counted.weights_bytes;
+  rank.idle_bytes = counted.weights.tensors.idle_bytes;
+  rank.state_bytes = counted.attention.state_bytes();
   TierDemand need{plan.ranks.size() - 1,
                   demand_of(job, plan, rank.layout, counted.attention),
                   {.may_thrash = job.options.cache_bytes.has_value()}};
@@ -192,6 +202,7 @@ TierDemand add_rank(const Job& job, const models::Split& split, Plan& plan) {
   ram.overhead += device.overhead().ram_later + linked;
   ram.workspace +=
       models::load_buffer_bytes(job.config->quantization) + plan.pages * kBookkeepingBytesPerPage;
+  ram.workspace += std::min(rank.state_bytes, storage::kStateTileBytes);
   if (counted.tower) ram.workspace += counted.tower->workspace.host_bytes();
 
   Shares& computing = job.on_gpu() ? rank.gpu : ram;
@@ -267,6 +278,7 @@ Plan plan_for(const Job& job, const std::vector<std::int64_t>& proportions, std:
       .batch = batch,
       .batch_pages = batch_pages(options),
       .chunk_pages = chunk_pages,
+      .state_pages = config->has_state() ? options.state_interval / kPageTokens : 0,
       .keeps = options.kept_tokens >= kPageTokens,
       .store = limits_of(job),
       .shared = options.shared,
@@ -326,12 +338,15 @@ std::vector<std::int64_t> choose_proportions(const Job& job) {
 
 // Only where that costs the caches little. NCCL's bits depend on the size of a sum, so ranks take one page.
 Plan with_larger_chunks(const Job& job, const std::vector<std::int64_t>& proportions, Plan plan) {
-  const std::int64_t pages = std::min(job.device->chunk_pages(), job.tokens / kPageTokens);
+  const std::int64_t pages =
+      std::min(job.device->chunk_pages(job.config->expert_share()), job.tokens / kPageTokens);
   if (pages <= 1 || proportions.size() > 1) return plan;
   Plan larger = plan_for(job, proportions, plan.batch, pages);
-  const bool serves = larger.fits_gpu() && larger.fits_ram() && larger.disk_bytes == plan.disk_bytes &&
-                      larger.ranks[0].gpu.cache() >= plan.ranks[0].gpu.cache() / 8 * 7 &&
-                      larger.ranks[0].tiers.device.hold_all == plan.ranks[0].tiers.device.hold_all;
+  const bool serves =
+      larger.fits_gpu() && larger.fits_ram() && larger.disk_bytes == plan.disk_bytes &&
+      larger.ranks[0].tiers.block_slots >= (job.on_gpu() ? 0 : plan.ranks[0].tiers.block_slots / 8 * 7) &&
+      larger.ranks[0].gpu.cache() >= plan.ranks[0].gpu.cache() / 8 * 7 &&
+      larger.ranks[0].tiers.device.hold_all == plan.ranks[0].tiers.device.hold_all;
   return serves ? std::move(larger) : std::move(plan);
 }
 
@@ -339,8 +354,10 @@ Plan with_larger_chunks(const Job& job, const std::vector<std::int64_t>& proport
 
 std::int64_t Plan::kept_page_bytes() const {
   std::int64_t bytes = 0;
-  for (const RankPlan& rank : local_ranks())
-    bytes += rank.holds_kv() ? storage::kPageHeaderBytes + memory::page_disk_bytes(rank.layout) : 0;
+  for (const RankPlan& rank : local_ranks()) {
+    if (rank.holds_kv()) bytes += storage::kPageHeaderBytes + memory::page_disk_bytes(rank.layout);
+    if (state_pages > 0) bytes += rank.state_bytes / state_pages;
+  }
   return bytes;
 }
 
@@ -366,6 +383,14 @@ std::int64_t cached_token_bytes(const memory::PageLayout& layout) {
 const char* name_of(DType type) {
   constexpr const char* kNames[] = {"f32", "f16", "bf16", "int8", "int4"};
   return kNames[static_cast<int>(type)];
+}
+
+std::string weights_name(const models::DecoderConfig& config, const Plan& plan) {
+  std::string name = name_of(plan.weight_type);
+  const std::optional<models::Quantization>& own = config.quantization;
+  if (!own || own->name.empty() || !is_quantized(plan.weight_type)) return name;
+  return own->types && plan.weight_type == DType::kInt8 ? own->name
+                                                        : fmt::format("{} and {}", own->name, name);
 }
 
 }  // namespace longreach

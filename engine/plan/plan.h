@@ -69,6 +69,8 @@ struct RankPlan {
   std::int64_t weights_bytes = 0;
   std::int64_t vision_bytes = 0;
   std::int64_t workspace_bytes = 0;
+  std::int64_t idle_bytes = 0;   // Of the weights, which one token does not read.
+  std::int64_t state_bytes = 0;  // What it needs beside its pages to go on with a sequence.
   std::int64_t working_blocks = 0;
   memory::TierSizes tiers;
 
@@ -90,6 +92,7 @@ struct Plan {
   std::int64_t batch = 1;
   std::int64_t batch_pages = 0;  // Of `pages`, for each context of the batch but the first.
   std::int64_t chunk_pages = 1;  // The most that one pass ingests. It changes no result.
+  std::int64_t state_pages = 0;  // Between stored states. 0 for a model that has none.
   bool keeps = false;            // Whether pages may stay in the store.
   // Whether the store has so much already that it may have them all. Then a full disk is no reason to refuse.
   bool may_be_stored = false;
@@ -104,7 +107,7 @@ struct Plan {
   std::int64_t disk_bytes = 0;
 
   std::span<const RankPlan> local_ranks() const { return std::span(ranks).subspan(local.first, local.count); }
-  // What a page takes in this process's store.
+  // What a page takes in this process's store, with its share of the states.
   std::int64_t kept_page_bytes() const;
 
   // Chains that are open together leave the room for spilling once, and not each.
@@ -128,6 +131,8 @@ std::int64_t cached_token_bytes(const memory::PageLayout& layout);
 
 // "f16", "int8" and so on.
 const char* name_of(kernels::DType type);
+// The same for a model's weights, which may be a checkpoint's own codes, such as "Q4_K_M".
+std::string weights_name(const models::DecoderConfig& config, const Plan& plan);
 
 // Two lines on a job whose plan does not fit: what is short, and what to do. Options are named only once a
 // plan with all of them has been seen to fit.

@@ -30,7 +30,16 @@ std::string spelling_of(const json& value) {
 }  // namespace
 
 ConfigKeys::ConfigKeys(const std::filesystem::path& file)
-    : object_(std::make_shared<const json>(read_json(file))), prefix_(file.string() + ": ") {}
+    : ConfigKeys(read_json(file), file.string() + ": ") {}
+
+ConfigKeys::ConfigKeys(json object, std::string prefix)
+    : object_(std::make_shared<const json>(std::move(object))), prefix_(std::move(prefix)) {}
+
+std::vector<std::string> ConfigKeys::names() const {
+  std::vector<std::string> all;
+  for (const auto& item : object_->items()) all.push_back(item.key());
+  return all;
+}
 
 const json* ConfigKeys::find(std::string_view key) const {
   const auto found = object_->find(key);

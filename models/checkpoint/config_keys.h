@@ -17,6 +17,10 @@ namespace longreach::models {
 class ConfigKeys {
  public:
   explicit ConfigKeys(const std::filesystem::path& file);
+  // `prefix` stands before a key in a message.
+  ConfigKeys(nlohmann::json object, std::string prefix);
+
+  std::vector<std::string> names() const;
 
   bool has(std::string_view key) const { return find(key) != nullptr; }
   // Whether the file says null, which for a few keys differs from saying nothing.

@@ -7,7 +7,7 @@
 #include <cstring>
 #include <string>
 
-#include "kernels/weight_codes.h"
+#include "kernels/code_groups.h"
 #include "models/error.h"
 
 namespace longreach::models {
@@ -16,6 +16,7 @@ namespace {
 using kernels::ceil_div;
 
 constexpr std::int64_t kLargestGroup = 1 << 20;
+constexpr std::string_view kSupported = "AWQ, GPTQ, FP8 and MXFP4 are";
 
 [[noreturn]] void refuse(const ConfigKeys& keys, std::string_view key, std::string_view supported) {
   keys.refuse(key, fmt::format("only {} supported.\nUse the original model, with --weights int8 or int4.",
@@ -43,8 +44,11 @@ void read_awq(const ConfigKeys& keys, Quantization& quantization) {
   if (quantization.bits != 4) refuse(keys, "bits", "4 bits are");
   if (!keys.flag("zero_point", true)) refuse(keys, "zero_point", "AWQ with zero points is");
   if (lower_text(keys, "backend", "autoawq") == "llm-awq") refuse(keys, "backend", "AutoAWQ's layout is");
+  // These are never in four bits here, or are not loaded at all.
+  constexpr std::array kExact{"lm_head", "gate", "in_proj_a", "in_proj_b", "visual", "mtp"};
   for (const std::string& module : keys.texts("modules_to_not_convert"))
-    quantization.fits_int4 &= module == "lm_head";
+    quantization.fits_int4 &=
+        std::ranges::any_of(kExact, [&](const char* end) { return module.ends_with(end); });
 }
 
 void read_gptq(const ConfigKeys& keys, Quantization& quantization) {
@@ -65,17 +69,25 @@ std::string part_name(const std::string& name, const char* part) {
 
 std::optional<Quantization> read_quantization(const ConfigKeys& config) {
   // MLX writes this key.
-  if (config.has("quantization")) refuse(config, "quantization", "AWQ and GPTQ are");
+  if (config.has("quantization")) refuse(config, "quantization", kSupported);
   const std::optional<ConfigKeys> keys = config.section("quantization_config");
   if (!keys) return std::nullopt;
   const std::string method = lower_text(*keys, "quant_method", "");
-  if (method != "awq" && method != "gptq") refuse(*keys, "quant_method", "AWQ and GPTQ are");
+  if (method == "mxfp4") return Quantization{.method = Quantization::Method::kMxfp4, .name = "MXFP4"};
+  const bool has_floats = method == "compressed-tensors" && keys->text("format", "") == "float-quantized";
+  if (method == "fp8" || method == "fbgemm_fp8" || has_floats) {
+    const std::vector<std::int64_t> sides = keys->indices("weight_block_size", kLargestGroup);
+    if (!sides.empty() && (sides.front() == 0 || sides.front() != sides.back()))
+      refuse(*keys, "weight_block_size", "square blocks are");
+    return Quantization{Quantization::Method::kFp8, 8, sides.empty() ? 128 : sides.front()};
+  }
+  if (method != "awq" && method != "gptq") refuse(*keys, "quant_method", kSupported);
 
   Quantization quantization{.bits = static_cast<int>(keys->size("bits", 4, 32))};
   if (keys->number("group_size", 128) != -1)
     quantization.group_size = keys->size("group_size", 128, kLargestGroup);
   quantization.fits_int4 =
-      quantization.bits == 4 && quantization.group_size.value_or(0) % kernels::kGroupInputs == 0;
+      quantization.bits == 4 && quantization.group_size.value_or(0) % kernels::kCodeGroupInputs == 0;
   (method == "awq" ? read_awq : read_gptq)(*keys, quantization);
   return quantization;
 }
@@ -93,15 +105,15 @@ PackedMatrix::PackedMatrix(const TensorFiles& files, const Quantization& quantiz
       end_(outputs),
       word_codes_(32 / quantization.bits),
       groups_(ceil_div(inputs, quantization.group_size.value_or(inputs))),
-      codes_(files.require_int32(part_name(name, "qweight"),
-                                 quantization.method == Quantization::Method::kAwq
-                                     ? std::vector{inputs, ceil_div(outputs, word_codes_)}
-                                     : std::vector{ceil_div(inputs, word_codes_), outputs})),
-      zeros_(files.require_int32(part_name(name, "qzeros"),
-                                 std::vector{groups_, ceil_div(outputs, word_codes_)})),
+      codes_(files.require_as("I32", part_name(name, "qweight"),
+                              quantization.method == Quantization::Method::kAwq
+                                  ? std::vector{inputs, ceil_div(outputs, word_codes_)}
+                                  : std::vector{ceil_div(inputs, word_codes_), outputs})),
+      zeros_(files.require_as("I32", part_name(name, "qzeros"),
+                              std::vector{groups_, ceil_div(outputs, word_codes_)})),
       scales_(files.require(part_name(name, "scales"), std::vector{groups_, outputs})) {
   if (const std::string table = part_name(name, "g_idx"); quantization.scattered || files.contains(table))
-    group_table_ = &files.require_int32(table, std::vector{inputs});
+    group_table_ = &files.require_as("I32", table, std::vector{inputs});
 }
 
 void PackedMatrix::read_row(std::int64_t row, std::span<float> weights, std::span<kernels::CodeGrid> grids) {
@@ -117,7 +129,7 @@ void PackedMatrix::read_row(std::int64_t row, std::span<float> weights, std::spa
     own[group] = {kernels::load_element(scales_.type, scale, 0),
                   static_cast<float>((zero + quantization_.zero_offset) & mask)};
   }
-  for (std::size_t i = 0; i < grids.size(); ++i) grids[i] = own[group_of_[i * kernels::kGroupInputs]];
+  for (std::size_t i = 0; i < grids.size(); ++i) grids[i] = own[group_of_[i * kernels::kCodeGroupInputs]];
 
   const auto put = [&](std::int64_t input, std::uint32_t code) {
     const kernels::CodeGrid grid = own[group_of_[input]];

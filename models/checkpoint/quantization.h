@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -11,20 +13,25 @@
 
 namespace longreach::models {
 
-// How an AWQ or GPTQ checkpoint holds the matrices of its layers.
+// How a quantised checkpoint holds the matrices of its layers.
 struct Quantization {
-  enum class Method { kAwq, kGptq };
+  enum class Method { kAwq, kGptq, kFp8, kMxfp4, kGguf };
+
+  bool is_packed() const { return method == Method::kAwq || method == Method::kGptq; }
 
   Method method = Method::kAwq;
   int bits = 4;
   std::optional<std::int64_t> group_size;  // Of inputs. By default, a whole row.
   int zero_offset = 0;                     // What is added to each stored zero.
   bool scattered = false;                  // Whether a table says which inputs make up each group.
-  // Whether int4 weights can hold the very same codes.
+  // Whether weights of four bits can hold the very same codes.
   bool fits_int4 = false;
+  // Of MXFP4 and GGUF: what users call it. Of GGUF: the type of each tensor that has codes.
+  std::string name;
+  std::shared_ptr<const std::map<std::string, kernels::DType, std::less<>>> types;
 };
 
-// Nothing, if the checkpoint is not quantised. Throws ModelError for any kind but AWQ and GPTQ.
+// Nothing, if the checkpoint is not quantised. Throws ModelError for any kind but AWQ, GPTQ, FP8 and MXFP4.
 std::optional<Quantization> read_quantization(const ConfigKeys& config);
 
 // A matrix of an AWQ or GPTQ checkpoint, which reads as rows of floats. The files must outlive it.
@@ -47,8 +54,9 @@ class PackedMatrix {
   std::int64_t stored_row_bytes() const { return codes_.bytes / outputs_; }
   kernels::DType scale_type() const { return scales_.type; }
 
-  // Fills in one row, and unless `grids` is empty, the grid of each of its groups of kernels::kGroupInputs.
-  // Rows should come in rising order. Throws ModelError if the groups are not as the config says.
+  // Fills in one row, and unless `grids` is empty, the grid of each of its groups of
+  // kernels::kCodeGroupInputs. Rows should come in rising order. Throws ModelError if the groups are not as
+  // the config says.
   void read_row(std::int64_t row, std::span<float> weights, std::span<kernels::CodeGrid> grids);
   // No row from this one on will be read.
   void stop_at(std::int64_t row);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <ranges>
 #include <set>
 #include <stdexcept>
 
@@ -41,8 +42,7 @@ std::optional<std::vector<std::int64_t>> parse_numbers(const json& entry, const 
   return numbers;
 }
 
-bool shape_fits_bytes(const TensorInfo& tensor) {
-  std::int64_t bytes = kernels::size_of(tensor.type);
+bool shape_fits_bytes(const TensorInfo& tensor, std::int64_t bytes) {
   for (const std::int64_t extent : tensor.shape) {
     if (__builtin_mul_overflow(bytes, extent, &bytes)) return false;
   }
@@ -80,6 +80,10 @@ std::int64_t read_data_start(const InputFile& file) {
 }  // namespace
 
 TensorFiles::TensorFiles(ModelFiles& files, const DownloadProgress& progress) {
+  if (files.gguf(progress)) {
+    add_gguf(open_gguf_parts(files, progress));
+    return;
+  }
   // What is on this machine is tried first, so that a cached model never waits for the hub.
   if (files.is_local(kSingleFile) || (!files.is_local(kIndexFile) && files.has(kSingleFile, progress))) {
     for (const Entry& entry : open_shard(files.require(kSingleFile, progress))) {
@@ -89,6 +93,18 @@ TensorFiles::TensorFiles(ModelFiles& files, const DownloadProgress& progress) {
     add_shards(files, progress);
   } else {
     throw_no_weights(files, progress);
+  }
+}
+
+TensorFiles::TensorFiles(std::span<const GgufFile> parts) { add_gguf(parts); }
+
+void TensorFiles::add_gguf(std::span<const GgufFile> parts) {
+  for (const GgufFile& part : parts) {
+    for (const auto& [name, type, shape, offset, bytes] : part.tensors())
+      tensors_[name] = {
+          {name, parse_type(type).value_or(kernels::DType::kF32), shape, shards_.size(), offset, bytes},
+          type};
+    shards_.emplace_back(part.path());
   }
 }
 
@@ -141,7 +157,9 @@ std::vector<TensorFiles::Entry> TensorFiles::open_shard(const std::filesystem::p
                 dtype->get<std::string>()};
     const auto type = parse_type(entry.type);
     entry.info.type = type.value_or(kernels::DType::kF32);
-    if ((type || entry.type == "I32") && !shape_fits_bytes(entry.info)) {
+    const bool of_bytes = entry.type == "U8" || entry.type == "F8_E4M3";
+    if ((type || of_bytes || entry.type == "I32") &&
+        !shape_fits_bytes(entry.info, of_bytes ? 1 : size_of(entry.info.type))) {
       throw_damaged(path, fmt::format("gives {} a shape that does not match its {} bytes", printable(name),
                                       entry.info.bytes));
     }
@@ -180,28 +198,25 @@ std::vector<std::string> TensorFiles::names() const {
   return result;
 }
 
-const TensorInfo& TensorFiles::require(std::string_view name, std::span<const std::int64_t> shape) const {
-  return require(name, shape, false);
+std::string_view TensorFiles::type_of(std::string_view name) const {
+  const auto found = tensors_.find(name);
+  return found != tensors_.end() ? found->second.type : std::string_view();
 }
 
-const TensorInfo& TensorFiles::require_int32(std::string_view name,
-                                             std::span<const std::int64_t> shape) const {
-  return require(name, shape, true);
-}
-
-const TensorInfo& TensorFiles::require(std::string_view name, std::span<const std::int64_t> shape,
-                                       bool int32) const {
+const TensorInfo& TensorFiles::require_as(std::string_view type, std::string_view name,
+                                          std::span<const std::int64_t> shape) const {
   const auto found = tensors_.find(name);
   if (found == tensors_.end()) {
     throw ModelError(fmt::format("{}: expected [{}], but the checkpoint has no such tensor", name,
                                  fmt::join(shape, ", ")));
   }
-  const auto& [tensor, type] = found->second;
-  if (int32 ? type != "I32" : !parse_type(type)) {
+  const auto& [tensor, stored] = found->second;
+  if (type.empty() ? !parse_type(stored) : stored != type) {
     throw ModelError(fmt::format("{}: expected {}, found {}.\nUse the unquantised model.", name,
-                                 int32 ? "I32" : "BF16, F16 or F32", printable(type)));
+                                 type.empty() ? "BF16, F16 or F32" : type, printable(stored)));
   }
-  if (!std::ranges::equal(tensor.shape, shape)) {
+  const auto long_axes = std::views::filter([](std::int64_t extent) { return extent != 1; });
+  if (!std::ranges::equal(tensor.shape | long_axes, shape | long_axes)) {
     throw ModelError(fmt::format("{}: expected [{}], found [{}]", name, fmt::join(shape, ", "),
                                  printable(fmt::format("{}", fmt::join(tensor.shape, ", ")))));
   }

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "kernels/tensor.h"
-#include "models/hub/files.h"
+#include "models/checkpoint/gguf.h"
 #include "models/input_file.h"
 
 namespace longreach::models {
@@ -25,12 +25,14 @@ struct TensorInfo {
   std::int64_t bytes = 0;
 };
 
-// The tensors of a checkpoint: model.safetensors, or else an index and its shards. It keeps the files open,
-// needs the ModelFiles only while it is constructed, and may be read from any number of threads.
+// The tensors of a checkpoint: model.safetensors, an index and its shards, or the parts of a GGUF model. It
+// keeps the files open, needs the ModelFiles only while it is constructed, and may be read from any number of
+// threads.
 class TensorFiles {
  public:
   // Checks every header and every file's length, so that a cut-off checkpoint fails before any long work.
   TensorFiles(ModelFiles& files, const DownloadProgress& progress);
+  explicit TensorFiles(std::span<const GgufFile> parts);
 
   // Gives the tensors whose names start with `prefix` another start.
   void rename(std::string_view prefix, std::string_view replacement);
@@ -42,10 +44,20 @@ class TensorFiles {
   // A few bytes from the middle of each tensor. They tell a checkpoint from its revisions and its fine-tunes.
   std::string sample() const;
 
-  // Throws ModelError unless the tensor is there, has this shape, and is bf16, f16 or f32.
-  const TensorInfo& require(std::string_view name, std::span<const std::int64_t> shape) const;
-  // The same for int32, whose `type` means nothing.
-  const TensorInfo& require_int32(std::string_view name, std::span<const std::int64_t> shape) const;
+  // As its file spells it. Empty if there is no such tensor.
+  std::string_view type_of(std::string_view name) const;
+  // Of one that is there.
+  const std::vector<std::int64_t>& shape_of(std::string_view name) const {
+    return tensors_.find(name)->second.info.shape;
+  }
+
+  // Throws ModelError unless the tensor is there, is bf16, f16 or f32, and has this shape, but for axes of 1.
+  const TensorInfo& require(std::string_view name, std::span<const std::int64_t> shape) const {
+    return require_as({}, name, shape);
+  }
+  // The same for another type, as files spell it. The result's `type` means nothing.
+  const TensorInfo& require_as(std::string_view type, std::string_view name,
+                               std::span<const std::int64_t> shape) const;
 
   // Copies a stretch of a tensor's bytes; std::out_of_range if it has no such stretch. The files are never
   // mapped, since mapped pages count against the RAM cap.
@@ -62,7 +74,7 @@ class TensorFiles {
     std::string type;
   };
 
-  const TensorInfo& require(std::string_view name, std::span<const std::int64_t> shape, bool int32) const;
+  void add_gguf(std::span<const GgufFile> parts);
   void add_shards(ModelFiles& files, const DownloadProgress& progress);
   std::vector<Entry> open_shard(const std::filesystem::path& path);
 

@@ -44,6 +44,26 @@ struct DecoderConfig {
   std::vector<std::pair<std::string, std::string>> other_prefixes;
   // The head's own name, even where it is tied: a checkpoint may hold that tensor all the same.
   std::string own_head_tensor;
+  float norm_offset = 0;  // What is added to the stored weights of its norms.
+  float logit_cap = 0;    // If set, logits are cap * tanh(logit / cap).
+  // If it has a size, a token has one more embedding for each layer: a row of the table, and a projection of
+  // its first.
+  struct LayerInputs {
+    std::int64_t size = 0;
+    std::string table;
+    TensorNames projection, norm;
+  } layer_inputs;
+  // The architecture of a checkpoint of which only the text model is loaded, since its towers are not
+  // implemented.
+  std::string unread_towers;
+
+  NormStyle norm_style() const { return {norm_epsilon, norm_offset}; }
+  // The least share of a pass's rows that an expert can expect, or 1.
+  double expert_share() const;
+  // Whether a sequence needs more than its pages to go on: a recurrent state, or rolling buffers.
+  bool has_state() const;
+  // The last layer that leaves anything for later tokens. Ingest ends within it.
+  std::int64_t last_storing_layer() const;
 };
 
 // What a stored page depends on of the config, but for the vision tower. The hash of the weights has the
@@ -54,7 +74,7 @@ Fingerprint fingerprint_of(const DecoderConfig& config);
 Fingerprint summary_of(const DecoderConfig& config);
 
 // Multiplies every distance by `scale`. A `base` first replaces the frequencies, scaled or not, by its plain
-// ones. A layer without RoPE stays so.
+// ones. A layer without RoPE stays so, and one with a rolling buffer keeps its base.
 void change_rope(DecoderConfig& config, std::optional<double> base, double scale);
 // Whether its frequencies are other than those of some base, as under YaRN.
 bool stretches_rope(const DecoderConfig& config);

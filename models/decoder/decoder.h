@@ -8,13 +8,15 @@
 namespace longreach::models {
 
 // What the decoder leaves to its caller: only that knows which sequence and position each row belongs to.
-// Queries and keys come before any rotation. `layer` counts only those in which this rank has heads.
+// Queries and keys come before any rotation. `layer` counts only those in which this rank has heads. One that
+// attends to another's keys and values stores none.
 class AttentionBackend {
  public:
   virtual ~AttentionBackend() = default;
 
   virtual void store(std::int64_t layer, kernels::ConstMatrix keys, kernels::ConstMatrix values) = 0;
-  virtual void attend(std::int64_t layer, kernels::ConstMatrix queries, kernels::Matrix out) = 0;
+  virtual void attend(std::int64_t layer, kernels::Matrix queries,
+                      kernels::Matrix out) = 0;  // It may change the queries.
 };
 
 // Throws ModelError for a token that the model lacks.
@@ -25,12 +27,12 @@ void require_tokens(const DecoderConfig& config, std::span<const Token> tokens);
 class Decoder {
  public:
   // The activations of up to `rows` rows, and the logits of up to `scored_rows` of them.
-  struct Workspace {
+  struct Workspace : Activations {
     Workspace(const DecoderWeights& weights, std::int64_t rows, std::int64_t scored_rows,
               kernels::Arena& arena);
 
     kernels::WorkLimits limits;
-    kernels::Matrix residual, normed, projected, attended, logits;
+    kernels::Matrix logits;
   };
 
   // How far a pass goes. The last layer's keys and values come before most of its work.
@@ -48,12 +50,14 @@ class Decoder {
   kernels::Matrix embed(std::span<const Token> tokens);
 
   // Runs rows of embeddings, of any number of sequences, through the layers in place.
-  void forward(kernels::Matrix rows, AttentionBackend& attention, Until until);
+  void forward(kernels::Matrix rows, AttentionBackend& attention, RecurrentChunks chunks, Until until);
 
   // The logits of rows of the output, for this rank's tokens, in the workspace.
   kernels::ConstMatrix logits(kernels::ConstMatrix rows);
 
  private:
+  void project_layer_inputs(kernels::ConstMatrix rows);
+
   const DecoderConfig& config_;
   const DecoderWeights& weights_;
   const Workspace& space_;

@@ -1,6 +1,7 @@
 #include "models/decoder/weights.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "kernels/half.h"
 
@@ -40,46 +41,65 @@ void settle_tied_head(DecoderConfig& config, const TensorFiles& tensors) {
   }
 }
 
-// The last matrix of an MLP makes the few huge activations in a model's first layers, and undoes them in its
-// last. Rounding there costs the most: in SmolLM2, a sixth to two fifths of all that int4 loses.
-bool is_sensitive(std::int64_t layer, std::int64_t layers) { return layer < 4 || layer >= layers - 2; }
+void settle_experts(DecoderConfig& config, const TensorFiles& tensors) {
+  for (std::size_t index = 0; index < config.layers.size(); ++index) {
+    std::optional<MoeConfig>& moe = config.layers[index].moe;
+    if (!moe) continue;
+    std::ranges::stable_partition(moe->forms, [&](const ExpertTensors& form) {
+      const std::string name =
+          TensorSlice{.name = config.layer_prefix + std::to_string(index) + '.' + form.gate.weight,
+                      .row_size = 0}
+              .name_of(0);
+      return tensors.contains(name) || PackedMatrix::holds(tensors, name);
+    });
+  }
+}
 
 }  // namespace
 
 DecoderWeights::DecoderWeights(const DecoderConfig& config, const Placement& placement)
     : tensors{config.quantization}, vocabulary(Dealer(placement.split).deal(config.vocabulary)) {
   WeightBuilder builder(placement, tensors);
-  const auto table = [&](const std::string& name) {
-    return builder.matrix(
-        {{name, {config.vocabulary, config.hidden_size}, vocabulary, {0, config.hidden_size}}},
-        MatrixKind::kTable, !placement.split.whole());
+  const auto table = [&](const std::string& name, std::int64_t size) {
+    return builder.matrix({{name, {config.vocabulary, size}, vocabulary, {0, size}}}, MatrixKind::kTable,
+                          !placement.split.whole());
   };
-  embedding = table(config.embedding_tensor);
-  for (const LayerConfig& layer : config.layers) {
-    const bool sensitive = is_sensitive(std::ssize(layers), std::ssize(config.layers));
+  embedding = table(config.embedding_tensor, config.hidden_size);
+  if (const auto& [size, name, projection, norm] = config.layer_inputs; size > 0) {
+    const std::int64_t width = std::ssize(config.layers) * size;
+    TensorSlice weights = vector_slice(norm.weight, size, Slice{0, width});
+    weights.col_order = [dim = size](std::int64_t index) { return index % dim; };
+    weights.scale = std::sqrt(0.5F);  // The sum of the two parts is divided by the root of 2.
+    layer_inputs = {table(name, width), Linear::whole(builder, projection, width, config.hidden_size),
+                    builder.values({std::move(weights)})};
+    builder.set_idle(layer_inputs->table);
+  }
+  layers.reserve(config.layers.size());
+  while (layers.size() < config.layers.size()) {
     builder.prefix = config.layer_prefix + std::to_string(layers.size()) + '.';
-    layers.emplace_back(builder, layer,
-                        Layer::Options{config.hidden_size, config.norm_epsilon, Attention::Products::kOne,
-                                       sensitive ? MatrixKind::kSensitive : MatrixKind::kUsual});
+    layers.emplace_back(builder, config, std::span(layers.data(), layers.size()));
   }
   builder.prefix.clear();
-  final_norm.emplace(builder, TensorNames{config.final_norm_tensor}, config.hidden_size, config.norm_epsilon,
+  final_norm.emplace(builder, TensorNames{config.final_norm_tensor}, config.hidden_size, config.norm_style(),
                      config.output_scale);
-  head = config.head_tensor == config.embedding_tensor ? embedding : table(config.head_tensor);
+  const bool tied = config.head_tensor == config.embedding_tensor;
+  head = tied ? embedding : table(config.head_tensor, config.hidden_size);
+  if (!tied) builder.set_idle(embedding);
 }
 
 Shard::Shard(const DecoderConfig& config, Split among) : split(std::move(among)) {
   const DecoderWeights weights(config, {split});
-  for (const Layer& layer : weights.layers)
-    layers.push_back({layer.attention.heads, layer.attention.first_kv_head});
-}
-
-kernels::Weights table_shape(const DecoderConfig& config, const Shard& shard, kernels::DType type) {
-  return DecoderWeights(config, {shard.split, type}).embedding;
+  for (const DecoderLayer& layer : weights.layers) {
+    const AttentionConfig& own = config.layers[layers.size()].attention;
+    LayerShard& shard = layers.emplace_back();
+    if (const auto& attention = layer.attention)
+      shard = {attention->heads, attention->heads.kv_heads > 0 && !own.rolls && !own.kv_source};
+  }
 }
 
 kernels::DType settle_tensors(DecoderConfig& config, const TensorFiles& tensors) {
   settle_tied_head(config, tensors);
+  settle_experts(config, tensors);
   return check_tensors(DecoderWeights(config, {}).tensors, tensors);
 }
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "models/decoder/config.h"
+#include "models/decoder/layer.h"
 #include "models/layers/loader.h"
 
 namespace longreach::models {
@@ -17,16 +17,20 @@ struct DecoderWeights {
   // row, of zeros, stands for the others' tokens.
   Slice vocabulary;
   kernels::Weights embedding;
-  std::vector<Layer> layers;
+  struct LayerInputs {
+    kernels::Weights table;
+    Linear projection;
+    const float* norm;
+  };
+  std::optional<LayerInputs> layer_inputs;
+  std::vector<DecoderLayer> layers;
   std::optional<Norm> final_norm;  // Always set.
   kernels::Weights head;
 };
 
 struct LayerShard {
   kernels::HeadShape heads;
-  std::int64_t first_kv_head = 0;
-
-  bool attends() const { return heads.kv_heads > 0; }
+  bool has_pages = false;  // Whether it has keys and values of its own, and keeps all of them.
 };
 
 // The heads that one rank has of a decoder, which decide its share of the KV cache.
@@ -37,11 +41,8 @@ struct Shard {
   std::vector<LayerShard> layers;
 };
 
-// The shape of a rank's embeddings, in a model of `type`.
-kernels::Weights table_shape(const DecoderConfig& config, const Shard& shard, kernels::DType type);
-
-// As check_tensors. Where the config ties the head to the embeddings and the tensors say otherwise, it first
-// corrects the config, so a plan must be made after it.
+// As check_tensors. Where the config ties the head to the embeddings and the tensors say otherwise, or they
+// hold their experts in another form, it first corrects the config, so a plan must be made after it.
 kernels::DType settle_tensors(DecoderConfig& config, const TensorFiles& tensors);
 
 }  // namespace longreach::models

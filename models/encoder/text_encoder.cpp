@@ -248,7 +248,7 @@ Matrix TextEncoder::attend(Pass texts, bool first_tokens_only) {
   };
   const kernels::PartialAttention all =
       state(0, std::transform_reduce(texts.begin(), texts.end(), std::int64_t{0}, std::plus(), queries_of));
-  device_.reset(all);
+  device_.reset(all, nullptr);
   std::int64_t row = 0;
   std::int64_t query = 0;
   for (const EncoderInput& text : texts) {

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <string>
 
 namespace longreach::models {
@@ -22,13 +23,7 @@ kernels::HeadShape read_heads(const ConfigKeys& keys, std::int64_t hidden_size, 
     keys.refuse("hidden_size",
                 fmt::format("expected a multiple of num_attention_heads, {}", heads.query_heads));
   }
-  heads.dim =
-      keys.size("head_dim", fallbacks.head_dim.value_or(hidden_size / heads.query_heads), kMaxChannels);
-  if (heads.dim % kernels::kHeadDimStep != 0 || heads.dim > kernels::kMaxHeadDim) {
-    keys.refuse(keys.has("head_dim") ? "head_dim" : "hidden_size",
-                fmt::format("a head size of {} is not supported, only multiples of {} up to {}", heads.dim,
-                            kernels::kHeadDimStep, kernels::kMaxHeadDim));
-  }
+  heads.dim = read_head_size(keys, "head_dim", fallbacks.head_dim.value_or(hidden_size / heads.query_heads));
   return heads;
 }
 
@@ -46,17 +41,37 @@ LayerConfig llama_layer() {
 
 }  // namespace
 
+std::int64_t read_head_size(const ConfigKeys& keys, std::string_view key, std::int64_t fallback,
+                            std::int64_t most) {
+  const std::int64_t size = keys.size(key, fallback, kMaxChannels);
+  if (size % kernels::kHeadDimStep != 0 || size > most || size == 0) {
+    keys.refuse(keys.has(key) ? key : "hidden_size",
+                fmt::format("a head size of {} is not supported, only multiples of {} up to {}", size,
+                            kernels::kHeadDimStep, most));
+  }
+  return size;
+}
+
 DecoderConfig read_llama_like(const ConfigKeys& keys, const Fallbacks& fallbacks) {
   if (const std::string activation = keys.text("hidden_act", "silu");
       activation != "silu" && activation != "swish")
     keys.refuse("hidden_act", "only silu is supported");
   if (keys.section("per_layer_config"))
     keys.refuse("per_layer_config", "settings by layer are not supported");
+  DecoderConfig config = read_llama_shapes(keys, fallbacks);
+  LayerConfig first = config.layers.front();
+  Fallbacks own = fallbacks;
+  own.rope_theta = keys.positive("rope_theta", fallbacks.rope_theta);
+  config.trained_length = read_rope(keys, rope_section(keys), own, first.attention);
+  std::ranges::fill(config.layers, first);
+  return config;
+}
 
+DecoderConfig read_llama_shapes(const ConfigKeys& keys, const Fallbacks& fallbacks) {
   DecoderConfig config;
   config.vocabulary = keys.size("vocab_size", fallbacks.vocabulary, kMaxVocabulary);
   config.hidden_size = keys.size("hidden_size", fallbacks.hidden_size, kMaxChannels);
-  config.norm_epsilon = static_cast<float>(keys.positive("rms_norm_eps", 1e-6));
+  config.norm_epsilon = static_cast<float>(keys.positive("rms_norm_eps", fallbacks.norm_epsilon));
   config.layer_prefix = "model.layers.";
   config.embedding_tensor = "model.embed_tokens.weight";
   config.final_norm_tensor = "model.norm.weight";
@@ -67,16 +82,56 @@ DecoderConfig read_llama_like(const ConfigKeys& keys, const Fallbacks& fallbacks
   LayerConfig layer = llama_layer();
   layer.attention.heads = read_heads(keys, config.hidden_size, fallbacks);
   layer.mlp.intermediate_size = keys.size("intermediate_size", fallbacks.intermediate_size, kMaxChannels);
-  const auto [rope, trained_length] = read_rope(keys, layer.attention.heads.dim, fallbacks);
-  layer.attention.rope = rope;
-  config.trained_length = trained_length;
   config.layers.assign(keys.size("num_hidden_layers", fallbacks.layers, kMaxLayers), layer);
   return config;
+}
+
+void add_head_norms(AttentionConfig& attention) {
+  attention.query_norm = "self_attn.q_norm.weight";
+  attention.key_norm = "self_attn.k_norm.weight";
+}
+
+MoeConfig read_experts(const ConfigKeys& keys, const MoeKeys& names, const MoeConfig& fallbacks) {
+  // transformers takes either name for the count.
+  const std::string_view count = keys.has("num_local_experts") ? "num_local_experts" : names.experts;
+  MoeConfig moe = fallbacks;
+  moe.experts = keys.size(count, fallbacks.experts, kernels::kMaxExperts);
+  moe.active = keys.size(names.active, fallbacks.active, kernels::kMaxActiveExperts);
+  moe.intermediate_size = keys.size(names.intermediate_size, fallbacks.intermediate_size, kMaxChannels);
+  if (moe.active == 0 || moe.active > moe.experts)
+    keys.refuse(names.active, fmt::format("expected from 1 to the {} experts of {}", moe.experts, count));
+  if (moe.intermediate_size == 0) keys.refuse(names.intermediate_size, "the experts need it");
+  return moe;
 }
 
 void refuse_biases(const ConfigKeys& keys) {
   for (const char* bias : {"attention_bias", "mlp_bias"}) {
     if (keys.flag(bias, false)) keys.refuse(bias, "biases are not supported");
+  }
+}
+
+std::vector<bool> read_layer_types(const ConfigKeys& keys, std::string_view type, std::int64_t period,
+                                   std::size_t layers) {
+  const std::vector<std::string> types = keys.texts("layer_types");
+  if (keys.has("layer_types") && types.size() != layers)
+    keys.refuse("layer_types", fmt::format("expected one for each of the {} layers", layers));
+  std::vector<bool> is_of_type(layers);
+  for (std::size_t i = 0; i < layers; ++i) {
+    is_of_type[i] = types.empty() ? (i + 1) % period != 0 : types[i] != "full_attention";
+    if (!types.empty() && is_of_type[i] && types[i] != type)
+      keys.refuse("layer_types", fmt::format("only full_attention and {} layers are supported", type));
+  }
+  return is_of_type;
+}
+
+void read_rolling_windows(const ConfigKeys& keys, std::int64_t fallback, std::int64_t period,
+                          std::vector<LayerConfig>& layers) {
+  const std::vector<bool> slides = read_layer_types(keys, "sliding_attention", period, layers.size());
+  for (std::size_t i = 0; i < layers.size(); ++i) {
+    if (!slides[i]) continue;
+    layers[i].attention.sliding_window = keys.size("sliding_window", fallback, kMaxTrainedLength);
+    // A sequence is found by its pages, so some layer must have those.
+    layers[i].attention.rolls = std::ranges::count(slides, false) > 0;
   }
 }
 
@@ -89,13 +144,9 @@ void read_sliding_windows(const ConfigKeys& keys, bool enabled, std::int64_t fir
     for (std::int64_t i = first; i < std::ssize(layers); ++i) layers[i].attention.sliding_window = window;
     return;
   }
-  const std::vector<std::string> types = keys.texts("layer_types");
-  if (types.size() != layers.size())
-    keys.refuse("layer_types", fmt::format("expected one for each of the {} layers", layers.size()));
+  const std::vector<bool> slides = read_layer_types(keys, "sliding_attention", 1, layers.size());
   for (std::size_t i = 0; i < layers.size(); ++i) {
-    if (types[i] == "full_attention") continue;
-    if (types[i] != "sliding_attention")
-      keys.refuse("layer_types", "only full_attention and sliding_attention layers are supported");
+    if (!slides[i]) continue;
     if (!window)
       keys.refuse(enabled ? "sliding_window" : "use_sliding_window",
                   "the sliding_attention of layer_types needs it");

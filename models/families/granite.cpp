@@ -24,4 +24,19 @@ DecoderConfig read_granite(const ConfigKeys& keys) {
   return config;
 }
 
+// The same with experts.
+DecoderConfig read_granite_moe(const ConfigKeys& keys) {
+  DecoderConfig config = read_granite(keys);
+  MoeConfig moe =
+      read_experts(keys, {"num_local_experts", "num_experts_per_tok", "intermediate_size"}, {8, 2, 11008});
+  moe.router = {"block_sparse_moe.router.layer.weight"};
+  const TensorNames both{"block_sparse_moe.input_linear.weight"};
+  moe.forms = {{both, both, {"block_sparse_moe.output_linear.weight"}}};
+  for (LayerConfig& layer : config.layers) {
+    layer.moe = moe;
+    layer.mlp = {};
+  }
+  return config;
+}
+
 }  // namespace longreach::models

@@ -18,13 +18,41 @@ struct Family {
   DecoderConfig (*read)(const ConfigKeys&);
 };
 
+const Family& find_family(const ConfigKeys& keys);
+
+// Of a checkpoint whose towers for images or sound are not implemented.
+DecoderConfig read_text_alone(const ConfigKeys& keys) {
+  const std::string type(find_family(keys).model_type);
+  const bool is_mistral = type == "mistral3";
+  DecoderConfig config = read_language_model(keys, "text_config", is_mistral ? "mistral" : type + "_text");
+  config.unread_towers = type;
+  // Where a checkpoint has a head of its own after all, that counts.
+  if (keys.flag("tie_word_embeddings", is_mistral)) config.head_tensor = config.embedding_tensor;
+  config.other_prefixes = {{"model.language_model.", "model."}, {"language_model.", ""}};
+  return config;
+}
+
 constexpr std::array kFamilies = {
     Family{"llama", "LlamaForCausalLM", read_llama},
     Family{"mistral", "MistralForCausalLM", read_mistral},
     Family{"qwen2", "Qwen2ForCausalLM", read_qwen2},
     Family{"qwen3", "Qwen3ForCausalLM", read_qwen3},
+    Family{"qwen3_moe", "Qwen3MoeForCausalLM", read_qwen3_moe},
+    Family{"qwen3_5_text", "Qwen3_5ForCausalLM", read_qwen3_5},
+    Family{"qwen3_5", "Qwen3_5ForConditionalGeneration", read_text_alone},
+    Family{"qwen3_5_moe_text", "Qwen3_5MoeForCausalLM", read_qwen3_5_moe},
+    Family{"qwen3_5_moe", "Qwen3_5MoeForConditionalGeneration", read_text_alone},
+    Family{"gemma3_text", "Gemma3ForCausalLM", read_gemma3},
+    Family{"gemma3", "Gemma3ForConditionalGeneration", read_text_alone},
+    Family{"gemma4_text", "Gemma4ForCausalLM", read_gemma4},
+    Family{"gemma4", "Gemma4ForConditionalGeneration", read_text_alone},
+    Family{"gpt_oss", "GptOssForCausalLM", read_gpt_oss},
+    Family{"phi3", "Phi3ForCausalLM", read_phi3},
+    Family{"ministral3", "Ministral3ForCausalLM", read_ministral3},
+    Family{"mistral3", "Mistral3ForConditionalGeneration", read_text_alone},
     Family{"internlm2", "InternLM2ForCausalLM", read_internlm2},
     Family{"granite", "GraniteForCausalLM", read_granite},
+    Family{"granitemoe", "GraniteMoeForCausalLM", read_granite_moe},
     Family{"granitemoehybrid", "GraniteMoeHybridForCausalLM", read_granite4},
     Family{"smollm3", "SmolLM3ForCausalLM", read_smollm3},
     Family{"internvl_chat", "InternVLChatModel", read_internvl},
@@ -82,6 +110,10 @@ SamplingDefaults read_sampling(const ConfigKeys& keys) {
 }
 
 }  // namespace
+
+DecoderConfig read_family(std::string_view model_type, const ConfigKeys& keys) {
+  return std::ranges::find(kFamilies, model_type, &Family::model_type)->read(keys);
+}
 
 DecoderConfig read_language_model(const ConfigKeys& keys, std::string_view section,
                                   std::string_view usual_type) {

@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 #include <numbers>
@@ -53,11 +55,34 @@ double yarn_attention_factor(const ConfigKeys& rope, double factor) {
       as_ratio ? growth(rope.positive("mscale")) / growth(rope.positive("mscale_all_dim")) : growth(1));
 }
 
-void refuse_other_rotations(const ConfigKeys& keys) {
-  if (keys.positive("partial_rotary_factor", 1) != 1) {
-    keys.refuse("partial_rotary_factor", "only rope over whole heads is supported");
+// Phi's. Transformers changes to the long factors, for all tokens, once a text is past the original length. A
+// page must not depend on what follows it, so they serve from the start, as in vLLM.
+void scale_as_longrope(const ConfigKeys& rope, double factor, double original_length, RopeConfig& config) {
+  const char* key = factor > 1 ? "long_factor" : "short_factor";
+  const std::vector<double> factors = rope.numbers(key);
+  if (factors.size() != config.frequencies.size() || std::ranges::min(factors) <= 0)
+    rope.refuse(key, fmt::format("expected {} positive numbers", config.frequencies.size()));
+  std::ranges::transform(config.frequencies, factors, config.frequencies.begin(), std::divides());
+  config.scale = rope.positive(
+      "attention_factor",
+      std::sqrt(1 + std::log(std::max(factor, 1.0)) / std::log(std::max(original_length, 2.0))));
+}
+
+// Of a head.
+std::int64_t read_rotated_channels(const ConfigKeys& keys, const std::optional<ConfigKeys>& rope,
+                                   std::optional<double> usual_share, std::int64_t head_dim) {
+  constexpr std::string_view kShare = "partial_rotary_factor";
+  const ConfigKeys& source = rope && rope->has(kShare) ? *rope : keys;
+  const double share = source.positive(kShare, usual_share.value_or(1));
+  if (share != 1 && !usual_share) source.refuse(kShare, "this architecture rotates whole heads");
+  const auto channels = static_cast<std::int64_t>(std::min(share, 2.0) * static_cast<double>(head_dim));
+  if (channels < 2 || channels > head_dim || channels % 2 != 0)
+    source.refuse(kShare, "expected a share of whole pairs of channels");
+  for (const ConfigKeys* section : {&keys, rope ? &*rope : &keys}) {
+    if (section->flag("rope_interleaved", false))
+      section->refuse("rope_interleaved", "only false is supported");
   }
-  if (keys.flag("rope_interleaved", false)) keys.refuse("rope_interleaved", "only false is supported");
+  return channels;
 }
 
 // A config for dual chunk attention gives the length that this reaches by reusing positions. The model was
@@ -73,51 +98,66 @@ std::int64_t trained_positions(const ConfigKeys& keys, std::int64_t positions) {
 
 // transformers 4 writes rope_theta and rope_scaling, and transformers 5 writes rope_parameters. Where a file
 // has both, the order of precedence here is that of transformers 5.
-TrainedRope read_rope(const ConfigKeys& keys, std::int64_t head_dim, const Fallbacks& fallbacks) {
-  const std::int64_t positions =
-      keys.size("max_position_embeddings", fallbacks.trained_length, kMaxTrainedLength);
+std::optional<ConfigKeys> rope_section(const ConfigKeys& keys) {
   std::optional<ConfigKeys> rope = keys.section("rope_scaling");
   if (!rope) rope = keys.section("rope_parameters");
-
-  double theta = keys.positive("rope_theta", fallbacks.rope_theta);
-  if (rope) theta = rope->positive("rope_theta", theta);
-  TrainedRope config{RopeConfig::of_base(theta, head_dim), trained_positions(keys, positions)};
-
-  refuse_other_rotations(keys);
-  if (!rope) return config;
-  refuse_other_rotations(*rope);
   for (const char* layers : {"full_attention", "sliding_attention"}) {
-    if (rope->has(layers)) rope->refuse(layers, "rope by type of layer is not supported");
+    if (rope && rope->has(layers)) rope->refuse(layers, "this architecture has one rope for all layers");
   }
+  return rope;
+}
+
+std::int64_t read_rope(const ConfigKeys& keys, const std::optional<ConfigKeys>& rope,
+                       const Fallbacks& fallbacks, AttentionConfig& attention) {
+  const std::int64_t positions =
+      keys.size("max_position_embeddings", fallbacks.trained_length, kMaxTrainedLength);
+  std::int64_t trained_length = trained_positions(keys, positions);
+  const std::string_view type_key = rope && rope->has("rope_type") ? "rope_type" : "type";
+  const std::string type = rope ? rope->text(type_key, "default") : "default";
+  const double theta = rope ? rope->positive("rope_theta", fallbacks.rope_theta) : fallbacks.rope_theta;
+  const std::int64_t dim = attention.heads.dim;
+  const bool proportional = type == "proportional";
+  const std::int64_t channels =
+      read_rotated_channels(keys, rope, proportional ? 1 : fallbacks.rotated_share, dim);
+  // A proportional rope is a whole one whose slowest pairs stand still.
+  RopeConfig& config = attention.rope = RopeConfig::of_base(theta, proportional ? dim : channels);
+  config.frequencies.resize(channels / 2);
 
   const auto original_length = [&] {
     constexpr std::string_view kOriginal = "original_max_position_embeddings";
     return keys.positive(kOriginal, rope->positive(kOriginal, positions));
   };
-  const std::string_view type_key = rope->has("rope_type") ? "rope_type" : "type";
-  const std::string type = rope->text(type_key, "default");
-  if (type == "linear") {
-    const double factor = rope->positive("factor");
-    for (double& frequency : config.rope.frequencies) frequency /= factor;
+  const auto implied_factor = [&] { return static_cast<double>(positions) / original_length(); };
+  if (type == "linear" || proportional) {
+    const double factor = rope->positive("factor", proportional ? std::optional(1.0) : std::nullopt);
+    for (double& frequency : config.frequencies) frequency /= factor;
   } else if (type == "llama3") {
-    scale_as_llama3(*rope, original_length(), config.rope.frequencies);
+    scale_as_llama3(*rope, original_length(), config.frequencies);
+  } else if (type == "longrope" || type == "su") {
+    scale_as_longrope(*rope, rope->positive("factor", implied_factor()), original_length(), config);
   } else if (type == "yarn") {
     if (theta <= 1) (rope->has("rope_theta") ? *rope : keys).refuse("rope_theta", "yarn needs more than 1");
-    const double original = original_length();
-    const double factor =
-        rope->is_null("factor") ? static_cast<double>(positions) / original : rope->positive("factor");
-    scale_as_yarn(*rope, theta, factor, original, config.rope.frequencies);
-    config.rope.scale = yarn_attention_factor(*rope, factor);
+    const double factor = rope->is_null("factor") ? implied_factor() : rope->positive("factor");
+    scale_as_yarn(*rope, theta, factor, original_length(), config.frequencies);
+    config.scale = yarn_attention_factor(*rope, factor);
     // Qwen's users add YaRN to a config and leave max_position_embeddings as it was.
-    config.trained_length = std::max<std::int64_t>(
-        config.trained_length, std::llround(std::min<double>(factor * original, kMaxTrainedLength)));
+    trained_length = std::max<std::int64_t>(
+        trained_length, std::llround(std::min<double>(factor * original_length(), kMaxTrainedLength)));
   } else if (type == "dynamic") {
     // It scales nothing up to max_position_embeddings. Beyond, folding takes its place.
     std::ignore = rope->positive("factor");
   } else if (type != "default") {
-    rope->refuse(type_key, "the supported rope types are default, linear, dynamic, yarn and llama3");
+    rope->refuse(
+        type_key,
+        "the supported rope types are default, linear, dynamic, yarn, llama3, longrope and proportional");
   }
-  return config;
+
+  config.frequencies.resize(dim / 2);
+  if (channels < dim && !proportional) {
+    attention.rotated_channels = channels;
+    std::swap(config.scale, config.rotated_scale);
+  }
+  return trained_length;
 }
 
 }  // namespace longreach::models

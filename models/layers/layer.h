@@ -5,29 +5,11 @@
 #include <string>
 
 #include "models/layers/attention.h"
+#include "models/layers/delta_net.h"
+#include "models/layers/mlp.h"
+#include "models/layers/moe.h"
 
 namespace longreach::models {
-
-struct MlpConfig {
-  std::int64_t intermediate_size = 0;
-  // If set, the MLP is down(gelu(up)), and `up` needs a bias. Otherwise it is SwiGLU: down(silu(gate) * up).
-  std::optional<kernels::Gelu> gelu;
-  TensorNames gate, up, down;  // The first two may name one matrix, with the gate's rows first.
-  std::string output_scale;    // A factor for each channel of the output, if it has them.
-};
-
-// One rank's share of an MLP's intermediate channels, which may be none.
-struct Mlp {
-  Mlp(WeightBuilder& builder, const MlpConfig& config, std::int64_t inputs, std::int64_t outputs,
-      MatrixKind down_kind = MatrixKind::kUsual);
-
-  // The inputs of `down`. `buffer` needs a column for each output of `up`.
-  kernels::Matrix activate(kernels::Device& device, kernels::ConstMatrix in, kernels::Matrix buffer) const;
-
-  std::optional<kernels::Gelu> gelu;
-  Linear up;  // With the gate's outputs first, if there is one.
-  Linear down;
-};
 
 // Each layer is described by itself, since families mix kinds of layer. Its tensors' names are those that
 // follow the layer's number.
@@ -36,18 +18,36 @@ struct LayerConfig {
   MlpConfig mlp;
   TensorNames attention_norm, mlp_norm;
 
-  // Of a decoder's layer: all that shapes its results and does not show in the bytes of its tensors.
+  // The rest is only for a decoder, and a norm without a name is not there.
+
+  std::optional<DeltaNetConfig> delta_net;  // In place of attention, which then has no heads.
+  std::optional<MoeConfig> moe;             // Beside the MLP, whose size may then be 0.
+  TensorNames attention_output_norm, mlp_output_norm;
+  // Gemma 4 norms the inputs of its router and its experts apart, and their result and the MLP's before it
+  // adds them.
+  struct MixtureNorms {
+    TensorNames router, experts_input, experts_output, mlp_output;
+  };
+  std::optional<MixtureNorms> mixture_norms;
+  // Last of all: residual += norm(projection(gelu(gate(residual)) * the token's embedding for this layer)).
+  struct LayerInput {
+    TensorNames gate, projection, norm;
+  } layer_input;
+  std::string output_scalar;  // And then all of the residual is multiplied by this, if it is named.
+
+  // All that shapes its results and does not show in the bytes of its tensors.
   void add_to(Fingerprint& fingerprint) const;
+  // With its weights, for one token.
+  std::int64_t products(std::int64_t hidden_size) const;
 };
 
-// A transformer layer, of a decoder or an encoder.
+// A transformer layer of an encoder.
 struct Layer {
   // What the model decides for it.
   struct Options {
     std::int64_t hidden_size = 0;
     float norm_epsilon = 0;
     Attention::Products products = Attention::Products::kOne;
-    MatrixKind down_kind = MatrixKind::kUsual;
   };
 
   Layer(WeightBuilder& builder, const LayerConfig& config, const Options& options);

@@ -11,58 +11,61 @@ float* vector_if_named(WeightBuilder& builder, const std::string& name, std::int
   return name.empty() ? nullptr : builder.values({vector_slice(name, size)});
 }
 
-// Each rank has some of the inputs, or none. They must agree on the stride of `out`.
-template <class Multiply>
-void sum_across(const ParallelDevice& parallel, const Linear& linear, Matrix out, Write write,
-                const Multiply& multiply) {
-  // Only one rank keeps what was there, so that the sum holds it once.
-  if (parallel.rank > 0) write = Write::kOverwrite;
-  if (linear.matrix.inputs > 0) {
-    multiply(write);
-  } else if (write == Write::kOverwrite) {
-    parallel.device.zero(out.extent());
-  }
-  parallel.link.all_reduce(out.extent());
-  if (linear.bias != nullptr) parallel.device.add_bias(linear.bias, out);
-}
-
 void multiply_across(const ParallelDevice& parallel, ConstMatrix in, const Linear& linear, Matrix out,
                      Write write) {
-  sum_across(parallel, linear, out, write,
+  sum_across(parallel, linear.matrix.inputs > 0, out, write,
              [&](Write own) { parallel.device.matmul(in, linear.matrix, out, own); });
-}
-
-kernels::Product product_of(const Linear& linear, const NormedRows& in, Matrix buffer) {
-  return {in.rows,           linear.matrix, corner(buffer, in.rows.rows, linear.matrix.outputs),
-          Write::kOverwrite, linear.bias,   in.norm};
+  if (linear.bias != nullptr) parallel.device.add_bias(linear.bias, out);
 }
 
 }  // namespace
 
-Linear Linear::column_parallel(WeightBuilder& builder, const std::vector<Outputs>& stack,
-                               std::int64_t inputs) {
+Linear Linear::column_parallel(WeightBuilder& builder, const std::vector<Outputs>& stack, std::int64_t inputs,
+                               MatrixKind kind) {
   std::vector<TensorSlice> weights;
   std::vector<TensorSlice> biases;
-  for (const auto& [names, size, own, padding] : stack) {
-    weights.push_back({names.weight, {size, inputs}, own, {0, inputs}, padding});
-    if (!names.bias.empty()) biases.push_back(vector_slice(names.bias, size, own, padding));
+  for (const auto& [names, size, own, padding, order] : stack) {
+    weights.emplace_back(TensorSlice{names.weight, {size, inputs}, own, {0, inputs}, padding}).row_order =
+        order;
+    if (!names.bias.empty())
+      biases.emplace_back(vector_slice(names.bias, size, own, padding)).col_order = order;
   }
-  return {.matrix = builder.matrix(std::move(weights)),
+  const std::vector<kernels::Weights> matrices = builder.matrices(std::move(weights), kind);
+  return {.matrix = matrices.front(),
+          .more = {matrices.begin() + 1, matrices.end()},
           .bias = biases.empty() ? nullptr : builder.values(std::move(biases))};
 }
 
 Linear Linear::row_parallel(WeightBuilder& builder, const Inputs& inputs, std::int64_t outputs) {
-  const auto& [names, size, own, padding, scale_name, kind] = inputs;
-  return {.matrix = builder.matrix({{names.weight, {outputs, size}, {0, outputs}, own, {}, padding}}, kind),
+  const auto& [names, size, own, padding, scale_name, kind, order] = inputs;
+  TensorSlice weights{names.weight, {outputs, size}, {0, outputs}, own, {}, padding};
+  weights.col_order = order;
+  return {.matrix = builder.matrix({std::move(weights)}, kind),
           .bias = vector_if_named(builder, names.bias, outputs),
           .scale = vector_if_named(builder, scale_name, outputs),
           .first_input = own.first};
 }
 
+std::int64_t Linear::outputs() const {
+  std::int64_t count = matrix.outputs;
+  for (const kernels::Weights& part : more) count += part.outputs;
+  return count;
+}
+
+kernels::Product Linear::product(const NormedRows& in, Matrix buffer) const {
+  return {in.rows, matrix, corner(buffer, in.rows.rows, matrix.outputs), Write::kOverwrite, bias, in.norm};
+}
+
 Matrix Linear::forward(kernels::Device& device, const NormedRows& in, Matrix buffer) const {
-  const kernels::Product product = product_of(*this, in, buffer);
-  if (matrix.outputs > 0) device.project(product);
-  return product.out;
+  kernels::Product part = product(in, buffer);
+  if (matrix.outputs > 0) device.project(part);
+  for (const kernels::Weights& next : more) {
+    if (part.bias != nullptr) part.bias += part.out.cols;
+    part.out = part.out.slice_cols(part.out.cols, next.outputs);
+    part.weights = next;
+    if (next.outputs > 0) device.project(part);
+  }
+  return corner(buffer, in.rows.rows, outputs());
 }
 
 Matrix Linear::all_reduce(const ParallelDevice& parallel, ConstMatrix in, Matrix buffer) const {
@@ -77,18 +80,11 @@ void Linear::add_to(const ParallelDevice& parallel, ConstMatrix in, Matrix resid
   parallel.device.add_scaled(all_reduce(parallel, in, buffer), scale, residual);
 }
 
-void Linear::add_swiglu_to(const ParallelDevice& parallel, const Linear& gate_and_up, const NormedRows& in,
-                           Matrix residual, Matrix buffer) const {
-  sum_across(parallel, *this, residual, Write::kAdd, [&](Write own) {
-    parallel.device.swiglu(product_of(gate_and_up, in, buffer), matrix, residual, own);
-  });
-}
-
-Norm::Norm(WeightBuilder& builder, const TensorNames& names, std::int64_t size, float norm_epsilon,
-           float scale)
-    : epsilon(norm_epsilon) {
+Norm::Norm(WeightBuilder& builder, const TensorNames& names, std::int64_t size, NormStyle style, float scale)
+    : epsilon(style.epsilon) {
   const auto declare = [&](const std::string& name) {
     TensorSlice slice = vector_slice(name, size);
+    slice.offset = style.offset;
     slice.scale = scale;
     return builder.values({std::move(slice)});
   };
@@ -97,9 +93,9 @@ Norm::Norm(WeightBuilder& builder, const TensorNames& names, std::int64_t size, 
 }
 
 std::optional<Norm> Norm::if_named(WeightBuilder& builder, const TensorNames& names, std::int64_t size,
-                                   float epsilon) {
+                                   NormStyle style) {
   if (names.weight.empty()) return std::nullopt;
-  return Norm(builder, names, size, epsilon);
+  return Norm(builder, names, size, style);
 }
 
 Matrix Norm::forward(kernels::Device& device, ConstMatrix in, Matrix buffer) const {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -36,6 +37,12 @@ struct Padding {
   std::int64_t of(std::int64_t index) const { return index / stored * padded + index % stored; }
 };
 
+// Where the checkpoint has each row, or each column. If it is not set, each is in its own place.
+using Order = std::function<std::int64_t(std::int64_t)>;
+
+// It stands for an expert's number in the name of a tensor that each has.
+inline constexpr std::string_view kExpertMark = "{}";
+
 // What a rank takes of one tensor of the checkpoint, seen as rows of `row_size`. A vector is one row.
 struct TensorSlice {
   std::string name;
@@ -44,7 +51,16 @@ struct TensorSlice {
   Padding row_padding, col_padding;
   std::int64_t row_size = shape.back();
   bool transposed = false;  // Whether the checkpoint has the columns as its rows.
-  float scale = 1;          // Only for float32 values, since a matrix in 16 bits or fewer would round it.
+  Order row_order, col_order;
+  // These three are only for float32 values, since a matrix in 16 bits or fewer would round the result. A
+  // value is (stored + offset) * scale, or the logarithm of minus the stored.
+  float offset = 0;
+  float scale = 1;
+  bool as_logarithm = false;
+  // If set, each of so many experts has one, under a name with kExpertMark, or else along the first axis.
+  std::int64_t experts = 0;
+
+  std::string name_of(std::int64_t expert) const;
 };
 
 // A vector of `size`, or the part `own` of it.
@@ -67,7 +83,8 @@ struct TensorList {
     std::optional<kernels::Weights> matrix;
     std::int64_t first_row = 0;
     float* values = nullptr;
-    bool has_own_codes = false;  // Whether the checkpoint must hold it as AWQ or GPTQ does.
+    std::int64_t expert_bytes = 0;  // From one expert's place to the next's.
+    bool has_own_codes = false;     // Whether the checkpoint must hold it as AWQ or GPTQ does.
   };
   // How tensors are cut into the chunks that are loaded at a time. The hash of the weights depends on the
   // cuts, so a model that changed its rule would lose its stored pages.
@@ -77,6 +94,8 @@ struct TensorList {
   Chunks chunks = Chunks::kByBytes;
   std::vector<Entry> entries;
   std::vector<kernels::Weights> with_zero_row;  // Matrices whose last row is zeros, and no tensor's.
+  std::int64_t idle_bytes =
+      0;  // Of the device, which one token does not read: other tokens' rows, and other experts.
 };
 
 // Where one rank's weights go. Without a device and an arena they are only listed, and their pointers are
@@ -102,13 +121,25 @@ class WeightBuilder {
   // A matrix that stacks the slices, with one more row of zeros if `zero_row`.
   kernels::Weights matrix(std::vector<TensorSlice> slices, MatrixKind kind = MatrixKind::kUsual,
                           bool zero_row = false);
-  // Float32 values that join the slices end to end.
+  // The same in as few matrices as keep each slice's own codes.
+  std::vector<kernels::Weights> matrices(std::vector<TensorSlice> slices,
+                                         MatrixKind kind = MatrixKind::kUsual);
+  // A matrix for each expert, of which a token reads `active`.
+  kernels::ExpertMatrix expert_matrix(std::vector<TensorSlice> slices, MatrixKind kind, std::int64_t active);
+  // Says that a token reads only a row of it.
+  void set_idle(const kernels::Weights& table) { list_.idle_bytes += packed_bytes(table); }
+  // Float32 values that join the slices end to end, expert after expert.
   float* values(std::vector<TensorSlice> slices);
 
   std::string prefix;  // It goes before the name of each slice.
 
  private:
   bool checkpoint_fits_int4() const { return list_.quantization && list_.quantization->fits_int4; }
+  bool needs_packed_codes(MatrixKind kind) const;
+  kernels::DType type_for(MatrixKind kind) const;
+  kernels::DType type_of(const TensorSlice& slice, MatrixKind kind) const;
+  kernels::ExpertMatrix place(std::vector<TensorSlice> slices, MatrixKind kind, bool zero_row);
+  std::int64_t packed_bytes(const kernels::Weights& weights) const;
   std::byte* take(std::int64_t bytes) const;
 
   const Placement& placement_;

@@ -56,6 +56,7 @@ EngineOptions options_of(const std::string& weights, const std::string& device) 
   const std::string isa = device.substr(0, star);
   return {.instruction_set = isa == "cuda" ? "auto" : isa,
           .weights = weights == "int8"   ? WeightFormat::kInt8
+                     : weights == "f32"  ? WeightFormat::kF32
                      : weights == "auto" ? WeightFormat::kAuto
                                          : WeightFormat::kOriginal,
           .store = std::filesystem::temp_directory_path(),
