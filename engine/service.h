@@ -86,6 +86,8 @@ class Service {
   // Whether the source of its template has this word.
   bool template_mentions(std::string_view word) const;
   bool sees() const;
+  // If it does not, the end of a sentence that starts "This model ".
+  std::string why_text_alone() const;
   std::string_view bytes_of(Token token) const;
   bool is_control(Token token) const;
 

@@ -11,6 +11,7 @@
 #include "engine/api/generate.h"
 #include "engine/executor/engine_impl.h"
 #include "engine/log_softmax.h"
+#include "engine/prompt/answer_form.h"
 
 namespace longreach {
 namespace {
@@ -222,7 +223,7 @@ DenseTrace trace_dense(Engine& engine, const Corpus& corpus, std::span<const std
       [&](std::size_t answer, std::size_t /*token*/, std::span<const float> logits) -> std::optional<Token> {
         const Token next = likeliest_token(logits);
         dense.answers[answer].push_back(prediction_of(next, logits));
-        const bool ends = std::ranges::count(engine.impl().model.stop_tokens, next) > 0 ||
+        const bool ends = std::ranges::count(answer_form_of(engine.impl().model).stop_tokens, next) > 0 ||
                           std::ssize(dense.answers[answer]) == replay.answer_limit();
         return ends ? std::nullopt : std::optional(next);
       },

@@ -280,6 +280,8 @@ bool Service::template_mentions(std::string_view word) const { return impl_->mod
 
 bool Service::sees() const { return impl_->model.config.vision.has_value(); }
 
+std::string Service::why_text_alone() const { return impl_->model.images.why_text_alone(); }
+
 std::string_view Service::bytes_of(Token token) const { return impl_->model.tokenizer.bytes(token); }
 
 bool Service::is_control(Token token) const { return impl_->model.tokenizer.is_control(token); }

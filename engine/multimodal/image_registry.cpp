@@ -37,11 +37,17 @@ void for_each_row(const ImageRegistry& images, std::span<const Token> tokens, co
 
 }  // namespace
 
+std::string ImageRegistry::why_text_alone() const {
+  if (unread_towers_.empty()) return "reads only text";
+  return fmt::format("reads only text here, since the vision tower of {} is not implemented", unread_towers_);
+}
+
 SharedPicture ImageRegistry::add(const ImageFile& file, std::optional<std::int64_t> max_tiles) const {
   if (vision_ == nullptr) {
     throw ImageError(
-        "is an image, and this model reads only text. Choose one that sees, such as "
-        "HuggingFaceTB/SmolVLM-256M-Instruct.");
+        fmt::format("is an image, and this model {}. Choose one that sees, such as "
+                    "HuggingFaceTB/SmolVLM-256M-Instruct.",
+                    why_text_alone()));
   }
   if (max_tiles && (*max_tiles < 1 || *max_tiles > models::kMostTiles))
     throw std::invalid_argument(fmt::format("--max-tiles must be from 1 to {}.", models::kMostTiles));

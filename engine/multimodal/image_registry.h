@@ -38,7 +38,11 @@ using SharedPicture = std::shared_ptr<const Picture>;
 class ImageRegistry {
  public:
   // `vision` is null for a model of text, and else must outlive it.
-  explicit ImageRegistry(const models::VisionConfig* vision) : vision_(vision) {}
+  explicit ImageRegistry(const models::VisionConfig* vision, std::string unread_towers = {})
+      : vision_(vision), unread_towers_(std::move(unread_towers)) {}
+
+  // For a model of text, the end of a sentence that starts "This model ".
+  std::string why_text_alone() const;
 
   // The same image gives the same tokens for as long as it is kept. Only its headers are read. Throws
   // ImageError, and std::invalid_argument for a limit that makes no sense.
@@ -57,6 +61,7 @@ class ImageRegistry {
   std::int64_t free_rows(std::int64_t count) const;
 
   const models::VisionConfig* vision_;
+  std::string unread_towers_;
   mutable std::mutex mutex_;
   mutable std::map<std::int64_t, std::weak_ptr<const Picture>> by_first_row_;
   mutable std::map<storage::Digest, std::weak_ptr<const Picture>> by_digest_;

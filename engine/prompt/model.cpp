@@ -64,6 +64,7 @@ models::DownloadProgress download_progress(const Observer& observer) {
 }
 
 models::DecoderConfig read_config(models::ModelFiles& files, const models::DownloadProgress& progress) {
+  if (files.gguf(progress)) return models::read_gguf_config(models::open_gguf_parts(files, progress));
   const std::filesystem::path path = files.require("config.json", progress);
   models::DecoderConfig config = models::read_config(path, files.find("generation_config.json", progress));
   if (!config.vision) return config;
@@ -79,7 +80,7 @@ Model::Impl::Impl(models::ModelFiles opened, models::DecoderConfig decoder, Text
       tokenizer(std::move(text.tokenizer)),
       chat(std::move(text.chat)),
       stop_tokens(config.stop_tokens),
-      images(config.vision ? &*config.vision : nullptr) {
+      images(config.vision ? &*config.vision : nullptr, config.unread_towers) {
   stop_tokens.insert(stop_tokens.end(), text.stop_tokens.begin(), text.stop_tokens.end());
 }
 

@@ -61,6 +61,9 @@ DecoderConfig read_llama_shapes(const ConfigKeys& keys, const Fallbacks& fallbac
 // A family by its model_type, which must be known.
 DecoderConfig read_family(std::string_view model_type, const ConfigKeys& keys);
 
+// From the keys of a generation_config.json.
+SamplingDefaults read_sampling(const ConfigKeys& keys);
+
 // What the families share.
 
 // Granite's, on the embeddings, the attention logits, each residual branch and the logits.

@@ -207,6 +207,17 @@ class Translation {
   ConfigKeys keys_;
 };
 
+json sampling_keys(const GgufFile& file) {
+  json keys = json::object();
+  for (const auto& [from, name] : {KeyPair{"top_k", "top_k"},
+                                   {"top_p", "top_p"},
+                                   {"min_p", "min_p"},
+                                   {"temp", "temperature"},
+                                   {"penalty_repeat", "repetition_penalty"}})
+    keys[name] = file.metadata().value(fmt::format("general.sampling.{}", from), json());
+  return keys;
+}
+
 // Those of the types that are in use, by general.file_type.
 std::string file_type_name(const ConfigKeys& all) {
   static const std::map<std::int64_t, const char*> names{
@@ -233,6 +244,7 @@ DecoderConfig read_gguf_config(std::span<const GgufFile> parts) {
   DecoderConfig config =
       read_family(architecture.model_type, ConfigKeys(translation.config(tensors), source));
   config.stop_tokens.clear();
+  config.sampling = read_sampling(ConfigKeys(sampling_keys(first), source));
   const bool rotates = !architecture.name.starts_with("granite") || own.flag("rope.scaling.finetuned", true);
   const double rope_scale = own.positive("rope.scaling.attn_factor", 1);
   for (LayerConfig& layer : config.layers) {

@@ -93,6 +93,8 @@ void add_stop_tokens(const ConfigKeys& keys, std::int64_t vocabulary, std::vecto
   }
 }
 
+}  // namespace
+
 // Files in use say 0 or -1 for no top_k, 0 for no penalty, and 0 for a top_p that keeps the best token alone.
 SamplingDefaults read_sampling(const ConfigKeys& keys) {
   using Limits = std::numeric_limits<float>;
@@ -108,8 +110,6 @@ SamplingDefaults read_sampling(const ConfigKeys& keys) {
     sampling.repetition_penalty = penalty;
   return sampling;
 }
-
-}  // namespace
 
 DecoderConfig read_family(std::string_view model_type, const ConfigKeys& keys) {
   return std::ranges::find(kFamilies, model_type, &Family::model_type)->read(keys);

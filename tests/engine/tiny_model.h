@@ -14,15 +14,19 @@
 
 namespace longreach::test {
 
+// In the last two, every other layer is recurrent or has a rolling buffer. The hybrid has experts too.
+enum class TinyFamily { kLlama, kHybrid, kGemma };
+
 struct TinyShape {
   std::int64_t layers = 8;
   kernels::HeadShape heads{4, 2, 32};
   std::int64_t width = 64;
   std::int64_t mlp_width = 96;
   std::vector<std::string> words;  // Tokens from 256 on, which put off the control tokens.
+  TinyFamily family = TinyFamily::kLlama;
 };
 
-// A Llama checkpoint with synthetic weights, trained to 1,024 positions, whose tokens are bytes.
+// A checkpoint with synthetic weights, trained to 1,024 positions, whose tokens are bytes.
 class TinyModel {
  public:
   static constexpr std::int64_t kVocabulary = 258;
@@ -34,16 +38,14 @@ class TinyModel {
 
   explicit TinyModel(const Edit& edit) : TinyModel({}, edit) {}
   explicit TinyModel(const TinyShape& sizes = {}, const Edit& edit = {}) {
-    const auto& [layers, heads, width, mlp_width, words] = sizes;
+    const auto& [layers, heads, width, mlp_width, words, family] = sizes;
     const std::int64_t vocabulary = kVocabulary + std::ssize(words);
-    dir_.write(
-        "config.json",
-        fmt::format(R"({{"architectures": ["LlamaForCausalLM"], "model_type": "llama", "vocab_size": {},
+    dir_.write("config.json", fmt::format(R"({{{}, "vocab_size": {},
         "hidden_size": {}, "intermediate_size": {}, "num_hidden_layers": {}, "num_attention_heads": {},
         "num_key_value_heads": {}, "head_dim": {}, "max_position_embeddings": 1024, "eos_token_id": {},
         "tie_word_embeddings": false}})",
-                    vocabulary, width, mlp_width, layers, heads.query_heads, heads.kv_heads, heads.dim,
-                    vocabulary - 1));
+                                          keys_of(family), vocabulary, width, mlp_width, layers,
+                                          heads.query_heads, heads.kv_heads, heads.dim, vocabulary - 1));
     dir_.write("tokenizer.json", TestTokenizer{.words = words,
                                                .added = {{"<|start|>"}, {"<|end|>"}},
                                                .model_json = R"("type": "BPE", "ignore_merges": true)"}
@@ -68,18 +70,39 @@ class TinyModel {
     add("model.norm.weight", {width});
     add("lm_head.weight", {vocabulary, width});
     for (std::int64_t layer = 0; layer < layers; ++layer) {
-      const auto name = [&](const char* part) {
+      const auto name = [&](std::string_view part) {
         return fmt::format("model.layers.{}.{}.weight", layer, part);
       };
       add(name("input_layernorm"), {width});
-      add(name("self_attn.q_proj"), {heads.query_width(), width});
-      add(name("self_attn.k_proj"), {heads.kv_width(), width});
-      add(name("self_attn.v_proj"), {heads.kv_width(), width});
-      add(name("self_attn.o_proj"), {width, heads.query_width()});
+      const bool hybrid = family == TinyFamily::kHybrid;
+      if (hybrid && layer % 2 == 0) {
+        for (const auto& [part, rows] : {std::pair{"qkv", 128}, {"z", 64}, {"a", 4}, {"b", 4}})
+          add(name(fmt::format("linear_attn.in_proj_{}", part)), {rows, width});
+        add(name("linear_attn.conv1d"), {128, 4});
+        add(name("linear_attn.norm"), {16});
+        add(name("linear_attn.out_proj"), {width, 64});
+        // So slow a decay that the first page still counts after the last.
+        for (const char* part : {"A_log", "dt_bias"})
+          writer.add(fmt::format("model.layers.{}.linear_attn.{}", layer, part), "F32", {4},
+                     std::as_bytes(std::span(kSlowDecay)));
+      } else {
+        add(name("self_attn.q_proj"), {heads.query_width() * (hybrid ? 2 : 1), width});
+        add(name("self_attn.k_proj"), {heads.kv_width(), width});
+        add(name("self_attn.v_proj"), {heads.kv_width(), width});
+        add(name("self_attn.o_proj"), {width, heads.query_width()});
+      }
       add(name("post_attention_layernorm"), {width});
-      add(name("mlp.gate_proj"), {mlp_width, width});
-      add(name("mlp.up_proj"), {mlp_width, width});
-      add(name("mlp.down_proj"), {width, mlp_width});
+      for (const std::string& mlp : mlps_of(family)) {
+        add(name(mlp + ".gate_proj"), {mlp_width, width});
+        add(name(mlp + ".up_proj"), {mlp_width, width});
+        add(name(mlp + ".down_proj"), {width, mlp_width});
+      }
+      if (family == TinyFamily::kLlama) continue;
+      for (const char* norm : {"self_attn.q_norm", "self_attn.k_norm"}) add(name(norm), {heads.dim});
+      for (const char* norm : {"pre_feedforward_layernorm", "post_feedforward_layernorm"})
+        add(name(norm), {width});
+      add(name("mlp.gate"), {kExperts, width});
+      add(name("mlp.shared_expert_gate"), {1, width});
     }
     writer.write(dir_.path() / "model.safetensors");
     model_.emplace(dir_.path());
@@ -99,6 +122,27 @@ class TinyModel {
   }
 
  private:
+  static constexpr int kExperts = 12;
+  static constexpr std::array<float, 4> kSlowDecay{-4, -3, -2, -1};
+
+  static std::string keys_of(TinyFamily family) {
+    if (family == TinyFamily::kLlama)
+      return R"("architectures": ["LlamaForCausalLM"], "model_type": "llama")";
+    if (family == TinyFamily::kGemma)
+      return R"("model_type": "gemma3_text", "sliding_window": 300, "sliding_window_pattern": 2)";
+    return fmt::format(R"("model_type": "qwen3_5_moe_text", "full_attention_interval": 2, "num_experts": {},
+        "num_experts_per_tok": 1, "moe_intermediate_size": 96, "shared_expert_intermediate_size": 96,
+        "linear_num_key_heads": 2, "linear_num_value_heads": 4, "linear_key_head_dim": 16, "linear_value_head_dim": 16)",
+                       kExperts);
+  }
+
+  static std::vector<std::string> mlps_of(TinyFamily family) {
+    if (family != TinyFamily::kHybrid) return {"mlp"};
+    std::vector<std::string> mlps{"mlp.shared_expert"};
+    for (int expert = 0; expert < kExperts; ++expert) mlps.push_back(fmt::format("mlp.experts.{}", expert));
+    return mlps;
+  }
+
   TempDir dir_;
   std::optional<Model> model_;
 };

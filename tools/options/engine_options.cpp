@@ -148,6 +148,9 @@ void add_engine(CLI::App& app, EngineOptions& options, std::optional<std::int64_
                [&](Text text) { options.ram_bytes = size_cap(text); });
   memory.value("--disk", "SIZE", "Cap on the store", [&](Text text) { options.disk_bytes = size_cap(text); });
   add_store(memory, options.store);
+  memory.value("--state-interval", "N",
+               "Tokens between the stored states of Qwen3.5, Gemma or gpt-oss\nDefault: 8192",
+               [&](Text text) { options.state_interval = count_between(text, 1, std::int64_t{1} << 30); });
   add_rope(model, options.rope);
   add_attention(app, options.attention);
   add_other_engines(app, options, context_limit);

@@ -194,8 +194,10 @@ void Api::answer(Exchange& exchange) {
 std::vector<Attachment> Api::read_images(std::vector<ImageLink> links, std::int64_t body_bytes,
                                          const OnBytes& on_fetched) const {
   if (!service_.sees())
-    throw ApiError(400, "This model reads only text. Leave out the image_url, or serve a model that sees.",
-                   "invalid_value", "messages");
+    throw ApiError(
+        400,
+        "This model " + service_.why_text_alone() + ". Leave out the image_url, or serve a model that sees.",
+        "invalid_value", "messages");
   const std::chrono::duration<double> patience(command_.image_seconds);
   const FetchLimits limits{
       command_.image_urls,
