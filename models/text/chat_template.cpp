@@ -39,7 +39,7 @@ std::string one_line(std::string_view cause) {
   throw ModelError(
       fmt::format("{}: cannot use the chat template: {}\nPut a corrected or simpler chat_template.jinja in "
                   "the model's folder.",
-                  file.string(), one_line(error.what())));
+                  file.empty() ? "The model" : file.string(), one_line(error.what())));
 }
 
 json read_object(const std::optional<fs::path>& file) { return file ? read_json(*file) : json::object(); }

@@ -314,6 +314,37 @@ TEST_F(OnGpu, AKeptContextReopensAndIsRepairedToTheBit) {
   EXPECT_GT(emulator::counts().products, reopening);
 }
 
+TEST_F(OnGpu, AStateGivesTheSameBitsInAnyChunkAndTierAndAfterReopening) {
+  for (const test::TinyFamily family : {test::TinyFamily::kHybrid, test::TinyFamily::kGemma}) {
+    const test::TinyModel stateful({.layers = 3, .heads = {2, 1, 32}, .family = family});
+    const auto logits_of = [&](EngineOptions options, std::int64_t kept) {
+      options.store = stateful.path() / "store";
+      options.kept_tokens = kept;
+      test::use_emulated_gpu();
+      return test::converse(*stateful, options, 740).logits;
+    };
+    const Logits expected = logits_of(options_, 740);
+    EXPECT_GT(emulator::counts().graph_launches, 20);
+    const std::int64_t computing = emulator::counts().products;
+    EXPECT_TRUE(logits_of(three_tiers(), 740) == expected);
+    EXPECT_LT(emulator::counts().products, computing);
+    setenv("LONGREACH_GPU_CHUNK_PAGES", "1", 1);
+    EXPECT_TRUE(logits_of(options_, 0) == expected);
+    unsetenv("LONGREACH_GPU_CHUNK_PAGES");
+  }
+}
+
+TEST_F(OnGpu, ABatchKeepsTheStatesOfItsSequencesApart) {
+  test::use_emulated_gpu();
+  const std::vector<std::size_t> lengths = {3, 250};
+  for (const test::TinyFamily family : {test::TinyFamily::kHybrid, test::TinyFamily::kGemma}) {
+    const test::TinyModel stateful({.layers = 2, .family = family});
+    EXPECT_LT(distance(test::decode_each(*stateful, options_, lengths, false),
+                       test::decode_each(*stateful, options_, lengths, true)),
+              0.02);
+  }
+}
+
 TEST_F(OnGpu, HeatMatchesTheCpu) {
   options_.weights = WeightFormat::kF16;
   options_.attention.mode = AttentionMode::kDense;

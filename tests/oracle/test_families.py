@@ -94,7 +94,7 @@ def test_an_image_for_such_a_model_is_refused_by_name(longreach, save, tmp_path)
     text = settings_of("gemma4", vocab_size=49152, vocab_size_per_layer_input=49152)
     folder = save(transformers.Gemma4ForConditionalGeneration(transformers.Gemma4Config(text_config=text)))
     Image.new("RGB", (40, 40)).save(tmp_path / "picture.png")
-    result = longreach.run("ask", tmp_path / "picture.png", "-m", folder, "-q", "Why?", check=False)
+    result = longreach.run("ask", tmp_path / "picture.png", "-m", folder, "-q", "Why?", status=1)
     assert "the vision tower of gemma4 is not implemented" in result.stderr
 
 

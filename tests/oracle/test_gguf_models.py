@@ -117,7 +117,7 @@ def test_another_type_or_tensor_is_refused_by_name(longreach, tmp_path):
         ({"blk.1.ffn_gate_inp.weight": torch.zeros(4, 64)}, "has blk.1.ffn_gate_inp.weight"),
     ]:
         file = write_model(tmp_path / "model.gguf", "llama", network, network.state_dict() | tensor)
-        assert words in longreach.run("plan", "-m", file, check=False).stderr
+        assert words in longreach.run("plan", "-m", file, status=1).stderr
 
 
 def as_qwen35(name, tensor):

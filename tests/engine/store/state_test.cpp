@@ -1,3 +1,5 @@
+#include <set>
+
 #include "tests/engine/conversation.h"
 #include "tests/engine/store/fixture.h"
 #include "tests/support/damage.h"
@@ -38,7 +40,12 @@ class States : public testing::TestWithParam<StateCase> {
     const std::filesystem::directory_iterator folder(options.store / "images");
     return {begin(folder), end(folder)};
   }
-  std::int64_t stored_states() const { return std::ssize(state_files()) / GetParam().ranks; }
+  std::int64_t stored_states() const {
+    std::set<std::string> ids;
+    for (const std::filesystem::path& file : state_files())
+      ids.insert(file.filename().string().substr(0, 16));
+    return std::ssize(ids);
+  }
 
   // One KV head, so that with two ranks each lacks some layers.
   TinyModel model{{.layers = 4, .heads = {2, 1, 32}, .family = GetParam().family}};
@@ -169,8 +176,7 @@ TEST_P(States, ARejectedDraftDoesNotAdvanceTheState) {
 
 TEST_P(States, ABatchGivesEachSequenceItsOwnBits) {
   const std::array<std::size_t, 3> lengths{3, 254, 600};
-  EXPECT_TRUE(decode_each(*model, options, lengths, 4, true) ==
-              decode_each(*model, options, lengths, 4, false));
+  EXPECT_TRUE(decode_each(*model, options, lengths, true) == decode_each(*model, options, lengths, false));
 }
 
 TEST_P(States, AnAuditKeepsThemAndARemovalDeletesThem) {
