@@ -28,6 +28,8 @@ class Model {
 
   // Whether it has a vision tower, and so takes images.
   bool sees() const;
+  // If it does not, the end of a sentence that starts "This model ".
+  std::string why_text_alone() const;
 
   struct Impl;
   Impl& impl() const { return *impl_; }

@@ -94,6 +94,8 @@ Model::Model(const std::string& name, const Observer& observer) {
 
 Model::~Model() = default;
 
+std::string Model::why_text_alone() const { return impl_->images.why_text_alone(); }
+
 bool Model::sees() const { return impl_->config.vision.has_value(); }
 
 std::vector<Token> Model::tokenize(std::string_view text) const { return impl_->tokenizer.encode(text); }

@@ -68,12 +68,15 @@ class GgufNames {
     if (!attention.sink_logits.empty()) attention.sink_logits = "attn_sinks.weight";
   }
 
-  static void rename(DeltaNetConfig& layer) {
+  void rename(DeltaNetConfig& layer) const {
+    const auto joined_or = [&](const std::string& joined, const std::string& own) {
+      return TensorNames{(has(joined) ? joined : own) + ".weight"};
+    };
     layer = {layer.shape,
-             {"attn_qkv.weight"},
-             {"attn_gate.weight"},
-             {"ssm_beta.weight"},
-             {"ssm_alpha.weight"},
+             joined_or("attn_qkv_gate", "attn_qkv"),
+             joined_or("attn_qkv_gate", "attn_gate"),
+             joined_or("ssm_beta_alpha", "ssm_beta"),
+             joined_or("ssm_beta_alpha", "ssm_alpha"),
              {"ssm_out.weight"},
              "ssm_conv1d.weight",
              "ssm_a",

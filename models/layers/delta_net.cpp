@@ -28,16 +28,31 @@ DeltaNet::DeltaNet(WeightBuilder& builder, const DeltaNetConfig& config, std::in
                             Slice{2 * all.key_width() + values.first, values.count}};
   const Order channel_order = value_order(config, all.value_dim, 2 * all.key_width());
 
+  const std::int64_t before_gate = config.gate.weight == config.query_key_value.weight ? all.channels() : 0;
+  const std::int64_t gate_rows = before_gate + all.value_width();
   std::vector<Linear::Outputs> stack;
   for (const Slice part : channels)
-    stack.push_back({config.query_key_value, all.channels(), part, {}, channel_order});
-  stack.push_back({config.gate, all.value_width(), values, {}, value_order(config, all.value_dim)});
+    stack.push_back(
+        {config.query_key_value, before_gate > 0 ? gate_rows : all.channels(), part, {}, channel_order});
+  stack.push_back({config.gate,
+                   gate_rows,
+                   {before_gate + values.first, values.count},
+                   {},
+                   value_order(config, all.value_dim, before_gate)});
   projection_ = Linear::column_parallel(builder, stack, hidden_size);
-  // An error in a decay adds up over many tokens.
-  gates_ = Linear::column_parallel(builder,
-                                   {{config.beta, all.value_heads, value_heads, {}, value_order(config, 1)},
-                                    {config.decay, all.value_heads, value_heads, {}, value_order(config, 1)}},
-                                   hidden_size, MatrixKind::kExact);
+
+  // An error in a decay adds up over many tokens, so these are exact.
+  const std::int64_t before_decay = config.decay.weight == config.beta.weight ? all.value_heads : 0;
+  const auto for_heads = [&](const TensorNames& names, std::int64_t first) {
+    return Linear::Outputs{names,
+                           before_decay + all.value_heads,
+                           {first + value_heads.first, value_heads.count},
+                           {},
+                           value_order(config, 1, first)};
+  };
+  gates_ =
+      Linear::column_parallel(builder, {for_heads(config.beta, 0), for_heads(config.decay, before_decay)},
+                              hidden_size, MatrixKind::kExact);
 
   std::vector<TensorSlice> taps;
   for (std::int64_t tap = 0; tap < all.taps; ++tap) {

@@ -9,6 +9,7 @@ namespace longreach::models {
 
 struct DeltaNetConfig {
   kernels::DeltaShape shape;
+  // The first two may be one tensor, and so may the next two.
   TensorNames query_key_value, gate, beta, decay, output;
   std::string convolution, log_rate, time_bias, norm;
   // As GGUF has it: first one head of values for each head of keys, and so on; and minus the rate for its

@@ -326,7 +326,9 @@ TEST_F(OnGpu, AStateGivesTheSameBitsInAnyChunkAndTierAndAfterReopening) {
     const Logits expected = logits_of(options_, 740);
     EXPECT_GT(emulator::counts().graph_launches, 20);
     const std::int64_t computing = emulator::counts().products;
-    EXPECT_TRUE(logits_of(three_tiers(), 740) == expected);
+    EngineOptions cramped = three_tiers();
+    cramped.gpu.cache_tokens = 18 * 64;
+    EXPECT_TRUE(logits_of(cramped, 740) == expected);
     EXPECT_LT(emulator::counts().products, computing);
     setenv("LONGREACH_GPU_CHUNK_PAGES", "1", 1);
     EXPECT_TRUE(logits_of(options_, 0) == expected);

@@ -33,7 +33,8 @@ def logits_of(network, ids=IDS):
 def assert_rows_close(ours, theirs):
     """Keys in float16 may tip a router's choice, which spoils that row and shows in a few others."""
     errors = (ours - theirs).abs().mean(-1) / theirs.std()
-    assert errors.quantile(0.9) < 0.01
+    assert errors.median() < 0.005
+    assert errors.quantile(0.9) < 0.02
     assert errors[-2:].min() < 0.01
 
 

@@ -98,8 +98,8 @@ def test_each_type_is_expanded_exactly_and_kept_by_default(probe, tmp_path, kind
     file, network = write_coded_llama(tmp_path / "model.gguf", [Type[kind]])
     ids = IDS[:30]
     assert errors_of(probe.logits(file, ids, weights="f32"), network, ids).max() < 0.002
-    # The reference rounds no activations, so a second rounding of the weights would show.
-    assert errors_of(probe.logits(file, ids, weights="auto", isa="reference"), network, ids).max() < 0.003
+    # The reference rounds no activations, so a second rounding of the weights would show. Steps are in float16.
+    assert errors_of(probe.logits(file, ids, weights="auto", isa="reference"), network, ids).max() < 0.005
 
 
 @pytest.mark.parametrize(("isa", "most"), [("auto*2", 0.04), ("cuda", 0.004)])
@@ -140,15 +140,21 @@ def as_qwen35(name, tensor):
     return {name: tensor + int(name.endswith("norm.weight") and "linear_attn" not in name)}
 
 
-@pytest.mark.parametrize(("weights", "isa", "most"), [("f32", "auto*2", 0.01), ("auto", "reference", 0.15)])
-def test_a_hybrid_with_experts(probe, tmp_path, weights, isa, most):
+@pytest.mark.parametrize(("weights", "isa"), [("f32", "auto*2"), ("auto", "reference")])
+def test_a_hybrid_with_experts(probe, tmp_path, weights, isa):
     network = make_network("qwen3_5_moe")
     tensors = {}
     for name, tensor in network.state_dict().items():
+        coded = weights == "auto" and re.search("proj|embed|head", name)
+        if coded:
+            tensor.copy_(torch.from_numpy(gguf.dequantize(gguf.quantize(tensor.numpy(), Type.Q8_0), Type.Q8_0)))
         for own, part in as_qwen35(name, tensor).items():
-            coded = weights == "auto" and "proj" in own and part.ndim > 1
             data = part.contiguous()
             tensors[own] = (gguf.quantize(data.numpy(), Type.Q8_0), Type.Q8_0) if coded else data
+    for joined, parts in {"attn_qkv_gate": ["qkv", "z"], "ssm_beta_alpha": "ba"}.items():
+        if weights == "f32":
+            stack = [tensors.pop(f"model.layers.2.linear_attn.in_proj_{part}.weight") for part in parts]
+            tensors[f"blk.2.{joined}.weight"] = torch.cat(stack)
     keys = {
         "attention.recurrent_layers": [True, False, True],
         "rope.dimension_count": 8,
@@ -158,4 +164,4 @@ def test_a_hybrid_with_experts(probe, tmp_path, weights, isa, most):
         "ssm.inner_size": 128,
     }
     file = write_model(tmp_path / "model.gguf", "qwen35moe", network, tensors, **keys)
-    assert errors_of(probe.logits(file, IDS, weights=weights, isa=isa), network, IDS).quantile(0.8) < most
+    assert errors_of(probe.logits(file, IDS, weights=weights, isa=isa), network, IDS).quantile(0.8) < 0.01

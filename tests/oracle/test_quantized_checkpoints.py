@@ -81,7 +81,9 @@ def write(tmp_path, model):
         (GPTQ, "int4"),
         (GPTQ | {"group_size": -1, "desc_act": True, "checkpoint_format": "gptq_v2"}, "int4"),
         (GPTQ | {"desc_act": True}, "int8"),
-        (GPTQ | {"group_size": 32}, "int8"),
+        (GPTQ | {"group_size": 32}, "int4"),
+        (AWQ | {"group_size": 32}, "int4"),
+        (GPTQ | {"group_size": 16}, "int8"),
         (GPTQ | {"bits": 8}, "int8"),
     ],
 )

@@ -37,6 +37,34 @@ def test_what_ran_out_of_memory_elsewhere_fits(longreach, name, options, paramet
 
 
 @pytest.mark.parametrize(
+    ("name", "billions", "kv_kib"),
+    [
+        ("Qwen3-30B-A3B", 30.5, 96),
+        ("Qwen3.5-27B", 26.9, 64),
+        ("Qwen3.5-35B-A3B", 34.7, 20),
+        ("gemma-3-4b-it", 3.9, 20),
+        ("gemma-4-26B-A4B-it", 25.2, 20),
+        ("gemma-4-E2B-it", 4.6, 6),
+        ("gpt-oss-20b", 20.9, 24),
+        ("Phi-4-mini-instruct", 3.8, 128),
+        ("Ministral-3-3B", 3.4, 104),
+    ],
+)
+def test_only_the_layers_that_have_pages_grow(longreach, name, billions, kv_kib):
+    (plan,) = longreach.json(*published(name), "--gpus", "141G", "--weights", "f16", "--disk", "1T", "--state-interval", "1M")
+    assert plan["gpus"][0]["weights_bytes"] == pytest.approx(2e9 * billions, rel=0.02)
+    assert 1 < plan["per_token"]["disk_written_bytes"] / (kv_kib * 1024) < 1.2
+
+
+def test_a_27b_hybrid_has_a_million_tokens_on_one_card(longreach):
+    machine = ["--gpus", "24G", "--ram", "64G", "--context", "1M"]
+    for options in (["--disk", "100G"], ["--no-store", "--kv", "int8"]):
+        (plan,) = longreach.json(*published("Qwen3.5-27B"), *machine, *options)
+        assert (plan["fits"], plan["backend"].count("int4 weights")) == (True, 1)
+    assert plan["disk_bytes"] == 0
+
+
+@pytest.mark.parametrize(
     ("name", "gpu", "text", "vision", "trained"),
     [
         ("MiniCPM-V-2_6", "24G", 7_612_763_648, 417_792_240 + 68_619_264, 32768),

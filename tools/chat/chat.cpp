@@ -50,7 +50,7 @@ void run(const ChatCommand& command, Console& console) {
                  meter.observer());
   InputReader input(console, command.engine.ram_bytes, command.encoding);
   input.filter_folders(command.filter);
-  input.take_images([&] { return lazy.get().sees(); });
+  input.take_images([&]() -> const Model& { return lazy.get(); });
   std::vector<Document> documents;
   for (const std::string& file : command.files) {
     if (file == "-")

@@ -283,7 +283,7 @@ void Repl::load(std::string_view path) {
   const std::int64_t before = conversation_.tokens();
   InputReader input(console_, command_.engine.ram_bytes, command_.encoding);
   input.filter_folders(command_.filter);
-  input.take_images([&] { return conversation_.model().sees(); });
+  input.take_images([&]() -> const Model& { return conversation_.model(); });
   conversation_.load(input.read_documents(typed_path(path)), observer());
   console_.note(fmt::format("Added {} tokens from {}.", format_count(conversation_.tokens() - before),
                             printable_line(path)));
@@ -298,7 +298,8 @@ void Repl::load(std::string_view path) {
 void Repl::image(std::string_view path) {
   if (conversation_.model().sees()) return load(path);
   throw std::runtime_error(
-      "this model reads only text. Chat with one that sees, such as HuggingFaceTB/SmolVLM-256M-Instruct.");
+      fmt::format("this model {}. Chat with one that sees, such as HuggingFaceTB/SmolVLM-256M-Instruct.",
+                  conversation_.model().why_text_alone()));
 }
 
 void Repl::follow(std::string_view file) {

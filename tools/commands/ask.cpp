@@ -56,7 +56,7 @@ void run(const AskCommand& command, Console& console) {
   LazyModel lazy(command.model, meter.observer());
   InputReader input(console, command.engine.ram_bytes, command.encoding);
   input.filter_folders(command.filter);
-  input.take_images([&] { return lazy.get().sees(); });
+  input.take_images([&]() -> const Model& { return lazy.get(); });
   const std::vector<std::string> questions = gather_questions(command, input);
   std::vector<Document> documents;
   for (const std::string& file : command.files)

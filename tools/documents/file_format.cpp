@@ -53,11 +53,11 @@ constexpr Format kFormats[] = {
 
 }  // namespace
 
-void refuse_binary_format(std::string_view name, std::string_view head) {
+void refuse_binary_format(std::string_view name, std::string_view head, std::string_view reason) {
   for (const Format& format : kFormats) {
     if (head.size() > format.offset && head.substr(format.offset).starts_with(format.signature)) {
-      throw std::runtime_error(
-          fmt::format("{} is {}, not plain text. {}", printable_line(name), format.kind, format.remedy));
+      throw std::runtime_error(fmt::format("{} is {}, not plain text. {}{}", printable_line(name),
+                                           format.kind, reason, format.remedy));
     }
   }
 }

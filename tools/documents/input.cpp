@@ -123,7 +123,7 @@ std::vector<Document> InputReader::read_file(const std::string& path, Formats fo
     bytes = read_bytes(open_file(path).get(), name, formats);
   }
 
-  if (is_wanted_image(bytes, formats)) return {take_image(std::move(document), std::move(bytes))};
+  if (is_wanted_image(name, bytes, formats)) return {take_image(std::move(document), std::move(bytes))};
   if (formats == Formats::kDocuments && is_pdf(bytes)) return extract_pdf(document, bytes);
 
   const bool empty = bytes.empty();
@@ -154,7 +154,7 @@ std::vector<Document> InputReader::extract_pdf(const Document& blank, std::strin
     documents.push_back({blank.name, std::move(pdf.text), blank.path, std::move(pdf.landmarks)});
   if (pdf.picture_pages.empty()) {
     if (documents.empty()) throw without_text(blank.name, false);
-  } else if (sees_()) {
+  } else if (model_ && model_().sees()) {
     render_pages(bytes, pdf.picture_pages, [&](std::int64_t page, std::string file) {
       check_interrupt();
       documents.push_back(take_image({blank.name, "", blank.path, {{0, 1, page}}}, std::move(file)));
@@ -174,8 +174,11 @@ std::vector<Document> InputReader::extract_pdf(const Document& blank, std::strin
   return documents;
 }
 
-bool InputReader::is_wanted_image(std::string_view head, Formats formats) const {
-  return formats == Formats::kDocuments && is_image(head) && sees_();
+bool InputReader::is_wanted_image(const std::string& name, std::string_view head, Formats formats) const {
+  if (formats != Formats::kDocuments || !is_image(head) || !model_) return false;
+  if (!model_().sees())
+    refuse_binary_format(name, head, fmt::format("This model {}. ", model_().why_text_alone()));
+  return model_().sees();
 }
 
 // It is decoded now, so that damage is found before any long work, and costs a folder only that file.
@@ -227,7 +230,7 @@ std::string InputReader::read_bytes(int descriptor, const std::string& name, For
     const std::int64_t size = std::max<std::int64_t>(expected, std::ssize(bytes));
     if (formats == Formats::kDocuments && is_pdf(bytes)) {
       check_pdf_size(name, size);
-    } else if (is_wanted_image(bytes, formats)) {
+    } else if (is_wanted_image(name, bytes, formats)) {
       check_image_bytes(name, size);
     } else {
       // The format comes first, so that a huge archive is called an archive, and a film in a folder is

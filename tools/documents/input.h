@@ -51,8 +51,9 @@ class InputReader {
   // Counts a text toward the limit, as is done for each file. Throws InputLimitError.
   void charge(const std::string& name, std::string_view text, std::int64_t landmarks = 0);
 
-  // From now on, images and scanned pages are documents too, if sees() says so when one is met.
-  void take_images(std::function<bool()> sees) { sees_ = std::move(sees); }
+  // From now on, images and scanned pages are documents too, if the model sees. It is asked for when one is
+  // met.
+  void take_images(std::function<const Model&()> model) { model_ = std::move(model); }
 
   void filter_folders(FolderFilter filter) { filter_ = std::move(filter); }
 
@@ -66,7 +67,7 @@ class InputReader {
   std::vector<Document> read_folder(const std::string& path);
   std::string read_bytes(int descriptor, const std::string& name, Formats formats) const;
   std::vector<Document> extract_pdf(const Document& blank, std::string_view bytes);
-  bool is_wanted_image(std::string_view head, Formats formats) const;
+  bool is_wanted_image(const std::string& name, std::string_view head, Formats formats) const;
   Document take_image(Document blank, std::string bytes);
   void check_image_bytes(const std::string& name, std::int64_t bytes) const;
   std::int64_t most_bytes() const;
@@ -77,7 +78,7 @@ class InputReader {
   std::optional<std::int64_t> ram_bytes_;
   std::optional<std::string> encoding_;
   FolderFilter filter_;
-  std::function<bool()> sees_ = [] { return false; };
+  std::function<const Model&()> model_;
   std::int64_t total_bytes_ = 0;
   std::int64_t image_bytes_ = 0;
   bool stdin_read_ = false;

@@ -141,7 +141,7 @@ TEST(Config, ALayerWithoutRopeStaysSoUnderAnotherBase) {
 }
 
 TEST(Config, ARefusedArchitectureNamesAModelThatWorks) {
-  EXPECT_THAT(refusal([] { read_text(R"({"model_type": "granitemoe"})"); }),
+  EXPECT_THAT(refusal([] { read_text(R"({"model_type": "mamba"})"); }),
               HasSubstr("Try ibm-granite/granite-3.3-2b-instruct"));
 }
 
@@ -273,7 +273,8 @@ TEST(Config, ReadsOtherSpellingsOfTheSameValues) {
 TEST(Config, RefusesByName) {
   const std::pair<const char*, const char*> cases[] = {
       {R"("architectures": ["LlamaForSequenceClassification"])", "architectures is [\"LlamaForSequence"},
-      {R"("rope_scaling": {"type": "longrope", "factor": 2})", "rope_scaling.type is \"longrope\""},
+      {R"("rope_scaling": {"type": "longrope", "factor": 2})", "rope_scaling.long_factor is not set"},
+      {R"("rope_scaling": {"type": "axial"})", "rope_scaling.type is \"axial\""},
       {R"("rope_scaling": {"type": "dynamic"})", "rope_scaling.factor is not set"},
       {R"("rope_theta": 1, "rope_scaling": {"type": "yarn", "factor": 2})", "rope_theta is 1"},
       {R"("rope_parameters": {"sliding_attention": {"rope_theta": 1e6}})",
@@ -295,11 +296,11 @@ TEST(Config, RefusesByName) {
       {R"("quantization_config": {"quant_method": "gptq", "bits": 3})", "bits is 3"},
       {R"("quantization_config": {"quant_method": "gptq", "group_size": 0})", "group_size is 0"},
       {R"("quantization_config": {"quant_method": "gptq", "format": "marlin"})", "format is \"marlin\""},
-      {R"("quantization": {"bits": 4})", "only AWQ and GPTQ"},
+      {R"("quantization": {"bits": 4})", "only AWQ, GPTQ, FP8 and MXFP4"},
       {R"("sliding_window": 4096)", "sliding_window is 4096"},
       {R"("layer_types": ["full_attention", "sliding_attention"])", "layer_types is"},
       {R"("head_dim": 72)", "head size of 72"},
-      {R"("head_dim": 512)", "head size of 512"},
+      {R"("head_dim": 1024)", "head size of 1024"},
       {R"("hidden_size": 3200)", "head size of 100"},
       {R"("hidden_size": 4100)", "hidden_size is 4100"},
       {R"("num_key_value_heads": 5)", "num_key_value_heads is 5"},
