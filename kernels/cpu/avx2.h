@@ -65,18 +65,10 @@ inline Ints dot_bytes(Ints sum, Ints unsigned_bytes, Ints signed_bytes) {
   return Ints(
       _mm256_add_epi16(__m256i(sum), _mm256_maddubs_epi16(__m256i(unsigned_bytes), __m256i(signed_bytes))));
 }
+inline constexpr int kByteSumBits = 16;
 inline Ints byte_total(Ints sum) { return Ints(_mm256_madd_epi16(__m256i(sum), _mm256_set1_epi16(1))); }
 // One lane of a running sum that starts from these values for its lower and upper two bytes.
 inline std::int32_t byte_start(std::int32_t low, std::int32_t high) { return (low & 0xFFFF) | high << 16; }
-
-// As dot_bytes for any bytes, with one sum of 32 bits a lane. The unsigned ones count as 128 less, once the
-// sum has started from centred_start() of the sum of the signed ones.
-inline Ints dot_centred_bytes(Ints sum, Ints unsigned_bytes, Ints signed_bytes) {
-  const __m256i centred = _mm256_xor_si256(__m256i(unsigned_bytes), _mm256_set1_epi8(-128));
-  return sum + byte_total(Ints(_mm256_maddubs_epi16(_mm256_abs_epi8(centred),
-                                                    _mm256_sign_epi8(__m256i(signed_bytes), centred))));
-}
-inline std::int32_t centred_start(std::int32_t /*sum*/) { return 0; }
 
 // Each byte of `indices` picks one of the 16 bytes of the two numbers.
 inline Ints look_up_bytes(std::uint64_t low, std::uint64_t high, Ints indices) {

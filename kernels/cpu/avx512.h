@@ -69,13 +69,9 @@ inline Ints dot_words(Ints sum, Ints a, Ints b) {
 inline Ints dot_bytes(Ints sum, Ints unsigned_bytes, Ints signed_bytes) {
   return Ints(_mm512_dpbusd_epi32(__m512i(sum), __m512i(unsigned_bytes), __m512i(signed_bytes)));
 }
+inline constexpr int kByteSumBits = 32;
 inline Ints byte_total(Ints sum) { return sum; }
 inline std::int32_t byte_start(std::int32_t low, std::int32_t high) { return low + high; }
-
-inline Ints dot_centred_bytes(Ints sum, Ints unsigned_bytes, Ints signed_bytes) {
-  return dot_bytes(sum, unsigned_bytes, signed_bytes);
-}
-inline std::int32_t centred_start(std::int32_t sum) { return -128 * sum; }
 
 inline Ints look_up_bytes(std::uint64_t low, std::uint64_t high, Ints indices) {
   return Ints(_mm512_shuffle_epi8(_mm512_set4_epi64(high, low, high, low), __m512i(indices)));

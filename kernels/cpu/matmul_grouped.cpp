@@ -10,8 +10,11 @@ template <int Grids, int Centre>
 struct GroupedInputs {
   static constexpr std::int64_t kStep = kCodeGroupInputs;
   static constexpr int kRows = 6;
+  // Codes of 8 bits would overflow a narrow dot_bytes, so they are widened. A quad's even inputs then come
+  // first.
+  static constexpr bool kWidens = Centre == 128 && kByteSumBits < 32;
   struct Input {
-    std::int8_t codes[kStep];
+    std::conditional_t<kWidens, std::int16_t, std::int8_t> codes[kStep];
     float step;
     float sums[Grids];  // Of the rounded activations.
     std::int32_t
@@ -36,14 +39,19 @@ struct GroupedInputs {
         Ints sums{};
         LONGREACH_UNROLLED_FOR(int i = grid * kVectors / Grids; i < (grid + 1) * kVectors / Grids; ++i) {
           const Ints codes = round_to_ints(max(load(rows.row(r) + col + i * kLanes) * inverse, splat(-127)));
-          store_bytes(to[r].codes + i * kLanes, codes);
+          if constexpr (kWidens) {
+            store_words(to[r].codes + i * kLanes,
+                        ((lane_indices() + 1) & 2) != 0 ? swap_lanes<3>(codes) : codes);
+          } else {
+            store_bytes(to[r].codes + i * kLanes, codes);
+          }
           sums += codes;
         }
         // Lanes 0 and 2 get those of the first and the last two inputs of each quad.
         sums = over_lanes<4>(sums + swap_lanes<1>(sums), [](Ints a, Ints b) { return a + b; });
         to[r].sums[grid] = to[r].step * static_cast<float>(sums[0] + sums[2]);
-        to[r].starts[grid] = Centre == 128 ? centred_start(sums[0] + sums[2])
-                                           : byte_start(-Centre * sums[0], -Centre * sums[2]);
+        to[r].starts[grid] =
+            kWidens ? -Centre * (sums[0] + sums[2]) : byte_start(-Centre * sums[0], -Centre * sums[2]);
       }
     }
   }
@@ -61,6 +69,7 @@ struct GroupedInputs {
 template <DType Type>
 struct GroupedFormat : GroupedInputs<CodeFormat(Type).grids, CodeFormat(Type).centre> {
   using Input = typename GroupedFormat::Input;
+  using GroupedFormat::GroupedInputs::kWidens;
   static constexpr int kPanels = 1;
   static constexpr CodeFormat kFormat{Type};
   static constexpr int kGridQuads = kCodeGroupQuads / kFormat.grids;
@@ -88,19 +97,25 @@ struct GroupedFormat : GroupedInputs<CodeFormat(Type).grids, CodeFormat(Type).ce
   }
 
  private:
+  using Words = std::uint16_t __attribute__((vector_size(sizeof(Ints))));
+
   template <int Rows>
   [[gnu::always_inline]] static void add_grid(const Input* in, const std::byte* group, int grid,
                                               Tile<Rows>& totals) {
     Ints sums[Rows][kTileVectors];
     LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r)
       sums[r][0] = sums[r][1] = splat_word(&in[r].starts[grid]);
-    LONGREACH_UNROLLED_FOR(int quad = grid * kGridQuads; quad < (grid + 1) * kGridQuads; ++quad) {
-      const Ints w[] = {levels(group, quad, 0), levels(group, quad, 1)};
+    constexpr int kParts = kWidens ? 2 : 1;  // Of a quad.
+    LONGREACH_UNROLLED_FOR(int part = grid * kGridQuads * kParts; part < (grid + 1) * kGridQuads * kParts;
+                           ++part) {
+      Ints w[] = {levels(group, part / kParts, 0), levels(group, part / kParts, 1)};
+      if constexpr (kWidens) {
+        for (Ints& codes : w) codes = Ints(part % 2 == 0 ? Words(codes) & 0xFF : Words(codes) >> 8);
+      }
       LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r) {
-        const Ints x = splat_word(in[r].codes + 4 * quad);
+        const Ints x = splat_word(in[r].codes + 4 / kParts * part);
         LONGREACH_UNROLLED_FOR(int v = 0; v < kTileVectors; ++v)
-          sums[r][v] =
-              kFormat.bits == 8 ? dot_centred_bytes(sums[r][v], w[v], x) : dot_bytes(sums[r][v], w[v], x);
+          sums[r][v] = kWidens ? dot_words(sums[r][v], w[v], x) : dot_bytes(sums[r][v], w[v], x);
       }
     }
     const auto* halves =
@@ -112,7 +127,7 @@ struct GroupedFormat : GroupedInputs<CodeFormat(Type).grids, CodeFormat(Type).ce
                                      load_halves(halves + kFormat.grids * kPanelWidth + v * kLanes)
                                : Floats{};
       LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r) {
-        Floats sum = to_floats(kFormat.bits == 8 ? sums[r][v] : byte_total(sums[r][v])) * in[r].step;
+        Floats sum = to_floats(kWidens ? sums[r][v] : byte_total(sums[r][v])) * in[r].step;
         if constexpr (kFormat.has_zeros) sum = fma(shift, splat(in[r].sums[grid]), sum);
         totals[r][v] = fma(sum, weight_step, totals[r][v]);
       }
