@@ -1,180 +1,402 @@
-#include "tools/documents/html.h"
-
-#include <fmt/core.h>
-#include <libxml/HTMLparser.h>
-#include <libxml/SAX2.h>
-#include <libxml/parserInternals.h>
+#include "documents/web/html.h"
 
 #include <algorithm>
-#include <array>
-#include <filesystem>
-#include <memory>
-#include <stdexcept>
 #include <utility>
 
-#include "tools/unicode.h"
+#include "documents/text/encoding.h"
+#include "documents/unicode.h"
+#include "documents/web/controls.h"
+#include "documents/web/list_marker.h"
+#include "documents/web/markup.h"
+#include "documents/web/mathml.h"
+#include "documents/web/table.h"
 
-namespace longreach::tools {
+namespace longreach::documents {
 namespace {
 
-// Browsers flatten what lies below 512. The parser's time for a tag grows with the depth.
-constexpr int kDeepest = 1024;
-constexpr std::size_t kHeadBytes = 1024;
+constexpr std::size_t kSniffedBytes = 1024;
+// A row of a layout table stays on one line if none of its cells has more text.
+constexpr std::int64_t kShortCellBytes = 120;
 
-constexpr std::string_view kUnseen = " script style template svg ";
-constexpr std::string_view kParagraphs =
-    " address article aside blockquote details dl fieldset figure footer form h1 h2 h3 h4 h5 h6 header hr "
-    "main nav ol p "
-    "pre section table title ul ";
-constexpr std::string_view kLines = " br caption dd div dt figcaption legend li option summary tr ";
+constexpr std::string_view kUnseenElements = " audio datalist iframe noembed noframes rp script style video ";
+constexpr std::string_view kUnseenSvg = " clippath defs desc mask metadata pattern symbol title ";
+constexpr std::string_view kParagraphElements =
+    " address article aside blockquote center details dl fieldset figure footer form header hgroup hr listing main "
+    "nav p plaintext pre search section title xmp ";
+constexpr std::string_view kLineElements = " caption dd div dt figcaption legend option summary ";
 
-bool among(std::string_view names, std::string_view name) {
-  return names.find(fmt::format(" {} ", name)) != std::string_view::npos;
+// Valid UTF-8, with plain spaces, and without controls, soft hyphens and other characters that take no room.
+std::string visible_text(std::string_view text) {
+  const auto plain = [](char c) { return (c >= ' ' && c < 0x7F) || c == '\n' || c == '\t'; };
+  if (std::ranges::all_of(text, plain)) return std::string(text);
+  std::string out;
+  while (!text.empty()) {
+    const Character c = take_character(text);
+    if (c.code == 0xA0 || c.code == '\r' || c.code == '\f') {
+      out += ' ';
+    } else if (!c.valid()) {
+      out += "\uFFFD";
+    } else if (c.code < 0xA0 ? plain(c.bytes[0]) : c.code != 0xAD && c.code != 0x200B && c.code != 0xFEFF) {
+      out += c.bytes;
+    }
+  }
+  return out;
 }
 
-std::string_view view(const xmlChar* text) {
-  return text != nullptr ? reinterpret_cast<const char*>(text) : "";
-}
+bool is_ascii_digit(char c) { return c >= '0' && c <= '9'; }
 
-// Lays out text as the parser streams it, so that no tree is built.
-class Layout {
+// Walks the tree, and writes what a browser would show.
+class PageRenderer {
  public:
-  Layout(Document& page, std::int64_t most_landmarks) : page_(page), most_landmarks_(most_landmarks) {}
+  // Only a page that is a file of its own has lines and a title.
+  PageRenderer(const File& file, std::string_view markup, bool xml, bool whole_file, Writer& writer)
+      : file_(file), writer_(writer), whole_file_(whole_file), tree_(file, markup, xml), styles_(file, tree_.root()),
+        tables_(file, styles_, std::ssize(markup)) {}
 
-  htmlParserCtxtPtr parser = nullptr;
-  bool too_deep = false;
-
-  void open(std::string_view name, const xmlChar** attributes) {
-    if (++depth_ > kDeepest) {
-      too_deep = true;
-      return xmlStopParser(parser);
-    }
-    if (unseen_depth_ == 0 && among(kUnseen, name)) unseen_depth_ = depth_;
-    if (unseen_depth_ > 0) return;
-    part(name);
-    if (name == "pre") ++preformatted_;
-    if (name == "tr") cells_ = 0;
-    if (name == "td" || name == "th") {
-      in_cell_ = true;
-      if (cells_++ > 0) prefix_ = "| ", gap_ = std::max(gap_, kSpace);
-    }
-    if (name == "li") prefix_ = "- ";
-    if (name.size() == 2 && name[0] == 'h' && name[1] >= '1' && name[1] <= '6')
-      prefix_ = std::string(name[1] - '0', '#') + ' ';
-    for (; name == "img" && attributes != nullptr && *attributes != nullptr; attributes += 2) {
-      if (view(attributes[0]) == "alt") write(fmt::format(" {} ", view(attributes[1])));
-    }
+  bool render() {
+    writer_.paragraph();
+    visit(tree_.root());
+    writer_.paragraph();
+    return has_text_;
   }
 
-  void close(std::string_view name) {
-    if (depth_-- == unseen_depth_) unseen_depth_ = 0;
-    if (unseen_depth_ > 0) return;
-    if (name == "pre") preformatted_ = std::max(preformatted_ - 1, 0);
-    if (name == "td" || name == "th") in_cell_ = false;
-    if (name != "br") part(name);
-    if (among(" h1 h2 h3 h4 h5 h6 li tr ", name)) prefix_.clear();
+ private:
+  enum Break : std::uint8_t { kNone, kSpace, kLine, kParagraph };
+
+  struct List {
+    std::int64_t next = 1;
+    std::int64_t step = 1;
+    std::string type = "disc";
+  };
+
+  // What an element passes on to its children.
+  struct Inherited {
+    bool invisible = false;
+    bool preformatted = false;
+    bool in_heading = false;
+    bool in_item = false;
+    bool flex = false;
+    int list_depth = -1;
+    List* list = nullptr;
+  };
+
+  void locate(std::int64_t line) {
+    if (whole_file_ && captured_ == nullptr && line > 0) writer_.locate(line);
   }
 
-  // The parser stands at the end of the text.
-  void write(std::string_view text) {
-    if (unseen_depth_ > 0) return;
-    std::int64_t line = xmlSAX2GetLineNumber(parser) - std::ranges::count(text, '\n');
+  void put(std::string_view text) {
+    if (text.empty()) return;
+    if (std::exchange(after_script_, false) && is_ascii_digit(text[0])) put(" ");
+    last_ = text.back();
+    if (!is_blank(text)) marker_waits_ = after_br_ = false, has_text_ = true;
+    if (captured_ == nullptr) return state_.preformatted ? writer_.verbatim(text) : writer_.text(text);
     for (const char c : text) {
-      if (c == '\n') ++line;
-      if (preformatted_ == 0 && std::string_view(" \t\n\f\r").find(c) != std::string_view::npos) {
-        gap_ = std::max(gap_, kSpace);
-      } else if (c != '\n' || gap_ < kLine) {
-        put(c, line);
+      if (kHtmlSpace.find(c) == std::string_view::npos) {
+        *captured_ += c;
+      } else if (!captured_->ends_with(' ')) {
+        *captured_ += ' ';
       }
     }
   }
 
- private:
-  enum Gap { kNone, kSpace, kLine, kParagraph };
-
-  // A row stays on one line, and an item with its bullet, whatever blocks they hold.
-  void part(std::string_view name) {
-    if (name == "tr" || name == "table") in_cell_ = false;
-    if (name == "br" && preformatted_ > 0) return write("\n");
-    Gap gap = among(kParagraphs, name) ? kParagraph : among(kLines, name) ? kLine : kNone;
-    if (in_cell_ && name != "pre") gap = std::min(gap, kSpace);
-    gap_ = std::max(gap_, gap);
+  void put_apart(const HtmlNode& node, std::string_view text) {
+    if (state_.invisible || is_blank(text)) return;
+    locate(node.v.element.start_pos.line);
+    put(' ' + visible_text(text) + ' ');
   }
 
-  void put(char c, std::int64_t line) {
-    std::string& text = page_.text;
-    if (gap_ > kSpace) {
-      for (; text.ends_with('\n'); --line_) text.pop_back();
-    }
-    if (!text.empty()) text += std::array{"", " ", "\n", "\n\n"}[gap_];
-    if (!text.empty()) line_ += std::max(gap_ - kSpace, 0);
-    if (c == '\n') {
-      ++line_;
-    } else if (line != line_ && std::ssize(page_.landmarks) < most_landmarks_) {
-      page_.landmarks.push_back({std::ssize(text), line_ = line});
-    }
-    text += prefix_ + c;
-    prefix_.clear();
-    gap_ = kNone;
+  // A cell or a heading stays on one line, and an item with its marker, whatever blocks they hold.
+  void separate(Break kind) {
+    if (kind == kNone || (marker_waits_ && captured_ == nullptr)) return;
+    last_ = ' ';
+    if (captured_ != nullptr) return put(" ");
+    if (kind == kSpace || state_.in_heading) return writer_.text(" ");
+    kind == kLine || state_.in_item ? writer_.line_break() : writer_.paragraph();
   }
 
-  Document& page_;
-  std::int64_t most_landmarks_;
-  int depth_ = 0;
-  int unseen_depth_ = 0;
-  int preformatted_ = 0;
-  std::int64_t cells_ = 0;
-  bool in_cell_ = false;
-  Gap gap_ = kNone;        // What is owed before the next character.
-  std::string prefix_;     // The same, after the gap.
-  std::int64_t line_ = 1;  // What the landmarks so far make of the text's end.
+  // What `write` puts, on one line.
+  template <class Write>
+  std::string capture(const Write& write) {
+    std::string text;
+    std::string* outer = std::exchange(captured_, &text);
+    const bool waited = marker_waits_;
+    after_script_ = false;
+    write();
+    captured_ = outer;
+    marker_waits_ = waited;
+    return text;
+  }
+
+  std::string cell_text(const HtmlNode& cell) { return std::string(trim(capture([&] { visit(cell); }))); }
+
+  void visit_children(const HtmlNode& node) {
+    for (const HtmlNode* child : children(node)) visit(*child);
+  }
+
+  void visit(const HtmlNode& node) {
+    if (++visits_ % 1024 == 0) file_.options.poll();
+    if (is_text(node)) return write_text(node.v.text);
+    if (!is_element(node)) return;
+    const std::string name = tag_name(node);
+    const CssStyle style = styles_.style_of(node);
+    if (!is_shown(node, name, style)) return;
+    const Break kind = break_of(node, name, style);
+    const Inherited outer = state_;
+    separate(kind);
+    state_.flex = style.display.ends_with("flex") || style.display.ends_with("grid");
+    if (among(" hidden collapse visible ", style.visibility) && name != "html" && name != "body")
+      state_.invisible = style.visibility != "visible";
+    state_.preformatted |= among(" listing plaintext pre xmp ", name) ||
+                           among(" break-spaces pre pre-line pre-wrap ", style.white_space);
+    write_element(node, name, style);
+    state_ = outer;
+    separate(kind);
+  }
+
+  bool is_shown(const HtmlNode& node, const std::string& name, const CssStyle& style) const {
+    // A page that hides itself waits for a script to show it.
+    if (name == "html" || name == "body") return true;
+    if (style.display == "none" || among(kUnseenElements, name)) return false;
+    if (node.v.element.tag_namespace == GUMBO_NAMESPACE_SVG) return !among(kUnseenSvg, name) && attribute(node, "display") != "none";
+    if (name == "title") return whole_file_ && tag_of(*node.parent) == GUMBO_TAG_HEAD;
+    if (name == "template") return attribute(node, "shadowrootmode").has_value();
+    if (attribute(node, "dialog") || attribute(node, "popover")) return attribute(node, "open").has_value();
+    // KaTeX draws each formula a second time, after its MathML.
+    return attribute(node, "class") != "katex-html" || node.index_within_parent == 0;
+  }
+
+  Break break_of(const HtmlNode& node, const std::string& name, const CssStyle& style) const {
+    if (node.v.element.tag_namespace == GUMBO_NAMESPACE_SVG)
+      return name == "text" || attribute(node, "x") || attribute(node, "dy") ? kSpace : kNone;
+    if (name == "math") return attribute(node, "display") == "block" ? kLine : kNone;
+    const Break usual = among(kParagraphElements, name) ? kParagraph : among(kLineElements, name) ? kLine : kNone;
+    if (style.display.starts_with("inline") && usual != kNone) return kSpace;
+    if (among(" block flex grid list-item table table-row ", style.display)) return std::max(usual, kLine);
+    return state_.flex || name == "button" || style.display == "table-cell" ? std::max(usual, kSpace) : usual;
+  }
+
+  void write_text(const GumboText& node) {
+    if (state_.invisible) return;
+    const std::string text = visible_text(node.text);
+    // A character reference may stand for a line feed, too.
+    const std::string_view source(node.original_text.data, node.original_text.length);
+    std::int64_t line = node.start_pos.line;
+    const std::int64_t last_line = line + (text.find('\n') == std::string::npos ? 0 : std::ranges::count(source, '\n'));
+    for (std::string_view rest = text; !rest.empty(); ++line) {
+      const std::string_view piece = rest.substr(0, std::min(rest.find('\n'), rest.size()) + 1);
+      rest.remove_prefix(piece.size());
+      if (state_.preformatted ? piece != "\n" : !is_blank(piece)) locate(std::min(line, last_line));
+      put(piece);
+    }
+  }
+
+  void write_element(const HtmlNode& node, const std::string& name, const CssStyle& style) {
+    const GumboTag tag = tag_of(node);
+    if (name == "math") {
+      if (!state_.invisible) locate(node.v.element.start_pos.line), put(visible_text(trim(linear_math(node))));
+    } else if (node.v.element.tag_namespace != GUMBO_NAMESPACE_HTML) {
+      visit_children(node);
+    } else if (tag == GUMBO_TAG_BR) {
+      state_.preformatted ? put("\n") : separate(std::exchange(after_br_, true) ? kParagraph : kLine);
+    } else if (tag == GUMBO_TAG_IMG) {
+      put_apart(node, attribute(node, "alt").value_or(""));
+    } else if (among(" input meter progress select textarea ", name)) {
+      put_apart(node, control_text(node));
+    } else if (tag >= GUMBO_TAG_H1 && tag <= GUMBO_TAG_H6) {
+      write_heading(node, tag - GUMBO_TAG_H1 + 1);
+    } else if (among(" dir menu ol ul ", name)) {
+      write_list(node, style);
+    } else if (tag == GUMBO_TAG_LI) {
+      write_item(node, style);
+    } else if (tag == GUMBO_TAG_TABLE) {
+      write_table(node);
+    } else if (tag == GUMBO_TAG_TD || tag == GUMBO_TAG_TH) {
+      visit_children(node);
+    } else if (tag == GUMBO_TAG_SUP || style.vertical_align == "super") {
+      write_script(node, '^');
+    } else if (tag == GUMBO_TAG_SUB || style.vertical_align == "sub") {
+      write_script(node, '_');
+    } else if (among(" del s strike ", name) || style.text_decoration.find("line-through") != std::string::npos) {
+      write_between(node, "~~", "~~");
+    } else if (tag == GUMBO_TAG_RT) {
+      write_between(node, "(", ")");
+    } else if (tag == GUMBO_TAG_Q) {
+      write_between(node, "“", "”");
+    } else {
+      visit_children(node);
+    }
+  }
+
+  // The spaces at the ends of `content` stay outside its replacement.
+  void put_instead(const HtmlNode& node, std::string_view content, std::string_view replacement) {
+    if (content.starts_with(' ')) put(" ");
+    if (!is_blank(content)) locate(node.v.element.start_pos.line), put(replacement);
+    if (content.ends_with(' ')) put(" ");
+  }
+
+  void write_between(const HtmlNode& node, const char* open, const char* close) {
+    const std::string content = capture([&] { visit_children(node); });
+    put_instead(node, content, open + std::string(trim(content)) + close);
+  }
+
+  void write_script(const HtmlNode& node, char mark) {
+    const char before = last_;
+    const std::string content = capture([&] { visit_children(node); });
+    const std::string text(trim(content));
+    const auto is_link = [](const HtmlNode* child) { return tag_of(*child) == GUMBO_TAG_A && attribute(*child, "href"); };
+    const bool number = std::ranges::all_of(text, is_ascii_digit);
+    const bool note = mark == '^' && (std::ranges::any_of(children(node), is_link) ||
+                                      (tag_of(*node.parent) == GUMBO_TAG_A && children(*node.parent).size() == 1));
+    const bool ordinal = is_ascii_digit(before) && among(" st nd rd th er re ème º ª ", text);
+    const bool formula = mark == '_' && number && ((before >= 'A' && before <= 'z') || before == ')');
+    if (ordinal || formula || text.starts_with('[') || among(" ® ™ © * ** † ‡ ", text)) {
+      put_instead(node, content, text);
+    } else {
+      put_instead(node, content, note ? '[' + text + ']' : mark + grouped(text));
+    }
+    after_script_ = !text.empty() && !content.ends_with(' ');
+  }
+
+  void write_heading(const HtmlNode& node, int level) {
+    const bool marked = captured_ == nullptr && !marker_waits_ && !state_.in_heading;
+    separate(kParagraph);
+    if (marked) writer_.heading(level), marker_waits_ = true;
+    const bool outer = std::exchange(state_.in_heading, true);
+    visit_children(node);
+    state_.in_heading = outer;
+    if (marked) marker_waits_ = false, writer_.paragraph();
+    separate(kParagraph);
+  }
+
+  // A list that shows no markers mostly numbers its items by counters, so it keeps its numbers.
+  static std::string list_type(const HtmlNode& node, const CssStyle& style, const std::string& usual) {
+    if (style.list_style.starts_with("decimal") || html_list_marker(1, style.list_style) != "1.") return style.list_style;
+    return std::string(attribute(node, "type").value_or(usual).substr(0, 16));
+  }
+
+  void write_list(const HtmlNode& node, const CssStyle& style) {
+    const bool ordered = tag_of(node) == GUMBO_TAG_OL;
+    List list{.type = list_type(node, style, ordered ? "1" : "disc")};
+    if (ordered && attribute(node, "reversed")) {
+      list.step = -1;
+      list.next = std::ranges::count_if(children(node), [&](const HtmlNode* child) {
+        return tag_of(*child) == GUMBO_TAG_LI && !styles_.hides(*child);
+      });
+    }
+    list.next = integer_attribute(node, "start").value_or(list.next);
+    const Break kind = state_.list == nullptr ? kParagraph : kLine;
+    separate(kind);
+    state_.list = &list;
+    ++state_.list_depth;
+    visit_children(node);
+    state_.list = nullptr;
+    separate(kind);
+  }
+
+  void write_item(const HtmlNode& node, const CssStyle& style) {
+    List stray;
+    List& list = state_.list != nullptr ? *state_.list : stray;
+    const std::int64_t number = integer_attribute(node, "value").value_or(list.next);
+    list.next = number + list.step;
+    const std::string marker = html_list_marker(number, list_type(node, style, list.type));
+    if (captured_ != nullptr) {
+      if (!state_.invisible) put(' ' + marker + ' ');
+      visit_children(node);
+      return put(" ");
+    }
+    writer_.item(state_.list_depth, marker);
+    marker_waits_ = state_.in_item = true;
+    visit_children(node);
+    std::exchange(marker_waits_, false) ? writer_.paragraph() : writer_.line_break();
+  }
+
+  void write_table(const HtmlNode& node) {
+    const HtmlTable table = tables_.place_cells(node);
+    state_.preformatted = false;
+    separate(kParagraph);
+    for (const HtmlNode* caption : table.captions) visit(*caption);
+    if (captured_ != nullptr) {
+      for (const HtmlTable::Row& row : table.rows) {
+        if (&row != table.rows.data()) put("; ");
+        put(joined_cells(row, ", "));
+      }
+    } else if (tables_.is_layout(node, table)) {
+      for (const HtmlTable::Row& row : table.rows) write_layout_row(row);
+    } else {
+      marker_waits_ = false;
+      writer_.paragraph();
+      tables_.emit_rows(table, [&](const HtmlNode& cell) { return cell_text(cell); },
+          [&](const HtmlNode& row, std::span<const std::string> cells) {
+            locate(row.v.element.start_pos.line);
+            if (cells.size() > 1) return writer_.row(cells);
+            writer_.text(cells[0]);
+            writer_.paragraph();
+          });
+      writer_.end_table();
+    }
+    separate(kParagraph);
+  }
+
+  std::string joined_cells(const HtmlTable::Row& row, std::string_view separator) {
+    std::string line;
+    for (const HtmlTable::Cell& cell : row.cells) {
+      const std::string text = cell_text(*cell.node);
+      if (!line.empty() && (!text.empty() || captured_ != nullptr)) line += separator;
+      line += text;
+    }
+    return line;
+  }
+
+  void write_layout_row(const HtmlTable::Row& row) {
+    const auto is_short = [&](const HtmlTable::Cell& cell) {
+      const TableLayout::Content content = tables_.measure(*cell.node);
+      return !content.structured && content.bytes <= kShortCellBytes;
+    };
+    if (row.cells.size() > 1 && std::ranges::all_of(row.cells, is_short)) {
+      const std::string line = joined_cells(row, " | ");
+      put_instead(*row.node, line, line);
+      return separate(kLine);
+    }
+    for (const HtmlTable::Cell& cell : row.cells) {
+      visit(*cell.node);
+      separate(kLine);
+    }
+  }
+
+  const File& file_;
+  Writer& writer_;
+  bool whole_file_;
+  HtmlTree tree_;
+  StyleSheet styles_;
+  TableLayout tables_;
+  Inherited state_;
+  std::string* captured_ = nullptr;  // Where text goes instead of to the writer.
+  bool marker_waits_ = false;        // An item or a heading has no text yet.
+  bool has_text_ = false;
+  bool after_br_ = false;
+  bool after_script_ = false;
+  char last_ = ' ';
+  std::uint32_t visits_ = 0;
 };
-
-Layout& layout_of(void* parser) {
-  return *static_cast<Layout*>(static_cast<htmlParserCtxtPtr>(parser)->_private);
-}
 
 }  // namespace
 
-bool is_html(const std::string& path, std::string_view head) {
-  const std::string extension = lower_ascii(std::filesystem::path(path).extension().native());
-  if (!extension.empty()) return among(" .htm .html .xhtml ", extension);
-  const std::string start = lower_ascii(trim(head.substr(0, kHeadBytes)));
+bool is_html(const File& file) {
+  if (const std::string extension = file.extension(); !extension.empty()) return among(" .htm .html .shtml .xhtml ", extension);
+  const std::string start = lower_ascii(trim(file.bytes.substr(0, kSniffedBytes)));
+  if (start.starts_with("<?xml") || start.starts_with("<!--")) return start.find("<html") != std::string::npos;
   return start.starts_with("<!doctype html") || start.starts_with("<html");
 }
 
-std::optional<std::string> declared_encoding(std::string_view head) {
-  const std::string start = lower_ascii(head.substr(0, kHeadBytes));
-  const std::size_t key = start.find("charset=", start.find("<meta"));
-  const std::size_t begin = start.find_first_not_of("=\"' ", start.find('=', key));
-  if (begin == std::string::npos) return std::nullopt;
-  return start.substr(begin, start.find_first_of("\"' ;/>\r\n", begin) - begin);
+Document read_html(const File& file) {
+  const std::string markup = decode_text(file, file.bytes, declared_encoding(file.bytes));
+  Writer writer(file);
+  PageRenderer(file, markup, file.extension() == ".xhtml" || markup.starts_with("<?xml"), true, writer).render();
+  return writer.finish();
 }
 
-void strip_markup(Document& page, std::int64_t most_landmarks) {
-  const std::string markup = std::exchange(page.text, {});
-  const std::unique_ptr<htmlParserCtxt, void (*)(htmlParserCtxtPtr)> parser(htmlNewParserCtxt(),
-                                                                            htmlFreeParserCtxt);
-  if (!parser) throw std::bad_alloc();
-  Layout layout(page, most_landmarks);
-  parser->_private = &layout;
-  layout.parser = parser.get();
-
-  htmlSAXHandler& events = *parser->sax = {};
-  events.startElement = [](void* self, const xmlChar* name, const xmlChar** attributes) {
-    layout_of(self).open(view(name), attributes);
-  };
-  events.endElement = [](void* self, const xmlChar* name) { layout_of(self).close(view(name)); };
-  events.characters = events.ignorableWhitespace = [](void* self, const xmlChar* text, int size) {
-    layout_of(self).write({reinterpret_cast<const char*>(text), static_cast<std::size_t>(size)});
-  };
-  htmlCtxtReadMemory(parser.get(), markup.data(), static_cast<int>(markup.size()), nullptr, "UTF-8",
-                     HTML_PARSE_IGNORE_ENC | HTML_PARSE_NONET | HTML_PARSE_NOERROR | HTML_PARSE_NOWARNING |
-                         static_cast<int>(XML_PARSE_HUGE));
-  if (layout.too_deep) {
-    throw std::runtime_error(fmt::format("{} nests its elements more than {} deep. Save it as plain text.",
-                                         printable_line(page.name), kDeepest));
-  }
+bool write_html(const File& file, std::string_view markup, Writer& writer) {
+  return PageRenderer(file, markup, true, false, writer).render();
 }
 
-}  // namespace longreach::tools
+}  // namespace longreach::documents

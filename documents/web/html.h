@@ -9,7 +9,8 @@ bool is_html(const File& file);
 
 Document read_html(const File& file);
 
-// Adds what a browser would show of UTF-8 markup that is part of the file. It locates nothing.
-void write_html(const File& file, std::string_view markup, Writer& writer);
+// Adds what a browser would show of UTF-8 markup that is part of the file. It locates nothing, and
+// leaves out the title. As in XHTML, any tag may close itself. Returns whether there was any text.
+bool write_html(const File& file, std::string_view markup, Writer& writer);
 
 }  // namespace longreach::documents
