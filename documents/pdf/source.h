@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+
+#include "documents/file.h"
+#include "documents/pdf/page.h"
+
+class GlobalParamsIniter;
+class PDFDoc;
+
+namespace longreach::documents::pdf {
+
+struct Content {
+  Page page;
+  bool picture = false;  // What it says is in its pixels, and its words are at most a stamp or a caption.
+};
+
+// A PDF as poppler interprets it. The file must outlive it. All calls poll, and throw ReadError.
+class Source {
+ public:
+  explicit Source(const File& file);
+  ~Source();
+
+  int pages() const;
+  // A tag such as "de-AT", or "".
+  std::string language() const;
+  // Pages count from 1.
+  Content read(int number);
+
+  enum Look : std::uint8_t { kGrey, kGreyWithoutText, kRgb };
+  // At so many dots an inch, or fewer where its longer side would have more pixels than `most`.
+  Bitmap render(int number, Look look, double resolution, double most);
+
+ private:
+  const File& file_;
+  std::unique_ptr<GlobalParamsIniter> globals_;
+  std::unique_ptr<PDFDoc> document_;
+};
+
+}  // namespace longreach::documents::pdf
