@@ -1,6 +1,7 @@
 #include "documents/web/html.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "documents/text/encoding.h"
@@ -15,6 +16,8 @@ namespace longreach::documents {
 namespace {
 
 constexpr std::size_t kSniffedBytes = 1024;
+constexpr std::size_t kPolledBytes = 4096;
+constexpr std::size_t kLongestWord = 32;
 // A row of a layout table stays on one line if none of its cells has more text.
 constexpr std::int64_t kShortCellBytes = 120;
 
@@ -87,6 +90,9 @@ class PageRenderer {
   void put(std::string_view text) {
     if (text.empty()) return;
     if (std::exchange(after_script_, false) && is_ascii_digit(text[0])) put(" ");
+    const std::size_t start = text.find_last_of(kHtmlSpace) + 1;
+    if (start > 0 || word_.size() > kLongestWord) word_.clear();
+    word_ += text.substr(start, kLongestWord);
     last_ = text.back();
     if (!is_blank(text)) marker_waits_ = after_br_ = false, has_text_ = true;
     if (captured_ == nullptr) return state_.preformatted ? writer_.verbatim(text) : writer_.text(text);
@@ -109,6 +115,7 @@ class PageRenderer {
   void separate(Break kind) {
     if (kind == kNone || (marker_waits_ && captured_ == nullptr)) return;
     last_ = ' ';
+    word_.clear();
     if (captured_ != nullptr) return put(" ");
     if (kind == kSpace || state_.in_heading) return writer_.text(" ");
     kind == kLine || state_.in_item ? writer_.line_break() : writer_.paragraph();
@@ -122,6 +129,7 @@ class PageRenderer {
     const bool waited = marker_waits_;
     after_script_ = false;
     write();
+    if (text.size() > kPolledBytes) file_.options.poll();
     captured_ = outer;
     marker_waits_ = waited;
     return text;
@@ -193,7 +201,7 @@ class PageRenderer {
   void write_element(const HtmlNode& node, const std::string& name, const CssStyle& style) {
     const GumboTag tag = tag_of(node);
     if (name == "math") {
-      if (!state_.invisible) locate(node.v.element.start_pos.line), put(visible_text(trim(linear_math(node))));
+      write_math(node);
     } else if (node.v.element.tag_namespace != GUMBO_NAMESPACE_HTML) {
       visit_children(node);
     } else if (tag == GUMBO_TAG_BR) {
@@ -234,6 +242,15 @@ class PageRenderer {
     if (content.ends_with(' ')) put(" ");
   }
 
+  // Its digits join none beside it.
+  void write_math(const HtmlNode& node) {
+    if (state_.invisible) return;
+    const std::string text = visible_text(linear_math(node));
+    after_script_ = is_ascii_digit(last_);
+    put_instead(node, text, trim(text));
+    after_script_ = true;
+  }
+
   void write_between(const HtmlNode& node, const char* open, const char* close) {
     const std::string content = capture([&] { visit_children(node); });
     put_instead(node, content, open + std::string(trim(content)) + close);
@@ -241,18 +258,20 @@ class PageRenderer {
 
   void write_script(const HtmlNode& node, char mark) {
     const char before = last_;
+    const bool after_price = std::ranges::any_of(std::array{"$", "€", "£", "¥"}, [&](const char* sign) { return word_.starts_with(sign); }) && is_ascii_digit(before);
     const std::string content = capture([&] { visit_children(node); });
     const std::string text(trim(content));
     const auto is_link = [](const HtmlNode* child) { return tag_of(*child) == GUMBO_TAG_A && attribute(*child, "href"); };
     const bool number = std::ranges::all_of(text, is_ascii_digit);
-    const bool note = mark == '^' && (std::ranges::any_of(children(node), is_link) ||
+    // Two raised digits after a price may be its cents.
+    const bool note = mark == '^' && (std::ranges::any_of(children(node), is_link) || (after_price && number && text.size() == 1) ||
                                       (tag_of(*node.parent) == GUMBO_TAG_A && children(*node.parent).size() == 1));
     const bool ordinal = is_ascii_digit(before) && among(" st nd rd th er re ème º ª ", text);
     const bool formula = mark == '_' && number && ((before >= 'A' && before <= 'z') || before == ')');
     if (ordinal || formula || text.starts_with('[') || among(" ® ™ © * ** † ‡ ", text)) {
       put_instead(node, content, text);
     } else {
-      put_instead(node, content, note ? '[' + text + ']' : mark + grouped(text));
+      put_instead(node, content, note ? " [" + text + ']' : mark + grouped(text));
     }
     after_script_ = !text.empty() && !content.ends_with(' ');
   }
@@ -341,7 +360,7 @@ class PageRenderer {
     std::string line;
     for (const HtmlTable::Cell& cell : row.cells) {
       const std::string text = cell_text(*cell.node);
-      if (!line.empty() && (!text.empty() || captured_ != nullptr)) line += separator;
+      if (captured_ != nullptr ? &cell != row.cells.data() : !line.empty() && !text.empty()) line += separator;
       line += text;
     }
     return line;
@@ -376,6 +395,7 @@ class PageRenderer {
   bool after_br_ = false;
   bool after_script_ = false;
   char last_ = ' ';
+  std::string word_;  // The start of the last one.
   std::uint32_t visits_ = 0;
 };
 

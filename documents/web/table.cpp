@@ -156,7 +156,7 @@ bool TableLayout::is_layout(const HtmlNode& node, const HtmlTable& table) {
       (content.structured ? structured_bytes : plain_bytes) += content.bytes;
     }
   }
-  return table.rows.size() < 2 || structured_bytes > (full_rows < 2 ? 0 : 2 * plain_bytes);
+  return table.rows.size() < 2 || structured_bytes > (full_rows < 3 ? 0 : plain_bytes);
 }
 
 void TableLayout::emit_rows(const HtmlTable& table, const CellText& text_of, const RowSink& sink) {
