@@ -1,0 +1,238 @@
+#include "documents/office/blocks.h"
+
+#include <fmt/core.h>
+#include <unicode/utf8.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "documents/office/unpacker.h"
+#include "documents/unicode.h"
+
+namespace longreach::documents {
+namespace {
+
+// Word allows 63, and Writer and PowerPoint not many more.
+constexpr std::size_t kMaxTableColumns = 1024;
+
+bool is_ascii_digit(char c) { return c >= '0' && c <= '9'; }
+
+std::string_view character_at(std::string_view characters, int index) {
+  for (; index > 0; --index) take_character(characters);
+  return take_character(characters).bytes;
+}
+
+std::string roman_numeral(int number) {
+  constexpr std::pair<int, std::string_view> kSteps[] = {
+      {1000, "M"}, {900, "CM"}, {500, "D"}, {400, "CD"}, {100, "C"}, {90, "XC"}, {50, "L"},
+      {40, "XL"},  {10, "X"},   {9, "IX"},  {5, "V"},    {4, "IV"},  {1, "I"}};
+  std::string text;
+  for (const auto& [value, letters] : kSteps) {
+    for (; number >= value; number -= value) text += letters;
+  }
+  return text;
+}
+
+std::string chinese_numeral(int number, std::string_view digits, std::string_view units) {
+  std::string text;
+  bool gap = false;
+  for (int place = 3, unit = 1000; place >= 0; --place, unit /= 10) {
+    const int digit = number / unit % 10;
+    if (digit != 0) {
+      if (gap) text += "零";
+      if (number / 10 != 1 || place != 1) text += character_at(digits, digit - 1);
+      if (place > 0) text += character_at(units, place - 1);
+    }
+    gap = digit == 0 && !text.empty();
+  }
+  return text;
+}
+
+}  // namespace
+
+void Runs::add(std::string_view text, Script script) {
+  if (text.empty()) return;
+  if (script != script_) {
+    const bool shifted = !shifted_.empty();
+    end_script();
+    if (shifted && script == Script::kNormal && is_ascii_digit(text[0]) && is_ascii_digit(text_.back()))
+      text_ += ' ';
+    script_ = script;
+  }
+  (script == Script::kNormal ? text_ : shifted_) += text;
+}
+
+void Runs::end_script() {
+  const std::string all = std::exchange(shifted_, {});
+  const std::string_view words = trim(all);
+  const bool after_digit = !text_.empty() && is_ascii_digit(text_.back());
+  const bool ordinal = after_digit && (words == "st" || words == "nd" || words == "rd" || words == "th");
+  const bool mark = words == "®" || words == "™" || words == "°" || words == "*" || words.starts_with('[');
+  if (words.empty() || ordinal || mark || (script_ == Script::kSub && !after_digit)) {
+    text_ += all;
+    return;
+  }
+  const bool compound = words.find_first_of(" +-/", 1) < words.size() - 1;
+  text_ += fmt::format("{}{}{}{}{}", script_ == Script::kSuper ? '^' : '_', compound ? "(" : "", words,
+                       compound ? ")" : "", all.ends_with(words) ? "" : " ");
+}
+
+std::string Runs::take() {
+  end_script();
+  return std::exchange(text_, {});
+}
+
+void Blocks::add(Block block) {
+  bytes_ += sizeof(Block) + block.text.size() + block.marker.size();
+  for (const std::string& cell : block.cells) bytes_ += sizeof(std::string) + cell.size();
+  check_memory(*file_, 2 * bytes_);
+  blocks_.push_back(std::move(block));
+}
+
+void Blocks::move_to(Blocks& other) {
+  for (Block& block : std::exchange(blocks_, {})) other.add(std::move(block));
+  bytes_ = 0;
+}
+
+void Blocks::write(Writer& writer) {
+  for (const Block& block : std::exchange(blocks_, {})) {
+    if (!block.cells.empty()) {
+      writer.row(block.cells);
+      continue;
+    }
+    std::string_view text = trim(block.text);
+    if (text.empty()) {
+      writer.paragraph();
+    } else if (block.heading > 0) {
+      writer.heading(block.heading);
+      writer.text(block.marker == "-" ? block.text : block.marker + ' ' + block.text);
+      continue;
+    } else if (!block.marker.empty()) {
+      writer.item(block.depth, block.marker);
+    } else {
+      writer.paragraph();
+    }
+    for (std::size_t end = text.find('\n'); end != std::string_view::npos; end = text.find('\n')) {
+      writer.text(text.substr(0, end));
+      writer.line_break();
+      text.remove_prefix(end + 1);
+    }
+    writer.text(text);
+  }
+  bytes_ = 0;
+}
+
+std::string Blocks::flatten() {
+  std::string line;
+  bool after_row = false;
+  for (const Block& block : std::exchange(blocks_, {})) {
+    if (is_blank(block.text) && std::ranges::all_of(block.cells, is_blank)) continue;
+    if (!line.empty()) line += after_row ? "; " : " ";
+    if (!block.marker.empty()) line += block.marker + ' ';
+    line += trim(block.text);
+    for (const std::string& cell : block.cells)
+      line.append(&cell == block.cells.data() ? "" : ", ").append(cell);
+    after_row = !block.cells.empty();
+  }
+  bytes_ = 0;
+  std::ranges::replace(line, '\n', ' ');
+  return line;
+}
+
+void TableRows::add(std::string text, int columns, int rows) {
+  const std::size_t column = cells_.size();
+  const std::size_t end = column + std::max(columns, 1);
+  if (end > kMaxTableColumns)
+    file_->refuse("has a table of over 1,024 columns. Save it as a spreadsheet or as CSV.");
+  check_memory(*file_, bytes_ += 2 * std::ssize(text));
+  cells_.push_back(std::move(text));
+  cells_.resize(end);
+  rows_left_.resize(std::max(end, rows_left_.size()));
+  rows_left_[column] = rows - 1;
+  ++added_;
+}
+
+void TableRows::add_from_above(int columns) {
+  add(cells_.size() < above_.size() ? above_[cells_.size()] : "", columns);
+}
+
+void TableRows::add_covered() {
+  const std::size_t column = cells_.size();
+  const bool from_above = column < above_.size() && rows_left_[column] > 0;
+  add(from_above ? above_[column] : "", 1, from_above ? rows_left_[column] : 1);
+  --added_;
+}
+
+Block TableRows::end_row() {
+  const bool title = std::exchange(added_, 0) == 1 && above_.empty() && cells_.size() > 1;
+  bytes_ = 0;
+  if (cells_.empty()) return {.cells = {""}};
+  above_ = std::exchange(cells_, {});
+  return title ? Block{above_[0]} : Block{.cells = above_};
+}
+
+int ListCounter::next(int level, int start) {
+  std::optional<int>& number = numbers_.at(level);
+  number = number ? *number + 1 : start;
+  std::fill(numbers_.begin() + level + 1, numbers_.end(), std::nullopt);
+  return *number;
+}
+
+void ListCounter::restart(int level, int start) { numbers_.at(level) = start - 1; }
+
+std::string numeral(int number, std::string_view style) {
+  if (number < 1 || number > 3999) return std::to_string(number);
+  if (style == "a" || style == "A")
+    return std::string((number - 1) / 26 + 1, static_cast<char>(style[0] + (number - 1) % 26));
+  if (style == "I") return roman_numeral(number);
+  if (style == "i") return lower_ascii(roman_numeral(number));
+  if (style.starts_with("01")) return fmt::format("{:02}", number);
+  if (style.starts_with("一")) return chinese_numeral(number, "一二三四五六七八九", "十百千");
+  if (style.starts_with("壹")) return chinese_numeral(number, "壹贰叁肆伍陆柒捌玖", "拾佰仟");
+  if (style.starts_with("甲") && number <= 10)
+    return std::string(character_at("甲乙丙丁戊己庚辛壬癸", number - 1));
+  if (style.starts_with("①") && number <= 20) return encode_utf8(0x245F + number);
+  return std::to_string(number);
+}
+
+std::string_view check_box(bool ticked) { return ticked ? "[x]" : "[ ]"; }
+
+void warn_of_hidden(const File& file, int count, std::string_view kind) {
+  if (count > 0)
+    file.warn(fmt::format("has {} hidden {}{}, left out. Unhide what should be read.", count, kind,
+                          count > 1 ? "s" : ""));
+}
+
+std::string encode_utf8(int code) {
+  if (code <= 0 || code > 0x10FFFF || U_IS_SURROGATE(code)) return {};
+  std::array<char, U8_MAX_LENGTH> bytes{};
+  std::size_t size = 0;
+  U8_APPEND_UNSAFE(bytes, size, code);
+  return {bytes.data(), size};
+}
+
+std::optional<std::string> symbol_text(std::string_view font, int code) {
+  if (code >= 0xF000 && code <= 0xF0FF) code -= 0xF000;
+  if (code < ' ' || code > 0xFF) return std::nullopt;
+  const auto among = [&](std::string_view codes) { return codes.find(static_cast<char>(code)); };
+  const auto is_among = [&](std::string_view codes) { return among(codes) != std::string_view::npos; };
+  if (font == "Symbol") {
+    if (code >= 'a' && code <= 'z')
+      return std::string(character_at("αβχδεφγηιϕκλμνοπθρστυϖωξψζ", code - 'a'));
+    if (code >= 'A' && code <= 'Z')
+      return std::string(character_at("ΑΒΧΔΕΦΓΗΙϑΚΛΜΝΟΠΘΡΣΤΥςΩΞΨΖ", code - 'A'));
+    constexpr std::string_view kSigns = "\xA3\xA5\xAC\xAE\xB0\xB1\xB3\xB4\xB7\xB8\xB9\xBB\xD6\xD7\xE5";
+    if (is_among(kSigns))
+      return std::string(character_at("≤∞←→°±≥×•÷≠≈√⋅∑", static_cast<int>(among(kSigns))));
+    return code < 0x7F ? encode_utf8(code) : "\uFFFD";
+  }
+  if (!font.starts_with("Wingdings")) return std::nullopt;
+  const bool second = font.ends_with('2');
+  if (is_among(second ? "QRST" : "x\xFD\xFE")) return std::string(check_box(true));
+  if (is_among(second ? "*\xA3" : "opqr\xA8")) return std::string(check_box(false));
+  if (is_among(second ? "P" : "\xFC")) return "✓";
+  if (is_among(second ? "O" : "\xFB")) return "✗";
+  return code == ' ' ? " " : "•";
+}
+
+}  // namespace longreach::documents

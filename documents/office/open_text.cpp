@@ -1,0 +1,281 @@
+#include "documents/office/open_text.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "documents/office/unpacker.h"
+#include "documents/unicode.h"
+
+namespace longreach::documents {
+namespace {
+
+constexpr int kMaxParentStyles = 32;
+constexpr std::size_t kMaxAffixBytes = 256;
+
+std::string style_key(std::string_view family, std::string_view name) {
+  return std::string(family).append(" ").append(name);
+}
+
+std::string_view style_family(const Element& element) {
+  if (element.is_any({"p", "h"})) return "paragraph";
+  if (element.is_any({"span", "a"})) return "text";
+  return element.name == "page" ? "drawing-page" : std::string_view(element.name);
+}
+
+std::string mathml_text(const Element& element) {
+  if (element.name == "annotation") return {};
+  if (element.is_any({"mi", "mn", "mo", "mtext"})) return element.all_text();
+  const char* const sign = element.name == "mfrac"               ? "/"
+                           : element.name == "msup"              ? "^"
+                           : element.is_any({"msub", "msubsup"}) ? "_"
+                                                                 : "";
+  std::string text;
+  int count = 0;
+  for (const Element& child : element.children) {
+    if (!child) continue;
+    const std::string part = mathml_text(child);
+    text += count == 0 ? "" : count == 2 && element.name == "msubsup" ? "^" : sign;
+    text += *sign != '\0' && part.find_first_of("+-/−", 1) != std::string::npos ? '(' + part + ')' : part;
+    ++count;
+  }
+  return element.name == "msqrt" ? "√(" + text + ')' : text;
+}
+
+}  // namespace
+
+void OpenText::hold(const Element& element) {
+  held_ += sizeof(Element) + sizeof(ListCounter);
+  for (const auto& attribute : element.attributes) held_ += std::ssize(attribute.second);
+  check_memory(file_, held_);
+  for (const Element& child : element.children) {
+    if (child.name.find("level-style") != std::string::npos) hold(child);
+  }
+}
+
+bool OpenText::learn(const Element& element) {
+  if (element.name == "style") {
+    learn_style(element);
+  } else if (element.is_any({"list-style", "outline-style"})) {
+    ListStyle& levels = list_styles_[std::string(element.name == "list-style" ? element.get("name") : "")];
+    levels.clear();
+    for (const Element& level : element.children) {
+      const auto affix = [&](std::string_view name) {
+        return std::string(level.get(name).size() <= kMaxAffixBytes ? level.get(name) : "");
+      };
+      levels[level.integer("level") - 1] = {
+          level.is_any({"list-level-style-bullet", "list-level-style-image"}),
+          affix("num-format"),
+          affix("num-prefix"),
+          affix("num-suffix"),
+          level.integer("start-value", 1),
+          level.integer("display-levels", 1)};
+    }
+  } else if (element.is_any({"checkbox", "radio"})) {
+    const bool ticked = element.get("current-state") == "checked" || element.flag("current-selected");
+    controls_[std::string(element.get("id"))] =
+        std::string(check_box(ticked)).append(" ").append(element.get("label"));
+  } else if (!element.get("control-implementation").empty()) {
+    controls_[std::string(element.get("id"))] = element.get("current-value");
+  } else {
+    return false;
+  }
+  hold(element);
+  return true;
+}
+
+void OpenText::learn_style(const Element& element) {
+  Style style{std::string(element.get("parent-style-name"))};
+  const Element& text = element["text-properties"];
+  if (!text.get("display").empty()) style.hidden = text.get("display") == "none";
+  if (element["table-properties"].get("display") == "false" ||
+      element["drawing-page-properties"].get("visibility") == "hidden")
+    style.hidden = true;
+  if (const std::string_view position = text.get("text-position"); !position.empty()) {
+    const int rise = position.starts_with("super") ? 1
+                     : position.starts_with("sub") ? -1
+                                                   : leading_integer(position);
+    style.script = rise > 0 ? Script::kSuper : rise < 0 ? Script::kSub : Script::kNormal;
+  }
+  if (element.get("list-style-name").data() != nullptr) style.list = element.get("list-style-name");
+  styles_[style_key(element.get("family"), element.get("name"))] = std::move(style);
+}
+
+template <class Value>
+std::optional<Value> OpenText::inherited(const Element& element,
+                                         std::optional<Value> Style::*property) const {
+  std::string_view name = element.get("style-name");
+  for (int step = 0; step < kMaxParentStyles && !name.empty(); ++step) {
+    const Style& style = value_at(styles_, style_key(style_family(element), name));
+    if (style.*property) return style.*property;
+    name = style.parent;
+  }
+  return std::nullopt;
+}
+
+bool OpenText::is_hidden(const Element& element) const {
+  return element.get("display") == "none" || element.flag("is-hidden") ||
+         inherited(element, &Style::hidden).value_or(false);
+}
+
+void OpenText::add_block(const Element& element, Blocks& out) {
+  if (!element || element.is_any({"tracked-changes", "annotation", "forms", "notes"}) ||
+      element.name.ends_with("-source") || is_hidden(element))
+    return;
+  if (element.is_any({"p", "h"})) {
+    Block block;
+    // A paragraph style leaves the outline by naming no list style.
+    if (element.name == "h" && !element.flag("is-list-header") && inherited(element, &Style::list) != "")
+      block.marker = next_marker(
+          {"", &outline_, std::clamp(element.integer("outline-level", 1), 1, ListCounter::kLevels) - 1},
+          element);
+    add_paragraph(element, std::move(block), out);
+  } else if (element.name == "list") {
+    add_list(element, {}, out);
+  } else if (element.name == "table") {
+    TableRows table(file_);
+    add_row(element, table, out);
+    out.add({});
+  } else {
+    for (const Element& child : element.children) add_block(child, out);
+  }
+}
+
+void OpenText::add_row(const Element& row, TableRows& table, Blocks& out) {
+  if (row.name != "table-row") {
+    for (const Element& child : row.children) add_row(child, table, out);
+    return;
+  }
+  for (const Element& cell : row.children) {
+    if (!cell.is_any({"table-cell", "covered-table-cell"})) continue;
+    const bool covered = cell.name != "table-cell";
+    const std::string text = covered ? "" : flatten(cell);
+    for (int i = cell.integer("number-columns-repeated", 1); i > 0; --i) {
+      if (covered) {
+        table.add_covered();
+      } else {
+        table.add(text, 1, cell.integer("number-rows-spanned", 1));
+      }
+    }
+  }
+  const Block block = table.end_row();
+  for (int i = row.integer("number-rows-repeated", 1); i > 0; --i) {
+    out.add(block);
+    if (std::ranges::all_of(block.cells, is_blank)) break;
+  }
+}
+
+std::string OpenText::flatten(const Element& element) {
+  Blocks content(file_);
+  for (const Element& child : element.children) add_block(child, content);
+  return content.flatten();
+}
+
+std::string OpenText::next_marker(const List& list, const Element& item) {
+  const ListStyle& levels = value_at(list_styles_, list.style);
+  if (levels.empty()) return list.counter == &outline_ ? "" : "-";
+  const Level& own = value_at(levels, list.level);
+  if (!item.get("start-value").empty()) list.counter->restart(list.level, item.integer("start-value"));
+  list.counter->next(list.level, own.start);
+  if (own.bullet) return "-";
+  if (own.format.empty()) return {};
+  std::string number;
+  for (int at = std::max(list.level + 1 - std::max(own.shown_levels, 1), 0); at <= list.level; ++at) {
+    const Level& level = value_at(levels, at);
+    if (!level.format.empty())
+      number += (number.empty() ? "" : ".") + numeral(list.counter->current(at, level.start), level.format);
+  }
+  return std::string(trim(own.prefix + number + own.suffix));
+}
+
+void OpenText::add_list(const Element& element, List list, Blocks& out) {
+  if (!element.get("style-name").empty()) list.style = element.get("style-name");
+  list.level = std::min(list.level + 1, ListCounter::kLevels - 1);
+  if (list.counter == nullptr) {
+    const std::string id(element.get("id"));
+    list.counter = value_at(lists_, element.get("continue-list"));
+    if (list.counter == nullptr && element.flag("continue-numbering"))
+      list.counter = value_at(latest_, list.style);
+    if (list.counter == nullptr)
+      list.counter = &(counters_[id.empty() ? style_key("style", list.style) : id] = {});
+    if (!id.empty() || !latest_.contains(list.style)) hold(element);
+    latest_[std::string(list.style)] = list.counter;
+    if (!id.empty()) lists_[id] = list.counter;
+  }
+  for (const Element& item : element.children) {
+    bool first = item.name == "list-item";
+    for (const Element& child : item.children) {
+      if (child.name == "list") {
+        add_list(child, list, out);
+      } else if (child.is_any({"p", "h"}) && !is_hidden(child)) {
+        List own = list;
+        const std::string style = inherited(child, &Style::list).value_or("");
+        if (own.style.empty())
+          own.style = style.empty() && child.name != "h" ? "no style" : std::string_view(style);
+        if (!item.get("style-override").empty()) own.style = item.get("style-override");
+        add_paragraph(
+            child, {.marker = std::exchange(first, false) ? next_marker(own, item) : "", .depth = list.level},
+            out);
+      }
+    }
+  }
+}
+
+void OpenText::add_paragraph(const Element& element, Block block, Blocks& out) {
+  const std::string_view style = element.get("style-name");
+  if (element.name == "h") block.heading = std::max(element.integer("outline-level"), 1);
+  if (style == "Title" || value_at(styles_, style_key("paragraph", style)).parent == "Title")
+    block.heading = style == "Subtitle" ? 0 : 1;
+  Runs runs;
+  Blocks floating(file_);
+  add_inline(element, Script::kNormal, runs, floating);
+  block.text = runs.take();
+  out.add(std::move(block));
+  floating.move_to(out);
+}
+
+void OpenText::add_inline(const Element& parent, Script script, Runs& runs, Blocks& floating) {
+  for (const Element& element : parent.children) {
+    if (!element) {
+      std::string text = element.text;
+      std::ranges::replace(text, '\n', ' ');
+      runs.add(text, script);
+    } else if (element.is_any({"annotation", "ruby-text", "number", "script", "placeholder"}) ||
+               is_hidden(element)) {
+      continue;
+    } else if (element.is_any({"s", "tab"})) {
+      runs.add(" ", script);
+    } else if (element.name == "line-break") {
+      runs.add("\n");
+    } else if (element.name == "note") {
+      const std::string mark = "[^" + element["note-citation"].all_text() + ']';
+      runs.add(mark);
+      notes_.add({mark + ": " + flatten(element["note-body"])});
+    } else if (element.name == "control") {
+      runs.add(value_at(controls_, element.get("control")));
+    } else if (element.name == "fieldmark" && element.get("type").ends_with("FORMCHECKBOX")) {
+      runs.add(check_box(std::ranges::any_of(element.children, [](const Element& parameter) {
+        return parameter.get("name") == "Checkbox_Checked" && parameter.flag("value");
+      })));
+    } else if (element.name == "content-control" && element.flag("checkbox")) {
+      runs.add(check_box(element.flag("checked")));
+    } else if (element["object"]) {
+      runs.add(formula_text(element["object"]));
+    } else if (element.is_any({"frame", "g"}) || !element.get("anchor-type").empty()) {
+      add_block(element, floating);
+    } else {
+      add_inline(element, inherited(element, &Style::script).value_or(script), runs, floating);
+    }
+    check_memory(file_, runs.size());
+  }
+}
+
+// Other objects, such as charts, give nothing.
+std::string OpenText::formula_text(const Element& object) {
+  const std::string part = resolve_part("", std::string(object.get("href")) + "/content.xml");
+  if (object.get("href").empty() || !package_.has(part)) return mathml_text(object["math"]);
+  return mathml_text(parse_xml(package_, part, [](const Element&, std::span<const Element> ancestors) {
+    return ancestors[0].name != "math";
+  }));
+}
+
+}  // namespace longreach::documents
