@@ -55,7 +55,7 @@ def main() -> None:
     parser.add_argument("--chunks", type=int, default=4, help=f"of {CHUNK} tokens")
     parser.add_argument("--build", type=Path, default=Path("build"))
     arguments = parser.parse_args()
-    tools, text, program = arguments.tools, arguments.text, arguments.build / "longreach"
+    tools, text, program = arguments.tools, arguments.text, arguments.build.resolve() / "longreach"
     threads = str(len(os.sched_getaffinity(0)))
 
     print("| File | Same ids | Perplexity | Peer | Difference | Peak MiB | Peer | Difference |")

@@ -275,6 +275,10 @@ bool Chain::add_state(std::int64_t pages, const Warn& warn) try {
     ledger.commit();
   });
   return !shapes.empty();
+} catch (const CapError&) {
+  // The text can do without it, and is only slower to reopen.
+  lose_state(pages);
+  return false;
 } catch (...) {
   lose_state(pages);
   throw;

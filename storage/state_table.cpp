@@ -44,8 +44,8 @@ std::vector<RowsShape> StateTable::add(const PageTable& table, std::int64_t page
 
 void StateTable::thin_out() {
   const auto is_between = [&](const auto& state) { return state.first % layout_.interval != 0; };
-  for (std::int64_t count = std::ranges::count_if(ids_, is_between); count > kLatestStates; --count)
-    ids_.erase(std::ranges::find_if(ids_, is_between));
+  for (std::int64_t count = std::ranges::count_if(ids_, is_between); count > kStatesBetween; --count)
+    ids_.erase(std::find_if(std::next(std::ranges::find_if(ids_, is_between)), ids_.end(), is_between));
 }
 
 std::int64_t StateTable::latest(std::int64_t pages) const {

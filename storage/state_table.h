@@ -12,9 +12,9 @@
 // after some pages, as a file of rows for each rank under the key of that page.
 namespace longreach::storage {
 
-// Beside those at the interval, a context keeps so many of the latest: enough for the last turns, and for the
-// place where its text left that of another.
-inline constexpr std::int64_t kLatestStates = 3;
+// Beside those at the interval, a context keeps so many: the earliest, which is where it left a shared
+// prefix, and the latest, for its last turns.
+inline constexpr std::int64_t kStatesBetween = 3;
 // A state is read and written in tiles of up to this size.
 inline constexpr std::int64_t kStateTileBytes = 4 << 20;
 

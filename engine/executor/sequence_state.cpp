@@ -98,6 +98,8 @@ StoredPages SequenceState::keep(Keep command, const Observer& observer) try {
   StoredPages all = held_by_all(engine_.executor.execute(std::move(command), observer));
   stored_ = std::make_shared<Stored>();
   stored_->append(all);
+  if (!all.found.empty() && std::ranges::count(all.found, false) == 0 && !stored_->reusable.back())
+    observer.note("Its pages are stored, but not the model's state after them, so a part is read again.");
   cut_back(std::min(pages(), std::ranges::find(all.found, false) - all.found.begin()));
   engine_.executor.execute(Adopt{id_, pages(), all.context});
   return all;

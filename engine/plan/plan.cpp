@@ -135,7 +135,7 @@ memory::Demand demand_of(const Job& job, const Plan& plan, const memory::PageLay
   demand.chunk_pages = plan.chunk_pages;
   if (plan.state_pages > 0) {
     const std::int64_t states =
-        std::min(demand.kept_pages, demand.kept_pages / plan.state_pages + storage::kLatestStates);
+        std::min(demand.kept_pages, demand.kept_pages / plan.state_pages + storage::kStatesBetween);
     demand.state_bytes = states * (space.state_bytes() + 2 * storage::kSectorBytes);
   }
   // Ingest selects only within the trained length.

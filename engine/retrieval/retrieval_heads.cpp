@@ -82,7 +82,10 @@ Scores try_heads(Engine& engine, const HeadGroups& each, const Observer& observe
 HeadGroups one_group_each(const models::DecoderConfig& config) {
   HeadGroups each{0};
   for (const models::LayerConfig& layer : config.layers) {
-    for (std::int32_t& group : each.of.emplace_back(layer.attention.heads.kv_heads)) group = each.count++;
+    // A rolling buffer may hold all of a trial's text, but only the end of a real one.
+    const bool counts = !layer.attention.rolls || (each.count == 0 && &layer == &config.layers.back());
+    for (std::int32_t& group : each.of.emplace_back(layer.attention.heads.kv_heads))
+      group = counts ? each.count++ : HeadGroups::kNone;
   }
   return each;
 }

@@ -140,13 +140,14 @@ DecoderConfig read_gemma4(const ConfigKeys& keys) {
   if (keys.text("use_bidirectional_attention", "") == "all")
     keys.refuse("use_bidirectional_attention", "only causal attention is supported");
   if (!keys.has("rope_parameters")) keys.refuse("rope_parameters", "this architecture needs it");
-  DecoderConfig config = read_gemma(keys, 262144, 30, 512);
+  const bool unified = keys.text("model_type", "") == "gemma4_unified_text";
+  DecoderConfig config = read_gemma(keys, 262144, 30, unified ? 1024 : 512);
   if (config.layers.back().attention.sliding_window)
     keys.refuse("layer_types", "the last layer must be of full_attention");
   read_global_heads(keys, config.layers);
   read_gemma_ropes(keys, config);
   read_shared_kv(keys, config.layers);
-  config.layer_inputs = {keys.count("hidden_size_per_layer_input", 256, kMaxHeads),
+  config.layer_inputs = {unified ? 0 : keys.count("hidden_size_per_layer_input", 256, kMaxHeads),
                          "model.embed_tokens_per_layer.weight",
                          {"model.per_layer_model_projection.weight"},
                          {"model.per_layer_projection_norm.weight"}};

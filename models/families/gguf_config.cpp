@@ -137,7 +137,12 @@ class Translation {
 
   void copy(std::span<const KeyPair> pairs, json& to) const {
     for (const auto& [from, name] : pairs) {
-      if (keys_.has(from)) to[name] = own_[from];
+      if (!keys_.has(from)) continue;
+      // Some files list a size for each layer, though all are alike.
+      const json& value = own_[from];
+      const bool alike = value.is_array() && !value.empty() &&
+                         std::count(value.begin(), value.end(), value[0]) == std::ssize(value);
+      to[name] = alike ? value[0] : value;
     }
   }
 

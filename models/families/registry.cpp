@@ -46,6 +46,8 @@ constexpr std::array kFamilies = {
     Family{"gemma3", "Gemma3ForConditionalGeneration", read_text_alone},
     Family{"gemma4_text", "Gemma4ForCausalLM", read_gemma4},
     Family{"gemma4", "Gemma4ForConditionalGeneration", read_text_alone},
+    Family{"gemma4_unified_text", "Gemma4UnifiedForCausalLM", read_gemma4},
+    Family{"gemma4_unified", "Gemma4UnifiedForConditionalGeneration", read_text_alone},
     Family{"gpt_oss", "GptOssForCausalLM", read_gpt_oss},
     Family{"phi3", "Phi3ForCausalLM", read_phi3},
     Family{"ministral3", "Ministral3ForCausalLM", read_ministral3},

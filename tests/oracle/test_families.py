@@ -79,6 +79,7 @@ TOWER = {"num_hidden_layers": 1, "hidden_size": 32, "intermediate_size": 32, "nu
         ("Qwen3_5", "qwen3_5", {"depth": 1, "hidden_size": 32, "intermediate_size": 32, "num_heads": 2}),
         ("Gemma3", "gemma3", TOWER),
         ("Gemma4", "gemma4", None),
+        ("Gemma4Unified", "gemma4_unified", None),
         ("Mistral3", "ministral3", TOWER | {"model_type": "pixtral"}),
     ],
 )

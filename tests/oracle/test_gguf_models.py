@@ -87,7 +87,7 @@ def write_coded_llama(path, kinds):
             blocks = random_blocks(kind, tensor.shape, random)
             tensor.copy_(torch.from_numpy(gguf.dequantize(blocks, kind)))
             tensors[name] = (pair_neighbours(name, blocks, 64), kind)
-    return write_model(path, "llama", network, tensors), network
+    return write_model(path, "llama", network, tensors, **{"attention.head_count_kv": [2]}), network
 
 
 CODED = ["Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "MXFP4"]

@@ -84,6 +84,7 @@ FAMILIES = {
             "moe_intermediate_size": 96,
         },
     ),
+    "gemma4_unified": ("Gemma4Unified", GEMMA4 | {"attention_k_eq_v": True, "num_global_key_value_heads": 1}),
     "gpt_oss": (
         "GptOss",
         SLIDING

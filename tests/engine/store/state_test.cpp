@@ -77,8 +77,15 @@ TEST_P(States, APrefixBetweenTwoStatesGoesOnFromTheEarlierAndLeavesOneOfItsOwn) 
 TEST_P(States, ATextThatGrowsGoesOnFromItsLastEnd) {
   for (const auto& [pages, cached_pages] : {std::pair{1, 0}, {2, 1}, {4, 2}, {5, 4}, {7, 5}})
     EXPECT_EQ(start(std::span(tokens).first(pages * kPage + 7)).cached, cached_pages * kPage);
-  EXPECT_EQ(stored_states(), 2 + storage::kLatestStates);
+  EXPECT_EQ(stored_states(), 2 + storage::kStatesBetween);
   EXPECT_TRUE(start(tokens).answer() == in_one_pass(tokens));
+}
+
+TEST_P(States, TheStateAfterASharedPrefixOutlastsManyTurns) {
+  options.state_interval = 32 * kPage;
+  start(leaving_at(kPage + 9, 1));
+  for (const std::int64_t pages : {3, 4, 5, 6}) start(std::span(tokens).first(pages * kPage + 7));
+  EXPECT_EQ(start(leaving_at(kPage + 9, 2)).cached, kPage);
 }
 
 TEST_P(States, DamagedStatesAreComputedAgainAndNotCountedAsCached) {
