@@ -10,7 +10,9 @@
 namespace longreach::documents {
 namespace {
 
-std::string field(std::string_view value) { return is_blank(value) ? "___" : fmt::format("[{}]", trim(value)); }
+std::string field(std::string_view value) {
+  return is_blank(value) ? "___" : fmt::format("[{}]", trim(value));
+}
 
 std::string input_text(const HtmlNode& input) {
   const std::string type = lower_ascii(attribute(input, "type").value_or(""));
@@ -39,8 +41,10 @@ std::string select_text(const HtmlNode& select) {
     if (!multiple) chosen.clear();
     chosen.push_back(option);
   }
-  const auto enabled = std::ranges::find_if(options, [](const auto* option) { return !attribute(*option, "disabled"); });
-  if (chosen.empty() && !multiple && integer_attribute(select, "size").value_or(1) <= 1 && enabled != options.end())
+  const auto enabled =
+      std::ranges::find_if(options, [](const auto* option) { return !attribute(*option, "disabled"); });
+  if (chosen.empty() && !multiple && integer_attribute(select, "size").value_or(1) <= 1 &&
+      enabled != options.end())
     chosen.push_back(*enabled);
   std::string labels;
   for (const HtmlNode* option : chosen) {

@@ -13,6 +13,9 @@ constexpr std::size_t kMostRulesPerKey = 256;
 constexpr std::int64_t kMostRules = 50'000;
 constexpr std::size_t kLongestSelector = 256;
 constexpr std::size_t kLongestValue = 64;
+// A step matches one compound with one element.
+constexpr std::int64_t kStepAllowance = 20'000'000;
+constexpr std::int64_t kStepsPerByte = 50;
 constexpr std::int64_t kInlineSpecificity = std::int64_t{1} << 40;
 
 std::string without_comments(std::string_view css) {
@@ -40,7 +43,8 @@ std::string without_comments(std::string_view css) {
   return out;
 }
 
-// Removes the text up to the first of `ends` that is outside strings and brackets, and returns it. That one stays.
+// Removes the text up to the first of `ends` that is outside strings and brackets, and returns it. That one
+// stays.
 std::string_view take_balanced(std::string_view& css, std::string_view ends) {
   std::size_t i = 0;
   for (std::int64_t depth = 0, quote = 0; i < css.size(); ++i) {
@@ -105,7 +109,9 @@ bool has_part(const HtmlNode& element, std::string_view part) {
   if (part[0] != '.') return tag_name(element) == part;
   part.remove_prefix(1);
   const std::string_view names = attribute(element, "class").value_or("");
-  const auto ends_word = [&](std::size_t at) { return at >= names.size() || static_cast<unsigned char>(names[at]) <= ' '; };
+  const auto ends_word = [&](std::size_t at) {
+    return at >= names.size() || static_cast<unsigned char>(names[at]) <= ' ';
+  };
   for (std::size_t at = 0; (at = names.find(part, at)) != std::string_view::npos; ++at) {
     if (ends_word(at - 1) && ends_word(at + part.size())) return true;
   }
@@ -113,6 +119,11 @@ bool has_part(const HtmlNode& element, std::string_view part) {
 }
 
 }  // namespace
+
+StyleSheet::StyleSheet(const File& file, const HtmlNode& root, std::int64_t markup_bytes)
+    : file_(file), steps_left_(kStepAllowance + kStepsPerByte * markup_bytes) {
+  collect(root);
+}
 
 std::vector<StyleSheet::Declaration> StyleSheet::parse_declarations(std::string_view block) {
   static const std::unordered_map<std::string, std::string CssStyle::*> kProperties{
@@ -200,7 +211,8 @@ void StyleSheet::add_rule(std::string_view selector, std::vector<Declaration> de
   const std::vector<std::string>& parts = rule.selector.back().parts;
   std::erase_if(declarations, [&](Declaration& declaration) {
     if (exact) return false;
-    if (declaration.property != &CssStyle::display || declaration.value == "none") return declaration.value != "visible";
+    if (declaration.property != &CssStyle::display || declaration.value == "none")
+      return declaration.value != "visible";
     declaration.value = "revert";
     return false;
   });
@@ -212,7 +224,7 @@ void StyleSheet::add_rule(std::string_view selector, std::vector<Declaration> de
 }
 
 // Each run of compounds that ">" joins is matched at the nearest ancestor that it fits.
-bool StyleSheet::matches(const Rule& rule, const HtmlNode& element) {
+bool StyleSheet::matches(const Rule& rule, const HtmlNode& element) const {
   const HtmlNode* start = &element;
   for (std::size_t left = rule.selector.size(); left > 0;) {
     const HtmlNode* node = start;
@@ -220,7 +232,10 @@ bool StyleSheet::matches(const Rule& rule, const HtmlNode& element) {
     bool fits = true;
     do {
       if (!is_element(*node)) return false;
-      fits = std::ranges::all_of(rule.selector[--i].parts, [&](const auto& part) { return has_part(*node, part); });
+      if (--steps_left_ < 0) file_.refuse("has styles that take too long to match. Save it as plain text.");
+      if (steps_left_ % 4096 == 0) file_.options.poll();
+      fits = std::ranges::all_of(rule.selector[--i].parts,
+                                 [&](const auto& part) { return has_part(*node, part); });
       node = node->parent;
     } while (fits && rule.selector[i].child);
     if (!fits && start == &element) return false;
@@ -241,7 +256,6 @@ CssStyle StyleSheet::style_of(const HtmlNode& element) const {
     for (const std::string& key : keys) {
       const auto found = rules_.find(key);
       if (found == rules_.end()) continue;
-      if (found->second.size() > 16) file_.options.poll();
       for (const Rule& rule : found->second) {
         if (matches(rule, element)) matched.push_back(&rule);
       }

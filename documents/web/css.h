@@ -11,13 +11,13 @@ struct CssStyle {
   std::string display, visibility, vertical_align, white_space, text_decoration, list_style;
 };
 
-// A page's style elements, for a wide screen. Selectors of tags, classes, ids and ancestors are matched. A rule that
-// asks for more may show an element, and never hides one. The tree must outlive it.
+// A page's style elements, for a wide screen. Selectors of tags, classes, ids and ancestors are matched. A
+// rule that asks for more may show an element, and never hides one. The tree must outlive it.
 class StyleSheet {
  public:
-  StyleSheet(const File& file, const HtmlNode& root) : file_(file) { collect(root); }
+  StyleSheet(const File& file, const HtmlNode& root, std::int64_t markup_bytes);
 
-  // With its style and hidden attributes. Nothing is inherited.
+  // With its style and hidden attributes. Nothing is inherited. Throws ReadError past the limit on matching.
   CssStyle style_of(const HtmlNode& element) const;
   bool hides(const HtmlNode& element) const { return style_of(element).display == "none"; }
 
@@ -39,7 +39,7 @@ class StyleSheet {
   };
 
   static std::vector<Declaration> parse_declarations(std::string_view block);
-  static bool matches(const Rule& rule, const HtmlNode& element);
+  bool matches(const Rule& rule, const HtmlNode& element) const;
   void collect(const HtmlNode& node);
   void parse_sheet(std::string_view css);
   void add_rule(std::string_view selector, std::vector<Declaration> declarations);
@@ -47,6 +47,7 @@ class StyleSheet {
   const File& file_;
   std::unordered_map<std::string, std::vector<Rule>> rules_;  // By one part of the last compound.
   std::int64_t count_ = 0;
+  mutable std::int64_t steps_left_;
 };
 
 }  // namespace longreach::documents

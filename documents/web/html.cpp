@@ -16,6 +16,8 @@ namespace longreach::documents {
 namespace {
 
 constexpr std::size_t kSniffedBytes = 1024;
+// Each level copies its text, so scripts and quotes below this are not marked.
+constexpr int kDeepestCapture = 8;
 constexpr std::size_t kPolledBytes = 4096;
 constexpr std::size_t kLongestWord = 32;
 // A row of a layout table stays on one line if none of its cells has more text.
@@ -24,7 +26,8 @@ constexpr std::int64_t kShortCellBytes = 120;
 constexpr std::string_view kUnseenElements = " audio datalist iframe noembed noframes rp script style video ";
 constexpr std::string_view kUnseenSvg = " clippath defs desc mask metadata pattern symbol title ";
 constexpr std::string_view kParagraphElements =
-    " address article aside blockquote center details dl fieldset figure footer form header hgroup hr listing main "
+    " address article aside blockquote center details dl fieldset figure footer form header hgroup hr "
+    "listing main "
     "nav p plaintext pre search section title xmp ";
 constexpr std::string_view kLineElements = " caption dd div dt figcaption legend option summary ";
 
@@ -53,7 +56,11 @@ class PageRenderer {
  public:
   // Only a page that is a file of its own has lines and a title.
   PageRenderer(const File& file, std::string_view markup, bool xml, bool whole_file, Writer& writer)
-      : file_(file), writer_(writer), whole_file_(whole_file), tree_(file, markup, xml), styles_(file, tree_.root()),
+      : file_(file),
+        writer_(writer),
+        whole_file_(whole_file),
+        tree_(file, markup, xml),
+        styles_(file, tree_.root(), std::ssize(markup)),
         tables_(file, styles_, std::ssize(markup)) {}
 
   bool render() {
@@ -78,6 +85,7 @@ class PageRenderer {
     bool preformatted = false;
     bool in_heading = false;
     bool in_item = false;
+    bool in_pre = false;
     bool flex = false;
     int list_depth = -1;
     List* list = nullptr;
@@ -128,14 +136,18 @@ class PageRenderer {
     std::string* outer = std::exchange(captured_, &text);
     const bool waited = marker_waits_;
     after_script_ = false;
+    ++captures_;
     write();
+    --captures_;
     if (text.size() > kPolledBytes) file_.options.poll();
     captured_ = outer;
     marker_waits_ = waited;
     return text;
   }
 
-  std::string cell_text(const HtmlNode& cell) { return std::string(trim(capture([&] { visit(cell); }))); }
+  std::string cell_text(const HtmlNode& cell) {
+    return std::string(trim(capture([&] { visit(cell); })));
+  }
 
   void visit_children(const HtmlNode& node) {
     for (const HtmlNode* child : children(node)) visit(*child);
@@ -165,7 +177,8 @@ class PageRenderer {
     // A page that hides itself waits for a script to show it.
     if (name == "html" || name == "body") return true;
     if (style.display == "none" || among(kUnseenElements, name)) return false;
-    if (node.v.element.tag_namespace == GUMBO_NAMESPACE_SVG) return !among(kUnseenSvg, name) && attribute(node, "display") != "none";
+    if (node.v.element.tag_namespace == GUMBO_NAMESPACE_SVG)
+      return !among(kUnseenSvg, name) && attribute(node, "display") != "none";
     if (name == "title") return whole_file_ && tag_of(*node.parent) == GUMBO_TAG_HEAD;
     if (name == "template") return attribute(node, "shadowrootmode").has_value();
     if (attribute(node, "dialog") || attribute(node, "popover")) return attribute(node, "open").has_value();
@@ -177,7 +190,9 @@ class PageRenderer {
     if (node.v.element.tag_namespace == GUMBO_NAMESPACE_SVG)
       return name == "text" || attribute(node, "x") || attribute(node, "dy") ? kSpace : kNone;
     if (name == "math") return attribute(node, "display") == "block" ? kLine : kNone;
-    const Break usual = among(kParagraphElements, name) ? kParagraph : among(kLineElements, name) ? kLine : kNone;
+    const Break usual = among(kParagraphElements, name) ? kParagraph
+                        : among(kLineElements, name)    ? kLine
+                                                        : kNone;
     if (style.display.starts_with("inline") && usual != kNone) return kSpace;
     if (among(" block flex grid list-item table table-row ", style.display)) return std::max(usual, kLine);
     return state_.flex || name == "button" || style.display == "table-cell" ? std::max(usual, kSpace) : usual;
@@ -189,7 +204,8 @@ class PageRenderer {
     // A character reference may stand for a line feed, too.
     const std::string_view source(node.original_text.data, node.original_text.length);
     std::int64_t line = node.start_pos.line;
-    const std::int64_t last_line = line + (text.find('\n') == std::string::npos ? 0 : std::ranges::count(source, '\n'));
+    const std::int64_t last_line =
+        line + (text.find('\n') == std::string::npos ? 0 : std::ranges::count(source, '\n'));
     for (std::string_view rest = text; !rest.empty(); ++line) {
       const std::string_view piece = rest.substr(0, std::min(rest.find('\n'), rest.size()) + 1);
       rest.remove_prefix(piece.size());
@@ -212,19 +228,22 @@ class PageRenderer {
       put_apart(node, control_text(node));
     } else if (tag >= GUMBO_TAG_H1 && tag <= GUMBO_TAG_H6) {
       write_heading(node, tag - GUMBO_TAG_H1 + 1);
+    } else if (tag == GUMBO_TAG_PRE && captured_ == nullptr && !state_.in_pre) {
+      write_pre(node);
     } else if (among(" dir menu ol ul ", name)) {
       write_list(node, style);
     } else if (tag == GUMBO_TAG_LI) {
       write_item(node, style);
     } else if (tag == GUMBO_TAG_TABLE) {
       write_table(node);
-    } else if (tag == GUMBO_TAG_TD || tag == GUMBO_TAG_TH) {
+    } else if (tag == GUMBO_TAG_TD || tag == GUMBO_TAG_TH || captures_ >= kDeepestCapture) {
       visit_children(node);
     } else if (tag == GUMBO_TAG_SUP || style.vertical_align == "super") {
       write_script(node, '^');
     } else if (tag == GUMBO_TAG_SUB || style.vertical_align == "sub") {
       write_script(node, '_');
-    } else if (among(" del s strike ", name) || style.text_decoration.find("line-through") != std::string::npos) {
+    } else if (among(" del s strike ", name) ||
+               style.text_decoration.find("line-through") != std::string::npos) {
       write_between(node, "~~", "~~");
     } else if (tag == GUMBO_TAG_RT) {
       write_between(node, "(", ")");
@@ -258,14 +277,20 @@ class PageRenderer {
 
   void write_script(const HtmlNode& node, char mark) {
     const char before = last_;
-    const bool after_price = std::ranges::any_of(std::array{"$", "€", "£", "¥"}, [&](const char* sign) { return word_.starts_with(sign); }) && is_ascii_digit(before);
+    const bool after_price = std::ranges::any_of(std::array{"$", "€", "£", "¥"},
+                                                 [&](const char* sign) { return word_.starts_with(sign); }) &&
+                             is_ascii_digit(before);
     const std::string content = capture([&] { visit_children(node); });
     const std::string text(trim(content));
-    const auto is_link = [](const HtmlNode* child) { return tag_of(*child) == GUMBO_TAG_A && attribute(*child, "href"); };
+    const auto is_link = [](const HtmlNode* child) {
+      return tag_of(*child) == GUMBO_TAG_A && attribute(*child, "href");
+    };
     const bool number = std::ranges::all_of(text, is_ascii_digit);
     // Two raised digits after a price may be its cents.
-    const bool note = mark == '^' && (std::ranges::any_of(children(node), is_link) || (after_price && number && text.size() == 1) ||
-                                      (tag_of(*node.parent) == GUMBO_TAG_A && children(*node.parent).size() == 1));
+    const bool note =
+        mark == '^' &&
+        (std::ranges::any_of(children(node), is_link) || (after_price && number && text.size() == 1) ||
+         (tag_of(*node.parent) == GUMBO_TAG_A && children(*node.parent).size() == 1));
     const bool ordinal = is_ascii_digit(before) && among(" st nd rd th er re ème º ª ", text);
     const bool formula = mark == '_' && number && ((before >= 'A' && before <= 'z') || before == ')');
     if (ordinal || formula || text.starts_with('[') || among(" ® ™ © * ** † ‡ ", text)) {
@@ -274,6 +299,18 @@ class PageRenderer {
       put_instead(node, content, note ? " [" + text + ']' : mark + grouped(text));
     }
     after_script_ = !text.empty() && !content.ends_with(' ');
+  }
+
+  // A fence keeps a line such as "# reboot" from reading as a heading.
+  void write_pre(const HtmlNode& node) {
+    state_.in_pre = true;
+    const std::string text = text_content(node);
+    const bool needs_fence =
+        !state_.invisible && (text.starts_with('#') || text.find("\n#") != std::string::npos);
+    const std::string fence = needs_fence ? fence_for(text) : "";
+    if (needs_fence) locate(node.v.element.start_pos.line), put(fence), writer_.line_break();
+    visit_children(node);
+    if (needs_fence) writer_.line_break(), put(fence);
   }
 
   void write_heading(const HtmlNode& node, int level) {
@@ -289,7 +326,8 @@ class PageRenderer {
 
   // A list that shows no markers mostly numbers its items by counters, so it keeps its numbers.
   static std::string list_type(const HtmlNode& node, const CssStyle& style, const std::string& usual) {
-    if (style.list_style.starts_with("decimal") || html_list_marker(1, style.list_style) != "1.") return style.list_style;
+    if (style.list_style.starts_with("decimal") || html_list_marker(1, style.list_style) != "1.")
+      return style.list_style;
     return std::string(attribute(node, "type").value_or(usual).substr(0, 16));
   }
 
@@ -344,7 +382,8 @@ class PageRenderer {
     } else {
       marker_waits_ = false;
       writer_.paragraph();
-      tables_.emit_rows(table, [&](const HtmlNode& cell) { return cell_text(cell); },
+      tables_.emit_rows(
+          table, [&](const HtmlNode& cell) { return cell_text(cell); },
           [&](const HtmlNode& row, std::span<const std::string> cells) {
             locate(row.v.element.start_pos.line);
             if (cells.size() > 1) return writer_.row(cells);
@@ -360,7 +399,8 @@ class PageRenderer {
     std::string line;
     for (const HtmlTable::Cell& cell : row.cells) {
       const std::string text = cell_text(*cell.node);
-      if (captured_ != nullptr ? &cell != row.cells.data() : !line.empty() && !text.empty()) line += separator;
+      if (captured_ != nullptr ? &cell != row.cells.data() : !line.empty() && !text.empty())
+        line += separator;
       line += text;
     }
     return line;
@@ -391,6 +431,7 @@ class PageRenderer {
   Inherited state_;
   std::string* captured_ = nullptr;  // Where text goes instead of to the writer.
   bool marker_waits_ = false;        // An item or a heading has no text yet.
+  int captures_ = 0;
   bool has_text_ = false;
   bool after_br_ = false;
   bool after_script_ = false;
@@ -402,16 +443,19 @@ class PageRenderer {
 }  // namespace
 
 bool is_html(const File& file) {
-  if (const std::string extension = file.extension(); !extension.empty()) return among(" .htm .html .shtml .xhtml ", extension);
+  if (const std::string extension = file.extension(); !extension.empty())
+    return among(" .htm .html .shtml .xhtml ", extension);
   const std::string start = lower_ascii(trim(file.bytes.substr(0, kSniffedBytes)));
-  if (start.starts_with("<?xml") || start.starts_with("<!--")) return start.find("<html") != std::string::npos;
+  if (start.starts_with("<?xml") || start.starts_with("<!--"))
+    return start.find("<html") != std::string::npos;
   return start.starts_with("<!doctype html") || start.starts_with("<html");
 }
 
 Document read_html(const File& file) {
   const std::string markup = decode_text(file, file.bytes, declared_encoding(file.bytes));
   Writer writer(file);
-  PageRenderer(file, markup, file.extension() == ".xhtml" || markup.starts_with("<?xml"), true, writer).render();
+  PageRenderer(file, markup, file.extension() == ".xhtml" || markup.starts_with("<?xml"), true, writer)
+      .render();
   return writer.finish();
 }
 

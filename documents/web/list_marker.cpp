@@ -8,8 +8,9 @@ namespace longreach::documents {
 namespace {
 
 std::string roman_numeral(std::int64_t number) {
-  constexpr std::pair<int, const char*> kNumerals[] = {{1000, "M"}, {900, "CM"}, {500, "D"}, {400, "CD"}, {100, "C"},
-      {90, "XC"}, {50, "L"}, {40, "XL"}, {10, "X"}, {9, "IX"}, {5, "V"}, {4, "IV"}, {1, "I"}};
+  constexpr std::pair<int, const char*> kNumerals[] = {
+      {1000, "M"}, {900, "CM"}, {500, "D"}, {400, "CD"}, {100, "C"}, {90, "XC"}, {50, "L"},
+      {40, "XL"},  {10, "X"},   {9, "IX"},  {5, "V"},    {4, "IV"},  {1, "I"}};
   std::string numeral;
   for (const auto& [value, letters] : kNumerals) {
     for (; number >= value; number -= value) numeral += letters;
@@ -19,7 +20,8 @@ std::string roman_numeral(std::int64_t number) {
 
 std::string letter_numeral(std::int64_t number) {
   std::string numeral;
-  for (; number > 0; number = (number - 1) / 26) numeral.insert(0, 1, static_cast<char>('A' + (number - 1) % 26));
+  for (; number > 0; number = (number - 1) / 26)
+    numeral.insert(0, 1, static_cast<char>('A' + (number - 1) % 26));
   return numeral;
 }
 

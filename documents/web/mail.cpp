@@ -28,7 +28,9 @@ template <class T>
 using Owned = std::unique_ptr<T, Unref>;
 using GlibString = std::unique_ptr<char, void (*)(void*)>;
 
-std::string valid_text(const char* text) { return text != nullptr ? to_utf8(text, "UTF-8").value_or("") : ""; }
+std::string valid_text(const char* text) {
+  return text != nullptr ? to_utf8(text, "UTF-8").value_or("") : "";
+}
 
 std::string media_type(GMimeObject* part) {
   const GlibString type(g_mime_content_type_get_mime_type(g_mime_object_get_content_type(part)), g_free);
@@ -77,7 +79,8 @@ std::string first_charset(GMimeObject* part) {
 
 // Bytes that a header does not encode, though it should, are taken to be in the body's charset.
 std::string header_value(GMimeMessage* message, const char* name) {
-  GMimeHeader* header = g_mime_header_list_get_header(g_mime_object_get_header_list(GMIME_OBJECT(message)), name);
+  GMimeHeader* header =
+      g_mime_header_list_get_header(g_mime_object_get_header_list(GMIME_OBJECT(message)), name);
   const char* raw = header != nullptr ? g_mime_header_get_raw_value(header) : nullptr;
   if (raw == nullptr) return {};
   const auto converted = is_utf8(raw) ? std::nullopt : to_utf8(raw, first_charset(message->mime_part));
@@ -96,7 +99,8 @@ std::string unwrap_body(std::string_view text, bool in_mailbox, bool flowed, boo
     const std::size_t quote = std::min(line.find_first_not_of('>'), line.size());
     const bool soft = flowed && line.size() > quote + 1 && line.ends_with(' ') && line != "-- ";
     if (open_quote && open_quote != quote) out += '\n';
-    if (open_quote == quote || (flowed && quote == 0)) line.remove_prefix(quote + line.substr(quote).starts_with(' '));
+    if (open_quote == quote || (flowed && quote == 0))
+      line.remove_prefix(quote + line.substr(quote).starts_with(' '));
     out += line.substr(0, line.size() - (soft && delete_space));
     if (!soft) out += '\n';
     open_quote = soft ? std::optional(quote) : std::nullopt;
@@ -150,12 +154,14 @@ class MailReader {
   void read_message(std::string_view bytes) {
     check_message_size(file_, bytes);
     // GMime only reads the array, and does not own it.
-    GByteArray array{reinterpret_cast<guint8*>(const_cast<char*>(bytes.data())), static_cast<guint>(bytes.size())};
+    GByteArray array{reinterpret_cast<guint8*>(const_cast<char*>(bytes.data())),
+                     static_cast<guint>(bytes.size())};
     const Owned<GMimeStream> stream(g_mime_stream_mem_new_with_byte_array(&array));
     g_mime_stream_mem_set_owner(GMIME_STREAM_MEM(stream.get()), false);
     const Owned<GMimeParser> parser(g_mime_parser_new_with_stream(stream.get()));
     const Owned<GMimeMessage> message(g_mime_parser_construct_message(parser.get(), nullptr));
-    if (!message) file_.refuse("does not start with a mail header. If it is plain text, rename it to end in .txt.");
+    if (!message)
+      file_.refuse("does not start with a mail header. If it is plain text, rename it to end in .txt.");
     write_message(message.get(), 0);
   }
 
@@ -178,9 +184,11 @@ class MailReader {
   bool write_part(GMimeObject* part, int depth, std::string_view css = {}) {
     file_.options.poll();
     if (depth > kDeepestPart)
-      file_.refuse(fmt::format("nests its parts more than {} deep. Save the one that matters.", kDeepestPart));
+      file_.refuse(
+          fmt::format("nests its parts more than {} deep. Save the one that matters.", kDeepestPart));
     const std::string type = media_type(part);
-    if (among(" application/pgp-signature application/pkcs7-signature application/x-pkcs7-signature ", type)) return false;
+    if (among(" application/pgp-signature application/pkcs7-signature application/x-pkcs7-signature ", type))
+      return false;
     if (among(" multipart/encrypted application/pkcs7-mime application/x-pkcs7-mime ", type)) {
       leave_out("an encrypted or sealed body", "Open it in a mail program, and save its text.");
     } else if (GMIME_IS_MESSAGE_PART(part)) {
@@ -191,7 +199,8 @@ class MailReader {
       write_message(inner, depth);
     } else if (GMIME_IS_MULTIPART(part)) {
       return write_multipart(part, type, depth + 1);
-    } else if (among(" text/plain text/html message/delivery-status ", type) && !is_attached(part) && file_name_of(part).empty()) {
+    } else if (among(" text/plain text/html message/delivery-status ", type) && !is_attached(part) &&
+               file_name_of(part).empty()) {
       return write_body(part, type == "text/html", css);
     } else {
       read_attachment(part, type);
@@ -231,7 +240,8 @@ class MailReader {
   // A picture, font or style of a page.
   static bool is_resource(GMimeObject* part) {
     const std::string type = media_type(part);
-    if (!GMIME_IS_PART(part) || type == "text/html" || type == "text/plain" || is_attached(part)) return false;
+    if (!GMIME_IS_PART(part) || type == "text/html" || type == "text/plain" || is_attached(part))
+      return false;
     return type.starts_with("image/") || file_name_of(part).empty();
   }
 
@@ -239,10 +249,13 @@ class MailReader {
     const std::string bytes = content_of(part);
     std::optional<std::string> charset = type_parameter(part, "charset");
     if (charset->empty()) charset = html ? declared_encoding(bytes) : std::nullopt;
-    std::string text = decode_text({file_.name, bytes, body_options_, file_.usage, file_.depth}, bytes, charset);
-    if (html) return write_html(file_, css.empty() ? text : fmt::format("{}<style>{}</style>", text, css), writer_);
+    std::string text =
+        decode_text({file_.name, bytes, body_options_, file_.usage, file_.depth}, bytes, charset);
+    if (html)
+      return write_html(file_, css.empty() ? text : fmt::format("{}<style>{}</style>", text, css), writer_);
     if (is_blank(text)) return false;
-    text = unwrap_body(text, number_ > 0, type_parameter(part, "format") == "flowed", type_parameter(part, "delsp") == "yes");
+    text = unwrap_body(text, number_ > 0, type_parameter(part, "format") == "flowed",
+                       type_parameter(part, "delsp") == "yes");
     writer_.paragraph();
     writer_.verbatim(text);
     return true;
@@ -251,19 +264,22 @@ class MailReader {
   void read_attachment(GMimeObject* part, const std::string& type) {
     std::string name = file_name_of(part);
     if (name.empty() || name.size() > kLongestAttachmentName) name = "attachment";
-    if (name.find('.') == std::string::npos && among(" text/csv text/html ", type)) name += '.' + type.substr(5);
+    if (name.find('.') == std::string::npos && among(" text/csv text/html ", type))
+      name += '.' + type.substr(5);
     writer_.paragraph();
     write_field("Attachment", name);
     std::string bytes = content_of(part);
     // The mark outweighs any charset that the file itself declares.
     if (type.starts_with("text/") && type != "text/rtf" && !file_.options.encoding && !is_utf8(bytes)) {
       const std::string charset = type_parameter(part, "charset");
-      const auto text = among(" us-ascii utf-8 ", charset) || charset.empty() ? std::nullopt : to_utf8(bytes, charset);
+      const auto text =
+          among(" us-ascii utf-8 ", charset) || charset.empty() ? std::nullopt : to_utf8(bytes, charset);
       if (text) bytes = "\xEF\xBB\xBF" + *text;
     }
     const std::string path = number_ > 0 ? fmt::format("{}/{}", number_, name) : name;
     try {
-      for (Document& document : read_inner_file(file_, file_.name + '/' + path, bytes)) documents_.push_back(std::move(document));
+      for (Document& document : read_inner_file(file_, file_.name + '/' + path, bytes))
+        documents_.push_back(std::move(document));
     } catch (const TooMuchText&) {
       throw;
     } catch (const ReadError& error) {

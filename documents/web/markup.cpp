@@ -11,10 +11,13 @@ namespace {
 
 // The parser's time for a tag is quadratic in them.
 constexpr int kMostAttributes = 1024;
+// Those of all html and body tags are merged, and pages that were joined into one have many.
+constexpr int kMostMergedAttributes = 20'000;
 // The standard looks ahead 1,024 bytes, and starts again if it meets a declaration later.
 constexpr std::size_t kDeclarationBytes = 64 << 10;
 constexpr std::string_view kCdata = "<![CDATA[";
-constexpr std::string_view kVoidElements = " area base br col embed hr img input link meta param source track wbr ";
+constexpr std::string_view kVoidElements =
+    " area base br col embed hr img input link meta param source track wbr ";
 constexpr std::string_view kRawText = " iframe noembed noframes script style textarea title xmp ";
 
 // Removes and returns at most so many bytes.
@@ -52,7 +55,8 @@ std::optional<Tag> take_tag(std::string_view& text) {
   tag.name = lower_ascii(take(text, text.find_first_of(" \t\n\f\r/>")));
   const std::string_view rest = text;
   while (!text.empty()) {
-    tag.self_closing = take(text, text.find_first_not_of(" \t\n\f\r/")).ends_with('/') && text.starts_with('>');
+    tag.self_closing =
+        take(text, text.find_first_not_of(" \t\n\f\r/")).ends_with('/') && text.starts_with('>');
     if (take(text, 1) == ">") break;
     ++tag.attributes;
     take(text, text.find_first_of(" \t\n\f\r/>="));
@@ -90,7 +94,8 @@ void append_escaped(std::string& markup, std::string_view text) {
   for (const char& c : text) markup += c == '<' ? "&lt;" : c == '&' ? "&amp;" : std::string_view(&c, 1);
 }
 
-// gumbo aborts on CDATA in a table, so what is left of it becomes a comment. It also lets a long number overflow.
+// gumbo aborts on CDATA in a table, so what is left of it becomes a comment. It also lets a long number
+// overflow.
 void disarm(std::string& markup) {
   for (std::size_t at = 0; (at = markup.find(kCdata, at)) != std::string::npos; ++at) markup[at + 3] = 'c';
   for (std::size_t at = 0; (at = markup.find("&#", at)) != std::string::npos;) {
@@ -115,9 +120,17 @@ bool among(std::string_view words, std::string_view word) {
   return false;
 }
 
+std::string fence_for(std::string_view text) {
+  std::size_t longest = 2;
+  std::size_t run = 0;
+  for (const char c : text) longest = std::max(longest, run = c == '`' ? run + 1 : 0);
+  return std::string(longest + 1, '`');
+}
+
 std::optional<std::string> declared_encoding(std::string_view bytes) {
   std::string_view text = bytes.substr(0, kDeclarationBytes);
-  const auto of_xml = text.starts_with("<?xml") ? label_after(take_through(text, ">"), "encoding") : std::nullopt;
+  const auto of_xml =
+      text.starts_with("<?xml") ? label_after(take_through(text, ">"), "encoding") : std::nullopt;
   while (take(text, text.find('<')), !text.empty()) {
     if (text.starts_with("<!--")) {
       take_through(text, "-->", 2);
@@ -140,6 +153,7 @@ std::string prepare_markup(const File& file, std::string_view markup, bool xml) 
   std::string out;
   out.reserve(markup.size());
   std::int64_t foreign = 0;  // The svg and math elements that are open.
+  std::int64_t merged = 0;
   for (std::int64_t step = 0; out += take(markup, markup.find('<')), !markup.empty(); ++step) {
     if (step % 4096 == 0) file.options.poll();
     const std::string_view start = markup;
@@ -150,10 +164,13 @@ std::string prepare_markup(const File& file, std::string_view markup, bool xml) 
       append_escaped(out, take(markup, markup.find("]]>")));
       take(markup, 3);
     } else if (auto tag = take_tag(markup)) {
-      if (tag->attributes > kMostAttributes)
-        file.refuse(fmt::format("has a tag with more than {} attributes. Save it as plain text.", kMostAttributes));
+      if (tag->name == "html" || tag->name == "body") merged += tag->attributes;
+      if (tag->attributes > kMostAttributes || merged > kMostMergedAttributes)
+        file.refuse(
+            fmt::format("has a tag with more than {} attributes. Save it as plain text.", kMostAttributes));
       const std::size_t colon = tag->name.find(':');
-      const bool prefixed = xml && colon != std::string::npos && among(" m mml svg ", tag->name.substr(0, colon));
+      const bool prefixed =
+          xml && colon != std::string::npos && among(" m mml svg ", tag->name.substr(0, colon));
       const bool dialog = tag->name == "dialog";
       const std::string name = dialog ? "hgroup" : tag->name.substr(prefixed ? colon + 1 : 0);
       const bool expands = xml && tag->self_closing && !tag->end && !among(kVoidElements, name);

@@ -10,11 +10,15 @@ inline constexpr std::string_view kHtmlSpace = " \t\n\f\r";
 // Whether a list such as " one two " has the word.
 bool among(std::string_view words, std::string_view word);
 
+// Enough backticks to enclose the text as a block of code in Markdown.
+std::string fence_for(std::string_view text);
+
 // The label in a meta element, or else in an XML declaration.
 std::optional<std::string> declared_encoding(std::string_view bytes);
 
-// The same page, on the same lines, without what gumbo misreads or aborts on. A dialog becomes an hgroup with the
-// attribute `dialog`. With `xml`, any tag may close itself. Throws ReadError for a tag with too many attributes.
+// The same page, on the same lines, without what gumbo misreads or aborts on. A dialog becomes an hgroup with
+// the attribute `dialog`. With `xml`, any tag may close itself. Throws ReadError for a tag with too many
+// attributes.
 std::string prepare_markup(const File& file, std::string_view markup, bool xml);
 
 }  // namespace longreach::documents

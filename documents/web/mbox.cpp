@@ -67,8 +67,10 @@ bool starts_as_message(std::string_view bytes) {
 
 void check_message_size(const File& file, std::string_view message) {
   // A part is held decoded, and then converted.
-  if (const std::int64_t most = std::min(kMostMessageBytes, file.options.max_memory_bytes / 3); std::ssize(message) > most)
-    file.refuse(fmt::format("has a message of over {} MiB. Save its attachments, and give those.", most >> 20));
+  if (const std::int64_t most = std::min(kMostMessageBytes, file.options.max_memory_bytes / 3);
+      std::ssize(message) > most)
+    file.refuse(
+        fmt::format("has a message of over {} MiB. Save its attachments, and give those.", most >> 20));
   struct Header {
     std::int64_t bytes = 0, fields = 0, address_fields = 0, colons = 0;
     bool in_address = false, encloses = false;
@@ -92,7 +94,8 @@ void check_message_size(const File& file, std::string_view message) {
     } else if (in_header) {
       const std::string lowered = lower_ascii(line);
       if (!is_continuation(line)) {
-        header.in_address = among(" bcc cc from reply-to sender to ", trim(std::string_view(lowered).substr(0, line.find(':'))));
+        header.in_address = among(" bcc cc from reply-to sender to ",
+                                  trim(std::string_view(lowered).substr(0, line.find(':'))));
         header.address_fields += header.in_address;
         ++header.fields;
         ++fields;
@@ -102,8 +105,11 @@ void check_message_size(const File& file, std::string_view message) {
       header.encloses |= lowered.find("message/") != std::string::npos;
       digest |= lowered.find("multipart/digest") != std::string::npos;
       if (const std::size_t key = lowered.find("boundary"); key != std::string::npos) {
-        const std::string_view value = line.substr(std::min(line.find_first_not_of("=\" ", key + 8), line.size()));
-        declared.emplace_back(value.starts_with('*') || declared.size() >= 64 ? "" : value.substr(0, value.find_first_of("\"\\;( \t\r\n")));
+        const std::string_view value =
+            line.substr(std::min(line.find_first_not_of("=\" ", key + 8), line.size()));
+        declared.emplace_back(value.starts_with('*') || declared.size() >= 64
+                                  ? ""
+                                  : value.substr(0, value.find_first_of("\"\\;( \t\r\n")));
       }
       if (header.bytes > kMostHeaderBytes || header.fields > kMostHeaderFields ||
           header.address_fields > kMostAddressFields || header.colons > kMostAddressColons)

@@ -20,7 +20,8 @@ constexpr int kDeepestJson = 256;
 // With its key, its node in a map, and its string.
 constexpr std::int64_t kBytesPerJsonValue = 160;
 
-// Builds the tree of only the fields that are read, which leaves out pictures, plots' data and widgets' state.
+// Builds the tree of only the fields that are read, which leaves out pictures, plots' data and widgets'
+// state.
 class NotebookParser : public Json::json_sax_t {
  public:
   explicit NotebookParser(const File& file) : file_(file) {}
@@ -46,7 +47,8 @@ class NotebookParser : public Json::json_sax_t {
  private:
   bool add(Json value) {
     constexpr std::string_view kFields =
-        " cell_type cells data ename evalue html input kernelspec language language_info metadata name output_type "
+        " cell_type cells data ename evalue html input kernelspec language language_info metadata name "
+        "output_type "
         "outputs source text text/html text/latex text/markdown text/plain traceback worksheets ";
     if (++values_ % 1024 == 0) file_.options.poll();
     const bool opens = value.is_structured();
@@ -131,12 +133,10 @@ std::string without_base64(std::string_view text) {
 }
 
 // The lines of a cell's source count from its first, not from the fence.
-void write_fenced(std::string_view text, std::string_view label, Writer& writer, std::optional<std::int64_t> cell = {}) {
+void write_fenced(std::string_view text, std::string_view label, Writer& writer,
+                  std::optional<std::int64_t> cell = {}) {
   if (is_blank(text)) return;
-  std::size_t longest = 2;
-  std::size_t run = 0;
-  for (const char c : text) longest = std::max(longest, run = c == '`' ? run + 1 : 0);
-  const std::string fence(longest + 1, '`');
+  const std::string fence = fence_for(text);
   writer.paragraph();
   writer.verbatim(fence + std::string(label));
   writer.line_break();
@@ -179,7 +179,8 @@ Document read_notebook(const File& file) {
   // Before version 4 of the format, the cells are in a worksheet.
   const Json& sheets = member(parser.root, "worksheets");
   const Json& cells = member(sheets.is_array() && !sheets.empty() ? sheets[0] : parser.root, "cells");
-  if (!cells.is_array()) file.refuse("is not a Jupyter notebook: it has no cells. Rename it to end in .json.");
+  if (!cells.is_array())
+    file.refuse("is not a Jupyter notebook: it has no cells. Rename it to end in .json.");
   const Json& metadata = member(parser.root, "metadata");
   std::string language = joined_lines(member(member(metadata, "language_info"), "name"));
   if (language.empty()) language = joined_lines(member(member(metadata, "kernelspec"), "language"));
@@ -189,8 +190,8 @@ Document read_notebook(const File& file) {
   std::int64_t number = 0;
   for (const Json& cell : cells) {
     if (++number % 256 == 0) file.options.poll();
-    const std::string source =
-        without_base64(settled_output(joined_lines(member(cell, "source")) + joined_lines(member(cell, "input"))));
+    const std::string source = without_base64(
+        settled_output(joined_lines(member(cell, "source")) + joined_lines(member(cell, "input"))));
     writer.paragraph();
     writer.locate(1, number);
     if (member(cell, "cell_type") == "code") {

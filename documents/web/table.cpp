@@ -27,7 +27,9 @@ void drop_unused_columns(HtmlTable& table) {
   }
   std::ranges::sort(starts);
   starts.erase(std::unique(starts.begin(), starts.end()), starts.end());
-  const auto rank = [&](std::int64_t column) { return std::ranges::lower_bound(starts, column) - starts.begin(); };
+  const auto rank = [&](std::int64_t column) {
+    return std::ranges::lower_bound(starts, column) - starts.begin();
+  };
   for (Row& row : table.rows) {
     for (Cell& cell : row.cells) {
       cell.columns = rank(cell.column + cell.columns) - rank(cell.column);
@@ -48,7 +50,8 @@ struct Slot {
 bool is_title(std::span<const Slot> slots, const Row& row) {
   const Cell* first = slots[0].cell;
   if (first == nullptr || slots[0].rows_left > 1 || (slots.size() < 3 && row.cells.size() > 1)) return false;
-  return std::ranges::all_of(slots, [&](const Slot& slot) { return slot.cell == first || slot.text.empty(); });
+  return std::ranges::all_of(slots,
+                             [&](const Slot& slot) { return slot.cell == first || slot.text.empty(); });
 }
 
 bool continues_header(const Row& above, const Row& row, std::span<const Slot> slots, bool blank_corner) {
@@ -56,7 +59,8 @@ bool continues_header(const Row& above, const Row& row, std::span<const Slot> sl
   const auto wide = [](const Cell& cell) { return cell.columns > 1; };
   const auto tall = [](const Cell& cell) { return cell.rows > 1; };
   if (!std::ranges::any_of(above.cells, wide) || is_title(slots, row)) return false;
-  if (std::ranges::all_of(slots, [](const Slot& slot) { return slot.text.empty() || is_th(*slot.cell); })) return true;
+  if (std::ranges::all_of(slots, [](const Slot& slot) { return slot.text.empty() || is_th(*slot.cell); }))
+    return true;
   // A word processor marks no header. Its shape is then groups of columns, beside a tall or an empty corner.
   return std::ranges::none_of(above.cells, is_th) &&
          (std::ranges::any_of(above.cells, tall) || (blank_corner && slots[0].text.empty()));
@@ -69,7 +73,8 @@ TableLayout::TableLayout(const File& file, const StyleSheet& styles, std::int64_
 
 void TableLayout::spend(std::int64_t slots) {
   const std::int64_t before = std::exchange(slots_left_, slots_left_ - slots);
-  if (slots_left_ < 0) file_.refuse("has a table that expands to millions of empty or merged cells. Save it as CSV.");
+  if (slots_left_ < 0)
+    file_.refuse("has a table that expands to millions of empty or merged cells. Save it as CSV.");
   if (before / 4096 != slots_left_ / 4096) file_.options.poll();
 }
 
@@ -88,7 +93,8 @@ void TableLayout::place_group(const HtmlNode& group, HtmlTable& table) {
     for (const HtmlNode* node : children(*rows[y])) {
       if ((tag_of(*node) != GUMBO_TAG_TD && tag_of(*node) != GUMBO_TAG_TH) || styles_.hides(*node)) continue;
       for (; x < std::ssize(free_from) && free_from[x] > y; ++x) spend(1);
-      Cell cell{node, x, std::clamp<std::int64_t>(integer_attribute(*node, "colspan").value_or(1), 1, kWidestSpan)};
+      Cell cell{node, x,
+                std::clamp<std::int64_t>(integer_attribute(*node, "colspan").value_or(1), 1, kWidestSpan)};
       const std::int64_t span = integer_attribute(*node, "rowspan").value_or(1);
       cell.rows = std::clamp<std::int64_t>(span == 0 ? std::ssize(rows) : span, 1, std::ssize(rows) - y);
       x += cell.columns;
@@ -107,7 +113,8 @@ HtmlTable TableLayout::place_cells(const HtmlNode& table) {
   HtmlTable placed;
   // The first head goes to the top and the first foot to the bottom. Any others stay where they are.
   const auto first = [&](GumboTag tag) {
-    const auto found = std::ranges::find(children(table), tag, [](const HtmlNode* node) { return tag_of(*node); });
+    const auto found =
+        std::ranges::find(children(table), tag, [](const HtmlNode* node) { return tag_of(*node); });
     return found != children(table).end() ? *found : nullptr;
   };
   const HtmlNode* head = first(GUMBO_TAG_THEAD);
@@ -131,7 +138,8 @@ TableLayout::Content TableLayout::measure(const HtmlNode& node) {
   const GumboTag tag = tag_of(node);
   if (tag == GUMBO_TAG_SCRIPT || tag == GUMBO_TAG_STYLE || tag == GUMBO_TAG_SELECT) return {};
   if (tag == GUMBO_TAG_TABLE && measured_.contains(&node)) return measured_[&node];
-  Content content{0, tag == GUMBO_TAG_TABLE || tag == GUMBO_TAG_PRE || (tag >= GUMBO_TAG_H1 && tag <= GUMBO_TAG_H6)};
+  Content content{
+      0, tag == GUMBO_TAG_TABLE || tag == GUMBO_TAG_PRE || (tag >= GUMBO_TAG_H1 && tag <= GUMBO_TAG_H6)};
   for (const HtmlNode* child : children(node)) {
     const Content inner = measure(*child);
     content.bytes += inner.bytes;
@@ -185,14 +193,16 @@ void TableLayout::emit_rows(const HtmlTable& table, const CellText& text_of, con
                                         continues_header(*header.back(), row, slots, cells[0].empty())))) {
       header.push_back(&row);
       for (std::size_t x = 0; x < slots.size(); ++x) {
-        if (slots[x].text.empty() || (header.size() > 1 && slots[x].rows_left < slots[x].cell->rows)) continue;
+        if (slots[x].text.empty() || (header.size() > 1 && slots[x].rows_left < slots[x].cell->rows))
+          continue;
         cells[x] += (cells[x].empty() ? "" : " ") + slots[x].text;
       }
       continue;
     }
     if (!std::exchange(in_body, true)) sink(*header[0]->node, cells);
     // A label that spans from the first column, such as "Total", is no value of the others.
-    for (std::size_t x = 0; x < slots.size(); ++x) cells[x] = x > 0 && slots[x].cell == slots[0].cell ? "" : slots[x].text;
+    for (std::size_t x = 0; x < slots.size(); ++x)
+      cells[x] = x > 0 && slots[x].cell == slots[0].cell ? "" : slots[x].text;
     sink(*row.node, cells);
   }
   if (!in_body && !header.empty()) sink(*header[0]->node, cells);

@@ -4,7 +4,8 @@
 
 namespace longreach::documents {
 
-// The cells of a table element that are shown, each in its place. Columns in which no cell starts are left out.
+// The cells of a table element that are shown, each in its place. Columns in which no cell starts are left
+// out.
 struct HtmlTable {
   struct Cell {
     const HtmlNode* node;

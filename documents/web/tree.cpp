@@ -15,7 +15,8 @@ namespace {
 
 // Browsers flatten what lies below 512. The parser's time for a tag grows with the depth.
 constexpr int kDeepestElement = 1024;
-// "<p>1" takes about 85 bytes for each of its own. Only formatting that is reopened again and again takes more.
+// "<p>1" takes about 85 bytes for each of its own. Only formatting that is reopened again and again takes
+// more.
 constexpr std::int64_t kMostTreeBytesPerByte = 200;
 constexpr std::int64_t kTreeAllowance = 64 << 20;
 constexpr std::size_t kChunkBytes = 64 << 10;
@@ -119,8 +120,8 @@ void* HtmlTree::carve(std::size_t bytes) {
   return block;
 }
 
-// gumbo reports nothing while it parses, so its newest nodes are looked at here. An element has its parent by the
-// time that two more nodes are made.
+// gumbo reports nothing while it parses, so its newest nodes are looked at here. An element has its parent by
+// the time that two more nodes are made.
 void HtmlTree::watch(void* block, std::size_t size) {
   for (HtmlNode* node : newest_) {
     if (holds_element(node) && node->v.element.tag_namespace != GUMBO_NAMESPACE_HTML &&
@@ -171,7 +172,8 @@ std::optional<std::int64_t> integer_attribute(const HtmlNode& node, const char* 
   std::string_view digits = trim(attribute(node, name).value_or(""));
   if (digits.starts_with('+')) digits.remove_prefix(1);
   std::int32_t value = 0;
-  if (std::from_chars(digits.data(), digits.data() + digits.size(), value).ec != std::errc()) return std::nullopt;
+  if (std::from_chars(digits.data(), digits.data() + digits.size(), value).ec != std::errc())
+    return std::nullopt;
   return value;
 }
 

@@ -14,8 +14,8 @@ namespace longreach::documents {
 
 using HtmlNode = GumboNode;
 
-// A page as gumbo parses it. All its memory comes from an arena, whose allocator polls and enforces the limits, so
-// that a parse can be left at any point. The file must outlive it.
+// A page as gumbo parses it. All its memory comes from an arena, whose allocator polls and enforces the
+// limits, so that a parse can be left at any point. The file must outlive it.
 class HtmlTree {
  public:
   // The markup is UTF-8. Throws ReadError past the limits on nesting and memory.
@@ -52,7 +52,9 @@ inline bool is_element(const HtmlNode& node) {
 inline bool is_text(const HtmlNode& node) {
   return node.type == GUMBO_NODE_TEXT || node.type == GUMBO_NODE_WHITESPACE || node.type == GUMBO_NODE_CDATA;
 }
-inline GumboTag tag_of(const HtmlNode& node) { return is_element(node) ? node.v.element.tag : GUMBO_TAG_LAST; }
+inline GumboTag tag_of(const HtmlNode& node) {
+  return is_element(node) ? node.v.element.tag : GUMBO_TAG_LAST;
+}
 
 std::span<const HtmlNode* const> children(const HtmlNode& node);
 // These three take an element. The name is in lower case.

@@ -34,12 +34,16 @@ TEXT = {
         "T\n\n## Café & tea\n\nOne bold\ntwo\n\nMap",
     ),
     "pre": ("<pre>\nif a:\n    <b>b</b>\n\nc\n</pre>end", "if a:\n    b\n\nc\n\nend"),
+    "a prompt is no heading": ("<pre># reboot\n</pre>end", "```\n# reboot\n```\n\nend"),
     "after the end": ("<body>a</body></html><p>more", "a\n\nmore"),
     "misnested": ("<b>1<p>2</b>3</p><table>4<tr><td>5</table>", "1\n\n23\n\n4\n\n5"),
     "empty heading": ("<h1></h1>plain", "plain"),
     "entities": ("&euro;3&comma; &notin; &copy 1&nbsp;000 co&shy;op &Aopf;", "€3, ∉ © 1 000 coop 𝔸"),
     "numbers": ("&#151;&#x99;&#0;&#xD800;&#4294967361;&#x00000000041;&#27;", "—™���A"),
-    "powers": ("2<sup>10</sup>, 5<sup>-3</sup>, x<sup>n+1</sup>, 3<sup>2</sup>4", "2^10, 5^-3, x^(n+1), 3^2 4"),
+    "powers": (
+        "2<sup>10</sup>, 5<sup>-3</sup>, x<sup>n+1</sup>, 3<sup>2</sup>4",
+        "2^10, 5^-3, x^(n+1), 3^2 4",
+    ),
     "notes": ("$90<sup>2</sup>, 1999<sup><a href=#n>3</a></sup>, 7<sup>[4]</sup>", "$90 [2], 1999 [3], 7[4]"),
     "other scripts": ("21<sup>st</sup> CO<sub>2</sub> 101<sub>2</sub> x<sub>i</sub>", "21st CO2 101_2 x_i"),
     "styled power": ("<style>.c1{vertical-align:super}</style>10<span class=c1>9</span>", "10^9"),
@@ -47,11 +51,17 @@ TEXT = {
     "ruby": ("<ruby>漢<rp>(<rt>kan<rp>)</ruby>", "漢(kan)"),
     "svg": ("<svg><title>icon</title><text>10</text><text><![CDATA[<20]]></text></svg>", "10 <20"),
     "flex": ("<div style=display:flex><span>10</span><span>20</span></div>", "10 20"),
-    "fraction": (math("<mn>2</mn><mfrac><mn>3</mn><mrow><mi>a</mi><mo>+</mo><mn>1</mn></mrow></mfrac>"), "2 3/(a+1)"),
+    "fraction": (
+        math("<mn>2</mn><mfrac><mn>3</mn><mrow><mi>a</mi><mo>+</mo><mn>1</mn></mrow></mfrac>"),
+        "2 3/(a+1)",
+    ),
     "mixed number": ("2" + math("<mfrac><mn>1</mn><mn>2</mn></mfrac>"), "2 1/2"),
     "root": (math("<msqrt><msubsup><mi>x</mi><mi>i</mi><mn>2</mn></msubsup></msqrt>"), "sqrt(x_i^2)"),
     "annotation": (math("<semantics><mi>y</mi><annotation>tex</annotation></semantics>"), "y"),
-    "matrix": (math("<mtable>" + "<mtr><mtd><mn>1</mn></mtd><mtd><mn>2</mn></mtd></mtr>" * 2), "[1, 2; 1, 2]"),
+    "matrix": (
+        math("<mtable>" + "<mtr><mtd><mn>1</mn></mtd><mtd><mn>2</mn></mtd></mtr>" * 2),
+        "[1, 2; 1, 2]",
+    ),
     "bullets": ("<ul><li><p>a</p><li>b<ul><li>c</ul><li>d</ul>end", "- a\n- b\n  - c\n- d\n\nend"),
     "start and value": ("<ol start=3><li>a<li hidden>x<li>b<li value=9>c<li>d", "3. a\n4. b\n9. c\n10. d"),
     "reversed": ("<ol reversed><li>a<li>b", "2. a\n1. b"),
@@ -194,6 +204,7 @@ LIMITS = {
     "1024 attributes": "<p " + " ".join(f"a{n}" for n in range(2000)) + ">",
     "formatting tags open": "<p>" + "".join(f"<b id={n}>" for n in range(500)) + "<p>x" * 5000,
     "merged cells": "<table><tr>" + "<th>a" * 5000 + "<tr>" * 5000,
+    "too long to match": "<style>" + ".a p{display:none}" * 200 + "</style>" + "<div>" * 1000 + "<p>x" * 500,
 }
 
 

@@ -48,7 +48,11 @@ def test_a_raw_header_is_in_the_charset_of_the_body(read):
 
 @pytest.mark.parametrize(
     ("text", "charset", "cte"),
-    [("Grüße\n  5 €", "utf-8", "base64"), ("Łódź", "iso-8859-2", "quoted-printable"), ("灯台", "iso-2022-jp", "7bit")],
+    [
+        ("Grüße\n  5 €", "utf-8", "base64"),
+        ("Łódź", "iso-8859-2", "quoted-printable"),
+        ("灯台", "iso-2022-jp", "7bit"),
+    ],
 )
 def test_a_body_is_decoded(read, text, charset, cte):
     assert read(message(text, charset=charset, cte=cte)) == f"{HEAD}\n{text}"

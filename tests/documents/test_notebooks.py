@@ -23,7 +23,9 @@ def code(source, *outputs):
 
 
 def test_a_cell_is_a_page(read):
-    document = read({"cell_type": "markdown", "source": ["# Tides\n", "High at six."]}, code(""), code("a = 1\nb"))
+    document = read(
+        {"cell_type": "markdown", "source": ["# Tides\n", "High at six."]}, code(""), code("a = 1\nb")
+    )
     text = document["text"]
     assert text == "# Tides\nHigh at six.\n\n```python\na = 1\nb\n```"
     marks = {mark["byte"]: (mark["page"], mark["line"]) for mark in document["landmarks"]}
@@ -42,7 +44,10 @@ OUTPUTS = {
         {"data": {"text/plain": "no", "text/html": "<table><tr><th><th>n<tr><th>0<td>7</table>"}},
         "|  | n |\n|---|---|\n| 0 | 7 |",
     ),
-    "script": ({"data": {"text/plain": "chart", "text/html": "<script>a()</script>"}}, "```output\nchart\n```"),
+    "script": (
+        {"data": {"text/plain": "chart", "text/html": "<script>a()</script>"}},
+        "```output\nchart\n```",
+    ),
     "plot": ({"data": {"text/plain": "<Figure size 640x480 with 1 Axes>", "image/png": PICTURE}}, ""),
 }
 

@@ -14,7 +14,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   try {
     for (const Document& document :
          documents::read_document(kNames[data[0] % kNames.size()], bytes, {.max_text_bytes = 1 << 20})) {
-      if (!documents::is_utf8(document.text) || !std::ranges::is_sorted(document.landmarks, {}, &Landmark::byte))
+      if (!documents::is_utf8(document.text) ||
+          !std::ranges::is_sorted(document.landmarks, {}, &Landmark::byte))
         std::abort();
     }
   } catch (const documents::ReadError&) {
