@@ -216,11 +216,9 @@ class PageRenderer {
 
   void write_element(const HtmlNode& node, const std::string& name, const CssStyle& style) {
     const GumboTag tag = tag_of(node);
-    if (name == "math") {
-      write_math(node);
-    } else if (node.v.element.tag_namespace != GUMBO_NAMESPACE_HTML) {
-      visit_children(node);
-    } else if (tag == GUMBO_TAG_BR) {
+    if (name == "math") return write_math(node);
+    if (node.v.element.tag_namespace != GUMBO_NAMESPACE_HTML) return visit_children(node);
+    if (tag == GUMBO_TAG_BR) {
       state_.preformatted ? put("\n") : separate(std::exchange(after_br_, true) ? kParagraph : kLine);
     } else if (tag == GUMBO_TAG_IMG) {
       put_apart(node, attribute(node, "alt").value_or(""));
@@ -238,7 +236,14 @@ class PageRenderer {
       write_table(node);
     } else if (tag == GUMBO_TAG_TD || tag == GUMBO_TAG_TH || captures_ >= kDeepestCapture) {
       visit_children(node);
-    } else if (tag == GUMBO_TAG_SUP || style.vertical_align == "super") {
+    } else {
+      write_inline(node, name, style);
+    }
+  }
+
+  void write_inline(const HtmlNode& node, const std::string& name, const CssStyle& style) {
+    const GumboTag tag = tag_of(node);
+    if (tag == GUMBO_TAG_SUP || style.vertical_align == "super") {
       write_script(node, '^');
     } else if (tag == GUMBO_TAG_SUB || style.vertical_align == "sub") {
       write_script(node, '_');

@@ -219,7 +219,7 @@ class MailReader {
     if (type == "multipart/alternative") {
       // The last is the richest. HTML keeps its tables, and the plain text is often only a pointer to it.
       std::ranges::reverse(parts);
-      std::ranges::stable_partition(parts, [](GMimeObject* one) {
+      std::stable_partition(parts.begin(), parts.end(), [](GMimeObject* one) {
         return GMIME_IS_MULTIPART(one) || among(" text/html text/plain ", media_type(one));
       });
       return std::ranges::any_of(parts, [&](GMimeObject* one) { return write_part(one, depth); });

@@ -129,8 +129,7 @@ std::string fence_for(std::string_view text) {
 
 std::optional<std::string> declared_encoding(std::string_view bytes) {
   std::string_view text = bytes.substr(0, kDeclarationBytes);
-  const auto of_xml =
-      text.starts_with("<?xml") ? label_after(take_through(text, ">"), "encoding") : std::nullopt;
+  auto of_xml = text.starts_with("<?xml") ? label_after(take_through(text, ">"), "encoding") : std::nullopt;
   while (take(text, text.find('<')), !text.empty()) {
     if (text.starts_with("<!--")) {
       take_through(text, "-->", 2);

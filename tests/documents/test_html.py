@@ -174,7 +174,8 @@ def test_a_page_is_known_by_its_name_or_else_its_start(shown):
 
 
 def test_landmarks_lead_to_the_lines_of_the_markup(longreach, page):
-    markup = "\n\n<p>w3\nw4</p>\n<pre>\nw6\n\nw8</pre><table>\n<tr><th>w9<th>x\n<tr><td>w10<td>y</table>\n\n<li>w12"
+    markup = "\n\n<p>w3\nw4</p>\n<pre>\nw6\n\nw8</pre>"
+    markup += "<table>\n<tr><th>w9<th>x\n<tr><td>w10<td>y</table>\n\n<li>w12"
     (document,) = longreach.json("extract", page(markup))
     for line in 3, 4, 6, 8, 9, 10, 12:
         at = document["text"].index(f"w{line}")

@@ -32,8 +32,10 @@ def message(body="See below.", **options):
 
 def test_headers_are_decoded(read):
     mail = (
-        "Received: by relay\r\nFrom: =?iso-8859-1?q?Jos=E9?= <j@example.org>\r\nTo: a@example.org,\r\n b@example.org\r\n"
-        "Date: Tue, 3 Mar 2020 09:00:00 +0100\r\nSubject: =?utf-8?b?54Gv?=\r\n =?utf-8?b?5aGU?=\r\n\r\nHello\r\n"
+        "Received: by relay\r\nFrom: =?iso-8859-1?q?Jos=E9?= <j@example.org>\r\n"
+        "To: a@example.org,\r\n b@example.org\r\n"
+        "Date: Tue, 3 Mar 2020 09:00:00 +0100\r\n"
+        "Subject: =?utf-8?b?54Gv?=\r\n =?utf-8?b?5aGU?=\r\n\r\nHello\r\n"
     )
     assert read(mail) == (
         "From: José <j@example.org>\nTo: a@example.org, b@example.org\n"
