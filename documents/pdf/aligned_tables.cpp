@@ -1,4 +1,5 @@
 #include <cmath>
+#include <limits>
 #include <map>
 
 #include "documents/pdf/tables.h"
@@ -43,6 +44,19 @@ class Extents {
   std::map<float, float> ends_;
 };
 
+// In ems. Cells may be only a little further apart than words.
+constexpr float kNarrowestGap = 0.44F;
+
+std::vector<Words> cells_of(const Line& line) {
+  std::vector<float> gaps;
+  for (std::size_t i = 1; i < line.words.size(); ++i) gaps.push_back(line.words[i].left - line.words[i - 1].right);
+  const float usual = quantile(gaps, 0.5);
+  const float slack = line.words[0].recognised ? 0.3F : 0.08F;
+  const auto alike = std::ranges::count_if(gaps, [&](float gap) { return std::abs(gap - usual) < slack * usual; });
+  const bool justified = alike >= 3 && 10 * alike >= 7 * std::ssize(gaps) && usual > 0.33F * line.size;
+  return justified ? phrases_of(line) : phrases_of(line, kNarrowestGap + (line.words[0].recognised ? 0.1F : 0));
+}
+
 // The words of one line in one column.
 struct Piece {
   std::size_t column = 0;
@@ -56,7 +70,7 @@ std::vector<Piece> pieces_of(const Line& line, std::span<const float> borders) {
     const float at = std::min(word.left + word.size / 2, (word.left + word.right) / 2);
     const std::size_t column = std::ranges::upper_bound(borders, at) - borders.begin();
     if (pieces.empty() ||
-        (column > pieces.back().column && word.left - pieces.back().words.back().right > 0.42F * line.size)) {
+        (column > pieces.back().column && word.left - pieces.back().words.back().right > kNarrowestGap * line.size)) {
       pieces.push_back({column, {&word, 1}});
     } else {
       pieces.back().words = {pieces.back().words.data(), &word + 1};
@@ -74,25 +88,44 @@ bool has_rule_between(std::span<const Rule> rules, const Line& above, const Line
   return false;
 }
 
+// Then the order of drawing shows which lines share a row.
+bool is_drawn_by_rows(std::span<const std::vector<Piece>> lines) {
+  std::int32_t last_in_first_column = -1;
+  std::int32_t first_elsewhere = std::numeric_limits<std::int32_t>::max();
+  for (const auto& line : lines) {
+    for (const auto& [column, words] : line) {
+      if (words[0].recognised || words[0].order < 0) return false;
+      if (column == 0 && words[0].order < last_in_first_column) return false;
+      if (column == 0) last_in_first_column = words[0].order;
+      if (column > 0 && &line != lines.data()) first_elsewhere = std::min(first_elsewhere, words[0].order);
+    }
+  }
+  return first_elsewhere < last_in_first_column;
+}
+
 struct Row {
   std::vector<std::string> cells;
   std::size_t filled = 0;
   std::size_t end = 0;  // Of its lines.
+  std::int32_t last_drawn = -1;
 };
 
 // Tells a line that goes on with the cells above from one that starts a row.
 std::vector<Row> gather_rows(std::span<const Line> lines, std::span<const float> borders, std::span<const Rule> rules) {
   std::vector<std::vector<Piece>> pieces;
   std::vector<float> widths(borders.size() + 1);
-  std::vector<float> pitches;
+  std::vector<float> pitches;  // Above the lines that have several cells.
+  std::vector<float> all_pitches;
   std::vector<bool> ruled;
   for (std::size_t i = 0; i < lines.size(); ++i) {
     for (const auto& [column, words] : pieces.emplace_back(pieces_of(lines[i], borders)))
       widths[column] = std::max(widths[column], words.back().right - words[0].left);
-    if (i > 0 && pieces[i].size() > 1) pitches.push_back(lines[i].baseline - lines[i - 1].baseline);
+    if (i > 0) all_pitches.push_back(lines[i].baseline - lines[i - 1].baseline);
+    if (i > 0 && pieces[i].size() > 1) pitches.push_back(all_pitches.back());
     ruled.push_back(i > 0 && has_rule_between(rules, lines[i - 1], lines[i]));
   }
-  const float row_pitch = quantile(pitches, 0.6);
+  const float row_pitch = std::max(quantile(pitches, 0.6), quantile(all_pitches, 0.75));
+  const bool drawn_by_rows = is_drawn_by_rows(pieces);
   const auto rule_count = std::ranges::count(ruled, true);
   const bool all_ruled = rule_count >= 3 && 2 * rule_count >= std::ssize(pitches);
 
@@ -106,7 +139,8 @@ std::vector<Row> gather_rows(std::span<const Line> lines, std::span<const float>
       const Words last = above[column];
       const std::int32_t start = first_code(words[0].text);
       const float needed = is_unspaced(start) ? 2 * words[0].size : words[0].right - words[0].left + words[0].size;
-      wrapped &= !last.empty() && (last.back().right - last[0].left + needed > widths[column] || is_lower(start));
+      // Cells that are centred in their row start below the tallest one.
+      wrapped &= last.empty() ? above[0].empty() : last.back().right - last[0].left + needed > widths[column] || is_lower(start);
       lower |= is_lower(start);
       stacked_numbers |= !last.empty() && is_number(text_of(words)) && is_number(text_of(last)) &&
                          !last.back().text.ends_with('-');
@@ -118,16 +152,20 @@ std::vector<Row> gather_rows(std::span<const Line> lines, std::span<const float>
       const bool tight = pitch < 0.88F * row_pitch;
       const bool near = pitch < 1.55F * lines[i].size && pitch < 1.1F * row_pitch;
       const bool indented = pieces[i][0].column > 0;
-      goes_on = pitch < 0.85F * lines[i].size || (all_ruled && pitch < 1.7F * lines[i].size) ||
-                (near && indented && pieces[i].size() == 1 && !above[pieces[i][0].column].empty()) ||
-                (wrapped && tight && (fewer || lower)) ||
-                (wrapped && near && fewer && (indented || (lower && pieces[i].size() == 1)));
+      const bool starts_next = !tight && i + 1 < lines.size() && all_pitches[i] < 0.88F * pitch && pieces[i + 1][0].column == 0;
+      const bool drawn_within = drawn_by_rows && pieces[i][0].words[0].order < rows.back().last_drawn &&
+                                pitch < 1.55F * lines[i].size;
+      goes_on = drawn_within || pitch < 0.85F * lines[i].size || (all_ruled && pitch < 1.7F * lines[i].size) ||
+                (near && indented && pieces[i].size() == 1 && !above[pieces[i][0].column].empty() && !starts_next) ||
+                (wrapped && tight && (fewer || lower || rows.back().cells[0].empty())) ||
+                (wrapped && near && fewer && !starts_next && (indented || (lower && pieces[i].size() == 1)));
     }
     if (!goes_on) {
       rows.push_back({std::vector<std::string>(widths.size())});
       std::ranges::fill(above, Words());
     }
     for (const auto& [column, words] : pieces[i]) {
+      rows.back().last_drawn = std::max(rows.back().last_drawn, words[0].order);
       rows.back().filled += above[column].empty();
       join_line(rows.back().cells[column], text_of(above[column] = words));
     }
@@ -143,8 +181,9 @@ std::size_t count_aligned(std::span<const Line> lines, std::vector<std::vector<W
   int single = 0;
   for (std::size_t i = 0; i < lines.size(); ++i) {
     const Line& line = lines[i];
-    std::vector<Words> own = phrases_of(line);
-    if (line.words[0].table >= 0 || (i == 0 && own.size() < 2)) return i;
+    std::vector<Words> own = cells_of(line);
+    if (line.words[0].table >= 0 || (i == 0 && (own.size() < 2 || (own.size() < 3 && phrases_of(line).size() < 2 && !is_bold(line.words)))))
+      return i;
     if (i > 0) {
       const float pitch = line.baseline - lines[i - 1].baseline;
       const float most = own.size() == 1 ? 2.4F : 3.4F;
@@ -230,8 +269,10 @@ AlignedTable find_aligned_table(std::span<const Line> lines, std::span<const Rul
   std::vector<std::vector<Words>> phrases;
   lines = lines.first(count_aligned(lines, phrases));
   const auto divided = std::ranges::count_if(phrases, [](const auto& line) { return line.size() > 1; });
-  const AlignedTable none{.lines = std::max<std::size_t>(lines.size(), 1)};
-  if (divided < 2) return none;
+  // Another try after only one line could take quadratic time.
+  const AlignedTable none{.lines = 1 + lines.size() / 16};
+  const auto wide = std::ranges::count_if(lines, [](const Line& line) { return phrases_of(line).size() > 1; });
+  if (divided < 2 || (wide < 2 && divided < 4)) return none;
   Table table{.lefts = find_lefts(phrases), .size = lines[1].size, .bold_header = is_bold(lines[0].words)};
   std::size_t count = 0;
   for (const auto& line : phrases) count += line.size();
@@ -240,7 +281,8 @@ AlignedTable find_aligned_table(std::span<const Line> lines, std::span<const Rul
 
   std::vector<Row> rows = gather_rows(lines, std::span(table.lefts).subspan(1), horizontal);
   while (!rows.empty() && rows.back().filled < 2 && !rows.back().cells[0].empty()) rows.pop_back();
-  if (rows.size() < 2) return none;
+  const auto is_sentence = [](const Row& row) { return row.filled == 1 && row.cells[0].ends_with('.'); };
+  if (rows.size() < 2 || 4 * std::ranges::count_if(rows, is_sentence) >= std::ssize(rows)) return none;
   for (const Row& row : rows) table.rows.push_back(join_cells(row.cells));
   return {std::move(table), rows.back().end};
 }

@@ -16,6 +16,8 @@ bool is_broken(std::string_view text) {
   return text.size() > 1 && text.ends_with('-') && !text.ends_with("--");
 }
 
+bool is_entry(const Line& line) { return line.words.size() > 2 && line.words.end()[-2].text == kLeader; }
+
 // With the spaces that keep its words in place.
 std::string code_of(const Line& line, float margin) {
   constexpr long kWidestGap = 80;
@@ -37,6 +39,7 @@ class Flow {
     std::vector<float> pitches;
     for (std::size_t i = 0; i < lines.size(); ++i) {
       left_ = std::min(left_, lines[i].left());
+      if (is_monospace(lines[i].words)) code_left_ = std::min(code_left_, lines[i].left());
       rights.push_back(lines[i].right());
       const float pitch = i > 0 ? (lines[i].baseline - lines[i - 1].baseline) / lines[i].size : 0;
       if (pitch > 0.9F && pitch < 2.6F) pitches.push_back(pitch);
@@ -56,10 +59,10 @@ class Flow {
       auto [table, count] = find_aligned_table(lines_.subspan(i), page_.horizontal);
       const std::span<const Line> taken = lines_.subspan(i, count);
       i += count;
-      if (table && !is_listing(*table, taken) && !add_labelled_values(*table)) {
-        add_table(std::move(*table));
-      } else if (!table || is_listing(*table, taken)) {
+      if (!table || is_listing(*table, taken) || 2 * std::ranges::count_if(taken, is_entry) > std::ssize(taken)) {
         for (const Line& line : taken) add_line(line);
+      } else if (!add_labelled_values(*table)) {
+        add_table(std::move(*table));
       }
     }
   }
@@ -93,14 +96,16 @@ class Flow {
 
   // Whether the line above ended because the next word did not fit.
   bool wraps(const Line& line) const {
+    if (is_entry(*last_)) return false;
     const Word& first = line.words[0];
     const float needed = is_unspaced(first_code(first.text)) ? 0 : first.right - first.left;
     return last_->right() + needed + 2.5F * line.size > right_ && last_->right() - left_ > 8 * line.size;
   }
 
   bool is_near(const Line& line) const {
-    return last_ != nullptr && std::abs(line.size - last_->size) < 0.12F * line.size &&
-           line.baseline - last_->baseline < 1.22F * pitch_ * line.size;
+    if (last_ == nullptr || std::abs(line.size - last_->size) > 0.12F * line.size) return false;
+    const bool runs_on = is_lower(first_code(line.words[0].text)) && !ends_sentence(last_->words.back().text) && wraps(line);
+    return line.baseline - last_->baseline < std::max(1.22F * pitch_, runs_on ? 1.8F : 0) * line.size;
   }
 
   void add_line(const Line& line) {
@@ -115,10 +120,9 @@ class Flow {
                                  (kind == Block::kItem && line.left() < indents_.back() + line.size / 2));
     const bool bold = is_bold(line.words);
     if (is_monospace(line.words) && !in_sentence) {
-      if (near && kind == Block::kCode) {
-        blocks_.back().text += '\n' + code_of(line, code_left_);
+      if (kind == Block::kCode) {
+        blocks_.back().text += (near ? "\n" : "\n\n") + code_of(line, code_left_);
       } else {
-        code_left_ = std::min(line.left(), left_ + 4 * line.size);
         blocks_.push_back({.kind = Block::kCode, .text = code_of(line, code_left_)});
       }
     } else if (item) {
@@ -131,7 +135,7 @@ class Flow {
       Block& block = blocks_.back();
       const bool divided = phrases_of(*last_).size() > 1 && phrases_of(line).size() > 1 && !is_lower(first_code(first));
       if (is_broken(block.text) || (wraps(line) && !divided && (!ends_sentence(block.text) || last_->right() > right_ - line.size)) ||
-          (is_lower(first_code(first)) && !ends_sentence(block.text) && last_->right() - left_ > 0.6F * (right_ - left_))) {
+          (is_lower(first_code(first)) && !is_entry(*last_) && !ends_sentence(block.text) && last_->right() - left_ > 0.6F * (right_ - left_))) {
         join_line(block.text, text_of(line.words));
       } else {
         block.text += '\n' + text_of(line.words);
@@ -160,7 +164,7 @@ class Flow {
   std::vector<float> indents_;  // Of the lists that are open.
   float left_ = 1e9;
   float right_ = 0;
-  float code_left_ = 0;
+  float code_left_ = 1e9;
   float pitch_ = 0;  // In ems.
 };
 
@@ -189,7 +193,7 @@ std::vector<Block> lay_out(const File& file, Page page) {
   }
   std::erase_if(page.words, [](const Word& word) { return word.sideways; });
   std::vector<Block> blocks;
-  for (const std::vector<Line>& lines : split_columns(file, std::move(page.words), page.scanned)) {
+  for (const std::vector<Line>& lines : split_columns(file, std::move(page.words))) {
     const std::size_t start = blocks.size();
     Flow(lines, page, blocks).run(file);
     join_across(blocks, start);

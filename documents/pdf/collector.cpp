@@ -192,14 +192,14 @@ void Collector::add_glyph(Run glyph, std::u32string_view codes) {
     const bool mark = utf8proc_category(code) == UTF8PROC_CATEGORY_MN;
     const bool reversed = is_right_to_left(code);
     if (mark || (!space && gap > -0.3F && drop < 0.1F && std::abs(word.size - run.size) < 0.1F * run.size &&
-                 reversed == is_right_to_left(before) && (!reversed || run.text.size() < 256))) {
+                 word.monospace == run.monospace && reversed == is_right_to_left(before) && (!reversed || run.text.size() < 256))) {
       run.text.insert(reversed ? 0 : run.text.size(), word.text);
       run.right = std::max(run.right, word.right);
-      run.monospace &= word.monospace;
       if (mark) last_glyph_ = last;
       return;
     }
   }
+  word.attached = follows && !space && std::abs(gap) < 0.05F && drop < 0.1F;
   word.spaced = space && gap > 0.02F;
   word.order = static_cast<std::int32_t>(runs_.size());
   runs_.push_back(std::move(glyph));
@@ -213,7 +213,7 @@ void Collector::add_field(const std::u32string& value, double x1, double y1, dou
   cvtUserToDev(x2, y2, &right, &bottom);
   if (left > right) std::swap(left, right);
   if (top > bottom) std::swap(top, bottom);
-  Word word{.left = left + 1.F, .size = 10, .order = static_cast<std::int32_t>(runs_.size()), .spaced = true};
+  Word word{.left = left + 1.F, .size = 10, .order = -1, .spaced = true};
   for (const char32_t code : value) append_plain(word.text, is_gap(code) ? ' ' : code);
   word.text = std::string(trim(word.text));
   word.right = std::clamp<float>(right - 1, word.left, word.left + 5.F * value.size());
@@ -226,6 +226,15 @@ void Collector::add_rule(double x1, double y1, double x2, double y2) {
   const auto [left, right] = std::minmax(x1, x2);
   const auto [top, bottom] = std::minmax(y1, y2);
   if (std::min(right - left, bottom - top) > kThickestRule || std::max(right - left, bottom - top) < 2) return;
+  // TeX draws an underscore as a rule.
+  if (const Word& last = last_glyph_.word; last_glyph_.turns == 0 && bottom - top < 1 && right - left < 0.7 * last.size &&
+      std::abs(left - last.right) < 0.2 * last.size && std::abs(top - last.baseline) < 0.1 * last.size) {
+    Run underscore = last_glyph_;
+    underscore.word.text.clear();
+    underscore.word.left = std::exchange(underscore.word.right, right);
+    add_glyph(std::move(underscore), U"_");
+    return;
+  }
   room_ -= kBytesForRule;
   if (right - left > bottom - top) {
     page_.horizontal.push_back({float(top + bottom) / 2, float(left), float(right)});

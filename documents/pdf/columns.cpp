@@ -55,12 +55,13 @@ struct Side {
 };
 
 // Columns of text, and not of a table. Most programs draw a table by rows, and text by columns.
-bool are_columns(std::span<const Word* const> words, float x, float em, bool scanned) {
+bool are_columns(std::span<const Word* const> words, float x, float em, bool below_columns) {
+  const bool scanned = words[0]->recognised;
   std::array<std::vector<Word>, 2> halves;
   std::vector<std::pair<int, bool>> drawn;
   for (const Word* word : words) {
     halves[word->left > x].push_back(*word);
-    drawn.emplace_back(word->order, word->left > x);
+    if (word->order >= 0) drawn.emplace_back(word->order, word->left > x);
   }
   if (halves[0].empty() || halves[1].empty()) return false;
   std::ranges::sort(drawn);
@@ -80,7 +81,8 @@ bool are_columns(std::span<const Word* const> words, float x, float em, bool sca
     if (in_turn && !scanned) return running || similar(left.width, right.width) || level < fewest;
     return running && similar(left.width, right.width) && (scanned || switches >= 2 * level - 2);
   }
-  if (!in_turn) return false;
+  if (!in_turn || scanned) return false;
+  if (below_columns && fewest >= 2) return true;
   // A last column that is short, or an index.
   if (left.is_prose(em) && left.full >= 5 && 3 * left.running >= left.lines() && right.extent > kNarrowestColumn * em)
     return true;
@@ -113,7 +115,7 @@ std::vector<float> find_gutters(std::span<const Line> lines, float em) {
 }
 
 // The first stretch of columns beside this gutter. The words are sorted by their tops.
-std::optional<Cut> find_cut(std::span<const Word* const> words, float x, float em, bool scanned) {
+std::optional<Cut> find_cut(std::span<const Word* const> words, float x, float em) {
   std::optional<Cut> cut;
   for (std::size_t start = 0, end = 0; start < words.size(); start = end) {
     // A part ends at a word across the gutter, or at a blank across the page.
@@ -124,7 +126,7 @@ std::optional<Cut> find_cut(std::span<const Word* const> words, float x, float e
     const bool crossed = end < words.size() && crosses(words[end]);
     std::size_t last = end;
     while (crossed && last > start && words[last - 1]->top() > words[end]->top() - em / 2) --last;
-    if (last > start && are_columns(words.subspan(start, last - start), x, em, scanned))
+    if (last > start && are_columns(words.subspan(start, last - start), x, em, cut.has_value()))
       cut = {x, cut ? cut->top : words[start]->top(), words[last - 1]->top()};
     if (!crossed) continue;
     if (cut) break;
@@ -133,7 +135,7 @@ std::optional<Cut> find_cut(std::span<const Word* const> words, float x, float e
   return cut;
 }
 
-void split_into(const File& file, std::vector<Word> words, bool scanned, int depth,
+void split_into(const File& file, std::vector<Word> words, int depth,
                 std::vector<std::vector<Line>>& columns) {
   if (words.empty()) return;
   const float em = usual_size(words);
@@ -146,7 +148,7 @@ void split_into(const File& file, std::vector<Word> words, bool scanned, int dep
   std::optional<Cut> best;
   for (const float x : depth < kDeepestCut ? find_gutters(lines, em) : std::vector<float>()) {
     file.options.poll();
-    const std::optional<Cut> cut = find_cut(sorted, x, em, scanned);
+    const std::optional<Cut> cut = find_cut(sorted, x, em);
     if (cut && (!best || cut->bottom - cut->top > 1.1F * (best->bottom - best->top))) best = cut;
   }
   if (!best) {
@@ -161,14 +163,14 @@ void split_into(const File& file, std::vector<Word> words, bool scanned, int dep
   }
   if (2 * reversed > std::ssize(sorted)) std::swap(parts[1], parts[2]);
   lines.clear();
-  for (std::vector<Word>& part : parts) split_into(file, std::move(part), scanned, depth + 1, columns);
+  for (std::vector<Word>& part : parts) split_into(file, std::move(part), depth + 1, columns);
 }
 
 }  // namespace
 
-std::vector<std::vector<Line>> split_columns(const File& file, std::vector<Word> words, bool scanned) {
+std::vector<std::vector<Line>> split_columns(const File& file, std::vector<Word> words) {
   std::vector<std::vector<Line>> columns;
-  split_into(file, std::move(words), scanned, 0, columns);
+  split_into(file, std::move(words), 0, columns);
   return columns;
 }
 

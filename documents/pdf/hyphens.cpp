@@ -51,27 +51,30 @@ void Hyphens::learn(std::string_view text) {
 
 bool Hyphens::knows(std::string_view word) const { return words_.contains(hash_of(word)); }
 
-bool Hyphens::keeps(std::string_view before, std::string_view after) const {
+bool Hyphens::keeps(std::string_view before, std::string_view after, bool in_compound) const {
   const std::string first = lower_ascii(before);
   const std::string last = lower_ascii(after);
   if (knows(first + last)) return false;
   if (knows(first + '-' + last)) return true;
   if (!is_lower(first_code(after)) || !is_lower(last_code(before)) || first.size() < 2 || last.size() < 2) return true;
   if (is_among(last, kSuffixes) || is_among(first, kPrefixes)) return false;
-  return is_among(first, kFirstParts) || is_among(last, kLastParts) ||
+  return in_compound || is_among(first, kFirstParts) || is_among(last, kLastParts) ||
          (first.size() > 2 && last.size() > 2 && knows(first) && knows(last));
 }
 
 std::string Hyphens::resolve(std::string_view text) const {
   std::string resolved;
+  bool in_compound = false;
   std::string_view before;
   while (!text.empty()) {
     if (const std::string_view word = leading_letters(text); !word.empty()) {
+      in_compound = resolved.ends_with('-');
       resolved += before = word;
       text.remove_prefix(word.size());
     } else if (const Character c = take_character(text); c.code != kBreakHyphen) {
       resolved += c.bytes;
-    } else if (keeps(before, leading_letters(text))) {
+    } else if (const std::string_view after = leading_letters(text);
+ keeps(before, after, in_compound || text.substr(after.size()).starts_with('-'))) {
       resolved += '-';
     }
   }

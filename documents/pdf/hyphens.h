@@ -17,7 +17,7 @@ class Hyphens {
 
  private:
   bool knows(std::string_view word) const;
-  bool keeps(std::string_view before, std::string_view after) const;
+  bool keeps(std::string_view before, std::string_view after, bool in_compound) const;
 
   std::unordered_set<std::size_t> words_;  // Their hashes.
 };

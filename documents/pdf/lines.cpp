@@ -24,7 +24,16 @@ void drop_ornaments(std::vector<Word>& words) {
     std::size_t dots = 0;
     auto end = word;
     for (; end != words.end() && is_made_of(end->text, ".") && !end->monospace; ++end) dots += end->text.size();
-    if (dots > 4 && !kept.empty()) {
+    if (dots > 3 && !kept.empty()) {
+      // An entry of a table of contents stays one phrase.
+      if (words.end() - end == 1) {
+        Word leader = *word;
+        leader.text = kLeader;
+        leader.left = kept.back().right;
+        leader.right = end->left;
+        leader.spaced = end->spaced = true;
+        kept.push_back(std::move(leader));
+      }
       word = end;
       continue;
     }
@@ -48,7 +57,7 @@ std::string superscript(std::string_view before, const std::string& raised) {
   if (is_among(raised, " st nd rd th er re ème ® ™ © ° ′ + ")) return raised;
   if (raised.starts_with('[') || raised.starts_with('(')) return before.empty() ? raised : ' ' + raised;
   const std::string_view base = before.substr(before.find_last_of(' ') + 1);
-  std::string_view factor = base.substr(base.find_last_of("/*(=+-^") + 1);
+  std::string_view factor = base.substr(base.find_last_of("/*()=+-^") + 1);
   for (const std::string_view sign : {"×", "·", "−", "x1"}) {
     if (const auto at = factor.rfind(sign); at != std::string_view::npos)
       factor.remove_prefix(at + (sign == "x1" ? 1 : sign.size()));
@@ -110,7 +119,7 @@ std::vector<Line> group_lines(std::vector<Word> words) {
   return lines;
 }
 
-std::vector<Words> phrases_of(const Line& line) {
+std::vector<Words> phrases_of(const Line& line, float least_gap) {
   const Words words = line.words;
   std::vector<Words> phrases;
   std::size_t start = 0;
@@ -119,8 +128,12 @@ std::vector<Words> phrases_of(const Line& line) {
       const Word& before = words[i - 1];
       const float gap = (words[i].left - before.right) / std::max(line.size, before.size);
       const bool marker = i == 1 && (is_bullet(before.text) || is_item_number(before.text));
-      const bool sentence = before.text.ends_with('.') || last_code(before.text) >= 0x3000;
-      if (gap < (marker ? 2.5F : sentence ? 1.15F : 0.85F)) continue;
+      const bool sentence = before.text.ends_with('.') || before.text.ends_with(',') ||
+                            std::u32string_view(U"。，、；：）").find(last_code(before.text)) != std::u32string_view::npos;
+      const float space = before.monospace && words[i].monospace ? 0.85F : least_gap + (sentence ? 0.3F : 0);
+      // Accounts set the currency's sign at the left of its cell.
+      const bool sign = i == start + 1 && is_among(before.text, " $ € £ ¥ ") && is_number(words[i].text);
+      if (gap < (sign ? 8 : marker ? 2.5F : space)) continue;
     }
     phrases.push_back(words.subspan(start, i - start));
     start = i;
@@ -136,7 +149,7 @@ std::string text_of(Words words) {
   for (std::size_t i = 0; i < words.size(); ++i) {
     const Word& word = words[i];
     const auto rise = [&](const Word& other) {
-      return other.size < 0.9F * base->size ? (base->baseline - other.baseline) / base->size : 0;
+      return other.size < 0.9F * base->size && !other.recognised ? (base->baseline - other.baseline) / base->size : 0;
     };
     const bool spaced = i > 0 && has_space_between(words[i - 1], word);
     if (rise(word) > 0.18F && !is_bullet(word.text) && (i == 0 || word.left - words[i - 1].right < word.size)) {

@@ -11,6 +11,9 @@ namespace longreach::documents::pdf {
 // Stands for a hyphen at a line's end, until the whole text can tell whether it belongs to the word.
 inline constexpr char kBreakHyphen = '\1';
 
+// Stands for the dots that lead to a line's last word.
+inline constexpr std::string_view kLeader = "…";
+
 using Words = std::span<const Word>;
 
 struct Line {
@@ -25,8 +28,8 @@ struct Line {
 // From the top.
 std::vector<Line> group_lines(std::vector<Word> words);
 
-// The runs of words between gaps that are wider than spaces.
-std::vector<Words> phrases_of(const Line& line);
+// The runs of words between gaps of so many ems.
+std::vector<Words> phrases_of(const Line& line, float least_gap = 0.85F);
 
 // Of words on one line, with superscripts marked.
 std::string text_of(Words words);

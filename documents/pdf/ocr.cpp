@@ -13,8 +13,6 @@
 namespace longreach::documents::pdf {
 namespace {
 
-// Of Tesseract's confidence in a word, from 0 to 100.
-constexpr float kSure = 60;
 // A page with more doubt may be in another script, or lie on its side.
 constexpr float kUsualDoubt = 0.12F;
 
@@ -79,69 +77,6 @@ std::string value_after(const std::string& text, std::string_view label) {
   return at == std::string::npos ? "" : text.substr(at + label.size(), text.find('\n', at) - at - label.size());
 }
 
-struct Recognised {
-  Word word;
-  float confidence = 0;
-};
-
-// A box holds only the ink, so a word's size and baseline depend on how far its letters reach.
-Word word_in_box(std::string text, float left, float top, float width, float height) {
-  bool tall = false;
-  for (std::string_view rest = text; !rest.empty();) {
-    const std::int32_t code = take_character(rest).code;
-    tall |= code > 0x7F || std::string_view("acegmnopqrsuvwxyz.,:;-+=").find(char(code)) == std::string_view::npos;
-  }
-  const bool square = is_unspaced(first_code(text));
-  const float below = square ? 0.1F : text.find_first_of("gjpqy()[]") != text.npos ? 0.21F : text.find_first_of(",;") != text.npos ? 0.13F : 0;
-  const float size = height / ((square ? 0.82F : tall ? 0.72F : 0.52F) + below);
-  return {.text = std::move(text), .left = left, .right = left + width, .baseline = top + height - below * size, .size = size};
-}
-
-// The words of a line share a size and a baseline, and keep their order where their boxes overlap.
-void level_line(std::span<Recognised> line) {
-  std::vector<float> sizes;
-  std::vector<float> baselines;
-  for (const auto& [word, confidence] : line) {
-    sizes.push_back(word.size);
-    baselines.push_back(word.baseline);
-  }
-  const float size = std::max(quantile(sizes, 0.5), 4.F);
-  const float baseline = quantile(baselines, 0.5);
-  for (std::size_t i = 0; i < line.size(); ++i) {
-    Word& word = line[i].word;
-    word.size = size;
-    word.baseline = baseline;
-    word.spaced = true;
-    if (i == 0 || word.left + size < line[0].word.left || is_right_to_left(first_code(word.text))) continue;
-    Word& before = line[i - 1].word;
-    if (is_right_to_left(first_code(before.text))) continue;
-    word.left = std::max(word.left, before.left + size / 4);
-    word.right = std::max(word.right, word.left + size / 4);
-    before.right = std::min(before.right, word.left);
-    // The boxes of Chinese words are rough.
-    const bool unspaced = is_unspaced(last_code(before.text)) || is_unspaced(first_code(word.text));
-    if (unspaced && word.left - before.right < 1.5F * size) before.right = word.left;
-  }
-}
-
-std::vector<Recognised> parse_tsv(std::string_view tsv, float scale) {
-  enum Field : std::uint8_t { kLevel, kLeft = 6, kTop, kWidth, kHeight, kConfidence, kText };
-  std::vector<Recognised> words;
-  std::size_t start = 0;
-  for (const std::string& row : split(tsv, '\n')) {
-    const std::vector<std::string> fields = split(row, '\t');
-    if (fields.size() <= kText || fields[kLevel] != "5") {
-      level_line(std::span(words).subspan(std::exchange(start, words.size())));
-    } else if (const std::string_view text = trim(fields[kText]); !text.empty() && is_utf8(text)) {
-      const auto number = [&](Field field) { return static_cast<float>(std::strtol(fields[field].c_str(), nullptr, 10)); };
-      words.push_back({word_in_box(std::string(text), number(kLeft) / scale, number(kTop) / scale,
-                                   number(kWidth) / scale, number(kHeight) / scale),
-                       number(kConfidence)});
-    }
-  }
-  return words;
-}
-
 }  // namespace
 
 bool Recogniser::has(const std::string& language) const { return is_among(language, installed_); }
@@ -180,49 +115,8 @@ void Recogniser::start() {
   require(language_);
 }
 
-Recogniser::Reading Recogniser::recognise(Bitmap image, const std::string& language) const {
-  const float scale = image.pixels_per_point;
-  Reading reading{{.width = image.width / scale, .height = image.height / scale, .scanned = true}};
-  std::vector<Word>& words = reading.page.words;
-  deskew(image);
-  file_.options.poll();
-  take_rules(image, reading.page);
-  const auto run = [&](const char* segmentation) {
-    const std::optional<Output> output =
-        run_tesseract(file_, {"stdin", "stdout", "-l", language, "--psm", segmentation, "--dpi",
-                              std::to_string(std::clamp<long>(std::lround(72 * scale), 70, 300)), "-c", "tessedit_create_tsv=1"}, image);
-    if (!output || !output->succeeded)
-      file_.refuse(fmt::format("has a scanned page on which Tesseract failed. Check its data for '{}'.", printable_line(language)));
-    return parse_tsv(output->text, scale);
-  };
-
-  std::vector<Recognised> found = run("3");
-  float unsure = 0;
-  for (const auto& [word, confidence] : found) (confidence < kSure ? unsure : reading.sure) += word.right - word.left;
-  if (!found.empty()) reading.doubt = unsure / std::max(unsure + reading.sure, 1.F);
-  for (auto& [word, confidence] : found) {
-    // What is found in a photograph is noise.
-    if (reading.doubt < 0.6F || confidence >= kSure + 20) words.push_back(std::move(word));
-  }
-  // The search for columns passes over lone digits, as in a table's cells. Plain lines are sought in what is left.
-  if ((found.empty() || reading.doubt < 0.3F) && erase_words(image, words)) {
-    for (auto& [word, confidence] : run("6")) {
-      const std::int32_t code = first_code(word.text);
-      if (confidence < kSure || !(is_number(word.text) || is_letter(code) || is_unspaced(code))) continue;
-      if (found.empty()) reading.doubt = 0;
-      words.push_back(std::move(word));
-    }
-  }
-  const float usual = usual_size(words);
-  for (std::size_t i = 0; i < words.size(); ++i) {
-    words[i].order = static_cast<std::int32_t>(i);
-    if (words[i].size > 0.6F * usual && words[i].size < 1.22F * usual) words[i].size = usual;
-  }
-  return reading;
-}
-
 // Asks Tesseract for the page's script and orientation, and keeps the better reading.
-Recogniser::Reading Recogniser::try_script(Bitmap& image, Reading first) {
+Reading Recogniser::try_script(Bitmap& image, Reading first) {
   if (!has("osd") && first.doubt > 0.4F && !file_.options.ocr_language) require("osd");
   const std::optional<Output> output =
       run_tesseract(file_, {"stdin", "stdout", "--psm", "0", "--dpi", "300", "-c", "min_characters_to_try=10"}, image);
@@ -244,7 +138,7 @@ Recogniser::Reading Recogniser::try_script(Bitmap& image, Reading first) {
   for (const auto& trial : trials) {
     if (first.doubt <= kUsualDoubt || std::ranges::count(tried, trial) > 0) continue;
     tried.push_back(trial);
-    Reading other = recognise(turn(image, trial.second), trial.first);
+    Reading other = recognise_page(file_, turn(image, trial.second), trial.first);
     if (other.sure <= 1.1F * first.sure || other.doubt > 0.75F * first.doubt) continue;
     first = std::move(other);
     std::tie(language_, turned) = trial;
@@ -256,16 +150,16 @@ Recogniser::Reading Recogniser::try_script(Bitmap& image, Reading first) {
   return first;
 }
 
-Recogniser::Reading Recogniser::read(Bitmap image) {
+Reading Recogniser::read(Bitmap image) {
   start();
-  Reading reading = recognise(image, language_);
+  Reading reading = recognise_page(file_, image, language_);
   if (reading.doubt > kUsualDoubt) reading = try_script(image, std::move(reading));
   const Language* spoken = file_.options.ocr_language ? nullptr : language_of_words(reading.page.words);
   if (spoken == nullptr || is_among(spoken->name, ' ' + language_ + ' ') || (spoken->name == "eng" && language_.ends_with("+eng")))
     return reading;
   require(std::string(spoken->name));
   language_ = spoken->name;
-  return recognise(std::move(image), language_);
+  return recognise_page(file_, std::move(image), language_);
 }
 
 }  // namespace longreach::documents::pdf

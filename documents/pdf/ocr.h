@@ -1,7 +1,6 @@
 #pragma once
 
-#include "documents/file.h"
-#include "documents/pdf/page.h"
+#include "documents/pdf/recognition.h"
 
 namespace longreach::documents::pdf {
 
@@ -13,12 +12,6 @@ struct MissingPackage : std::runtime_error {
 // Reads the scanned pages of one file with the program `tesseract`. The file must outlive it.
 class Recogniser {
  public:
-  struct Reading {
-    Page page;
-    float doubt = 1;  // The share of the text that Tesseract is unsure of.
-    float sure = 0;   // How much text it is sure of, as its width in points.
-  };
-
   // `tag` is the language that the file claims, such as "de-AT", or "".
   Recogniser(const File& file, std::string tag) : file_(file), tag_(std::move(tag)) {}
 
@@ -30,7 +23,6 @@ class Recogniser {
   bool has(const std::string& language) const;
   void require(const std::string& languages) const;
   std::string with_english(const std::string& language) const;
-  Reading recognise(Bitmap image, const std::string& language) const;
   Reading try_script(Bitmap& image, Reading first);
 
   const File& file_;

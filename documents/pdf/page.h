@@ -16,11 +16,13 @@ struct Word {
   float right = 0;
   float baseline = 0;
   float size = 0;           // Of its font: one em.
-  std::int32_t order = 0;   // In which it was drawn.
+  std::int32_t order = 0;   // In which it was drawn. A form field's value has -1.
   std::int32_t table = -1;  // If set, it only stands for this one of the page's tables, and its size is the height.
   bool bold = false;
   bool monospace = false;
+  bool recognised = false;  // In a scan, so that its box and its order are rough.
   bool spaced = false;    // A space was drawn before it.
+  bool attached = false;  // It touches the word that was drawn before it.
   bool sideways = false;  // A whole phrase that runs in another direction, given as a point.
 };
 
@@ -42,7 +44,6 @@ struct Page {
   std::int64_t number = 0;
   float width = 0;
   float height = 0;
-  bool scanned = false;
   std::vector<Word> words;
   std::vector<Rule> horizontal;
   std::vector<Rule> vertical;

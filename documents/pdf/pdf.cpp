@@ -197,7 +197,7 @@ class Reader {
     }
     block.kind == Block::kItem ? writer.item(block.depth, block.marker) : writer.paragraph();
     if (block.kind == Block::kCode) {
-      writer.verbatim(text);
+      writer.verbatim("```\n" + text + "\n```");
       return;
     }
     bool first = true;

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <map>
 #include <numeric>
+#include <set>
 
 #include "documents/pdf/tables.h"
 
@@ -132,9 +133,17 @@ std::optional<Table> fill_grid(const File& file, const Grid& grid, std::span<con
   }
   std::map<std::size_t, std::vector<Word>> cells;
   std::vector<std::vector<const Word*>> bands(rows);
+  std::set<long> starts;
+  for (const Word* word : words) {
+    if (!word->attached) starts.insert(std::lround(2 * word->left));
+  }
+  std::size_t last_column = 0;
   for (const Word* word : words) {
     const std::size_t row = interval_of(ys, word->middle());
-    cells[owner[row * columns + interval_of(xs, anchor_of(*word))]].push_back(*word);
+    // The rest of a word that overflows stays with it, unless it is just where the next column's cells start.
+    if (!word->attached || word == words[0] || starts.contains(std::lround(2 * word->left)))
+      last_column = interval_of(xs, anchor_of(*word));
+    cells[owner[row * columns + last_column]].push_back(*word);
     bands[row].push_back(word);
   }
   std::map<std::size_t, std::string> texts;
@@ -152,7 +161,7 @@ std::optional<Table> fill_grid(const File& file, const Grid& grid, std::span<con
   }
   if (std::ranges::max(filled) < 2) return std::nullopt;
 
-  Table table{.size = words.back()->size};
+  Table table{.size = words[words.size() / 2]->size};
   std::vector<float> borders;
   for (std::size_t column = 0; column < columns; ++column) {
     if (used[column]) table.lefts.push_back(xs[column]);
@@ -201,6 +210,7 @@ void take_ruled_tables(const File& file, Page& page) {
     }
     // A chart has few words for its cells.
     if ((xs.size() - 1) * (ys.size() - 1) > 20 * inside.size()) continue;
+    std::ranges::stable_sort(inside, {}, &Word::order);
     std::optional<Table> table = fill_grid(file, grid, xs, ys, inside);
     if (!table) continue;
     tables.push_back({.left = xs[0], .right = xs.back(), .baseline = ys.back(), .size = ys.back() - ys[0],

@@ -11,12 +11,6 @@ namespace {
 // How much darker than the paper a faint line is, of 255.
 constexpr int kContrast = 30;
 
-int paper_of(const Bitmap& image) {
-  std::vector<float> samples;
-  for (std::size_t i = 0; i < image.pixels.size(); i += 101) samples.push_back(image.pixels[i]);
-  return static_cast<int>(quantile(samples, 0.6));
-}
-
 // The slope along which the ink falls into the sharpest rows.
 double find_slope(const Bitmap& image, int paper) {
   std::vector<std::pair<int, int>> ink;
@@ -70,6 +64,12 @@ std::vector<Rule> find_strokes(const Bitmap& image, bool flat, int paper, int si
 }
 
 }  // namespace
+
+int paper_of(const Bitmap& image) {
+  std::vector<float> samples;
+  for (std::size_t i = 0; i < image.pixels.size(); i += 101) samples.push_back(image.pixels[i]);
+  return static_cast<int>(quantile(samples, 0.6));
+}
 
 Bitmap turn(Bitmap image, int quarters) {
   for (int i = 0; i < quarters; ++i) {
@@ -137,18 +137,51 @@ void take_rules(Bitmap& image, Page& page) {
   }
 }
 
-bool erase_words(Bitmap& image, const std::vector<Word>& words) {
-  const float scale = image.pixels_per_point;
-  const int paper = paper_of(image);
-  for (const Word& word : words) {
-    const auto column = [&](float x) { return std::clamp(static_cast<int>(x * scale), 0, image.width); };
-    const auto row = [&](float y) { return std::clamp(static_cast<int>(y * scale), 0, image.height); };
-    for (int y = row(word.baseline - 0.95F * word.size); y < row(word.baseline + 0.3F * word.size); ++y) {
-      for (int x = column(word.left - word.size / 3); x < column(word.right + word.size / 3); ++x)
-        image.at(x, y) = static_cast<std::uint8_t>(paper);
+Patches::Patches(const Bitmap& image, const Page& page, float em, const std::vector<Rule>& links)
+    : width_(image.width / kStep + 1), height_(image.height / kStep + 1), labels_(std::size_t(width_) * height_, -1) {
+  constexpr int kInk = -2;
+  const float scale = image.pixels_per_point / kStep;
+  const auto paint = [&](int left, int top, int right, int bottom, int label) {
+    for (int y = std::max(top, 0); y <= std::min(bottom, height_ - 1); ++y) {
+      for (int x = std::max(left, 0); x <= std::min(right, width_ - 1); ++x) labels_[y * width_ + x] = label;
+    }
+  };
+  const int dark = paper_of(image) * 7 / 10;
+  across_ = std::clamp<int>(std::lround(0.2F * em * scale), 1, 10);
+  const int down = std::clamp<int>(std::lround(0.14F * em * scale), 1, 10);
+  for (int y = 0; y < image.height; ++y) {
+    for (int x = 0; x < image.width; ++x) {
+      if (image.at(x, y) >= dark) continue;
+      paint(x / kStep - across_, y / kStep - down, x / kStep + across_, y / kStep + down, kInk);
+      x += kStep - 1 - x % kStep;
     }
   }
-  return std::ranges::count_if(image.pixels, [&](int pixel) { return pixel < paper * 0.65; }) > 4 * scale * scale;
+  for (const Rule& link : links) paint(link.from * scale, link.at * scale, link.to * scale, link.at * scale + down, kInk);
+  // Only where rules run down the page: one that runs across may underline a word.
+  for (const Rule& rule : page.vertical) paint(rule.at * scale, rule.from * scale, rule.at * scale, rule.to * scale, -1);
+
+  for (int start = 0; start < std::ssize(labels_); ++start) {
+    if (labels_[start] != kInk) continue;
+    const int label = labels_[start] = static_cast<int>(boxes_.size());
+    Box box{image.width, image.height, 0, 0};
+    for (std::vector<int> open{start}; !open.empty();) {
+      const int x = open.back() % width_;
+      const int y = open.back() / width_;
+      open.pop_back();
+      box = {std::min(box.left, x * kStep), std::min(box.top, y * kStep),
+             std::clamp((x + 1) * kStep, box.right, image.width), std::clamp((y + 1) * kStep, box.bottom, image.height)};
+      for (const auto& [u, v] : {std::pair{x - 1, y}, {x + 1, y}, {x, y - 1}, {x, y + 1}}) {
+        if (u < 0 || v < 0 || u >= width_ || v >= height_ || labels_[v * width_ + u] != kInk) continue;
+        labels_[v * width_ + u] = label;
+        open.push_back(v * width_ + u);
+      }
+    }
+    boxes_.push_back(box);
+  }
+}
+
+int Patches::at(int x, int y) const {
+  return labels_[std::clamp(y / kStep, 0, height_ - 1) * width_ + std::clamp(x / kStep, 0, width_ - 1)];
 }
 
 }  // namespace longreach::documents::pdf
