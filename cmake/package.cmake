@@ -14,6 +14,8 @@ set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/longreach)
 install(TARGETS longreach_shared EXPORT longreach
   FILE_SET HEADERS DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/longreach
   FILE_SET parts DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/longreach)
+install(TARGETS longreach_documents_shared EXPORT longreach
+  FILE_SET HEADERS DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/longreach)
 install(EXPORT longreach NAMESPACE longreach:: FILE longreach-config.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(longreach-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/longreach-config-version.cmake DESTINATION ${package_folder})

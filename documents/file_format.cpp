@@ -1,12 +1,11 @@
-#include "tools/documents/file_format.h"
+#include "documents/file_format.h"
 
 #include <fmt/core.h>
 
-#include <stdexcept>
+#include "documents/read.h"
+#include "documents/unicode.h"
 
-#include "tools/unicode.h"
-
-namespace longreach::tools {
+namespace longreach::documents {
 namespace {
 
 using namespace std::string_view_literals;
@@ -46,7 +45,8 @@ constexpr Format kFormats[] = {
     {"7z\xBC\xAF", "a 7-Zip archive", kUnpack},
     {"Rar!\x1A", "a RAR archive", kUnpack},
     {"\0ustar"sv, "a tar archive", kUnpack, 256},
-    {"\xD0\xCF\x11\xE0", "a Microsoft Office document", kSaveAsText},
+    {"\xD0\xCF\x11\xE0", "an old or encrypted Microsoft Office document",
+     "Save it as .docx, .xlsx or .pptx, without a password."},
     {"{\\rtf1", "an RTF document", kSaveAsText},
     {"\177ELF", "a compiled program", "Give its source or its documentation."},
 };
@@ -56,10 +56,10 @@ constexpr Format kFormats[] = {
 void refuse_binary_format(std::string_view name, std::string_view head, std::string_view reason) {
   for (const Format& format : kFormats) {
     if (head.size() > format.offset && head.substr(format.offset).starts_with(format.signature)) {
-      throw std::runtime_error(fmt::format("{} is {}, not plain text. {}{}", printable_line(name),
-                                           format.kind, reason, format.remedy));
+      throw ReadError(fmt::format("{} is {}, not plain text. {}{}", printable_line(name), format.kind, reason,
+                                  format.remedy));
     }
   }
 }
 
-}  // namespace longreach::tools
+}  // namespace longreach::documents

@@ -42,14 +42,15 @@ struct ReadOptions {
 
 inline constexpr std::int64_t kLandmarkAsBytes = 8;
 
-// `name` is the file's, whose extension tells some formats apart. An archive or a mail gives a document for each
-// file in it, named NAME/MEMBER. None is blank. Throws ReadError.
-std::vector<Document> read_document(const std::string& name, std::string_view bytes, const ReadOptions& options = {});
+// `name` is the file's, whose extension tells some formats apart. An archive or a mail gives a document for
+// each file in it, named NAME/MEMBER. None is blank. Throws ReadError.
+std::vector<Document> read_document(const std::string& name, std::string_view bytes,
+                                    const ReadOptions& options = {});
 
 // The same for a file that must be plain text, which is taken as it is written.
 Document read_plain_text(const std::string& name, std::string_view bytes, const ReadOptions& options = {});
 
 // Whether a file that begins so may be far larger than its text, as a PDF or an archive is.
-bool is_container(std::string_view head);
+bool is_container(const std::string& name, std::string_view head);
 
 }  // namespace longreach::documents

@@ -13,7 +13,8 @@ USES = {
     "memory": ["kernels", "storage"],
     "models": ["kernels"],
     "engine": ["kernels", "storage", "memory", "models"],
-    "tools": ["engine"],
+    "documents": ["engine"],
+    "tools": ["documents", "engine"],
 }
 # Each may include only those before it, and the files at the top of its parent.
 WITHIN = {
@@ -69,8 +70,8 @@ def test_folders_within_go_one_way(parent):
 def test_the_program_includes_only_public_headers():
     installed = re.search(r"set\(headers (.*?)\)", (ROOT / "engine/CMakeLists.txt").read_text(), re.DOTALL)[1]
     public = {os.path.normpath(f"engine/{name}.h") for name in installed.split()}
-    ours = tuple(f"{folder}/" for folder in USES if folder != "tools")
-    for path in [*sources("tools"), *(ROOT / name for name in public)]:
+    ours = tuple(f"{folder}/" for folder in USES if folder not in {"documents", "tools"})
+    for path in [*sources("tools"), *sources("documents"), *(ROOT / name for name in public)]:
         assert {name for name in includes(path) if name.startswith(ours)} <= public, path
 
 

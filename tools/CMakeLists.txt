@@ -5,18 +5,17 @@ find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(spdlog REQUIRED)
 pkg_check_modules(TOOLS_TEXT REQUIRED IMPORTED_TARGET
-  libedit libgit2 libutf8proc libxml-2.0 poppler-cpp uchardet yaml-cpp)
+  libedit libgit2 libutf8proc yaml-cpp)
 
 longreach_library(tools
   answers.cpp base64.cpp console.cpp json.cpp launch.cpp process.cpp progress.cpp quantity.cpp questions.cpp
   sample_text.cpp sources.cpp stored.cpp unicode.cpp
   commands/ask.cpp commands/bench.cpp commands/plan.cpp commands/selftest.cpp commands/store.cpp
-  commands/tokenize.cpp
+  commands/extract.cpp commands/tokenize.cpp
   chat/chat.cpp chat/completion.cpp chat/follower.cpp chat/following.cpp chat/line_editor.cpp
   chat/line_source.cpp chat/repl.cpp chat/stats.cpp
-  documents/encoding.cpp documents/file_format.cpp documents/folder.cpp documents/globs.cpp documents/html.cpp
-  documents/ignore_rules.cpp documents/input.cpp documents/open_file.cpp documents/patterns.cpp documents/pdf.cpp
-  documents/repository.cpp documents/skipped.cpp
+  documents/folder.cpp documents/globs.cpp documents/ignore_rules.cpp documents/input.cpp documents/open_file.cpp
+  documents/patterns.cpp documents/repository.cpp documents/skipped.cpp
   eval/agreement.cpp eval/baselines.cpp eval/benchmarks.cpp eval/reference_file.cpp
   eval/question_set.cpp eval/eval.cpp eval/evaluation.cpp eval/example_file.cpp eval/grid.cpp
   eval/haystack.cpp eval/overlap.cpp eval/perplexity.cpp eval/predictions.cpp eval/stress.cpp eval/tasks.cpp
@@ -27,7 +26,7 @@ longreach_library(tools
   serve/messages.cpp serve/metrics.cpp serve/reply.cpp serve/request.cpp serve/routes.cpp serve/serve.cpp
   serve/server.cpp serve/splitter.cpp serve/tool_calls.cpp)
 target_link_libraries(longreach_tools
-  PUBLIC longreach_engine
+  PUBLIC longreach_documents longreach_engine
   PRIVATE Boost::headers CLI11::CLI11 CURL::libcurl nlohmann_json::nlohmann_json OpenSSL::Crypto
     spdlog::spdlog PkgConfig::TOOLS_TEXT)
 # The time of a run goes into the engine.

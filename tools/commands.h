@@ -11,7 +11,7 @@
 #include "engine/options.h"
 #include "engine/reader.h"
 #include "tools/console.h"
-#include "tools/documents/folder.h"
+#include "tools/documents/input.h"
 #include "tools/eval/tasks.h"
 #include "tools/serve/image_url.h"
 
@@ -36,8 +36,7 @@ struct AskCommand {
   std::string model = kDefaultModel;
   EngineOptions engine;
   ReaderOptions reader;
-  std::optional<std::string> encoding;
-  FolderFilter filter;
+  InputOptions input;
   std::optional<std::int64_t> batch;  // The most questions, or sections, that are answered together.
   bool no_store = false;
   bool json = false;
@@ -50,8 +49,7 @@ struct ChatCommand {
   std::string model;  // By default that of the resumed conversation, or else default_model().
   EngineOptions engine;
   ReaderOptions reader{.sampling = {.max_tokens = 1024}};
-  std::optional<std::string> encoding;
-  FolderFilter filter;
+  InputOptions input;
   bool no_store = false;
   bool json = false;
 };
@@ -102,11 +100,17 @@ struct StoreCommand {
   bool json = false;
 };
 
+struct ExtractCommand {
+  std::vector<std::string> files;
+  InputOptions input;
+  std::optional<std::int64_t> ram_bytes;
+  bool json = false;
+};
+
 struct TokenizeCommand {
   std::string file;
   std::string model = kDefaultModel;
-  std::optional<std::string> encoding;
-  FolderFilter filter;
+  InputOptions input;
   bool ids = false;
   bool json = false;
 };
@@ -168,6 +172,7 @@ void run(const ChatCommand& command, Console& console);
 void run(const ServeCommand& command, Console& console);
 void run(const PlanCommand& command, Console& console);
 void run(const StoreCommand& command, Console& console);
+void run(const ExtractCommand& command, Console& console);
 void run(const TokenizeCommand& command, Console& console);
 void run(const BenchCommand& command, Console& console);
 void run(const EvalCommand& command, Console& console);

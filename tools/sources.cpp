@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cctype>
 #include <cmath>
+#include <filesystem>
 #include <map>
 #include <set>
 #include <span>
@@ -113,10 +114,20 @@ std::string strip_of(std::span<const float> heat, int width) {
   return strip;
 }
 
+std::string_view unit_of(const std::string& file) {
+  const std::string extension = lower_ascii(std::filesystem::path(file).extension().native());
+  if (extension.starts_with(".xls") || extension == ".ods") return "sheet";
+  if (extension.starts_with(".ppt") || extension == ".odp") return "slide";
+  return extension == ".ipynb" ? "cell" : "page";
+}
+
 std::string place_of(const Source& source) {
+  const std::string_view unit = unit_of(source.file);
   if (source.page && source.last_page > source.page)
-    return fmt::format(", pages {}-{}", *source.page, *source.last_page);
-  if (source.page) return fmt::format(", page {}", *source.page);
+    return fmt::format(", {}s {}-{}", unit, *source.page, *source.last_page);
+  if (source.page && unit == "sheet")
+    return fmt::format(", sheet {}, rows {}-{}", *source.page, source.line, source.last_line);
+  if (source.page) return fmt::format(", {} {}", unit, *source.page);
   if (source.image) return "";
   return source.last_line > source.line ? fmt::format(":{}-{}", source.line, source.last_line)
                                         : fmt::format(":{}", source.line);

@@ -116,6 +116,10 @@ std::string unwrap_paragraph(std::string_view paragraph, std::int64_t column) {
 
 bool is_blank(std::string_view text) { return std::ranges::all_of(text, is_space); }
 
+bool is_table_row(std::string_view line) {
+  return line.size() > 2 && line.starts_with('|') && line.ends_with('|');
+}
+
 Extent trim(std::string_view text, Extent extent) {
   while (extent.begin < extent.end && is_space(text[extent.begin])) ++extent.begin;
   while (extent.begin < extent.end && is_space(text[extent.end - 1])) --extent.end;
@@ -153,6 +157,16 @@ std::vector<Extent> split_sentences(std::string_view text, Extent extent) {
 
 void for_each_sentence(std::string_view text, Extent extent, const std::function<void(Extent)>& visit) {
   for (std::int64_t at = extent.begin + 1; at <= extent.end; ++at) {
+    if (text[at - 1] == '|' && (at == 1 || text[at - 2] == '\n')) {
+      const std::string_view rest = Extent{at - 1, extent.end}.of(text);
+      if (const std::string_view line = rest.substr(0, rest.find('\n')); is_table_row(line)) {
+        if (const Extent before = trim(text, {extent.begin, at - 1}); before.begin < before.end)
+          visit(before);
+        visit({at - 1, at - 1 + std::ssize(line)});
+        extent.begin = at += std::ssize(line) - 1;
+        continue;
+      }
+    }
     if (at < extent.end && !ends_sentence(text, at)) continue;
     const Extent sentence = trim(text, {extent.begin, at});
     if (sentence.begin < sentence.end) visit(sentence);

@@ -11,6 +11,9 @@ namespace longreach {
 
 bool is_blank(std::string_view text);
 
+// As Markdown writes one.
+bool is_table_row(std::string_view line);
+
 // The length of the longest end of `text` that is a start of `word`.
 std::size_t overlap_of(std::string_view text, std::string_view word);
 
@@ -18,7 +21,7 @@ std::size_t overlap_of(std::string_view text, std::string_view word);
 std::vector<Extent> lines_of(std::string_view text, Extent extent);
 void for_each_line(std::string_view text, Extent extent, const std::function<void(Extent)>& visit);
 
-// The sentences and paragraphs of an extent, trimmed. Code or a log may be a single one.
+// The sentences, paragraphs and table rows of an extent, trimmed. Code or a log may be a single one.
 std::vector<Extent> split_sentences(std::string_view text, Extent extent);
 void for_each_sentence(std::string_view text, Extent extent, const std::function<void(Extent)>& visit);
 

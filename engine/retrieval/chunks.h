@@ -11,7 +11,7 @@ namespace longreach {
 // A few sentences or lines: the unit that is embedded, matched and reranked.
 struct Chunk {
   Extent extent;
-  Extent heading;  // Of its section, unless it starts with that. It may be empty.
+  Extent heading;  // Of its section, or its table's header, unless it starts with that. It may be empty.
 };
 
 // Where the segment ends that starts a document, or what is left of one. A segment's embeddings are stored

@@ -13,7 +13,7 @@ namespace longreach {
 namespace {
 
 // Raise it with any change to chunks, or to how they are embedded.
-constexpr int kIndexVersion = 1;
+constexpr int kIndexVersion = 2;
 // About 4,000 tokens, which take an embedder as long as a page takes a small decoder.
 constexpr std::size_t kChunksPerStep = 48;
 // BM25's usual constants.

@@ -51,6 +51,29 @@ TEST(Chunks, KnowTheirHeading) {
               ElementsAre(Pair("", "Mills"), Pair("Mills", "They grind."), Pair("", "Wolves\nThey hunt.")));
 }
 
+TEST(Chunks, OfATableHaveWholeRowsUnderItsCaptionAndHeader) {
+  const std::string header = "Table 1: Parts\n\n| part | note |\n|---|---|";
+  const std::string row = "| bolt | It is small. It rusts. |";
+  std::string text = "Stock\n\nWe have these.\n\n" + header;
+  for (int i = 0; i < 4000; ++i) text += "\n" + row;
+  text += "\n\nThat is all.";
+  std::vector<Chunk> chunks;
+  Extent heading;
+  for (Extent rest{0, std::ssize(text)}; rest.begin < rest.end;) {
+    const Extent segment{rest.begin, end_of_segment(text, rest)};
+    std::ranges::copy(cut_chunks(text, segment, heading), std::back_inserter(chunks));
+    rest.begin = segment.end;
+  }
+  EXPECT_THAT(chunks[2].extent.of(text), testing::StartsWith(header + "\n" + row));
+  for (const Chunk& chunk : std::span(chunks).subspan(2, chunks.size() - 3))
+    EXPECT_EQ(heading_of(text, chunk).of(text), header);
+  for (const Chunk& chunk : std::span(chunks).subspan(3, chunks.size() - 4)) {
+    for (const Extent sentence : split_sentences(text, chunk.extent)) ASSERT_EQ(sentence.of(text), row);
+  }
+  EXPECT_EQ(chunks.back().extent.of(text), "That is all.");
+  EXPECT_NE(chunks.back().heading.of(text), header);
+}
+
 TEST(Ranking, StandardisesWithoutTheMissingAndSharesWithNeighbours) {
   Scores sum(4);
   add_standardized(Scores{1, 3, 0, 0}, 2, 0, true, sum);

@@ -1,5 +1,5 @@
 longreach_test(tools
-  SOURCES address_test.cpp benchmarks_test.cpp documented_test.cpp eval_test.cpp follower_test.cpp html_test.cpp
+  SOURCES address_test.cpp benchmarks_test.cpp documented_test.cpp eval_test.cpp follower_test.cpp
     input_test.cpp quantity_test.cpp splitter_test.cpp terminal_test.cpp
   LIBRARIES longreach_tools)
 

@@ -73,14 +73,16 @@ TEST_F(Followed, ItGoesOnOnlyAfterALineThatIsStillThere) {
 }
 
 TEST(StreamDecoder, AnySplitGivesTheSameText) {
-  const std::pair<std::string, std::optional<std::string>> cases[] = {{"\uFEFFa\r\n中\r\n", {}},
-                                                                      {"\xFF\xFE"
-                                                                       "a\0\r\0\n\0\x2D\x4E\r\0\n\0"s,
-                                                                       {}},
-                                                                      {"a\r\xD6\xD0\r", "GBK"}};
+  const std::pair<std::string, std::optional<std::string>> cases[] = {
+      {"\uFEFFa\r\n中\r\n", {}},
+      {"\xFF\xFE"
+       "a\0\r\0\n\0\x2D\x4E\r\0\n\0"s,
+       {}},
+      {"a\r\xD6\xD0\r", "GBK"},
+      {"\x1B[1;32ma\x1B[0m\n\x1B]0;title\x1B\\中\n", {}}};
   for (const auto& [bytes, encoding] : cases) {
     for (std::size_t split = 0; split <= bytes.size(); ++split) {
-      StreamDecoder decoder(encoding);
+      documents::StreamDecoder decoder(encoding);
       std::string text = decoder.decode(bytes.substr(0, split));
       text += decoder.decode(bytes.substr(split));
       EXPECT_EQ(text + decoder.finish(), "a\n中\n") << split;
@@ -90,7 +92,7 @@ TEST(StreamDecoder, AnySplitGivesTheSameText) {
 }
 
 TEST(StreamDecoder, ABadByteCostsOnlyItself) {
-  StreamDecoder decoder({});
+  documents::StreamDecoder decoder({});
   EXPECT_EQ(decoder.decode("é é\n"), "é é\n");
   EXPECT_EQ(decoder.decode("a\xFFz é\n"), "a\uFFFDz é\n");
   EXPECT_EQ(decoder.replaced(), 1);

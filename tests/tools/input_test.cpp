@@ -3,7 +3,6 @@
 #include <gmock/gmock.h>
 
 #include "tests/support/temp_dir.h"
-#include "tools/documents/encoding.h"
 #include "tools/questions.h"
 
 namespace longreach::tools {
@@ -21,68 +20,6 @@ std::string error_of(const std::function<void()>& action) {
     return error.what();
   }
   return "";
-}
-
-std::string decoded(const std::string& bytes) { return decode_text("a.txt", bytes).text; }
-
-std::string decoding_error(const std::string& bytes) {
-  return error_of([&] { decoded(bytes); });
-}
-
-template <typename Unit>
-std::string bytes_of(const std::basic_string<Unit>& text, bool big_endian) {
-  std::string bytes;
-  for (const Unit unit : text) {
-    for (std::size_t i = 0; i < sizeof(Unit); ++i) {
-      bytes += static_cast<char>(unit >> 8 * (big_endian ? sizeof(Unit) - 1 - i : i));
-    }
-  }
-  return bytes;
-}
-
-TEST(Encoding, ReadsUtf16AndUtf32WithOrWithoutAMark) {
-  const std::string expected = "Привет, café 🐋\n\n一 end\n";
-  const std::u16string utf16 = u"Привет, café 🐋\r\n\r\n一 end\r\n";
-  const std::u32string utf32 = U"Привет, café 🐋\r\n\r\n一 end\r\n";
-  for (const bool big_endian : {false, true}) {
-    EXPECT_EQ(decoded(bytes_of(utf16, big_endian)), expected);
-    EXPECT_EQ(decoded(bytes_of(utf32, big_endian)), expected);
-    EXPECT_EQ(decoded(bytes_of(u'\uFEFF' + utf16, big_endian)), expected);
-    EXPECT_EQ(decoded(bytes_of(U'\uFEFF' + utf32, big_endian)), expected);
-  }
-}
-
-TEST(Encoding, KeepsEveryLineWhateverEndsIt) {
-  for (const char* text : {"a\n\nb\n", "a\r\n\r\nb\r\n", "a\r\rb\r", "a\r\r\n\r\r\nb\r\r\n", "a\r\n\nb\r\x1A",
-                           "\uFEFFa\n\n\uFEFFb\n"}) {
-    EXPECT_EQ(decoded(text), "a\n\nb\n");
-  }
-}
-
-TEST(Encoding, ReadsWindows1252) {
-  EXPECT_EQ(decoded("The na\xEFve se\xF1or paid \xA3"
-                    "5."),
-            "The naïve señor paid £5.");
-  EXPECT_EQ(decoded("\x93Hello\x94 \x97 it\x92s \x80 or so"), "“Hello” — it’s € or so");
-}
-
-TEST(Encoding, GivesTheCommandForAnotherEncoding) {
-  EXPECT_THAT(decoding_error("\xCF\xF0\xE8\xE2\xE5\xF2, \xFD\xF2\xEE \xEF\xF0\xEE\xE2\xE5\xF0\xEA\xE0 "
-                             "\xF2\xE5\xEA\xF1\xF2\xE0."),
-              HasSubstr("iconv -f WINDOWS-1251 -t UTF-8 'a.txt'"));
-}
-
-TEST(Encoding, NamesTheLineOfDamage) {
-  EXPECT_THAT(decoding_error("café\nnaïve\nbad \xFF\n"),
-              HasSubstr("UTF-8 with invalid bytes, first on line 3"));
-  EXPECT_THAT(decoding_error("\xFF\xFEx\0\n\0y"s), HasSubstr("UTF-16LE with invalid bytes, first on line 2"));
-}
-
-TEST(Encoding, TellsBinaryFromTextWithControls) {
-  EXPECT_THAT(decoding_error("one stray\0 zero."s), HasSubstr("zero byte on line 1"));
-  EXPECT_THAT(decoding_error(std::string(64, '\0')), HasSubstr("binary"));
-  EXPECT_THAT(decoding_error("\x01\x02\x03\x04\x05 abc"), HasSubstr("binary"));
-  EXPECT_EQ(decoded("\x1B[1mlog\x1B[0m\f\a\n"), "\x1B[1mlog\x1B[0m\f\a\n");
 }
 
 TEST(InputReader, SaysWhatIsWrongWithAFile) {

@@ -48,8 +48,7 @@ void run(const ChatCommand& command, Console& console) {
                  : knows_model          ? stored->input.model
                                         : default_model(command.engine),
                  meter.observer());
-  InputReader input(console, command.engine.ram_bytes, command.encoding);
-  input.filter_folders(command.filter);
+  InputReader input(console, command.engine.ram_bytes, command.input);
   input.take_images([&]() -> const Model& { return lazy.get(); });
   std::vector<Document> documents;
   for (const std::string& file : command.files) {

@@ -7,7 +7,7 @@
 #include <cerrno>
 #include <utility>
 
-#include "tools/documents/file_format.h"
+#include "documents/file_format.h"
 #include "tools/documents/input.h"
 #include "tools/process.h"
 
@@ -87,8 +87,8 @@ bool Follower::read_some() {
   if (count <= 0) return false;
   const std::string_view bytes(buffer.data(), count);
   if (offset_ == 0 && !bytes.starts_with(std::string_view("\0\0\0\0", 4))) {
-    refuse_binary_format(name_, bytes);
-    refuse_binary_start(name_, bytes);
+    documents::refuse_binary_format(name_, bytes);
+    documents::refuse_binary_start(name_, bytes, encoding_);
   }
   offset_ += count;
   last_bytes_ += bytes;
@@ -101,7 +101,7 @@ void Follower::start_over() {
   offset_ = 0;
   last_bytes_.clear();
   replaced_ += decoder_.replaced();
-  decoder_ = StreamDecoder(encoding_);
+  decoder_ = documents::StreamDecoder(encoding_);
   files_.emplace_back();
 }
 

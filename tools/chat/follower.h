@@ -6,8 +6,8 @@
 #include <optional>
 #include <string>
 
+#include "documents/text/encoding.h"
 #include "engine/conversation.h"
-#include "tools/documents/encoding.h"
 #include "tools/documents/open_file.h"
 
 namespace longreach::tools {
@@ -65,7 +65,7 @@ class Follower {
   bool pipe_;
   std::int64_t offset_ = 0;
   std::string last_bytes_;  // Those before the offset, which show whether the file is still the same.
-  StreamDecoder decoder_;
+  documents::StreamDecoder decoder_;
   std::int64_t replaced_ = 0;
   std::deque<Waiting> files_{1};
 };

@@ -9,7 +9,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include "tools/documents/encoding.h"
+#include "documents/text/encoding.h"
 #include "tools/process.h"
 #include "tools/quantity.h"
 
@@ -42,7 +42,7 @@ class PipedLines : public LineSource {
   }
 
  private:
-  StreamDecoder decoder_;
+  documents::StreamDecoder decoder_;
   std::string text_;
   bool ended_ = false;
   bool dropping_ = false;

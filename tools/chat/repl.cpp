@@ -60,12 +60,12 @@ Repl::Repl(const ChatCommand& command, Conversation& conversation, Console& cons
       conversation_(conversation),
       console_(console),
       interactive_(isatty(STDIN_FILENO) != 0),
-      following_(conversation, command.encoding, [this](std::string_view message) { warn(message); }) {
+      following_(conversation, command.input.encoding, [this](std::string_view message) { warn(message); }) {
   std::vector<std::string> names;
   for (const Command& entry : kCommands) names.emplace_back(entry.name);
   lines_ = interactive_ && isatty(STDERR_FILENO) != 0
                ? open_line_editor(conversation.questions(), std::move(names))
-               : open_piped_lines(command.encoding);
+               : open_piped_lines(command.input.encoding);
 }
 
 void Repl::warn(std::string_view message) {
@@ -281,8 +281,7 @@ void Repl::ask(std::string_view message, bool whole) {
 void Repl::load(std::string_view path) {
   if (path == "-") throw std::runtime_error("standard input has the messages. Give a file or a named pipe.");
   const std::int64_t before = conversation_.tokens();
-  InputReader input(console_, command_.engine.ram_bytes, command_.encoding);
-  input.filter_folders(command_.filter);
+  InputReader input(console_, command_.engine.ram_bytes, command_.input);
   input.take_images([&]() -> const Model& { return conversation_.model(); });
   conversation_.load(input.read_documents(typed_path(path)), observer());
   console_.note(fmt::format("Added {} tokens from {}.", format_count(conversation_.tokens() - before),

@@ -54,8 +54,7 @@ std::int64_t longest_together(const std::vector<std::string>& questions, std::in
 void run(const AskCommand& command, Console& console) {
   ProgressMeter meter(console);
   LazyModel lazy(command.model, meter.observer());
-  InputReader input(console, command.engine.ram_bytes, command.encoding);
-  input.filter_folders(command.filter);
+  InputReader input(console, command.engine.ram_bytes, command.input);
   input.take_images([&]() -> const Model& { return lazy.get(); });
   const std::vector<std::string> questions = gather_questions(command, input);
   std::vector<Document> documents;

@@ -24,8 +24,7 @@ void print_ids(std::span<const Token> tokens, bool opens_array) {
 }  // namespace
 
 void run(const TokenizeCommand& command, Console& console) {
-  InputReader input(console, {}, command.encoding);
-  input.filter_folders(command.filter);
+  InputReader input(console, {}, command.input);
   const std::vector<Document> documents = input.read_documents(command.file);
   ProgressMeter meter(console);
   const ModelTokenizer tokenizer(command.model, meter.observer());

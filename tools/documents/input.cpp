@@ -11,13 +11,11 @@
 #include <filesystem>
 #include <span>
 
+#include "documents/file_format.h"
+#include "documents/text/encoding.h"
 #include "engine/error.h"
-#include "tools/documents/encoding.h"
-#include "tools/documents/file_format.h"
 #include "tools/documents/folder.h"
-#include "tools/documents/html.h"
 #include "tools/documents/open_file.h"
-#include "tools/documents/pdf.h"
 #include "tools/process.h"
 #include "tools/quantity.h"
 #include "tools/unicode.h"
@@ -25,9 +23,7 @@
 namespace longreach::tools {
 namespace {
 
-// What else a document takes of RAM, as the bytes of text that take as much: a landmark's copies, and the
-// records of a file in a folder.
-constexpr std::int64_t kLandmarkAsBytes = 8;
+// The records of a file in a folder take as much RAM as so many bytes of text.
 constexpr std::int64_t kFileAsBytes = 32;
 
 // No less than its size once a tokenizer has composed it, as NFC or NFKC. One character can become eighteen.
@@ -47,11 +43,6 @@ std::int64_t normalized_size(std::string_view text) {
   return size;
 }
 
-std::runtime_error without_text(const std::string& name, bool empty) {
-  return std::runtime_error(fmt::format("{} is {}. Give a file that has text in it.", printable_line(name),
-                                        empty ? "empty" : "blank"));
-}
-
 }  // namespace
 
 std::string source_path(const std::string& path) {
@@ -61,9 +52,8 @@ std::string source_path(const std::string& path) {
   return error || resolved.native().starts_with("/proc/") ? path : resolved.string();
 }
 
-InputReader::InputReader(Console& console, std::optional<std::int64_t> ram_bytes,
-                         std::optional<std::string> encoding)
-    : console_(console), ram_bytes_(ram_bytes), encoding_(std::move(encoding)) {}
+InputReader::InputReader(Console& console, std::optional<std::int64_t> ram_bytes, InputOptions options)
+    : console_(console), ram_bytes_(ram_bytes), options_(std::move(options)) {}
 
 Document InputReader::read(const std::string& path) {
   return std::move(read_file(path, Formats::kText).front());
@@ -76,15 +66,16 @@ std::vector<Document> InputReader::read_documents(const std::string& path) {
 }
 
 std::vector<Document> InputReader::read_folder(const std::string& path) {
-  auto [names, skipped] = list_folder(path, filter_);
+  auto [names, skipped] = list_folder(path, options_.filter);
   const std::filesystem::path source = source_path(path);
   std::vector<Document> documents;
   std::int64_t files = 0;
   for (const std::string& name : names) {
+    const std::string file = std::filesystem::path(path) / name;
     try {
-      for (Document& document : read_file(std::filesystem::path(path) / name, Formats::kDocuments)) {
+      for (Document& document : read_file(file, Formats::kDocuments)) {
         // A link keeps its own name.
-        document.path = source / name;
+        document.path = (source / name).string() + document.name.substr(file.size());
         total_bytes_ += kFileAsBytes + std::ssize(document.path);
         documents.push_back(std::move(document));
       }
@@ -124,60 +115,39 @@ std::vector<Document> InputReader::read_file(const std::string& path, Formats fo
   }
 
   if (is_wanted_image(name, bytes, formats)) return {take_image(std::move(document), std::move(bytes))};
-  if (formats == Formats::kDocuments && is_pdf(bytes)) return extract_pdf(document, bytes);
 
-  const bool empty = bytes.empty();
-  const bool declares = formats == Formats::kDocuments && !encoding_ && is_html(name, bytes);
-  std::optional<std::string> encoding = declares ? declared_encoding(bytes) : encoding_;
-  if (declares && encoding && !is_legacy_encoding(*encoding)) encoding.reset();
-  DecodedText decoded = decode_text(name, std::move(bytes), encoding);
-  if (decoded.encoding != "UTF-8")
-    console_.note(fmt::format("Read {} as {}.", printable_line(name), decoded.encoding));
-  document.text = std::move(decoded.text);
-  if (formats == Formats::kDocuments && is_html(name, document.text))
-    strip_markup(document, most_bytes() / kLandmarkAsBytes + 1);
-  if (is_blank(document.text)) throw without_text(name, empty);
-  charge(name, document.text, std::ssize(document.landmarks));
-  std::vector<Document> documents;
-  documents.push_back(std::move(document));
+  std::vector<Document> documents = extract(name, bytes, formats);
+  for (Document& found : documents) {
+    found.path = document.path + found.name.substr(name.size());
+    charge(name, found.text, std::ssize(found.landmarks));
+    if (const ImageFile picture = found.image) found = take_image(std::move(found), *picture);
+  }
   return documents;
 }
 
-std::vector<Document> InputReader::extract_pdf(const Document& blank, std::string_view bytes) {
-  PdfText pdf = read_pdf(blank.name, bytes, [&](std::int64_t size) {
-    check_interrupt();
-    check_size(blank.name, total_bytes_ + size);
-  });
-  charge(blank.name, pdf.text, std::ssize(pdf.landmarks));
-  std::vector<Document> documents;
-  if (!is_blank(pdf.text))
-    documents.push_back({blank.name, std::move(pdf.text), blank.path, std::move(pdf.landmarks)});
-  if (pdf.picture_pages.empty()) {
-    if (documents.empty()) throw without_text(blank.name, false);
-  } else if (model_ && model_().sees()) {
-    render_pages(bytes, pdf.picture_pages, [&](std::int64_t page, std::string file) {
-      check_interrupt();
-      documents.push_back(take_image({blank.name, "", blank.path, {{0, 1, page}}}, std::move(file)));
-    });
-  } else if (documents.empty()) {
-    throw std::runtime_error(
-        fmt::format("{} is a scanned PDF: its pages are pictures, without text. Ask a model that sees, or "
-                    "recognise it first, as with ocrmypdf.",
-                    printable_line(blank.name)));
-  } else {
-    const auto named = std::span(pdf.picture_pages).first(std::min<std::size_t>(pdf.picture_pages.size(), 8));
-    console_.warn(fmt::format(
-        "{} has only pictures on {} of its {} pages ({}{}). If they are scans, run ocrmypdf on it.",
-        printable_line(blank.name), pdf.picture_pages.size(), pdf.pages, fmt::join(named, ", "),
-        named.size() < pdf.picture_pages.size() ? ", ..." : ""));
-  }
-  return documents;
+std::vector<Document> InputReader::extract(const std::string& name, std::string_view bytes,
+                                           Formats formats) const try {
+  documents::ReadOptions options{.encoding = options_.encoding,
+                                 .ocr_language = options_.ocr_language,
+                                 .max_text_bytes = most_bytes() - total_bytes_,
+                                 .keeps_pictures = [&] { return model_ && model_().sees(); },
+                                 .poll = check_interrupt,
+                                 .note = [&](std::string_view text) { console_.note(text); },
+                                 .warn = [&](std::string_view text) { console_.warn(text); }};
+  if (ram_bytes_) options.max_memory_bytes = *ram_bytes_ / 2;
+  if (formats == Formats::kDocuments) return documents::read_document(name, bytes, options);
+  std::vector<Document> one;
+  one.push_back(documents::read_plain_text(name, bytes, options));
+  return one;
+} catch (const documents::TooMuchText&) {
+  check_size(name, most_bytes() + 1);
+  throw;
 }
 
 bool InputReader::is_wanted_image(const std::string& name, std::string_view head, Formats formats) const {
   if (formats != Formats::kDocuments || !is_image(head) || !model_) return false;
   if (!model_().sees())
-    refuse_binary_format(name, head, fmt::format("This model {}. ", model_().why_text_alone()));
+    documents::refuse_binary_format(name, head, fmt::format("This model {}. ", model_().why_text_alone()));
   return model_().sees();
 }
 
@@ -217,6 +187,7 @@ std::string InputReader::read_bytes(int descriptor, const std::string& name, For
   const std::int64_t expected = S_ISREG(status.st_mode) ? status.st_size : 0;
   std::string bytes;
   std::array<char, 64 << 10> chunk;
+  bool is_container = false;
   for (;;) {
     wait_for(descriptor, POLLIN);
     const ssize_t count = ::read(descriptor, chunk.data(), chunk.size());
@@ -228,15 +199,20 @@ std::string InputReader::read_bytes(int descriptor, const std::string& name, For
     const bool in_head = bytes.size() < chunk.size();
     bytes.append(chunk.data(), count);
     const std::int64_t size = std::max<std::int64_t>(expected, std::ssize(bytes));
-    if (formats == Formats::kDocuments && is_pdf(bytes)) {
-      check_pdf_size(name, size);
+    if (in_head) is_container = formats == Formats::kDocuments && documents::is_container(name, bytes);
+    if (is_container) {
+      check_container_size(name, size);
     } else if (is_wanted_image(name, bytes, formats)) {
       check_image_bytes(name, size);
     } else {
       // The format comes first, so that a huge archive is called an archive, and a film in a folder is
       // skipped.
-      if (in_head) refuse_binary_format(name, bytes);
-      if (in_head && count == std::ssize(chunk) && size > count) refuse_binary_start(name, bytes);
+      if (in_head) documents::refuse_binary_format(name, bytes);
+      if (in_head && count == std::ssize(chunk) && size > count)
+        documents::refuse_binary_start(name, bytes, options_.encoding);
+      // A log may start with zeros too, but is then of a size that can be read.
+      if (in_head && size > most_bytes() && bytes.find_first_not_of('\0') == std::string::npos)
+        throw std::runtime_error(fmt::format("{} is binary data, not text.", printable_line(name)));
       check_size(name, total_bytes_ + size);
     }
     if (std::ssize(bytes) < expected) bytes.reserve(expected);
@@ -244,12 +220,13 @@ std::string InputReader::read_bytes(int descriptor, const std::string& name, For
   return bytes;
 }
 
-void InputReader::check_pdf_size(const std::string& name, std::int64_t bytes) const {
-  const std::int64_t limit = ram_bytes_ ? std::min(kMaxPdfBytes, *ram_bytes_ / kRamPerPdfByte) : kMaxPdfBytes;
+void InputReader::check_container_size(const std::string& name, std::int64_t bytes) const {
+  const std::int64_t limit =
+      ram_bytes_ ? std::min(kMaxContainerBytes, *ram_bytes_ / kRamPerContainerByte) : kMaxContainerBytes;
   if (bytes <= limit) return;
-  throw std::runtime_error(fmt::format("{} is a PDF of over {}. Extract its text with pdftotext{}.",
+  throw std::runtime_error(fmt::format("{} is over {}. Split it, or save it as plain text{}.",
                                        printable_line(name), format_size(limit),
-                                       limit < kMaxPdfBytes ? ", or raise --ram" : ""));
+                                       limit < kMaxContainerBytes ? ", or raise --ram" : ""));
 }
 
 std::int64_t InputReader::most_bytes() const {
@@ -258,7 +235,8 @@ std::int64_t InputReader::most_bytes() const {
 
 // Decoding and normalising can each make a text larger than its file.
 void InputReader::charge(const std::string& name, std::string_view text, std::int64_t landmarks) {
-  total_bytes_ += (ram_bytes_ ? normalized_size(text) : std::ssize(text)) + kLandmarkAsBytes * landmarks;
+  total_bytes_ +=
+      (ram_bytes_ ? normalized_size(text) : std::ssize(text)) + documents::kLandmarkAsBytes * landmarks;
   check_size(name, total_bytes_);
 }
 

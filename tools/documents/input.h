@@ -22,6 +22,13 @@ struct InputLimitError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+struct InputOptions {
+  // These two are as in documents::ReadOptions.
+  std::optional<std::string> encoding;
+  std::optional<std::string> ocr_language;
+  FolderFilter filter;
+};
+
 // Reads one command's files, and holds them all to one limit. The console must outlive it.
 class InputReader {
  public:
@@ -30,21 +37,20 @@ class InputReader {
   // Half is for a text's copies while it is tokenized, and for a token and an offset a byte. The rest is for
   // the program and the model.
   static constexpr std::int64_t kRamPerByte = 32;
-  // Most of a PDF is fonts and pictures, and only its text is kept.
-  static constexpr std::int64_t kMaxPdfBytes = std::int64_t{1} << 30;
-  static constexpr std::int64_t kRamPerPdfByte = 4;
+  // Most of a PDF or an office file is fonts and pictures, and only its text is kept.
+  static constexpr std::int64_t kMaxContainerBytes = std::int64_t{1} << 30;
+  static constexpr std::int64_t kRamPerContainerByte = 4;
   // Of all images' files. They stay in RAM, and are copied once on their way to the store.
   static constexpr std::int64_t kMaxImageBytes = std::int64_t{4} << 30;
   static constexpr std::int64_t kRamPerImageByte = 3;
 
-  // `encoding` is that of text which is not Unicode. By default it is detected.
   explicit InputReader(Console& console, std::optional<std::int64_t> ram_bytes = std::nullopt,
-                       std::optional<std::string> encoding = std::nullopt);
+                       InputOptions options = {});
 
   // `path` is a file, a pipe, or "-" for standard input. Throws std::runtime_error unless it holds plain
   // text, std::invalid_argument for a second "-", and Interrupted.
   Document read(const std::string& path);
-  // The same for PDF and HTML too, and for the files that list_folder() finds below a folder. Of those, any
+  // The same for any format, and for the files that list_folder() finds below a folder. Of those, any
   // that cannot be read is skipped. One line tells of all that was left out.
   std::vector<Document> read_documents(const std::string& path);
 
@@ -55,8 +61,6 @@ class InputReader {
   // met.
   void take_images(std::function<const Model&()> model) { model_ = std::move(model); }
 
-  void filter_folders(FolderFilter filter) { filter_ = std::move(filter); }
-
   // Whether something was piped to the process that no read() asked for.
   bool stdin_left_unread() const;
 
@@ -66,18 +70,17 @@ class InputReader {
   std::vector<Document> read_file(const std::string& path, Formats formats);
   std::vector<Document> read_folder(const std::string& path);
   std::string read_bytes(int descriptor, const std::string& name, Formats formats) const;
-  std::vector<Document> extract_pdf(const Document& blank, std::string_view bytes);
+  std::vector<Document> extract(const std::string& name, std::string_view bytes, Formats formats) const;
   bool is_wanted_image(const std::string& name, std::string_view head, Formats formats) const;
   Document take_image(Document blank, std::string bytes);
   void check_image_bytes(const std::string& name, std::int64_t bytes) const;
   std::int64_t most_bytes() const;
   void check_size(const std::string& name, std::int64_t bytes) const;
-  void check_pdf_size(const std::string& name, std::int64_t bytes) const;
+  void check_container_size(const std::string& name, std::int64_t bytes) const;
 
   Console& console_;
   std::optional<std::int64_t> ram_bytes_;
-  std::optional<std::string> encoding_;
-  FolderFilter filter_;
+  InputOptions options_;
   std::function<const Model&()> model_;
   std::int64_t total_bytes_ = 0;
   std::int64_t image_bytes_ = 0;

@@ -201,9 +201,9 @@ std::optional<Command> parse_command_line(std::vector<std::string> arguments, Co
   app.get_formatter()->label("SUBCOMMAND", "COMMAND");
 
   Verbosity verbosity;
-  Command commands[] = {AskCommand(),    ChatCommand(),     ServeCommand(), PlanCommand(),
-                        StoreCommand(),  TokenizeCommand(), BenchCommand(), EvalCommand(),
-                        StressCommand(), SelftestCommand()};
+  Command commands[] = {AskCommand(),   ChatCommand(),    ServeCommand(),    PlanCommand(),
+                        StoreCommand(), ExtractCommand(), TokenizeCommand(), BenchCommand(),
+                        EvalCommand(),  StressCommand(),  SelftestCommand()};
   Command* chosen = nullptr;
   CLI::App* chosen_app = nullptr;
   for (Command& command : commands) {

@@ -9,7 +9,7 @@
 
 namespace longreach::tools {
 
-using Command = std::variant<AskCommand, ChatCommand, ServeCommand, PlanCommand, StoreCommand,
+using Command = std::variant<AskCommand, ChatCommand, ServeCommand, PlanCommand, StoreCommand, ExtractCommand,
                              TokenizeCommand, BenchCommand, EvalCommand, StressCommand, SelftestCommand>;
 
 // Parses the arguments that follow the program's name, configures the console as they ask, and warns of any

@@ -7,7 +7,7 @@
 #include <CLI/Formatter.hpp>
 #include <stdexcept>
 
-#include "tools/documents/encoding.h"
+#include "documents/text/encoding.h"
 #include "tools/eval/agreement.h"
 #include "tools/eval/benchmarks.h"
 #include "tools/eval/perplexity.h"
@@ -104,27 +104,26 @@ void add_answers_and_sampling(const Section& answers, ReaderOptions& options) {
                 [&](Text text) { options.sampling.seed = parse_unsigned(text); });
 }
 
-void add_encoding(CLI::App& app, std::optional<std::string>& encoding) {
-  Section{app, "Documents"}.value(
-      "--encoding", "NAME", "Of text that is not Unicode, such as GBK\nDefault: detected", [&](Text text) {
-        if (!is_unicode_encoding(text) && !is_legacy_encoding(text))
-          throw std::invalid_argument(
-              "'" + text + "' is unknown, or does not extend ASCII. 'iconv -l' lists the encodings");
-        encoding = text;
-      });
-}
-
-void add_filter(CLI::App& app, FolderFilter& filter) {
+void add_input(CLI::App& app, InputOptions& input) {
   const Section documents{app, "Documents"};
+  documents.value(
+      "--encoding", "NAME", "Of text that is not Unicode, such as GBK\nDefault: detected", [&](Text text) {
+        if (!documents::is_known_encoding(text))
+          throw std::invalid_argument("'" + text +
+                                      "' is unknown. Give a name such as GBK, Big5 or windows-1252");
+        input.encoding = text;
+      });
+  documents.value("--ocr-language", "NAME", "Of scanned pages, such as deu or chi_sim+eng\nDefault: detected",
+                  [&](Text text) { input.ocr_language = not_empty(text); });
   documents
       .value("--include", "GLOB", "Read only these of a folder's files; may be repeated",
-             [&](Text text) { filter.include.emplace_back(not_empty(text)); })
+             [&](Text text) { input.filter.include.emplace_back(not_empty(text)); })
       ->take_all();
   documents
       .value("--exclude", "GLOB", "Leave these out; may be repeated",
-             [&](Text text) { filter.exclude.emplace_back(not_empty(text)); })
+             [&](Text text) { input.filter.exclude.emplace_back(not_empty(text)); })
       ->take_all();
-  documents.flag("--no-ignore", "Read files that git ignores too", filter.no_ignore);
+  documents.flag("--no-ignore", "Read files that git ignores too", input.filter.no_ignore);
 }
 
 void add_tiles(CLI::App& app, std::optional<std::int64_t>& max_tiles) {
@@ -137,8 +136,7 @@ void add_tiles(CLI::App& app, std::optional<std::int64_t>& max_tiles) {
 // What ask and chat share.
 template <class ReadingCommand>
 void add_reading(CLI::App& app, ReadingCommand& command) {
-  add_encoding(app, command.encoding);
-  add_filter(app, command.filter);
+  add_input(app, command.input);
   add_tiles(app, command.reader.max_tiles);
   add_answers_and_sampling({app, "Answers"}, command.reader);
   add_mode(app, command.reader.mode);
@@ -297,14 +295,25 @@ CLI::App& add_command(CLI::App& app, StoreCommand& command) {
   return store;
 }
 
+CLI::App& add_command(CLI::App& app, ExtractCommand& command) {
+  CLI::App& extract = *app.add_subcommand("extract", "Print the text of documents as it would be read");
+  extract.footer("Example:\n  longreach extract report.pdf");
+  extract.add_option("FILE", command.files, "Documents, folders, or - for standard input")
+      ->type_name("")
+      ->required();
+  add_input(extract, command.input);
+  Section{extract, "Memory"}.value("--ram", "SIZE", "A hard cap on the whole process",
+                                   [&](Text text) { command.ram_bytes = size_cap(text); });
+  return extract;
+}
+
 CLI::App& add_command(CLI::App& app, TokenizeCommand& command) {
   CLI::App& tokenize = *app.add_subcommand("tokenize", "Count the tokens of a document or a folder");
   tokenize.footer("Example:\n  longreach tokenize book.txt");
-  tokenize.add_option("FILE", command.file, "A text, PDF or HTML file, a folder, or - for standard input")
+  tokenize.add_option("FILE", command.file, "A document, a folder, or - for standard input")
       ->type_name("")
       ->required();
-  add_encoding(tokenize, command.encoding);
-  add_filter(tokenize, command.filter);
+  add_input(tokenize, command.input);
   add_model(tokenize, command.model);
   Section{tokenize, "Output"}.flag("--ids", "Print the ids as a JSON array", command.ids);
   return tokenize;

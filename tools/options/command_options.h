@@ -11,6 +11,7 @@ CLI::App& add_command(CLI::App& app, ChatCommand& command);
 CLI::App& add_command(CLI::App& app, ServeCommand& command);
 CLI::App& add_command(CLI::App& app, PlanCommand& command);
 CLI::App& add_command(CLI::App& app, StoreCommand& command);
+CLI::App& add_command(CLI::App& app, ExtractCommand& command);
 CLI::App& add_command(CLI::App& app, TokenizeCommand& command);
 CLI::App& add_command(CLI::App& app, BenchCommand& command);
 CLI::App& add_command(CLI::App& app, EvalCommand& command);

@@ -1,0 +1,136 @@
+#include "documents/text/csv.h"
+
+#include <csv.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "documents/text/encoding.h"
+#include "documents/unicode.h"
+
+namespace longreach::documents {
+namespace {
+
+// A comma is also a decimal mark, so it loses a tie.
+constexpr std::string_view kSeparators = "\t;|,";
+constexpr std::size_t kSniffedBytes = 256 << 10;
+constexpr std::size_t kMostColumns = 16384;
+
+struct Dialect {
+  char separator = ',';
+  bool quotes = true;
+  std::size_t width = 0;  // The usual count of cells, up to the last that is filled.
+};
+
+using Row = std::vector<std::string>;
+
+// Calls take(row, its first line). Returns the first line of a row whose quote is never closed, or else 0.
+template <class Take>
+std::int64_t parse_rows(std::string_view text, const Dialect& dialect, const Take& take) {
+  csv_parser parser{};
+  csv_init(&parser, 0);
+  const std::unique_ptr<csv_parser, void (*)(csv_parser*)> guard(&parser, csv_free);
+  csv_set_delim(&parser, dialect.separator);
+  csv_set_quote(&parser, dialect.quotes ? '"' : '\0');
+  csv_set_space_func(&parser, [](unsigned char c) -> int { return c == ' '; });
+  struct Pending {
+    Row row;
+    bool ended = false;
+  } pending;
+  const auto on_cell = [](void* cell, std::size_t size, void* to) {
+    Row& row = static_cast<Pending*>(to)->row;
+    if (row.size() <= kMostColumns) row.emplace_back(size > 0 ? static_cast<const char*>(cell) : "", size);
+  };
+  const auto on_end = [](int, void* to) { static_cast<Pending*>(to)->ended = true; };
+  std::int64_t first = 0;
+  for (std::int64_t number = 1; !text.empty(); ++number) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    if (first == 0 && line.find_first_not_of(' ') == std::string_view::npos) continue;
+    if (first == 0) first = number;
+    csv_parse(&parser, line.data(), line.size(), on_cell, on_end, &pending);
+    csv_parse(&parser, "\n", 1, on_cell, on_end, &pending);
+    if (!pending.ended) continue;
+    take(pending.row, std::exchange(first, 0));
+    pending.row.clear();
+    pending.ended = false;
+  }
+  return first;
+}
+
+std::size_t filled_width(const Row& row) {
+  return row.rend() - std::find_if_not(row.rbegin(), row.rend(), is_blank);
+}
+
+std::pair<std::size_t, std::int64_t> commonest(const std::map<std::size_t, std::int64_t>& counts) {
+  const auto most =
+      std::max_element(counts.rbegin(), counts.rend(), [](auto a, auto b) { return a.second < b.second; });
+  return *most;
+}
+
+// The one under which the most lines lie in rows of one width.
+std::optional<Dialect> sniff_dialect(std::string_view text, std::string_view separators) {
+  std::optional<Dialect> best;
+  std::int64_t most = 0;
+  for (const bool quotes : {true, false}) {
+    for (const char separator : separators) {
+      std::map<std::size_t, std::int64_t> sizes;
+      std::map<std::size_t, std::int64_t> filled;
+      std::int64_t all = 0;
+      const std::int64_t unclosed =
+          parse_rows(text.substr(0, kSniffedBytes), {separator, quotes}, [&](const Row& row, std::int64_t) {
+            std::int64_t lines = 1;
+            for (const std::string& cell : row) lines += std::ranges::count(cell, '\n');
+            all += lines;
+            if (row.size() < 2) return;
+            sizes[row.size()] += lines;
+            ++filled[filled_width(row)];
+          });
+      if (sizes.empty() || (unclosed > 0 && text.size() <= kSniffedBytes)) continue;
+      const std::int64_t lines = commonest(sizes).second;
+      // Quotes are the rule, so they are set aside only where that is far more regular.
+      if (lines <= (quotes ? most : 2 * most) || 4 * lines < all) continue;
+      most = lines;
+      best = {separator, quotes, commonest(filled).first};
+    }
+  }
+  return best;
+}
+
+}  // namespace
+
+Document read_csv(const File& file) {
+  std::string text = decode_text(file, file.bytes);
+  std::string separators(kSeparators);
+  // Excel's way to name one.
+  if (constexpr std::size_t kLength = 5;
+      text.starts_with("sep=") && text.find('\n') == kLength && text[4] > 0) {
+    separators = text[4];
+    text.erase(0, kLength);
+  }
+  const std::optional<Dialect> dialect = sniff_dialect(text, separators);
+  Writer writer(file);
+  if (!dialect) {
+    writer.locate(1 + static_cast<std::int64_t>(std::min(text.find_first_not_of('\n'), text.size())));
+    writer.verbatim(text);
+    return writer.finish();
+  }
+  bool has_header = false;
+  const std::int64_t unclosed = parse_rows(text, *dialect, [&](const Row& row, std::int64_t line) {
+    if (row.size() > kMostColumns)
+      file.refuse(fmt::format("has over {} columns on line {}. Give it as a .txt file.", kMostColumns, line));
+    writer.locate(line);
+    const std::size_t width = filled_width(row);
+    has_header |= 2 * width > dialect->width;
+    if (has_header) return writer.row(row);
+    writer.paragraph();
+    for (std::size_t i = 0; i < width; ++i) writer.text(i > 0 ? dialect->separator + (' ' + row[i]) : row[i]);
+  });
+  if (unclosed > 0)
+    file.refuse(fmt::format("has a quote on line {} that is never closed. Mend that line.", unclosed));
+  return writer.finish();
+}
+
+}  // namespace longreach::documents
