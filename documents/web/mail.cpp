@@ -1,6 +1,6 @@
 #include "documents/web/mail.h"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 #include <gmime/gmime.h>
 
 #include <algorithm>
@@ -137,8 +137,8 @@ class MailReader {
       }
     }
     if (unread_count_ > 0) {
-      const std::size_t more = unread_count_ - unread_.size();
-      file_.warn(fmt::format("has parts that were not read: {}{}. {}", fmt::join(unread_, ", "),
+      const std::size_t more = unread_count_ - std::min(unread_count_, kNamedInWarning);
+      file_.warn(fmt::format("has parts that were not read: {}{}. {}", unread_,
                              more > 0 ? fmt::format(" and {} more", more) : "", first_cause_));
     }
     documents_.insert(documents_.begin(), writer_.finish());
@@ -148,7 +148,7 @@ class MailReader {
  private:
   void leave_out(std::string_view name, std::string_view cause) {
     if (unread_count_++ == 0) first_cause_ = cause.substr(0, cause.find('\n'));
-    if (unread_.size() < kNamedInWarning) unread_.push_back(printable_line(name));
+    if (unread_count_ <= kNamedInWarning) unread_ += (unread_.empty() ? "" : ", ") + printable_line(name);
   }
 
   void read_message(std::string_view bytes) {
@@ -293,7 +293,7 @@ class MailReader {
   std::vector<Document> documents_;  // Of attachments.
   std::int64_t number_ = 0;          // Of the message in its mailbox.
   bool warned_ = false;
-  std::vector<std::string> unread_;
+  std::string unread_;  // The first few names.
   std::size_t unread_count_ = 0;
   std::string first_cause_;
 };
