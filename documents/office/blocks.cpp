@@ -14,6 +14,7 @@ namespace {
 
 // Word allows 63, and Writer and PowerPoint not many more.
 constexpr std::size_t kMaxTableColumns = 1024;
+constexpr std::size_t kMaxHeaderBytes = 512;
 
 bool is_ascii_digit(char c) { return c >= '0' && c <= '9'; }
 
@@ -149,6 +150,10 @@ void TableRows::add(std::string text, int columns, int rows) {
   cells_.resize(end);
   rows_left_.resize(std::max(end, rows_left_.size()));
   rows_left_[column] = rows - 1;
+  if (!has_header_) {
+    spanned_.resize(end, true);
+    spanned_[column] = false;
+  }
   ++added_;
 }
 
@@ -160,15 +165,51 @@ void TableRows::add_covered() {
   const std::size_t column = cells_.size();
   const bool from_above = column < above_.size() && rows_left_[column] > 0;
   add(from_above ? above_[column] : "", 1, from_above ? rows_left_[column] : 1);
+  if (!has_header_) spanned_[column] = !from_above;
   --added_;
 }
 
-Block TableRows::end_row() {
+void TableRows::end_row(Blocks& out) {
   const bool title = std::exchange(added_, 0) == 1 && above_.empty() && cells_.size() > 1;
   bytes_ = 0;
-  if (cells_.empty()) return {.cells = {""}};
-  above_ = std::exchange(cells_, {});
-  return title ? Block{above_[0]} : Block{.cells = above_};
+  if (cells_.empty()) return;
+  const std::vector<std::string> before = std::exchange(above_, std::exchange(cells_, {}));
+  if (title) {
+    out.add({above_[0]});
+    spanned_.clear();
+  } else if (!std::exchange(has_header_, true)) {
+    holds_header_ = true;
+  } else {
+    Block row{.cells = above_};
+    if (std::exchange(holds_header_, false) && !join_header(before, spanned_, row.cells))
+      out.add({.cells = before});
+    out.add(std::move(row));
+  }
+}
+
+void TableRows::end_table(Blocks& out) {
+  if (holds_header_) out.add({.cells = above_});
+  out.add({});
+  *this = TableRows(*file_);
+}
+
+bool join_header(std::span<const std::string> top, const std::vector<bool>& spanned,
+                 std::vector<std::string>& below) {
+  if (below.size() != top.size() || spanned.size() != top.size()) return false;
+  const auto is_wide = [&](std::size_t i) { return spanned[i] || (i + 1 < top.size() && spanned[i + 1]); };
+  std::size_t wide = 0;
+  for (std::size_t i = 0; i < top.size(); ++i) {
+    if (is_wide(i) ? is_blank(below[i]) : !is_blank(below[i]) && below[i] != top[i]) return false;
+    wide += is_wide(i) ? 1 : 0;
+  }
+  if (wide == 0 || wide == top.size()) return false;
+  if (std::ranges::any_of(top, [](const std::string& text) { return text.size() > kMaxHeaderBytes; }))
+    return false;
+  for (std::size_t i = 0, first = 0; i < top.size(); ++i) {
+    if (!spanned[i]) first = i;
+    below[i] = is_wide(i) ? top[first] + ' ' + below[i] : top[i];
+  }
+  return true;
 }
 
 int ListCounter::next(int level, int start) {

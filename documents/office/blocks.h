@@ -64,7 +64,8 @@ class TableRows {
   // A place that an earlier cell's `columns` or `rows` would cover, where that cell was added as one column.
   void add_covered();
   // A first row of one wide cell is the table's title, and so a paragraph.
-  Block end_row();
+  void end_row(Blocks& out);
+  void end_table(Blocks& out);
 
  private:
   const File* file_;
@@ -73,7 +74,16 @@ class TableRows {
   std::vector<int> rows_left_;  // By column.
   std::int64_t bytes_ = 0;
   int added_ = 0;
+  std::vector<bool> spanned_;  // By column, whether the header's cell to the left covers it.
+  bool has_header_ = false;
+  bool holds_header_ = false;  // It is in `above_`, and may have a second row.
 };
+
+// Makes one header of two rows, such as "2024" over "Q1" and "Q2", where the second has text only below wide
+// cells. `spanned` marks the columns that a cell of `top` covers from the left. Returns whether it changed
+// `below`.
+bool join_header(std::span<const std::string> top, const std::vector<bool>& spanned,
+                 std::vector<std::string>& below);
 
 // The numbers that one list has reached.
 class ListCounter {

@@ -33,7 +33,7 @@ class DocxReader {
       if (element.name == "tr") {
         add_row(element, table, out);
       } else {
-        if (element.name == "tbl") table = TableRows(file_);
+        if (element.name == "tbl") table.end_table(out);
         if (!is_placeholder(ancestors[ancestors.size() - std::min<std::size_t>(2, ancestors.size())]))
           add_block(element, out);
         notes_.move_to(out);
@@ -72,7 +72,7 @@ class DocxReader {
     } else if (element.name == "tbl") {
       TableRows table(file_);
       for (const Element& child : element.children) add_row(child, table, out);
-      out.add({});
+      table.end_table(out);
     } else if (element.name == "altChunk") {
       has_chunks_ = true;
     } else if (!is_placeholder(element)) {
@@ -89,7 +89,7 @@ class DocxReader {
     if (properties["del"] || is_switched_on(properties["hidden"])) return;
     if (const int before = properties["gridBefore"].integer("val"); before > 0) table.add("", before);
     add_cells(row, table);
-    out.add(table.end_row());
+    table.end_row(out);
   }
 
   void add_cells(const Element& parent, TableRows& table, bool blank = false) {
@@ -144,7 +144,9 @@ class DocxReader {
       return styles_.run_property(properties, paragraph.properties, name);
     };
     const bool hidden = is_switched_on(property("vanish"));
-    const std::string_view position = property("vertAlign").get("val");
+    // Text that is raised by hand, by 3 points or more, reads as a superscript too.
+    const std::string_view position =
+        property("position").integer("val") >= 6 ? "superscript" : property("vertAlign").get("val");
     const Script script = position == "superscript" ? Script::kSuper
                           : position == "subscript" ? Script::kSub
                                                     : Script::kNormal;

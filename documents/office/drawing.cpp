@@ -42,13 +42,13 @@ void add_chart(const File& file, const Element& chart, Blocks& out) {
     std::vector<std::map<int, std::string>> columns;
     const auto end_table = [&] {
       if (columns.empty()) return;
-      out.add(table.end_row());
+      table.end_row(out);
       for (const auto& [index, category] : categories) {
         table.add(category);
         for (const auto& column : columns) table.add(value_at(column, index));
-        out.add(table.end_row());
+        table.end_row(out);
       }
-      out.add({});
+      table.end_table(out);
       columns.clear();
     };
     for (const Element& series : plot.children) {

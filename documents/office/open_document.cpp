@@ -62,7 +62,7 @@ class OpenDocumentReader {
     if (element.name == "table-row") {
       text_.add_row(element, table_, out);
     } else if (within.empty() || !holds_rows(within.back())) {
-      table_ = TableRows(file_);
+      table_.end_table(out);
       text_.add_block(element, out);
       text_.notes().move_to(out);
     }
@@ -90,11 +90,12 @@ class OpenDocumentReader {
       const int columns = std::max(cell.integer("number-columns-repeated"), 1);
       const std::string text = cell.name == "table-cell" ? cell_text(cell) : "";
       const bool is_number = !cell.get("value-type").empty() && cell.get("value-type") != "string";
-      for (int down = 0; down < rows && !is_blank(text); ++down) {
+      for (int down = is_blank(text) ? rows : 0; down < rows; ++down) {
         for (int across = 0; across < columns; ++across)
           sheet_.add(row_ + down, column + across, text, is_number);
       }
-      sheet_.merge(row_, column, row_ + cell.integer("number-rows-spanned", 1) - 1);
+      sheet_.merge(row_, column, row_ + cell.integer("number-rows-spanned", 1) - 1,
+                   column + cell.integer("number-columns-spanned", 1) - 1);
       column += columns;
     }
     row_ += rows;

@@ -134,7 +134,7 @@ void OpenText::add_block(const Element& element, Blocks& out) {
   } else if (element.name == "table") {
     TableRows table(file_);
     add_row(element, table, out);
-    out.add({});
+    table.end_table(out);
   } else {
     for (const Element& child : element.children) add_block(child, out);
   }
@@ -145,22 +145,24 @@ void OpenText::add_row(const Element& row, TableRows& table, Blocks& out) {
     for (const Element& child : row.children) add_row(child, table, out);
     return;
   }
-  for (const Element& cell : row.children) {
-    if (!cell.is_any({"table-cell", "covered-table-cell"})) continue;
-    const bool covered = cell.name != "table-cell";
-    const std::string text = covered ? "" : flatten(cell);
-    for (int i = cell.integer("number-columns-repeated", 1); i > 0; --i) {
-      if (covered) {
-        table.add_covered();
-      } else {
-        table.add(text, 1, cell.integer("number-rows-spanned", 1));
+  std::vector<std::string> texts;
+  for (const Element& cell : row.children) texts.push_back(cell.name == "table-cell" ? flatten(cell) : "");
+  const bool blank = std::ranges::all_of(texts, is_blank);
+  for (int times = blank ? 1 : row.integer("number-rows-repeated", 1); times > 0; --times) {
+    for (const Element& cell : row.children) {
+      if (!cell.is_any({"table-cell", "covered-table-cell"})) continue;
+      const bool covered = cell.name != "table-cell";
+      const std::string& text = texts[&cell - row.children.data()];
+      for (int i = std::max(cell.integer("number-columns-repeated"), 1); i > 0; --i) {
+        if (covered) {
+          table.add_covered();
+        } else {
+          table.add(text, 1, cell.integer("number-rows-spanned", 1));
+        }
       }
     }
-  }
-  const Block block = table.end_row();
-  for (int i = row.integer("number-rows-repeated", 1); i > 0; --i) {
-    out.add(block);
-    if (std::ranges::all_of(block.cells, is_blank)) break;
+    table.end_row(out);
+    file_.options.poll();
   }
 }
 

@@ -90,9 +90,9 @@ void add_slide_table(const File& file, const Element& element, Blocks& out) {
         table.add(slide_text_line(file, cell["txBody"]), 1, cell.integer("rowSpan", 1));
       }
     }
-    out.add(table.end_row());
+    table.end_row(out);
   }
-  out.add({});
+  table.end_table(out);
 }
 
 void add_shapes(Package& package, const Relationships& links, const Element& group, Blocks& titles,

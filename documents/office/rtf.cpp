@@ -92,6 +92,7 @@ class RtfReader {
     bool hidden = false;
     bool deleted = false;
     bool in_table = false;
+    bool in_nested_row = false;  // Its definition, which must not replace the outer row's.
     bool starred = false;
   };
 
@@ -103,6 +104,7 @@ class RtfReader {
     std::string note_mark;
     Blocks blocks, cell, floating;
     RtfTable table;
+    bool after_nested_row = false;
   };
 
   struct Font {
@@ -185,6 +187,8 @@ class RtfReader {
       if (word == "ud" && outer_.size() > 1) state_.target = outer_[outer_.size() - 2].target;
     } else if (word == "fonttbl" || word == "stylesheet") {
       state_.target = word == "fonttbl" ? kFonts : kStyles;
+    } else if (word == "nesttableprops") {
+      state_.in_nested_row = true;
     } else if (word == "fldinst" || word == "formfield") {
       state_.target = kInstruction;
     } else if (state_.target == kText && (word == "listtext" || word == "pntext")) {
@@ -198,7 +202,7 @@ class RtfReader {
                                 "headerl",          "headerr", "headerf",  "footer", "footerl",
                                 "footerr",          "footerf", "footnote", "shptxt", "listtable",
                                 "listoverridetable"}) ||
-               (starred && !is_one_of(word, {"shpinst", "nesttableprops"}))) {
+               (starred && word != "shpinst")) {
       state_.target = kNowhere;
     } else {
       return false;
@@ -253,7 +257,7 @@ class RtfReader {
     } else if (is_one_of(word, {"fftype", "ffres", "ffdefres"})) {
       (word == "fftype" ? field_.type : word == "ffres" ? field_.result : field_.by_default) = value;
     } else {
-      return story().table.define(word, value);
+      return !state_.in_nested_row && story().table.define(word, value);
     }
     return true;
   }
@@ -269,13 +273,17 @@ class RtfReader {
     } else if (is_one_of(word, {"par", "sect", "page"})) {
       end_paragraph(state_.in_table);
     } else if (word == "nestcell" || word == "nestrow") {
+      story().after_nested_row = true;
+      if (word == "nestcell") return story().runs.add(", ");
       std::string text(trim(story().runs.take()));
-      if (word == "nestrow" && text.ends_with(',')) text.pop_back();
-      story().runs.add(text + (word == "nestrow" ? ";" : ", "));
-      if (word == "nestrow") end_paragraph(true);
+      if (text.ends_with(',')) text.pop_back();
+      story().runs.add(text + ';');
+      end_paragraph(true);
     } else if (word == "cell") {
       end_paragraph(true);
-      story().table.add_cell(story().cell.flatten());
+      std::string text = story().cell.flatten();
+      if (std::exchange(story().after_nested_row, false) && text.ends_with(';')) text.pop_back();
+      story().table.add_cell(std::move(text));
     } else if (word == "row") {
       story().table.end_row();
     }

@@ -63,9 +63,9 @@ void RtfTable::finish(Blocks& out) {
         table.add(std::move(row[i].text), span);
       }
     }
-    out.add(table.end_row());
+    table.end_row(out);
   }
-  out.add({});
+  table.end_table(out);
   bytes_ = 0;
 }
 

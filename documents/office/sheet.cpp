@@ -8,6 +8,7 @@
 #include <set>
 #include <utility>
 
+#include "documents/office/blocks.h"
 #include "documents/office/unpacker.h"
 #include "documents/unicode.h"
 
@@ -44,9 +45,10 @@ void Sheet::add(std::int64_t row, std::int64_t column, std::string_view text, bo
   check_size();
 }
 
-void Sheet::merge(std::int64_t row, std::int64_t column, std::int64_t last_row) {
-  if (last_row <= row || row > kRows || column >= kColumns) return;
-  merges_.push_back({{static_cast<std::int32_t>(row), static_cast<std::int16_t>(column)}, last_row});
+void Sheet::merge(std::int64_t row, std::int64_t column, std::int64_t last_row, std::int64_t last_column) {
+  if ((last_row <= row && last_column <= column) || row > kRows || column >= kColumns) return;
+  merges_.push_back(
+      {{static_cast<std::int32_t>(row), static_cast<std::int16_t>(column)}, last_row, last_column});
   check_size();
 }
 
@@ -74,6 +76,7 @@ std::vector<Sheet::Row> Sheet::split_rows() const {
 }
 
 void Sheet::fill_merges() {
+  std::ranges::sort(merges_, {}, [](const Merge& merge) { return merge.first.row; });
   const std::size_t filled = cells_.size();
   for (const Merge& merge : merges_) {
     const auto seek = [&](std::int32_t row, std::int16_t column) -> std::size_t {
@@ -174,6 +177,25 @@ void Sheet::write_lines(Rows rows, int page, Writer& writer) const {
   }
 }
 
+// Returns whether the table has one.
+bool Sheet::write_two_row_header(Rows rows, const std::map<int, std::size_t>& places, Writer& writer) const {
+  if (rows.size() < 3) return false;
+  std::vector<bool> spanned(places.size());
+  for (const Merge& merge : std::ranges::equal_range(merges_, rows[0][0].row, {},
+                                                     [](const Merge& one) { return one.first.row; })) {
+    auto place = places.upper_bound(merge.first.column);
+    for (; place != places.end() && place->first <= merge.last_column && !spanned[place->second]; ++place)
+      spanned[place->second] = true;
+  }
+  std::vector<std::string> top(places.size());
+  std::vector<std::string> below(places.size());
+  for (const Cell& cell : rows[0]) top[places.at(cell.column)] = text(cell);
+  for (const Cell& cell : rows[1]) below[places.at(cell.column)] = text(cell);
+  if (!join_header(top, spanned, below)) return false;
+  writer.row(below);
+  return true;
+}
+
 void Sheet::write_table(Rows rows, int page, Writer& writer) const {
   std::map<int, std::size_t> places;  // Columns that are empty throughout get none.
   std::size_t filled = 0;
@@ -186,6 +208,9 @@ void Sheet::write_table(Rows rows, int page, Writer& writer) const {
   const bool scattered = rows.size() * width > kMaxPlacesPerCell * filled;
 
   writer.paragraph();
+  if (rows.empty()) return;
+  writer.locate(rows[0][0].row, page);
+  if (!scattered && write_two_row_header(rows, places, writer)) rows = rows.subspan(2);
   std::vector<std::string> line(width);
   for (const Row row : rows) {
     writer.locate(row[0].row, page);

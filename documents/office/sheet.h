@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <span>
 
 #include "documents/writer.h"
@@ -19,7 +20,7 @@ class Sheet {
   // A date is a number too.
   void add(std::int64_t row, std::int64_t column, std::string_view text, bool is_number);
   // The text of a merged cell stands in each of its rows.
-  void merge(std::int64_t row, std::int64_t column, std::int64_t last_row);
+  void merge(std::int64_t row, std::int64_t column, std::int64_t last_row, std::int64_t last_column);
 
   // Writes the sheet as a page, unless it is empty, and clears it.
   void write(std::string_view name, int number, Writer& writer);
@@ -35,6 +36,7 @@ class Sheet {
   struct Merge {
     Cell first;
     std::int64_t last_row = 0;
+    std::int64_t last_column = 0;
   };
   using Row = std::span<const Cell>;
   using Rows = std::span<const Row>;
@@ -49,6 +51,7 @@ class Sheet {
   static std::size_t count_titles(Rows band);
   void write_rows(Rows rows, int page, Writer& writer) const;
   void write_lines(Rows rows, int page, Writer& writer) const;
+  bool write_two_row_header(Rows rows, const std::map<int, std::size_t>& places, Writer& writer) const;
   void write_table(Rows rows, int page, Writer& writer) const;
 
   const File& file_;

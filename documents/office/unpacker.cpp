@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <clocale>
 
 #include "documents/text/encoding.h"
 #include "documents/unicode.h"

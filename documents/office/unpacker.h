@@ -1,6 +1,5 @@
 #pragma once
 
-#include <clocale>
 #include <memory>
 
 #include "documents/file.h"

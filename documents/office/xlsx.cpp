@@ -126,7 +126,8 @@ class XlsxReader {
       } else if (element.name == "mergeCell") {
         const std::string_view range = element.get("ref");
         const CellPlace first = parse_cell_place(range);
-        sheet_.merge(first.row, first.column, parse_cell_place(range.substr(range.find(':') + 1)).row);
+        const CellPlace last = parse_cell_place(range.substr(range.find(':') + 1));
+        sheet_.merge(first.row, first.column, last.row, last.column);
       }
       return ancestors.size() <= 3;  // A cell keeps what it holds.
     });

@@ -39,7 +39,7 @@ def texts(longreach, path):
 
 
 @pytest.mark.parametrize(
-    "suffix, compress",
+    ("suffix", "compress"),
     [("gz", gzip.compress), ("bz2", bz2.compress), ("xz", lzma.compress), ("zst", zstd_stored)],
 )
 def test_a_compressed_file_is_the_file_within(longreach, save, suffix, compress):
@@ -76,10 +76,11 @@ def test_a_zip_gives_its_members_and_one_warning(longreach, save):
         "/report": "The rent is due.",
     }
     [warning] = longreach.warnings(longreach.run("extract", path).stderr)
-    assert "3 hidden" in warning and "2 empty or unreadable (tool, empty)" in warning
+    assert "3 hidden" in warning
+    assert "2 empty or unreadable (tool, empty)" in warning
 
 
-@pytest.mark.parametrize("name, encoding", [("年度报告.txt", "gbk"), ("Müller.txt", "cp437")])
+@pytest.mark.parametrize(("name", "encoding"), [("年度报告.txt", "gbk"), ("Müller.txt", "cp437")])
 def test_names_in_a_code_page(longreach, save, name, encoding):
     raw = name.encode(encoding)
     data = zipped({"x" * len(raw): "text"}).replace(b"x" * len(raw), raw)

@@ -71,6 +71,19 @@ def test_a_docx_report(longreach, tmp_path):
     assert text == f"## Accounts\n\n1. Open\n2. Close\n- Mind\n\n{LEDGER}\n\n|  | Next |\n|---|---|"
 
 
+def test_a_title_row_and_a_header_of_two_rows(longreach, tmp_path):
+    document = docx.Document()
+    table = document.add_table(4, 3)
+    for r, row in enumerate([["Sales"], ["Depot", "2024"], ["", "H1", "H2"], ["Oslo", "1", "2"]]):
+        for c, text in enumerate(row):
+            table.cell(r, c).text = text
+    for first, last in [((0, 0), (0, 2)), ((1, 0), (2, 0)), ((1, 1), (1, 2))]:
+        table.cell(*first).merge(table.cell(*last))
+    document.save(tmp_path / "a.docx")
+    text = longreach.run("extract", tmp_path / "a.docx").stdout.strip()
+    assert text == "Sales\n\n| Depot | 2024 H1 | 2024 H2 |\n|---|---|---|\n| Oslo | 1 | 2 |"
+
+
 RAISED = '<w:vertAlign w:val="superscript"/>'
 BOX = f"<w:txbxContent>{paragraph(run('Box'))}</w:txbxContent>"
 WORD_CASES = {
@@ -78,6 +91,7 @@ WORD_CASES = {
         run("10") + run("-", RAISED) + run("6", RAISED) + run(" on the 1") + run("st", RAISED),
         "10^-6 on the 1st",
     ),
+    "raised by hand": (run("10") + run("6", '<w:position w:val="8"/>'), "10^6"),
     "changes": (
         f"<w:del>{run('900')}</w:del><w:ins>{run('950')}</w:ins><w:moveFrom>{run('x')}</w:moveFrom>",
         "950",
@@ -154,7 +168,7 @@ def test_docx_lists_have_their_real_numbers(longreach, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "prolog, body, cause",
+    ("prolog", "body", "cause"),
     [
         ('<!DOCTYPE d [<!ENTITY a "text">]>', paragraph(run("&a;")), "declares entities"),
         ("", "<a>" * 300 + "</a>" * 300, "nested"),

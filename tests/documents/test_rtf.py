@@ -35,6 +35,14 @@ CASES = {
     "list": (r"{\listtext 7.\tab}Open\par{\listtext\f3\'b7\tab}\ilvl1 Wide\par", "7. Open\n  - Wide"),
     "note": (r"$250{\super\chftn{\footnote\pard\chftn Net.}} due\par", "$250[^1] due\n\n[^1]: Net."),
     "text box": (r"A{\shp{\*\shpinst{\sp{\sn x}{\sv 1}}{\shptxt Box\par}}{\shprslt Box}}B\par", "AB\n\nBox"),
+    "nested table": (
+        row(
+            (r"\cellx100", r"a\nestcell b\nestcell{\*\nesttableprops\trowd\cellx9\nestrow}"),
+            (r"\cellx200", "c"),
+        )
+        + row((r"\cellx100", "d"), (r"\cellx200", "e")),
+        "| a, b | c |\n|---|---|\n| d | e |",
+    ),
     "table": (
         row((r"\cellx100", "Item"), (r"\cellx200", "Debit"), (r"\cellx300", "Credit"))
         + row((r"\clvmgf\cellx100", "Rent"), (r"\cellx200", ""), (r"\cellx300", "700"))
@@ -61,7 +69,8 @@ def test_the_documents_code_page(longreach, tmp_path):
 def test_a_cut_file_is_read_with_a_warning(longreach, tmp_path):
     (tmp_path / "a.rtf").write_text(HEAD + r"{\b Some")
     result = longreach.run("extract", tmp_path / "a.rtf")
-    assert result.stdout.strip() == "Some" and "cut short" in result.stderr
+    assert result.stdout.strip() == "Some"
+    assert "cut short" in result.stderr
 
 
 def test_deep_nesting_is_refused(longreach, tmp_path):

@@ -124,6 +124,13 @@ def test_titles_tables_and_notes(longreach, tmp_path):
     ]
 
 
+def test_a_header_of_two_rows(longreach, tmp_path):
+    book = workbook(["Depot", 2024], [None, "H1", "H2"], ["Oslo", 1, 2])
+    book.active.merge_cells("B1:C1")
+    text = extract(longreach, tmp_path, book).stdout
+    assert lines(text) == ["| Depot | 2024 H1 | 2024 H2 |", "| Oslo | 1 | 2 |"]
+
+
 def test_a_source_gives_the_sheet_and_the_row(longreach, tmp_path):
     book = workbook(["secret"])
     book.active.sheet_state = "hidden"
@@ -154,10 +161,8 @@ def test_scattered_cells_do_not_fill_a_grid(longreach, tmp_path):
 
 def test_a_formula_without_a_value_says_so(longreach, tmp_path):
     result = extract(longreach, tmp_path, workbook(["Item", "Cost"], ["Sum", "=1+2"]))
-    assert (
-        "| Sum | [not calculated: =1+2] |" in result.stdout
-        and "1 formula with no saved value" in result.stderr
-    )
+    assert "| Sum | [not calculated: =1+2] |" in result.stdout
+    assert "1 formula with no saved value" in result.stderr
 
 
 def test_a_formula_gives_its_saved_value(longreach, tmp_path):
