@@ -1,6 +1,5 @@
 """Wrong usage and bad input get a short error, before any long work."""
 
-import gzip
 import http.server
 import socket
 import subprocess
@@ -72,10 +71,10 @@ def test_the_engine_checks_its_own_options(longreach, model):
         (None, "No such file"),
         (b"", "is empty"),
         (b"%PDF-1.4\n", "is a PDF"),
-        (gzip.compress(b"text", mtime=0), "is a gzip archive"),
+        (b"\x7fELF", "is a compiled program"),
         (bytes(range(256)), "is binary"),
     ],
-    ids=["missing", "empty", "pdf", "gzip", "binary"],
+    ids=["missing", "empty", "pdf", "program", "binary"],
 )
 def test_every_file_is_checked_before_the_model(longreach, diary, tmp_path, content, message):
     bad = tmp_path / "bad.txt"

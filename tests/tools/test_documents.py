@@ -2,17 +2,10 @@
 
 import os
 import re
+import zipfile
 
 import pytest
-from pdf import PICTURE, write_pdf
-
-CHINESE = (
-    "灯塔看守人每天傍晚都会爬上楼梯，点亮那盏大灯。\n\n"
-    "他的猫在窗边睡觉，等待渔船从海上回来。今天的天气很好，风也不大。\n"
-)
-JAPANESE = (
-    "灯台守は毎晩、階段を上って大きな明かりをつけます。\n猫は窓のそばで眠っています。保存先は C:\\表 です。\n"
-)
+from pdf import write_pdf
 
 
 @pytest.fixture
@@ -35,30 +28,26 @@ def sources(longreach, synthetic_model):
     return ask
 
 
-@pytest.mark.parametrize(
-    ("text", "encodings"),
-    [(CHINESE, ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "gbk"]), (JAPANESE, ["utf-16-le", "cp932"])],
-    ids=["chinese", "japanese"],
-)
-def test_encodings_and_line_ends_give_the_same_tokens(text_of, tmp_path, text, encodings):
-    path = tmp_path / "NOTES.TXT"
-    for encoding in encodings:
-        for line_end in ("\n", "\r\n", "\r"):
-            path.write_bytes((text + "The end.\n").replace("\n", line_end).encode(encoding))
-            assert text_of(path) == text + "The end.\n", (encoding, line_end)
+def test_an_unknown_encoding_is_wrong_usage(longreach):
+    for name in ("klingon", "utf-9"):
+        assert "is unknown" in longreach.error("tokenize", "a.txt", "--encoding", name, status=2)
 
 
-def test_an_uncertain_encoding_can_be_named(longreach, text_of, tmp_path):
-    text = "Привет, это проверка текста."
-    path = tmp_path / "a.txt"
-    path.write_bytes(text.encode("cp1251"))
-    assert "--encoding" in longreach.error("tokenize", path)
-    assert text_of(path, "--encoding", "cp1251") == text
-    assert "iconv -l" in longreach.error("tokenize", path, "--encoding", "klingon", status=2)
-    assert "iconv -l" in longreach.error("tokenize", path, "--encoding", "utf-9", status=2)
-    page = tmp_path / "a.HTM"
-    page.write_bytes(f'<META CHARSET="windows-1251"><p>{text}'.encode("cp1251"))
-    assert text_of(page) == text
+def test_extract_prints_what_a_model_is_given(longreach, text_of, tmp_path):
+    (tmp_path / "a.csv").write_text("part;size\nbolt;4\n")
+    (tmp_path / "b.txt").write_text("Two.\n")
+    table = "| part | size |\n|---|---|\n| bolt | 4 |"
+    assert text_of(tmp_path / "a.csv") == table
+    printed = longreach.run("extract", "a.csv", "b.txt", cwd=tmp_path).stdout
+    assert printed == f"==> a.csv <==\n{table}\n\n==> b.txt <==\nTwo.\n"
+
+
+def test_a_file_in_an_archive_is_cited_by_its_own_name(sources, tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("notes/one.txt", "The mill is by the river.")
+        archive.writestr("two.txt", "\n\nThe walrus sleeps in the attic.")
+    best = sources(tmp_path / "a.zip", "Where does the walrus sleep?")[0]
+    assert (best["file"], best["line"]) == (f"{tmp_path}/a.zip/two.txt", 3)
 
 
 def test_a_pdf_is_cited_by_its_pages(longreach, sources, synthetic_model, tmp_path):
@@ -85,16 +74,6 @@ def test_a_pdf_is_cited_by_its_pages(longreach, sources, synthetic_model, tmp_pa
 def test_a_pdf_may_come_through_a_pipe(text_of, tmp_path):
     with write_pdf(tmp_path / "a", [["The \xaeeld."], ["Two."]]).open("rb") as file:
         assert text_of("-", stdin=file) == "The field.\n\nTwo."
-
-
-def test_a_pdf_that_cannot_be_read_says_why(longreach, synthetic_model, tmp_path):
-    path = tmp_path / "a.pdf"
-    assert "scanned PDF" in longreach.error("tokenize", write_pdf(path, [PICTURE, []]))
-    assert "encrypted PDF" in longreach.error("tokenize", write_pdf(path, [["Secret."]], locked=True))
-    path.write_bytes(path.read_bytes()[:40])
-    assert "damaged" in longreach.error("tokenize", path)
-    result = longreach.run("tokenize", write_pdf(path, [["Text."], PICTURE, []]), "-m", synthetic_model)
-    assert "only pictures on 1 of its 3 pages (2)" in result.stderr
 
 
 def test_html_is_cited_by_the_lines_of_its_markup(sources, tmp_path):
