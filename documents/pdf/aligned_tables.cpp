@@ -13,7 +13,8 @@ class Extents {
   // How many the phrase overlaps, up to two.
   int overlaps(Words phrase) const {
     int count = 0;
-    for (auto it = first_at(phrase[0].left); it != ends_.end() && it->first < phrase.back().right && count < 2; ++it)
+    for (auto it = first_at(phrase[0].left);
+         it != ends_.end() && it->first < phrase.back().right && count < 2; ++it)
       ++count;
     return count;
   }
@@ -49,12 +50,15 @@ constexpr float kNarrowestGap = 0.44F;
 
 std::vector<Words> cells_of(const Line& line) {
   std::vector<float> gaps;
-  for (std::size_t i = 1; i < line.words.size(); ++i) gaps.push_back(line.words[i].left - line.words[i - 1].right);
+  for (std::size_t i = 1; i < line.words.size(); ++i)
+    gaps.push_back(line.words[i].left - line.words[i - 1].right);
   const float usual = quantile(gaps, 0.5);
   const float slack = line.words[0].recognised ? 0.3F : 0.08F;
-  const auto alike = std::ranges::count_if(gaps, [&](float gap) { return std::abs(gap - usual) < slack * usual; });
+  const auto alike =
+      std::ranges::count_if(gaps, [&](float gap) { return std::abs(gap - usual) < slack * usual; });
   const bool justified = alike >= 3 && 10 * alike >= 7 * std::ssize(gaps) && usual > 0.33F * line.size;
-  return justified ? phrases_of(line) : phrases_of(line, kNarrowestGap + (line.words[0].recognised ? 0.1F : 0));
+  return justified ? phrases_of(line)
+                   : phrases_of(line, kNarrowestGap + (line.words[0].recognised ? 0.1F : 0));
 }
 
 // The words of one line in one column.
@@ -69,8 +73,8 @@ std::vector<Piece> pieces_of(const Line& line, std::span<const float> borders) {
   for (const Word& word : line.words) {
     const float at = std::min(word.left + word.size / 2, (word.left + word.right) / 2);
     const std::size_t column = std::ranges::upper_bound(borders, at) - borders.begin();
-    if (pieces.empty() ||
-        (column > pieces.back().column && word.left - pieces.back().words.back().right > kNarrowestGap * line.size)) {
+    if (pieces.empty() || (column > pieces.back().column &&
+                           word.left - pieces.back().words.back().right > kNarrowestGap * line.size)) {
       pieces.push_back({column, {&word, 1}});
     } else {
       pieces.back().words = {pieces.back().words.data(), &word + 1};
@@ -81,7 +85,8 @@ std::vector<Piece> pieces_of(const Line& line, std::span<const float> borders) {
 
 bool has_rule_between(std::span<const Rule> rules, const Line& above, const Line& below) {
   auto rule = std::ranges::upper_bound(rules, above.baseline, {}, &Rule::at);
-  for (int seen = 0; rule != rules.end() && rule->at < below.baseline - 0.5F * below.size && seen < 64; ++rule, ++seen) {
+  for (int seen = 0; rule != rules.end() && rule->at < below.baseline - 0.5F * below.size && seen < 64;
+       ++rule, ++seen) {
     // One that is no longer than the line above may only underline it.
     if (rule->from < below.left() + 2 && rule->to > std::max(above.right(), below.right()) - 2) return true;
   }
@@ -111,7 +116,8 @@ struct Row {
 };
 
 // Tells a line that goes on with the cells above from one that starts a row.
-std::vector<Row> gather_rows(std::span<const Line> lines, std::span<const float> borders, std::span<const Rule> rules) {
+std::vector<Row> gather_rows(std::span<const Line> lines, std::span<const float> borders,
+                             std::span<const Rule> rules) {
   std::vector<std::vector<Piece>> pieces;
   std::vector<float> widths(borders.size() + 1);
   std::vector<float> pitches;  // Above the lines that have several cells.
@@ -138,9 +144,11 @@ std::vector<Row> gather_rows(std::span<const Line> lines, std::span<const float>
     for (const auto& [column, words] : pieces[i]) {
       const Words last = above[column];
       const std::int32_t start = first_code(words[0].text);
-      const float needed = is_unspaced(start) ? 2 * words[0].size : words[0].right - words[0].left + words[0].size;
+      const float needed =
+          is_unspaced(start) ? 2 * words[0].size : words[0].right - words[0].left + words[0].size;
       // Cells that are centred in their row start below the tallest one.
-      wrapped &= last.empty() ? above[0].empty() : last.back().right - last[0].left + needed > widths[column] || is_lower(start);
+      wrapped &= last.empty() ? above[0].empty()
+                              : last.back().right - last[0].left + needed > widths[column] || is_lower(start);
       lower |= is_lower(start);
       stacked_numbers |= !last.empty() && is_number(text_of(words)) && is_number(text_of(last)) &&
                          !last.back().text.ends_with('-');
@@ -152,11 +160,14 @@ std::vector<Row> gather_rows(std::span<const Line> lines, std::span<const float>
       const bool tight = pitch < 0.88F * row_pitch;
       const bool near = pitch < 1.55F * lines[i].size && pitch < 1.1F * row_pitch;
       const bool indented = pieces[i][0].column > 0;
-      const bool starts_next = !tight && i + 1 < lines.size() && all_pitches[i] < 0.88F * pitch && pieces[i + 1][0].column == 0;
+      const bool starts_next =
+          !tight && i + 1 < lines.size() && all_pitches[i] < 0.88F * pitch && pieces[i + 1][0].column == 0;
       const bool drawn_within = drawn_by_rows && pieces[i][0].words[0].order < rows.back().last_drawn &&
                                 pitch < 1.55F * lines[i].size;
-      goes_on = drawn_within || pitch < 0.85F * lines[i].size || (all_ruled && pitch < 1.7F * lines[i].size) ||
-                (near && indented && pieces[i].size() == 1 && !above[pieces[i][0].column].empty() && !starts_next) ||
+      goes_on = drawn_within || pitch < 0.85F * lines[i].size ||
+                (all_ruled && pitch < 1.7F * lines[i].size) ||
+                (near && indented && pieces[i].size() == 1 && !above[pieces[i][0].column].empty() &&
+                 !starts_next) ||
                 (wrapped && tight && (fewer || lower || rows.back().cells[0].empty())) ||
                 (wrapped && near && fewer && !starts_next && (indented || (lower && pieces[i].size() == 1)));
     }
@@ -182,15 +193,19 @@ std::size_t count_aligned(std::span<const Line> lines, std::vector<std::vector<W
   for (std::size_t i = 0; i < lines.size(); ++i) {
     const Line& line = lines[i];
     std::vector<Words> own = cells_of(line);
-    if (line.words[0].table >= 0 || (i == 0 && (own.size() < 2 || (own.size() < 3 && phrases_of(line).size() < 2 && !is_bold(line.words)))))
+    if (line.words[0].table >= 0 ||
+        (i == 0 &&
+         (own.size() < 2 || (own.size() < 3 && phrases_of(line).size() < 2 && !is_bold(line.words)))))
       return i;
     if (i > 0) {
       const float pitch = line.baseline - lines[i - 1].baseline;
       const float most = own.size() == 1 ? 2.4F : 3.4F;
-      if (pitch > most * line.size || line.size > 1.2F * lines[0].size || line.size < 0.7F * lines[0].size) return i;
+      if (pitch > most * line.size || line.size > 1.2F * lines[0].size || line.size < 0.7F * lines[0].size)
+        return i;
       if (i > 2 && pitch > (own.size() == 1 ? 1.45F : 2.1F) * widest_pitch) return i;
       widest_pitch = std::max(widest_pitch, pitch);
-      const auto bridges = std::ranges::count_if(own, [&](Words phrase) { return extents.overlaps(phrase) > 1; });
+      const auto bridges =
+          std::ranges::count_if(own, [&](Words phrase) { return extents.overlaps(phrase) > 1; });
       if (2 * bridges > std::ssize(own) || (bridges > 0 && extents.ends().size() == 2)) return i;
       single = own.size() == 1 ? single + 1 : 0;
       if (single > 30) return i;
@@ -207,7 +222,8 @@ bool is_aligned(std::span<const Words> cells) {
     std::vector<float> places;
     for (const Words cell : cells) places.push_back(std::lerp(cell[0].left, cell.back().right, share));
     const float usual = quantile(places, 0.5);
-    const auto near = std::ranges::count_if(places, [&](float x) { return std::abs(x - usual) < 0.3F * cells[0][0].size; });
+    const auto near =
+        std::ranges::count_if(places, [&](float x) { return std::abs(x - usual) < 0.3F * cells[0][0].size; });
     if (near >= 2 && 2 * near >= std::ssize(cells)) return true;
   }
   return false;
@@ -228,17 +244,21 @@ std::vector<float> find_lefts(const std::vector<std::vector<Words>>& phrases) {
   std::vector<bool> headed(ends.size());
   for (const auto& line : phrases) {
     for (const Words phrase : line) {
-      const std::size_t after = std::ranges::upper_bound(ends, phrase[0].left, {}, &std::pair<float, float>::first) - ends.begin();
+      const std::size_t after =
+          std::ranges::upper_bound(ends, phrase[0].left, {}, &std::pair<float, float>::first) - ends.begin();
       if (after == 0 || extents.overlaps(phrase) > 1) continue;
       cells[after - 1].push_back(phrase);
       if (&line == phrases.data()) headed[after - 1] = true;
     }
   }
-  const auto aligned = std::ranges::count_if(cells, [](const auto& column) { return !column.empty() && is_aligned(column); });
+  const auto aligned =
+      std::ranges::count_if(cells, [](const auto& column) { return !column.empty() && is_aligned(column); });
   const float size = phrases[0][0][0].size;
   float narrowest = 1e9;
-  for (std::size_t i = 1; i < ends.size(); ++i) narrowest = std::min(narrowest, ends[i].first - ends[i - 1].second);
-  if (narrowest < 1.5F * size && (aligned < 2 || 2 * aligned < std::ssize(ends) || (phrases.size() == 2 && ends.size() == 2)))
+  for (std::size_t i = 1; i < ends.size(); ++i)
+    narrowest = std::min(narrowest, ends[i].first - ends[i - 1].second);
+  if (narrowest < 1.5F * size &&
+      (aligned < 2 || 2 * aligned < std::ssize(ends) || (phrases.size() == 2 && ends.size() == 2)))
     return {};
 
   // A heading that is set to the left and numbers that are set to the right are one column.
@@ -246,7 +266,9 @@ std::vector<float> find_lefts(const std::vector<std::vector<Words>>& phrases) {
   std::vector<float> lefts;
   for (std::size_t i = 0; i < ends.size(); ++i) {
     lefts.push_back(ends[i].first);
-    if (i + 1 < ends.size() && ((only_heading(i) && !headed[i + 1]) || (i > 0 && !headed[i] && only_heading(i + 1)))) ++i;
+    if (i + 1 < ends.size() &&
+        ((only_heading(i) && !headed[i + 1]) || (i > 0 && !headed[i] && only_heading(i + 1))))
+      ++i;
   }
   return lefts;
 }
@@ -257,6 +279,36 @@ std::string join_cells(std::span<const std::string> cells) {
   std::string row;
   for (const std::string& cell : cells) row.append(&cell == cells.data() ? "" : "\t").append(cell);
   return row;
+}
+
+void join_header(Table& table, bool ruled) {
+  if (table.rows.size() < 3) return;
+  const std::vector<std::string> upper = split(table.rows[0], '\t');
+  std::vector<std::string> lower = split(table.rows[1], '\t');
+  const auto is_label = [](const std::string& cell) {
+    return !cell.empty() &&
+           (!is_number(cell) || (cell.size() == 4 && (cell.starts_with("19") || cell.starts_with("20"))));
+  };
+  std::vector<std::size_t> labels;
+  for (std::size_t i = 1; i < upper.size(); ++i) {
+    if (!upper[i].empty()) labels.push_back(i);
+  }
+  const std::size_t values = upper.size() - 1;
+  if (labels.empty() || labels.size() == values || !std::all_of(lower.begin() + 1, lower.end(), is_label))
+    return;
+  const std::size_t group = values / labels.size();
+  if (ruled ? labels[0] != 1 : labels.size() < 2 || values % labels.size() != 0) return;
+  for (std::size_t i = 0; !ruled && i < labels.size(); ++i) {
+    if ((labels[i] - 1) / group != i) return;
+  }
+  for (std::size_t i = 0; i < lower.size(); ++i) {
+    const std::string& label = upper[i == 0  ? 0
+                                     : ruled ? std::ranges::upper_bound(labels, i)[-1]
+                                             : labels[(i - 1) / group]];
+    if (label != lower[i]) lower[i] = label + ' ' + lower[i];
+  }
+  table.rows.erase(table.rows.begin());
+  table.rows[0] = join_cells(lower);
 }
 
 std::vector<std::string> rows_of(std::span<const Line> lines, std::span<const float> borders) {
@@ -271,7 +323,8 @@ AlignedTable find_aligned_table(std::span<const Line> lines, std::span<const Rul
   const auto divided = std::ranges::count_if(phrases, [](const auto& line) { return line.size() > 1; });
   // Another try after only one line could take quadratic time.
   const AlignedTable none{.lines = 1 + lines.size() / 16};
-  const auto wide = std::ranges::count_if(lines, [](const Line& line) { return phrases_of(line).size() > 1; });
+  const auto wide =
+      std::ranges::count_if(lines, [](const Line& line) { return phrases_of(line).size() > 1; });
   if (divided < 2 || (wide < 2 && divided < 4)) return none;
   Table table{.lefts = find_lefts(phrases), .size = lines[1].size, .bold_header = is_bold(lines[0].words)};
   std::size_t count = 0;
@@ -284,6 +337,7 @@ AlignedTable find_aligned_table(std::span<const Line> lines, std::span<const Rul
   const auto is_sentence = [](const Row& row) { return row.filled == 1 && row.cells[0].ends_with('.'); };
   if (rows.size() < 2 || 4 * std::ranges::count_if(rows, is_sentence) >= std::ssize(rows)) return none;
   for (const Row& row : rows) table.rows.push_back(join_cells(row.cells));
+  join_header(table, false);
   return {std::move(table), rows.back().end};
 }
 

@@ -34,7 +34,8 @@ std::string code_of(const Line& line, float margin) {
 // Makes blocks of the lines of one column.
 class Flow {
  public:
-  Flow(std::span<const Line> lines, Page& page, std::vector<Block>& blocks) : lines_(lines), page_(page), blocks_(blocks) {
+  Flow(std::span<const Line> lines, Page& page, std::vector<Block>& blocks)
+      : lines_(lines), page_(page), blocks_(blocks) {
     std::vector<float> rights;
     std::vector<float> pitches;
     for (std::size_t i = 0; i < lines.size(); ++i) {
@@ -59,7 +60,8 @@ class Flow {
       auto [table, count] = find_aligned_table(lines_.subspan(i), page_.horizontal);
       const std::span<const Line> taken = lines_.subspan(i, count);
       i += count;
-      if (!table || is_listing(*table, taken) || 2 * std::ranges::count_if(taken, is_entry) > std::ssize(taken)) {
+      if (!table || is_listing(*table, taken) ||
+          2 * std::ranges::count_if(taken, is_entry) > std::ssize(taken)) {
         for (const Line& line : taken) add_line(line);
       } else if (!add_labelled_values(*table)) {
         add_table(std::move(*table));
@@ -71,7 +73,8 @@ class Flow {
   // Aligned code is no table, but a typewritten statement is.
   static bool is_listing(const Table& table, std::span<const Line> lines) {
     if (!std::ranges::all_of(lines, is_monospace, &Line::words)) return false;
-    return table.lefts.size() < 3 || table.rows.size() < 3 || table.rows[0].find_first_of("0123456789#$=(/") != std::string::npos;
+    return table.lefts.size() < 3 || table.rows.size() < 3 ||
+           table.rows[0].find_first_of("0123456789#$=(/") != std::string::npos;
   }
 
   // The lines of a form have no header.
@@ -104,14 +107,16 @@ class Flow {
 
   bool is_near(const Line& line) const {
     if (last_ == nullptr || std::abs(line.size - last_->size) > 0.12F * line.size) return false;
-    const bool runs_on = is_lower(first_code(line.words[0].text)) && !ends_sentence(last_->words.back().text) && wraps(line);
+    const bool runs_on =
+        is_lower(first_code(line.words[0].text)) && !ends_sentence(last_->words.back().text) && wraps(line);
     return line.baseline - last_->baseline < std::max(1.22F * pitch_, runs_on ? 1.8F : 0) * line.size;
   }
 
   void add_line(const Line& line) {
     const bool near = is_near(line);
     const Block::Kind kind = last_ != nullptr ? blocks_.back().kind : Block::kTable;
-    const bool in_sentence = near && kind != Block::kCode && wraps(line) && !ends_sentence(blocks_.back().text);
+    const bool in_sentence =
+        near && kind != Block::kCode && wraps(line) && !ends_sentence(blocks_.back().text);
     const std::string& first = line.words[0].text;
     const bool marked = line.words.size() > 1 && (is_bullet(first) || is_item_number(first)) &&
                         line.words[1].left - line.words[0].right > 0.15F * line.size;
@@ -127,15 +132,21 @@ class Flow {
       }
     } else if (item) {
       while (!indents_.empty() && indents_.back() > line.left() - line.size) indents_.pop_back();
-      blocks_.push_back({.kind = Block::kItem, .text = text_of(Words(line.words).subspan(1)),
-                         .marker = is_bullet(first) ? "-" : first, .depth = static_cast<int>(indents_.size()),
-                         .size = line.size, .bold = bold});
+      blocks_.push_back({.kind = Block::kItem,
+                         .text = text_of(Words(line.words).subspan(1)),
+                         .marker = is_bullet(first) ? "-" : first,
+                         .depth = static_cast<int>(indents_.size()),
+                         .size = line.size,
+                         .bold = bold});
       indents_.push_back(line.left());
     } else if (near && kind != Block::kCode && goes_on(line, bold)) {
       Block& block = blocks_.back();
-      const bool divided = phrases_of(*last_).size() > 1 && phrases_of(line).size() > 1 && !is_lower(first_code(first));
-      if (is_broken(block.text) || (wraps(line) && !divided && (!ends_sentence(block.text) || last_->right() > right_ - line.size)) ||
-          (is_lower(first_code(first)) && !is_entry(*last_) && !ends_sentence(block.text) && last_->right() - left_ > 0.6F * (right_ - left_))) {
+      const bool divided =
+          phrases_of(*last_).size() > 1 && phrases_of(line).size() > 1 && !is_lower(first_code(first));
+      if (is_broken(block.text) ||
+          (wraps(line) && !divided && (!ends_sentence(block.text) || last_->right() > right_ - line.size)) ||
+          (is_lower(first_code(first)) && !is_entry(*last_) && !ends_sentence(block.text) &&
+           last_->right() - left_ > 0.6F * (right_ - left_))) {
         join_line(block.text, text_of(line.words));
       } else {
         block.text += '\n' + text_of(line.words);

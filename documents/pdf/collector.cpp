@@ -35,17 +35,20 @@ void append_plain(std::string& text, char32_t code) {
                        (code >= 0x2F00 && code <= 0x2FDF);
   std::array<utf8proc_int32_t, 18> parts{static_cast<utf8proc_int32_t>(std::min<char32_t>(code, 0x110000))};
   const auto options = static_cast<utf8proc_option_t>(UTF8PROC_DECOMPOSE | UTF8PROC_COMPAT);
-  const auto count = variant ? utf8proc_decompose_char(parts[0], parts.data(), parts.size(), options, nullptr) : 1;
+  const auto count =
+      variant ? utf8proc_decompose_char(parts[0], parts.data(), parts.size(), options, nullptr) : 1;
   for (int i = 0; i < std::min<int>(count, parts.size()); ++i) append_code(text, parts[i]);
 }
 
 // TeX draws an accent and its letter one over the other. It gives 0 for any other pair.
 std::int32_t accented(std::int32_t accent, std::int32_t letter) {
   constexpr std::u32string_view kSpacing = U"`´ˆ˜¯˘˙¨˚˝ˇ¸";
-  constexpr std::u32string_view kCombining = U"\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030A\u030B\u030C\u0327";
+  constexpr std::u32string_view kCombining =
+      U"\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030A\u030B\u030C\u0327";
   const auto at = kSpacing.find(accent);
   if (at == std::u32string_view::npos) return 0;
-  std::array<utf8proc_int32_t, 2> codes{letter == U'ı' ? 'i' : letter, static_cast<utf8proc_int32_t>(kCombining[at])};
+  std::array<utf8proc_int32_t, 2> codes{letter == U'ı' ? 'i' : letter,
+                                        static_cast<utf8proc_int32_t>(kCombining[at])};
   return utf8proc_normalize_utf32(codes.data(), 2, UTF8PROC_COMPOSE) == 1 ? codes[0] : 0;
 }
 
@@ -103,11 +106,12 @@ void Collector::choose_font(const GfxState& state) {
     const double width = static_cast<const Gfx8BitFont*>(font_)->getWidth(code);
     if (width > 0 && is_coordinate(width)) widths.push_back(width);
   }
-  if (const float usual = quantile(widths, 0.5); usual > 0 && (usual < 0.25F || usual > 1.1F)) font_scale_ = 2 * usual;
+  if (const float usual = quantile(widths, 0.5); usual > 0 && (usual < 0.25F || usual > 1.1F))
+    font_scale_ = 2 * usual;
 }
 
-void Collector::drawChar(GfxState* state, double x, double y, double dx, double dy, double, double, CharCode, int bytes,
-                         const Unicode* codes, int count) {
+void Collector::drawChar(GfxState* state, double x, double y, double dx, double dy, double, double, CharCode,
+                         int bytes, const Unicode* codes, int count) {
   if (!state->getFont() || full()) return;
   if (font_ != state->getFont().get()) choose_font(*state);
   const bool downward = font_->getWMode() != 0;
@@ -118,7 +122,8 @@ void Collector::drawChar(GfxState* state, double x, double y, double dx, double 
   state->textTransformDelta(downward ? 0 : sign, downward ? -sign : 0, &spacing_x, &spacing_y);
   state->transformDelta(spacing_x, spacing_y, &along_x, &along_y);
   const double size = std::abs(state->getTransformedFontSize()) * font_scale_;
-  // Letters that are set a little apart are still one word. A wider spacing is a way to skip to the next cell.
+  // Letters that are set a little apart are still one word. A wider spacing is a way to skip to the next
+  // cell.
   if (!downward && bytes > 0 && std::abs(spacing) * std::hypot(along_x, along_y) > 0.35 * size) {
     dx -= spacing * spacing_x;
     dy -= spacing * spacing_y;
@@ -129,7 +134,8 @@ void Collector::drawChar(GfxState* state, double x, double y, double dx, double 
   const double quarters = std::atan2(along_y, along_x) * 2 / std::numbers::pi;
   if (!std::ranges::all_of(std::array{x1, y1, x2, y2, size, quarters}, is_coordinate) || size < 1e-3) return;
 
-  Run glyph{style_, std::abs(quarters - std::round(quarters)) > 0.12 ? kSlanted : (int(std::lround(quarters)) + 4) % 4};
+  Run glyph{style_, std::abs(quarters - std::round(quarters)) > 0.12 ? kSlanted
+                                                                     : (int(std::lround(quarters)) + 4) % 4};
   Word& word = glyph.word;
   std::tie(word.left, word.baseline) = turned(x1, y1, glyph.turns);
   word.right = turned(x2, y2, glyph.turns).first;
@@ -192,7 +198,8 @@ void Collector::add_glyph(Run glyph, std::u32string_view codes) {
     const bool mark = utf8proc_category(code) == UTF8PROC_CATEGORY_MN;
     const bool reversed = is_right_to_left(code);
     if (mark || (!space && gap > -0.3F && drop < 0.1F && std::abs(word.size - run.size) < 0.1F * run.size &&
-                 word.monospace == run.monospace && reversed == is_right_to_left(before) && (!reversed || run.text.size() < 256))) {
+                 word.monospace == run.monospace && reversed == is_right_to_left(before) &&
+                 (!reversed || run.text.size() < 256))) {
       run.text.insert(reversed ? 0 : run.text.size(), word.text);
       run.right = std::max(run.right, word.right);
       if (mark) last_glyph_ = last;
@@ -225,9 +232,11 @@ void Collector::add_field(const std::u32string& value, double x1, double y1, dou
 void Collector::add_rule(double x1, double y1, double x2, double y2) {
   const auto [left, right] = std::minmax(x1, x2);
   const auto [top, bottom] = std::minmax(y1, y2);
-  if (std::min(right - left, bottom - top) > kThickestRule || std::max(right - left, bottom - top) < 2) return;
+  if (std::min(right - left, bottom - top) > kThickestRule || std::max(right - left, bottom - top) < 2)
+    return;
   // TeX draws an underscore as a rule.
-  if (const Word& last = last_glyph_.word; last_glyph_.turns == 0 && bottom - top < 1 && right - left < 0.7 * last.size &&
+  if (const Word& last = last_glyph_.word;
+      last_glyph_.turns == 0 && bottom - top < 1 && right - left < 0.7 * last.size &&
       std::abs(left - last.right) < 0.2 * last.size && std::abs(top - last.baseline) < 0.1 * last.size) {
     Run underscore = last_glyph_;
     underscore.word.text.clear();

@@ -36,7 +36,8 @@ struct Side {
       widths.push_back(width_of(nearest));
       const std::int32_t start = first_code(nearest[0].text);
       const std::int32_t end = last_code(nearest.back().text);
-      running += is_lower(start) || is_right_to_left(start) || (is_unspaced(end) && end != U'。' && widths.back() > 14 * line.size);
+      running += is_lower(start) || is_right_to_left(start) ||
+                 (is_unspaced(end) && end != U'。' && widths.back() > 14 * line.size);
       baselines.push_back(line.baseline);
     }
     extent = right - left;
@@ -84,7 +85,8 @@ bool are_columns(std::span<const Word* const> words, float x, float em, bool bel
   if (!in_turn || scanned) return false;
   if (below_columns && fewest >= 2) return true;
   // A last column that is short, or an index.
-  if (left.is_prose(em) && left.full >= 5 && 3 * left.running >= left.lines() && right.extent > kNarrowestColumn * em)
+  if (left.is_prose(em) && left.full >= 5 && 3 * left.running >= left.lines() &&
+      right.extent > kNarrowestColumn * em)
     return true;
   return fewest >= 6 && std::min(left.extent, right.extent) > kNarrowestColumn * em && 5 * level < 4 * fewest;
 }
@@ -96,7 +98,8 @@ std::vector<float> find_gutters(std::span<const Line> lines, float em) {
   std::vector<float> starts;
   for (const Line& line : lines) {
     for (const Words phrase : phrases_of(line)) {
-      if (phrase[0].left > margin + kNarrowestColumn * em && width_of(phrase) > 5 * em) starts.push_back(phrase[0].left);
+      if (phrase[0].left > margin + kNarrowestColumn * em && width_of(phrase) > 5 * em)
+        starts.push_back(phrase[0].left);
     }
   }
   std::ranges::sort(starts);
@@ -119,9 +122,12 @@ std::optional<Cut> find_cut(std::span<const Word* const> words, float x, float e
   std::optional<Cut> cut;
   for (std::size_t start = 0, end = 0; start < words.size(); start = end) {
     // A part ends at a word across the gutter, or at a blank across the page.
-    const auto crosses = [&](const Word* word) { return word->left <= x && word->right > x - kNarrowestGutter * em; };
+    const auto crosses = [&](const Word* word) {
+      return word->left <= x && word->right > x - kNarrowestGutter * em;
+    };
     float bottom = words[start]->baseline;
-    for (end = start; end < words.size() && !crosses(words[end]) && words[end]->top() < bottom + 2 * em; ++end)
+    for (end = start; end < words.size() && !crosses(words[end]) && words[end]->top() < bottom + 2 * em;
+         ++end)
       bottom = std::max(bottom, words[end]->baseline);
     const bool crossed = end < words.size() && crosses(words[end]);
     std::size_t last = end;
@@ -158,7 +164,11 @@ void split_into(const File& file, std::vector<Word> words, int depth,
   std::array<std::vector<Word>, 4> parts;
   std::ptrdiff_t reversed = 0;
   for (const Word* word : sorted) {
-    parts[word->top() < best->top ? 0 : word->top() > best->bottom ? 3 : word->left > best->x ? 2 : 1].push_back(*word);
+    parts[word->top() < best->top      ? 0
+          : word->top() > best->bottom ? 3
+          : word->left > best->x       ? 2
+                                       : 1]
+        .push_back(*word);
     reversed += is_right_to_left(first_code(word->text));
   }
   if (2 * reversed > std::ssize(sorted)) std::swap(parts[1], parts[2]);

@@ -23,7 +23,8 @@ void drop_ornaments(std::vector<Word>& words) {
   for (auto word = words.begin(); word != words.end();) {
     std::size_t dots = 0;
     auto end = word;
-    for (; end != words.end() && is_made_of(end->text, ".") && !end->monospace; ++end) dots += end->text.size();
+    for (; end != words.end() && is_made_of(end->text, ".") && !end->monospace; ++end)
+      dots += end->text.size();
     if (dots > 3 && !kept.empty()) {
       // An entry of a table of contents stays one phrase.
       if (words.end() - end == 1) {
@@ -62,7 +63,8 @@ std::string superscript(std::string_view before, const std::string& raised) {
     if (const auto at = factor.rfind(sign); at != std::string_view::npos)
       factor.remove_prefix(at + (sign == "x1" ? 1 : sign.size()));
   }
-  const std::string_view unit = factor.substr(std::min(factor.find_first_not_of("0123456789.,"), factor.size()));
+  const std::string_view unit =
+      factor.substr(std::min(factor.find_first_not_of("0123456789.,"), factor.size()));
   const bool mark = is_among(raised, " * ** *** † ‡ § ") || raised.find(',') != std::string::npos;
   const bool power = raised.starts_with('-') || raised.starts_with("−") || base.ends_with(')') ||
                      (factor.size() <= 2 && is_made_of(factor, kDigits)) ||
@@ -79,7 +81,8 @@ std::string right_to_left_text(Words words) {
   const bool mostly = 2 * std::ranges::count_if(order, reversed) >= std::ssize(order);
   if (mostly) std::ranges::reverse(order);
   for (auto run = order.begin(); run != order.end();) {
-    const auto end = std::find_if(run, order.end(), [&](const Word* word) { return reversed(word) == mostly; });
+    const auto end =
+        std::find_if(run, order.end(), [&](const Word* word) { return reversed(word) == mostly; });
     std::reverse(run, end);
     run = end == order.end() ? end : end + 1;
   }
@@ -98,8 +101,9 @@ std::vector<Line> group_lines(std::vector<Word> words) {
   std::vector<Line> lines;
   for (Word& word : words) {
     const bool alone = lines.empty() || word.table >= 0 || lines.back().words[0].table >= 0;
-    if (alone || word.baseline - lines.back().baseline > std::min(0.5F * std::max(word.size, lines.back().size),
-                                                                  0.9F * std::min(word.size, lines.back().size)))
+    if (alone ||
+        word.baseline - lines.back().baseline > std::min(0.5F * std::max(word.size, lines.back().size),
+                                                         0.9F * std::min(word.size, lines.back().size)))
       lines.emplace_back();
     Line& line = lines.back();
     if (word.size > 1.1F * line.size) {
@@ -128,8 +132,9 @@ std::vector<Words> phrases_of(const Line& line, float least_gap) {
       const Word& before = words[i - 1];
       const float gap = (words[i].left - before.right) / std::max(line.size, before.size);
       const bool marker = i == 1 && (is_bullet(before.text) || is_item_number(before.text));
-      const bool sentence = before.text.ends_with('.') || before.text.ends_with(',') ||
-                            std::u32string_view(U"。，、；：）").find(last_code(before.text)) != std::u32string_view::npos;
+      const bool sentence =
+          before.text.ends_with('.') || before.text.ends_with(',') ||
+          std::u32string_view(U"。，、；：）").find(last_code(before.text)) != std::u32string_view::npos;
       const float space = before.monospace && words[i].monospace ? 0.85F : least_gap + (sentence ? 0.3F : 0);
       // Accounts set the currency's sign at the left of its cell.
       const bool sign = i == start + 1 && is_among(before.text, " $ € £ ¥ ") && is_number(words[i].text);
@@ -149,12 +154,16 @@ std::string text_of(Words words) {
   for (std::size_t i = 0; i < words.size(); ++i) {
     const Word& word = words[i];
     const auto rise = [&](const Word& other) {
-      return other.size < 0.9F * base->size && !other.recognised ? (base->baseline - other.baseline) / base->size : 0;
+      return other.size < 0.9F * base->size && !other.recognised
+                 ? (base->baseline - other.baseline) / base->size
+                 : 0;
     };
     const bool spaced = i > 0 && has_space_between(words[i - 1], word);
-    if (rise(word) > 0.18F && !is_bullet(word.text) && (i == 0 || word.left - words[i - 1].right < word.size)) {
+    if (rise(word) > 0.18F && !is_bullet(word.text) &&
+        (i == 0 || word.left - words[i - 1].right < word.size)) {
       std::string raised = word.text;
-      while (i + 1 < words.size() && rise(words[i + 1]) > 0.18F && words[i + 1].left - words[i].right < word.size)
+      while (i + 1 < words.size() && rise(words[i + 1]) > 0.18F &&
+             words[i + 1].left - words[i].right < word.size)
         raised += words[++i].text;
       const std::size_t tail = std::min<std::size_t>(text.size(), 32);
       const bool leads = text.empty();
@@ -214,7 +223,9 @@ bool is_bold(Words words) { return std::ranges::all_of(words, &Word::bold); }
 
 bool is_monospace(Words words) { return std::ranges::all_of(words, &Word::monospace); }
 
-std::int32_t first_code(std::string_view text) { return text.empty() ? 0 : std::max(take_character(text).code, 0); }
+std::int32_t first_code(std::string_view text) {
+  return text.empty() ? 0 : std::max(take_character(text).code, 0);
+}
 
 std::int32_t last_code(std::string_view text) {
   std::size_t start = text.size();
@@ -241,7 +252,9 @@ bool is_right_to_left(std::int32_t code) {
   return direction == UTF8PROC_BIDI_CLASS_R || direction == UTF8PROC_BIDI_CLASS_AL;
 }
 
-bool is_letter(std::int32_t code) { return is_lower(code) || utf8proc_category(code) == UTF8PROC_CATEGORY_LU; }
+bool is_letter(std::int32_t code) {
+  return is_lower(code) || utf8proc_category(code) == UTF8PROC_CATEGORY_LU;
+}
 
 bool is_lower(std::int32_t code) { return utf8proc_category(code) == UTF8PROC_CATEGORY_LL; }
 

@@ -65,7 +65,8 @@ bool is_among(std::string_view word, std::string_view list);
 // 0 if there are none.
 inline float quantile(std::vector<float> values, double share) {
   if (values.empty()) return 0;
-  const auto nth = values.begin() + std::min<std::ptrdiff_t>(std::ssize(values) * share, std::ssize(values) - 1);
+  const auto nth =
+      values.begin() + std::min<std::ptrdiff_t>(std::ssize(values) * share, std::ssize(values) - 1);
   std::ranges::nth_element(values, nth);
   return *nth;
 }

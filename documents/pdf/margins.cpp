@@ -89,7 +89,8 @@ void Margins::see(const Page& page) {
       const bool bare = is_among(found.pattern, " # -#- –#– #/# page# page#of# 第#页 ");
       found.certain = bare && !found.numbers.empty() && found.numbers[0] == page.number;
       const bool title = line->size > 1.25F * body && line->size > 12.5F;
-      if (!title && std::abs(found.from_edge) < (bare || found.folio >= 0 ? kFolioShare : kMarginShare) * page.height)
+      if (!title &&
+          std::abs(found.from_edge) < (bare || found.folio >= 0 ? kFolioShare : kMarginShare) * page.height)
         candidates_.push_back(std::move(found));
     }
     std::ranges::reverse(order);
@@ -101,12 +102,13 @@ void Margins::strip(Page& page) {
   std::vector<const Candidate*> running;
   for (const Candidate& line : candidates_) {
     const auto recurs = [&](const Candidate& other) { return line.matches(other); };
-    if (line.page == page.number && (line.certain || std::ranges::any_of(candidates_, recurs))) running.push_back(&line);
+    if (line.page == page.number && (line.certain || std::ranges::any_of(candidates_, recurs)))
+      running.push_back(&line);
   }
   const auto is_running = [&](const Word& word) {
     return word.table < 0 && !word.sideways && std::ranges::any_of(running, [&](const Candidate* line) {
-      return word.baseline >= line->top && word.baseline <= line->bottom;
-    });
+             return word.baseline >= line->top && word.baseline <= line->bottom;
+           });
   };
   if (!std::ranges::all_of(page.words, is_running)) std::erase_if(page.words, is_running);
 }

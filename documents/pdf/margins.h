@@ -6,7 +6,8 @@
 
 namespace longreach::documents::pdf {
 
-// Finds running heads, feet and page numbers: lines that stand apart at a page's edge, and recur on pages near it.
+// Finds running heads, feet and page numbers: lines that stand apart at a page's edge, and recur on pages
+// near it.
 class Margins {
  public:
   // So many pages after one must have been seen before it is stripped.

@@ -35,16 +35,32 @@ constexpr Language kLanguages[] = {
     {"pol", " pl ", "Latin", " nie jest na oraz przez dla w z od jak "},
     {"swe", " sv ", "Latin", " och att som av till inte med det ett har "},
     {"tur", " tr ", "Latin", " ve bir bu ile olarak olan daha gibi "},
-    {"ces", " cs ", "Latin"}, {"dan", " da ", "Latin"}, {"fin", " fi ", "Latin"}, {"hun", " hu ", "Latin"},
-    {"nor", " no nb nn ", "Latin"}, {"ron", " ro ", "Latin"}, {"vie", " vi ", "Latin"},
-    {"chi_sim", " zh ", "Han"}, {"chi_tra", " zh-tw zh-hk zh-hant ", "Han"},
-    {"jpn", " ja ", "Japanese"}, {"kor", " ko ", "Korean"},
-    {"rus", " ru ", "Cyrillic"}, {"ukr", " uk ", "Cyrillic"}, {"bul", " bg ", "Cyrillic"},
-    {"ell", " el ", "Greek"}, {"ara", " ar ", "Arabic"}, {"fas", " fa ", "Arabic"}, {"heb", " he ", "Hebrew"},
-    {"hin", " hi ", "Devanagari"}, {"tha", " th ", "Thai"}, {"ben", " bn ", "Bengali"}, {"tam", " ta ", "Tamil"}};
+    {"ces", " cs ", "Latin"},
+    {"dan", " da ", "Latin"},
+    {"fin", " fi ", "Latin"},
+    {"hun", " hu ", "Latin"},
+    {"nor", " no nb nn ", "Latin"},
+    {"ron", " ro ", "Latin"},
+    {"vie", " vi ", "Latin"},
+    {"chi_sim", " zh ", "Han"},
+    {"chi_tra", " zh-tw zh-hk zh-hant ", "Han"},
+    {"jpn", " ja ", "Japanese"},
+    {"kor", " ko ", "Korean"},
+    {"rus", " ru ", "Cyrillic"},
+    {"ukr", " uk ", "Cyrillic"},
+    {"bul", " bg ", "Cyrillic"},
+    {"ell", " el ", "Greek"},
+    {"ara", " ar ", "Arabic"},
+    {"fas", " fa ", "Arabic"},
+    {"heb", " he ", "Hebrew"},
+    {"hin", " hi ", "Devanagari"},
+    {"tha", " th ", "Thai"},
+    {"ben", " bn ", "Bengali"},
+    {"tam", " ta ", "Tamil"}};
 
 const Language* language_of_tag(std::string_view claimed) {
-  for (std::string tag = lower_ascii(claimed); !tag.empty(); tag.resize(tag.find('-') == tag.npos ? 0 : tag.rfind('-'))) {
+  for (std::string tag = lower_ascii(claimed); !tag.empty();
+       tag.resize(tag.find('-') == tag.npos ? 0 : tag.rfind('-'))) {
     for (const Language& language : kLanguages) {
       if (is_among(tag, language.tags)) return &language;
     }
@@ -55,7 +71,8 @@ const Language* language_of_tag(std::string_view claimed) {
 const Language* language_of_script(std::string_view script, const Language* tagged) {
   if (script == "Hangul") script = "Korean";
   if (script == "Hiragana" || script == "Katakana") script = "Japanese";
-  if (tagged != nullptr && (tagged->script == script || (script == "Han" && tagged->name == "jpn"))) return tagged;
+  if (tagged != nullptr && (tagged->script == script || (script == "Han" && tagged->name == "jpn")))
+    return tagged;
   const auto* found = std::ranges::find(kLanguages, script, &Language::script);
   return found != std::end(kLanguages) ? found : nullptr;
 }
@@ -74,7 +91,8 @@ const Language* language_of_words(Words words) {
 
 std::string value_after(const std::string& text, std::string_view label) {
   const std::size_t at = text.find(label);
-  return at == std::string::npos ? "" : text.substr(at + label.size(), text.find('\n', at) - at - label.size());
+  return at == std::string::npos ? ""
+                                 : text.substr(at + label.size(), text.find('\n', at) - at - label.size());
 }
 
 }  // namespace
@@ -86,9 +104,10 @@ void Recogniser::require(const std::string& languages) const {
     if (has(language)) continue;
     std::string package = printable_line(language);
     std::ranges::replace(package, '_', '-');
-    throw MissingPackage(fmt::format("is a scanned PDF that needs Tesseract's data for '{}'. Install the package "
-                                     "tesseract-ocr-{}, or name another language with --ocr-language.",
-                                     printable_line(language), package));
+    throw MissingPackage(
+        fmt::format("is a scanned PDF that needs Tesseract's data for '{}'. Install the package "
+                    "tesseract-ocr-{}, or name another language with --ocr-language.",
+                    printable_line(language), package));
   }
 }
 
@@ -101,11 +120,10 @@ std::string Recogniser::with_english(const std::string& language) const {
 void Recogniser::start() {
   if (installed_.empty()) {
     const std::optional<Output> list = run_tesseract(file_, {"--list-langs"});
-    if (!list) throw MissingPackage("is a scanned PDF that needs Tesseract. Install the package tesseract-ocr.");
+    if (!list)
+      throw MissingPackage("is a scanned PDF that needs Tesseract. Install the package tesseract-ocr.");
     installed_ = list->text.substr(std::min(list->text.find('\n'), list->text.size())) + ' ';
     std::ranges::replace(installed_, '\n', ' ');
-    file_.options.note(fmt::format("{} has scanned pages, which Tesseract reads. Check the figures that matter.",
-                                   printable_line(file_.name)));
   }
   if (language_.empty()) {
     const Language* tagged = language_of_tag(tag_);
@@ -118,10 +136,12 @@ void Recogniser::start() {
 // Asks Tesseract for the page's script and orientation, and keeps the better reading.
 Reading Recogniser::try_script(Bitmap& image, Reading first) {
   if (!has("osd") && first.doubt > 0.4F && !file_.options.ocr_language) require("osd");
-  const std::optional<Output> output =
-      run_tesseract(file_, {"stdin", "stdout", "--psm", "0", "--dpi", "300", "-c", "min_characters_to_try=10"}, image);
+  const std::optional<Output> output = run_tesseract(
+      file_, {"stdin", "stdout", "--psm", "0", "--dpi", "300", "-c", "min_characters_to_try=10"}, image);
   const std::string report = output ? output->text : "";
-  const auto number = [&](std::string_view label) { return std::strtol(value_after(report, label).c_str(), nullptr, 10); };
+  const auto number = [&](std::string_view label) {
+    return std::strtol(value_after(report, label).c_str(), nullptr, 10);
+  };
   const int quarters = static_cast<int>(number("Rotate: ") / 90);
   const Language* shown = language_of_script(value_after(report, "Script: "), language_of_tag(tag_));
 
@@ -129,9 +149,11 @@ Reading Recogniser::try_script(Bitmap& image, Reading first) {
   if (quarters != 0) trials.emplace_back(language_, quarters);
   const bool detects = !file_.options.ocr_language;
   const bool missing = detects && shown != nullptr && !has(std::string(shown->name));
-  if (detects && shown != nullptr && !missing) trials.emplace(trials.begin(), with_english(std::string(shown->name)), quarters);
+  if (detects && shown != nullptr && !missing)
+    trials.emplace(trials.begin(), with_english(std::string(shown->name)), quarters);
   // Chinese with many Latin words, or in a few lines, is taken for other scripts.
-  if (detects && has("chi_sim") && (first.sure > 0 || shown != nullptr)) trials.emplace_back(with_english("chi_sim"), 0);
+  if (detects && has("chi_sim") && (first.sure > 0 || shown != nullptr))
+    trials.emplace_back(with_english("chi_sim"), 0);
 
   std::vector<std::pair<std::string, int>> tried{{language_, 0}};
   int turned = 0;
@@ -143,8 +165,8 @@ Reading Recogniser::try_script(Bitmap& image, Reading first) {
     first = std::move(other);
     std::tie(language_, turned) = trial;
   }
-  if (missing && first.doubt > 2 * kUsualDoubt && (first.doubt > 0.4F || number("Script confidence: ") >= 1) &&
-      shown->script != "Latin")
+  if (missing && first.doubt > 2 * kUsualDoubt &&
+      (first.doubt > 0.4F || number("Script confidence: ") >= 1) && shown->script != "Latin")
     require(std::string(shown->name));
   image = turn(std::move(image), turned);
   return first;
@@ -155,7 +177,8 @@ Reading Recogniser::read(Bitmap image) {
   Reading reading = recognise_page(file_, image, language_);
   if (reading.doubt > kUsualDoubt) reading = try_script(image, std::move(reading));
   const Language* spoken = file_.options.ocr_language ? nullptr : language_of_words(reading.page.words);
-  if (spoken == nullptr || is_among(spoken->name, ' ' + language_ + ' ') || (spoken->name == "eng" && language_.ends_with("+eng")))
+  if (spoken == nullptr || is_among(spoken->name, ' ' + language_ + ' ') ||
+      (spoken->name == "eng" && language_.ends_with("+eng")))
     return reading;
   require(std::string(spoken->name));
   language_ = spoken->name;

@@ -4,7 +4,8 @@
 
 namespace longreach::documents::pdf {
 
-// Tesseract, or its data for a language, is not installed. It reads on from a file's name, and names the package.
+// Tesseract, or its data for a language, is not installed. It reads on from a file's name, and names the
+// package.
 struct MissingPackage : std::runtime_error {
   using std::runtime_error::runtime_error;
 };

@@ -4,7 +4,8 @@
 #include <string>
 #include <vector>
 
-// What a page holds, whether it is drawn or scanned. Lengths are in points, from the top left of the upright text.
+// What a page holds, whether it is drawn or scanned. Lengths are in points, from the top left of the upright
+// text.
 namespace longreach::documents::pdf {
 
 struct Word {
@@ -15,15 +16,16 @@ struct Word {
   float left = 0;
   float right = 0;
   float baseline = 0;
-  float size = 0;           // Of its font: one em.
-  std::int32_t order = 0;   // In which it was drawn. A form field's value has -1.
-  std::int32_t table = -1;  // If set, it only stands for this one of the page's tables, and its size is the height.
+  float size = 0;          // Of its font: one em.
+  std::int32_t order = 0;  // In which it was drawn. A form field's value has -1.
+  std::int32_t table =
+      -1;  // If set, it only stands for this one of the page's tables, and its size is the height.
   bool bold = false;
   bool monospace = false;
   bool recognised = false;  // In a scan, so that its box and its order are rough.
-  bool spaced = false;    // A space was drawn before it.
-  bool attached = false;  // It touches the word that was drawn before it.
-  bool sideways = false;  // A whole phrase that runs in another direction, given as a point.
+  bool spaced = false;      // A space was drawn before it.
+  bool attached = false;    // It touches the word that was drawn before it.
+  bool sideways = false;    // A whole phrase that runs in another direction, given as a point.
 };
 
 // A horizontal line at a height, or a vertical one at a distance from the left.
@@ -36,7 +38,7 @@ struct Rule {
 struct Table {
   std::vector<std::string> rows;  // With a tab between cells.
   std::vector<float> lefts;       // Of its columns.
-  float size = 0;  // Of its font.
+  float size = 0;                 // Of its font.
   bool bold_header = false;
 };
 

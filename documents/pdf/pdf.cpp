@@ -24,7 +24,8 @@ std::string list_pages(std::span<const int> pages) {
                      pages.size() > kMostNamed ? ", ..." : "");
 }
 
-// Whether a table at the top of a page is the rest of the one that ended the page before, and lacks its header.
+// Whether a table at the top of a page is the rest of the one that ended the page before, and lacks its
+// header.
 bool continues(const Table& before, const Table& table) {
   if (before.lefts.size() != table.lefts.size() || before.rows[0] == table.rows[0]) return false;
   if (table.bold_header && before.bold_header) return false;
@@ -37,11 +38,14 @@ bool continues(const Table& before, const Table& table) {
 
 // 0 for what is no heading.
 int heading_level(const Block& block, float body) {
-  if (block.kind > Block::kItem || block.marker == "-" || block.lines > 3 || block.text.size() > 200) return 0;
+  if (block.kind > Block::kItem || block.marker == "-" || block.lines > 3 || block.text.size() > 200)
+    return 0;
   const float ratio = block.size / body;
-  if (ratio > 1.15F && !block.text.ends_with('.')) return ratio > 1.65F ? 1 : ratio > 1.3F ? 2 : 3;
-  const bool label = block.bold && block.kind == Block::kParagraph && block.lines == 1 && block.text.size() < 80;
-  return label && ratio > 0.95F && !block.text.ends_with('.') ? 4 : 0;
+  if (block.text.ends_with('.') || block.text.ends_with("。")) return 0;
+  if (ratio > 1.15F) return ratio > 1.65F ? 1 : ratio > 1.3F ? 2 : 3;
+  const bool label =
+      block.bold && block.kind == Block::kParagraph && block.lines == 1 && block.text.size() < 80;
+  return label && ratio > 0.95F ? 4 : 0;
 }
 
 class Reader {
@@ -69,6 +73,7 @@ class Reader {
     }
     while (!waiting.empty()) finish_first();
     report_unread();
+    hyphens_.conclude(source_.producer());
     if (Document text = write(); !text.text.empty()) documents_.insert(documents_.begin(), std::move(text));
     return std::move(documents_);
   }
@@ -87,6 +92,8 @@ class Reader {
         if (file_.options.ocr_language) file_.refuse(error.what());
         missing_ = error.what();
         unread_.push_back(number);
+        // So many words are no stamp, but a slide or a letter on a background.
+        text_pages_ += page.words.size() > 40 ? 2 : 0;
       }
     }
     return std::move(page);
@@ -102,10 +109,11 @@ class Reader {
     if (doubt > 0.4F || (page.words.empty() && drawn.words.empty())) doubtful_.push_back(number);
     if (page.words.empty()) return drawn;
     page.number = number;
+    ++recognised_pages_;
     std::erase_if(page.words, [&](const Word& word) {
       return std::ranges::any_of(drawn.words, [&](const Word& own) {
-        return own.left < word.right && word.left < own.right && std::abs(own.baseline - word.baseline) < word.size / 2 &&
-               own.size < 2 * word.size;
+        return own.left < word.right && word.left < own.right &&
+               std::abs(own.baseline - word.baseline) < word.size / 2 && own.size < 2 * word.size;
       });
     });
     page.words.insert(page.words.end(), drawn.words.begin(), drawn.words.end());
@@ -116,20 +124,25 @@ class Reader {
     // That is 175 dots an inch on A4, and as much as SmolVLM's tiles hold.
     constexpr double kLongerSide = 2048;
     const Bitmap bitmap = source_.render(number, Source::kRgb, kLongerSide, kLongerSide);
-    png_image image{.version = PNG_IMAGE_VERSION, .width = static_cast<png_uint_32>(bitmap.width),
-                    .height = static_cast<png_uint_32>(bitmap.height), .format = PNG_FORMAT_RGB,
+    png_image image{.version = PNG_IMAGE_VERSION,
+                    .width = static_cast<png_uint_32>(bitmap.width),
+                    .height = static_cast<png_uint_32>(bitmap.height),
+                    .format = PNG_FORMAT_RGB,
                     .flags = PNG_IMAGE_FLAG_FAST};
     png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
     std::string png(size, '\0');
     if (png_image_write_to_memory(&image, png.data(), &size, 0, bitmap.pixels.data(), 0, nullptr) == 0)
       file_.refuse(fmt::format("has a page ({}) that cannot be drawn. Mend it with qpdf.", number));
     hold(static_cast<std::int64_t>(size));
-    documents_.push_back({.name = file_.name, .landmarks = {{0, 1, number}}, .image = std::make_shared<const std::string>(png, 0, size)});
+    documents_.push_back({.name = file_.name,
+                          .landmarks = {{0, 1, number}},
+                          .image = std::make_shared<const std::string>(png, 0, size)});
   }
 
   void keep(Page page) {
     std::vector<Block>& blocks = pages_.emplace_back(lay_out(file_, std::move(page)));
-    if (pages_.size() > 1 && !blocks.empty() && !pages_.end()[-2].empty()) join_pages(pages_.end()[-2].back(), blocks[0]);
+    if (pages_.size() > 1 && !blocks.empty() && !pages_.end()[-2].empty())
+      join_pages(pages_.end()[-2].back(), blocks[0]);
     blocks.shrink_to_fit();
     for (const Block& block : blocks) {
       std::int64_t bytes = std::ssize(block.text);
@@ -167,17 +180,25 @@ class Reader {
   void report_unread() const {
     if (!unread_.empty() && std::ssize(unread_) >= text_pages_) file_.refuse(missing_);
     if (!unread_.empty())
-      file_.warn(fmt::format("has only pictures on {} of its {} pages ({}), which are left out. It {}", unread_.size(),
-                             source_.pages(), list_pages(unread_), missing_));
+      file_.warn(fmt::format("has only pictures on {} of its {} pages ({}), which are left out. It {}",
+                             unread_.size(), source_.pages(), list_pages(unread_), missing_));
+    if (recognised_pages_ > 0)
+      file_.options.note(
+          fmt::format("Tesseract read {} of the {} pages of {}. Check the figures that matter.",
+                      recognised_pages_, source_.pages(), printable_line(file_.name)));
     if (doubtful_.empty()) return;
     if (text_bytes_ == 0 && documents_.empty())
-      file_.refuse("is a scanned PDF in which no text was recognised. Name its language with --ocr-language, or use a model that sees.");
-    file_.warn(fmt::format("has only pictures on {} of its {} pages ({}), in which little or no text was recognised.",
-                           doubtful_.size(), source_.pages(), list_pages(doubtful_)));
+      file_.refuse(
+          "is a scanned PDF in which no text was recognised. Name its language with --ocr-language, or use a "
+          "model that sees.");
+    file_.warn(fmt::format(
+        "has only pictures on {} of its {} pages ({}), in which little or no text was recognised.",
+        doubtful_.size(), source_.pages(), list_pages(doubtful_)));
   }
 
   Document write() {
-    const auto usual = std::ranges::max_element(bytes_by_size_, {}, [](const auto& entry) { return entry.second; });
+    const auto usual =
+        std::ranges::max_element(bytes_by_size_, {}, [](const auto& entry) { return entry.second; });
     const float body = usual != bytes_by_size_.end() ? std::max(usual->first, 0.5F) : 1;
     Writer writer(file_);
     for (std::size_t i = 0; i < pages_.size(); ++i) {
@@ -219,6 +240,7 @@ class Reader {
   std::int64_t text_bytes_ = 0;
   std::int64_t held_bytes_ = 0;
   std::int64_t text_pages_ = 0;
+  std::int64_t recognised_pages_ = 0;
   std::vector<int> doubtful_;
   std::vector<int> unread_;
   std::string missing_;  // Why those are unread.

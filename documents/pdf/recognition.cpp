@@ -25,12 +25,21 @@ Word word_in_box(std::string text, float left, float top, float width, float hei
   bool tall = false;
   for (std::string_view rest = text; !rest.empty();) {
     const std::int32_t code = take_character(rest).code;
-    tall |= code > 0x7F || std::string_view("acegmnopqrsuvwxyz.,:;-+=").find(char(code)) == std::string_view::npos;
+    tall |= code > 0x7F ||
+            std::string_view("acegmnopqrsuvwxyz.,:;-+=").find(char(code)) == std::string_view::npos;
   }
   const bool square = is_unspaced(first_code(text));
-  const float below = square ? 0.1F : text.find_first_of("gjpqy()[]") != text.npos ? 0.21F : text.find_first_of(",;") != text.npos ? 0.13F : 0;
+  const float below = square                                         ? 0.1F
+                      : text.find_first_of("gjpqy()[]") != text.npos ? 0.21F
+                      : text.find_first_of(",;") != text.npos        ? 0.13F
+                                                                     : 0;
   const float size = height / ((square ? 0.82F : tall ? 0.72F : 0.52F) + below);
-  return {.text = std::move(text), .left = left, .right = left + width, .baseline = top + height - below * size, .size = size, .recognised = true};
+  return {.text = std::move(text),
+          .left = left,
+          .right = left + width,
+          .baseline = top + height - below * size,
+          .size = size,
+          .recognised = true};
 }
 
 // The words of a line share a size and a baseline, and keep their order where their boxes overlap.
@@ -69,7 +78,9 @@ std::vector<Recognised> parse_tsv(std::string_view tsv, float scale) {
     if (fields.size() <= kText || fields[kLevel] != "5") {
       level_line(std::span(words).subspan(std::exchange(start, words.size())));
     } else if (const std::string_view text = trim(fields[kText]); !text.empty() && is_utf8(text)) {
-      const auto number = [&](Field field) { return static_cast<float>(std::strtol(fields[field].c_str(), nullptr, 10)); };
+      const auto number = [&](Field field) {
+        return static_cast<float>(std::strtol(fields[field].c_str(), nullptr, 10));
+      };
       words.push_back({word_in_box(std::string(text), number(kLeft) / scale, number(kTop) / scale,
                                    number(kWidth) / scale, number(kHeight) / scale),
                        number(kConfidence)});
@@ -80,12 +91,18 @@ std::vector<Recognised> parse_tsv(std::string_view tsv, float scale) {
 
 using Found = std::vector<Recognised>;
 
-Found find_words(const File& file, const Bitmap& image, const std::string& language, const char* segmentation) {
-  const std::string resolution = std::to_string(std::clamp<long>(std::lround(72 * image.pixels_per_point), 70, 300));
-  const std::optional<Output> output = run_tesseract(
-      file, {"stdin", "stdout", "-l", language, "--psm", segmentation, "--dpi", resolution, "-c", "tessedit_create_tsv=1"}, image);
+Found find_words(const File& file, const Bitmap& image, const std::string& language,
+                 const char* segmentation) {
+  const std::string resolution =
+      std::to_string(std::clamp<long>(std::lround(72 * image.pixels_per_point), 70, 300));
+  const std::optional<Output> output =
+      run_tesseract(file,
+                    {"stdin", "stdout", "-l", language, "--psm", segmentation, "--dpi", resolution, "-c",
+                     "tessedit_create_tsv=1"},
+                    image);
   if (!output || !output->succeeded)
-    file.refuse(fmt::format("has a scanned page on which Tesseract failed. Check its data for '{}'.", printable_line(language)));
+    file.refuse(fmt::format("has a scanned page on which Tesseract failed. Check its data for '{}'.",
+                            printable_line(language)));
   return parse_tsv(output->text, image.pixels_per_point);
 }
 
@@ -109,6 +126,11 @@ bool has_letters(std::string_view text) {
     if (is_digit(code) || is_letter(code) || (code >= 0x590 && (code < 0x2000 || code > 0x303F))) return true;
   }
   return false;
+}
+
+bool has_unspaced(const Found& found) {
+  return std::ranges::any_of(found,
+                             [](const Recognised& each) { return is_unspaced(first_code(each.word.text)); });
 }
 
 // Reads some patches as the lines of one tall image. It gives the words of each, in their places on the page.
@@ -136,10 +158,12 @@ std::vector<Found> read_stacked(const File& file, const Bitmap& image, const std
   std::vector<Found> found(chosen.size());
   for (Recognised& each : find_words(file, stack, language, "6")) {
     Word& word = each.word;
-    const std::size_t i = std::upper_bound(tops.begin() + 1, tops.end(), word.middle() * scale + kMargin / 2.F) - tops.begin() - 1;
+    const std::size_t i =
+        std::upper_bound(tops.begin() + 1, tops.end(), word.middle() * scale + kMargin / 2.F) - tops.begin() -
+        1;
     const Patches::Box& box = patches.boxes()[chosen[i]];
-    for (float* x : {&word.left, &word.right})
-      *x = std::max<float>(std::min<float>(*x * scale + box.left - kMargin, box.right - patches.rim()), box.left + patches.rim()) / scale;
+    word.left += (box.left - kMargin) / scale;
+    word.right += (box.left - kMargin) / scale;
     word.baseline += (box.top - tops[i]) / scale;
     found[i].push_back(std::move(each));
   }
@@ -152,7 +176,8 @@ std::vector<int> patches_under(const Word& word, const Patches& patches, float s
   std::vector<int> small;
   for (const float share : {0.5F, 0.3F, 0.7F, 0.1F, 0.9F}) {
     for (const float rise : {0.3F, 0.F, 0.6F}) {
-      const int patch = patches.at(std::lerp(word.left, word.right, share) * scale, (word.baseline - rise * word.size) * scale);
+      const int patch = patches.at(std::lerp(word.left, word.right, share) * scale,
+                                   (word.baseline - rise * word.size) * scale);
       if (patch < 0) continue;
       const Patches::Box& box = patches.boxes()[patch];
       std::vector<int>& kind = box.bottom - box.top > 0.6F * word.size * scale ? large : small;
@@ -162,9 +187,10 @@ std::vector<int> patches_under(const Word& word, const Patches& patches, float s
   return large.empty() ? small : large;
 }
 
-// Tesseract's search for lines skips lone digits, and cuts through cells that are not level with their neighbours.
-// So all but the prose is read again, patch by patch.
-Found read_patches(const File& file, const Bitmap& image, const std::string& language, const Page& page, Found first) {
+// Tesseract's search for lines skips lone digits, and cuts through cells that are not level with their
+// neighbours. So all but the prose is read again, patch by patch.
+Found read_patches(const File& file, const Bitmap& image, const std::string& language, const Page& page,
+                   Found first) {
   constexpr int kTallestStack = 8000;
   constexpr int kMostStacks = 12;
   const float scale = image.pixels_per_point;
@@ -172,7 +198,8 @@ Found read_patches(const File& file, const Bitmap& image, const std::string& lan
   // Chinese punctuation leaves gaps as wide as those between cells.
   std::vector<Rule> links;
   for (const auto& [word, confidence] : first) {
-    if (confidence >= kSure && is_among(word.text, " ， 、 ； ： 。 ")) links.push_back({word.middle(), word.left - em / 2, word.right + em / 2});
+    if (confidence >= kSure && is_among(word.text, " ， 、 ； ： 。 "))
+      links.push_back({word.middle(), word.left - em / 2, word.right + em / 2});
   }
   const Patches patches(image, page, em, links);
   std::vector<Found> found(patches.boxes().size() + 1);
@@ -200,36 +227,53 @@ Found read_patches(const File& file, const Bitmap& image, const std::string& lan
   }
   if (stacks[0].empty() || stacks.size() > kMostStacks) stacks.clear();
   // With English beside it, a short Chinese word is often taken for Latin letters.
-  const std::string main_language = language.starts_with("chi") || language.starts_with("jpn") ? language.substr(0, language.find('+')) : language;
+  const std::string main_language = language.starts_with("chi") || language.starts_with("jpn")
+                                        ? language.substr(0, language.find('+'))
+                                        : language;
   for (const std::vector<int>& chosen : stacks) {
     std::vector<Found> again = read_stacked(file, image, main_language, patches, chosen);
     for (std::size_t i = 0; i < chosen.size(); ++i) {
       Found& old = found[chosen[i]];
-      const float needed = straddled[chosen[i]] ? 0 : old.empty() ? 45 : mean_confidence(old) - 8;
+      const bool misread =
+          has_unspaced(again[i]) && !has_unspaced(old) && !old.empty() && mean_confidence(old) < 90 &&
+          std::ranges::none_of(old, [](const Recognised& each) {
+            return each.word.text.size() > 1 && std::ranges::any_of(each.word.text, is_digit);
+          });
+      const float needed = straddled[chosen[i]] || misread ? 0 : old.empty() ? 45 : mean_confidence(old) - 8;
       if (!again[i].empty() && mean_confidence(again[i]) > needed) old = std::move(again[i]);
     }
   }
-  Found all;
-  for (Found& patch : found) std::ranges::move(patch, std::back_inserter(all));
+  Found all = std::move(found.back());
+  for (std::size_t patch = 0; patch < patches.boxes().size(); ++patch) {
+    const float left = (patches.boxes()[patch].left + patches.rim()) / scale;
+    const float right = (patches.boxes()[patch].right - patches.rim()) / scale;
+    for (Recognised& each : found[patch]) {
+      for (float* x : {&each.word.left, &each.word.right}) *x = std::max(std::min(*x, right), left);
+      all.push_back(std::move(each));
+    }
+  }
   return all;
 }
 
 void weigh(const Found& found, Reading& reading) {
   float unsure = reading.sure = 0;
-  for (const auto& [word, confidence] : found) (confidence < kSure ? unsure : reading.sure) += word.right - word.left;
+  for (const auto& [word, confidence] : found)
+    (confidence < kSure ? unsure : reading.sure) += word.right - word.left;
   reading.doubt = found.empty() ? 1 : unsure / std::max(unsure + reading.sure, 1.F);
 }
 
 }  // namespace
 
 Reading recognise_page(const File& file, Bitmap image, const std::string& language) {
-  Reading reading{{.width = image.width / image.pixels_per_point, .height = image.height / image.pixels_per_point}};
+  Reading reading{
+      {.width = image.width / image.pixels_per_point, .height = image.height / image.pixels_per_point}};
   deskew(image);
   file.options.poll();
   take_rules(image, reading.page);
   Found found = find_words(file, image, language, "3");
   weigh(found, reading);
-  if (found.empty() || reading.doubt < 0.6F) found = read_patches(file, image, language, reading.page, std::move(found));
+  if (found.empty() || reading.doubt < 0.6F)
+    found = read_patches(file, image, language, reading.page, std::move(found));
   weigh(found, reading);
 
   const float usual = usual_size_of(found);
@@ -237,7 +281,8 @@ Reading recognise_page(const File& file, Bitmap image, const std::string& langua
     if (is_among(word.text, " ¢ « *« © ® ° ") && confidence < 90) word.text = "•";
     // What is found in a photograph, or in the stubs of rules, is noise.
     if (reading.doubt > 0.6F && confidence < kSure + 20) continue;
-    if (!has_letters(word.text) && confidence < 80 && is_among(word.text, " | _ = ; , ‘ ” “ ' ~ — ")) continue;
+    if (!has_letters(word.text) && confidence < 80 && is_among(word.text, " | _ = ; , ‘ ” “ ' ~ — "))
+      continue;
     if (word.size > 0.6F * usual && word.size < 1.22F * usual) word.size = usual;
     word.order = static_cast<std::int32_t>(reading.page.words.size());
     reading.page.words.push_back(std::move(word));

@@ -50,7 +50,8 @@ std::vector<Grid> find_grids(const Page& page) {
   std::size_t crossings = 0;
   for (std::size_t i = 0; i < page.horizontal.size(); ++i) {
     const Rule& rule = page.horizontal[i];
-    for (; next < vertical.size() && vertical[next].from < rule.at + kReach; ++next) open.emplace(vertical[next].at, next);
+    for (; next < vertical.size() && vertical[next].from < rule.at + kReach; ++next)
+      open.emplace(vertical[next].at, next);
     for (auto it = open.lower_bound(rule.from - kReach); it != open.end() && it->first < rule.to + kReach;) {
       if (vertical[it->second].to < rule.at - kReach) {
         it = open.erase(it);
@@ -72,7 +73,8 @@ std::vector<Grid> find_grids(const Page& page) {
     if (!grid.horizontal.empty()) grids.push_back(std::move(grid));
   }
   // The inner ones first.
-  std::ranges::stable_sort(grids, {}, [](const Grid& grid) { return grid.horizontal.back().at - grid.horizontal[0].at; });
+  std::ranges::stable_sort(
+      grids, {}, [](const Grid& grid) { return grid.horizontal.back().at - grid.horizontal[0].at; });
   return grids;
 }
 
@@ -100,11 +102,15 @@ std::size_t interval_of(std::span<const float> borders, float at) {
 }
 
 // A word that is too long for its cell runs over the right border.
-float anchor_of(const Word& word) { return std::min(word.left + word.size / 2, (word.left + word.right) / 2); }
+float anchor_of(const Word& word) {
+  return std::min(word.left + word.size / 2, (word.left + word.right) / 2);
+}
 
 // Whether the lines between two rules are rows of their own, as where only the header is ruled off.
 bool holds_rows(std::span<const Line> lines, std::span<const float> xs, bool most_of_table) {
-  if (lines.size() < 2) return false;
+  std::size_t words = 0;
+  for (const Line& line : lines) words += line.words.size();
+  if (lines.size() < 2 || lines.size() * xs.size() > 20 * words) return false;
   std::map<std::size_t, std::size_t> numbers;
   std::size_t starts = 0;
   for (const Line& line : lines) {
@@ -155,7 +161,8 @@ std::optional<Table> fill_grid(const File& file, const Grid& grid, std::span<con
     const std::vector<Line> lines = group_lines(std::move(cell));
     for (const Line& line : lines) join_line(text, text_of(line.words));
     // A frame round columns of prose.
-    if (rows <= 3 && lines.size() > 15 && text.size() > 35 * lines.size() && cells.size() <= 4) return std::nullopt;
+    if (rows <= 3 && lines.size() > 15 && text.size() > 35 * lines.size() && cells.size() <= 4)
+      return std::nullopt;
     used[place % columns] = true;
     ++filled[place / columns];
   }
@@ -188,6 +195,10 @@ std::optional<Table> fill_grid(const File& file, const Grid& grid, std::span<con
     table.rows.push_back(join_cells(line));
     file.check_text(bytes += std::ssize(table.rows.back()));
   }
+  // Empty cells in the first row may be only empty.
+  bool merged = false;
+  for (std::size_t column = 1; column < columns; ++column) merged |= owner[column] != column;
+  if (merged) join_header(table, true);
   return table;
 }
 
@@ -206,21 +217,27 @@ void take_ruled_tables(const File& file, Page& page) {
     std::vector<Word*> inside;
     for (auto word = std::ranges::lower_bound(page.words, ys[0], {}, &Word::middle);
          word != page.words.end() && word->middle() < ys.back(); ++word) {
-      if (!word->text.empty() && anchor_of(*word) > xs[0] && anchor_of(*word) < xs.back()) inside.push_back(&*word);
+      if (!word->text.empty() && anchor_of(*word) > xs[0] && anchor_of(*word) < xs.back())
+        inside.push_back(&*word);
     }
     // A chart has few words for its cells.
     if ((xs.size() - 1) * (ys.size() - 1) > 20 * inside.size()) continue;
     std::ranges::stable_sort(inside, {}, &Word::order);
     std::optional<Table> table = fill_grid(file, grid, xs, ys, inside);
     if (!table) continue;
-    tables.push_back({.left = xs[0], .right = xs.back(), .baseline = ys.back(), .size = ys.back() - ys[0],
-                      .order = inside[0]->order, .table = static_cast<std::int32_t>(page.tables.size())});
+    tables.push_back({.left = xs[0],
+                      .right = xs.back(),
+                      .baseline = ys.back(),
+                      .size = ys.back() - ys[0],
+                      .order = inside[0]->order,
+                      .table = static_cast<std::int32_t>(page.tables.size())});
     page.tables.push_back(std::move(*table));
     for (Word* word : inside) word->text.clear();
   }
   // What lies off the page is not shown, but the rows of a table that is too long for it are still meant.
   std::erase_if(page.words, [&](const Word& word) {
-    return word.text.empty() || word.right < 0 || word.left > page.width || word.baseline < 0 || word.top() > page.height;
+    return word.text.empty() || word.right < 0 || word.left > page.width || word.baseline < 0 ||
+           word.top() > page.height;
   });
   page.words.insert(page.words.end(), tables.begin(), tables.end());
 }

@@ -54,9 +54,11 @@ std::vector<Rule> find_strokes(const Bitmap& image, bool flat, int paper, int si
       for (int along = from; along < length && along - to <= longest_gap; ++along) {
         if (pixel(at, along) >= paper - kContrast) continue;
         to = along;
-        ridge += pixel(at, along) < std::min(pixel(at - side, along), pixel(at + side, along)) - kContrast / 2;
+        ridge +=
+            pixel(at, along) < std::min(pixel(at - side, along), pixel(at + side, along)) - kContrast / 2;
       }
-      if (to - from > shortest && ridge > 0.65 * (to - from)) strokes.push_back({float(at), float(from), float(to)});
+      if (to - from > shortest && ridge > 0.65 * (to - from))
+        strokes.push_back({float(at), float(from), float(to)});
       from = to;
     }
   }
@@ -94,9 +96,12 @@ void deskew(Bitmap& image) {
       const double v = y + (x - image.width / 2.) * slope;
       const int left = static_cast<int>(u);
       const int top = static_cast<int>(v);
-      const auto row = [&](int at) { return skewed.at(left, at) + (skewed.at(left + 1, at) - skewed.at(left, at)) * (u - left); };
+      const auto row = [&](int at) {
+        return skewed.at(left, at) + (skewed.at(left + 1, at) - skewed.at(left, at)) * (u - left);
+      };
       const bool inside = u >= 0 && v >= 0 && left + 1 < image.width && top + 1 < image.height;
-      image.at(x, y) = static_cast<std::uint8_t>(inside ? row(top) + (row(top + 1) - row(top)) * (v - top) + 0.5 : paper);
+      image.at(x, y) =
+          static_cast<std::uint8_t>(inside ? row(top) + (row(top + 1) - row(top)) * (v - top) + 0.5 : paper);
     }
   }
 }
@@ -116,7 +121,8 @@ void take_rules(Bitmap& image, Page& page) {
   };
   // The stem of a letter is no rule.
   std::erase_if(vertical, [&](const Rule& rule) {
-    return rule.to - rule.from < 45 * scale && !(meets_rule(rule.at, rule.from) && meets_rule(rule.at, rule.to));
+    return rule.to - rule.from < 45 * scale &&
+           !(meets_rule(rule.at, rule.from) && meets_rule(rule.at, rule.to));
   });
 
   const Bitmap ruled = image;
@@ -132,13 +138,16 @@ void take_rules(Bitmap& image, Page& page) {
           pixel = std::max(pixel, beside);
         }
       }
-      (flat ? page.horizontal : page.vertical).push_back({rule.at / scale, rule.from / scale, rule.to / scale});
+      (flat ? page.horizontal : page.vertical)
+          .push_back({rule.at / scale, rule.from / scale, rule.to / scale});
     }
   }
 }
 
 Patches::Patches(const Bitmap& image, const Page& page, float em, const std::vector<Rule>& links)
-    : width_(image.width / kStep + 1), height_(image.height / kStep + 1), labels_(std::size_t(width_) * height_, -1) {
+    : width_(image.width / kStep + 1),
+      height_(image.height / kStep + 1),
+      labels_(std::size_t(width_) * height_, -1) {
   constexpr int kInk = -2;
   const float scale = image.pixels_per_point / kStep;
   const auto paint = [&](int left, int top, int right, int bottom, int label) {
@@ -156,9 +165,11 @@ Patches::Patches(const Bitmap& image, const Page& page, float em, const std::vec
       x += kStep - 1 - x % kStep;
     }
   }
-  for (const Rule& link : links) paint(link.from * scale, link.at * scale, link.to * scale, link.at * scale + down, kInk);
+  for (const Rule& link : links)
+    paint(link.from * scale, link.at * scale, link.to * scale, link.at * scale + down, kInk);
   // Only where rules run down the page: one that runs across may underline a word.
-  for (const Rule& rule : page.vertical) paint(rule.at * scale, rule.from * scale, rule.at * scale, rule.to * scale, -1);
+  for (const Rule& rule : page.vertical)
+    paint(rule.at * scale, rule.from * scale, rule.at * scale, rule.to * scale, -1);
 
   for (int start = 0; start < std::ssize(labels_); ++start) {
     if (labels_[start] != kInk) continue;
@@ -169,7 +180,8 @@ Patches::Patches(const Bitmap& image, const Page& page, float em, const std::vec
       const int y = open.back() / width_;
       open.pop_back();
       box = {std::min(box.left, x * kStep), std::min(box.top, y * kStep),
-             std::clamp((x + 1) * kStep, box.right, image.width), std::clamp((y + 1) * kStep, box.bottom, image.height)};
+             std::clamp((x + 1) * kStep, box.right, image.width),
+             std::clamp((y + 1) * kStep, box.bottom, image.height)};
       for (const auto& [u, v] : {std::pair{x - 1, y}, {x + 1, y}, {x, y - 1}, {x, y + 1}}) {
         if (u < 0 || v < 0 || u >= width_ || v >= height_ || labels_[v * width_ + u] != kInk) continue;
         labels_[v * width_ + u] = label;

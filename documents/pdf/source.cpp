@@ -15,7 +15,8 @@
 namespace longreach::documents::pdf {
 namespace {
 
-constexpr std::string_view kDamaged = "is a PDF that is damaged or cut short. Fetch it again, or mend it with qpdf.";
+constexpr std::string_view kDamaged =
+    "is a PDF that is damaged or cut short. Fetch it again, or mend it with qpdf.";
 constexpr double kPointsPerInch = 72;
 
 // Poppler asks whether to stop after every ten steps or so. No exception may pass through it.
@@ -37,7 +38,8 @@ struct Watch {
   void check() const {
     if (error) std::rethrow_exception(error);
     if (checks > kMostChecks)
-      file.refuse(fmt::format("takes over 20 million steps to draw page {}. Leave that page out with qpdf.", page));
+      file.refuse(
+          fmt::format("takes over 20 million steps to draw page {}. Leave that page out with qpdf.", page));
     if (collector != nullptr && collector->full())
       file.refuse(fmt::format("has more on page {} than fits in memory. Raise --ram.", page));
   }
@@ -57,7 +59,8 @@ class Painter : public SplashOutputDev {
 
   void drawChar(GfxState* state, double x, double y, double dx, double dy, double origin_x, double origin_y,
                 CharCode code, int bytes, const Unicode* codes, int count) override {
-    if (draws_text_) SplashOutputDev::drawChar(state, x, y, dx, dy, origin_x, origin_y, code, bytes, codes, count);
+    if (draws_text_)
+      SplashOutputDev::drawChar(state, x, y, dx, dy, origin_x, origin_y, code, bytes, codes, count);
   }
 
  private:
@@ -75,9 +78,11 @@ std::u32string value_of(FormWidget& widget) {
   std::u32string chosen;
   if (const auto* choice = dynamic_cast<FormWidgetChoice*>(&widget)) {
     for (int i = 0; i < choice->getNumChoices(); ++i) {
-      if (choice->isSelected(i)) chosen += (chosen.empty() ? U"" : U", ") + decode_string(choice->getChoice(i));
+      if (choice->isSelected(i))
+        chosen += (chosen.empty() ? U"" : U", ") + decode_string(choice->getChoice(i));
     }
-    if (chosen.empty() && choice->isCombo() && choice->hasEdit()) return decode_string(choice->getEditChoice());
+    if (chosen.empty() && choice->isCombo() && choice->hasEdit())
+      return decode_string(choice->getEditChoice());
   }
   return chosen;
 }
@@ -96,7 +101,8 @@ Source::Source(const File& file)
     : file_(file),
       // Poppler would print what it mends, quoting the file.
       globals_(std::make_unique<GlobalParamsIniter>([](ErrorCategory, Goffset, const char*) {})),
-      document_(std::make_unique<PDFDoc>(new MemStream(file.bytes.data(), 0, std::ssize(file.bytes), Object(objNull)))) {
+      document_(std::make_unique<PDFDoc>(
+          new MemStream(file.bytes.data(), 0, std::ssize(file.bytes), Object(objNull)))) {
   if (document_->getErrorCode() == errEncrypted)
     file.refuse("is an encrypted PDF. Open it with its password first: qpdf --password=... --decrypt IN OUT");
   if (!document_->isOk() || pages() <= 0) file.refuse(kDamaged);
@@ -113,6 +119,11 @@ std::string Source::language() const {
   return {codes.begin(), codes.end()};
 }
 
+std::string Source::producer() const {
+  const std::u32string codes = decode_string(document_->getDocInfoProducer().get());
+  return {codes.begin(), codes.end()};
+}
+
 Content Source::read(int number) {
   ::Page* page = document_->getPage(number);
   if (page == nullptr || !page->isOk()) file_.refuse(kDamaged);
@@ -124,8 +135,8 @@ Content Source::read(int number) {
     return annotation->getType() != Annot::typeWidget || !*static_cast<bool*>(has_fields);
   };
   bool has_fields = widgets && widgets->getNumWidgets() > 0;
-  document_->displayPage(&collector, number, kPointsPerInch, kPointsPerInch, 0, false, false, false, Watch::stops,
-                         &watch, is_drawn, &has_fields);
+  document_->displayPage(&collector, number, kPointsPerInch, kPointsPerInch, 0, false, false, false,
+                         Watch::stops, &watch, is_drawn, &has_fields);
   for (int i = 0; has_fields && i < widgets->getNumWidgets(); ++i) {
     FormWidget& widget = *widgets->getWidget(i);
     const auto annotation = widget.getWidgetAnnotation();
@@ -153,13 +164,16 @@ Bitmap Source::render(int number, Look look, double resolution, double most) {
   Painter painter(look, paper);
   painter.startDoc(document_.get());
   Watch watch{file_, number};
-  document_->displayPage(&painter, number, resolution, resolution, 0, false, true, false, Watch::stops, &watch);
+  document_->displayPage(&painter, number, resolution, resolution, 0, false, true, false, Watch::stops,
+                         &watch);
   watch.check();
 
   const SplashBitmap* drawn = painter.getBitmap();
   if (drawn == nullptr || drawn->getDataPtr() == nullptr) file_.refuse(kDamaged);
   const std::size_t bytes = static_cast<std::size_t>(drawn->getRowSize()) * drawn->getHeight();
-  return {drawn->getWidth(), drawn->getHeight(), static_cast<float>(resolution / kPointsPerInch),
+  return {drawn->getWidth(),
+          drawn->getHeight(),
+          static_cast<float>(resolution / kPointsPerInch),
           {drawn->getDataPtr(), drawn->getDataPtr() + bytes}};
 }
 

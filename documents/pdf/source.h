@@ -24,6 +24,8 @@ class Source {
   int pages() const;
   // A tag such as "de-AT", or "".
   std::string language() const;
+  // The program that wrote it, or "".
+  std::string producer() const;
   // Pages count from 1.
   Content read(int number);
 

@@ -21,7 +21,8 @@ namespace {
 class MemoryFile {
  public:
   MemoryFile() : descriptor_(memfd_create("tesseract", MFD_CLOEXEC)) {
-    if (descriptor_ < 0) throw std::system_error(errno, std::generic_category(), "cannot make a file for Tesseract");
+    if (descriptor_ < 0)
+      throw std::system_error(errno, std::generic_category(), "cannot make a file for Tesseract");
   }
   MemoryFile(const MemoryFile&) = delete;
   ~MemoryFile() { close(descriptor_); }
@@ -31,7 +32,8 @@ class MemoryFile {
   void append(std::string_view bytes) {
     while (!bytes.empty()) {
       const ssize_t count = pwrite(descriptor_, bytes.data(), bytes.size(), size_);
-      if (count < 0) throw std::system_error(errno, std::generic_category(), "cannot pass a page to Tesseract");
+      if (count < 0)
+        throw std::system_error(errno, std::generic_category(), "cannot pass a page to Tesseract");
       bytes.remove_prefix(count);
       size_ += count;
     }
@@ -84,7 +86,8 @@ std::vector<char*> pointers_to(std::vector<std::string>& strings) {
 
 }  // namespace
 
-std::optional<Output> run_tesseract(const File& file, std::vector<std::string> arguments, const Bitmap& image) {
+std::optional<Output> run_tesseract(const File& file, std::vector<std::string> arguments,
+                                    const Bitmap& image) {
   MemoryFile input;
   const MemoryFile output;
   input.append(fmt::format("P5\n{} {}\n255\n", image.width, image.height));

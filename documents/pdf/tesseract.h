@@ -14,6 +14,7 @@ struct Output {
 
 // Runs the program on one thread, with a grey image as its standard input. Nothing, if it is not installed.
 // It polls, and kills the program if that throws. Throws ReadError if it takes too long or too much memory.
-std::optional<Output> run_tesseract(const File& file, std::vector<std::string> arguments, const Bitmap& image = {});
+std::optional<Output> run_tesseract(const File& file, std::vector<std::string> arguments,
+                                    const Bitmap& image = {});
 
 }  // namespace longreach::documents::pdf

@@ -51,17 +51,49 @@ def test_a_cell_that_spans_rows_is_in_each(read):
     assert rows_of(read(table(cells) + rules))[2] == ["North", "Brenwick"]
 
 
+def test_a_header_of_two_rows_becomes_one(read):
+    cells = [
+        ["", "2023", "", "2024", ""],
+        ["Item", "Units", "Value", "Units", "Value"],
+        ["Oil", "1", "2", "", "4"],
+    ]
+    assert rows_of(read(table(cells))) == [
+        ["Item", "2023 Units", "2023 Value", "2024 Units", "2024 Value"],
+        cells[2],
+    ]
+
+
+def test_cells_may_be_only_half_an_em_apart(read):
+    cells = [
+        ["Depot", "Debit", "Credit"],
+        ["Aldport", "78,250", "1"],
+        ["Corvale", "", "700"],
+        ["Eastlow", "64,100", "0"],
+    ]
+    page = "".join(
+        text(x, 700 - 14 * i, cell)
+        for i, row in enumerate(cells)
+        for x, cell in zip((60, 120, 156), row, strict=True)
+    )
+    assert rows_of(read(page)) == cells
+
+
 def test_amounts_that_are_set_to_the_right_stay_under_their_heading(read):
     page = text(60, 700, "Item") + text(200, 700, "Paid") + text(300, 700, "Due")
     for y, name, paid, due in [(686, "Rent", "1450", "20"), (672, "Heat", "75", ""), (658, "Tax", "", "300")]:
-        page += text(60, y, name) + text(270 - 5.56 * len(paid), y, paid) + text(370 - 5.56 * len(due), y, due)
+        page += (
+            text(60, y, name) + text(270 - 5.56 * len(paid), y, paid) + text(370 - 5.56 * len(due), y, due)
+        )
     assert rows_of(read(page))[1:] == [["Rent", "1450", "20"], ["Heat", "75", ""], ["Tax", "", "300"]]
 
 
 @pytest.mark.parametrize("repeated", [True, False])
 def test_a_table_has_its_header_on_each_page(read, repeated):
     rest = LEDGER[:repeated] + LEDGER[3:]
-    assert rows_of(read(table(LEDGER[:3], top=760), table(rest, top=760))) == LEDGER[:3] + LEDGER[:1] + LEDGER[3:]
+    assert (
+        rows_of(read(table(LEDGER[:3], top=760), table(rest, top=760)))
+        == LEDGER[:3] + LEDGER[:1] + LEDGER[3:]
+    )
 
 
 def test_a_page_on_its_side_is_turned(read):
@@ -71,7 +103,9 @@ def test_a_page_on_its_side_is_turned(read):
 @pytest.mark.parametrize("across", [True, False])
 def test_columns_are_read_in_turn(read, across):
     left, right = PROSE * 2, PROSE[::-1] * 2
-    places = [(x, 700 - 12 * i, line) for x, side in [(60, left), (220, right)] for i, line in enumerate(side)]
+    places = [
+        (x, 700 - 12 * i, line) for x, side in [(60, left), (220, right)] for i, line in enumerate(side)
+    ]
     places.sort(key=lambda place: -place[1] * across)
     page = text(60, 730, "A title that runs over both of the columns", 18) + "".join(text(*p) for p in places)
     assert read(page) == "# A title that runs over both of the columns\n\n" + " ".join(left + right)
@@ -114,7 +148,9 @@ def test_superscripts_stay_apart(read):
     def raised(mark, rise=4):
         return f"/F 6 Tf {rise} Ts ({mark}) Tj /F 10 Tf 0 Ts"
 
-    page = f"BT /F 10 Tf 60 700 Td (10) Tj {raised(6)} ( cycles cost $250) Tj {raised(1)} ( a m) Tj {raised(2)}"
+    page = (
+        f"BT /F 10 Tf 60 700 Td (10) Tj {raised(6)} ( cycles cost $250) Tj {raised(1)} ( a m) Tj {raised(2)}"
+    )
     page += f" ( of H) Tj {raised(2, -2)} (O on the 3) Tj {raised('rd')} ET"
     assert read(page) == "10^6 cycles cost $250 [1] a m^2 of H2O on the 3rd"
 
@@ -143,7 +179,12 @@ def test_form_fields_stand_beside_their_labels(read):
     ]
     page = "".join(text(60, 700 - 24 * i, label) for i, label in enumerate(labels))
     fields = [f"{value} /Rect [150 {696 - 24 * i} 250 {712 - 24 * i}]" for i, value in enumerate(values)]
-    assert read(page, fields=fields).split("\n\n") == ["Name: Muñoz", "Smoker: [ ]", "Driver: [x]", "Town: Corvale"]
+    assert read(page, fields=fields).split("\n\n") == [
+        "Name: Muñoz",
+        "Smoker: [ ]",
+        "Driver: [x]",
+        "Town: Corvale",
+    ]
 
 
 def test_running_heads_and_page_numbers_are_left_out_but_totals_stay(read):

@@ -1,5 +1,7 @@
 """PDF pages that are pictures. Tesseract is real where a page is read, and a script where a language is chosen."""
 
+import os
+import signal
 
 import pytest
 from pdf_pages import LEDGER, picture, rows_of, text, write_pages
@@ -87,3 +89,13 @@ def test_the_language_follows_the_script_or_the_tag(longreach, write, fake_tesse
     fake_tesseract("eng fin osd", right="fin", words="vuokra")
     assert longreach.run("extract", write(BLOT, catalog="/Lang (fi-FI)")).stdout.strip() == "vuokra"
     assert "no text was recognised" in longreach.error("extract", write(BLOT))
+
+
+def test_an_interrupt_ends_tesseract_too(longreach, write, fake_tesseract, tmp_path):
+    os.mkfifo(tmp_path / "started")
+    fake_tesseract("eng", first=f"echo $$ > {tmp_path}/started; exec /bin/sleep 60")
+    process = longreach.start("extract", write(BLOT))
+    child = int((tmp_path / "started").read_text())
+    process.send_signal(signal.SIGINT)
+    assert process.wait(20) != 0
+    assert not os.path.exists(f"/proc/{child}")

@@ -73,7 +73,9 @@ def write_pages(path, pages, fields=(), size=(612, 792), catalog=""):
         places += f"{len(data):010} 00000 n \n"
         data += f"{number} 0 obj\n{body}\nendobj\n"
     count = len(objects) + 1
-    data += f"xref\n0 {count}\n{places}trailer\n<< /Size {count} /Root 1 0 R >>\nstartxref\n{len(data)}\n%%EOF\n"
+    data += (
+        f"xref\n0 {count}\n{places}trailer\n<< /Size {count} /Root 1 0 R >>\nstartxref\n{len(data)}\n%%EOF\n"
+    )
     path.write_bytes(data.encode("latin-1"))
     return path
 
