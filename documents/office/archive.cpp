@@ -91,6 +91,7 @@ class SkippedMembers {
 
   std::string summary() const {
     std::vector<std::string> parts;
+    parts.reserve(groups_.size());
     for (const auto& [reason, group] : groups_) {
       parts.push_back(fmt::format("{} {} ({}{})", group.count, reason, fmt::join(group.names, ", "),
                                   group.count > 3 ? ", ..." : ""));

@@ -104,11 +104,14 @@ void Blocks::write(Writer& writer) {
     std::string_view text = trim(block.text);
     if (text.empty()) {
       writer.paragraph();
-    } else if (block.heading > 0) {
+      continue;
+    }
+    if (block.heading > 0) {
       writer.heading(block.heading);
       writer.text(block.marker == "-" ? block.text : block.marker + ' ' + block.text);
       continue;
-    } else if (!block.marker.empty()) {
+    }
+    if (!block.marker.empty()) {
       writer.item(block.depth, block.marker);
     } else {
       writer.paragraph();

@@ -144,12 +144,11 @@ class DocxReader {
       return styles_.run_property(properties, paragraph.properties, name);
     };
     const bool hidden = is_switched_on(property("vanish"));
-    // Text that is raised by hand, by 3 points or more, reads as a superscript too.
-    const std::string_view position =
-        property("position").integer("val") >= 6 ? "superscript" : property("vertAlign").get("val");
-    const Script script = position == "superscript" ? Script::kSuper
-                          : position == "subscript" ? Script::kSub
-                                                    : Script::kNormal;
+    const std::string_view position = property("vertAlign").get("val");
+    // A few characters that are raised by 3 points or more read as a superscript too.
+    const bool raised = position == "superscript" ||
+                        (property("position").integer("val") >= 6 && run["t"].all_text().size() <= 8);
+    const Script script = raised ? Script::kSuper : position == "subscript" ? Script::kSub : Script::kNormal;
     Runs& runs = paragraph.runs;
     for (const Element& element : run.children) {
       if (element.name == "fldChar") follow_field(element.get("fldCharType"));

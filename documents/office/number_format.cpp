@@ -338,7 +338,7 @@ bool NumberFormat::Section::holds(double value) const {
 std::string NumberFormat::show(std::string_view value, bool from_1904) const {
   double number = 0;
   const char* const end = value.data() + value.size();
-  const auto [stop, error] = std::from_chars(value.data(), end, number);
+  const auto [stop, error] = std::from_chars(value.data(), value.data() + value.size(), number);
   if (error != std::errc() || stop != end || !std::isfinite(number)) return std::string(value);
 
   std::size_t chosen = number < 0 && sections_.size() > 1 ? 1 : number == 0 && sections_.size() > 2 ? 2 : 0;

@@ -146,6 +146,7 @@ void OpenText::add_row(const Element& row, TableRows& table, Blocks& out) {
     return;
   }
   std::vector<std::string> texts;
+  texts.reserve(row.children.size());
   for (const Element& cell : row.children) texts.push_back(cell.name == "table-cell" ? flatten(cell) : "");
   const bool blank = std::ranges::all_of(texts, is_blank);
   for (int times = blank ? 1 : row.integer("number-rows-repeated", 1); times > 0; --times) {

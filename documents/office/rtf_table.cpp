@@ -9,6 +9,8 @@ namespace longreach::documents {
 
 bool RtfTable::define(std::string_view word, int value) {
   if (word == "trowd") {
+    place_cells(row_);
+    defined_at_ = row_.size();
     shapes_.clear();
     left_ = 0;
   } else if (word == "trleft") {
@@ -30,11 +32,21 @@ void RtfTable::add_cell(std::string text) {
   row_.push_back({std::move(text)});
 }
 
-void RtfTable::end_row() {
-  for (std::size_t i = 0; i < std::min(row_.size(), shapes_.size()); ++i) {
-    row_[i].left = i > 0 ? shapes_[i - 1].right : left_;
-    row_[i].from_above = shapes_[i].from_above;
+void RtfTable::place_cells(std::span<Cell> cells) const {
+  for (std::size_t i = 0; i < std::min(cells.size(), shapes_.size()); ++i) {
+    cells[i].left = i > 0 ? shapes_[i - 1].right : left_;
+    cells[i].from_above = shapes_[i].from_above;
   }
+}
+
+void RtfTable::end_row() {
+  // LibreOffice can leave out the \row after a nested table, and a whole row then follows its own definition.
+  const std::size_t before = std::exchange(defined_at_, 0);
+  if (before > 0 && !shapes_.empty() && row_.size() == before + shapes_.size()) {
+    rows_.emplace_back(row_.begin(), row_.begin() + before);
+    row_.erase(row_.begin(), row_.begin() + before);
+  }
+  place_cells(row_);
   if (!row_.empty()) rows_.push_back(std::exchange(row_, {}));
 }
 
@@ -64,6 +76,7 @@ void RtfTable::finish(Blocks& out) {
       }
     }
     table.end_row(out);
+    file_->options.poll();
   }
   table.end_table(out);
   bytes_ = 0;

@@ -29,11 +29,14 @@ class RtfTable {
     bool from_above = false;
   };
 
+  void place_cells(std::span<Cell> cells) const;
+
   const File* file_;
   int left_ = 0;
   Shape next_;
   std::vector<Shape> shapes_;
   std::vector<Cell> row_;
+  std::size_t defined_at_ = 0;  // The cells that `row_` had at the latest definition.
   std::vector<std::vector<Cell>> rows_;
   std::int64_t bytes_ = 0;
 };

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <clocale>
+#include <utility>
 
 #include "documents/text/encoding.h"
 #include "documents/unicode.h"
@@ -43,7 +44,9 @@ std::string legacy_name_encoding(std::string_view name) {
   for (std::size_t i = 0; i < name.size(); ++i) {
     const auto lead = static_cast<unsigned char>(name[i]);
     if (lead < 0x80) continue;
-    balance += lead > 0xA0 && ++i < name.size() && static_cast<unsigned char>(name[i]) > 0xA0 ? 1 : -1;
+    const bool pair = lead > 0xA0 && i + 1 < name.size() && static_cast<unsigned char>(name[i + 1]) > 0xA0;
+    balance += pair ? 1 : -1;
+    i += pair ? 1 : 0;
   }
   return balance >= 0 ? "gb18030" : "ibm850";
 }
@@ -70,20 +73,25 @@ void check_memory(const File& file, std::int64_t bytes) {
 }
 
 Unpacker::Unpacker(const File& file)
-    : file_(file), archive_(archive_read_new(), archive_read_free), buffer_(kUnpackChunkBytes, '\0') {
+    : file_(file), archive_(nullptr, archive_read_free), buffer_(kUnpackChunkBytes, '\0') {
+  open();
+}
+
+void Unpacker::open() {
+  archive_.reset(archive_read_new());
   if (!archive_) throw std::bad_alloc();
   ::archive* const reader = archive_.get();
   const Utf8Locale locale;
   // Not every filter: some run other programs.
   for (const auto support :
        {archive_read_support_filter_gzip, archive_read_support_filter_bzip2, archive_read_support_filter_xz,
-        archive_read_support_filter_zstd, archive_read_support_format_tar, archive_read_support_format_raw,
-        archive_read_support_format_empty})
+        archive_read_support_filter_zstd, archive_read_support_format_raw, archive_read_support_format_empty})
     support(reader);
+  if (may_be_tar_) archive_read_support_format_tar(reader);
   // These seek, which they cannot do through a filter. A compressed one is read as an inner file.
-  if (file.bytes.starts_with("PK")) archive_read_support_format_zip(reader);
-  if (file.bytes.starts_with("7z")) archive_read_support_format_7zip(reader);
-  if (archive_read_open_memory(reader, file.bytes.data(), file.bytes.size()) != ARCHIVE_OK) fail();
+  if (file_.bytes.starts_with("PK")) archive_read_support_format_zip(reader);
+  if (file_.bytes.starts_with("7z")) archive_read_support_format_7zip(reader);
+  if (archive_read_open_memory(reader, file_.bytes.data(), file_.bytes.size()) != ARCHIVE_OK) fail();
 }
 
 bool Unpacker::next() {
@@ -95,6 +103,12 @@ bool Unpacker::next() {
   }
   const Utf8Locale locale;
   const int status = archive_read_next_header(archive_.get(), &entry_);
+  // A compressed log that starts with a run of NUL looks like an empty tar.
+  if (status != ARCHIVE_OK && status != ARCHIVE_WARN && members_ == 0 &&
+      archive_filter_count(archive_.get()) > 1 && std::exchange(may_be_tar_, false)) {
+    open();
+    return next();
+  }
   if (status == ARCHIVE_EOF) return false;
   if (status != ARCHIVE_OK && status != ARCHIVE_WARN) fail();
   if (++members_ > kMaxMembers) refuse_expansion(file_, "100,000 members");
@@ -164,7 +178,10 @@ std::string Unpacker::read_all() {
 
 void Unpacker::check_expansion(std::int64_t more_bytes) const {
   check_unpacked(file_, more_bytes);
-  if (unpacked_ + more_bytes > std::max(kAnyExpansionBytes, kMaxExpansion * std::ssize(file_.bytes)))
+  // A stream is judged by what has been read of it, and so is stopped early.
+  const bool streams = archive_filter_count(archive_.get()) > 1;
+  const std::int64_t packed = streams ? archive_filter_bytes(archive_.get(), -1) : std::ssize(file_.bytes);
+  if (unpacked_ + (streams ? 0 : more_bytes) > std::max(kAnyExpansionBytes, kMaxExpansion * packed))
     refuse_expansion(file_, "500 times its size");
 }
 

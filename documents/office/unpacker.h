@@ -41,12 +41,14 @@ class Unpacker {
   std::string read_all();
 
  private:
+  void open();
   [[noreturn]] void fail() const;
   void check_expansion(std::int64_t more_bytes) const;
 
   const File& file_;
   std::unique_ptr<::archive, int (*)(::archive*)> archive_;
   archive_entry* entry_ = nullptr;
+  bool may_be_tar_ = true;
   std::string buffer_;
   std::int64_t members_ = 0;
   std::int64_t unpacked_ = 0;

@@ -104,7 +104,7 @@ Block WordStyles::start_paragraph(const Element& properties) {
 const Element& WordStyles::definition(const Element& list) const {
   const auto of = [&](const Element& one) { return value_at(definitions_, one["abstractNumId"].get("val")); };
   const Element* const own = of(list);
-  if (own == nullptr) return list;
+  if (own == nullptr) return list["abstractNumId"];  // It has no levels.
   const Element* const style = value_at(styles_, (*own)["numStyleLink"].get("val"));
   const Element* const linked = style ? value_at(lists_, style->find("numId").get("val")) : nullptr;
   return linked && of(*linked) ? *of(*linked) : *own;

@@ -47,6 +47,11 @@ def test_a_compressed_file_is_the_file_within(longreach, save, suffix, compress)
     assert texts(longreach, path) == {"": "started\nstopped"}
 
 
+def test_a_compressed_log_that_starts_with_nul_is_no_tar(longreach, save):
+    path = save("app.log.gz", gzip.compress(bytes(2048) + b"the worker started\n" * 500))
+    assert texts(longreach, path)[""].count("started") == 500
+
+
 def test_the_inner_extension_tells_the_format(longreach, save):
     assert "| Oslo | 4 |" in texts(longreach, save("a.csv.gz", gzip.compress(b"city,vans\nOslo,4\n")))[""]
 
@@ -139,15 +144,16 @@ def test_too_much_text_is_not_skipped(longreach, save):
 
 
 def book(**more):
-    page = '<?xml version="1.0"?><html><head><title/></head><body><h1>{}</h1><p>Text<a id="a"/>.</p></body></html>'
+    page = '<html><head><title/></head><body><h1>{}</h1><p>Text<a id="a"/>.</p></body></html>'
     return zipped(
         {
             "mimetype": "application/epub+zip",
             "META-INF/container.xml": '<container><rootfile full-path="OPS/book.opf"/></container>',
             "OPS/a.xhtml": page.format("Second"),
             "OPS/text/b c.xhtml": page.format("First"),
-            "OPS/book.opf": '<package><manifest><item id="a" href="a.xhtml"/><item id="b" href="text/b%20c.xhtml"/>'
-            '</manifest><spine><itemref idref="b"/><itemref idref="a"/></spine></package>',
+            "OPS/book.opf": '<package><manifest><item id="a" href="a.xhtml"/>'
+            '<item id="b" href="text/b%20c.xhtml"/></manifest>'
+            '<spine><itemref idref="b"/><itemref idref="a"/></spine></package>',
         }
         | more
     )
@@ -164,3 +170,8 @@ def test_a_book_is_read_in_spine_order(longreach, save):
 
 def test_a_book_with_drm_is_refused(longreach, save):
     assert "DRM" in longreach.error("extract", save("a.epub", book(**encrypting("OPS/a.xhtml"))))
+
+
+def test_a_stream_that_expands_500_times_is_stopped_early(longreach, save):
+    path = save("a.gz", gzip.compress(b"a" * (1 << 22)) * 1024)
+    assert "500 times" in longreach.error("extract", path)

@@ -147,14 +147,16 @@ def test_docx_runs(longreach, tmp_path, case):
 
 def test_docx_lists_have_their_real_numbers(longreach, tmp_path):
     levels = "".join(
-        f'<w:lvl w:ilvl="{i}"><w:start w:val="{start}"/><w:numFmt w:val="{kind}"/><w:lvlText w:val="{text}"/></w:lvl>'
+        f'<w:lvl w:ilvl="{i}"><w:start w:val="{start}"/>'
+        f'<w:numFmt w:val="{kind}"/><w:lvlText w:val="{text}"/></w:lvl>'
         for i, (start, kind, text) in enumerate(
             [(7, "decimal", "%1."), (1, "lowerLetter", "%1(%2)"), (12, "chineseCounting", "第%3条")]
         )
     )
     numbering = (
         f'<w:abstractNum w:abstractNumId="0">{levels}</w:abstractNum>'
-        '<w:num w:numId="1"><w:abstractNumId w:val="0"/></w:num><w:num w:numId="2"><w:abstractNumId w:val="0"/>'
+        '<w:num w:numId="1"><w:abstractNumId w:val="0"/></w:num>'
+        '<w:num w:numId="2"><w:abstractNumId w:val="0"/>'
         '<w:lvlOverride w:ilvl="0"><w:startOverride w:val="1"/></w:lvlOverride></w:num>'
     )
     body = "".join(
@@ -209,16 +211,20 @@ def test_slides_in_the_presentations_order(longreach, tmp_path):
 
 
 OPEN_STYLES = (
-    '<style:style style:name="Up" style:family="text"><style:text-properties style:text-position="super 58%"/>'
-    '</style:style><style:style style:name="Off" style:family="text"><style:text-properties text:display="none"/>'
-    '</style:style><text:list-style style:name="L"><text:list-level-style-number text:level="1" style:num-format="1"'
+    '<style:style style:name="Up" style:family="text">'
+    '<style:text-properties style:text-position="super 58%"/>'
+    '</style:style><style:style style:name="Off" style:family="text">'
+    '<style:text-properties text:display="none"/>'
+    '</style:style><text:list-style style:name="L">'
+    '<text:list-level-style-number text:level="1" style:num-format="1"'
     ' style:num-suffix="." text:start-value="7"/></text:list-style>'
 )
 
 
 def open_file(path, kind, body, manifest=""):
     styles = f"<office:automatic-styles>{OPEN_STYLES}</office:automatic-styles>"
-    content = f"<office:document>{styles}<office:body><office:{kind}>{body}</office:{kind}></office:body></office:document>"
+    body = f"<office:body><office:{kind}>{body}</office:{kind}></office:body>"
+    content = f"<office:document>{styles}{body}</office:document>"
     return package(
         path, {"META-INF/manifest.xml": f"<manifest>{manifest}</manifest>", "content.xml": content}
     )
@@ -250,7 +256,8 @@ def test_an_odt_report(longreach, tmp_path):
         "<text:tracked-changes><text:deletion><text:p>Gone</text:p></text:deletion></text:tracked-changes>"
         '<text:h text:outline-level="2">Accounts</text:h>'
         + item.format("")
-        + '<text:p>10<text:span text:style-name="Up">6</text:span><text:span text:style-name="Off">9</text:span>'
+        + '<text:p>10<text:span text:style-name="Up">6</text:span>'
+        '<text:span text:style-name="Off">9</text:span>'
         "<text:s/>cycles<text:note><text:note-citation>1</text:note-citation><text:note-body><text:p>Net.</text:p>"
         "</text:note-body></text:note><office:annotation><text:p>Sure?</text:p></office:annotation></text:p>"
         + item.format('text:continue-numbering="true"')

@@ -43,13 +43,19 @@ CASES = {
         + row((r"\cellx100", "d"), (r"\cellx200", "e")),
         "| a, b | c |\n|---|---|\n| d | e |",
     ),
+    "row without its end": (
+        row((r"\cellx100", "a"), (r"\cellx200", "b")).removesuffix(r"\row")
+        + row((r"\cellx100", "c"), (r"\cellx200", "d")),
+        "| a | b |\n|---|---|\n| c | d |",
+    ),
     "table": (
         row((r"\cellx100", "Item"), (r"\cellx200", "Debit"), (r"\cellx300", "Credit"))
         + row((r"\clvmgf\cellx100", "Rent"), (r"\cellx200", ""), (r"\cellx300", "700"))
         + row((r"\clvmrg\cellx100", ""), (r"\cellx200", r"5\par net"), (r"\cellx300", ""))
         + row((r"\cellx200", "Total"), (r"\cellx300", "695"))
         + r"\pard After\par",
-        "| Item | Debit | Credit |\n|---|---|---|\n| Rent |  | 700 |\n| Rent | 5 net |  |\n| Total |  | 695 |\n\nAfter",
+        "| Item | Debit | Credit |\n|---|---|---|\n| Rent |  | 700 |\n"
+        "| Rent | 5 net |  |\n| Total |  | 695 |\n\nAfter",
     ),
 }
 
