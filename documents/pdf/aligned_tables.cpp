@@ -233,6 +233,7 @@ bool is_aligned(std::span<const Words> cells) {
 std::vector<float> find_lefts(const std::vector<std::vector<Words>>& phrases) {
   // The fullest lines come first, so that a heading over two columns does not join them.
   std::vector<const std::vector<Words>*> fullest;
+  fullest.reserve(phrases.size());
   for (const auto& line : phrases) fullest.push_back(&line);
   std::ranges::stable_sort(fullest, std::greater(), [](const auto* line) { return line->size(); });
   Extents extents;
@@ -322,20 +323,20 @@ AlignedTable find_aligned_table(std::span<const Line> lines, std::span<const Rul
   lines = lines.first(count_aligned(lines, phrases));
   const auto divided = std::ranges::count_if(phrases, [](const auto& line) { return line.size() > 1; });
   // Another try after only one line could take quadratic time.
-  const AlignedTable none{.lines = 1 + lines.size() / 16};
+  const auto none = [&] { return AlignedTable{.lines = 1 + lines.size() / 16}; };
   const auto wide =
       std::ranges::count_if(lines, [](const Line& line) { return phrases_of(line).size() > 1; });
-  if (divided < 2 || (wide < 2 && divided < 4)) return none;
+  if (divided < 2 || (wide < 2 && divided < 4)) return none();
   Table table{.lefts = find_lefts(phrases), .size = lines[1].size, .bold_header = is_bold(lines[0].words)};
   std::size_t count = 0;
   for (const auto& line : phrases) count += line.size();
   // Scattered labels would make a table of empty cells.
-  if (table.lefts.size() < 2 || table.lefts.size() * lines.size() > 20 * count) return none;
+  if (table.lefts.size() < 2 || table.lefts.size() * lines.size() > 20 * count) return none();
 
   std::vector<Row> rows = gather_rows(lines, std::span(table.lefts).subspan(1), horizontal);
   while (!rows.empty() && rows.back().filled < 2 && !rows.back().cells[0].empty()) rows.pop_back();
   const auto is_sentence = [](const Row& row) { return row.filled == 1 && row.cells[0].ends_with('.'); };
-  if (rows.size() < 2 || 4 * std::ranges::count_if(rows, is_sentence) >= std::ssize(rows)) return none;
+  if (rows.size() < 2 || 4 * std::ranges::count_if(rows, is_sentence) >= std::ssize(rows)) return none();
   for (const Row& row : rows) table.rows.push_back(join_cells(row.cells));
   join_header(table, false);
   return {std::move(table), rows.back().end};

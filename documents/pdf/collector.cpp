@@ -52,6 +52,18 @@ std::int32_t accented(std::int32_t accent, std::int32_t letter) {
   return utf8proc_normalize_utf32(codes.data(), 2, UTF8PROC_COMPOSE) == 1 ? codes[0] : 0;
 }
 
+// The words in a scanner's layer of text are often narrower than in its picture, so that spaces look like
+// gaps.
+void widen_recognised(std::vector<Word>& words) {
+  std::vector<float> spaces;
+  for (std::size_t i = 1; i < words.size(); ++i) {
+    const float gap = (words[i].left - words[i - 1].right) / words[i].size;
+    if (words[i].recognised && gap > 0.1F && gap < 1.1F) spaces.push_back(gap);
+  }
+  const float excess = spaces.size() < 20 ? 0 : std::max(quantile(spaces, 0.5) - 0.3F, 0.F);
+  for (Word& word : words) word.right += word.recognised && !word.sideways ? excess * word.size : 0;
+}
+
 bool has_any(std::string_view name, std::initializer_list<std::string_view> parts) {
   return std::ranges::any_of(parts, [&](auto part) { return name.find(part) != std::string_view::npos; });
 }
@@ -73,7 +85,8 @@ std::u32string decode_string(const GooString* string) {
   } else if (bytes.starts_with("\xEF\xBB\xBF")) {
     while (!bytes.empty()) codes += static_cast<char32_t>(take_character(bytes).code);
   } else {
-    for (const unsigned char byte : bytes) codes += is_gap(byte) && byte < 0x80 ? ' ' : pdfDocEncoding[byte];
+    for (const unsigned char byte : bytes)
+      codes += is_gap(byte) && byte < 0x80 ? U' ' : static_cast<char32_t>(pdfDocEncoding[byte]);
   }
   return codes;
 }
@@ -142,6 +155,8 @@ void Collector::drawChar(GfxState* state, double x, double y, double dx, double 
   if (word.right < word.left && glyph.turns != kSlanted) std::swap(word.left, word.right);
   word.size = size;
   word.bold |= state->getRender() == 2;
+  word.recognised = state->getRender() == 3;
+  word.monospace &= !word.recognised;
   counts_.glyphs += !blank;
   counts_.invisible += state->getRender() == 3;
   if (actual_text_) {
@@ -320,6 +335,8 @@ Page Collector::finish() {
     }
     before = &run;
   }
+
+  widen_recognised(page_.words);
 
   for (std::vector<Rule>* rules : {&page_.horizontal, &page_.vertical}) {
     const bool flat = rules == &page_.horizontal;

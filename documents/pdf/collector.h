@@ -37,6 +37,8 @@ class Collector : public OutputDev {
   bool useDrawChar() override { return true; }
   bool interpretType3Chars() override { return false; }
   void startPage(int number, GfxState* state, XRef*) override;
+  void saveState(GfxState*) override { room_ -= kBytesForState; }
+  void restoreState(GfxState*) override { room_ += full() ? 0 : kBytesForState; }
   void updateFont(GfxState*) override { font_ = nullptr; }
   void drawChar(GfxState* state, double x, double y, double dx, double dy, double, double, CharCode, int,
                 const Unicode* codes, int count) override;
@@ -63,6 +65,7 @@ class Collector : public OutputDev {
     int turns = 0;  // Clockwise quarters. kSlanted is none of them.
   };
   static constexpr int kSlanted = 4;
+  static constexpr std::int64_t kBytesForState = 2048;  // That poppler saves.
 
   std::pair<float, float> turned(double x, double y, int turns) const;
   void choose_font(const GfxState& state);

@@ -49,7 +49,7 @@ void Hyphens::learn(std::string_view text) {
         !before.empty() && before.data() + before.size() + 1 == word.data() ? word.data()[-1] : ' ';
     if (link != kBreakHyphen && !text.starts_with(kBreakHyphen)) {
       words_.insert(hash_of(word));
-      if (link == '-') words_.insert(hash_of({before.data(), text.data()}));
+      if (link == '-') words_.insert(hash_of(std::string(before).append("-").append(word)));
     }
     if (link == kBreakHyphen && broken_.size() < kMostWords)
       broken_.insert(hash_of(std::string(before).append(word)));

@@ -228,9 +228,9 @@ std::int32_t first_code(std::string_view text) {
 }
 
 std::int32_t last_code(std::string_view text) {
-  std::size_t start = text.size();
-  while (start > 0 && (text[--start] & 0xC0) == 0x80) {
-  }
+  if (text.empty()) return 0;
+  std::size_t start = text.size() - 1;
+  while (start > 0 && (text[start] & 0xC0) == 0x80) --start;
   return first_code(text.substr(start));
 }
 

@@ -62,6 +62,7 @@ void Margins::see(const Page& page) {
   const float body = usual_size(words);
   const std::vector<Line> lines = group_lines(std::move(words));
   std::vector<const Line*> order;
+  order.reserve(lines.size());
   for (const Line& line : lines) order.push_back(&line);
   for (const bool at_top : {true, false}) {
     for (const Line* line : std::span(order).first(count_apart(order))) {

@@ -87,6 +87,27 @@ std::u32string value_of(FormWidget& widget) {
   return chosen;
 }
 
+// Poppler cannot be stopped within one step, however long that is.
+void check_expansion(const File& file, ::Page& page) {
+  constexpr std::int64_t kMostBytes = 128 << 20;
+  const Object contents = page.getContents();
+  std::vector<unsigned char> buffer(1 << 16);
+  std::int64_t bytes = 0;
+  for (int i = 0; i < (contents.isArray() ? contents.arrayGetLength() : 1); ++i) {
+    const Object part = contents.isArray() ? contents.arrayGet(i) : contents.copy();
+    if (!part.isStream()) continue;
+    Stream& stream = *part.getStream();
+    stream.reset();
+    while (const int count = stream.doGetChars(static_cast<int>(buffer.size()), buffer.data())) {
+      file.options.poll();
+      if ((bytes += count) > kMostBytes)
+        file.refuse(
+            fmt::format("expands to over 128 MiB on page {}. Leave that page out with qpdf.", page.getNum()));
+    }
+    stream.close();
+  }
+}
+
 bool is_picture(const Collector::Counts& counts) {
   constexpr std::int64_t kCaption = 200;
   constexpr std::int64_t kLongestStamp = 600;
@@ -102,7 +123,7 @@ Source::Source(const File& file)
       // Poppler would print what it mends, quoting the file.
       globals_(std::make_unique<GlobalParamsIniter>([](ErrorCategory, Goffset, const char*) {})),
       document_(std::make_unique<PDFDoc>(
-          new MemStream(file.bytes.data(), 0, std::ssize(file.bytes), Object(objNull)))) {
+          new MemStream(file.bytes.data(), 0, static_cast<Goffset>(file.bytes.size()), Object(objNull)))) {
   if (document_->getErrorCode() == errEncrypted)
     file.refuse("is an encrypted PDF. Open it with its password first: qpdf --password=... --decrypt IN OUT");
   if (!document_->isOk() || pages() <= 0) file.refuse(kDamaged);
@@ -127,6 +148,7 @@ std::string Source::producer() const {
 Content Source::read(int number) {
   ::Page* page = document_->getPage(number);
   if (page == nullptr || !page->isOk()) file_.refuse(kDamaged);
+  check_expansion(file_, *page);
   Collector collector(file_.options.max_memory_bytes / 2);
   Watch watch{file_, number, &collector};
   // Fields are read by their values. What is drawn for them may be stale, cut off or a mere tick.

@@ -215,3 +215,12 @@ def test_a_page_of_50000_cells_is_read_or_refused_for_memory(longreach, tmp_path
     path = write_pages(tmp_path / "a.pdf", ["0.05 0 0 0.05 0 700 cm " + table(cells)])
     assert rows_of(longreach.run("extract", path, "--ram", "512M").stdout) == cells
     assert "--ram" in longreach.error("extract", path, "--ram", "32M")
+
+
+def test_a_page_that_expands_or_nests_without_end_is_refused(longreach, tmp_path):
+    path = write_pages(tmp_path / "a.pdf", ["q " * 200_000])
+    assert "--ram" in longreach.error("extract", path, "--ram", "512M")
+    spaces = "\x81 " * (1 << 20) + "\x81 "
+    assert "128 MiB" in longreach.error(
+        "extract", write_pages(path, [spaces], keys="/Filter /RunLengthDecode")
+    )

@@ -1,4 +1,4 @@
-"""PDF pages that are pictures. Tesseract is real where a page is read, and a script where a language is chosen."""
+"""PDF pages that are pictures. A script stands in for Tesseract where a language is chosen."""
 
 import os
 import signal

@@ -4,6 +4,9 @@
 #include "documents/unicode.h"
 #include "tests/fuzz/fuzzing.h"
 
+// Fontconfig keeps its settings until the end.
+extern "C" const char* __lsan_default_suppressions() { return "leak:libfontconfig"; }
+
 // The input is what two pages draw. Poppler parses it, and the layout is ours.
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace longreach;

@@ -54,14 +54,14 @@ def picture(image, width=612, height=792):
     return head + image.tobytes().hex() + "> EI Q\n"
 
 
-def write_pages(path, pages, fields=(), size=(612, 792), catalog=""):
-    """A page is its content stream. The fields are the keys of widgets on the first page."""
+def write_pages(path, pages, fields=(), size=(612, 792), catalog="", keys=""):
+    """A page is a content stream, with these keys. A field is the keys of a widget on the first page."""
     widgets = " ".join(f"{3 + i} 0 R" for i in range(len(fields)))
     objects = [f"<< /Type /Catalog /Pages 2 0 R /AcroForm << /Fields [{widgets}] >> {catalog} >>", ""]
-    objects += [f"<< /Type /Annot /Subtype /Widget /T (f{i}) {keys} >>" for i, keys in enumerate(fields)]
+    objects += [f"<< /Type /Annot /Subtype /Widget /T (f{i}) {field} >>" for i, field in enumerate(fields)]
     kids = []
     for page in pages:
-        objects.append(f"<< /Length {len(page)} >>\nstream\n{page}\nendstream")
+        objects.append(f"<< /Length {len(page)} {keys} >>\nstream\n{page}\nendstream")
         objects.append(
             f"<< /Type /Page /Parent 2 0 R /MediaBox [0 0 {size[0]} {size[1]}] /Contents {len(objects)} 0 R"
             f" /Annots [{'' if kids else widgets}] /Resources << /Font << {FONTS} >> >> >>"
