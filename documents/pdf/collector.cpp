@@ -7,6 +7,7 @@
 
 #include <cmath>
 #include <numbers>
+#include <utility>
 
 #include "documents/pdf/lines.h"
 #include "documents/unicode.h"

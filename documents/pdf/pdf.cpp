@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <map>
+#include <utility>
 
 #include "documents/pdf/blocks.h"
 #include "documents/pdf/hyphens.h"

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <utility>
 
 #include "documents/pdf/lines.h"
 #include "documents/pdf/scan.h"
