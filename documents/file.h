@@ -29,8 +29,8 @@ struct File {
   int depth = 0;  // Within archives and mail.
 };
 
-// Reads a file that lies within another, in any format. Throws ReadError, also for one that is blank or lies too deep.
-// It is defined in read.cpp, with the list of formats.
+// Reads a file that lies within another, in any format. Throws ReadError, also for one that is blank or lies
+// too deep. It is defined in read.cpp, with the list of formats.
 std::vector<Document> read_inner_file(const File& outer, std::string name, std::string_view bytes);
 
 }  // namespace longreach::documents

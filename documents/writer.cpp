@@ -72,7 +72,8 @@ void Writer::verbatim(std::string_view lines) {
 void Writer::row(std::span<const std::string> cells) {
   if (std::ranges::all_of(cells, is_blank)) return;
   std::string line = "|";
-  for (std::size_t i = 0; i < std::max(cells.size(), columns_); ++i) append_cell(line, i < cells.size() ? cells[i] : "");
+  for (std::size_t i = 0; i < std::max(cells.size(), columns_); ++i)
+    append_cell(line, i < cells.size() ? cells[i] : "");
   gap_ = columns_ == 0 ? kParagraph : kLine;
   marker_.clear();
   if (columns_ == 0) {
@@ -93,7 +94,8 @@ void Writer::append(std::string_view piece) {
     all += std::array{"", " ", "\n", "\n\n"}[gap_];
     reached_.line += std::max(gap_ - kSpace, 0);
   }
-  if (const auto wanted = std::exchange(wanted_, {}); wanted && (wanted->line != reached_.line || wanted->page != reached_.page))
+  if (const auto wanted = std::exchange(wanted_, {});
+      wanted && (wanted->line != reached_.line || wanted->page != reached_.page))
     document_.landmarks.push_back(reached_ = {std::ssize(all), wanted->line, wanted->page});
   file_.check_text(size() + std::ssize(piece));
   all.append(marker_).append(piece);

@@ -6,14 +6,14 @@
 
 namespace longreach::documents {
 
-// Lays out the one form that every reader gives. Its input is UTF-8. A block that gets no text leaves no trace.
-// It polls, and throws TooMuchText as soon as the limit is passed. The file must outlive it.
+// Lays out the one form that every reader gives. Its input is UTF-8. A block that gets no text leaves no
+// trace. It polls, and throws TooMuchText as soon as the limit is passed. The file must outlive it.
 class Writer {
  public:
   explicit Writer(const File& file) : file_(file) {}
 
-  // The next text is on this line of the file, or of this page, sheet or slide. Later lines count on from there.
-  // Without any call, a source's lines are those of the text.
+  // The next text is on this line of the file, or of this page, sheet or slide. Later lines count on from
+  // there. Without any call, a source's lines are those of the text.
   void locate(std::int64_t line, std::optional<std::int64_t> page = std::nullopt);
 
   // Each starts a block, and ends any table.
@@ -28,7 +28,8 @@ class Writer {
   // With its spaces and its lines.
   void verbatim(std::string_view lines);
 
-  // The first row of a table is its header, and shorter rows are filled to its width. A row of blank cells is left out.
+  // The first row of a table is its header, and shorter rows are filled to its width. A row of blank cells is
+  // left out.
   void row(std::span<const std::string> cells);
   void end_table() { paragraph(); }
 

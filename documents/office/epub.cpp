@@ -9,6 +9,8 @@
 namespace longreach::documents {
 namespace {
 
+constexpr std::size_t kMostStyleSheets = 256;
+
 // Books without DRM list their obfuscated fonts here too.
 std::set<std::string> encrypted_parts(Package& package) {
   std::set<std::string> parts;
@@ -29,22 +31,18 @@ std::optional<std::string> declared_xml_encoding(std::string_view markup) {
   return std::string(markup.substr(0, markup.find_first_of("\"'")));
 }
 
-// To an HTML parser, <title/> or <script/> opens an element that takes in the rest of the chapter.
-std::string close_empty_elements(std::string_view markup) {
-  std::string html;
-  for (std::size_t end = markup.find("/>"); end != std::string_view::npos; end = markup.find("/>")) {
-    const std::string_view before = markup.substr(0, end);
-    const std::string_view tag = before.substr(std::min(before.rfind('<'), end));
-    const std::string_view name = tag.substr(0, tag.find_first_of(" \t\r\n"));
-    html += before;
-    if (name.size() < 2 || name == "<br" || tag.find('>') != std::string_view::npos) {
-      html += "/>";
-    } else {
-      html.append("></").append(name.substr(1)).append(">");
-    }
-    markup.remove_prefix(end + 2);
+// Those that a chapter names, as style elements. They tell what is hidden, and what is raised.
+std::string linked_styles(Package& package, std::span<const std::string> sheets, std::string_view markup) {
+  constexpr std::size_t kHeadBytes = 8 << 10;
+  std::string styles;
+  for (const std::string& sheet : sheets) {
+    if (markup.substr(0, kHeadBytes).find(sheet.substr(sheet.rfind('/') + 1)) == std::string_view::npos)
+      continue;
+    std::string rules = Converter(kUtf8).convert(package.read(sheet));
+    std::erase(rules, '<');
+    styles.append("<style>").append(rules).append("</style>");
   }
-  return html.append(markup);
+  return styles;
 }
 
 }  // namespace
@@ -56,7 +54,13 @@ void write_epub(Package& package, Writer& writer) {
   const std::set<std::string> encrypted = encrypted_parts(package);
   const Element book = parse_xml(package, root);
   ByName<const Element*> items;
-  for (const Element& item : book["manifest"].children) items.emplace(item.get("id"), &item);
+  std::vector<std::string> sheets;
+  for (const Element& item : book["manifest"].children) {
+    items.emplace(item.get("id"), &item);
+    if (item.get("media-type") != "text/css" || sheets.size() == kMostStyleSheets) continue;
+    const std::string part = resolve_part(root, item.get("href"));
+    if (package.has(part) && !encrypted.contains(part)) sheets.push_back(part);
+  }
 
   for (const Element& reference : book["spine"].children) {
     if (reference.name != "itemref") continue;
@@ -71,7 +75,8 @@ void write_epub(Package& package, Writer& writer) {
     const std::string bytes = package.read(part);
     if (is_blank(bytes)) continue;
     writer.paragraph();
-    write_html(file, close_empty_elements(decode_text(file, bytes, declared_xml_encoding(bytes))), writer);
+    const std::string markup = decode_text(file, bytes, declared_xml_encoding(bytes));
+    write_html(file, markup + linked_styles(package, sheets, markup), writer);
   }
 }
 

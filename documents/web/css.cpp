@@ -130,6 +130,8 @@ std::vector<StyleSheet::Declaration> StyleSheet::parse_declarations(std::string_
       {"display", &CssStyle::display},
       {"visibility", &CssStyle::visibility},
       {"vertical-align", &CssStyle::vertical_align},
+      {"top", &CssStyle::top},
+      {"font-size", &CssStyle::font_size},
       {"white-space", &CssStyle::white_space},
       {"text-decoration", &CssStyle::text_decoration},
       {"text-decoration-line", &CssStyle::text_decoration},

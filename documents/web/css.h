@@ -8,7 +8,13 @@ namespace longreach::documents {
 
 // The properties that change what a page says. A value is in lower case, and empty where none is set.
 struct CssStyle {
-  std::string display, visibility, vertical_align, white_space, text_decoration, list_style;
+  std::string display, visibility, vertical_align, white_space, text_decoration, list_style, top, font_size;
+
+  // Some pages set a superscript as smaller text that is moved up.
+  bool is_raised() const {
+    return vertical_align == "super" || (!font_size.empty() && top.starts_with('-') && top.ends_with("em") &&
+                                         !top.starts_with("-0.0") && !top.starts_with("-0.1"));
+  }
 };
 
 // A page's style elements, for a wide screen. Selectors of tags, classes, ids and ancestors are matched. A

@@ -243,7 +243,7 @@ class PageRenderer {
 
   void write_inline(const HtmlNode& node, const std::string& name, const CssStyle& style) {
     const GumboTag tag = tag_of(node);
-    if (tag == GUMBO_TAG_SUP || style.vertical_align == "super") {
+    if (tag == GUMBO_TAG_SUP || style.is_raised()) {
       write_script(node, '^');
     } else if (tag == GUMBO_TAG_SUB || style.vertical_align == "sub") {
       write_script(node, '_');

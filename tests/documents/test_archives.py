@@ -168,6 +168,17 @@ def test_a_book_is_read_in_spine_order(longreach, save):
     assert texts(longreach, path) == {"": "# First\n\nText.\n\n# Second\n\nText."}
 
 
+def test_a_book_has_its_style_sheets(longreach, save):
+    parts = {
+        "OPS/a.xhtml": '<link rel="stylesheet" href="s.css"/><p>10<span class="up">6</span><i>hidden</i></p>',
+        "OPS/s.css": ".up { font-size: .8em; position: relative; top: -0.33em } i { display: none }",
+        "OPS/book.opf": '<package><manifest><item id="a" href="a.xhtml"/>'
+        '<item id="s" href="s.css" media-type="text/css"/></manifest>'
+        '<spine><itemref idref="a"/></spine></package>',
+    }
+    assert texts(longreach, save("a.epub", book(**parts))) == {"": "10^6"}
+
+
 def test_a_book_with_drm_is_refused(longreach, save):
     assert "DRM" in longreach.error("extract", save("a.epub", book(**encrypting("OPS/a.xhtml"))))
 

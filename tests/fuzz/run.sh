@@ -8,7 +8,7 @@ source ./run
 
 seconds=${1:-600}
 names=("${@:2}")
-((${#names[@]} > 0)) || names=(gguf safetensors template tokenizer request)
+((${#names[@]} > 0)) || names=(gguf safetensors template tokenizer request office pdf web)
 folder=$build/fuzz
 
 install_packages clang-22 libclang-rt-22-dev
@@ -18,7 +18,7 @@ cmake -S . -B "$folder" -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang+
 ninja -C "$folder" --quiet -j "$(job_count)" "${names[@]/%/_fuzzer}"
 "$venv/bin/python" tests/fuzz/seeds.py "$folder/inputs"
 # The words that the parsers look for.
-grep -rohE '"[A-Za-z_0-9.-]{2,40}"' models/text models/checkpoint/{gguf,safetensors}.cpp tools/serve |
+grep -rohE '"[A-Za-z_0-9.-]{2,40}"' models/text models/checkpoint/{gguf,safetensors}.cpp tools/serve documents/{office,web} |
   sort -u >"$folder/words"
 
 running=()

@@ -110,13 +110,27 @@ def request():
     )
 
 
+def office():
+    table = r"\trowd\cellx1\cellx2\intbl a\cell 10{\super 6}\cell\row"
+    yield rf"\ansicpg936 \'b5\'c6\u22612?\par {table}}}", '[<0]"$"#,##0.00_);yyyy-mm-dd h:mm;0%', "45356.6"
+
+
+def web():
+    page = (
+        b"<style>.a{display:none}</style><ol start=7><li>10<sup>6</sup></ol><table><td rowspan=2>a<td><input>"
+    )
+    yield [b"\0" + page]
+    yield [b"\2From: a@example.org\nSubject: =?gbk?b?tcY=?=\nContent-Type: text/html\n\n" + page]
+    yield [b'\3{"cells":[{"cell_type":"code","source":["a"],"outputs":[{"data":{"text/html":["<p>b"]}}]}]}']
+
+
 def as_bytes(part):
     if isinstance(part, dict):
         part = json.dumps(part, ensure_ascii=False, separators=(",", ":"))
     return part if isinstance(part, bytes) else part.encode()
 
 
-for seeds in [gguf, safetensors, template, tokenizer, request]:
+for seeds in [gguf, safetensors, template, tokenizer, request, office, web]:
     folder = Path(sys.argv[1], seeds.__name__)
     folder.mkdir(parents=True, exist_ok=True)
     for index, parts in enumerate(seeds()):

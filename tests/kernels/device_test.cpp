@@ -381,8 +381,9 @@ TEST(Checks, CatchAWrongKernel) {
     }
   } device(1);
   for (const Check& check : all_checks()) {
-    EXPECT_EQ(check_error(check, device) > 1,
-              check.kernel.starts_with("matmul") || check.kernel.starts_with("fused") || check.kernel == "grouped_codes")
+    EXPECT_EQ(check_error(check, device) > 1, check.kernel.starts_with("matmul") ||
+                                                  check.kernel.starts_with("fused") ||
+                                                  check.kernel == "grouped_codes")
         << check.kernel;
   }
 }

@@ -147,7 +147,9 @@ def test_a_hybrid_with_experts(probe, tmp_path, weights, isa):
     for name, tensor in network.state_dict().items():
         coded = weights == "auto" and re.search("proj|embed|head", name)
         if coded:
-            tensor.copy_(torch.from_numpy(gguf.dequantize(gguf.quantize(tensor.numpy(), Type.Q8_0), Type.Q8_0)))
+            tensor.copy_(
+                torch.from_numpy(gguf.dequantize(gguf.quantize(tensor.numpy(), Type.Q8_0), Type.Q8_0))
+            )
         for own, part in as_qwen35(name, tensor).items():
             data = part.contiguous()
             tensors[own] = (gguf.quantize(data.numpy(), Type.Q8_0), Type.Q8_0) if coded else data

@@ -9,7 +9,19 @@ from pathlib import Path
 
 import pytest
 
-COMMANDS = ["ask", "chat", "serve", "plan", "store", "extract", "tokenize", "bench", "eval", "stress", "selftest"]
+COMMANDS = [
+    "ask",
+    "chat",
+    "serve",
+    "plan",
+    "store",
+    "extract",
+    "tokenize",
+    "bench",
+    "eval",
+    "stress",
+    "selftest",
+]
 
 
 def test_version_help_and_the_manual(longreach):

@@ -51,7 +51,9 @@ def test_what_ran_out_of_memory_elsewhere_fits(longreach, name, options, paramet
     ],
 )
 def test_only_the_layers_that_have_pages_grow(longreach, name, billions, kv_kib):
-    (plan,) = longreach.json(*published(name), "--gpus", "141G", "--weights", "f16", "--disk", "1T", "--state-interval", "1M")
+    (plan,) = longreach.json(
+        *published(name), "--gpus", "141G", "--weights", "f16", "--disk", "1T", "--state-interval", "1M"
+    )
     assert plan["gpus"][0]["weights_bytes"] == pytest.approx(2e9 * billions, rel=0.02)
     assert 1 < plan["per_token"]["disk_written_bytes"] / (kv_kib * 1024) < 1.2
 
