@@ -115,6 +115,10 @@ def office():
     yield rf"\ansicpg936 \'b5\'c6\u22612?\par {table}}}", '[<0]"$"#,##0.00_);yyyy-mm-dd h:mm;0%', "45356.6"
 
 
+def pdf():
+    yield ["72 700 200 40 re S BT /F 10 Tf 80 720 Td (well-) Tj 90 0 Td (10) Tj 4 Ts (6) Tj (b) Tj ET"]
+
+
 def web():
     page = (
         b"<style>.a{display:none}</style><ol start=7><li>10<sup>6</sup></ol><table><td rowspan=2>a<td><input>"
@@ -130,7 +134,7 @@ def as_bytes(part):
     return part if isinstance(part, bytes) else part.encode()
 
 
-for seeds in [gguf, safetensors, template, tokenizer, request, office, web]:
+for seeds in [gguf, safetensors, template, tokenizer, request, office, pdf, web]:
     folder = Path(sys.argv[1], seeds.__name__)
     folder.mkdir(parents=True, exist_ok=True)
     for index, parts in enumerate(seeds()):

@@ -98,7 +98,7 @@ def test_each_type_is_expanded_exactly_and_kept_by_default(probe, tmp_path, kind
     file, network = write_coded_llama(tmp_path / "model.gguf", [Type[kind]])
     ids = IDS[:30]
     assert errors_of(probe.logits(file, ids, weights="f32"), network, ids).max() < 0.002
-    # The reference rounds no activations, so a second rounding of the weights would show. Steps are in float16.
+    # The reference rounds no activations, so rounding more than the steps would show.
     assert errors_of(probe.logits(file, ids, weights="auto", isa="reference"), network, ids).max() < 0.005
 
 
