@@ -69,7 +69,8 @@ def main() -> None:
         their_peak = peak_mib(tools / "llama-bench", "-m", file, "-t", threads, "--load-mode", "none")
         print(
             f"| {file.stem} | {'Yes' if same else 'No'} | {ours:.3f} | {theirs:.3f} "
-            f"| {ours / theirs - 1:+.2%} | {our_peak:,.0f} | {their_peak:,.0f} | {our_peak / their_peak - 1:+.0%} |",
+            f"| {ours / theirs - 1:+.2%} | {our_peak:,.0f} | {their_peak:,.0f} "
+            f"| {our_peak / their_peak - 1:+.0%} |",
             flush=True,
         )
 
