@@ -43,6 +43,17 @@ Word word_in_box(std::string text, float left, float top, float width, float hei
           .recognised = true};
 }
 
+// The width of a character, in a line of nothing but Chinese or Japanese, and otherwise 0.
+float square_pitch(std::span<const Recognised> line) {
+  float characters = 0;
+  for (const auto& [word, confidence] : line) {
+    for (std::string_view rest = word.text; !rest.empty(); ++characters) {
+      if (!is_unspaced(take_character(rest).code)) return 0;
+    }
+  }
+  return characters > 1 ? (line.back().word.right - line.front().word.left) / characters : 0;
+}
+
 // The words of a line share a size and a baseline, and keep their order where their boxes overlap.
 void level_line(std::span<Recognised> line) {
   std::vector<float> sizes;
@@ -51,8 +62,13 @@ void level_line(std::span<Recognised> line) {
     sizes.push_back(word.size);
     baselines.push_back(word.baseline);
   }
-  const float size = std::max(quantile(sizes, 0.5), 4.F);
-  const float baseline = quantile(baselines, 0.5);
+  float size = std::max(quantile(sizes, 0.5), 4.F);
+  float baseline = quantile(baselines, 0.5);
+  // Chinese characters are square, so boxes that are far taller reach into the lines beside them.
+  if (const float pitch = square_pitch(line); pitch > 4 && size > 1.4F * pitch) {
+    baseline -= 0.4F * (size - pitch);
+    size = pitch;
+  }
   for (std::size_t i = 0; i < line.size(); ++i) {
     Word& word = line[i].word;
     word.size = size;

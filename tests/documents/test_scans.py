@@ -31,11 +31,13 @@ def write(tmp_path):
 def fake_tesseract(tmp_path, longreach):
     """It sees one script. It reads the words in any language, but is sure of them only in the right one."""
 
-    def install(languages, script="Latin", right="eng", words="word", first=""):
+    def install(languages, script="Latin", right="eng", words="word", first="", lines=()):
         rows = "".join(
             f"5\\t1\\t1\\t1\\t1\\t1\\t{100 + 80 * i}\\t300\\t70\\t30\\t$sure\\t{word}\\n"
             for i, word in enumerate(words.split())
         )
+        for word, top, height in lines:
+            rows += f"4\\n5\\t1\\t1\\t1\\t1\\t1\\t100\\t{top}\\t{40 * len(word)}\\t{height}\\t95\\t{word}\\n"
         program = tmp_path / "tesseract"
         program.write_text(
             f'#!/bin/sh\ncase "$*" in\n--list-langs) printf "%s\\n" List {languages};;\n'
@@ -89,6 +91,12 @@ def test_the_language_follows_the_script_or_the_tag(longreach, write, fake_tesse
     fake_tesseract("eng fin osd", right="fin", words="vuokra")
     assert longreach.run("extract", write(BLOT, catalog="/Lang (fi-FI)")).stdout.strip() == "vuokra"
     assert "no text was recognised" in longreach.error("extract", write(BLOT))
+
+
+def test_a_chinese_line_with_too_tall_a_box_is_no_heading(longreach, write, fake_tesseract):
+    lines = [("冬季风暴之后", 300, 37), ("更换了全部的", 330, 76), ("甲板和栏杆等", 400, 37)]
+    fake_tesseract("chi_sim eng osd", script="Han", words="", lines=lines)
+    assert longreach.run("extract", write(BLOT)).stdout.strip() == "".join(line[0] for line in lines)
 
 
 def test_an_interrupt_ends_tesseract_too(longreach, write, fake_tesseract, tmp_path):
