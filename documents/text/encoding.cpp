@@ -46,7 +46,8 @@ std::size_t escape_length(std::string_view text) {
     end = head.find_first_of("\a\x1B\n", 2);
     if (end < head.size() && head[end] == '\n') return 0;
     if (end < head.size() && head[end] == '\x1B') {
-      if (++end < head.size() && head[end] != '\\') return 0;
+      ++end;
+      if (end < head.size() && head[end] != '\\') return 0;
     }
   } else if (head.starts_with("\x1B(B")) {
     end = 2;

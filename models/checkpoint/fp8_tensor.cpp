@@ -36,8 +36,8 @@ Fp8Tensor::Fp8Tensor(const TensorFiles& files, const std::string& name, std::spa
   for (const std::int64_t rows : {rows_, std::int64_t{1}}) {
     if (!files.contains(scales)) break;
     const std::vector<std::int64_t>& stored = files.shape_of(scales);
-    if (std::reduce(stored.begin(), stored.end(), 1.0, std::multiplies()) !=
-        static_cast<double>(matrices * rows_ / rows))
+    const std::int64_t count = matrices * rows_ / rows;
+    if (std::reduce(stored.begin(), stored.end(), 1.0, std::multiplies()) != static_cast<double>(count))
       continue;
     block_rows_ = rows;
     block_cols_ = cols_;

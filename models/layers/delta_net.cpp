@@ -31,6 +31,7 @@ DeltaNet::DeltaNet(WeightBuilder& builder, const DeltaNetConfig& config, std::in
   const std::int64_t before_gate = config.gate.weight == config.query_key_value.weight ? all.channels() : 0;
   const std::int64_t gate_rows = before_gate + all.value_width();
   std::vector<Linear::Outputs> stack;
+  stack.reserve(channels.size() + 1);
   for (const Slice part : channels)
     stack.push_back(
         {config.query_key_value, before_gate > 0 ? gate_rows : all.channels(), part, {}, channel_order});

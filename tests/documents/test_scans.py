@@ -96,7 +96,7 @@ def test_the_language_follows_the_script_or_the_tag(longreach, write, fake_tesse
 def test_a_chinese_line_with_too_tall_a_box_is_no_heading(longreach, write, fake_tesseract):
     lines = [("冬季风暴之后", 300, 37), ("更换了全部的", 330, 76), ("甲板和栏杆等", 400, 37)]
     fake_tesseract("chi_sim eng osd", script="Han", words="", lines=lines)
-    assert longreach.run("extract", write(BLOT)).stdout.strip() == "".join(line[0] for line in lines)
+    assert longreach.run("extract", write(BLOT)).stdout.split() == [line[0] for line in lines]
 
 
 def test_an_interrupt_ends_tesseract_too(longreach, write, fake_tesseract, tmp_path):
