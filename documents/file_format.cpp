@@ -26,7 +26,7 @@ constexpr std::string_view kUnpack = "Unpack it, and give the text files that it
 constexpr std::string_view kSaveAsText = "Save or export it as plain text.";
 
 constexpr Format kFormats[] = {
-    {"%PDF-", "a PDF", "Extract its text first, for example with pdftotext."},
+    {"%PDF-", "a PDF", "Print its text first, with longreach extract."},
     {"\x89PNG\r\n", "a PNG image", kRecognise},
     {"\xFF\xD8\xFF", "a JPEG image", kRecognise},
     {"GIF87a", "a GIF image", kConvert},
@@ -37,7 +37,7 @@ constexpr Format kFormats[] = {
     {"ftypheic", "a HEIC image", kConvert, 4},
     {"ftypavif", "an AVIF image", kConvert, 4},
     {"PK\x03\x04", "a zip archive, or a document such as .docx or .epub",
-     "Unpack it, or convert it to plain text, for example with pandoc."},
+     "Unpack it, or print its text with longreach extract."},
     {"\x1F\x8B", "a gzip archive", kUnpack},
     {"1AY&SY", "a bzip2 archive", kUnpack, 4},
     {"\xFD\x37zXZ", "an xz archive", kUnpack},

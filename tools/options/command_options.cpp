@@ -155,7 +155,7 @@ CLI::App& add_command(CLI::App& app, AskCommand& command) {
   CLI::App& ask = *app.add_subcommand("ask", "Answer questions on documents and images");
   ask.footer("Example:\n  longreach ask book.txt --ram 2G -q \"Who is the captain?\"");
   ask.add_option("FILE", command.files,
-                 "Text, PDF, HTML or image files, folders, or - for standard input\nWith none, a question is "
+                 "Documents, images, folders, or - for standard input\nWith none, a question is "
                  "a plain prompt")
       ->type_name("");
   const Section questions{ask, "Questions"};
@@ -181,7 +181,7 @@ CLI::App& add_command(CLI::App& app, ChatCommand& command) {
       *app.add_subcommand("chat", "Talk about documents and logs, in a context that keeps growing");
   chat.footer(
       "Example:\n  longreach chat manual.pdf --follow app.log\nIn the chat, /help lists its commands.");
-  chat.add_option("FILE", command.files, "Text, PDF, HTML or image files, or folders")->type_name("");
+  chat.add_option("FILE", command.files, "Documents, images or folders")->type_name("");
   const Section documents{chat, "Documents"};
   documents.value("--resume", "NAME",
                   "Go on with a saved conversation, and its model\nAn id from 'store ls' does as well",
