@@ -169,8 +169,13 @@ std::string StreamDecoder::convert_unsettled(bool last) {
     }
   }
   if (!encoding) encoding = given_ ? given_ : detect_encoding(held_bytes_);
-  if (encoding) settled_.emplace(*encoding);
-  return (settled_ ? *settled_ : utf8_).convert(std::exchange(held_bytes_, {}), last || !settled_);
+  const std::string bytes = std::exchange(held_bytes_, {});
+  // Any stray byte passes for Windows-1252, so that settles nothing.
+  if (!encoding || (!given_ && (encoding == "ISO-8859-1" || encoding == "windows-1252"))) {
+    ++unsure_pieces_;
+    return Converter(encoding.value_or(kUtf8)).convert(bytes);
+  }
+  return settled_.emplace(*encoding).convert(bytes, last);
 }
 
 std::string StreamDecoder::decode(std::string_view bytes, bool last) {

@@ -29,14 +29,14 @@ class StreamDecoder {
   std::string decode(std::string_view bytes) { return decode(bytes, false); }
   // What was held back, at the end of the text.
   std::string finish() { return decode({}, true); }
-  std::int64_t replaced() const { return utf8_.replaced() + (settled_ ? settled_->replaced() : 0); }
+  std::int64_t replaced() const { return unsure_pieces_ + (settled_ ? settled_->replaced() : 0); }
 
  private:
   std::string decode(std::string_view bytes, bool last);
   std::string convert_unsettled(bool last);
 
   std::optional<std::string> given_;
-  Converter utf8_{kUtf8};
+  std::int64_t unsure_pieces_ = 0;
   std::optional<Converter> settled_;
   bool started_ = false;
   std::string held_bytes_;

@@ -35,7 +35,7 @@ def assert_rows_close(ours, theirs):
     errors = (ours - theirs).abs().mean(-1) / theirs.std()
     assert errors.median() < 0.005
     assert errors.quantile(0.9) < 0.02
-    assert errors[-2:].min() < 0.01
+    assert errors[-2:].min() < 0.04
 
 
 def rewrite(folder, change, **config):

@@ -98,6 +98,13 @@ TEST(StreamDecoder, ABadByteCostsOnlyItself) {
   EXPECT_EQ(decoder.replaced(), 1);
 }
 
+TEST(StreamDecoder, AStrayByteInEnglishDoesNotSpoilLaterUtf8) {
+  documents::StreamDecoder decoder({});
+  decoder.decode("This is a line with a bad \xFF byte in it.\n");
+  EXPECT_EQ(decoder.decode("灯塔\n"), "灯塔\n");
+  EXPECT_EQ(decoder.replaced(), 1);
+}
+
 TEST(Completion, GoesAsFarAsAllChoicesAgree) {
   const test::TempDir dir;
   dir.write("notes/a b.txt", "");

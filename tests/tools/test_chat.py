@@ -12,7 +12,7 @@ CAT = "What is the name of the lighthouse keeper's cat?"
 
 
 def test_a_terminal_drives_every_command(longreach, model, diary, tmp_path):
-    book = diary(70, {20: FACT + " \x1b]0;title\x07"}, name="the diary.txt")
+    book = diary(70, {20: FACT + " \x1bc\x07"}, name="the diary.txt")
     log = tmp_path / "app.log"
     log.write_text("The pump started.\n")
     options = ["-m", model, "--max-tokens", "24", "--reread", "256"]
@@ -39,7 +39,7 @@ def test_a_terminal_drives_every_command(longreach, model, diary, tmp_path):
     assert "Marzipan" in chat.enter(CAT)
     sources = chat.enter("/sources")
     assert re.search(rf"Heat: \[[▁-█]+\]\nSources:\n  {book}:1", sources)
-    assert r"\x1b]0;title\x07" in sources
+    assert r"\x1bc\x07" in sources
     assert re.fullmatch(r".* of .* \(\d+%\), hit rate [\d.]+%", chat.stat("RAM"))
     assert "Took back: What is" in chat.enter("/undo")
     assert chat.stat("Tokens").split()[0] == loaded
@@ -131,7 +131,7 @@ def test_mistakes_leave_the_conversation_as_it_was(longreach, tiny, diary, tmp_p
         "/unfollow",
         "/reset now",
         "/save taken",
-        "/save a\x1b[2J",
+        "/save a\x1bc",
     ]
     longreach.run("chat", *tiny, input="/save taken\n")
     command = ["chat", diary(40), *tiny, "--disk", "20M", "--json"]

@@ -87,7 +87,7 @@ void warn_of_idle_options(const CLI::App& app, const Command& command, Console& 
         }
         if constexpr (requires { options.reader; }) {
           const AttentionOptions& attention = options.engine.attention;
-          if constexpr (requires { options.encoding; }) {
+          if constexpr (requires { options.input; }) {
             if (options.reader.sampling.temperature == 0)
               warn({"--top-p", "--top-k", "--min-p", "--seed"}, "unless --temperature is above 0");
           }
