@@ -15,6 +15,7 @@
 namespace longreach::documents {
 namespace {
 
+constexpr const char* kWestern = "windows-1252";
 // ICU reads no more than this for most encodings.
 constexpr std::size_t kDetectedBytes = 8000;
 // Of ICU's 100. It gives 10 to anything that is merely valid, and about 30 to the wrong alphabet for a few
@@ -123,6 +124,11 @@ std::optional<std::string> unicode_signature(std::string_view head) {
 std::optional<std::string> detect_encoding(std::string_view bytes) {
   if (is_mostly_utf8(bytes)) return kUtf8;
   const std::string sample = telling_lines(bytes);
+  // One byte, however often it comes, tells no alphabet from another.
+  const auto high = std::ranges::find_if(sample, is_high);
+  if (std::ranges::all_of(sample, [&](char c) { return !is_high(c) || c == *high; }))
+    return has_c1_control(Converter(kWestern).convert(sample)) ? std::nullopt
+                                                               : std::optional<std::string>(kWestern);
   std::optional<Match> best;
   std::string text;
   for (const Match& match : matches_of(sample)) {

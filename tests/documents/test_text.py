@@ -47,6 +47,11 @@ def test_too_little_to_tell_by_is_refused_unless_it_is_named(extract, text, enco
     assert extract(text.encode(), "--encoding", encoding).stdout == text + "\n"
 
 
+def test_one_repeated_byte_is_western(extract):
+    text = "A line with a bad ÿ byte.\n" * 50
+    assert extract(text.encode("cp1252")).stdout == text
+
+
 def test_utf16_without_a_mark_can_be_named(extract):
     text = SENTENCES["gbk"] + "\n"
     assert extract(text.encode("utf-16-be"), "--encoding", "UTF-16BE").stdout == text
