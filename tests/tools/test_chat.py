@@ -223,11 +223,12 @@ def test_no_store_leaves_nothing(longreach, tiny, diary):
     assert not [path for path in longreach.store.rglob("*") if path.is_file()]
 
 
-def test_a_chat_of_4m_tokens_asks_for_under_80_bytes_of_ram_a_token(longreach, tiny, tmp_path):
+def test_a_chat_of_4m_tokens_asks_for_under_75_bytes_of_ram_a_token(longreach, tiny, tmp_path):
     text = tmp_path / "text.txt"
     text.write_text("泵阀管\n" * 400_000)
     refusal = longreach.error("chat", text, *tiny, "--ram", "130M", "--quiet", input="")
-    assert int(re.search(r"Use --ram (\d+)M", refusal)[1]) << 20 < 80 * 4_000_000
+    program_mib = 32  # With its libraries, before it reads anything.
+    assert (int(re.search(r"Use --ram (\d+)M", refusal)[1]) - program_mib) << 20 < 75 * 4_000_000
 
 
 def test_a_message_too_large_for_the_cap_is_refused_and_the_chat_goes_on(longreach, tiny):
