@@ -87,6 +87,7 @@ inline constexpr const char* kDefaultReranker = "cross-encoder/mmarco-mMiniLMv2-
 inline constexpr const char* kNoEncoder = "none";
 
 class Cluster;
+class Grammar;
 class Runtime;
 struct Encoders;
 
@@ -157,7 +158,8 @@ struct SamplingOptions {
   // but none for a Reader or a Conversation.
   std::optional<float> repetition_penalty;
   std::optional<float> min_p;  // Of the likeliest token's probability. By default the checkpoint's.
-  std::vector<std::int32_t> stop_tokens;  // They end an answer, beside the model's own.
+  std::vector<std::int32_t> stop_tokens;   // They end an answer, beside the model's own.
+  std::shared_ptr<const Grammar> grammar;  // If set, the answer keeps to it, after any reasoning.
 };
 
 // What bounds the length of an answer.

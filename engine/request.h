@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -27,6 +28,12 @@ struct Attachment {
   std::int64_t byte = 0;  // Where it stands in the content. The model's own separators are added around it.
   ImageFile file;
   std::optional<std::int64_t> max_tiles;
+};
+
+// A text that a message names, and does not hold.
+struct NamedDocument {
+  std::int64_t message = 0;
+  std::shared_ptr<const Document> document;  // It is no image.
 };
 
 // As a request's max_tokens: only the limits on any answer and on the context end it.
@@ -81,6 +88,9 @@ struct Request {
   // submission, with one choice and no scores.
   std::optional<bool> whole;
   bool mark_calls = false;  // Whether Update::text has the markers of calls.
+  // Only with a conversation. Its answer comes from their best passages, and they are not prefilled. With a
+  // `reread` of 0 they are put at the start of their messages instead.
+  std::vector<NamedDocument> documents;
 };
 
 // The model's own, before any bias, penalty or temperature.
@@ -110,6 +120,8 @@ struct Excerpt {
   std::optional<std::int64_t> last_page;
   std::optional<double> score;
   bool used = false;
+  std::optional<std::int64_t> document;  // Its place in Request::documents, if it is from one of those.
+  std::int64_t byte = 0;                 // Where it starts in that one's text.
 };
 
 enum class Finish { kStop, kLength, kRepetition };  // A Service never gives the last.
@@ -148,6 +160,16 @@ struct ServiceStats {
   Usage usage;  // Of all that have been admitted.
   TierUse tiers;
   std::int64_t encoded_tiles = 0;
+};
+
+struct Embeddings {
+  std::vector<std::vector<float>> vectors;  // One for each text, of length 1.
+  std::int64_t tokens = 0;
+};
+
+struct Relevance {
+  std::vector<float> scores;  // One for each text, from 0 to 1.
+  std::int64_t tokens = 0;
 };
 
 struct ContextTooLong : std::invalid_argument {

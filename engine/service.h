@@ -62,6 +62,21 @@ class Service {
   // ContextTooLong for a request that cannot be served.
   Ticket submit(std::vector<Request> requests);
 
+  // These three wait while the thread that works does them, in steps between those of requests. They report
+  // progress several times a second, and so can be cancelled. They throw as submit() does.
+  //
+  // The first two need an embedder and a reranker. A text that is too long for that loses its end if
+  // `truncate` is set, and otherwise is ContextTooLong.
+  Embeddings embed(std::vector<std::string> texts, bool truncate, const Observer& observer = {});
+  Relevance rerank(std::string query, std::vector<std::string> texts, bool truncate,
+                   const Observer& observer = {});
+  // Does ahead what the first request that names these would, and returns their tokens. The store gets their
+  // embeddings, and not their text.
+  std::int64_t index(std::vector<std::shared_ptr<const Document>> documents, const Observer& observer = {});
+
+  // The prompt of a request without images or documents, as submit() would make it.
+  std::vector<Token> tokenize(const Request& request) const;
+
   // Does one step: a page of a prompt, a part of a search, or a token of every answer. If there is none, it
   // waits so long for a submission, and returns false. Only a failure of the device passes through.
   bool work(std::chrono::milliseconds patience);
@@ -76,6 +91,10 @@ class Service {
   std::optional<float> temperature() const;
   // The most that the store may take. 0 if it keeps nothing.
   std::int64_t store_bytes() const;
+  // The names of the two encoders, if it has them.
+  std::optional<std::string> embedder() const;
+  std::optional<std::string> reranker() const;
+  const Model& model() const;
   // For the thread that works.
   const Engine& engine() const;
 

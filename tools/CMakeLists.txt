@@ -23,7 +23,7 @@ longreach_library(tools
   options/man_page.cpp options/option_values.cpp options/section.cpp options/shell_completion.cpp options/usage.cpp
   serve/access.cpp serve/address.cpp serve/api.cpp serve/connection.cpp serve/image_url.cpp
   serve/json_body.cpp serve/listener.cpp serve/logprobs.cpp serve/memory_budget.cpp
-  serve/messages.cpp serve/metrics.cpp serve/reply.cpp serve/request.cpp serve/routes.cpp serve/serve.cpp
+  serve/messages.cpp serve/metrics.cpp serve/output_format.cpp serve/reply.cpp serve/request.cpp serve/routes.cpp serve/serve.cpp
   serve/server.cpp serve/splitter.cpp serve/tool_calls.cpp)
 target_link_libraries(longreach_tools
   PUBLIC longreach_documents longreach_engine
@@ -31,6 +31,7 @@ target_link_libraries(longreach_tools
     spdlog::spdlog PkgConfig::TOOLS_TEXT)
 # The time of a run goes into the engine.
 target_compile_options(longreach_tools PRIVATE $<$<CONFIG:Release>:-O1>)
+add_subdirectory(web)
 
 add_executable(longreach main.cpp)
 target_link_libraries(longreach PRIVATE longreach_tools)

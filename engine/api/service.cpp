@@ -114,7 +114,8 @@ std::int64_t Ticket::held_bytes() const { return queue_->held_bytes(); }
 
 struct Service::Impl {
   Impl(const Model& source, ServiceOptions settings, Observer reports)
-      : model(source.impl()),
+      : checkpoint(source),
+        model(source.impl()),
         options(std::move(settings)),
         capacity(plan_capacity(source, options, reports)),
         shared{*capacity.engine, true, {.warn = std::move(reports.warn), .note = std::move(reports.note)}} {}
@@ -147,6 +148,7 @@ struct Service::Impl {
     published = shared.stats;
   }
 
+  const Model& checkpoint;
   const Model::Impl& model;
   const ServiceOptions options;
   const ToolForm tool_form = answer_form_of(model).tools;
@@ -267,6 +269,8 @@ std::optional<float> Service::temperature() const { return impl_->model.config.s
 std::int64_t Service::store_bytes() const {
   return impl_->options.keep ? engine().impl().plan.store.target : 0;
 }
+
+const Model& Service::model() const { return impl_->checkpoint; }
 
 const Engine& Service::engine() const { return *impl_->capacity.engine; }
 

@@ -230,7 +230,8 @@ Api::Submission Api::submit(Exchange& exchange, Endpoint endpoint, std::string b
   const auto turn = [&](std::mutex& mutex) {
     return large ? std::unique_lock(mutex) : std::unique_lock<std::mutex>();
   };
-  RequestDefaults defaults{command_.sampling, service_.usual_reread(), service_.tool_form()};
+  RequestDefaults defaults{command_.sampling, service_.usual_reread(), service_.tool_form(),
+                           &service_.model()};
   defaults.sampling.temperature =
       command_.temperature.value_or(service_.temperature().value_or(command_.sampling.temperature));
   defaults.sampling.seed = std::random_device()();

@@ -32,18 +32,29 @@ struct ImageLink {
   Attachment place;
 };
 
+// A file that a message names by `id`, or holds as base64 `data` under a `name`.
+struct FileLink {
+  std::int64_t message = 0;
+  std::int64_t byte = 0;  // Where it stands in the content.
+  std::string id;
+  std::string name;
+  std::string data;
+};
+
 struct ApiRequest {
   std::optional<std::string> model;
   std::vector<Request> requests;  // One for each prompt.
   ReplyOptions reply;
   bool needs_tools = false;       // Whether the template must know of them.
   std::vector<ImageLink> images;  // Of a conversation.
+  std::vector<FileLink> files;
 };
 
 struct RequestDefaults {
   SamplingOptions sampling;
   std::int64_t reread = 0;  // What "reread": true stands for.
   ToolForm form;
+  const Model* model = nullptr;
 };
 
 // Throws ApiError, which names the field.

@@ -1,0 +1,1 @@
+target_sources(longreach_tools PRIVATE page.cpp)
