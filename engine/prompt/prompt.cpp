@@ -37,7 +37,7 @@ Landmark locate_in(std::string_view text, std::span<const Landmark> landmarks, s
 }
 
 Source as_source(Excerpt excerpt) {
-  auto& [message, line, last_line, text, image, file, page, last_page, score, used] = excerpt;
+  auto& [message, line, last_line, text, image, file, page, last_page, score, used, document, byte] = excerpt;
   return {std::move(file), line, last_line, std::move(text), page, last_page, image.has_value(), score, used};
 }
 
