@@ -89,7 +89,7 @@ struct Request {
   std::optional<bool> whole;
   bool mark_calls = false;  // Whether Update::text has the markers of calls.
   // Only with a conversation. Its answer comes from their best passages, and they are not prefilled. With a
-  // `reread` of 0 they are put at the start of their messages instead.
+  // `reread` of 0, or with `echo`, they are put at the start of their messages instead.
   std::vector<NamedDocument> documents;
 };
 

@@ -65,10 +65,11 @@ class Service {
   // These three wait while the thread that works does them, in steps between those of requests. They report
   // progress several times a second, and so can be cancelled. They throw as submit() does.
   //
-  // The first two need an embedder and a reranker. A text that is too long for that loses its end if
-  // `truncate` is set, and otherwise is ContextTooLong.
-  Embeddings embed(std::vector<std::string> texts, bool truncate, const Observer& observer = {});
-  Relevance rerank(std::string query, std::vector<std::string> texts, bool truncate,
+  // The first two need an embedder and a reranker. They take up to 2,048 texts. One that is too long for
+  // the encoder is cut into windows, and gets the mean of their embeddings or the best of their scores. With
+  // `truncate` it loses its end instead.
+  Embeddings embed(const std::vector<std::string>& texts, bool truncate, const Observer& observer = {});
+  Relevance rerank(const std::string& query, const std::vector<std::string>& texts, bool truncate,
                    const Observer& observer = {});
   // Does ahead what the first request that names these would, and returns their tokens. The store gets their
   // embeddings, and not their text.

@@ -2,9 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <map>
 #include <mutex>
 #include <set>
 #include <utility>
+
+#include "engine/prompt/query.h"
 
 namespace longreach {
 namespace {
@@ -72,6 +76,18 @@ std::string with_placeholders(const models::ImageMarkup& markup, std::string_vie
   return text.append(content.substr(done));
 }
 
+// Their places, in the order of their messages.
+std::vector<std::size_t> distinct_documents(std::span<const NamedDocument> documents) {
+  std::set<std::pair<std::string_view, std::string_view>> seen;
+  std::vector<std::size_t> places;
+  for (std::size_t i = documents.size(); i-- > 0;) {
+    if (seen.emplace(documents[i].document->name, documents[i].document->text).second) places.push_back(i);
+  }
+  std::ranges::sort(places, {},
+                    [&](std::size_t place) { return std::pair(documents[place].message, place); });
+  return places;
+}
+
 }  // namespace
 
 std::vector<SharedPicture> attach_images(const Model::Impl& model, const ServiceOptions& options,
@@ -108,6 +124,50 @@ std::vector<SharedPicture> attach_images(const Model::Impl& model, const Service
                           std::span(pictures).subspan(first));
   }
   return pictures;
+}
+
+void require_sound_documents(const Request& request) {
+  const Chat* chat = std::get_if<Chat>(&request.prompt);
+  for (const auto& [message, document] : request.documents) {
+    if (chat == nullptr || message < 0 || message >= std::ssize(chat->messages) || !document)
+      throw std::invalid_argument("Documents must lie in the messages of a conversation.");
+    if (is_blank(document->text))
+      throw std::invalid_argument(fmt::format("{} holds no text.", document->name));
+  }
+}
+
+void inline_documents(Request& request) {
+  const std::vector<NamedDocument> documents = std::exchange(request.documents, {});
+  std::map<std::int64_t, std::string> openings;
+  for (const std::size_t place : distinct_documents(documents)) {
+    const auto& [message, document] = documents[place];
+    openings[message].append(document_heading(document->name)).append(trimmed(document->text)).append(kBreak);
+  }
+  for (const auto& [message, opening] : openings)
+    std::get<Chat>(request.prompt).messages[message].content.insert(0, opening);
+}
+
+void prepend_documents(const Model::Impl& model, std::span<const NamedDocument> documents, Prompt& prompt) {
+  Segments start(1);
+  std::string& text = start.front().text;
+  for (const std::size_t place : distinct_documents(documents)) {
+    const auto& [message, document] = documents[place];
+    const Extent kept = trim(document->text, {0, std::ssize(document->text)});
+    prompt.spans.push_back({.name = document->name,
+                            .path = document->name,
+                            .heading = document_heading(document->name),
+                            .landmarks = landmarks_within(*document, kept),
+                            .message = message,
+                            .document = static_cast<std::int64_t>(place),
+                            .byte = kept.begin});
+    prompt.extents.push_back({std::ssize(text), std::ssize(text) + kept.end - kept.begin});
+    text.append(kept.of(document->text)).append(kBreak);
+  }
+  const models::Encoding own = std::exchange(prompt.encoding, encode_prompt(model, start));
+  auto& [tokens, offsets] = prompt.encoding;
+  tokens.insert(tokens.end(), own.tokens.begin(), own.tokens.end());
+  for (const std::int64_t offset : own.offsets) offsets.push_back(std::ssize(text) + offset);
+  prompt.text = std::move(text.append(prompt.text));
 }
 
 }  // namespace longreach

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "engine/prompt/placeholders.h"
+#include "engine/prompt/prompt.h"
 #include "engine/service.h"
 
 namespace longreach {
@@ -11,5 +11,14 @@ namespace longreach {
 // decodes. Throws std::invalid_argument, and its ContextTooLong if they alone have more than `most_tokens`.
 std::vector<SharedPicture> attach_images(const Model::Impl& model, const ServiceOptions& options,
                                          std::int64_t most_tokens, Request& request);
+
+// Throws std::invalid_argument unless each document of the request has text, and lies in a message.
+void require_sound_documents(const Request& request);
+
+// For both of these, a document that is named twice counts where it is named last. The first moves the
+// request's documents to the start of their messages.
+void inline_documents(Request& request);
+// The second puts them before the prompt's text, each with a span, to be searched and never prefilled.
+void prepend_documents(const Model::Impl& model, std::span<const NamedDocument> documents, Prompt& prompt);
 
 }  // namespace longreach

@@ -28,6 +28,7 @@ void require_sense(const Model::Impl& model, const Request& request) {
   std::ignore = Sampler(request.sampling);
   for (const auto& [token, bias] : request.sampling.bias) require_token(model, token, "logit_bias");
   for (const Token token : request.sampling.stop_tokens) require_token(model, token, "stop_token_ids");
+  require_sound_documents(request);
   const auto* chat = std::get_if<Chat>(&request.prompt);
   if (request.continue_final_message && (chat == nullptr || chat->messages.empty()))
     throw std::invalid_argument("continue_final_message needs a conversation with a message.");
@@ -35,6 +36,11 @@ void require_sense(const Model::Impl& model, const Request& request) {
       request.max_tokens.value_or(0) < kNoTokenLimit ||
       std::ranges::any_of(request.stops, &std::string::empty))
     throw std::invalid_argument("A request needs a choice, no negative count, and no empty stop string.");
+}
+
+void settle_thinking(const ServiceOptions& options, Request& params) {
+  if (auto* chat = std::get_if<Chat>(&params.prompt); chat != nullptr && !chat->think)
+    chat->think = options.think;
 }
 
 // Sets the prompt's text and tokens.
@@ -106,17 +112,19 @@ void find_query(const Engine& engine, const Segments& segments, Prompt& prompt, 
   }
   // Beside passages, the long context needs no date, and so is the same on every day. But an agent's session
   // has grown from within the trained length, and its stored pages have today's.
-  const bool undates = request.rereads() && !offers_tools(*chat);
+  const bool undates = request.rereads() && !offers_tools(*chat) && params.documents.empty();
   const Segments undated = undates ? render(model, params, kFixedDate, prompt) : Segments();
   request.query =
       query_in_chat(model, *chat, undates ? undated : segments, *engine.attention().trained_length,
                     params.continue_final_message, classifier, prompt);
+  if (!request.query && !params.documents.empty())
+    throw std::invalid_argument("A file needs a question. Put one in the last message of the user.");
   if (!request.query && undates) render(model, params, std::time(nullptr), prompt);
 }
 
 std::int64_t ingested_tokens(const Engine& engine, const EngineRequest& request) {
   const std::int64_t tokens = request.prompt->tokens();
-  if (request.scores_prompt()) return 0;
+  if (request.scores_prompt() || !request.params.documents.empty()) return 0;
   if (request.query) return std::min(request.prompt->map().token_at(request.query->end), tokens - 1);
   // Beyond the trained length only scratch retrieves, so at least a page is left to it.
   const std::int64_t scratch = tokens > *engine.attention().trained_length ? kTokensPerPage : 1;
@@ -160,9 +168,10 @@ EngineRequest process_input(const ServiceOptions& options, const Capacity& capac
   Request& own = request.params;
   request.pictures = attach_images(model, options, capacity.context_tokens, own);
   for (const SharedPicture& picture : request.pictures) prompt->image_load.add(model, *picture);
-  auto* chat = std::get_if<Chat>(&own.prompt);
-  if (chat != nullptr && !chat->think) chat->think = options.think;
-  request.continues_text = chat == nullptr || own.continue_final_message;
+  const std::optional<std::int64_t> reread = own.reread ? own.reread : options.reread;
+  if (reread == 0 || own.echo) inline_documents(own);
+  settle_thinking(options, own);
+  request.continues_text = !std::holds_alternative<Chat>(own.prompt) || own.continue_final_message;
 
   Segments segments;
   auto* tokens = std::get_if<std::vector<Token>>(&own.prompt);
@@ -177,8 +186,10 @@ EngineRequest process_input(const ServiceOptions& options, const Capacity& capac
   }
   request.reasoning = reasoning_of(model, own, *prompt);
   own.sampling.max_tokens = answer_limit(options, capacity, own, prompt->tokens());
-  const ReaderOptions reader{.reread = own.reread ? own.reread : options.reread,
-                             .mode = own.whole == true ? Mode::kRetrieve : Mode::kFull};
+  const bool names_documents = !own.documents.empty();
+  if (names_documents) prepend_documents(model, own.documents, *prompt);
+  const ReaderOptions reader{.reread = reread,
+                             .mode = own.whole == true || names_documents ? Mode::kRetrieve : Mode::kFull};
   if (may_search) request.retrieval = plan_retrieval(engine, reader, prompt->tokens());
   // A prompt that the model can see whole is passed to it unchanged.
   if (request.rereads() || (request.retrieval && request.retrieval->use == Retrieval::Use::kFocus))
@@ -205,6 +216,20 @@ EngineRequest process_input(const ServiceOptions& options, const Capacity& capac
   reserve(model, capacity.total, request);
   std::visit([](auto& given) { std::ignore = std::exchange(given, {}); }, own.prompt);
   return request;
+} catch (const models::ModelError& error) {
+  throw std::invalid_argument(error.what());
+}
+
+std::vector<Token> tokenize_input(const ServiceOptions& options, const Model::Impl& model,
+                                  Request params) try {
+  require_sense(model, params);
+  if (!params.images.empty() || !params.documents.empty())
+    throw std::invalid_argument("Only text can be tokenized. Leave out the images and the files.");
+  if (auto* tokens = std::get_if<std::vector<Token>>(&params.prompt)) return std::move(*tokens);
+  settle_thinking(options, params);
+  Prompt prompt;
+  render(model, params, std::time(nullptr), prompt);
+  return std::move(prompt.encoding.tokens);
 } catch (const models::ModelError& error) {
   throw std::invalid_argument(error.what());
 }

@@ -21,6 +21,9 @@ struct Capacity {
 EngineRequest process_input(const ServiceOptions& options, const Capacity& capacity, Retriever& retriever,
                             Request params);
 
+// The tokens that it would give a request of text alone.
+std::vector<Token> tokenize_input(const ServiceOptions& options, const Model::Impl& model, Request params);
+
 // Throws std::invalid_argument for a number of tokens that cannot be reread, and calls it `name`.
 void require_sensible_reread(std::optional<std::int64_t> tokens, std::int64_t trained_length,
                              std::string_view name);

@@ -1,7 +1,5 @@
 #include "engine/reader.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "engine/api/generate.h"
@@ -125,12 +123,7 @@ Reader::Reader(Engine& engine, const Corpus& corpus, const Observer& observer)
   if (impl_->mode == Mode::kFull) {
     impl_->cached_tokens = impl_->documents.keep(text.encoding.tokens, text.input(), observer);
   } else {
-    try {
-      impl_->documents.revise({}, text.input(), std::nullopt, observer);
-    } catch (const storage::StoreError& error) {
-      if (!error.unwritable()) throw;
-      observer.warn(fmt::format("the index is not stored: {}", error.what()));
-    }
+    keep_without_pages(impl_->documents, text.input(), observer);
   }
   embed_all(*impl_->index, observer);
 }

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <set>
 
+#include "engine/api/attachments.h"
+#include "engine/api/chores.h"
 #include "engine/api/input_processor.h"
 #include "engine/api/survey_thread.h"
 #include "engine/executor/engine_impl.h"
@@ -134,11 +136,33 @@ struct Service::Impl {
                     unfinished.size()));
   }
 
-  void submit_section(EngineRequest request, std::shared_ptr<OutputQueue> output) {
+  void submit_one(EngineRequest request, std::shared_ptr<OutputQueue> output) {
     const std::scoped_lock lock(mutex);
     if (closed) throw ServiceClosed("The server is shutting down.");
     arrived.emplace_back(shared, std::move(request), 0, std::move(output));
     arrival.notify_one();
+  }
+
+  // Waits for a request that has a job.
+  void run(EngineRequest request, const std::function<void()>& report) {
+    constexpr std::chrono::milliseconds kPatience{50};
+    const auto queue = std::make_shared<OutputQueue>(1);
+    Ticket ticket(queue, false);
+    {
+      const std::scoped_lock lock(mutex);
+      require_vacancy();
+      unfinished.push_back(queue);
+    }
+    submit_one(std::move(request), queue);
+    for (; !ticket.done(); report()) ticket.wait(kPatience);
+  }
+
+  std::shared_ptr<const PoolingJob> pool(const std::optional<std::string>& query,
+                                         std::span<const std::string> texts, bool truncate,
+                                         const Observer& observer) {
+    const auto job = std::make_shared<PoolingJob>(*capacity.engine, query, texts, truncate);
+    run({.job = job}, [&] { observer.progress(job->progress()); });
+    return job;
   }
 
   void publish() {
@@ -219,11 +243,40 @@ Ticket Service::submit(std::vector<Request> requests) {
   impl_->surveys.remove_if([](const SurveyThread& thread) { return thread.done(); });
   if (survey)
     impl_->surveys.emplace_back(impl_->capacity, *std::move(survey), queue,
-                                std::bind_front(&Impl::submit_section, impl_.get()));
+                                std::bind_front(&Impl::submit_one, impl_.get()));
   impl_->unfinished.push_back(queue);
   impl_->arrived.splice(impl_->arrived.end(), states);
   impl_->arrival.notify_one();
   return {queue, reasoning};
+}
+
+Embeddings Service::embed(const std::vector<std::string>& texts, bool truncate, const Observer& observer) {
+  return impl_->pool({}, texts, truncate, observer)->embeddings();
+}
+
+Relevance Service::rerank(const std::string& query, const std::vector<std::string>& texts, bool truncate,
+                          const Observer& observer) {
+  return impl_->pool(query, texts, truncate, observer)->relevance();
+}
+
+std::int64_t Service::index(std::vector<std::shared_ptr<const Document>> documents,
+                            const Observer& observer) {
+  const auto prompt = std::make_shared<Prompt>();
+  EngineRequest request{
+      .params = {.prompt = Chat{.messages = {{"user"}}}}, .prompt = prompt, .reservation = {.contexts = 1}};
+  for (auto& document : documents) request.params.documents.push_back({0, std::move(document)});
+  require_sound_documents(request.params);
+  prepend_documents(impl_->model, request.params.documents, *prompt);
+  request.index = impl_->retriever->make_index(*prompt, kPromptRole);
+  request.index->update(0);
+  const auto job = std::make_shared<IndexJob>(request.index);
+  request.job = job;
+  impl_->run(std::move(request), [&] { observer.progress(job->progress()); });
+  return prompt->tokens();
+}
+
+std::vector<Token> Service::tokenize(const Request& request) const {
+  return tokenize_input(impl_->options, impl_->model, request);
 }
 
 bool Service::work(std::chrono::milliseconds patience) {
@@ -268,6 +321,16 @@ std::optional<float> Service::temperature() const { return impl_->model.config.s
 
 std::int64_t Service::store_bytes() const {
   return impl_->options.keep ? engine().impl().plan.store.target : 0;
+}
+
+std::optional<std::string> Service::embedder() const {
+  const auto& found = engine().impl().encoders->embedder;
+  return found ? std::optional(found->name()) : std::nullopt;
+}
+
+std::optional<std::string> Service::reranker() const {
+  const auto& found = engine().impl().encoders->reranker;
+  return found ? std::optional(found->name()) : std::nullopt;
 }
 
 const Model& Service::model() const { return impl_->checkpoint; }

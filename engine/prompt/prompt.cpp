@@ -27,13 +27,24 @@ Excerpt Prompt::excerpt(const Extent& passage) const {
           .image = span.picture ? std::optional(span.image) : std::nullopt,
           .file = span.name,
           .page = first.page,
-          .last_page = last.page};
+          .last_page = last.page,
+          .document = span.document,
+          .byte = span.document ? span.byte + passage.begin - extents[index].begin : 0};
 }
 
 Landmark locate_in(std::string_view text, std::span<const Landmark> landmarks, std::int64_t byte) {
   const auto next = std::ranges::upper_bound(landmarks, byte, {}, &Landmark::byte);
   const Landmark last = next == landmarks.begin() ? Landmark() : *std::prev(next);
   return {byte, last.line + std::ranges::count(Extent{last.byte, byte}.of(text), '\n'), last.page};
+}
+
+std::vector<Landmark> landmarks_within(const Document& document, Extent stretch) {
+  std::vector<Landmark> landmarks{locate_in(document.text, document.landmarks, stretch.begin)};
+  for (const Landmark& landmark : document.landmarks) {
+    if (stretch.begin < landmark.byte && landmark.byte < stretch.end) landmarks.push_back(landmark);
+  }
+  for (Landmark& landmark : landmarks) landmark.byte -= stretch.begin;
+  return landmarks;
 }
 
 Source as_source(Excerpt excerpt) {

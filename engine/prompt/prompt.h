@@ -76,8 +76,10 @@ struct Span {
   std::string heading;              // Over its passages.
   std::vector<Landmark> landmarks;  // From the start of its extent, where the first is.
   SharedPicture picture;            // With one, its text is that one's placeholder.
-  std::int64_t message = 0;         // These two are as in Excerpt.
+  std::int64_t message = 0;         // These four are as in Excerpt.
   std::int64_t image = 0;
+  std::optional<std::int64_t> document;
+  std::int64_t byte = 0;
 };
 
 // The tokens of a request, with spans that say which message, document and lines they came from.
@@ -97,6 +99,9 @@ struct Prompt {
 
 // The line and the page of one byte of a text.
 Landmark locate_in(std::string_view text, std::span<const Landmark> landmarks, std::int64_t byte);
+
+// Those of a document for a stretch of its text, with one at its start.
+std::vector<Landmark> landmarks_within(const Document& document, Extent stretch);
 
 Source as_source(Excerpt excerpt);
 

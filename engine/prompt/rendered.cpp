@@ -282,9 +282,10 @@ std::optional<Query> query_in_chat(const Model::Impl& model, const Chat& chat, c
   const Intent intent = topic_of(any, without_placeholders(asked.question), classifier).intent;
   Abridgement abridged = abridge(model, chat, asking, asked.question, intent, trained_length);
   const auto bulky = [&](const Message& message) { return is_bulky(message, trained_length); };
-  const bool has_documents = std::ranges::any_of(messages, [&](const Message& message) {
-    return (message.role == "user" || message.role == "tool") && bulky(message);
-  });
+  const bool names_documents = !prompt.spans.empty();
+  const bool has_documents = names_documents || std::ranges::any_of(messages, [&](const Message& message) {
+                               return (message.role == "user" || message.role == "tool") && bulky(message);
+                             });
   std::vector<bool> searchable;
   searchable.reserve(messages.size());
   for (std::size_t i = 0; i < messages.size(); ++i) {
@@ -293,8 +294,11 @@ std::optional<Query> query_in_chat(const Model::Impl& model, const Chat& chat, c
   }
 
   Query query;
-  for (const auto& [extent, index] : attribute(rendered, messages)) {
+  std::int64_t start = std::ssize(text);
+  for (const models::Segment& segment : rendered) start -= std::ssize(segment.text);
+  for (const auto& [within, index] : attribute(rendered, messages)) {
     if (!index || !searchable[*index]) continue;
+    const Extent extent{start + within.begin, start + within.end};
     const Message& message = messages[*index];
     Extent searched = extent;
     // Such words are the question, and are reread as that.
@@ -337,8 +341,9 @@ std::optional<Query> query_in_chat(const Model::Impl& model, const Chat& chat, c
   // "List all files" may be for an agent's tools. A last message that is not the user's is to be gone on
   // with, and one that is reread with a text of its own is on that.
   query.surveyable = asking + 1 == messages.size() && (asked.pasted.empty() || bulky(*last)) &&
-                     (has_bulky("user") || (!offers_tools(chat) && (has_documents || has_bulky("system") ||
-                                                                    query.topic.intent == Intent::kSummary)));
+                     (names_documents || has_bulky("user") ||
+                      (!offers_tools(chat) &&
+                       (has_documents || has_bulky("system") || query.topic.intent == Intent::kSummary)));
   if (const auto own = std::ranges::find(prompt.spans, static_cast<std::int64_t>(asking), &Span::message);
       own != prompt.spans.end())
     query.own_text = prompt.extents[own - prompt.spans.begin()].begin;

@@ -20,8 +20,9 @@ struct Contribution {
 // a guess by its size.
 std::vector<Contribution> attribute(const Segments& rendered, std::span<const models::Message> messages);
 
-// Both fill in the spans of `prompt`, whose text and tokens are those of the rendered request. They give
-// nothing if there is no question, or nothing to search. The model must outlive the result.
+// Both fill in the spans of `prompt`, whose text and tokens are those of the rendered request. For the first,
+// documents with their spans may come before that. They give nothing if there is no question, or nothing to
+// search. The model must outlive the result.
 std::optional<Query> query_in_chat(const Model::Impl& model, const Chat& chat, const Segments& rendered,
                                    std::int64_t trained_length, bool continued,
                                    const IntentClassifier* classifier, Prompt& prompt);

@@ -180,11 +180,7 @@ SharedPicture Transcript::take_picture(Document& document) try {
 
 void Transcript::add_span(Span span, Document document) {
   const Extent kept = trim(document.text, {0, std::ssize(document.text)});
-  span.landmarks = {locate_in(document.text, document.landmarks, kept.begin)};
-  for (const Landmark& landmark : document.landmarks) {
-    if (kept.begin < landmark.byte && landmark.byte < kept.end) span.landmarks.push_back(landmark);
-  }
-  for (Landmark& landmark : span.landmarks) landmark.byte -= kept.begin;
+  span.landmarks = landmarks_within(document, kept);
   spans.push_back(std::move(span));
   extents.push_back({std::ssize(text), std::ssize(text) + kept.end - kept.begin});
   write({{std::move(document.text.erase(kept.end).erase(0, kept.begin))}});

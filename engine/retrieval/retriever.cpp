@@ -60,6 +60,13 @@ class HybridRetriever final : public Retriever {
 
 }  // namespace
 
+void keep_without_pages(Context& context, Input input, const Observer& observer) try {
+  context.revise({}, std::move(input), std::nullopt, observer);
+} catch (const storage::StoreError& error) {
+  if (!error.unwritable()) throw;
+  observer.warn(std::string("the index is not stored: ") + error.what());
+}
+
 void embed_all(Index& index, const Observer& observer) {
   for (const std::int64_t total = index.unembedded_bytes(); index.unembedded_bytes() > 0;) {
     index.embed_some();

@@ -99,6 +99,10 @@ class Retriever {
   virtual std::unique_ptr<Index> make_index(const Prompt& prompt, std::string salt = {}) = 0;
 };
 
+// Gives the store `input` without any pages, so that it keeps the context's rows. One that cannot be written
+// draws a warning.
+void keep_without_pages(Context& context, Input input, const Observer& observer);
+
 // Embeds all that is left, and reports Stage::kIndex.
 void embed_all(Index& index, const Observer& observer);
 

@@ -192,7 +192,8 @@ void TextIndex::embed_some() {
   }
   if (embedded(segment) < segment.chunks) return;
   ++embedded_segments_;
-  if (recent_ != nullptr && !segment.lasts) recent_->add(segment.id, segment.rows);
+  const bool homeless = store == nullptr && prompt_.span_at(segment.extent.begin).document;
+  if (recent_ != nullptr && (!segment.lasts || homeless)) recent_->add(segment.id, segment.rows);
   if (store != nullptr && segment.lasts)
     write_tile(*store, shape_of(segment), 0, std::as_bytes(std::span(segment.rows)));
 }

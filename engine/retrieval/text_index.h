@@ -20,8 +20,8 @@ using Term = std::uint32_t;
 std::vector<Term> distinct_terms(std::string_view text);
 std::vector<Term> without(std::span<const Term> terms, std::span<const Term> others);
 
-// The embeddings of segments that are not stored, such as the turns that each request of a chat brings again.
-// It forgets all when it is full.
+// The embeddings of segments that are not stored, such as the turns that each request of a chat brings again,
+// or named documents where there is no store. It forgets all when it is full.
 class RecentRows {
  public:
   const std::vector<std::int8_t>* find(storage::ImageId id) const;

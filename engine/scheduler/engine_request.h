@@ -34,6 +34,17 @@ enum class Reasoning : std::uint8_t { kNever, kPossible, kBegun, kOver };
 // For an answer that starts a turn after these tokens, or after any that end with them.
 Reasoning reasoning_after(const Model::Impl& model, std::span<const Token> prompt);
 
+// Work for the embedder or the reranker, which takes turns with the decoder's.
+class EncoderJob {
+ public:
+  virtual ~EncoderJob() = default;
+
+  // What is left, as tokens of a prompt that would take as long. With 0, it is done.
+  virtual std::int64_t backlog() const = 0;
+  // About a page's work.
+  virtual void step() = 0;
+};
+
 // A request that has been tokenized and checked. Every command makes these, and the scheduler runs them.
 struct EngineRequest {
   std::span<const Token> text() const { return std::span(prompt->encoding.tokens).first(ingested); }
@@ -55,7 +66,8 @@ struct EngineRequest {
   std::optional<Retrieval> retrieval;  // If set, the query is searched for.
   std::shared_ptr<Index> index;        // Of the prompt, for that.
 
-  bool surveys = false;  // If so, it is not for the scheduler, but for run_survey().
+  bool surveys = false;             // If so, it is not for the scheduler, but for run_survey().
+  std::shared_ptr<EncoderJob> job;  // If set, it is all that there is to do.
 
   std::vector<SharedPicture> pictures;  // Those of the prompt that it has to keep.
   std::int64_t opening_bytes = 0;       // Of the start token that was put before a text.

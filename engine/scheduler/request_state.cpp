@@ -57,6 +57,7 @@ bool RequestState::busy(std::chrono::milliseconds patience) const {
 }
 
 std::int64_t RequestState::backlog() const {
+  if (request_.job) return request_.job->backlog();
   const std::int64_t unread = phase_ == Phase::kNew      ? request_.ingested
                               : phase_ == Phase::kIngest ? request_.ingested - context_->size()
                                                          : 0;
@@ -103,7 +104,28 @@ void RequestState::in_background(std::function<void()> work) {
   });
 }
 
+// Named documents have no pages, and their owner keeps their text. So the store has them as a digest.
+void RequestState::keep_index() {
+  std::vector<storage::RowsShape> rows = request_.index->stored_rows(0);
+  if (rows.empty()) return;
+  storage::Hasher digest;
+  for (const storage::RowsShape& shape : rows) digest.add(shape.id.image, shape.id.variant);
+  Context context(with_.engine);
+  keep_rows(context, std::move(rows));
+  keep_without_pages(
+      context,
+      {.model = model_.files.name(),
+       .parts = {{kPromptRole, "index of files", 1, fmt::format("{:016x}", digest.digest().low)}},
+       .salt = request_.params.cache_salt},
+      with_.observer);
+}
+
 void RequestState::open() {
+  if (!request_.params.documents.empty() && request_.params.store) keep_index();
+  if (request_.job) {
+    phase_ = Phase::kEncode;
+    return;
+  }
   count({.prompt_tokens = request_.ingested + std::ssize(request_.suffix)});
   if (request_.prefix != nullptr) {
     if (!request_.retrieval) context_ = std::make_unique<Context>(*request_.prefix);
@@ -126,7 +148,12 @@ void RequestState::end_ingest() {
 }
 
 void RequestState::advance() {
-  if (phase_ == Phase::kIngest) {
+  if (phase_ == Phase::kEncode) {
+    request_.job->step();
+    if (request_.job->backlog() > 0) return;
+    phase_ = Phase::kDecode;
+    post(started_++, {.finish = Finish::kStop});
+  } else if (phase_ == Phase::kIngest) {
     const std::int64_t before = context_->size();
     const std::int64_t cached = context_->read_chunk(request_.text(), with_.observer);
     count({.cached_tokens = cached});

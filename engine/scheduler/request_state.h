@@ -60,7 +60,7 @@ class RequestState {
   void fail(std::exception_ptr failure) { output_->fail(std::move(failure)); }
 
  private:
-  enum class Phase : std::uint8_t { kNew, kIngest, kRetrieve, kPrefill, kDecode };
+  enum class Phase : std::uint8_t { kNew, kEncode, kIngest, kRetrieve, kPrefill, kDecode };
 
   struct Choice {
     std::int64_t index = 0;
@@ -72,6 +72,7 @@ class RequestState {
   void count(const Usage& usage);
   Observer own_observer() const;
   void in_background(std::function<void()> work);
+  void keep_index();
   void end_ingest();
   void end_retrieval();
   void prefill();

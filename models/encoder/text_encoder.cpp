@@ -203,7 +203,7 @@ void TextEncoder::check_input(const EncoderInput& input) const {
 Matrix TextEncoder::embed(Pass texts) {
   const std::int64_t size = config_.hidden_size;
   std::int64_t count = 0;
-  for (const auto& [tokens, second_segment] : texts) {
+  for (const auto& [tokens, second_segment, cut] : texts) {
     for (std::int64_t i = 0; i < std::ssize(tokens); ++i, ++count) {
       const std::span<float> row = std::span(staged_).subspan(count * size, size);
       read_floats(files_, words_, tokens[i] * size, row);

@@ -155,7 +155,8 @@ EncoderTokenizer read_encoder_tokenizer(const std::filesystem::path& file, const
 struct TextModel::Impl {
   // The weights are fetched last, so that a model is refused before the long download.
   Impl(ModelFiles files, const DownloadProgress& progress)
-      : bert(read_bert(ConfigKeys(files.require("config.json", progress)))),
+      : name(files.name()),
+        bert(read_bert(ConfigKeys(files.require("config.json", progress)))),
         settings(read_text_settings(files, progress, bert.encoder)),
         tokenizer(read_encoder_tokenizer(files.require("tokenizer.json", progress), bert.encoder)),
         tensors(files, progress) {
@@ -184,6 +185,7 @@ struct TextModel::Impl {
     return settings.lowers ? lower_case(whole) : std::string(whole);
   }
 
+  std::string name;
   BertConfig bert;
   TextSettings settings;
   EncoderTokenizer tokenizer;
@@ -202,19 +204,24 @@ bool TextModel::reranks() const { return impl_->bert.encoder.reranks(); }
 std::int64_t TextModel::outputs() const { return impl_->bert.encoder.outputs(); }
 const std::string& TextModel::identity() const { return impl_->identity; }
 
+const std::string& TextModel::name() const { return impl_->name; }
+
+std::int64_t TextModel::length() const { return impl_->bert.encoder.length; }
+
 EncoderInput TextModel::query(std::string_view text) const {
-  return impl_->tokenizer.encode(impl_->prepare(impl_->settings.query_prefix, text),
-                                 impl_->bert.encoder.length);
+  return impl_->tokenizer.encode(impl_->prepare(impl_->settings.query_prefix, text), length());
 }
 
 EncoderInput TextModel::passage(std::string_view text) const {
-  return impl_->tokenizer.encode(impl_->prepare(impl_->settings.passage_prefix, text),
-                                 impl_->bert.encoder.length);
+  return impl_->tokenizer.encode(impl_->prepare(impl_->settings.passage_prefix, text), length());
+}
+
+EncoderInput TextModel::plain(std::string_view text) const {
+  return impl_->tokenizer.encode(impl_->prepare("", text), length());
 }
 
 EncoderInput TextModel::pair(std::string_view query, std::string_view passage) const {
-  return impl_->tokenizer.encode(impl_->prepare("", query), impl_->prepare("", passage),
-                                 impl_->bert.encoder.length);
+  return impl_->tokenizer.encode(impl_->prepare("", query), impl_->prepare("", passage), length());
 }
 
 TextModel::Bytes TextModel::bytes(const kernels::Footprint& device,

@@ -28,10 +28,14 @@ class TextModel {
   // tokenizer and a sample of every tensor, and not the device or the type of the weights.
   const std::string& identity() const;
 
-  // All three are cut to the model's length, which is 512 tokens at most. The first two get the model's
-  // prefixes.
+  const std::string& name() const;
+  // The most tokens of an input, which is 512 or fewer.
+  std::int64_t length() const;
+
+  // All four are cut to that length. The first two get the model's prefixes.
   EncoderInput query(std::string_view text) const;
   EncoderInput passage(std::string_view text) const;
+  EncoderInput plain(std::string_view text) const;
   EncoderInput pair(std::string_view query, std::string_view passage) const;
 
   // The matrices are of `type`, or else of the device's fastest.

@@ -243,7 +243,13 @@ EncoderInput EncoderTokenizer::fill(const Template& slots, std::span<const std::
 }
 
 EncoderInput EncoderTokenizer::encode(std::string_view text, std::int64_t length) const {
-  return fill(single_, std::array{first_tokens(text, length - (std::ssize(single_) - 1))});
+  const std::int64_t room = length - (std::ssize(single_) - 1);
+  std::array texts{first_tokens(text, room + 1)};
+  const bool cut = std::ssize(texts[0]) > room;
+  if (cut) texts[0].pop_back();
+  EncoderInput input = fill(single_, texts);
+  input.cut = cut;
+  return input;
 }
 
 EncoderInput EncoderTokenizer::encode(std::string_view first, std::string_view second,
@@ -255,9 +261,12 @@ EncoderInput EncoderTokenizer::encode(std::string_view first, std::string_view s
   const bool first_is_longer = texts[0].size() > texts[1].size();
   std::vector<Token>& shorter = texts[first_is_longer ? 1 : 0];
   std::vector<Token>& longer = texts[first_is_longer ? 0 : 1];
+  const bool cut = shorter.size() + longer.size() > room;
   shorter.resize(std::min(shorter.size(), room / 2));
   longer.resize(std::min(longer.size(), room - shorter.size()));
-  return fill(pair_, texts);
+  EncoderInput input = fill(pair_, texts);
+  input.cut = cut;
+  return input;
 }
 
 }  // namespace longreach::models

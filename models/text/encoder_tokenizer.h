@@ -19,6 +19,7 @@ struct EncoderInput {
   std::vector<Token> tokens;  // With the special tokens.
   // The tokens from here on have the token type 1, which BERT gives to the second text of a pair.
   std::optional<std::int64_t> second_segment;
+  bool cut = false;  // Whether a text has lost its end.
 };
 
 // An encoder's WordPiece or Unigram tokenizer. It is immutable, so any number of threads may use one at once.
