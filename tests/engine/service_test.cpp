@@ -399,5 +399,83 @@ TEST(Attribution, FollowsMessagesThatATemplateChangesOrMoves) {
               ElementsAre(1, 2, 0, 3));
 }
 
+std::shared_ptr<const Document> ledger(std::string name, int first) {
+  const std::string page = entries(200, first);
+  return std::make_shared<const Document>(Document{.name = std::move(name),
+                                                   .text = "\n\n" + page + entries(200, first + 200),
+                                                   .landmarks = {{2, 1, 1}, {2 + std::ssize(page), 1, 2}}});
+}
+
+TEST_F(Serving, NamedDocumentsAreSearchedAndNeitherPrefilledNorHeldToTheContextLimit) {
+  options_.context_limit = 2048;
+  Request request = chat("What is entry 5210?");
+  auto& messages = std::get<Chat>(request.prompt).messages;
+  messages.insert(messages.begin(), {{"user", "Hello."}, {"assistant", "Hello."}});
+  request.documents = {{0, ledger("a.pdf", 1000)}, {0, ledger("b.pdf", 5000)}, {2, ledger("b.pdf", 5000)}};
+  const Result result = finish(submit(request));
+
+  EXPECT_LT(service().stats().computed_tokens, 2048);
+  // The second is named twice, and counts once.
+  EXPECT_NEAR(static_cast<double>(result.usage.prompt_tokens), 2.0 * std::ssize(entries(400, 1000)), 200);
+  ASSERT_FALSE(result.sources.empty());
+  const Excerpt& best = result.sources.front();
+  EXPECT_THAT(best.text, HasSubstr("Entry 5210 "));
+  EXPECT_EQ(std::tuple(best.file, best.document, best.message, best.last_page), std::tuple("b.pdf", 2, 2, 2));
+  for (const Excerpt& source : result.sources) {
+    const std::string& text = request.documents.at(source.document.value_or(-1)).document->text;
+    EXPECT_EQ(text.substr(source.byte, source.text.size()), source.text);
+    EXPECT_EQ(source.line, std::stoi(source.text.substr(6)) % 200 + 1);
+  }
+}
+
+TEST_F(Serving, ALongMessageIsSearchedBesideNamedDocuments) {
+  Request request = chat(entries(300, 7000) + "\nWhat is entry 7150?");
+  request.documents = {{0, ledger("a.pdf", 1000)}};
+  const std::vector<Excerpt> sources = finish(submit(request)).sources;
+  ASSERT_FALSE(sources.empty());
+  EXPECT_THAT(sources.front().text, HasSubstr("Entry 7150 "));
+  EXPECT_EQ(sources.front().document, std::nullopt);
+  EXPECT_EQ(sources.front().line, std::stoi(sources.front().text.substr(6)) - 6999);
+}
+
+TEST_F(Serving, WithoutRereadingANamedDocumentIsPartOfItsMessage) {
+  Request named = chat("Which?");
+  named.documents = {{0, std::make_shared<const Document>(Document{"a.txt", "One.\n"})}};
+  named.reread = 0;
+  EXPECT_EQ(finish(submit(named)).scores, finish(submit(chat("Document: a.txt\n\nOne.\n\nWhich?"))).scores);
+}
+
+TEST_F(Serving, ANamedDocumentNeedsTextAPlaceAndAQuestion) {
+  const auto naming = [&](std::string question, NamedDocument document) {
+    return [=, this] {
+      Request request = chat(question);
+      request.documents = {document};
+      submit(request);
+    };
+  };
+  EXPECT_THAT(naming(" ", {0, ledger("a", 0)}),
+              ThrowsMessage<std::invalid_argument>(HasSubstr("a question")));
+  EXPECT_THAT(naming("Why?", {1, ledger("a", 0)}),
+              ThrowsMessage<std::invalid_argument>(HasSubstr("must lie")));
+  EXPECT_THAT(naming("Why?", {0, std::make_shared<const Document>(Document{"a", " "})}),
+              ThrowsMessage<std::invalid_argument>(HasSubstr("a holds no text")));
+}
+
+TEST_F(Serving, IndexingWaitsForTheWorkingThreadAndCanBeCancelled) {
+  const Observer impatient{.progress = [](const Progress&) { throw std::domain_error("cancelled"); }};
+  EXPECT_THROW(service().index({ledger("a", 1000)}, impatient), std::domain_error);
+  const Observer working{.progress = [&](const Progress&) { step(3); }};
+  EXPECT_NEAR(static_cast<double>(service().index({ledger("a", 1000)}, working)), 8400, 5);
+  EXPECT_EQ(service().stats().abandoned, 1);
+  EXPECT_THAT([&] { service().embed({"a"}, false); },
+              ThrowsMessage<std::invalid_argument>(HasSubstr("no embedder")));
+}
+
+TEST_F(Serving, TokenizingGivesThePromptOfARequest) {
+  Request tokens = chat("Hello.");
+  tokens.prompt = service().tokenize(tokens);
+  EXPECT_EQ(finish(submit(tokens)).scores, finish(submit(chat("Hello."))).scores);
+}
+
 }  // namespace
 }  // namespace longreach
