@@ -61,6 +61,24 @@ Json sources_as_json(const Answer& answer) {
   return Json::array(items);
 }
 
+Json::Members answer_as_members(const std::string& question, const Answer& answer) {
+  return {{"question", question},
+          {"answer", answer.text},
+          {"reasoning", answer.reasoning.empty() ? Json(nullptr) : Json(answer.reasoning)},
+          {"mode", std::string(answer.mode == Mode::kFull ? "full" : "retrieve")},
+          {"complete", answer.complete},
+          {"finish_reason", finish_reason(answer)},
+          {"sources", sources_as_json(answer)},
+          {"support", answer.support},
+          {"doubtful", answer.doubtful},
+          {"heat", heat_as_json(answer)},
+          {"spread_thin", answer.spread_thin},
+          {"coverage", coverage_as_json(answer.coverage)},
+          {"context_tokens", answer.context_tokens},
+          {"cached_tokens", answer.cached_tokens},
+          {"generated_tokens", answer.generated_tokens}};
+}
+
 Answer AnswerPrinter::print(const std::string& question, const Observer& observer, const Ask& ask) const {
   const TierUse before = engine() != nullptr ? engine()->tier_use() : TierUse();
   const Stopwatch answering;
@@ -110,31 +128,17 @@ Answer AnswerPrinter::print(const std::string& question, const Observer& observe
   // The counts start again with a new engine.
   const TierUse tiers = engine() != nullptr ? engine()->tier_use() : before;
   const auto since = [](std::int64_t then, std::int64_t now) { return now >= then ? now - then : now; };
-  tools::print(Json::object({{"question", question},
-                             {"answer", answer.text},
-                             {"reasoning", answer.reasoning.empty() ? Json(nullptr) : Json(answer.reasoning)},
-                             {"mode", std::string(answer.mode == Mode::kFull ? "full" : "retrieve")},
-                             {"complete", answer.complete},
-                             {"finish_reason", finish_reason(answer)},
-                             {"sources", sources_as_json(answer)},
-                             {"support", answer.support},
-                             {"doubtful", answer.doubtful},
-                             {"heat", heat_as_json(answer)},
-                             {"spread_thin", answer.spread_thin},
-                             {"coverage", coverage_as_json(answer.coverage)},
-                             {"context_tokens", answer.context_tokens},
-                             {"cached_tokens", answer.cached_tokens},
-                             {"generated_tokens", answer.generated_tokens},
-                             {"ingest_seconds", ingest_seconds + reading_seconds},
-                             {"answer_seconds", answering.seconds() - reading_seconds},
-                             {"disk_bytes", tiers.disk_bytes},
-                             {"disk_read_bytes", since(before.disk_read_bytes, tiers.disk_read_bytes)},
-                             {"uploaded_bytes", since(before.uploaded_bytes, tiers.uploaded_bytes)},
-                             {"encoded_tiles", engine() != nullptr ? engine()->encoded_tiles() : 0},
-                             {"backend", engine() != nullptr ? engine()->describe() : ""},
-                             {"kv", engine() != nullptr ? engine()->kv_type() : ""},
-                             {"peak_rss_bytes", peak_resident_bytes()}})
-                   .line());
+  Json::Members members = answer_as_members(question, answer);
+  members.insert(members.end(), {{"ingest_seconds", ingest_seconds + reading_seconds},
+                                 {"answer_seconds", answering.seconds() - reading_seconds},
+                                 {"disk_bytes", tiers.disk_bytes},
+                                 {"disk_read_bytes", since(before.disk_read_bytes, tiers.disk_read_bytes)},
+                                 {"uploaded_bytes", since(before.uploaded_bytes, tiers.uploaded_bytes)},
+                                 {"encoded_tiles", engine() != nullptr ? engine()->encoded_tiles() : 0},
+                                 {"backend", engine() != nullptr ? engine()->describe() : ""},
+                                 {"kv", engine() != nullptr ? engine()->kv_type() : ""},
+                                 {"peak_rss_bytes", peak_resident_bytes()}});
+  tools::print(Json::object(members).line());
   return answer;
 }
 
@@ -144,8 +148,8 @@ void remark_on(const Answer& answer, Console& console) {
   }
   if (answer.spread_thin) {
     console.note(
-        "The question seems to be on the whole text, but only a few passages were read. 'ask --whole' goes "
-        "through all of it.");
+        "The question seems to be on the whole text, but only a few passages were read. Ask with --whole to "
+        "go through all of it.");
   }
   if (answer.complete) return;
   if (answer.text.empty() && !answer.reasoning.empty()) {

@@ -24,6 +24,8 @@ struct AnswerPrinter {
 
 Json coverage_as_json(const std::optional<Coverage>& coverage);
 Json sources_as_json(const Answer& answer);
+// What --json says of an answer itself, without the times and the tiers.
+Json::Members answer_as_members(const std::string& question, const Answer& answer);
 
 // Says on standard error what there is to know of an answer: that it is doubtful, spread thin or cut.
 void remark_on(const Answer& answer, Console& console);

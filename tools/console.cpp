@@ -6,6 +6,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <utility>
 
 #include "tools/process.h"
 #include "tools/unicode.h"
@@ -28,9 +29,12 @@ Console::Console()
   configure(LogLevel::kInfo, false);
 }
 
+Console::Console(Sink sink) : sink_(std::move(sink)), shows_progress_(false) {}
+
 Console::~Console() { clear_status(); }
 
 void Console::configure(LogLevel level, bool quiet) {
+  if (sink_) return;
   logger_->set_level(kLevels[static_cast<int>(level)]);
   logger_->set_pattern(level == LogLevel::kDebug ? "%T.%e %v" : "%v");
   shows_progress_ = !quiet && level <= LogLevel::kInfo;
@@ -62,6 +66,7 @@ void Console::stream(std::string_view piece) {
 }
 
 void Console::log(LogLevel level, std::string_view message) {
+  if (sink_) return sink_(level, printable(message));
   constexpr std::string_view kLabels[] = {"debug: ", "", "warning: ", "error: "};
   const std::string_view label = kLabels[static_cast<int>(level)];
   const spdlog::level::level_enum severity = kLevels[static_cast<int>(level)];

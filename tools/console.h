@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string_view>
 
@@ -15,7 +16,11 @@ enum class LogLevel { kDebug, kInfo, kWarning, kError };
 // way out. One thread at a time may use it.
 class Console {
  public:
+  using Sink = std::function<void(LogLevel, std::string_view)>;
+
   Console();
+  // One that leaves standard error alone. The sink gets the messages of every level, and no progress shows.
+  explicit Console(Sink sink);
   Console(const Console&) = delete;
   Console& operator=(const Console&) = delete;
   ~Console();
@@ -41,6 +46,7 @@ class Console {
 
  private:
   std::unique_ptr<spdlog::logger> logger_;
+  Sink sink_;
   bool shows_progress_ = true;
   bool status_shown_ = false;
 };

@@ -16,6 +16,7 @@
 #include <fstream>
 #include <stdexcept>
 #include <string>
+#include <utility>
 
 namespace longreach::tools {
 namespace {
@@ -24,6 +25,7 @@ std::atomic<bool> interrupted = false;
 std::atomic<bool> terminated = false;
 std::atomic<bool> patient = false;
 static_assert(std::atomic<bool>::is_always_lock_free, "a signal handler uses them");
+thread_local const std::function<void()>* own_check = nullptr;
 
 void on_interrupt(int signal) {
   if (signal != SIGINT) terminated = true;
@@ -68,8 +70,14 @@ void prepare_process() {
 bool is_interrupted() { return interrupted || terminated; }
 
 void check_interrupt() {
+  if (own_check != nullptr) return (*own_check)();
   if (is_interrupted()) throw Interrupted();
 }
+
+InterruptCheck::InterruptCheck(std::function<void()> check)
+    : check_(std::move(check)), outer_(std::exchange(own_check, &check_)) {}
+
+InterruptCheck::~InterruptCheck() { own_check = outer_; }
 
 bool was_terminated() { return terminated; }
 

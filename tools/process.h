@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <exception>
+#include <functional>
 #include <string_view>
 
 namespace longreach::tools {
@@ -22,6 +23,19 @@ void check_interrupt();
 bool was_terminated();
 // Lets the process go on after Interrupted, and returns true, unless that came of SIGTERM.
 bool dismiss_interrupt();
+
+// While one lives, check_interrupt() on its thread calls `check`, which may throw, and heeds no signal.
+class InterruptCheck {
+ public:
+  explicit InterruptCheck(std::function<void()> check);
+  InterruptCheck(const InterruptCheck&) = delete;
+  InterruptCheck& operator=(const InterruptCheck&) = delete;
+  ~InterruptCheck();
+
+ private:
+  std::function<void()> check_;
+  const std::function<void()>* outer_;
+};
 
 // While one lives that is `active`, no second Ctrl-C ends the process.
 class PatientCtrlC {
