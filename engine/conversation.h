@@ -66,6 +66,9 @@ class Conversation {
   // The same, section by section: see ReaderOptions::whole.
   Answer ask_whole(std::string_view message, const OnText& on_text, const Observer& observer = {});
 
+  // Replaces these two of its ReaderOptions, for the answers from now on.
+  void set_sampling(SamplingOptions sampling, std::optional<std::int64_t> whole_max_tokens = {});
+
   const std::string& name() const;  // Empty unless it is saved.
   const Model& model() const;
   std::int64_t tokens() const;

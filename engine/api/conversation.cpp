@@ -425,6 +425,15 @@ Answer Conversation::answer(std::string_view message, bool hurry, std::optional<
   return answer;
 }
 
+void Conversation::set_sampling(SamplingOptions sampling, std::optional<std::int64_t> whole_max_tokens) {
+  require_sensible({.sampling = sampling});
+  sampling.max_tokens = std::min(sampling.max_tokens, kLongestAnswer);
+  for (ReaderOptions* options : {&impl_->options.reader, &impl_->transcript->options}) {
+    options->sampling = sampling;
+    options->whole_max_tokens = whole_max_tokens;
+  }
+}
+
 const std::string& Conversation::name() const { return impl_->recorder->name(); }
 
 const Model& Conversation::model() const { return impl_->model; }

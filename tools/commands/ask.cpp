@@ -1,3 +1,5 @@
+#include "tools/commands/ask.h"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -7,7 +9,6 @@
 #include <utility>
 
 #include "tools/answers.h"
-#include "tools/commands.h"
 #include "tools/documents/input.h"
 #include "tools/lazy_model.h"
 #include "tools/process.h"
@@ -49,7 +50,56 @@ std::int64_t longest_together(const std::vector<std::string>& questions, std::in
   return std::reduce(longest.begin(), longest.end());
 }
 
+void print_answers(const AskCommand& command, const std::vector<std::string>& questions, Batch& batch,
+                   Console& console) {
+  const AnswerPrinter printer{console, command.json, [&] { return &batch.engine; }, batch.ingest_seconds};
+  for (const std::string& question : questions) {
+    if (!command.json && questions.size() > 1)
+      print(fmt::format("{}## {}\n", &question == &questions.front() ? "" : "\n", printable(question)));
+    const Answer answer =
+        printer.print(question, batch.observer, std::bind_front(&Answers::next, &batch.answers));
+    if (!command.json && !answer.sources.empty())
+      print("\n" + describe_sources(question, answer, source_width(), kShownSources));
+    if (!command.json && answer.coverage) print("\n" + describe_coverage(answer));
+    remark_on(answer, console);
+  }
+}
+
 }  // namespace
+
+void answer_batch(const AskCommand& command, const Model& model, std::vector<Document> documents,
+                  const std::vector<std::string>& questions, Console& console,
+                  const std::function<Observer(const Engine*)>& observe,
+                  const std::function<void(Batch&)>& use) {
+  console.set_status("Tokenizing...");
+  std::int64_t text_bytes = 0;
+  for (const Document& document : documents) text_bytes += std::ssize(document.text);
+  Corpus corpus(model, std::move(documents), command.reader);
+  EngineOptions options = command.engine;
+  corpus.plan_images(options);
+  options.kept_tokens = command.no_store ? 0 : corpus.tokens();
+  const std::int64_t tokens =
+      corpus.plan_questions(questions, command.batch.value_or(kUsualBatch), options, observe(nullptr));
+  options.later_ram_bytes += (corpus.searched() ? kStoredCopies * text_bytes : 0) +
+                             kRamPerQuestionByte * longest_together(questions, options.batch);
+  options.one_search = questions.size() == 1 && command.reader.reread != 0 &&
+                       corpus.question_tokens(questions.front()) <= kShortQuestionTokens;
+  Engine engine(model, options, tokens, observe(nullptr));
+  announce_device(console, engine);
+  Observer observer = observe(nullptr);
+  if (corpus.searched()) {
+    announce_mode(console, corpus.mode(), corpus.tokens());
+    observer = observe(&engine);
+  }
+  const Stopwatch ingesting;
+  Reader reader(engine, corpus,
+                announcing_ingest(observer, console, engine.tier_use().disk_capacity, options));
+  const double seconds = ingesting.seconds();
+  console.debug(fmt::format("read {} tokens in {:.1f} s", corpus.tokens(), seconds));
+  console.clear_status();
+  Batch batch{engine, reader.ask_all(questions), std::move(observer), seconds};
+  use(batch);
+}
 
 void run(const AskCommand& command, Console& console) {
   ProgressMeter meter(console);
@@ -65,43 +115,9 @@ void run(const AskCommand& command, Console& console) {
   if (documents.empty() && input.stdin_left_unread()) {
     console.warn("standard input is not read. To ask about it, give '-' as the file.");
   }
-  console.set_status("Tokenizing...");
-  std::int64_t text_bytes = 0;
-  for (const Document& document : documents) text_bytes += std::ssize(document.text);
-  Corpus corpus(model, std::move(documents), command.reader);
-  EngineOptions options = command.engine;
-  corpus.plan_images(options);
-  options.kept_tokens = command.no_store ? 0 : corpus.tokens();
-  const std::int64_t tokens =
-      corpus.plan_questions(questions, command.batch.value_or(kUsualBatch), options, meter.observer());
-  options.later_ram_bytes += (corpus.searched() ? kStoredCopies * text_bytes : 0) +
-                             kRamPerQuestionByte * longest_together(questions, options.batch);
-  options.one_search = questions.size() == 1 && command.reader.reread != 0 &&
-                       corpus.question_tokens(questions.front()) <= kShortQuestionTokens;
-  Engine engine(model, options, tokens, meter.observer());
-  announce_device(console, engine);
-  Observer observer = meter.observer();
-  if (corpus.searched()) {
-    announce_mode(console, corpus.mode(), corpus.tokens());
-    observer = meter.observer(&engine);
-  }
-  const Stopwatch ingesting;
-  Reader reader(engine, corpus,
-                announcing_ingest(observer, console, engine.tier_use().disk_capacity, options));
-  const AnswerPrinter printer{console, command.json, [&] { return &engine; }, ingesting.seconds()};
-  console.debug(fmt::format("read {} tokens in {:.1f} s", corpus.tokens(), printer.ingest_seconds));
-  console.clear_status();
-
-  Answers answers = reader.ask_all(questions);
-  for (const std::string& question : questions) {
-    if (!command.json && questions.size() > 1)
-      print(fmt::format("{}## {}\n", &question == &questions.front() ? "" : "\n", printable(question)));
-    const Answer answer = printer.print(question, observer, std::bind_front(&Answers::next, &answers));
-    if (!command.json && !answer.sources.empty())
-      print("\n" + describe_sources(question, answer, source_width(), kShownSources));
-    if (!command.json && answer.coverage) print("\n" + describe_coverage(answer));
-    remark_on(answer, console);
-  }
+  answer_batch(command, model, std::move(documents), questions, console,
+               std::bind_front(&ProgressMeter::observer, &meter),
+               [&](Batch& batch) { print_answers(command, questions, batch, console); });
 }
 
 }  // namespace longreach::tools
