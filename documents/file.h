@@ -8,6 +8,7 @@ namespace longreach::documents {
 struct Usage {
   std::int64_t text_bytes = 0;
   std::int64_t unpacked_bytes = 0;
+  std::int64_t picture_bytes = 0;
 };
 
 // What a reader is given. It owns only its name.

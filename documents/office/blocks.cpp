@@ -1,12 +1,13 @@
 #include "documents/office/blocks.h"
 
 #include <fmt/core.h>
-#include <unicode/utf8.h>
 
 #include <algorithm>
 #include <utility>
 
+#include "documents/notation.h"
 #include "documents/office/unpacker.h"
+#include "documents/strings.h"
 #include "documents/unicode.h"
 
 namespace longreach::documents {
@@ -16,22 +17,9 @@ namespace {
 constexpr std::size_t kMaxTableColumns = 1024;
 constexpr std::size_t kMaxHeaderBytes = 512;
 
-bool is_ascii_digit(char c) { return c >= '0' && c <= '9'; }
-
 std::string_view character_at(std::string_view characters, int index) {
   for (; index > 0; --index) take_character(characters);
   return take_character(characters).bytes;
-}
-
-std::string roman_numeral(int number) {
-  constexpr std::pair<int, std::string_view> kSteps[] = {
-      {1000, "M"}, {900, "CM"}, {500, "D"}, {400, "CD"}, {100, "C"}, {90, "XC"}, {50, "L"},
-      {40, "XL"},  {10, "X"},   {9, "IX"},  {5, "V"},    {4, "IV"},  {1, "I"}};
-  std::string text;
-  for (const auto& [value, letters] : kSteps) {
-    for (; number >= value; number -= value) text += letters;
-  }
-  return text;
 }
 
 std::string chinese_numeral(int number, std::string_view digits, std::string_view units) {
@@ -56,8 +44,7 @@ void Runs::add(std::string_view text, Script script) {
   if (script != script_) {
     const bool shifted = !shifted_.empty();
     end_script();
-    if (shifted && script == Script::kNormal && is_ascii_digit(text[0]) && is_ascii_digit(text_.back()))
-      text_ += ' ';
+    if (shifted && script == Script::kNormal && is_digit(text[0]) && is_digit(text_.back())) text_ += ' ';
     script_ = script;
   }
   (script == Script::kNormal ? text_ : shifted_) += text;
@@ -66,7 +53,7 @@ void Runs::add(std::string_view text, Script script) {
 void Runs::end_script() {
   const std::string all = std::exchange(shifted_, {});
   const std::string_view words = trim(all);
-  const bool after_digit = !text_.empty() && is_ascii_digit(text_.back());
+  const bool after_digit = !text_.empty() && is_digit(text_.back());
   const bool ordinal = after_digit && (words == "st" || words == "nd" || words == "rd" || words == "th");
   const bool mark = words == "®" || words == "™" || words == "°" || words == "*" || words.starts_with('[');
   if (words.empty() || ordinal || mark || (script_ == Script::kSub && !after_digit)) {
@@ -239,43 +226,33 @@ std::string numeral(int number, std::string_view style) {
   return std::to_string(number);
 }
 
-std::string_view check_box(bool ticked) { return ticked ? "[x]" : "[ ]"; }
-
 void warn_of_hidden(const File& file, int count, std::string_view kind) {
   if (count > 0)
     file.warn(fmt::format("has {} hidden {}{}, left out. Unhide what should be read.", count, kind,
                           count > 1 ? "s" : ""));
 }
 
-std::string encode_utf8(int code) {
-  if (code <= 0 || code > 0x10FFFF || U_IS_SURROGATE(code)) return {};
-  std::array<char, U8_MAX_LENGTH> bytes{};
-  std::size_t size = 0;
-  U8_APPEND_UNSAFE(bytes, size, code);
-  return {bytes.data(), size};
-}
-
 std::optional<std::string> symbol_text(std::string_view font, int code) {
   if (code >= 0xF000 && code <= 0xF0FF) code -= 0xF000;
   if (code < ' ' || code > 0xFF) return std::nullopt;
   const auto among = [&](std::string_view codes) { return codes.find(static_cast<char>(code)); };
-  const auto is_among = [&](std::string_view codes) { return among(codes) != std::string_view::npos; };
+  const auto is_one_of = [&](std::string_view codes) { return among(codes) != std::string_view::npos; };
   if (font == "Symbol") {
     if (code >= 'a' && code <= 'z')
       return std::string(character_at("αβχδεφγηιϕκλμνοπθρστυϖωξψζ", code - 'a'));
     if (code >= 'A' && code <= 'Z')
       return std::string(character_at("ΑΒΧΔΕΦΓΗΙϑΚΛΜΝΟΠΘΡΣΤΥςΩΞΨΖ", code - 'A'));
     constexpr std::string_view kSigns = "\xA3\xA5\xAC\xAE\xB0\xB1\xB3\xB4\xB7\xB8\xB9\xBB\xD6\xD7\xE5";
-    if (is_among(kSigns))
+    if (is_one_of(kSigns))
       return std::string(character_at("≤∞←→°±≥×•÷≠≈√⋅∑", static_cast<int>(among(kSigns))));
     return code < 0x7F ? encode_utf8(code) : "\uFFFD";
   }
   if (!font.starts_with("Wingdings")) return std::nullopt;
   const bool second = font.ends_with('2');
-  if (is_among(second ? "QRST" : "x\xFD\xFE")) return std::string(check_box(true));
-  if (is_among(second ? "*\xA3" : "opqr\xA8")) return std::string(check_box(false));
-  if (is_among(second ? "P" : "\xFC")) return "✓";
-  if (is_among(second ? "O" : "\xFB")) return "✗";
+  if (is_one_of(second ? "QRST" : "x\xFD\xFE")) return std::string(check_box(true));
+  if (is_one_of(second ? "*\xA3" : "opqr\xA8")) return std::string(check_box(false));
+  if (is_one_of(second ? "P" : "\xFC")) return "✓";
+  if (is_one_of(second ? "O" : "\xFB")) return "✗";
   return code == ' ' ? " " : "•";
 }
 

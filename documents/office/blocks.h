@@ -103,13 +103,8 @@ class ListCounter {
 // digits.
 std::string numeral(int number, std::string_view style);
 
-std::string_view check_box(bool ticked);
-
 // `kind` is "slide" or "sheet". It says nothing of none.
 void warn_of_hidden(const File& file, int count, std::string_view kind);
-
-// Empty for what is no character.
-std::string encode_utf8(int code);
 
 // What a character shows in the fonts Symbol and Wingdings, which have their own sets. Nothing, for other
 // fonts.

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "documents/notation.h"
 #include "documents/office/drawing.h"
 #include "documents/office/formats.h"
 #include "documents/office/word_styles.h"
+#include "documents/strings.h"
 #include "documents/unicode.h"
 
 namespace longreach::documents {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "documents/notation.h"
 #include "documents/office/unpacker.h"
 #include "documents/unicode.h"
 

@@ -7,9 +7,11 @@
 #include <deque>
 #include <utility>
 
+#include "documents/notation.h"
 #include "documents/office/rtf_table.h"
 #include "documents/office/unpacker.h"
 #include "documents/office/xml.h"
+#include "documents/strings.h"
 #include "documents/text/encoding.h"
 #include "documents/unicode.h"
 
@@ -319,7 +321,7 @@ class RtfReader {
     const int lead = std::exchange(lead_surrogate_, U16_IS_LEAD(unit) ? unit : 0);
     const int code = lead != 0 && U16_IS_TRAIL(unit) ? U16_GET_SUPPLEMENTARY(lead, unit) : unit;
     const std::string_view font = code >= 0xF000 ? std::string_view(value_at(fonts_, state_.font).name) : "";
-    add_text(symbol_text(font, code).value_or(encode_utf8(code)));
+    if (lead_surrogate_ == 0) add_text(symbol_text(font, code).value_or(encode_utf8(code)));
   }
 
   void add_text(std::string_view text) {

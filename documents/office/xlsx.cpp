@@ -6,6 +6,7 @@
 #include "documents/office/sheet.h"
 #include "documents/office/unpacker.h"
 #include "documents/office/xml.h"
+#include "documents/strings.h"
 
 namespace longreach::documents {
 namespace {

@@ -1,5 +1,6 @@
 #include "documents/pdf/blocks.h"
 
+#include <array>
 #include <cmath>
 
 #include "documents/pdf/columns.h"
@@ -18,13 +19,38 @@ bool is_broken(std::string_view text) {
 
 bool is_entry(const Line& line) { return line.words.size() > 2 && line.words.end()[-2].text == kLeader; }
 
+// A listing's comments may be set in the text's font.
+bool is_code(const Line& line) {
+  const auto end = std::ranges::find_if(
+      line.words, [](const Word& word) { return !word.monospace || is_among(word.text, " # ## // /* "); });
+  return is_monospace(line.words) || (end->monospace && end != line.words.begin());
+}
+
+// Displayed equations are aligned too. Unlike a header, the first is numbered or has no words.
+bool is_formula(const Table& table) {
+  const auto relates = [](const std::string& row) {
+    return std::ranges::any_of(std::array{"=", "≤", "≥", "≈", "≡"},
+                               [&](const char* sign) { return row.find(sign) != std::string::npos; });
+  };
+  const std::string& first = table.rows[0];
+  if (!relates(first)) return false;
+  const std::string_view last = std::string_view(first).substr(first.rfind('\t') + 1);
+  if (last.starts_with('(') && last.ends_with(')') && is_number(last)) return true;
+  const bool has_word =
+      !std::ranges::search_n(first, 4, true, {}, [](char c) { return c >= 'a' && c <= 'z'; }).empty();
+  return !has_word && 2 * std::ranges::count_if(table.rows, relates) > std::ssize(table.rows);
+}
+
 // With the spaces that keep its words in place.
 std::string code_of(const Line& line, float margin) {
   constexpr long kWidestGap = 80;
   std::string text;
   float end = margin;
   for (const Word& word : line.words) {
-    const long spaces = std::lround((word.left - end) / (0.6F * word.size));
+    const float gap = (word.left - end) / word.size;
+    // Typewriter fonts are from 0.5 to 0.6 em wide.
+    const float pitch = std::clamp((word.right - word.left) / word.size / word.text.size(), 0.5F, 0.6F);
+    const long spaces = word.monospace ? std::lround(gap / pitch) : gap > 0.13F;
     text.append(std::clamp<long>(spaces, word.spaced && !text.empty(), kWidestGap), ' ').append(word.text);
     end = word.right;
   }
@@ -40,7 +66,7 @@ class Flow {
     std::vector<float> pitches;
     for (std::size_t i = 0; i < lines.size(); ++i) {
       left_ = std::min(left_, lines[i].left());
-      if (is_monospace(lines[i].words)) code_left_ = std::min(code_left_, lines[i].left());
+      if (is_code(lines[i])) code_left_ = std::min(code_left_, lines[i].left());
       rights.push_back(lines[i].right());
       const float pitch = i > 0 ? (lines[i].baseline - lines[i - 1].baseline) / lines[i].size : 0;
       if (pitch > 0.9F && pitch < 2.6F) pitches.push_back(pitch);
@@ -63,6 +89,8 @@ class Flow {
       if (!table || is_listing(*table, taken) ||
           2 * std::ranges::count_if(taken, is_entry) > std::ssize(taken)) {
         for (const Line& line : taken) add_line(line);
+      } else if (is_formula(*table)) {
+        add_formula(taken);
       } else if (!add_labelled_values(*table)) {
         add_table(std::move(*table));
       }
@@ -72,9 +100,9 @@ class Flow {
  private:
   // Aligned code is no table, but a typewritten statement is.
   static bool is_listing(const Table& table, std::span<const Line> lines) {
-    if (!std::ranges::all_of(lines, is_monospace, &Line::words)) return false;
+    if (!std::ranges::all_of(lines, is_code)) return false;
     return table.lefts.size() < 3 || table.rows.size() < 3 ||
-           table.rows[0].find_first_of("0123456789#$=(/") != std::string::npos;
+           table.rows[0].find_first_of("0123456789#$=(/<>") != std::string::npos;
   }
 
   // The lines of a form have no header.
@@ -90,6 +118,12 @@ class Flow {
     }
     last_ = nullptr;
     return true;
+  }
+
+  void add_formula(std::span<const Line> lines) {
+    std::string& text = blocks_.emplace_back().text;
+    for (const Line& line : lines) text.append(text.empty() ? "" : "\n").append(text_of(line.words));
+    last_ = nullptr;
   }
 
   void add_table(Table table) {
@@ -124,7 +158,7 @@ class Flow {
     const bool item = marked && (!in_sentence || (is_bullet(first) && first != "-" && first != "–") ||
                                  (kind == Block::kItem && line.left() < indents_.back() + line.size / 2));
     const bool bold = is_bold(line.words);
-    if (is_monospace(line.words) && !in_sentence) {
+    if (is_code(line) && !in_sentence) {
       if (kind == Block::kCode) {
         blocks_.back().text += (near ? "\n" : "\n\n") + code_of(line, code_left_);
       } else {

@@ -38,7 +38,7 @@ void append_plain(std::string& text, char32_t code) {
   const auto options = static_cast<utf8proc_option_t>(UTF8PROC_DECOMPOSE | UTF8PROC_COMPAT);
   const auto count =
       variant ? utf8proc_decompose_char(parts[0], parts.data(), parts.size(), options, nullptr) : 1;
-  for (int i = 0; i < std::min<int>(count, parts.size()); ++i) append_code(text, parts[i]);
+  for (int i = 0; i < std::min<int>(count, parts.size()); ++i) text += encode_utf8(parts[i]);
 }
 
 // TeX draws an accent and its letter one over the other. It gives 0 for any other pair.
@@ -63,6 +63,22 @@ void widen_recognised(std::vector<Word>& words) {
   }
   const float excess = spaces.size() < 20 ? 0 : std::max(quantile(spaces, 0.5) - 0.3F, 0.F);
   for (Word& word : words) word.right += word.recognised && !word.sideways ? excess * word.size : 0;
+}
+
+// Characters without a name that stand beside no text are mostly the corners and arrows of a drawing.
+void drop_lone_unknowns(std::vector<Word>& words) {
+  const auto is_named = [](const Word& word) {
+    return word.text.find_first_not_of("\uFFFD") != std::string::npos;
+  };
+  const auto adjoin = [](const Word& a, const Word& b) {
+    return std::abs(a.baseline - b.baseline) < a.size / 4 && std::abs(b.left - a.right) < a.size;
+  };
+  for (std::size_t i = 0; i < words.size(); ++i) {
+    if (!is_named(words[i]) && !(i > 0 && is_named(words[i - 1]) && adjoin(words[i - 1], words[i])) &&
+        !(i + 1 < words.size() && is_named(words[i + 1]) && adjoin(words[i], words[i + 1])))
+      words[i].text.clear();
+  }
+  std::erase_if(words, [](const Word& word) { return word.text.empty(); });
 }
 
 bool has_any(std::string_view name, std::initializer_list<std::string_view> parts) {
@@ -164,7 +180,9 @@ void Collector::drawChar(GfxState* state, double x, double y, double dx, double 
     if (!actual_run_) actual_run_ = glyph;
     actual_run_->word.right = std::max(actual_run_->word.right, word.right);
   } else if (codes == nullptr || count <= 0 || codes[0] == 0xFFFD || (codes[0] < ' ' && !blank)) {
+    // It may be a sign or a digit, so it keeps its place.
     ++counts_.unknown;
+    add_glyph(std::move(glyph), U"\uFFFD");
   } else {
     add_glyph(std::move(glyph), std::u32string(codes, codes + count));
   }
@@ -207,7 +225,7 @@ void Collector::add_glyph(Run glyph, std::u32string_view codes) {
     const std::int32_t both = gap < -0.15F ? std::max(accented(before, code), accented(code, before)) : 0;
     if (both != 0 && run.text.ends_with(last.word.text)) {
       run.text.resize(run.text.size() - last.word.text.size());
-      append_code(run.text, both);
+      run.text += encode_utf8(both);
       run.right = last_glyph_.word.right = std::max(run.right, word.right);
       return;
     }
@@ -292,21 +310,28 @@ void Collector::add_path(const GfxState& state, bool filled) {
   }
 }
 
-void Collector::add_image(const GfxState& state) {
+void Collector::add_image(const GfxState& state, int width, int height) {
+  counts_.image_pixels += static_cast<double>(width) * height;
   const auto& m = state.getCTM();
   counts_.image_share += std::abs(m[0] * m[3] - m[1] * m[2]) / page_.width / page_.height;
 }
 
 void Collector::drawImageMask(GfxState* state, Object* ref, Stream* data, int width, int height, bool invert,
                               bool interpolate, bool is_inline) {
-  add_image(*state);
+  add_image(*state, width, height);
   OutputDev::drawImageMask(state, ref, data, width, height, invert, interpolate, is_inline);
 }
 
 void Collector::drawImage(GfxState* state, Object* ref, Stream* data, int width, int height,
                           GfxImageColorMap* colours, bool interpolate, const int* mask, bool is_inline) {
-  add_image(*state);
+  add_image(*state, width, height);
   OutputDev::drawImage(state, ref, data, width, height, colours, interpolate, mask, is_inline);
+}
+
+// A pattern of a few tiles is drawn, since some programs place a picture or text in that way.
+bool Collector::tilingPatternFill(GfxState*, Gfx*, Catalog*, GfxTilingPattern*, const double*, int x0, int y0,
+                                  int x1, int y1, double, double) {
+  return (static_cast<double>(x1) - x0) * (static_cast<double>(y1) - y0) > 16;
 }
 
 Page Collector::finish() {
@@ -337,6 +362,7 @@ Page Collector::finish() {
     before = &run;
   }
 
+  drop_lone_unknowns(page_.words);
   widen_recognised(page_.words);
 
   for (std::vector<Rule>* rules : {&page_.horizontal, &page_.vertical}) {

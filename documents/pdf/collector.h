@@ -21,6 +21,7 @@ class Collector : public OutputDev {
     std::int64_t unknown = 0;    // Their font does not say which characters they are.
     std::int64_t curved_shapes = 0;
     double image_share = 0;  // Of the page's area.
+    double image_pixels = 0;
   };
 
   // It takes no more than `most_bytes`, and is then full.
@@ -52,8 +53,13 @@ class Collector : public OutputDev {
   void drawImage(GfxState* state, Object* ref, Stream* data, int width, int height, GfxImageColorMap* colours,
                  bool interpolate, const int* mask, bool is_inline) override;
 
-  // Poppler would otherwise draw gradients as thousands of shapes.
-  bool useShadedFills(int type) override { return type <= 3; }
+  // Poppler would otherwise draw gradients and patterns as thousands of shapes.
+  bool useShadedFills(int) override { return true; }
+  bool useTilingPatternFill() override { return true; }
+  bool tilingPatternFill(GfxState*, Gfx*, Catalog*, GfxTilingPattern*, const double*, int x0, int y0, int x1,
+                         int y1, double, double) override;
+  bool gouraudTriangleShadedFill(GfxState*, GfxGouraudTriangleShading*) override { return true; }
+  bool patchMeshShadedFill(GfxState*, GfxPatchMeshShading*) override { return true; }
   bool functionShadedFill(GfxState*, GfxFunctionShading*) override { return true; }
   bool axialShadedFill(GfxState*, GfxAxialShading*, double, double) override { return true; }
   bool radialShadedFill(GfxState*, GfxRadialShading*, double, double) override { return true; }
@@ -72,7 +78,7 @@ class Collector : public OutputDev {
   void add_glyph(Run glyph, std::u32string_view codes);
   void add_path(const GfxState& state, bool filled);
   void add_rule(double x1, double y1, double x2, double y2);
-  void add_image(const GfxState& state);
+  void add_image(const GfxState& state, int width, int height);
 
   std::int64_t room_;
   Page page_;

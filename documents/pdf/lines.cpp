@@ -2,10 +2,10 @@
 
 #include <utf8proc.h>
 
-#include <array>
 #include <cmath>
 #include <map>
 
+#include "documents/notation.h"
 #include "documents/unicode.h"
 
 namespace longreach::documents::pdf {
@@ -69,7 +69,7 @@ std::string superscript(std::string_view before, const std::string& raised) {
   const bool power = raised.starts_with('-') || raised.starts_with("−") || base.ends_with(')') ||
                      (factor.size() <= 2 && is_made_of(factor, kDigits)) ||
                      (unit.size() <= 2 && is_letter(first_code(unit)) && is_letter(last_code(unit)));
-  if (power && !mark) return '^' + raised;
+  if (power && !mark) return '^' + grouped(raised);
   return (before.empty() ? "[" : " [") + raised + ']';
 }
 
@@ -172,6 +172,20 @@ std::string text_of(Words words) {
       continue;
     }
     const bool lowered = rise(word) < -0.08F;
+    if (lowered && !spaced && i > 0 && rise(words[i - 1]) >= -0.08F) {
+      // An index such as "m+1" would read as a sum.
+      std::string index = word.text;
+      std::size_t end = i + 1;
+      for (; end < words.size() && rise(words[end]) < -0.08F &&
+             words[end].left - words[end - 1].right < word.size;
+           ++end)
+        index += words[end].text;
+      if (index.find('+', 1) != std::string::npos || index.find("−", 1) != std::string::npos) {
+        text += '_' + grouped(index);
+        i = end - 1;
+        continue;
+      }
+    }
     if (spaced) {
       text += ' ';
     } else if (is_digit(last_code(text)) && is_digit(first_code(word.text))) {
@@ -234,12 +248,6 @@ std::int32_t last_code(std::string_view text) {
   return first_code(text.substr(start));
 }
 
-void append_code(std::string& text, std::int32_t code) {
-  std::array<utf8proc_uint8_t, 4> bytes{};
-  const auto size = utf8proc_encode_char(utf8proc_codepoint_valid(code) ? code : 0xFFFD, bytes.data());
-  text.append(bytes.begin(), bytes.begin() + size);
-}
-
 bool is_unspaced(std::int32_t code) {
   return (code >= 0x2E80 && code <= 0x30FF) || (code >= 0x3400 && code <= 0x9FFF) ||
          (code >= 0xF900 && code <= 0xFAFF) || (code >= 0xFF00 && code <= 0xFF9F) ||
@@ -277,22 +285,6 @@ bool is_item_number(std::string_view word) {
   if (word.starts_with('(')) word.remove_prefix(1);
   return (word.size() <= 3 && is_made_of(word, kDigits)) || (word.size() == 1 && is_lower(word[0] & 0x7F)) ||
          is_made_of(word, "ivx");
-}
-
-std::vector<std::string> split(std::string_view text, char separator) {
-  std::vector<std::string> parts(1);
-  for (const char c : text) {
-    if (c == separator) {
-      parts.emplace_back();
-    } else {
-      parts.back() += c;
-    }
-  }
-  return parts;
-}
-
-bool is_among(std::string_view word, std::string_view list) {
-  return word.size() < list.size() && list.find(' ' + std::string(word) + ' ') != std::string_view::npos;
 }
 
 }  // namespace longreach::documents::pdf

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "documents/pdf/page.h"
+#include "documents/strings.h"
 
 namespace longreach::documents::pdf {
 
@@ -45,22 +46,17 @@ bool is_monospace(Words words);
 // Both give 0 for an empty text.
 std::int32_t first_code(std::string_view text);
 std::int32_t last_code(std::string_view text);
-void append_code(std::string& text, std::int32_t code);
 
 // Chinese and Japanese, which have no spaces.
 bool is_unspaced(std::int32_t code);
 bool is_right_to_left(std::int32_t code);
 bool is_letter(std::int32_t code);
 bool is_lower(std::int32_t code);
-inline bool is_digit(std::int32_t code) { return code >= '0' && code <= '9'; }
 // Also an amount, a date or a time.
 bool is_number(std::string_view text);
 bool is_bullet(std::string_view word);
 // Such as "7." or "(b)".
 bool is_item_number(std::string_view word);
-std::vector<std::string> split(std::string_view text, char separator);
-// Whether `word` is in a list that has a space before and after each word.
-bool is_among(std::string_view word, std::string_view list);
 
 // 0 if there are none.
 inline float quantile(std::vector<float> values, double share) {

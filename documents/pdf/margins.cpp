@@ -88,6 +88,7 @@ void Margins::see(const Page& page) {
         if (number >= 0 && (phrases.size() == 1 || std::abs(number - page.number) < 60)) found.folio = number;
       }
       const bool bare = is_among(found.pattern, " # -#- –#– #/# page# page#of# 第#页 ");
+      found.has_figures = !bare && std::ssize(found.numbers) > std::ranges::count(found.numbers, page.number);
       found.certain = bare && !found.numbers.empty() && found.numbers[0] == page.number;
       const bool title = line->size > 1.25F * body && line->size > 12.5F;
       if (!title &&
@@ -102,6 +103,8 @@ void Margins::strip(Page& page) {
   while (!candidates_.empty() && candidates_.front().page < page.number - kLookAhead) candidates_.pop_front();
   std::vector<const Candidate*> running;
   for (const Candidate& line : candidates_) {
+    // An account's number or a statement's date may stand nowhere else.
+    if (page.number == 1 && line.has_figures) continue;
     const auto recurs = [&](const Candidate& other) { return line.matches(other); };
     if (line.page == page.number && (line.certain || std::ranges::any_of(candidates_, recurs)))
       running.push_back(&line);

@@ -27,7 +27,8 @@ class Margins {
     float from_edge = 0;
     std::string pattern;  // Its text, with "#" for each number.
     std::vector<std::int64_t> numbers;
-    std::int64_t folio = -1;  // A number that stands alone at one of its ends.
+    std::int64_t folio = -1;   // A number that stands alone at one of its ends.
+    bool has_figures = false;  // Besides the page's number.
     bool certain = false;
   };
 

@@ -7,6 +7,7 @@
 #include <map>
 #include <utility>
 
+#include "documents/notation.h"
 #include "documents/pdf/blocks.h"
 #include "documents/pdf/hyphens.h"
 #include "documents/pdf/margins.h"
@@ -34,7 +35,15 @@ bool continues(const Table& before, const Table& table) {
     const float width = before.lefts[i] - before.lefts[i - 1];
     if (std::abs(table.lefts[i] - table.lefts[i - 1] - width) > 0.35F * width) return false;
   }
-  return true;
+  // Words where the table had numbers are the header of another.
+  const auto has_number = [](std::string_view row) {
+    return std::ranges::any_of(split(row, '\t'), is_number);
+  };
+  const auto is_word = [](const std::string& cell) {
+    return is_letter(first_code(cell)) || is_unspaced(first_code(cell));
+  };
+  return has_number(table.rows[0]) || !std::ranges::all_of(split(table.rows[0], '\t'), is_word) ||
+         !has_number(before.rows.back()) || !has_number(table.rows.back());
 }
 
 // 0 for what is no heading.
@@ -81,14 +90,16 @@ class Reader {
 
  private:
   Page read_page(int number) {
-    auto [page, picture] = source_.read(number);
+    auto [page, picture, background, damaged, has_unknown] = source_.read(number);
+    if (damaged) damaged_.push_back(number);
+    if (has_unknown) unknown_.push_back(number);
     if (!picture) {
       text_pages_ += !page.words.empty();
     } else if (file_.options.keeps_pictures()) {
       keep_picture(number);
     } else {
       try {
-        return recognise(page);
+        return recognise(page, background);
       } catch (const MissingPackage& error) {
         if (file_.options.ocr_language) file_.refuse(error.what());
         missing_ = error.what();
@@ -101,13 +112,19 @@ class Reader {
   }
 
   // The page's own words are exact, so they are not drawn but added.
-  Page recognise(const Page& drawn) {
+  Page recognise(const Page& drawn, std::optional<std::size_t> background) {
     constexpr double kResolution = 300;
     constexpr double kLongerSide = 4200;
     const int number = static_cast<int>(drawn.number);
     const auto look = drawn.words.empty() ? Source::kGrey : Source::kGreyWithoutText;
-    auto [page, doubt, sure] = recogniser_.read(source_.render(number, look, kResolution, kLongerSide));
-    if (doubt > 0.4F || (page.words.empty() && drawn.words.empty())) doubtful_.push_back(number);
+    // Slides and forms have one picture behind many pages.
+    if (!background || background != last_background_) {
+      last_reading_ = recogniser_.read(source_.render(number, look, kResolution, kLongerSide));
+      last_background_ = background;
+      if (last_reading_.doubt > 0.4F || (last_reading_.page.words.empty() && drawn.words.empty()))
+        doubtful_.push_back(number);
+    }
+    Page page = last_reading_.page;
     if (page.words.empty()) return drawn;
     page.number = number;
     ++recognised_pages_;
@@ -118,7 +135,7 @@ class Reader {
       });
     });
     page.words.insert(page.words.end(), drawn.words.begin(), drawn.words.end());
-    return std::move(page);
+    return page;
   }
 
   void keep_picture(int number) {
@@ -134,7 +151,8 @@ class Reader {
     std::string png(size, '\0');
     if (png_image_write_to_memory(&image, png.data(), &size, 0, bitmap.pixels.data(), 0, nullptr) == 0)
       file_.refuse(fmt::format("has a page ({}) that cannot be drawn. Mend it with qpdf.", number));
-    hold(static_cast<std::int64_t>(size));
+    file_.usage.picture_bytes += static_cast<std::int64_t>(size);
+    hold(0);
     documents_.push_back({.name = file_.name,
                           .landmarks = {{0, 1, number}},
                           .image = std::make_shared<const std::string>(png, 0, size)});
@@ -173,12 +191,21 @@ class Reader {
   }
 
   void hold(std::int64_t bytes) {
-    if ((held_bytes_ += bytes) > file_.options.max_memory_bytes)
+    if ((held_bytes_ += bytes) + file_.usage.picture_bytes > file_.options.max_memory_bytes)
       file_.refuse("has more pages than fit in memory. Raise --ram, or give only the part that matters.");
   }
 
   // A cover or a few figures do not keep the rest from being read.
   void report_unread() const {
+    if (!damaged_.empty())
+      file_.warn(
+          fmt::format("is damaged on {} of its {} pages ({}), where text may be missing. Fetch it again.",
+                      damaged_.size(), source_.pages(), list_pages(damaged_)));
+    if (!unknown_.empty())
+      file_.warn(
+          fmt::format("has characters that its fonts do not name on {} of its {} pages ({}). They are left "
+                      "out, or read as \uFFFD.",
+                      unknown_.size(), source_.pages(), list_pages(unknown_)));
     if (!unread_.empty() && std::ssize(unread_) >= text_pages_) file_.refuse(missing_);
     if (!unread_.empty())
       file_.warn(fmt::format("has only pictures on {} of its {} pages ({}), which are left out. It {}",
@@ -193,7 +220,7 @@ class Reader {
           "is a scanned PDF in which no text was recognised. Name its language with --ocr-language, or use a "
           "model that sees.");
     file_.warn(fmt::format(
-        "has only pictures on {} of its {} pages ({}), in which little or no text was recognised.",
+        "has pictures that fill {} of its {} pages ({}), in which little or no text was recognised.",
         doubtful_.size(), source_.pages(), list_pages(doubtful_)));
   }
 
@@ -219,7 +246,7 @@ class Reader {
     }
     block.kind == Block::kItem ? writer.item(block.depth, block.marker) : writer.paragraph();
     if (block.kind == Block::kCode) {
-      writer.verbatim("```\n" + text + "\n```");
+      writer.verbatim(fmt::format("{0}\n{1}\n{0}", fence_for(text), text));
       return;
     }
     bool first = true;
@@ -242,6 +269,10 @@ class Reader {
   std::int64_t held_bytes_ = 0;
   std::int64_t text_pages_ = 0;
   std::int64_t recognised_pages_ = 0;
+  Reading last_reading_;
+  std::optional<std::size_t> last_background_;
+  std::vector<int> damaged_;
+  std::vector<int> unknown_;
   std::vector<int> doubtful_;
   std::vector<int> unread_;
   std::string missing_;  // Why those are unread.

@@ -19,37 +19,16 @@ constexpr std::string_view kDamaged =
     "is a PDF that is damaged or cut short. Fetch it again, or mend it with qpdf.";
 constexpr double kPointsPerInch = 72;
 
-// Poppler asks whether to stop after every ten steps or so. No exception may pass through it.
-struct Watch {
-  static constexpr std::int64_t kMostChecks = 2'000'000;
+constexpr double kMostImagePixels = 500e6;
 
-  static bool stops(void* data) {
-    Watch& watch = *static_cast<Watch*>(data);
-    if (watch.error) return true;
-    try {
-      if (++watch.checks % 16 == 0) watch.file.options.poll();
-      watch.check();
-    } catch (...) {
-      watch.error = std::current_exception();
-    }
-    return watch.error != nullptr;
-  }
+// Whether poppler has met something on this thread that cost it text.
+thread_local bool met_damage = false;
 
-  void check() const {
-    if (error) std::rethrow_exception(error);
-    if (checks > kMostChecks)
-      file.refuse(
-          fmt::format("takes over 20 million steps to draw page {}. Leave that page out with qpdf.", page));
-    if (collector != nullptr && collector->full())
-      file.refuse(fmt::format("has more on page {} than fits in memory. Raise --ram.", page));
-  }
-
-  const File& file;
-  int page;
-  const Collector* collector = nullptr;
-  std::int64_t checks = 0;
-  std::exception_ptr error;
-};
+// Poppler would print what it mends, quoting the file.
+void take_complaint(ErrorCategory, Goffset, const char* message) {
+  for (const std::string_view sign : {"flate stream", "LZW stream", "No font in show"})
+    met_damage |= std::string_view(message).find(sign) != std::string_view::npos;
+}
 
 class Painter : public SplashOutputDev {
  public:
@@ -87,27 +66,6 @@ std::u32string value_of(FormWidget& widget) {
   return chosen;
 }
 
-// Poppler cannot be stopped within one step, however long that is.
-void check_expansion(const File& file, ::Page& page) {
-  constexpr std::int64_t kMostBytes = 128 << 20;
-  const Object contents = page.getContents();
-  std::vector<unsigned char> buffer(1 << 16);
-  std::int64_t bytes = 0;
-  for (int i = 0; i < (contents.isArray() ? contents.arrayGetLength() : 1); ++i) {
-    const Object part = contents.isArray() ? contents.arrayGet(i) : contents.copy();
-    if (!part.isStream()) continue;
-    Stream& stream = *part.getStream();
-    stream.reset();
-    while (const int count = stream.doGetChars(static_cast<int>(buffer.size()), buffer.data())) {
-      file.options.poll();
-      if ((bytes += count) > kMostBytes)
-        file.refuse(
-            fmt::format("expands to over 128 MiB on page {}. Leave that page out with qpdf.", page.getNum()));
-    }
-    stream.close();
-  }
-}
-
 bool is_picture(const Collector::Counts& counts) {
   constexpr std::int64_t kCaption = 200;
   constexpr std::int64_t kLongestStamp = 600;
@@ -116,17 +74,42 @@ bool is_picture(const Collector::Counts& counts) {
   return counts.image_share > 0.25 && counts.glyphs < kCaption;
 }
 
+// A gradient, bars and a frame have fewer edges along any line than one short word has.
+bool is_plain(const Bitmap& image) {
+  constexpr int kEdge = 20;
+  constexpr int kMostEdges = 8;
+  for (const bool flat : {true, false}) {
+    const auto pixel = [&](int at, int along) { return flat ? image.at(along, at) : image.at(at, along); };
+    for (int at = 0; at < (flat ? image.height : image.width); ++at) {
+      int edges = 0;
+      for (int along = 2; along < (flat ? image.width : image.height); ++along) {
+        if (std::abs(pixel(at, along) - pixel(at, along - 2)) <= kEdge) continue;
+        if (++edges > kMostEdges) return false;
+        along += 2;
+      }
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 Source::Source(const File& file)
     : file_(file),
-      // Poppler would print what it mends, quoting the file.
-      globals_(std::make_unique<GlobalParamsIniter>([](ErrorCategory, Goffset, const char*) {})),
-      document_(std::make_unique<PDFDoc>(
-          new MemStream(file.bytes.data(), 0, static_cast<Goffset>(file.bytes.size()), Object(objNull)))) {
+      watch_(file),
+      globals_(std::make_unique<GlobalParamsIniter>(take_complaint)),
+      document_(std::make_unique<PDFDoc>(watch_.open())) {
+  const bool whole = document_->isOk() && pages() > 0;
+  watch_.check();
   if (document_->getErrorCode() == errEncrypted)
     file.refuse("is an encrypted PDF. Open it with its password first: qpdf --password=... --decrypt IN OUT");
-  if (!document_->isOk() || pages() <= 0) file.refuse(kDamaged);
+  if (!whole) file.refuse(kDamaged);
+  const Object catalog = document_->getXRef()->getCatalog();
+  if (catalog.isDict() && catalog.dictLookup("NeedsRendering").getBoolWithDefaultValue(false))
+    file.refuse("is an XFA form, whose pages are only a notice. Print it to PDF in Acrobat, and give that.");
+  if (const int count = document_->getCatalog()->numEmbeddedFiles(); count > 0)
+    file.warn(fmt::format("has {} attached file{}, left out. Take them out with pdfdetach -saveall.", count,
+                          count > 1 ? "s" : ""));
 }
 
 Source::~Source() = default;
@@ -142,15 +125,19 @@ std::string Source::language() const {
 
 std::string Source::producer() const {
   const std::u32string codes = decode_string(document_->getDocInfoProducer().get());
+  watch_.check();
   return {codes.begin(), codes.end()};
 }
 
 Content Source::read(int number) {
+  watch_.start(number);
   ::Page* page = document_->getPage(number);
+  watch_.check();
   if (page == nullptr || !page->isOk()) file_.refuse(kDamaged);
-  check_expansion(file_, *page);
+  watch_.check_expansion(*page);
   Collector collector(file_.options.max_memory_bytes / 2);
-  Watch watch{file_, number, &collector};
+  watch_.start(number, &collector);
+  met_damage = false;
   // Fields are read by their values. What is drawn for them may be stale, cut off or a mere tick.
   const std::unique_ptr<FormPageWidgets> widgets = page->getFormWidgets();
   const auto is_drawn = [](Annot* annotation, void* has_fields) {
@@ -158,7 +145,7 @@ Content Source::read(int number) {
   };
   bool has_fields = widgets && widgets->getNumWidgets() > 0;
   document_->displayPage(&collector, number, kPointsPerInch, kPointsPerInch, 0, false, false, false,
-                         Watch::stops, &watch, is_drawn, &has_fields);
+                         Watch::stops, &watch_, is_drawn, &has_fields);
   for (int i = 0; has_fields && i < widgets->getNumWidgets(); ++i) {
     FormWidget& widget = *widgets->getWidget(i);
     const auto annotation = widget.getWidgetAnnotation();
@@ -167,14 +154,26 @@ Content Source::read(int number) {
     widget.getRect(&x1, &y1, &x2, &y2);
     collector.add_field(value_of(widget), x1, y1, x2, y2);
   }
-  watch.check();
+  watch_.check();
+  watch_.start(number);
 
-  Content content{collector.finish(), is_picture(collector.counts())};
-  if (2 * collector.counts().unknown > collector.counts().glyphs) content.page.words.clear();
+  const Collector::Counts& counts = collector.counts();
+  Content content{.page = collector.finish(), .picture = is_picture(counts), .damaged = met_damage};
+  if (2 * counts.unknown > counts.glyphs) content.page.words.clear();
+  content.has_unknown = counts.unknown > 0 && !content.page.words.empty();
+  if ((content.picture || content.page.words.empty()) && counts.image_pixels > kMostImagePixels)
+    file_.refuse(
+        fmt::format("has over 500 million pixels on page {}. Leave that page out with qpdf.", number));
   if (content.page.words.empty()) {
     // A thumbnail tells a scan or a figure from a page that was left blank.
     const Bitmap thumbnail = render(number, kGrey, kPointsPerInch, 128);
     content.picture = std::ranges::any_of(thumbnail.pixels, [](std::uint8_t pixel) { return pixel != 0xFF; });
+  } else if (content.picture && counts.image_share > 0.9) {
+    // A slide or a letter may lie on a background.
+    const Bitmap behind = render(number, kGreyWithoutText, 150, 1600);
+    content.picture = !is_plain(behind);
+    content.background = std::hash<std::string_view>()(
+        {reinterpret_cast<const char*>(behind.pixels.data()), behind.pixels.size()});
   }
   return content;
 }
@@ -185,10 +184,10 @@ Bitmap Source::render(int number, Look look, double resolution, double most) {
   SplashColor paper = {0xFF, 0xFF, 0xFF};
   Painter painter(look, paper);
   painter.startDoc(document_.get());
-  Watch watch{file_, number};
+  watch_.start(number);
   document_->displayPage(&painter, number, resolution, resolution, 0, false, true, false, Watch::stops,
-                         &watch);
-  watch.check();
+                         &watch_);
+  watch_.check();
 
   const SplashBitmap* drawn = painter.getBitmap();
   if (drawn == nullptr || drawn->getDataPtr() == nullptr) file_.refuse(kDamaged);

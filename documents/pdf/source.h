@@ -4,6 +4,7 @@
 
 #include "documents/file.h"
 #include "documents/pdf/page.h"
+#include "documents/pdf/watch.h"
 
 class GlobalParamsIniter;
 class PDFDoc;
@@ -13,6 +14,9 @@ namespace longreach::documents::pdf {
 struct Content {
   Page page;
   bool picture = false;  // What it says is in its pixels, and its words are at most a stamp or a caption.
+  std::optional<std::size_t> background;  // A hash of a picture that fills the page, behind its words.
+  bool damaged = false;
+  bool has_unknown = false;  // Characters that their fonts do not name.
 };
 
 // A PDF as poppler interprets it. The file must outlive it. All calls poll, and throw ReadError.
@@ -35,6 +39,7 @@ class Source {
 
  private:
   const File& file_;
+  Watch watch_;
   std::unique_ptr<GlobalParamsIniter> globals_;
   std::unique_ptr<PDFDoc> document_;
 };

@@ -103,6 +103,8 @@ std::optional<Output> run_tesseract(const File& file, std::vector<std::string> a
   posix_spawn_file_actions_adddup2(&actions, input.descriptor(), STDIN_FILENO);
   posix_spawn_file_actions_adddup2(&actions, output.descriptor(), STDOUT_FILENO);
   posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+  // A server's connections must not stay open in it.
+  posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
   pid_t id = 0;
   const int error = posix_spawnp(&id, "tesseract", &actions, nullptr, pointers_to(arguments).data(),
                                  pointers_to(environment).data());

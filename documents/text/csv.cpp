@@ -7,6 +7,7 @@
 #include <map>
 #include <utility>
 
+#include "documents/strings.h"
 #include "documents/text/encoding.h"
 #include "documents/unicode.h"
 
@@ -46,8 +47,7 @@ std::int64_t parse_rows(std::string_view text, const Dialect& dialect, const Tak
   const auto on_end = [](int, void* to) { static_cast<Pending*>(to)->ended = true; };
   std::int64_t first = 0;
   for (std::int64_t number = 1; !text.empty(); ++number) {
-    const std::string_view line = text.substr(0, text.find('\n'));
-    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    const std::string_view line = take_line(text);
     if (first == 0 && line.find_first_not_of(' ') == std::string_view::npos) continue;
     if (first == 0) first = number;
     csv_parse(&parser, line.data(), line.size(), on_cell, on_end, &pending);

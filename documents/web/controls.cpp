@@ -4,8 +4,9 @@
 
 #include <algorithm>
 
+#include "documents/notation.h"
+#include "documents/strings.h"
 #include "documents/unicode.h"
-#include "documents/web/markup.h"
 
 namespace longreach::documents {
 namespace {
@@ -18,9 +19,10 @@ std::string input_text(const HtmlNode& input) {
   const std::string type = lower_ascii(attribute(input, "type").value_or(""));
   const std::string_view value = attribute(input, "value").value_or("");
   if (type == "hidden") return {};
-  if (type == "checkbox" || type == "radio") return attribute(input, "checked") ? "[x]" : "[ ]";
+  if (type == "checkbox" || type == "radio")
+    return std::string(check_box(attribute(input, "checked").has_value()));
   if (type == "image") return std::string(attribute(input, "alt").value_or(""));
-  if (among(" button reset submit ", type)) return std::string(value);
+  if (is_among(type, " button reset submit ")) return std::string(value);
   return field(type == "password" && !value.empty() ? "***" : value);
 }
 

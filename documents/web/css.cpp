@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "documents/strings.h"
 #include "documents/unicode.h"
 #include "documents/web/markup.h"
 
@@ -201,7 +202,7 @@ void StyleSheet::add_rule(std::string_view selector, std::vector<Declaration> de
       selector.remove_prefix(1);
       const std::string name = take_identifier(selector);
       if (name.empty()) return;
-      if (first == ':' && among(" active after before focus focus-within hover target ", name)) return;
+      if (first == ':' && is_among(name, " active after before focus focus-within hover target ")) return;
       if (first != ':') rule.selector.back().parts.push_back(first + name);
       exact = exact && first != ':';
       rule.specificity += first == '#' ? 1 << 20 : 1 << 10;

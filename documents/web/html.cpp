@@ -4,6 +4,8 @@
 #include <array>
 #include <utility>
 
+#include "documents/notation.h"
+#include "documents/strings.h"
 #include "documents/text/encoding.h"
 #include "documents/unicode.h"
 #include "documents/web/controls.h"
@@ -48,8 +50,6 @@ std::string visible_text(std::string_view text) {
   }
   return out;
 }
-
-bool is_ascii_digit(char c) { return c >= '0' && c <= '9'; }
 
 // Walks the tree, and writes what a browser would show.
 class PageRenderer {
@@ -97,7 +97,7 @@ class PageRenderer {
 
   void put(std::string_view text) {
     if (text.empty()) return;
-    if (std::exchange(after_script_, false) && is_ascii_digit(text[0])) put(" ");
+    if (std::exchange(after_script_, false) && is_digit(text[0])) put(" ");
     const std::size_t start = text.find_last_of(kHtmlSpace) + 1;
     if (start > 0 || word_.size() > kLongestWord) word_.clear();
     word_ += text.substr(start, kLongestWord);
@@ -164,10 +164,10 @@ class PageRenderer {
     const Inherited outer = state_;
     separate(kind);
     state_.flex = style.display.ends_with("flex") || style.display.ends_with("grid");
-    if (among(" hidden collapse visible ", style.visibility) && name != "html" && name != "body")
+    if (is_among(style.visibility, " hidden collapse visible ") && name != "html" && name != "body")
       state_.invisible = style.visibility != "visible";
-    state_.preformatted |= among(" listing plaintext pre xmp ", name) ||
-                           among(" break-spaces pre pre-line pre-wrap ", style.white_space);
+    state_.preformatted |= is_among(name, " listing plaintext pre xmp ") ||
+                           is_among(style.white_space, " break-spaces pre pre-line pre-wrap ");
     write_element(node, name, style);
     state_ = outer;
     separate(kind);
@@ -176,9 +176,9 @@ class PageRenderer {
   bool is_shown(const HtmlNode& node, const std::string& name, const CssStyle& style) const {
     // A page that hides itself waits for a script to show it.
     if (name == "html" || name == "body") return true;
-    if (style.display == "none" || among(kUnseenElements, name)) return false;
+    if (style.display == "none" || is_among(name, kUnseenElements)) return false;
     if (node.v.element.tag_namespace == GUMBO_NAMESPACE_SVG)
-      return !among(kUnseenSvg, name) && attribute(node, "display") != "none";
+      return !is_among(name, kUnseenSvg) && attribute(node, "display") != "none";
     if (name == "title") return whole_file_ && tag_of(*node.parent) == GUMBO_TAG_HEAD;
     if (name == "template") return attribute(node, "shadowrootmode").has_value();
     if (attribute(node, "dialog") || attribute(node, "popover")) return attribute(node, "open").has_value();
@@ -190,11 +190,11 @@ class PageRenderer {
     if (node.v.element.tag_namespace == GUMBO_NAMESPACE_SVG)
       return name == "text" || attribute(node, "x") || attribute(node, "dy") ? kSpace : kNone;
     if (name == "math") return attribute(node, "display") == "block" ? kLine : kNone;
-    const Break usual = among(kParagraphElements, name) ? kParagraph
-                        : among(kLineElements, name)    ? kLine
-                                                        : kNone;
+    const Break usual = is_among(name, kParagraphElements) ? kParagraph
+                        : is_among(name, kLineElements)    ? kLine
+                                                           : kNone;
     if (style.display.starts_with("inline") && usual != kNone) return kSpace;
-    if (among(" block flex grid list-item table table-row ", style.display)) return std::max(usual, kLine);
+    if (is_among(style.display, " block flex grid list-item table table-row ")) return std::max(usual, kLine);
     return state_.flex || name == "button" || style.display == "table-cell" ? std::max(usual, kSpace) : usual;
   }
 
@@ -222,13 +222,13 @@ class PageRenderer {
       state_.preformatted ? put("\n") : separate(std::exchange(after_br_, true) ? kParagraph : kLine);
     } else if (tag == GUMBO_TAG_IMG) {
       put_apart(node, attribute(node, "alt").value_or(""));
-    } else if (among(" input meter progress select textarea ", name)) {
+    } else if (is_among(name, " input meter progress select textarea ")) {
       put_apart(node, control_text(node));
     } else if (tag >= GUMBO_TAG_H1 && tag <= GUMBO_TAG_H6) {
       write_heading(node, tag - GUMBO_TAG_H1 + 1);
     } else if (tag == GUMBO_TAG_PRE && captured_ == nullptr && !state_.in_pre) {
       write_pre(node);
-    } else if (among(" dir menu ol ul ", name)) {
+    } else if (is_among(name, " dir menu ol ul ")) {
       write_list(node, style);
     } else if (tag == GUMBO_TAG_LI) {
       write_item(node, style);
@@ -247,7 +247,7 @@ class PageRenderer {
       write_script(node, '^');
     } else if (tag == GUMBO_TAG_SUB || style.vertical_align == "sub") {
       write_script(node, '_');
-    } else if (among(" del s strike ", name) ||
+    } else if (is_among(name, " del s strike ") ||
                style.text_decoration.find("line-through") != std::string::npos) {
       write_between(node, "~~", "~~");
     } else if (tag == GUMBO_TAG_RT) {
@@ -270,7 +270,7 @@ class PageRenderer {
   void write_math(const HtmlNode& node) {
     if (state_.invisible) return;
     const std::string text = visible_text(linear_math(node));
-    after_script_ = is_ascii_digit(last_);
+    after_script_ = is_digit(last_);
     put_instead(node, text, trim(text));
     after_script_ = true;
   }
@@ -284,21 +284,21 @@ class PageRenderer {
     const char before = last_;
     const bool after_price = std::ranges::any_of(std::array{"$", "€", "£", "¥"},
                                                  [&](const char* sign) { return word_.starts_with(sign); }) &&
-                             is_ascii_digit(before);
+                             is_digit(before);
     const std::string content = capture([&] { visit_children(node); });
     const std::string text(trim(content));
     const auto is_link = [](const HtmlNode* child) {
       return tag_of(*child) == GUMBO_TAG_A && attribute(*child, "href");
     };
-    const bool number = std::ranges::all_of(text, is_ascii_digit);
+    const bool number = std::ranges::all_of(text, is_digit);
     // Two raised digits after a price may be its cents.
     const bool note =
         mark == '^' &&
         (std::ranges::any_of(children(node), is_link) || (after_price && number && text.size() == 1) ||
          (tag_of(*node.parent) == GUMBO_TAG_A && children(*node.parent).size() == 1));
-    const bool ordinal = is_ascii_digit(before) && among(" st nd rd th er re ème º ª ", text);
+    const bool ordinal = is_digit(before) && is_among(text, " st nd rd th er re ème º ª ");
     const bool formula = mark == '_' && number && ((before >= 'A' && before <= 'z') || before == ')');
-    if (ordinal || formula || text.starts_with('[') || among(" ® ™ © * ** † ‡ ", text)) {
+    if (ordinal || formula || text.starts_with('[') || is_among(text, " ® ™ © * ** † ‡ ")) {
       put_instead(node, content, text);
     } else {
       put_instead(node, content, note ? " [" + text + ']' : mark + grouped(text));
@@ -449,7 +449,7 @@ class PageRenderer {
 
 bool is_html(const File& file) {
   if (const std::string extension = file.extension(); !extension.empty())
-    return among(" .htm .html .shtml .xhtml ", extension);
+    return is_among(extension, " .htm .html .shtml .xhtml ");
   const std::string start = lower_ascii(trim(file.bytes.substr(0, kSniffedBytes)));
   if (start.starts_with("<?xml") || start.starts_with("<!--"))
     return start.find("<html") != std::string::npos;

@@ -1,22 +1,10 @@
 #include "documents/web/list_marker.h"
 
-#include <utility>
-
+#include "documents/notation.h"
 #include "documents/unicode.h"
 
 namespace longreach::documents {
 namespace {
-
-std::string roman_numeral(std::int64_t number) {
-  constexpr std::pair<int, const char*> kNumerals[] = {
-      {1000, "M"}, {900, "CM"}, {500, "D"}, {400, "CD"}, {100, "C"}, {90, "XC"}, {50, "L"},
-      {40, "XL"},  {10, "X"},   {9, "IX"},  {5, "V"},    {4, "IV"},  {1, "I"}};
-  std::string numeral;
-  for (const auto& [value, letters] : kNumerals) {
-    for (; number >= value; number -= value) numeral += letters;
-  }
-  return numeral;
-}
 
 std::string letter_numeral(std::int64_t number) {
   std::string numeral;
@@ -32,7 +20,8 @@ std::string html_list_marker(std::int64_t number, std::string_view type) {
   if (has("disc") || has("circle") || has("square")) return "-";
   std::string numeral;
   if (type == "a" || type == "A" || has("-alpha") || has("-latin")) numeral = letter_numeral(number);
-  if ((type == "i" || type == "I" || has("-roman")) && number < 4000) numeral = roman_numeral(number);
+  if ((type == "i" || type == "I" || has("-roman")) && number < 4000)
+    numeral = roman_numeral(static_cast<int>(number));
   if (numeral.empty()) numeral = std::to_string(number);
   return (type == "a" || type == "i" || has("lower-") ? lower_ascii(numeral) : numeral) + '.';
 }

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <utility>
 
+#include "documents/strings.h"
 #include "documents/text/encoding.h"
 #include "documents/unicode.h"
 #include "documents/web/html.h"
@@ -93,8 +94,7 @@ std::string unwrap_body(std::string_view text, bool in_mailbox, bool flowed, boo
   std::string out;
   std::optional<std::size_t> open_quote;  // The depth of quoting of a line that goes on.
   while (!text.empty()) {
-    std::string_view line = text.substr(0, text.find('\n'));
-    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    std::string_view line = take_line(text);
     if (in_mailbox && line.starts_with(">From ")) line.remove_prefix(1);
     const std::size_t quote = std::min(line.find_first_not_of('>'), line.size());
     const bool soft = flowed && line.size() > quote + 1 && line.ends_with(' ') && line != "-- ";
@@ -173,7 +173,7 @@ class MailReader {
 
   void write_message(GMimeMessage* message, int depth) {
     writer_.paragraph();
-    const bool saved_page = among(" .mht .mhtml ", file_.extension());
+    const bool saved_page = is_among(file_.extension(), " .mht .mhtml ");
     for (const char* name : {"From", "To", "Cc", "Bcc", "Date", "Subject"}) {
       if (!saved_page || name == std::string_view("Subject")) write_field(name, header_value(message, name));
     }
@@ -187,9 +187,10 @@ class MailReader {
       file_.refuse(
           fmt::format("nests its parts more than {} deep. Save the one that matters.", kDeepestPart));
     const std::string type = media_type(part);
-    if (among(" application/pgp-signature application/pkcs7-signature application/x-pkcs7-signature ", type))
+    if (is_among(type,
+                 " application/pgp-signature application/pkcs7-signature application/x-pkcs7-signature "))
       return false;
-    if (among(" multipart/encrypted application/pkcs7-mime application/x-pkcs7-mime ", type)) {
+    if (is_among(type, " multipart/encrypted application/pkcs7-mime application/x-pkcs7-mime ")) {
       leave_out("an encrypted or sealed body", "Open it in a mail program, and save its text.");
     } else if (GMIME_IS_MESSAGE_PART(part)) {
       GMimeMessage* inner = g_mime_message_part_get_message(GMIME_MESSAGE_PART(part));
@@ -199,7 +200,7 @@ class MailReader {
       write_message(inner, depth);
     } else if (GMIME_IS_MULTIPART(part)) {
       return write_multipart(part, type, depth + 1);
-    } else if (among(" text/plain text/html message/delivery-status ", type) && !is_attached(part) &&
+    } else if (is_among(type, " text/plain text/html message/delivery-status ") && !is_attached(part) &&
                file_name_of(part).empty()) {
       return write_body(part, type == "text/html", css);
     } else {
@@ -220,7 +221,7 @@ class MailReader {
       // The last is the richest. HTML keeps its tables, and the plain text is often only a pointer to it.
       std::ranges::reverse(parts);
       std::stable_partition(parts.begin(), parts.end(), [](GMimeObject* one) {
-        return GMIME_IS_MULTIPART(one) || among(" text/html text/plain ", media_type(one));
+        return GMIME_IS_MULTIPART(one) || is_among(media_type(one), " text/html text/plain ");
       });
       return std::ranges::any_of(parts, [&](GMimeObject* one) { return write_part(one, depth); });
     }
@@ -264,7 +265,7 @@ class MailReader {
   void read_attachment(GMimeObject* part, const std::string& type) {
     std::string name = file_name_of(part);
     if (name.empty() || name.size() > kLongestAttachmentName) name = "attachment";
-    if (name.find('.') == std::string::npos && among(" text/csv text/html ", type))
+    if (name.find('.') == std::string::npos && is_among(type, " text/csv text/html "))
       name += '.' + type.substr(5);
     writer_.paragraph();
     write_field("Attachment", name);
@@ -273,7 +274,7 @@ class MailReader {
     if (type.starts_with("text/") && type != "text/rtf" && !file_.options.encoding && !is_utf8(bytes)) {
       const std::string charset = type_parameter(part, "charset");
       const auto text =
-          among(" us-ascii utf-8 ", charset) || charset.empty() ? std::nullopt : to_utf8(bytes, charset);
+          is_among(charset, " us-ascii utf-8 ") || charset.empty() ? std::nullopt : to_utf8(bytes, charset);
       if (text) bytes = "\xEF\xBB\xBF" + *text;
     }
     const std::string path = number_ > 0 ? fmt::format("{}/{}", number_, name) : name;
@@ -302,7 +303,7 @@ class MailReader {
 
 bool is_mail(const File& file) {
   const std::string extension = file.extension();
-  if (among(" .eml .mbox .mht .mhtml ", extension)) return true;
+  if (is_among(extension, " .eml .mbox .mht .mhtml ")) return true;
   // A Maildir's names end in the host's name and ":2,FLAGS".
   if (!extension.empty() && extension.find(":2,") == std::string::npos) return false;
   std::string_view head = file.bytes.substr(0, 64 << 10);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "documents/strings.h"
 #include "documents/unicode.h"
 
 namespace longreach::documents {
@@ -112,21 +113,6 @@ void disarm(std::string& markup) {
 
 }  // namespace
 
-bool among(std::string_view words, std::string_view word) {
-  if (word.empty()) return false;
-  for (std::size_t at = 0; (at = words.find(word, at + 1)) != std::string_view::npos;) {
-    if (words[at - 1] == ' ' && words.substr(at + word.size()).starts_with(' ')) return true;
-  }
-  return false;
-}
-
-std::string fence_for(std::string_view text) {
-  std::size_t longest = 2;
-  std::size_t run = 0;
-  for (const char c : text) longest = std::max(longest, run = c == '`' ? run + 1 : 0);
-  return std::string(longest + 1, '`');
-}
-
 std::optional<std::string> declared_encoding(std::string_view bytes) {
   std::string_view text = bytes.substr(0, kDeclarationBytes);
   auto of_xml = text.starts_with("<?xml") ? label_after(take_through(text, ">"), "encoding") : std::nullopt;
@@ -141,7 +127,7 @@ std::optional<std::string> declared_encoding(std::string_view bytes) {
           label_after(rest, "name"))
         continue;
       if (auto label = label_after(rest, "charset")) return label;
-    } else if (!tag->end && !tag->self_closing && among(kRawText, tag->name)) {
+    } else if (!tag->end && !tag->self_closing && is_among(tag->name, kRawText)) {
       take_raw_text(text, tag->name);
     }
   }
@@ -169,10 +155,10 @@ std::string prepare_markup(const File& file, std::string_view markup, bool xml) 
             fmt::format("has a tag with more than {} attributes. Save it as plain text.", kMostAttributes));
       const std::size_t colon = tag->name.find(':');
       const bool prefixed =
-          xml && colon != std::string::npos && among(" m mml svg ", tag->name.substr(0, colon));
+          xml && colon != std::string::npos && is_among(tag->name.substr(0, colon), " m mml svg ");
       const bool dialog = tag->name == "dialog";
       const std::string name = dialog ? "hgroup" : tag->name.substr(prefixed ? colon + 1 : 0);
-      const bool expands = xml && tag->self_closing && !tag->end && !among(kVoidElements, name);
+      const bool expands = xml && tag->self_closing && !tag->end && !is_among(name, kVoidElements);
       out += tag->end ? "</" : "<";
       out += dialog || prefixed ? name : start.substr(tag->end ? 2 : 1, name.size());
       if (dialog && !tag->end) out += " dialog=''";
@@ -180,7 +166,7 @@ std::string prepare_markup(const File& file, std::string_view markup, bool xml) 
       if (expands) out.replace(out.size() - 2, 2, "></" + name + ">");
       if (tag->self_closing) continue;
       if (name == "svg" || name == "math") foreign = std::max<std::int64_t>(foreign + (tag->end ? -1 : 1), 0);
-      if (!tag->end && among(kRawText, name)) out += take_raw_text(markup, name);
+      if (!tag->end && is_among(name, kRawText)) out += take_raw_text(markup, name);
     } else {
       out += take(markup, 1);
     }

@@ -7,12 +7,6 @@ namespace longreach::documents {
 
 inline constexpr std::string_view kHtmlSpace = " \t\n\f\r";
 
-// Whether a list such as " one two " has the word.
-bool among(std::string_view words, std::string_view word);
-
-// Enough backticks to enclose the text as a block of code in Markdown.
-std::string fence_for(std::string_view text);
-
 // The label in a meta element, or else in an XML declaration.
 std::optional<std::string> declared_encoding(std::string_view bytes);
 

@@ -2,18 +2,17 @@
 
 #include <algorithm>
 
+#include "documents/notation.h"
+#include "documents/strings.h"
 #include "documents/unicode.h"
-#include "documents/web/markup.h"
 
 namespace longreach::documents {
 namespace {
 
-bool is_math_digit(char c) { return c >= '0' && c <= '9'; }
-
 // Terms that would run together, as 2 and 1/2 or x^2 and y do, get a space between them.
 std::string join_terms(std::span<const std::string> terms, std::string_view separator = "") {
   const auto is_word = [](char c) {
-    return is_math_digit(c) || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || c == '(';
+    return is_digit(c) || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || c == '(';
   };
   std::string line;
   std::string_view last;
@@ -22,10 +21,8 @@ std::string join_terms(std::span<const std::string> terms, std::string_view sepa
     if (term.empty()) continue;
     if (separator.empty() && !last.empty() && is_word(term[0])) {
       const bool scripted = last.size() > 1 && last.find_first_of("/^_") != std::string_view::npos;
-      const bool name =
-          last.size() > 1 && is_word(last.back()) && !is_math_digit(last.back()) && term[0] != '(';
-      if (scripted || name || (is_word(last.back()) && last.back() != '(' && is_math_digit(term[0])))
-        line += ' ';
+      const bool name = last.size() > 1 && is_word(last.back()) && !is_digit(last.back()) && term[0] != '(';
+      if (scripted || name || (is_word(last.back()) && last.back() != '(' && is_digit(term[0]))) line += ' ';
     }
     line += last = term;
   }
@@ -42,24 +39,11 @@ std::string math_token(const HtmlNode& node) {
 
 }  // namespace
 
-std::string grouped(std::string_view term) {
-  term = trim(term);
-  if (term.empty()) return {};
-  std::string_view rest = term;
-  const std::string_view first = take_character(rest).bytes;
-  const std::string_view number = among(" - + − ", first) ? rest : term;
-  const bool simple =
-      rest.empty() || number.find_first_not_of("0123456789.,") == std::string_view::npos ||
-      std::ranges::all_of(term, [](char c) { return (c | 0x20) >= 'a' && (c | 0x20) <= 'z'; }) ||
-      (first == "(" && rest.find_first_of("()") == rest.size() - 1);
-  return simple ? std::string(term) : '(' + std::string(term) + ')';
-}
-
 std::string linear_math(const HtmlNode& node) {
   if (!is_element(node)) return is_text(node) ? std::string(trim(node.v.text.text)) : "";
   const std::string name = tag_name(node);
-  if (among(" annotation annotation-xml mphantom ", name)) return {};
-  if (among(" mi mn mo ms mtext ", name)) return math_token(node);
+  if (is_among(name, " annotation annotation-xml mphantom ")) return {};
+  if (is_among(name, " mi mn mo ms mtext ")) return math_token(node);
   if (name == "mspace") return " ";
   std::vector<std::string> terms;
   std::size_t prescripts = 0;

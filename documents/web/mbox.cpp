@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "documents/strings.h"
 #include "documents/unicode.h"
-#include "documents/web/markup.h"
 
 namespace longreach::documents {
 namespace {
@@ -21,12 +21,6 @@ constexpr std::int64_t kMostAddressColons = 1000;
 constexpr std::int64_t kMostFields = 50'000;
 constexpr std::int64_t kMostBoundaries = 20'000;
 
-std::string_view take_mail_line(std::string_view& text) {
-  const std::string_view line = text.substr(0, std::min(text.find('\n'), text.size()) + 1);
-  text.remove_prefix(line.size());
-  return line;
-}
-
 // In lower case. Empty if the text does not start with a field.
 std::string field_name(std::string_view text) {
   const auto end = std::ranges::find_if(text, [](char c) { return c <= ' ' || c == ':'; });
@@ -34,21 +28,21 @@ std::string field_name(std::string_view text) {
 }
 
 bool is_continuation(std::string_view line) { return line.starts_with(' ') || line.starts_with('\t'); }
-bool ends_header(std::string_view line) { return line == "\n" || line == "\r\n"; }
+bool ends_header(std::string_view line) { return line.empty() || line == "\r"; }
 
 }  // namespace
 
 // Not every program escapes a "From " in a body, so a time of day and a header must follow.
 bool starts_as_mailbox(std::string_view bytes) {
   if (!bytes.starts_with("From ")) return false;
-  const std::string_view line = take_mail_line(bytes);
+  const std::string_view line = take_line(bytes);
   return (line.find(':') != std::string_view::npos || trim(line).size() <= 6) && !field_name(bytes).empty();
 }
 
 std::string_view take_message(std::string_view& mailbox) {
-  if (starts_as_mailbox(mailbox)) take_mail_line(mailbox);
+  if (starts_as_mailbox(mailbox)) take_line(mailbox);
   const std::string_view start = mailbox;
-  while (!mailbox.empty() && !starts_as_mailbox(mailbox)) take_mail_line(mailbox);
+  while (!mailbox.empty() && !starts_as_mailbox(mailbox)) take_line(mailbox);
   return start.substr(0, start.size() - mailbox.size());
 }
 
@@ -56,11 +50,11 @@ bool starts_as_message(std::string_view bytes) {
   bool sender = false;
   bool mailed = false;
   while (!bytes.empty()) {
-    const std::string_view line = take_mail_line(bytes);
+    const std::string_view line = take_line(bytes);
     const std::string name = field_name(line);
     if (name.empty() && !is_continuation(line)) break;
     sender |= name == "from";
-    mailed |= among(" message-id mime-version received ", name);
+    mailed |= is_among(name, " message-id mime-version received ");
   }
   return sender && mailed;
 }
@@ -83,7 +77,7 @@ void check_message_size(const File& file, std::string_view message) {
   bool digest = false;
   for (std::int64_t number = 0; !message.empty(); ++number) {
     if (number % 4096 == 0) file.options.poll();
-    const std::string_view line = take_mail_line(message);
+    const std::string_view line = take_line(message);
     const auto starts_part = [&](const std::string& start) { return line.substr(2).starts_with(start); };
     if (line.starts_with("--") && std::ranges::any_of(declared, starts_part)) {
       ++boundaries;
@@ -94,8 +88,8 @@ void check_message_size(const File& file, std::string_view message) {
     } else if (in_header) {
       const std::string lowered = lower_ascii(line);
       if (!is_continuation(line)) {
-        header.in_address = among(" bcc cc from reply-to sender to ",
-                                  trim(std::string_view(lowered).substr(0, line.find(':'))));
+        header.in_address = is_among(trim(std::string_view(lowered).substr(0, line.find(':'))),
+                                     " bcc cc from reply-to sender to ");
         header.address_fields += header.in_address;
         ++header.fields;
         ++fields;

@@ -6,10 +6,11 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "documents/notation.h"
+#include "documents/strings.h"
 #include "documents/text/encoding.h"
 #include "documents/unicode.h"
 #include "documents/web/html.h"
-#include "documents/web/markup.h"
 
 namespace longreach::documents {
 namespace {
@@ -54,7 +55,9 @@ class NotebookParser : public Json::json_sax_t {
     const bool opens = value.is_structured();
     Json* place = open_.empty() ? &root : open_.back();
     if (place != nullptr && !open_.empty())
-      place = place->is_array() ? &place->emplace_back() : among(kFields, key_) ? &(*place)[key_] : nullptr;
+      place = place->is_array()         ? &place->emplace_back()
+              : is_among(key_, kFields) ? &(*place)[key_]
+                                        : nullptr;
     if (place != nullptr) {
       bytes_ += kBytesPerJsonValue + (value.is_string() ? std::ssize(value.get_ref<std::string&>()) : 0);
       *place = std::move(value);

@@ -1,8 +1,10 @@
 """PDF files that have text."""
 
+import zlib
+
 import pytest
 from pdf import write_pdf
-from pdf_pages import LEDGER, grid, lines, rows_of, table, text, write_pages
+from pdf_pages import LEDGER, form, grid, lines, rows_of, stream, table, text, write_pages
 
 PROSE = [
     "the pump was checked and then",
@@ -224,3 +226,99 @@ def test_a_page_that_expands_or_nests_without_end_is_refused(longreach, tmp_path
     assert "128 MiB" in longreach.error(
         "extract", write_pages(path, [spaces], keys="/Filter /RunLengthDecode")
     )
+
+
+def test_a_power_or_an_index_of_several_terms_is_grouped(read):
+    page = "BT /F 10 Tf 60 700 Td (2) Tj /F 6 Tf 4 Ts (n+1) Tj"
+    page += " /F 10 Tf 0 Ts ( and x) Tj /F 6 Tf -2 Ts (m+1) Tj ET"
+    assert read(page) == "2^(n+1) and x_(m+1)"
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [["cost = a + b", "", "(1.1)"], ["a = 2 b", "", "(1.2)"], ["b = 4", "", "(1.3)"]],
+        [["x = 1", "y = 2", "z = 3"], ["u = 4", "v = 5", "w = 6"]],
+    ],
+)
+def test_equations_are_no_table(read, cells):
+    assert read(table(cells)).splitlines() == [" ".join(filter(None, row)) for row in cells]
+
+
+def test_a_table_may_have_equations_for_a_header(read):
+    cells = [["p", "n = 1", "n = 2"], ["0.1", "4", "5"], ["0.2", "6", "7"]]
+    assert rows_of(read(table(cells))) == cells
+
+
+def test_a_listing_with_comments_is_no_table(read):
+    code = [("open(a)", "first of all"), ("fill(a)", "to the brim"), ("shut(a)", "and wait")]
+    page = "".join(
+        text(60, y, call, font="M") + text(132, y, "#", font="M") + text(144, y, comment)
+        for y, (call, comment) in zip((700, 688, 676), code, strict=True)
+    )
+    assert read(page).splitlines() == ["```", *(f"{call}     # {comment}" for call, comment in code), "```"]
+
+
+def test_another_table_on_the_next_page_keeps_its_own_header(read):
+    other = [["Town", "Mayor", "Vans", "Boats"], ["Ely", "Ann Roe", "2", "3"], ["Rye", "Bo Lind", "5", "8"]]
+    assert rows_of(read(table(LEDGER, top=760), table(other, top=760))) == LEDGER + other
+
+
+def test_a_running_head_with_a_figure_is_read_once(read):
+    pages = [text(60, 760, "Account 40417") + lines([body]) for body in ("Paid.", "Due.", "Closed.")]
+    assert read(*pages).split("\n\n") == ["Account 40417", "Paid.", "Due.", "Closed."]
+
+
+def test_a_character_without_a_name_keeps_its_place(longreach, tmp_path):
+    result = longreach.run(
+        "extract",
+        write_pages(tmp_path / "a.pdf", [text(60, 700, "It was \x015 degrees") + text(300, 500, "\x02")]),
+    )
+    assert result.stdout.strip() == "It was \ufffd5 degrees"
+    assert "do not name on 1 of its 1 pages" in result.stderr
+
+
+def test_a_damaged_page_gets_a_warning(longreach, tmp_path):
+    whole = zlib.compress(lines(PROSE).encode()).decode("latin-1")
+    path = write_pages(tmp_path / "a.pdf", [whole, whole[:-20]], keys="/Filter /FlateDecode")
+    assert "damaged on 1 of its 2 pages (2)" in longreach.run("extract", path).stderr
+
+
+def test_what_lies_outside_the_pages_is_named(longreach, tmp_path):
+    attached = "/Names << /EmbeddedFiles << /Names [(a.xml) << /F (a.xml) >>] >> >>"
+    path = write_pages(tmp_path / "a.pdf", [lines(PROSE)], catalog=attached)
+    assert "1 attached file" in longreach.run("extract", path).stderr
+    write_pages(path, [lines(["Please wait..."])], catalog="/NeedsRendering true")
+    assert "XFA form" in longreach.error("extract", path)
+
+
+@pytest.mark.parametrize("use", ["/XObject << /X 3 0 R >>", "/XObject << /X 4 0 R >>"], ids=["form", "font"])
+def test_a_form_or_a_font_that_expands_without_end_is_refused(longreach, tmp_path, use):
+    font = "/Resources << /Font << /F << /Subtype /Type1 /FontDescriptor << /FontFile 3 0 R >> >> >> >>"
+    more = [form("\x81 " * ((1 << 20) + 1), "/Filter /RunLengthDecode"), form(text(9, 9, "a"), font)]
+    path = write_pages(tmp_path / "a.pdf", ["/X Do"], more=more, resources=use)
+    assert "128 MiB" in longreach.error("extract", path)
+
+
+def test_short_forms_that_draw_each_other_are_stopped(longreach, tmp_path):
+    more = [form("/X Do " * 4, f"/Resources << /XObject << /X {4 + i} 0 R >> >>") for i in range(30)]
+    more.append(form("0 0 m 99 0 l S"))
+    path = write_pages(tmp_path / "a.pdf", ["/X Do"], more=more, resources="/XObject << /X 3 0 R >>")
+    assert "--ram" in longreach.error("extract", path, "--ram", "32M")
+
+
+def test_a_fine_pattern_is_not_drawn_tile_by_tile(read):
+    keys = (
+        "/PatternType 1 /PaintType 1 /TilingType 1 /BBox [0 0 1 1] /XStep 0.01 /YStep 0.01 /Resources << >>"
+    )
+    page = "q /Pattern cs /P scn 0 0 612 792 re f Q " + text(60, 700, "Hatched.")
+    assert read(page, more=[stream("0 0 m 1 1 l S", keys)], resources="/Pattern << /P 3 0 R >>") == "Hatched."
+
+
+def test_a_picture_of_billions_of_pixels_is_refused(longreach, tmp_path):
+    image = stream(
+        "", "/Subtype /Image /Width 90000 /Height 90000 /ColorSpace /DeviceGray /BitsPerComponent 8"
+    )
+    page = "612 0 0 792 0 0 cm /X Do"
+    path = write_pages(tmp_path / "a.pdf", [page], more=[image], resources="/XObject << /X 3 0 R >>")
+    assert "500 million pixels" in longreach.error("extract", path)

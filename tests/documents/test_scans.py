@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 SIZE = (360, 180)
 SCALE = 3
 BLOT = picture(Image.new("L", (2, 2), 230), *SIZE)
+STRIPES = picture(Image.frombytes("L", (40, 1), bytes([255, 200] * 20)), *SIZE)
 
 
 def scan(words, rules=(), angle=0):
@@ -70,7 +71,7 @@ def test_a_layer_of_recognised_text_needs_no_tesseract(longreach, write, fake_te
 
 
 def test_what_is_missing_is_named_by_its_package(longreach, write, fake_tesseract):
-    path = write(BLOT + text(20, 20, "Stamp"))
+    path = write(STRIPES + text(20, 20, "Stamp"))
     assert "package tesseract-ocr." in longreach.error("extract", path)
     fake_tesseract("eng osd", script="Han", right="chi_sim+eng")
     assert "tesseract-ocr-chi-sim" in longreach.error("extract", path)
@@ -107,3 +108,18 @@ def test_an_interrupt_ends_tesseract_too(longreach, write, fake_tesseract, tmp_p
     process.send_signal(signal.SIGINT)
     assert process.wait(20) != 0
     assert not os.path.exists(f"/proc/{child}")
+
+
+def test_a_slide_on_a_plain_background_is_no_scan(longreach, write, fake_tesseract):
+    background = Image.linear_gradient("L")
+    ImageDraw.Draw(background).rectangle((10, 10, 240, 50), 255)
+    result = longreach.run("extract", write(picture(background, *SIZE) + text(20, 90, "Sales rose.")))
+    assert (result.stdout.strip(), result.stderr) == ("Sales rose.", "")
+
+
+def test_one_picture_behind_many_pages_is_recognised_once(longreach, write, fake_tesseract, tmp_path):
+    fake_tesseract("eng", words="Name:", first=f'[ "$6" = 3 ] && echo >> {tmp_path}/calls')
+    names = ["Ana", "Bo", "Cy"]
+    result = longreach.run("extract", write(*(STRIPES + text(20, 40, name) for name in names)))
+    assert result.stdout.split() == [word for name in names for word in ("Name:", name)]
+    assert (tmp_path / "calls").read_text() == "\n"

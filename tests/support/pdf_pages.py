@@ -54,17 +54,28 @@ def picture(image, width=612, height=792):
     return head + image.tobytes().hex() + "> EI Q\n"
 
 
-def write_pages(path, pages, fields=(), size=(612, 792), catalog="", keys=""):
-    """A page is a content stream, with these keys. A field is the keys of a widget on the first page."""
-    widgets = " ".join(f"{3 + i} 0 R" for i in range(len(fields)))
-    objects = [f"<< /Type /Catalog /Pages 2 0 R /AcroForm << /Fields [{widgets}] >> {catalog} >>", ""]
+def stream(content, keys=""):
+    return f"<< /Length {len(content)} {keys} >>\nstream\n{content}\nendstream"
+
+
+def form(content, keys=""):
+    return stream(content, f"/Subtype /Form /BBox [0 0 612 792] {keys}")
+
+
+def write_pages(path, pages, fields=(), size=(612, 792), catalog="", keys="", more=(), resources=""):
+    """A page is a content stream, with these keys. A field is the keys of a widget on the first page.
+
+    `more` are objects that are numbered from 3, for the resources to name.
+    """
+    widgets = " ".join(f"{3 + len(more) + i} 0 R" for i in range(len(fields)))
+    objects = [f"<< /Type /Catalog /Pages 2 0 R /AcroForm << /Fields [{widgets}] >> {catalog} >>", "", *more]
     objects += [f"<< /Type /Annot /Subtype /Widget /T (f{i}) {field} >>" for i, field in enumerate(fields)]
     kids = []
     for page in pages:
-        objects.append(f"<< /Length {len(page)} {keys} >>\nstream\n{page}\nendstream")
+        objects.append(stream(page, keys))
         objects.append(
             f"<< /Type /Page /Parent 2 0 R /MediaBox [0 0 {size[0]} {size[1]}] /Contents {len(objects)} 0 R"
-            f" /Annots [{'' if kids else widgets}] /Resources << /Font << {FONTS} >> >> >>"
+            f" /Annots [{'' if kids else widgets}] /Resources << /Font << {FONTS} >> {resources} >> >>"
         )
         kids.append(f"{len(objects)} 0 R")
     objects[1] = f"<< /Type /Pages /Count {len(kids)} /Kids [{' '.join(kids)}] >>"
