@@ -21,6 +21,7 @@ longreach_library(tools
   eval/haystack.cpp eval/overlap.cpp eval/perplexity.cpp eval/predictions.cpp eval/stress.cpp eval/tasks.cpp
   options/command_line.cpp options/command_options.cpp options/engine_options.cpp options/infllm_config.cpp
   options/man_page.cpp options/option_values.cpp options/section.cpp options/shell_completion.cpp options/usage.cpp
+  options/vllm_options.cpp
   serve/access.cpp serve/address.cpp serve/api.cpp serve/connection.cpp serve/image_url.cpp
   serve/json_body.cpp serve/listener.cpp serve/logprobs.cpp serve/memory_budget.cpp
   serve/messages.cpp serve/metrics.cpp serve/output_format.cpp serve/reply.cpp serve/request.cpp serve/routes.cpp serve/serve.cpp

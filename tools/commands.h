@@ -37,6 +37,7 @@ struct AskCommand {
   EngineOptions engine;
   ReaderOptions reader;
   InputOptions input;
+  std::optional<std::string> json_schema_file;
   std::optional<std::int64_t> batch;  // The most questions, or sections, that are answered together.
   bool no_store = false;
   bool json = false;
@@ -50,6 +51,7 @@ struct ChatCommand {
   EngineOptions engine;
   ReaderOptions reader{.sampling = {.max_tokens = 1024}};
   InputOptions input;
+  std::optional<std::string> json_schema_file;
   bool no_store = false;
   bool json = false;
 };
@@ -70,6 +72,8 @@ struct ServeCommand {
   std::optional<bool> think;
   std::int64_t queue = 64;
   std::int64_t max_body = 8 << 20;
+  std::int64_t max_upload = 512 << 20;
+  InputOptions input;  // Of uploads.
   double keep_alive_seconds = 10;
   double drain_seconds = 25;  // Kubernetes kills at 30.
   std::optional<std::int64_t> max_tiles;
@@ -141,7 +145,8 @@ struct EvalCommand {
   std::optional<std::filesystem::path> reference;
   std::string model = kDefaultModel;
   EngineOptions engine;
-  ReaderOptions reader{.sampling = {.max_tokens = 0}};  // With 0, the task's own.
+  // A limit of 0 is the task's own. Scores and timings are of answers as the model gives them, loops and all.
+  ReaderOptions reader{.sampling = {.max_tokens = 0}, .allow_loops = true};
   bool no_baselines = false;
   bool no_bm25 = false;
   bool keep = false;
@@ -155,7 +160,7 @@ struct StressCommand {
   std::optional<std::string> text_file;
   std::string model = kDefaultModel;
   EngineOptions engine;
-  ReaderOptions reader{.sampling = {.max_tokens = 48}};
+  ReaderOptions reader{.sampling = {.max_tokens = 48}, .allow_loops = true};
   bool json = false;
 };
 

@@ -86,6 +86,7 @@ TEST_F(Documented, TheServersOfLmdeployAndVllmTakeTheSameWords) {
   EXPECT_EQ(lmdeploy.port, 23333);
   const auto& vllm = std::get<ServeCommand>(theirs[1]);
   EXPECT_EQ(vllm.engine.gpu.total_share, 0.9);
+  EXPECT_EQ(vllm.engine.ranks, 2);
   EXPECT_EQ(vllm.context_limit, 131072);
 }
 

@@ -43,7 +43,15 @@ NO_MODEL = ["-m", "/nonexistent/model"]
         ("tokenize a b", "unexpected argument 'b'"),
         ("bench -p 0 -n 0", "nothing to time"),
         ("bench -d 0,,8K", "--n-depth"),
-        ("selftest --ram 1G", "--ram"),
+        ("selftest --ram 1G", "unknown option '--ram'"),
+        ("serve --colour red -m model", "unknown option '--colour'"),
+        ("ask book.txt -z -q Why", "unknown option '-z'"),
+        ("serve model --enable_lora", "vLLM's --enable-lora is not supported: there is no LoRA"),
+        ("serve model --quantization=awq", "use --weights"),
+        ("serve model -pp 2", "expected 1, found '2'. Use --tp"),
+        ("serve model --guided-decoding-backend outlines", "expected auto|xgrammar"),
+        ("serve model --enable-prefix-caching --no-store", "excludes"),
+        ("serve model --max-upload lots", "--max-upload: expected a size"),
     ],
 )
 def test_wrong_usage(longreach, arguments, message):

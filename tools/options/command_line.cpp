@@ -19,6 +19,7 @@
 #include "tools/options/infllm_config.h"
 #include "tools/options/option_values.h"
 #include "tools/options/usage.h"
+#include "tools/options/vllm_options.h"
 #include "tools/process.h"
 #include "tools/unicode.h"
 
@@ -42,30 +43,27 @@ void add_output(CLI::App& app, bool& json, Verbosity& verbosity) {
   });
 }
 
-// Scores and timings are of answers as the model gives them, so only ask and chat end a loop.
-void add_loops(CLI::App& app, auto& command) {
-  if constexpr (requires {
-                  command.reader.allow_loops;
-                  command.files;
-                }) {
-    Section{app, "Answers"}.flag("--allow-loops", "Do not end an answer that repeats itself",
-                                 command.reader.allow_loops);
-  } else if constexpr (requires { command.reader; }) {
-    command.reader.allow_loops = true;
-  }
-}
-
-// Gives options their hyphens. Values and file names keep their underscores.
-void hyphenate(const CLI::App& command, std::vector<std::string>& arguments) {
+// Gives options their hyphens, and returns the first that the command does not have. Values and file names
+// keep their underscores.
+std::optional<std::string> respell_options(const CLI::App& command, std::vector<std::string>& arguments) {
   for (std::size_t i = 1; i < arguments.size() && arguments[i] != "--"; ++i) {
-    std::string name = arguments[i].substr(0, arguments[i].find('='));
-    if (!name.starts_with('-')) continue;
+    const std::string given = arguments[i].substr(0, arguments[i].find('='));
+    if (given.size() < 2 || given[0] != '-' || (given[1] >= '0' && given[1] <= '9')) continue;
+    // vLLM's short names have two letters.
+    std::string name = given == "-tp"   ? "--tp"
+                       : given == "-pp" ? "--pipeline-parallel-size"
+                       : given == "-dp" ? "--data-parallel-size"
+                                        : given;
     std::replace(name.begin(), name.end(), '_', '-');
     const CLI::Option* option = command.get_option_no_throw(name);
-    if (option == nullptr) continue;
-    arguments[i].replace(0, name.size(), name);
+    if (option == nullptr) {
+      if (command.get_option_no_throw(given.substr(0, 2)) != nullptr) continue;  // With its value attached.
+      return name;
+    }
+    arguments[i].replace(0, given.size(), name);
     if (arguments[i] == name && option->get_items_expected_min() > 0) ++i;
   }
+  return std::nullopt;
 }
 
 void warn_of_idle_options(const CLI::App& app, const Command& command, Console& console) {
@@ -127,6 +125,13 @@ void warn_of_idle_options(const CLI::App& app, const Command& command, Console& 
 std::invalid_argument wrong_usage(std::string_view fault, const CLI::App* command) {
   return std::invalid_argument(fmt::format("{}.\nSee 'longreach {}--help'.", printable_line(fault),
                                            command != nullptr ? command->get_name() + " " : ""));
+}
+
+std::invalid_argument unknown_option(std::string_view name, const CLI::App& command) {
+  const auto refusal = command.get_name() == "serve" ? vllm_refusal(name) : std::nullopt;
+  return wrong_usage(refusal ? fmt::format("vLLM's {} is not supported: {}", name, *refusal)
+                             : fmt::format("unknown option '{}'", name),
+                     &command);
 }
 
 // Gives the options that the command line left out the values of the file that it names, if any.
@@ -210,7 +215,6 @@ std::optional<Command> parse_command_line(std::vector<std::string> arguments, Co
     std::visit(
         [&](auto& options) {
           CLI::App& added = *add_command(app, options).group("Commands");
-          add_loops(added, options);
           add_output(added, options.json, verbosity);
           if (arguments.empty() || arguments[0] != added.get_name()) return;
           chosen = &command;
@@ -224,7 +228,8 @@ std::optional<Command> parse_command_line(std::vector<std::string> arguments, Co
   // lmdeploy's name for it.
   if (arguments.size() > 1 && arguments[0] == "serve" && arguments[1] == "api_server")
     arguments.erase(arguments.begin() + 1);
-  if (chosen_app != nullptr) hyphenate(*chosen_app, arguments);
+  if (const auto unknown = chosen_app != nullptr ? respell_options(*chosen_app, arguments) : std::nullopt)
+    throw unknown_option(*unknown, *chosen_app);
 
   const std::string first = arguments.empty() ? "" : arguments[0];
   try {

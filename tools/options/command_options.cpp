@@ -14,6 +14,7 @@
 #include "tools/eval/question_set.h"
 #include "tools/options/engine_options.h"
 #include "tools/options/option_values.h"
+#include "tools/options/vllm_options.h"
 #include "tools/quantity.h"
 #include "tools/serve/access.h"
 #include "tools/unicode.h"
@@ -104,8 +105,7 @@ void add_answers_and_sampling(const Section& answers, ReaderOptions& options) {
                 [&](Text text) { options.sampling.seed = parse_unsigned(text); });
 }
 
-void add_input(CLI::App& app, InputOptions& input) {
-  const Section documents{app, "Documents"};
+void add_decoding(const Section& documents, InputOptions& input) {
   documents.value(
       "--encoding", "NAME", "Of text that is not Unicode, such as GBK\nDefault: detected", [&](Text text) {
         if (!documents::is_known_encoding(text))
@@ -115,6 +115,11 @@ void add_input(CLI::App& app, InputOptions& input) {
       });
   documents.value("--ocr-language", "NAME", "Of scanned pages, such as deu or chi_sim+eng\nDefault: detected",
                   [&](Text text) { input.ocr_language = not_empty(text); });
+}
+
+void add_input(CLI::App& app, InputOptions& input) {
+  const Section documents{app, "Documents"};
+  add_decoding(documents, input);
   documents
       .value("--include", "GLOB", "Read only these of a folder's files; may be repeated",
              [&](Text text) { input.filter.include.emplace_back(not_empty(text)); })
@@ -138,7 +143,9 @@ template <class ReadingCommand>
 void add_reading(CLI::App& app, ReadingCommand& command) {
   add_input(app, command.input);
   add_tiles(app, command.reader.max_tiles);
-  add_answers_and_sampling({app, "Answers"}, command.reader);
+  const Section answers{app, "Answers"};
+  add_answers_and_sampling(answers, command.reader);
+  answers.flag("--allow-loops", "Do not end an answer that repeats itself", command.reader.allow_loops);
   add_mode(app, command.reader.mode);
   Section{app, "Search"}.flag("--no-whole", "Answer from passages, even a request on the whole text",
                               [&] { command.reader.whole = false; });
@@ -230,6 +237,10 @@ CLI::App& add_command(CLI::App& app, ServeCommand& command) {
                [&](Text text) { command.drain_seconds = real_between(text, 0, 86400); });
   server.flag("--disable-log-requests", "No line for each request", command.quiet_requests);
   server.flag("--disable-log-stats", "No occasional line on the load", command.quiet_stats);
+  const Section uploads{serve, "Uploads"};
+  uploads.value("--max-upload", "SIZE", "Of a file (default 512M)",
+                [&](Text text) { command.max_upload = size_cap(text); });
+  add_decoding(uploads, command.input);
   add_tiles(serve, command.max_tiles);
   const Section images{serve, "Images"};
   images.value("--max-image-pixels", "N", "The largest image, for which RAM is planned (default 24M)",
@@ -252,6 +263,8 @@ CLI::App& add_command(CLI::App& app, ServeCommand& command) {
   model->excludes("--model");
   add_engine(serve, command.engine, command.context_limit);
   Section{serve, kMemoryHeading}.flag("--no-store", "Keep no prompt, and so reuse none", command.no_store);
+  add_vllm_options({serve, kOtherEnginesHeading}, command);
+  serve.get_option("--enable-prefix-caching")->excludes("--no-store")->excludes("--no-enable-prefix-caching");
   return serve;
 }
 

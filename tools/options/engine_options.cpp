@@ -41,7 +41,7 @@ void add_rope(const Section& section, RopeOptions& rope) {
 
 void add_other_engines(CLI::App& app, EngineOptions& options, std::optional<std::int64_t>& context_limit) {
   using enum WeightFormat;
-  const Section others{app, "As in InfLLM, lmdeploy and vLLM"};
+  const Section others{app, kOtherEnginesHeading};
   // It is read once all else is parsed, since the command line has the last word.
   others.value(kConfigOption, "FILE", "One of InfLLM's YAML files", not_empty);
   others.value(

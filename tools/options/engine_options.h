@@ -13,6 +13,7 @@
 namespace longreach::tools {
 
 inline constexpr const char* kMemoryHeading = "Memory (sizes such as 8G or 512MiB)";
+inline constexpr const char* kOtherEnginesHeading = "As in InfLLM, lmdeploy and vLLM";
 inline constexpr const char* kConfigOption = "--config";
 inline constexpr const char* kRevisionOption = "--revision";
 
