@@ -23,8 +23,8 @@ longreach_library(engine
   retrieval/text_index.cpp
   mapreduce/counting.cpp mapreduce/listing.cpp mapreduce/sections.cpp
   scheduler/channel_parser.cpp scheduler/engine_request.cpp scheduler/generation.cpp scheduler/loop_detector.cpp
-  scheduler/request_state.cpp scheduler/sampler.cpp scheduler/scheduler.cpp
-  api/agreement.cpp api/attachments.cpp api/benchmark.cpp api/chores.cpp api/conversation.cpp api/generate.cpp
+  scheduler/request_state.cpp scheduler/sampler.cpp scheduler/scheduler.cpp scheduler/speculation.cpp
+  api/agreement.cpp api/attachments.cpp api/benchmark.cpp api/encoder_jobs.cpp api/conversation.cpp api/generate.cpp
   api/growing_engine.cpp api/input_processor.cpp api/map_reduce.cpp api/mode.cpp api/reader.cpp api/recorder.cpp
   api/selftest.cpp api/service.cpp api/survey_thread.cpp)
 target_link_libraries(longreach_engine

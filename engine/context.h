@@ -91,10 +91,15 @@ class Context {
     // If set, it comes first, and spares the copy of a row's logits by returning true. It may call commit()
     // too.
     std::function<bool(const Likeliest&)> on_likeliest;
+    // Whether it ends with a draft, of up to draft_limit() tokens. Each row then gets what it would get if
+    // decoded alone, and none gets logits once the context has committed.
+    bool drafted = false;
   };
 
   // The most tokens that its next chunk may have: what is left of its page, or one under exact selection.
   std::int64_t chunk_limit() const;
+  // The most tokens of a draft after its next one. It is 0 where tokens share a selection.
+  std::int64_t draft_limit() const;
 
   // Computes a ragged batch in one pass over the weights. The contexts are distinct, of one engine, and no
   // more than its batch, and there are 256 tokens at most. On the CPU each gets the bits that it would get

@@ -138,6 +138,11 @@ struct EngineOptions {
   // The tokens between two states that the store keeps of a hybrid model, or of one with rolling buffers. A
   // multiple of 256. It changes no result.
   std::int64_t state_interval = 8192;
+  // Speculative decoding: a pass also checks a draft of the next tokens, which is looked up in the prompt. On
+  // the CPU it changes no result.
+  bool speculate = true;
+  // A small model with the same tokenizer, named as a Model is. It drafts where the prompt has nothing.
+  std::optional<std::string> draft_model;
 };
 
 // Room for the answer is planned, so a generous `max_tokens` must not be taken at its word.

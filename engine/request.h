@@ -160,6 +160,8 @@ struct ServiceStats {
   Usage usage;  // Of all that have been admitted.
   TierUse tiers;
   std::int64_t encoded_tiles = 0;
+  std::int64_t drafted_tokens = 0;
+  std::int64_t accepted_tokens = 0;  // Of those.
 };
 
 struct Embeddings {

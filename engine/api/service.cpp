@@ -6,7 +6,7 @@
 #include <set>
 
 #include "engine/api/attachments.h"
-#include "engine/api/chores.h"
+#include "engine/api/encoder_jobs.h"
 #include "engine/api/input_processor.h"
 #include "engine/api/survey_thread.h"
 #include "engine/executor/engine_impl.h"

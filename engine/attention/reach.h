@@ -50,6 +50,7 @@ struct Reach {
   std::optional<std::int64_t> fold;
   std::optional<std::int64_t> focus_fold;  // The same for the blocks of a focus, which is ignored without it.
   Selection selection = Selection::kSketch;
+  bool selects_by_row = false;  // Whether each row of a chunk selects for itself, as a decoded token does.
 
   std::int64_t far_blocks() const { return window_block - sink_blocks; }
   bool prunes() const { return far_taken < far_blocks(); }

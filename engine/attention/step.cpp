@@ -89,6 +89,7 @@ AttentionStep::AttentionStep(const Dependencies& with, Sequence& sequence, model
       sequence_(sequence),
       open_(open),
       selects_exactly_(reach.selects() && reach.selection == Selection::kExact),
+      selects_by_row_(reach.selects_by_row),
       probe_(probe),
       paged_(sequence.is_resident() && !selects_exactly_ && !probe.is_on() ? with.device.paged() : nullptr),
       chunk_{.position = sequence.size + (open.empty() ? 0 : rows.first),
@@ -144,10 +145,11 @@ void AttentionStep::store(std::int64_t layer, kernels::ConstMatrix keys, kernels
 
 void AttentionStep::attend(std::int64_t layer, kernels::ConstMatrix rows, kernels::Matrix out) {
   const std::int64_t end = chunk_.position + chunk_.rows;
-  const bool samples = chunk_.samples && chunk_.selects(with_.space.layers[layer]);
+  const bool selects = chunk_.selects(with_.space.layers[layer]);
   for (PagedChunk part = chunk_; part.position < end;
        part.position += part.rows, part.first_row += part.rows) {
-    if (samples) part.rows = run_length(part.position, end);
+    if (selects && (selects_by_row_ || chunk_.samples))
+      part.rows = selects_by_row_ ? 1 : run_length(part.position, end);
     attend_chunk(layer, part, rows.slice_rows(part.first_row, part.rows),
                  out.slice_rows(part.first_row, part.rows));
   }

@@ -103,6 +103,7 @@ class AttentionStep {
   Sequence& sequence_;
   std::span<const OpenPage> open_;
   bool selects_exactly_;
+  bool selects_by_row_;
   AttentionProbe probe_;
   kernels::PagedAttention* paged_;
   kernels::PagedChunk chunk_;

@@ -267,6 +267,15 @@ void Context::focus(std::span<const std::int64_t> positions) {
 
 std::int64_t Context::chunk_limit() const { return impl_->chunk_limit(Purpose::kScratch); }
 
+std::int64_t Context::draft_limit() const {
+  const AttentionSettings& settings = impl_->settings();
+  // A state is computed again after a draft that was partly wrong, by a chunk that shares its selection.
+  if (reach_of(settings, impl_->pages(), Purpose::kScratch).selects() &&
+      (settings.selection_life(impl_->pages()) > 1 || impl_->engine().config.has_state()))
+    return 0;
+  return std::min(impl_->engine().plan.draft_tokens, chunk_limit() - 1);
+}
+
 void Context::forward(std::span<const Chunk> chunks, const Observer& observer, AttentionMass* mass) {
   if (chunks.empty()) return;
   Engine::Impl& engine = chunks.front().context->impl_->engine();
@@ -274,9 +283,15 @@ void Context::forward(std::span<const Chunk> chunks, const Observer& observer, A
     return executor::Rows{.tokens = chunk.tokens,
                           .purpose = Purpose::kScratch,
                           .until = chunk.scored > 0 || mass != nullptr ? Until::kOutput : Until::kStored,
-                          .measures_mass = mass != nullptr};
+                          .measures_mass = mass != nullptr,
+                          .drafted = chunk.drafted};
   };
-  std::vector<std::pair<std::int64_t, const Chunk*>> scored;  // Each row that gets logits.
+  struct Scored {
+    std::int64_t row = 0;
+    const Chunk* chunk = nullptr;
+    std::int64_t size = 0;  // Of its context, before the pass.
+  };
+  std::vector<Scored> scored;
   std::int64_t rows = 0;
   for (const Chunk& chunk : chunks) {
     const Impl& own = *chunk.context->impl_;
@@ -289,7 +304,8 @@ void Context::forward(std::span<const Chunk> chunks, const Observer& observer, A
       throw std::invalid_argument("Attention mass is measured only within the trained length.");
     own.require_room(count);
     rows += count;
-    for (std::int64_t row = rows - chunk.scored; row < rows; ++row) scored.emplace_back(row, &chunk);
+    for (std::int64_t row = rows - chunk.scored; row < rows; ++row)
+      scored.push_back({row, &chunk, own.size()});
   }
   if (std::ssize(chunks) > engine.plan.batch || rows > kPageTokens)
     throw std::invalid_argument(
@@ -322,18 +338,22 @@ void Context::forward(std::span<const Chunk> chunks, const Observer& observer, A
   if (mass != nullptr) add_shares(engine.config, shares, rows, *mass);
 
   // The output layer takes a batch of neighbouring rows at a time.
-  for (auto next = scored.begin(); next != scored.end();) {
-    const std::int64_t most = std::min(engine.plan.batch, scored.end() - next);
+  const auto is_moot = [](const Scored& one) {
+    return one.chunk->drafted && one.chunk->context->size() > one.size;
+  };
+  for (auto next = scored.begin(); (next = std::find_if_not(next, scored.end(), is_moot)) != scored.end();) {
+    const std::int64_t most = std::min(engine.plan.logit_rows(), scored.end() - next);
     std::int64_t count = 1;
-    while (count < most && next[count].first == next->first + count) ++count;
+    while (count < most && next[count].row == next->row + count) ++count;
     const bool likeliest =
-        std::any_of(next, next + count, [](const auto& row) { return row.second->on_likeliest != nullptr; });
+        std::any_of(next, next + count, [](const Scored& one) { return one.chunk->on_likeliest != nullptr; });
     const std::vector<executor::Report> reports =
-        engine.executor.execute(executor::Score{{next->first, count}, likeliest});
+        engine.executor.execute(executor::Score{{next->row, count}, likeliest});
     for (std::int64_t row = 0; row < count; ++row, ++next) {
-      const Chunk& chunk = *next->second;
-      if (!chunk.on_likeliest || !chunk.on_likeliest(join_likeliest(reports, row, chunk.context->size())))
-        chunk.on_logits(engine.download(row, chunk.context->size()));
+      const Chunk& chunk = *next->chunk;
+      if (is_moot(*next)) continue;
+      if (!chunk.on_likeliest || !chunk.on_likeliest(join_likeliest(reports, row, next->size)))
+        chunk.on_logits(engine.download(row, next->size));
     }
   }
 }

@@ -210,6 +210,7 @@ void SequenceState::add_rows(Forward& command, const Rows& rows, std::int64_t po
                               selection_life_ > 0,
                               position < pages() * kPageTokens ? decltype(focus_)() : focus_, pages(),
                               state_.current(), state_.spare()});
+    command.chunks.back().reach.selects_by_row = rows.drafted;
   }
   command.opens_pages = count > kPageTokens;
   command.tokens.insert(command.tokens.end(), rows.tokens.begin(), rows.tokens.end());

@@ -19,6 +19,7 @@ struct Rows {
   bool kept = false;                     // Whether their page is for the stores, if they have a place for it.
   const HeadGroups* score_groups = nullptr;
   bool measures_mass = false;
+  bool drafted = false;  // As in Context::Chunk.
 
   bool decodes() const { return tokens.size() == 1 && until == models::Decoder::Until::kOutput; }
 };

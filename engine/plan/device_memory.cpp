@@ -25,12 +25,12 @@ DeviceMemory::DeviceMemory(const models::DecoderConfig& config, const Plan& plan
                 ? std::make_optional<TowerMemory>(tower_shape(config, plan.weight_type, rank.shard.split),
                                                   device, weights_arena, arena)
                 : std::nullopt),
-      activations(weights, plan.chunk_pages * kernels::kPageTokens, plan.batch, arena),
+      activations(weights, plan.chunk_pages * kernels::kPageTokens, plan.logit_rows(), arena),
       attention(config, weights, plan.settings, plan.kv_type, {plan.pages, plan.batch, plan.chunk_pages},
                 arena),
       open_pages(rank.layout, rank.tail_layout, plan.kv_type, plan.chunk_pages, arena),
       not_finite(arena.matrix<std::int32_t>(1, 1).data),
-      likeliest(arena.matrix<kernels::BestOfGroup>(plan.batch, kernels::kLogitGroups)) {}
+      likeliest(arena.matrix<kernels::BestOfGroup>(plan.logit_rows(), kernels::kLogitGroups)) {}
 
 kernels::WorkLimits DeviceMemory::limits() const {
   const kernels::WorkLimits& a = activations.limits;

@@ -19,6 +19,8 @@ using kernels::kPageTokens;
 
 // A document, and a question or its passages.
 constexpr std::int64_t kContexts = 2;
+// With the token before it, two of the CPU's tiles of rows.
+constexpr std::int64_t kLongestDraft = 11;
 // The page that each is filling, and one more to repair a page in. A batch has one for each further context.
 constexpr std::int64_t kTails = kContexts + 1;
 // Library code not yet paged in, the heap's slack, and the short lists of a step.
@@ -277,6 +279,7 @@ Plan plan_for(const Job& job, const std::vector<std::int64_t>& proportions, std:
       .pages = tokens / kPageTokens + kContexts + (batch - 1) * batch_pages(options),
       .batch = batch,
       .batch_pages = batch_pages(options),
+      .draft_tokens = options.speculate ? kLongestDraft : 0,
       .chunk_pages = chunk_pages,
       .state_pages = config->has_state() ? options.state_interval / kPageTokens : 0,
       .keeps = options.kept_tokens >= kPageTokens,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -90,10 +91,11 @@ struct Plan {
   kernels::DType kv_type = kernels::DType::kF16;
   std::int64_t pages = 0;
   std::int64_t batch = 1;
-  std::int64_t batch_pages = 0;  // Of `pages`, for each context of the batch but the first.
-  std::int64_t chunk_pages = 1;  // The most that one pass ingests. It changes no result.
-  std::int64_t state_pages = 0;  // Between stored states. 0 for a model that has none.
-  bool keeps = false;            // Whether pages may stay in the store.
+  std::int64_t batch_pages = 0;   // Of `pages`, for each context of the batch but the first.
+  std::int64_t draft_tokens = 0;  // The most in one draft.
+  std::int64_t chunk_pages = 1;   // The most that one pass ingests. It changes no result.
+  std::int64_t state_pages = 0;   // Between stored states. 0 for a model that has none.
+  bool keeps = false;             // Whether pages may stay in the store.
   // Whether the store has so much already that it may have them all. Then a full disk is no reason to refuse.
   bool may_be_stored = false;
   storage::StoreLimits store;
@@ -107,6 +109,8 @@ struct Plan {
   std::int64_t disk_bytes = 0;
 
   std::span<const RankPlan> local_ranks() const { return std::span(ranks).subspan(local.first, local.count); }
+  // How many the output layer takes at once.
+  std::int64_t logit_rows() const { return std::max(batch, draft_tokens + 1); }
   // What a page takes in this process's store, with its share of the states.
   std::int64_t kept_page_bytes() const;
 

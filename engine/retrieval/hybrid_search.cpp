@@ -131,11 +131,15 @@ std::vector<std::size_t> HybridSearch::rank(const WeightedTerms& weighted) {
   const Scores own_odds = odds_of(sums_);
   Scores odds(fused_.size());
   findings_.heat.resize(kHeatCells);
+  // Named documents come first, and their caller maps them alone.
+  const std::span<const Span> spans = with_.prompt.spans;
+  const std::int64_t named =
+      std::ranges::find_if(spans, [](const Span& span) { return !span.document; }) - spans.begin();
+  const std::size_t heated_bytes = named > 0 ? with_.prompt.extents[named - 1].end : map_.text.size();
   for (std::size_t i = 0; i < candidates_.size(); ++i) {
     odds[candidates_[i]] = own_odds[i];
-    float& cell =
-        findings_.heat[with_.index.chunks()[candidates_[i]].extent.begin * kHeatCells / map_.text.size()];
-    cell = std::max(cell, odds[candidates_[i]]);
+    const std::size_t cell = with_.index.chunks()[candidates_[i]].extent.begin * kHeatCells / heated_bytes;
+    if (cell < kHeatCells) findings_.heat[cell] = std::max(findings_.heat[cell], own_odds[i]);
   }
   const std::vector<std::size_t> hits = top(odds, std::min(kFocusHits, candidates_.size()));
   for (const std::size_t chunk : hits) {

@@ -234,7 +234,7 @@ void RequestState::prefilled(std::int64_t tokens) {
   if (pending_.empty()) phase_ = Phase::kDecode;
 }
 
-std::vector<Context::Chunk> RequestState::chunks() {
+std::vector<Context::Chunk> RequestState::chunks(std::int64_t answers, std::int64_t rows) {
   std::vector<Context::Chunk> chunks;
   if (phase_ == Phase::kRetrieve && search_ && search_->next() == Search::Next::kForward)
     chunks.push_back(search_->chunk());
@@ -246,16 +246,19 @@ std::vector<Context::Chunk> RequestState::chunks() {
                       }});
   }
   for (Choice& choice : choices_) {
+    choice.rows.resize(choice.picks);
+    if (answers > 0 && choice.picks == 1) add_draft(choice, answers, rows);
     chunks.push_back(
-        {choice.context.get(), {&choice.generation.token(), 1}, 1, [&](std::span<const float> logits) {
-           choice.context->commit(1);
-           take(choice, choice.generation.pick(logits));
-         }});
+        {.context = choice.context.get(),
+         .tokens = choice.rows,
+         .scored = std::ssize(choice.rows) - choice.picks + 1,
+         .on_logits = [&](std::span<const float> logits) { take(choice, choice.generation.pick(logits)); },
+         .drafted = choice.rows.size() > 1});
     if (!choice.generation.suits_likeliest()) continue;
     chunks.back().on_likeliest = [&](const Likeliest& likeliest) {
-      std::optional<Update> update = choice.generation.pick(likeliest);
+      std::optional<Update> update =
+          choice.generation.suits_likeliest() ? choice.generation.pick(likeliest) : std::nullopt;
       if (!update) return false;
-      choice.context->commit(1);
       take(choice, std::move(*update));
       return true;
     };
@@ -263,7 +266,29 @@ std::vector<Context::Chunk> RequestState::chunks() {
   return chunks;
 }
 
+void RequestState::add_draft(Choice& choice, std::int64_t answers, std::int64_t rows) {
+  const std::int64_t unwritten = request_.params.sampling.max_tokens - std::ssize(choice.lookup.answer());
+  const Draft draft = choice.lookup.draft(
+      std::min({choice.context->draft_limit(), unwritten - 1, (kTokensPerPage - rows) / answers}));
+  const std::int64_t count =
+      worth_checking(draft.chances, draft_costs(with_.engine, choice.context->size(), answers, rows));
+  choice.rows.insert(choice.rows.end(), draft.tokens.begin(), draft.tokens.begin() + count);
+  with_.stats.drafted_tokens += count;
+}
+
+// While the picks follow the draft, the pass has the logits of the next one too.
 void RequestState::take(Choice& choice, Update update) {
+  const Token token = choice.generation.token();
+  if (with_.engine.impl().plan.draft_tokens > 0) choice.lookup.push(token);
+  if (!choice.generation.over() && choice.picks < std::ssize(choice.rows) &&
+      choice.rows[choice.picks] == token) {
+    ++choice.picks;
+    ++with_.stats.accepted_tokens;
+  } else {
+    choice.context->commit(choice.picks);
+    choice.rows = {token};
+    choice.picks = 1;
+  }
   count({.generated_tokens = 1});
   post(choice.index, std::move(update), &choice.generation);
 }
@@ -333,9 +358,10 @@ void RequestState::start_choices() {
       post(index, {.finish = Finish::kLength});
       continue;
     }
-    Choice& choice =
-        choices_.emplace_back(Choice{index, last ? std::move(context_) : std::make_unique<Context>(*context_),
-                                     Generation(model_, request_, index, loop_detector())});
+    Choice& choice = choices_.emplace_back(Choice{
+        index, last ? std::move(context_) : std::make_unique<Context>(*context_),
+        Generation(model_, request_, index, loop_detector()),
+        PromptLookup(request_.rereads() ? std::span<const Token>() : request_.text(), request_.suffix)});
     if (!request_.rereads()) choice.generation.note_prompt(request_.text());
     choice.generation.note_prompt(request_.suffix);
     take(choice, choice.generation.pick(logits_));

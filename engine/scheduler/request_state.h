@@ -8,6 +8,7 @@
 #include "engine/retrieval/retriever.h"
 #include "engine/scheduler/generation.h"
 #include "engine/scheduler/output_queue.h"
+#include "engine/scheduler/speculation.h"
 
 namespace longreach {
 
@@ -47,8 +48,10 @@ class RequestState {
 
   // Finds its pages in the store.
   void open();
-  // What it has for a shared forward pass: the end of its prefill, or a token of each choice.
-  std::vector<Context::Chunk> chunks();
+  // What it has for a shared forward pass: the end of its prefill, or a token of each choice. Those get
+  // drafts if it is told what the pass has without any: a row for each of `answers`, and `rows` in all.
+  std::vector<Context::Chunk> chunks(std::int64_t answers = 0, std::int64_t rows = 0);
+  std::int64_t answers() const { return std::ssize(choices_); }
   // A step of its own, if it has no chunks.
   void advance();
   // After either, it does what costs the engine next to nothing, such as to start and to end choices.
@@ -66,6 +69,9 @@ class RequestState {
     std::int64_t index = 0;
     std::unique_ptr<Context> context;
     Generation generation;
+    PromptLookup lookup;
+    std::vector<Token> rows;  // Its picks that the context lacks, and then any draft.
+    std::int64_t picks = 0;   // How many of the first kind.
   };
 
   std::int64_t pages_in_common(const RequestState& other) const;
@@ -80,6 +86,7 @@ class RequestState {
   void start_choices();
   std::optional<LoopDetector> loop_detector() const;
   void echo(std::int64_t choice);
+  void add_draft(Choice& choice, std::int64_t answers, std::int64_t rows);
   void take(Choice& choice, Update update);
   void post(std::int64_t choice, Update update, const Generation* generation = nullptr);
 

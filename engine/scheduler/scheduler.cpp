@@ -144,8 +144,11 @@ void Scheduler::forward(RequestState* first) {
   std::vector<RequestState*> members;
   std::vector<Context::Chunk> chunks;
   std::int64_t rows = 0;
+  std::int64_t answers = 0;
+  for (const RequestState& request : running_) answers += request.abandoned() ? 0 : request.answers();
+  std::int64_t undrafted_rows = answers;
   const auto add = [&](RequestState& request) {
-    std::vector<Context::Chunk> own = request.chunks();
+    std::vector<Context::Chunk> own = request.chunks(answers, undrafted_rows);
     std::int64_t more = 0;
     for (const Context::Chunk& chunk : own) more += std::ssize(chunk.tokens);
     if (more == 0 || rows + more > kTokensPerPage) return;
@@ -154,6 +157,7 @@ void Scheduler::forward(RequestState* first) {
     std::ranges::move(own, std::back_inserter(chunks));
   };
   if (first != nullptr) add(*first);
+  undrafted_rows += rows;
   for (const bool decodes : {true, false}) {
     for (RequestState& request : running_) {
       if (&request == first || request.decoding() != decodes || request.abandoned()) continue;

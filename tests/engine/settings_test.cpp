@@ -43,13 +43,13 @@ TEST(Reach, FollowsThePositionOfThePage) {
   const auto reach = [&](std::int64_t page, Purpose purpose = Purpose::kIngest) {
     return reach_of(settings, page, purpose);
   };
-  EXPECT_THAT(reach(4), FieldsAre(0, 0, 0, std::nullopt, std::nullopt, kSketch));
-  EXPECT_THAT(reach(15), FieldsAre(1, 88, 87, std::nullopt, std::nullopt, kSketch));
-  EXPECT_THAT(reach(16), FieldsAre(1, 112, 48, std::nullopt, 768, kSketch));
-  EXPECT_THAT(reach(31), FieldsAre(1, 232, 48, std::nullopt, 768, kSketch));
-  EXPECT_THAT(reach(32), FieldsAre(1, 224, 0, 1280, 1280, kSketch));
-  EXPECT_THAT(reach(32, Purpose::kScratch), FieldsAre(1, 224, 32, 1280, 1280, kSketch));
-  EXPECT_THAT(reach(32, Purpose::kSearch), FieldsAre(1, 240, 32, 768, 768, kSketch));
+  EXPECT_THAT(reach(4), FieldsAre(0, 0, 0, std::nullopt, std::nullopt, kSketch, false));
+  EXPECT_THAT(reach(15), FieldsAre(1, 88, 87, std::nullopt, std::nullopt, kSketch, false));
+  EXPECT_THAT(reach(16), FieldsAre(1, 112, 48, std::nullopt, 768, kSketch, false));
+  EXPECT_THAT(reach(31), FieldsAre(1, 232, 48, std::nullopt, 768, kSketch, false));
+  EXPECT_THAT(reach(32), FieldsAre(1, 224, 0, 1280, 1280, kSketch, false));
+  EXPECT_THAT(reach(32, Purpose::kScratch), FieldsAre(1, 224, 32, 1280, 1280, kSketch, false));
+  EXPECT_THAT(reach(32, Purpose::kSearch), FieldsAre(1, 240, 32, 768, 768, kSketch, false));
 }
 
 TEST(Reach, FromAQuarterOfTheTrainedLengthASearchFoldsAndAFocusCounts) {

@@ -1,4 +1,4 @@
-#include "engine/api/chores.h"
+#include "engine/api/encoder_jobs.h"
 
 #include <fmt/core.h>
 

@@ -1,0 +1,130 @@
+#include "engine/scheduler/speculation.h"
+
+#include <gmock/gmock.h>
+
+#include "engine/service.h"
+#include "tests/engine/tiny_model.h"
+#include "tests/kernels/emulated_gpu.h"
+
+// On synthetic weights, whose tokens are bytes.
+namespace longreach {
+namespace {
+
+std::vector<Token> bytes_as_tokens(std::string_view text) { return {text.begin(), text.end()}; }
+
+Draft draft_after(std::string_view prompt, std::string_view answer, std::int64_t most = 6) {
+  const std::vector<Token> text = bytes_as_tokens(prompt);
+  PromptLookup lookup(text, {});
+  for (const char token : answer) lookup.push(token);
+  return lookup.draft(most);
+}
+
+TEST(PromptLookup, CopiesWhatFollowedTheLongestMatch) {
+  EXPECT_EQ(draft_after("the mill wheel; a hill top", "mill").tokens, bytes_as_tokens(" wheel"));
+  EXPECT_EQ(draft_after("the mill wheel; a hill top", "ill").tokens, bytes_as_tokens(" top"));
+  EXPECT_EQ(draft_after("none", "xyzxy").tokens, bytes_as_tokens("zxyzxy"));
+  EXPECT_TRUE(draft_after("none", "x").tokens.empty());
+}
+
+TEST(PromptLookup, StopsAtTheRowsOfAnImage) {
+  const std::vector<Token> text{1, 2, -5, 3};
+  PromptLookup lookup(text, {});
+  lookup.push(1);
+  EXPECT_THAT(lookup.draft(4).tokens, testing::ElementsAre(2));
+}
+
+TEST(PromptLookup, BacksOffWhereItsDraftsFailAndComesBackForAQuote) {
+  const std::string prompt = "a1 b2 c3 d4 e5 f6 g7 h8 i9 j0 Call me Ishmael. Some years ago, never mind";
+  const DraftCosts costs{.row = 0.1};
+  EXPECT_GT(worth_checking(draft_after(prompt, "a").chances, costs), 0);
+  const std::string stray = "abcdfghij1234567890bdfhjaceg";
+  EXPECT_EQ(worth_checking(draft_after(prompt, stray + "C").chances, costs), 0);
+  EXPECT_EQ(worth_checking(draft_after(prompt, stray + "Call me Ishmael").chances, costs), 6);
+}
+
+TEST(Drafts, AreShorterWhereRowsOrRejectionsCostMore) {
+  const std::vector<double> chances(11, 0.6);
+  EXPECT_EQ(worth_checking(chances, {.row = 0.1}), 3);  // 2.176 tokens in 1.3 passes.
+  EXPECT_EQ(worth_checking(chances, {.row = 0.7}), 0);
+  EXPECT_EQ(worth_checking(chances, {.pass = 4.1, .row = 0.1, .answers = 32}), 0);
+  EXPECT_EQ(worth_checking(std::vector(11, 0.3), {.row = 0.1, .rejection = 1}), 0);
+}
+
+struct Decoded {
+  std::map<std::int64_t, std::string> texts;
+  std::map<std::int64_t, std::vector<float>> scores;
+  ServiceStats stats;
+};
+
+Decoded decode_all(const Model& model, const EngineOptions& options, std::vector<Request> requests) {
+  Service service(model, {.engine = options, .context_limit = 2048, .keep = false});
+  Decoded decoded;
+  for (Ticket ticket = service.submit(std::move(requests)); !ticket.done();) {
+    service.work({});
+    for (const Update& update : ticket.wait({})) {
+      decoded.texts[update.choice] += update.text;
+      for (const ScoredToken& token : update.tokens)
+        decoded.scores[update.choice].push_back(token.taken.log_probability);
+    }
+  }
+  decoded.stats = service.stats();
+  return decoded;
+}
+
+// Its answer is mostly one letter, so that drafts hold in part.
+Request stammering(std::int64_t prompt_tokens, std::int64_t max_tokens = 60) {
+  std::vector<Token> prompt(prompt_tokens);
+  for (std::size_t i = 0; i < prompt.size(); ++i) prompt[i] = static_cast<Token>('a' + i * i % 23);
+  return {.prompt = prompt,
+          .max_tokens = max_tokens,
+          .sampling = {.temperature = 4, .seed = 3, .bias = {{'x', 90.0F}, {'y', 82.0F}}},
+          .alternatives = 0};
+}
+
+class Speculating : public testing::TestWithParam<test::TinyFamily> {};
+
+// The answers cross the end of a page, the start of sampled attention, and the trained length.
+TEST_P(Speculating, ChangesNoBitOfAnyAnswerInFewerPasses) {
+  const test::TinyModel model({.layers = 2, .family = GetParam()});
+  EngineOptions options = model.options();
+  options.batch = 2;
+  std::vector requests{stammering(230), stammering(490), stammering(1000), stammering(20), stammering(20)};
+  requests[3].stops = {"xxxxxxxxxxxy"};
+  requests[4].sampling.temperature = 0;
+  requests[4].alternatives.reset();
+  const Decoded drafted = decode_all(*model, options, requests);
+  options.speculate = false;
+  const Decoded plain = decode_all(*model, options, requests);
+
+  EXPECT_EQ(drafted.texts, plain.texts);
+  EXPECT_EQ(drafted.scores, plain.scores);
+  EXPECT_EQ(plain.stats.drafted_tokens, 0);
+  EXPECT_GT(drafted.stats.accepted_tokens, 40);
+  EXPECT_GT(drafted.stats.drafted_tokens, drafted.stats.accepted_tokens);
+  EXPECT_LT(drafted.stats.decode_steps, plain.stats.decode_steps);
+  EXPECT_EQ(drafted.stats.usage.generated_tokens, plain.stats.usage.generated_tokens);
+}
+
+INSTANTIATE_TEST_SUITE_P(Families, Speculating,
+                         testing::Values(test::TinyFamily::kLlama, test::TinyFamily::kHybrid,
+                                         test::TinyFamily::kGemma));
+
+TEST(Drafts, EachSelectsItsOwnBlocksOnRanksAndOnTheEmulatedGpu) {
+  const test::TinyModel model({.layers = 1});
+  test::use_emulated_gpu();
+  for (const DeviceKind device : {DeviceKind::kCpu, DeviceKind::kCuda}) {
+    EngineOptions options = model.options();
+    options.device = device;
+    options.ranks = device == DeviceKind::kCpu ? 2 : 1;
+    const Decoded drafted = decode_all(*model, options, {stammering(530, 24)});
+    options.speculate = false;
+    const Decoded plain = decode_all(*model, options, {stammering(530, 24)});
+    EXPECT_GT(drafted.stats.accepted_tokens, 4);
+    EXPECT_THAT(
+        drafted.scores.at(0),
+        testing::Pointwise(testing::FloatNear(device == DeviceKind::kCpu ? 0 : 0.05), plain.scores.at(0)));
+  }
+}
+
+}  // namespace
+}  // namespace longreach
