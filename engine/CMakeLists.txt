@@ -47,7 +47,7 @@ set(headers agreement benchmark cluster context conversation document engine err
   observer options reader request runtime selftest service shares store survey text ../kernels/error ../memory/error
   ../models/error ../models/text/chat_template ../models/text/segment ../models/vision/image_file
   ../models/vision/pixels ../storage/error ../storage/file_system ../storage/folder ../storage/input
-  ../storage/locations ../storage/store)
+  ../storage/locations ../storage/records ../storage/store)
 list(TRANSFORM headers APPEND .h)
 target_sources(longreach_shared INTERFACE
   FILE_SET HEADERS BASE_DIRS include FILES include/longreach.h

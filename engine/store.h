@@ -1,11 +1,13 @@
 #pragma once
 
 #include "storage/locations.h"
+#include "storage/records.h"
 #include "storage/store.h"
 
 // The store as its users see it: what contexts are made from, and how they are listed, checked and removed.
 namespace longreach {
 
+using storage::data_folder;
 using storage::default_store;
 using storage::Input;
 using storage::InputPart;
@@ -13,6 +15,7 @@ using storage::kDocumentRole;
 using storage::kImageRole;
 using storage::kPromptRole;
 using storage::kUserRole;
+using storage::Records;
 using storage::Store;
 using storage::StoredContext;
 

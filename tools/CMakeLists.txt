@@ -1,4 +1,5 @@
 find_package(Boost 1.74 REQUIRED CONFIG)
+find_package(cereal REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(CURL REQUIRED)
 find_package(nlohmann_json REQUIRED)
@@ -22,13 +23,15 @@ longreach_library(tools
   options/command_line.cpp options/command_options.cpp options/engine_options.cpp options/infllm_config.cpp
   options/man_page.cpp options/option_values.cpp options/section.cpp options/shell_completion.cpp options/usage.cpp
   options/vllm_options.cpp
-  serve/access.cpp serve/address.cpp serve/api.cpp serve/connection.cpp serve/image_url.cpp
-  serve/json_body.cpp serve/listener.cpp serve/logprobs.cpp serve/memory_budget.cpp
-  serve/messages.cpp serve/metrics.cpp serve/output_format.cpp serve/reply.cpp serve/request.cpp serve/routes.cpp serve/serve.cpp
-  serve/server.cpp serve/splitter.cpp serve/tool_calls.cpp)
+  serve/access.cpp serve/address.cpp serve/api.cpp serve/attachments.cpp serve/completions.cpp serve/connection.cpp
+  serve/evidence.cpp serve/files.cpp serve/image_url.cpp serve/intake.cpp serve/json_body.cpp serve/listener.cpp
+  serve/logprobs.cpp serve/memory_budget.cpp serve/messages.cpp serve/metrics.cpp serve/multipart.cpp
+  serve/output_format.cpp serve/paging.cpp serve/percent.cpp serve/reply.cpp serve/request.cpp serve/routes.cpp
+  serve/serve.cpp serve/served_models.cpp serve/server.cpp serve/splitter.cpp serve/tool_calls.cpp
+  uploads/extractor.cpp uploads/upload_store.cpp uploads/uploads.cpp)
 target_link_libraries(longreach_tools
   PUBLIC longreach_documents longreach_engine
-  PRIVATE Boost::headers CLI11::CLI11 CURL::libcurl nlohmann_json::nlohmann_json OpenSSL::Crypto
+  PRIVATE Boost::headers cereal::cereal CLI11::CLI11 CURL::libcurl nlohmann_json::nlohmann_json OpenSSL::Crypto
     spdlog::spdlog PkgConfig::TOOLS_TEXT)
 # The time of a run goes into the engine.
 target_compile_options(longreach_tools PRIVATE $<$<CONFIG:Release>:-O1>)

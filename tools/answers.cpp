@@ -14,13 +14,6 @@
 namespace longreach::tools {
 namespace {
 
-Json heat_as_json(const Answer& answer) {
-  std::vector<Json> cells;
-  cells.reserve(answer.heat.size());
-  for (const float heat : answer.heat) cells.emplace_back(std::round(heat * 100.0) / 100);
-  return Json::array(cells);
-}
-
 // In the words of OpenAI's API and vLLM.
 std::string finish_reason(const Answer& answer) {
   if (answer.complete) return "stop";
@@ -36,6 +29,13 @@ std::string_view remedy(AnswerLimit limit) {
 }
 
 }  // namespace
+
+Json heat_as_json(std::span<const float> heat) {
+  std::vector<Json> cells;
+  cells.reserve(heat.size());
+  for (const float cell : heat) cells.emplace_back(std::round(cell * 100.0) / 100);
+  return Json::array(cells);
+}
 
 Json coverage_as_json(const std::optional<Coverage>& coverage) {
   if (!coverage) return nullptr;
@@ -71,7 +71,7 @@ Json::Members answer_as_members(const std::string& question, const Answer& answe
           {"sources", sources_as_json(answer)},
           {"support", answer.support},
           {"doubtful", answer.doubtful},
-          {"heat", heat_as_json(answer)},
+          {"heat", heat_as_json(answer.heat)},
           {"spread_thin", answer.spread_thin},
           {"coverage", coverage_as_json(answer.coverage)},
           {"context_tokens", answer.context_tokens},

@@ -22,6 +22,7 @@ struct AnswerPrinter {
   Answer print(const std::string& question, const Observer& observer, const Ask& ask) const;
 };
 
+Json heat_as_json(std::span<const float> heat);
 Json coverage_as_json(const std::optional<Coverage>& coverage);
 Json sources_as_json(const Answer& answer);
 // What --json says of an answer itself, without the times and the tiers.

@@ -16,7 +16,8 @@ PATIENCE_SECONDS = 120
 
 
 class Served:
-    def __init__(self, program, *arguments, key=None):
+    def __init__(self, program, *arguments, key=None, strict=False):
+        """With `strict`, the client checks each response against its types."""
         self.log = tempfile.TemporaryFile("a+")  # noqa: SIM115
         keyed = ["--api-key", key] if key else []
         self.process = program.start("serve", *arguments, *keyed, "--port", "0", "--json", stderr=self.log)
@@ -27,7 +28,11 @@ class Served:
         self.address = ("127.0.0.1", urllib.parse.urlsplit(self.url).port)
         self.headers = {"Authorization": f"Bearer {key}"} if key else {}
         self.client = openai.OpenAI(
-            base_url=f"{self.url}/v1", api_key=key or "none", max_retries=0, timeout=PATIENCE_SECONDS
+            base_url=f"{self.url}/v1",
+            api_key=key or "none",
+            max_retries=0,
+            timeout=PATIENCE_SECONDS,
+            _strict_response_validation=strict,
         )
 
     def logged(self):
@@ -43,6 +48,15 @@ class Served:
     def complete(self, prompt, **fields):
         return self.client.completions.create(
             **{"model": self.model, "prompt": prompt, "temperature": 0} | fields
+        )
+
+    def upload(self, name, content, purpose="user_data", **fields):
+        """The file, once it has been read."""
+        return self.wait_until_read(self.client.files.create(file=(name, content), purpose=purpose, **fields))
+
+    def wait_until_read(self, file):
+        return self.client.files.wait_for_processing(
+            file.id, poll_interval=0.01, max_wait_seconds=PATIENCE_SECONDS
         )
 
     def send(self, method, path, body=None, headers=None):

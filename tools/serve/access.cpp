@@ -142,7 +142,7 @@ bool is_preflight(const RequestHead& head) {
 std::string preflight_headers(const RequestHead& head) {
   const std::string requested = lower_ascii(head.requested_headers);
   return fmt::format(
-      "Vary: Access-Control-Request-Headers\r\nAccess-Control-Allow-Methods: GET, HEAD, POST\r\n"
+      "Vary: Access-Control-Request-Headers\r\nAccess-Control-Allow-Methods: GET, HEAD, POST, DELETE\r\n"
       "Access-Control-Allow-Headers: {}\r\nAccess-Control-Allow-Private-Network: true\r\n"
       "Access-Control-Max-Age: 600\r\n",
       is_spelled_with(requested, "-_., ") ? requested : "authorization, content-type");

@@ -1,18 +1,13 @@
 #pragma once
 
-#include <atomic>
 #include <functional>
-#include <mutex>
 #include <string>
 
 #include "tools/commands.h"
 #include "tools/serve/access.h"
 #include "tools/serve/api_error.h"
-#include "tools/serve/exchange.h"
-#include "tools/serve/memory_budget.h"
-#include "tools/serve/metrics.h"
-#include "tools/serve/request.h"
-#include "tools/serve/routes.h"
+#include "tools/serve/completions.h"
+#include "tools/serve/files.h"
 
 namespace longreach::tools {
 
@@ -21,39 +16,37 @@ class Api {
  public:
   using Log = std::function<void(LogLevel, std::string_view)>;
 
-  Api(Service& service, const ServeCommand& command, AccessPolicy access, Log log);
+  // `reading_ram_bytes` is as for an Extractor.
+  Api(Service& service, const ServeCommand& command, AccessPolicy access,
+      std::optional<std::int64_t> reading_ram_bytes, Log log);
 
   // Each request of a connection, in turn.
   void serve(Connection& connection);
 
  private:
-  struct Submission;
-  using OnBytes = std::function<void(std::int64_t)>;
-
   void answer(Exchange& exchange);
+  void dispatch(Exchange& exchange);
+  void dispatch(InHand& in_hand);
   void fail(Exchange& exchange, const ApiError& error);
   void record(const Exchange& exchange);
   void require_key(const RequestHead& head) const;
-  void require_model(std::string_view name) const;
-  Json describe_model() const;
-  void complete(Exchange& exchange, Endpoint endpoint);
-  void relay(Exchange& exchange, Submission submission, MemoryBudget::Lease& lease);
-  Submission submit(Exchange& exchange, Endpoint endpoint, std::string body, const OnBytes& on_fetched);
-  std::vector<Attachment> read_images(std::vector<ImageLink> links, std::int64_t body_bytes,
-                                      const OnBytes& on_fetched) const;
 
   Service& service_;
   const ServeCommand& command_;
   const AccessPolicy access_;
-  const std::string model_;
-  const std::int64_t started_;
-  Log log_;
+  const ServedModels models_;
+  const Log log_;
+  const storage::Warn warn_ = std::bind_front(log_, LogLevel::kWarning);
   Metrics metrics_;
-  MemoryBudget budget_;
-  std::atomic<int> in_hand_ = 0;  // Requests that have arrived whole, and are not yet answered.
-  // Large requests take turns at each of these, which need the most RAM.
-  std::mutex parsing_;
-  std::mutex tokenizing_;
+  Intake intake_{command_};
+  Extractor extractor_;
+  UploadStore upload_store_{command_.engine.store,
+                            command_.no_store ? Records::Lifetime::kProcess : Records::Lifetime::kDurable,
+                            warn_};
+  Uploads uploads_{upload_store_, extractor_, service_, command_.model, warn_};
+  const FileRoutes files_{command_, uploads_};
+  const Completions completions_{
+      service_, command_, models_, {service_, command_, uploads_, extractor_}, metrics_};
 };
 
 }  // namespace longreach::tools

@@ -7,12 +7,11 @@
 #include <algorithm>
 #include <boost/beast/http/basic_parser.hpp>
 #include <boost/beast/http/status.hpp>
-#include <charconv>
 #include <chrono>
 #include <limits>
 
 #include "tools/quantity.h"
-#include "tools/serve/api_error.h"
+#include "tools/serve/percent.h"
 #include "tools/stopwatch.h"
 
 namespace longreach::tools {
@@ -60,18 +59,16 @@ void append_field(std::string& list, boost::beast::string_view value) {
   list.append(list.empty() ? "" : ", ").append(value.data(), value.size());
 }
 
-std::string path_of(std::string_view target) {
-  target = target.substr(0, target.find('?'));
-  std::string path;
-  for (std::size_t i = 0; i < target.size(); ++i) {
-    const std::string_view digits = target.substr(i + 1, 2);
-    unsigned char byte = 0;
-    const bool escape =
-        target[i] == '%' && std::from_chars(digits.begin(), digits.end(), byte, 16).ptr == digits.begin() + 2;
-    path += escape ? static_cast<char>(byte) : target[i];
-    i += escape ? 2 : 0;
+std::map<std::string, std::string> query_of(std::string_view target) {
+  std::map<std::string, std::string> query;
+  for (std::size_t at = target.find('?'); at != std::string_view::npos;) {
+    const std::size_t end = target.find('&', ++at);
+    const std::string_view pair = target.substr(at, end - at);
+    if (const std::size_t equals = pair.find('='); equals != std::string_view::npos)
+      query[percent_decode(pair.substr(0, equals))] = percent_decode(pair.substr(equals + 1));
+    at = end;
   }
-  return path;
+  return query;
 }
 
 // Keeps what is needed of a request.
@@ -92,11 +89,14 @@ class Parser final : public http::basic_parser<true> {
 
   void on_request_impl(http::verb /*verb*/, View method, View target, int version,
                        error_code& /*error*/) override {
-    head = {std::string(method), path_of({target.data(), target.size()})};
+    const std::string_view whole(target.data(), target.size());
+    head = {std::string(method), percent_decode(whole.substr(0, whole.find('?'))), query_of(whole)};
     modern = version >= 11;
   }
   void on_field_impl(http::field name, View /*spelled*/, View value, error_code& /*error*/) override {
     if (name == http::field::authorization) head.authorization = std::string(value);
+    if (name == http::field::content_type) head.content_type = std::string(value);
+    if (name == http::field::accept) append_field(head.accept, value);
     if (name == http::field::host) append_field(head.host, value);
     if (name == http::field::origin) append_field(head.origin ? *head.origin : head.origin.emplace(), value);
     if (name == http::field::access_control_request_method) append_field(head.requested_method, value);
@@ -118,6 +118,16 @@ class Parser final : public http::basic_parser<true> {
 };
 
 }  // namespace
+
+std::optional<std::string> RequestHead::parameter(const std::string& name) const {
+  const auto found = query.find(name);
+  return found != query.end() ? std::optional(found->second) : std::nullopt;
+}
+
+ApiError body_too_large(const BodyLimit& limit) {
+  return {413, fmt::format("A request's body may take {} at most. Send less, or raise the server's {}.",
+                           format_size(limit.bytes), limit.option)};
+}
 
 class Connection::State {
  public:
@@ -255,30 +265,25 @@ std::optional<RequestHead> Connection::read_head() {
   return parser.head;
 }
 
-std::string Connection::read_body(std::int64_t limit,
-                                  const std::function<void(std::int64_t)>& on_growth) try {
+std::optional<std::uint64_t> Connection::body_length() const {
+  const auto length = state_->parser->content_length();
+  return length ? std::optional(*length) : std::nullopt;
+}
+
+void Connection::read_body(const BodyLimit& limit, const std::function<void(std::string_view)>& on_piece) {
   Parser& parser = *state_->parser;
   const auto require_within_limit = [&](std::uint64_t bytes) {
-    if (std::cmp_less_equal(bytes, limit)) return;
-    throw ApiError(
-        413, fmt::format("A request's body may take {} at most. Send less, or raise the server's --max-body.",
-                         format_size(limit)));
+    if (std::cmp_greater(bytes, limit.bytes + limit.overhead)) throw body_too_large(limit);
   };
-  require_within_limit(parser.content_length().value_or(0));
-  parser.body.reserve(parser.content_length().value_or(0));
+  require_within_limit(body_length().value_or(0));
   if (parser.expects_continue && parser.modern) state_->send("HTTP/1.1 100 Continue\r\n\r\n");
-  while (!parser.is_done()) {
-    const std::int64_t before = std::ssize(parser.body);
+  for (std::uint64_t bytes = 0; !parser.is_done(); parser.body.clear()) {
     state_->parse();
-    require_within_limit(parser.body.size());
-    state_->lag.progress(std::ssize(parser.body) - before);
-    on_growth(std::ssize(parser.body) - before);
+    require_within_limit(bytes += parser.body.size());
+    state_->lag.progress(std::ssize(parser.body));
+    on_piece(parser.body);
   }
   state_->lag = {};
-  return std::move(parser.body);
-} catch (...) {
-  std::string().swap(state_->parser->body);  // The connection may linger.
-  throw;
 }
 
 void Connection::respond(int status, std::string_view type, std::string_view body, std::string_view headers) {
@@ -297,7 +302,8 @@ void Connection::stream(std::string_view type, std::string_view text, std::strin
                          fmt::format("Cache-Control: no-cache\r\nX-Accel-Buffering: no\r\n{}{}", headers,
                                      chunked ? "Transfer-Encoding: chunked\r\n" : ""));
   }
-  if (!text.empty()) bytes += chunked ? fmt::format("{:x}\r\n{}\r\n", text.size(), text) : std::string(text);
+  if (!text.empty() && state_->parser->head.method != "HEAD")
+    bytes += chunked ? fmt::format("{:x}\r\n{}\r\n", text.size(), text) : std::string(text);
   state_->send(bytes);
 }
 
@@ -306,7 +312,7 @@ bool Connection::streaming() const { return state_->streaming; }
 void Connection::end_stream(bool whole) {
   state_->streaming = false;
   state_->reusable &= whole;
-  if (whole && state_->parser->modern) state_->send("0\r\n\r\n");
+  if (whole && state_->parser->modern && state_->parser->head.method != "HEAD") state_->send("0\r\n\r\n");
 }
 
 bool Connection::slow() const { return state_->lag.slow(); }

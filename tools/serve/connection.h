@@ -4,12 +4,14 @@
 #include <cstdint>
 #include <exception>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "tools/descriptor.h"
+#include "tools/serve/api_error.h"
 
 namespace longreach::tools {
 
@@ -32,14 +34,28 @@ struct ServerState {
 };
 
 struct RequestHead {
+  // Of the query.
+  std::optional<std::string> parameter(const std::string& name) const;
+
   std::string method;
   std::string path;  // Decoded, and without its query.
+  std::map<std::string, std::string> query;
+  std::string content_type;
+  std::string accept;
   std::string authorization;
   std::string host;
   std::optional<std::string> origin;
   std::string requested_method;  // By a CORS preflight, as are the next.
   std::string requested_headers;
 };
+
+struct BodyLimit {
+  std::int64_t bytes;
+  const char* option;         // The one that sets it.
+  std::int64_t overhead = 0;  // What a body may take beyond that, around the data that counts.
+};
+
+ApiError body_too_large(const BodyLimit& limit);
 
 // One client's HTTP/1 connection, for one thread. Any call may throw ClientGone, and those that read throw
 // ApiError for a request that is malformed, too large or too slow.
@@ -64,8 +80,10 @@ class Connection {
 
   // Nothing once the connection is to serve no further request.
   std::optional<RequestHead> read_head();
-  // `on_growth` is told of each addition, and may throw.
-  std::string read_body(std::int64_t limit, const std::function<void(std::int64_t)>& on_growth);
+  // If the request has said.
+  std::optional<std::uint64_t> body_length() const;
+  // Gives the body to `on_piece` as it comes. That may throw.
+  void read_body(const BodyLimit& limit, const std::function<void(std::string_view)>& on_piece);
 
   // Each of the `headers` ends with CRLF.
   void respond(int status, std::string_view type, std::string_view body, std::string_view headers);

@@ -49,7 +49,7 @@ struct Exchange {
   Connection& connection;
   RequestHead head;
   std::string headers;  // Of any response to it.
-  const Route* route = nullptr;
+  RouteMatch match;
   std::atomic<bool> streams = false;
   std::atomic<bool> parsed = false;  // Until then, the form of the response is not known.
   int status = 200;

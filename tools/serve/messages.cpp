@@ -10,36 +10,68 @@ namespace longreach::tools {
 namespace {
 
 constexpr std::size_t kMostImages = 1024;
+constexpr std::size_t kMostFiles = 1024;
+constexpr std::size_t kLongestFileName = 1024;
 
-// The limit on its tiles has lmdeploy's names.
-ImageLink take_image(JsonValue& image, Attachment place) {
-  if (image.is_string()) return {take_string(image), std::move(place)};
+// The limit has lmdeploy's names.
+std::optional<std::int64_t> max_tiles_of(JsonValue& image) {
+  std::optional<std::int64_t> max_tiles;
   if (const JsonValue* detail = find_member(image, "detail")) {
     expect(*detail == "auto" || *detail == "low" || *detail == "high" || *detail == "original",
            "the detail auto, low, high or original", *detail);
-    if (*detail == "low") place.max_tiles = 1;
+    if (*detail == "low") max_tiles = 1;
   }
   for (const char* key : {"max_dynamic_patch", "max_slice_nums"}) {
-    if (const JsonValue* tiles = find_member(image, key)) place.max_tiles = as_count(*tiles, 1, kMostTiles);
+    if (const JsonValue* tiles = find_member(image, key)) max_tiles = as_count(*tiles, 1, kMostTiles);
   }
-  return {take_string(member(image, "url")), std::move(place)};
+  return max_tiles;
 }
 
-std::string take_content(JsonValue& content, std::int64_t message, std::vector<ImageLink>& images) {
+void take_image(JsonValue& image, Attachment place, ApiRequest& request) {
+  if (request.images.size() == kMostImages)
+    throw std::invalid_argument(fmt::format("a request may have {} images", kMostImages));
+  if (!image.is_string()) place.max_tiles = max_tiles_of(image);
+  request.images.push_back({take_string(image.is_string() ? image : member(image, "url")), std::move(place)});
+}
+
+void take_file(JsonValue& file, const Attachment& place, ApiRequest& request) {
+  if (request.files.size() == kMostFiles)
+    throw std::invalid_argument(fmt::format("a request may name {} files", kMostFiles));
+  FileLink link{.message = place.message,
+                .byte = place.byte,
+                .images_before = request.images.size(),
+                .max_tiles = max_tiles_of(file)};
+  JsonValue* id = find_member(file, "file_id");
+  JsonValue* data = find_member(file, "file_data");
+  if ((id == nullptr) == (data == nullptr))
+    throw std::invalid_argument("a file needs either \"file_id\", or \"file_data\" and \"filename\"");
+  if (id != nullptr) {
+    link.id = take_string(*id);
+    expect(!link.id.empty(), "the id of a file", link.id);
+  } else {
+    link.data = take_string(*data);
+    link.name = take_string(member(file, "filename"));
+    expect(!link.name.empty() && link.name.size() <= kLongestFileName,
+           fmt::format("a filename of 1 to {} bytes", kLongestFileName), link.name);
+  }
+  request.files.push_back(std::move(link));
+}
+
+std::string take_content(JsonValue& content, std::int64_t message, ApiRequest& request) {
   if (!content.is_array()) return take_string(content);
   std::string text;
   for (bool after_text = false; JsonValue & part : content) {
     const JsonValue& type = member(part, "type");
-    expect(type == "text" || type == "refusal" || type == "image_url",
-           "a part of type \"text\" or \"image_url\"", type);
-    if (std::exchange(after_text, type != "image_url") && after_text) text += '\n';
-    if (after_text) {
+    if (type == "image_url") {
+      take_image(member(part, "image_url"), {message, std::ssize(text)}, request);
+      after_text = false;
+    } else if (type == "file") {
+      take_file(member(part, "file"), {message, std::ssize(text)}, request);
+    } else {
+      expect(type == "text" || type == "refusal", "a part of type \"text\", \"image_url\" or \"file\"", type);
+      if (std::exchange(after_text, true)) text += '\n';
       text += take_string(member(part, type == "text" ? "text" : "refusal"));
-      continue;
     }
-    if (images.size() == kMostImages)
-      throw std::invalid_argument(fmt::format("a request may have {} images", kMostImages));
-    images.push_back(take_image(member(part, "image_url"), {message, std::ssize(text)}));
   }
   return text;
 }
@@ -91,7 +123,7 @@ Message take_message(JsonValue& message, std::int64_t index, const ToolForm& for
     request.needs_tools = true;
   }
   const bool silent = role == "assistant" && find_member(message, "content") == nullptr;
-  std::string content = silent ? "" : take_content(member(message, "content"), index, request.images);
+  std::string content = silent ? "" : take_content(member(message, "content"), index, request);
   if (fields.contains("tool_calls") && form.past_calls != PastCalls::kField)
     append_calls(fields["tool_calls"], form.past_calls, content);
   // gpt-oss's template has its own name for the reasoning before a call, and refuses it beside content.

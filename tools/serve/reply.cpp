@@ -4,29 +4,19 @@
 
 #include <algorithm>
 #include <ctime>
-#include <random>
 #include <ranges>
 #include <tuple>
 
-#include "tools/answers.h"
+#include "tools/random_id.h"
 #include "tools/serve/logprobs.h"
 
 namespace longreach::tools {
 namespace {
 
-std::string random_id(std::size_t length) {
-  constexpr std::string_view kDigits = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
-  std::random_device random;
-  std::string id(length, ' ');
-  for (char& digit : id) digit = kDigits[random() % kDigits.size()];
-  return id;
-}
-
 void write_calls(const Sink& sink, std::span<const ToolCall> calls, bool streamed) {
-  constexpr std::size_t kIdLength = 9;  // Mistral's templates refuse any other.
   write_array(sink, calls, [&](const ToolCall& call) {
     ObjectWriter object(sink);
-    object.add("id", random_id(kIdLength));
+    object.add("id", make_call_id());
     object.add("type", "function");
     ObjectWriter function(object.key("function"));
     function.add("name", call.name);
@@ -62,11 +52,18 @@ Json error_as_json(const ApiError& error) {
 
 std::string event_of(const Json& data) { return fmt::format("data: {}\n\n", data.text()); }
 
-Reply::Reply(const Service& service, ReplyOptions options, std::string model, Sink sink)
+std::string make_call_id() {
+  constexpr std::size_t kIdLength = 9;  // Mistral's templates refuse any other.
+  return random_id(kIdLength);
+}
+
+Reply::Reply(const Service& service, ReplyOptions options, std::vector<DocumentOrigin> origins,
+             std::string model, Sink sink)
     : service_(service),
       options_(std::move(options)),
+      origins_(std::move(origins)),
       model_(std::move(model)),
-      id_((options_.endpoint == Endpoint::kChat ? "chatcmpl-" : "cmpl-") + random_id(24)),
+      id_((options_.endpoint == Endpoint::kChat ? "chatcmpl-" : "cmpl-") + random_id()),
       created_(std::time(nullptr)),
       sink_(std::move(sink)) {}
 
@@ -79,20 +76,17 @@ void Reply::add(Update update) {
   draft.splitter.push(std::exchange(update.text, {}), update.finish.has_value(), parts);
   if (!options_.parallel_calls && parts.calls.size() > 1) parts.calls.resize(1);
   for (ScoredToken& token : std::exchange(update.tokens, {})) draft.tokens.push_back(std::move(token));
+  draft.finish = update.finish;
   if (update.sources) {
     draft.source_bytes = update.heap_bytes();  // Nothing else is left in it.
-    draft.sources = std::move(update.sources);
-    draft.support = update.support;
-    draft.doubtful = update.doubtful;
-    coverage_ = update.coverage;
+    draft.evidence = std::move(update);
   }
-  draft.finish = update.finish;
   if (!options_.stream || (parts == MessageParts() && draft.tokens.empty() && !draft.finish)) return;
   write_event(entry, std::next(entry), nullptr);
   // Assigning to a string would keep its buffer.
   std::ignore = std::exchange(parts, {});
   std::ignore = std::exchange(draft.tokens, {});
-  draft.sources.reset();
+  draft.evidence.reset();
   draft.source_bytes = 0;
   draft.begun = true;
 }
@@ -153,33 +147,13 @@ void Reply::write_choice(std::int64_t index, Draft& draft) const {
 }
 
 void Reply::write_sources(Drafts::iterator first, Drafts::iterator end, ObjectWriter& object) const {
-  if (std::none_of(first, end, [](const auto& entry) { return entry.second.sources.has_value(); })) return;
-  const bool chat = options_.endpoint == Endpoint::kChat;
-  std::vector<std::pair<std::int64_t, const Excerpt*>> sources;  // With the index of its message or prompt.
-  std::optional<double> support;                                 // Of several prompts, the least.
-  bool doubtful = false;
-  for (; first != end; ++first) {
-    if (!first->second.sources) continue;
-    if (const auto own = first->second.support) support = std::min(*own, support.value_or(1));
-    doubtful |= first->second.doubtful;
-    for (const Excerpt& excerpt : *first->second.sources)
-      sources.emplace_back(chat ? excerpt.message : first->first / options_.choices, &excerpt);
+  std::vector<Evidence> evidence;
+  for (const auto& [index, draft] : std::ranges::subrange(first, end)) {
+    if (!draft.evidence) continue;
+    evidence.push_back({&*draft.evidence});
+    if (options_.endpoint != Endpoint::kChat) evidence.back().prompt = index / options_.choices;
   }
-  write_array(object.key("sources"), sources, [&](const auto& entry) {
-    const Excerpt& excerpt = *entry.second;
-    ObjectWriter source(sink_);
-    source.add(chat ? "message" : "prompt", entry.first);
-    source.add("line", excerpt.line);
-    source.add("last_line", excerpt.last_line);
-    write_string(source.key("text"), excerpt.text);
-    source.add("image", excerpt.image);
-    source.add("score", excerpt.score);
-    source.add("used", excerpt.used);
-    source.close();
-  });
-  object.add("support", support);
-  object.add("doubtful", doubtful);
-  object.add("coverage", coverage_as_json(coverage_));
+  write_evidence(sink_, object, evidence, origins_);
 }
 
 void Reply::write(Drafts::iterator first, Drafts::iterator end, const Json& usage) const {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "tools/serve/api_error.h"
+#include "tools/serve/evidence.h"
 #include "tools/serve/json_stream.h"
 #include "tools/serve/request.h"
 #include "tools/serve/splitter.h"
@@ -14,18 +15,31 @@ Json error_as_json(const ApiError& error);
 // A server-sent event.
 std::string event_of(const Json& data);
 
-// Writes the updates of one ticket to a sink, in OpenAI's form. The service must outlive it.
-class Reply {
+// Of a call of a tool.
+std::string make_call_id();
+
+// Writes the updates of one ticket to a sink.
+class ReplyWriter {
  public:
-  Reply(const Service& service, ReplyOptions options, std::string model, Sink sink);
+  virtual ~ReplyWriter() = default;
 
-  // Writes its event, if the reply is streamed.
-  void add(Update update);
+  // Writes its events, if the reply is streamed.
+  virtual void add(Update update) = 0;
   // Writes the last events, or else the whole body.
-  void finish(const Usage& usage);
-
+  virtual void finish(const Usage& usage) = 0;
   // About the RAM of what has come and is not yet written. The sink may call it.
-  std::int64_t held_bytes() const;
+  virtual std::int64_t held_bytes() const = 0;
+};
+
+// In the form of OpenAI's completions. The service must outlive it.
+class Reply final : public ReplyWriter {
+ public:
+  Reply(const Service& service, ReplyOptions options, std::vector<DocumentOrigin> origins, std::string model,
+        Sink sink);
+
+  void add(Update update) override;
+  void finish(const Usage& usage) override;
+  std::int64_t held_bytes() const override;
 
  private:
   // What has come of a choice, and has not been written.
@@ -33,9 +47,7 @@ class Reply {
     Splitter splitter;
     MessageParts parts;
     std::vector<ScoredToken> tokens;
-    std::optional<std::vector<Excerpt>> sources;
-    std::optional<double> support;
-    bool doubtful = false;
+    std::optional<Update> evidence;  // What is left of the update that had sources.
     std::optional<Finish> finish;
     bool begun = false;
     std::int64_t characters = 0;
@@ -51,11 +63,11 @@ class Reply {
 
   const Service& service_;
   const ReplyOptions options_;
+  std::vector<DocumentOrigin> origins_;
   std::string model_;
   std::string id_;
   std::int64_t created_;
   Sink sink_;
-  std::optional<Coverage> coverage_;
   Drafts drafts_;
 };
 

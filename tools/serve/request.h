@@ -39,6 +39,9 @@ struct FileLink {
   std::string id;
   std::string name;
   std::string data;
+  // In case it is an image: how many of ApiRequest::images come before it, and its limit.
+  std::size_t images_before = 0;
+  std::optional<std::int64_t> max_tiles;
 };
 
 struct ApiRequest {

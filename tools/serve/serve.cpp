@@ -3,6 +3,7 @@
 
 #include <mutex>
 
+#include "engine/error.h"
 #include "tools/process.h"
 #include "tools/progress.h"
 #include "tools/quantity.h"
@@ -18,11 +19,38 @@ constexpr std::chrono::milliseconds kIdleWait(100);
 constexpr double kStatsSeconds = 10;
 // For the last words of connections whose requests were cut off.
 constexpr double kFarewellSeconds = 2;
+// The shares of --ram for reading files: the usual one, and that of a model that leaves no room for it.
+constexpr std::int64_t kRamPerReadingByte = 8;
+constexpr std::int64_t kLeastReadingRam = 4 << 20;
 
 // Otherwise each thread may keep a heap of its own, with all that its largest request took.
 void bound_the_heap() {
   mallopt(M_ARENA_MAX, 2);
   mallopt(M_MMAP_THRESHOLD, 1 << 20);
+}
+
+struct Planned {
+  std::unique_ptr<Service> service;
+  std::optional<std::int64_t> reading_ram_bytes;
+};
+
+Planned plan_service(const Model& model, const ServeCommand& command, const Observer& observer) {
+  ServiceOptions options{
+      command.engine, command.context_limit, command.reread,    command.sampling.max_tokens,
+      command.queue,  !command.no_store,     command.max_tiles, command.think};
+  load_encoders(options.engine, observer);
+  const auto plan = [&](std::optional<std::int64_t> reading_bytes) -> Planned {
+    options.engine.later_ram_bytes = request_ram_bytes(command.max_body) + reading_bytes.value_or(0);
+    return {std::make_unique<Service>(model, options, observer), reading_bytes};
+  };
+  if (!command.engine.ram_bytes) return plan(std::nullopt);
+  try {
+    return plan(*command.engine.ram_bytes / kRamPerReadingByte);
+  } catch (const CapacityError&) {
+    Planned planned = plan(kLeastReadingRam);
+    observer.warn("--ram leaves room to read only the smallest uploads. Raise it for more.");
+    return planned;
+  }
 }
 
 void announce(const ServeCommand& command, const Service& service, const Listener& listener,
@@ -32,7 +60,7 @@ void announce(const ServeCommand& command, const Service& service, const Listene
                            format_count(service.context_limit()),
                            format_counted(service.engine().batch(), "answer")));
   console.note(command.no_store
-                   ? "No prompt is kept."
+                   ? "No prompt is kept, and uploads last only until the server stops."
                    : fmt::format("Prompts of 256 tokens or more are kept, with their text, in {}, up to {}. "
                                  "--no-store keeps none.",
                                  command.engine.store.string(), format_size(service.store_bytes())));
@@ -103,18 +131,15 @@ void run(const ServeCommand& command, Console& console) {
   };
   ProgressMeter meter(console);
   const Model model(command.model, meter.observer());
-  ServiceOptions options{
-      command.engine, command.context_limit, command.reread,    command.sampling.max_tokens,
-      command.queue,  !command.no_store,     command.max_tiles, command.think};
-  options.engine.later_ram_bytes = request_ram_bytes(command.max_body);
-  Service service(model, options,
-                  {meter.observer().progress, std::bind_front(log, LogLevel::kWarning),
-                   std::bind_front(log, LogLevel::kInfo)});
+  const Planned planned = plan_service(model, command,
+                                       {meter.observer().progress, std::bind_front(log, LogLevel::kWarning),
+                                        std::bind_front(log, LogLevel::kInfo)});
+  Service& service = *planned.service;
   console.clear_status();
 
   listener.listen();
   announce(command, service, listener, console);
-  Api api(service, command, {command, listener.is_loopback()}, log);
+  Api api(service, command, {command, listener.is_loopback()}, planned.reading_ram_bytes, log);
   Server server(std::move(listener), std::bind_front(&Api::serve, &api));
   const Farewell farewell{service, server};
   work_until_interrupted(service, command, log);

@@ -39,5 +39,10 @@ def serve(longreach, scripted_model):
 
 
 @pytest.fixture
+def strict_server(serve):
+    return serve(strict=True)
+
+
+@pytest.fixture
 def server(serve):
     return serve()
