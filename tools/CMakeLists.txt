@@ -23,11 +23,13 @@ longreach_library(tools
   options/command_line.cpp options/command_options.cpp options/engine_options.cpp options/infllm_config.cpp
   options/man_page.cpp options/option_values.cpp options/section.cpp options/shell_completion.cpp options/usage.cpp
   options/vllm_options.cpp
-  serve/access.cpp serve/address.cpp serve/api.cpp serve/attachments.cpp serve/completions.cpp serve/connection.cpp
-  serve/evidence.cpp serve/files.cpp serve/image_url.cpp serve/intake.cpp serve/json_body.cpp serve/listener.cpp
-  serve/logprobs.cpp serve/memory_budget.cpp serve/messages.cpp serve/metrics.cpp serve/multipart.cpp
-  serve/output_format.cpp serve/paging.cpp serve/percent.cpp serve/reply.cpp serve/request.cpp serve/routes.cpp
-  serve/serve.cpp serve/served_models.cpp serve/server.cpp serve/splitter.cpp serve/tool_calls.cpp
+  serve/access.cpp serve/address.cpp serve/api.cpp serve/api_error.cpp serve/attachments.cpp serve/body_fields.cpp
+  serve/completions.cpp serve/connection.cpp serve/evidence.cpp serve/files.cpp serve/image_url.cpp serve/intake.cpp
+  serve/json_body.cpp serve/listener.cpp serve/logprobs.cpp serve/memory_budget.cpp serve/messages.cpp
+  serve/metrics.cpp serve/multipart.cpp serve/output_format.cpp serve/paging.cpp serve/percent.cpp serve/pooling.cpp
+  serve/reply.cpp serve/request.cpp serve/response_items.cpp serve/response_reply.cpp serve/response_request.cpp
+  serve/response_store.cpp serve/responses.cpp serve/routes.cpp serve/serve.cpp serve/served_models.cpp
+  serve/server.cpp serve/splitter.cpp serve/tokens.cpp serve/tool_calls.cpp
   uploads/extractor.cpp uploads/upload_store.cpp uploads/uploads.cpp)
 target_link_libraries(longreach_tools
   PUBLIC longreach_documents longreach_engine

@@ -9,11 +9,14 @@ import shutil
 import subprocess
 
 import numpy
+import openai
 import pytest
 import sentencepiece
 import torch
 import transformers
 from safetensors.torch import load_file, save_file
+from served import Served
+from synthetic import write_checkpoint
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors
 
 PROSE = [
@@ -378,3 +381,73 @@ def test_refusals(make):
     assert "not finite" in encoder.error()
     os.truncate(weights, weights.stat().st_size - 1)
     assert "cut off" in encoder.error()
+
+
+@pytest.fixture
+def served(make, longreach, tmp_path):
+    """A server, its embedder and its reranker."""
+    embedder, reranker = make(name="embedder"), make(head="rerank", name="reranker")
+    write_checkpoint(tmp_path)
+    options = ["--embedder", embedder.folder, "--reranker", reranker.folder, "--threads", "1"]
+    return Served(longreach, tmp_path, *options), embedder, reranker
+
+
+def test_the_server_gives_embeddings(served):
+    server, embedder, _ = served
+
+    def embed(texts, model="text-embedding-3-small", **fields):
+        reply = server.client.embeddings.create(model=model, input=texts, **fields)
+        assert (reply.model, [one.index for one in reply.data]) == (
+            str(embedder.folder),
+            [*range(len(reply.data))],
+        )
+        return numpy.concatenate([one.embedding for one in reply.data]), reply.usage.prompt_tokens
+
+    vectors, tokens = embed(PROSE)  # The client asks for base64.
+    assert vectors == pytest.approx(embedder.theirs(PROSE), abs=2e-2)
+    assert tokens == sum(len(embedder.tokenizer.encode(text)) for text in PROSE)
+    assert (embed(PROSE[0], server.model, encoding_format="float", dimensions=48)[0] == vectors[:48]).all()
+
+    long = " ".join(PROSE[:1] * 4 + PROSE[2:] * 40)
+    cut, tokens = embed(long, extra_body={"truncate_prompt_tokens": -1})
+    assert (cut, tokens) == (pytest.approx(embedder.theirs([long]), abs=2e-2), LENGTH)
+    whole, tokens = embed(long)
+    assert tokens > 3 * LENGTH
+    assert numpy.linalg.norm(whole) == pytest.approx(1, abs=1e-3)
+    assert whole @ embedder.theirs([long[-200:]]) > cut @ embedder.theirs([long[-200:]])
+
+    (listed,) = server.client.models.list()
+    assert server.client.models.retrieve(listed.embedder).id == str(embedder.folder)
+    for texts, fields, cause in [
+        ([[1, 2]], {}, "check_embedding_ctx_length=False"),
+        ([], {}, "no text"),
+        (["a"] * 2049, {}, "2,?048"),
+        ("a", {"dimensions": 16}, "have 48"),
+        ("a", {"model": "other"}, "Ask for .*embedder"),
+        ("a", {"extra_body": {"truncate_prompt_tokens": 5}}, "expected -1"),
+    ]:
+        with pytest.raises((openai.BadRequestError, openai.NotFoundError), match=cause):
+            embed(texts, **fields)
+
+
+def test_the_server_reranks(served):
+    server, _, reranker = served
+
+    def rerank(documents, path="/v1/rerank", **fields):
+        body = {"query": "Which whale?", "documents": documents, **fields}
+        return server.client.post(server.url + path, body=body, cast_to=object)["results"]
+
+    texts = [*PROSE, "whale", " ".join(PROSE * 9)]
+    expected = 1 / (1 + numpy.exp(-reranker.theirs(texts)))
+    results = rerank(texts, truncate_prompt_tokens=-1)
+    scores = [result["relevance_score"] for result in results]
+    assert scores == sorted(scores, reverse=True)
+    assert scores == pytest.approx([expected[result["index"]] for result in results], abs=2e-2)
+    assert [result["document"]["text"] for result in results] == [
+        texts[result["index"]] for result in results
+    ]
+    best = rerank(PROSE)[0]
+    del best["document"]
+    for path in ["/rerank", "/v2/rerank"]:
+        assert rerank([{"text": text} for text in PROSE], path, top_n=1, return_documents=False) == [best]
+    assert rerank([]) == []

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "tools/serve/response_reply.h"
 #include "tools/unicode.h"
 #include "tools/web/page.h"
 
@@ -17,23 +18,6 @@ bool same_secret(std::string_view given, std::string_view secret) {
   unsigned difference = given.size() != secret.size() ? 1 : 0;
   for (std::size_t i = 0; i < given.size(); ++i) difference |= given[i] ^ secret[i % secret.size()];
   return difference == 0;
-}
-
-// What a client is told of the exception that is being handled.
-ApiError current_error() try { throw; } catch (const ApiError& error) {
-  return error;
-} catch (const NoSuchUpload& error) {
-  return {404, error.what(), "file_not_found"};
-} catch (const ContextTooLong& error) {
-  return {400, error.what(), "context_length_exceeded"};
-} catch (const std::invalid_argument& error) {
-  return {400, error.what()};
-} catch (const QueueFull& error) {
-  return {429, error.what(), "rate_limit_exceeded"};
-} catch (const ServiceClosed& error) {
-  return {503, error.what()};
-} catch (const std::exception& error) {
-  return {500, error.what()};
 }
 
 // A browser that opens / gets the page, and any other client the list of routes.
@@ -83,7 +67,9 @@ void Api::fail(Exchange& exchange, const ApiError& error) {
   const Json body = error_as_json(error);
   if (exchange.connection.streaming()) {
     // The status has gone out. An event can carry the error, but a whole JSON body would pass for an answer.
-    exchange.write(exchange.streams ? event_of(body) : body.line());
+    exchange.write(!exchange.streams          ? body.line()
+                   : exchange.sequence_number ? response_error_event(error, *exchange.sequence_number)
+                                              : event_of(body));
     return exchange.finish(exchange.streams);
   }
   const std::string headers = error.status == 401   ? "WWW-Authenticate: Bearer\r\n"
@@ -165,6 +151,8 @@ void Api::dispatch(Exchange& exchange) {
       return files_.remove(exchange, argument);
     case kFileContent:
       return files_.send_content(exchange, argument);
+    case kDeleteResponse:
+      return responses_.remove(exchange, argument);
     default:
       InHand in_hand(intake_, exchange);
       return dispatch(in_hand);
@@ -178,6 +166,20 @@ void Api::dispatch(InHand& in_hand) {
       return completions_.answer(in_hand, Endpoint::kChat);
     case kCompletions:
       return completions_.answer(in_hand, Endpoint::kCompletions);
+    case kRespond:
+      return responses_.create(in_hand);
+    case kResponse:
+      return responses_.retrieve(in_hand, match.argument);
+    case kInputItems:
+      return responses_.list_input(in_hand, match.argument);
+    case kEmbeddings:
+      return pooling_.embed(in_hand);
+    case kRerank:
+      return pooling_.rerank(in_hand);
+    case kTokenize:
+      return tokens_.tokenize(in_hand);
+    case kDetokenize:
+      return tokens_.detokenize(in_hand);
     case kFileText:
       return files_.send_text(in_hand, match.argument);
     default:

@@ -8,6 +8,9 @@
 #include "tools/serve/api_error.h"
 #include "tools/serve/completions.h"
 #include "tools/serve/files.h"
+#include "tools/serve/pooling.h"
+#include "tools/serve/responses.h"
+#include "tools/serve/tokens.h"
 
 namespace longreach::tools {
 
@@ -47,6 +50,10 @@ class Api {
   const FileRoutes files_{command_, uploads_};
   const Completions completions_{
       service_, command_, models_, {service_, command_, uploads_, extractor_}, metrics_};
+  ResponseStore response_store_{command_, warn_};
+  const ResponseRoutes responses_{completions_, response_store_, warn_};
+  const PoolingRoutes pooling_{service_, models_};
+  const TokenRoutes tokens_{completions_};
 };
 
 }  // namespace longreach::tools

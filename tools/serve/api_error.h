@@ -27,4 +27,7 @@ struct ApiError : std::runtime_error {
   std::optional<std::string> param;
 };
 
+// What a client is told of the exception that is being handled.
+ApiError current_error();
+
 }  // namespace longreach::tools

@@ -51,7 +51,8 @@ struct Exchange {
   std::string headers;  // Of any response to it.
   RouteMatch match;
   std::atomic<bool> streams = false;
-  std::atomic<bool> parsed = false;  // Until then, the form of the response is not known.
+  std::atomic<bool> parsed = false;             // Until then, the form of the response is not known.
+  std::optional<std::int64_t> sequence_number;  // Of the next event, in a stream of the Responses API.
   int status = 200;
   std::string remark;  // For the log.
   std::string unsent;

@@ -183,8 +183,7 @@ void FileRoutes::send_text(InHand& in_hand, const std::string& id) const try {
     in_hand.add_bytes(uploads.await(id, false, in_hand.poll()).text->bytes);
     return uploads.documents(id, in_hand.poll());
   });
-  in_hand.send(0, [&] {
-    const Sink sink = std::bind_front(&Exchange::write, &in_hand.exchange);
+  in_hand.send(0, [&](const Sink& sink) {
     ObjectWriter object(sink);
     write_array(object.key("documents"), documents, std::bind_front(write_document, sink));
     object.close();

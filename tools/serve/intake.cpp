@@ -56,10 +56,10 @@ Observer InHand::observer() const {
   return {[check = poll()](const Progress&) { check(); }};
 }
 
-void InHand::send(std::int64_t held_bytes, const std::function<void()>& write) {
+void InHand::send(std::int64_t held_bytes, const std::function<void(const Sink&)>& write) {
   lease.hold_output(held_bytes);
   const Connection::Watch watch(exchange.connection, [&] { lease.set_slow(exchange.connection.slow()); });
-  write();
+  write(std::bind_front(&Exchange::write, &exchange));
   exchange.write("\n");
   exchange.finish(true);
 }

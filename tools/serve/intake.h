@@ -10,6 +10,7 @@
 #include "engine/observer.h"
 #include "tools/commands.h"
 #include "tools/serve/exchange.h"
+#include "tools/serve/json_stream.h"
 #include "tools/serve/memory_budget.h"
 
 namespace longreach::tools {
@@ -54,8 +55,8 @@ class InHand {
   std::function<void()> poll() const;
   Observer observer() const;
 
-  // Sends what `write` gives the exchange, from data that takes so much RAM.
-  void send(std::int64_t held_bytes, const std::function<void()>& write);
+  // Sends the JSON that `write` gives the sink, from data that takes so much RAM.
+  void send(std::int64_t held_bytes, const std::function<void(const Sink&)>& write);
 
   Exchange& exchange;
   MemoryBudget::Lease lease;

@@ -64,7 +64,8 @@ class Builder final : public nlohmann::json_sax<JsonValue> {
 
   bool add(JsonValue value) {
     const bool is_id = value.is_number() && open_.size() > 2 && open_.back().keys.empty() &&
-                       !open_[1].keys.empty() && open_[1].keys.back() == "prompt";
+                       !open_[1].keys.empty() &&
+                       (open_[1].keys.back() == "prompt" || open_[1].keys.back() == "tokens");
     if (!is_id && ++values_ > kMostValues)
       throw std::invalid_argument(fmt::format("it has more than {} values", kMostValues));
     open_.back().items.push_back(std::move(value));
@@ -126,6 +127,10 @@ JsonValue parse_json(std::string_view text) {
   const std::string mended = without_lone_surrogates(text);
   JsonValue::sax_parse(mended.empty() ? text : std::string_view(mended), &builder);
   return builder.take();
+}
+
+std::string dump_json(const JsonValue& value) {
+  return value.dump(-1, ' ', /*ensure_ascii=*/true, JsonValue::error_handler_t::replace);
 }
 
 }  // namespace longreach::tools

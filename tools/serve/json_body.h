@@ -1,6 +1,7 @@
 #pragma once
 
 #include <nlohmann/json.hpp>
+#include <string>
 #include <string_view>
 
 namespace longreach::tools {
@@ -12,5 +13,8 @@ using JsonValue = nlohmann::ordered_json;
 // its nesting and its counts. Those keep time and memory in proportion to its size. A lone surrogate is
 // read as U+FFFD.
 JsonValue parse_json(std::string_view text);
+
+// In ASCII, as a Json is.
+std::string dump_json(const JsonValue& value);
 
 }  // namespace longreach::tools

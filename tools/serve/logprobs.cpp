@@ -11,18 +11,10 @@
 namespace longreach::tools {
 namespace {
 
-std::string text_of(const Service& service, Token token) {
-  const std::string_view bytes = service.bytes_of(token);
-  if (is_utf8(bytes)) return std::string(bytes);
-  std::string spelled = "bytes:";
-  for (const unsigned char byte : bytes) spelled += fmt::format("\\x{:02x}", byte);
-  return spelled;
-}
-
 Json::Members chat_entry(const Service& service, const Odds& odds) {
   std::vector<std::int32_t> bytes;
   for (const unsigned char byte : service.bytes_of(odds.token)) bytes.push_back(byte);
-  return {{"token", text_of(service, odds.token)},
+  return {{"token", token_text(service, odds.token)},
           {"logprob", double{odds.log_probability}},
           {"bytes", Json::array(bytes)}};
 }
@@ -34,11 +26,19 @@ Json alternatives_of(const Service& service, const ScoredToken& token) {
   if (std::ranges::count(all, token.taken.token, &Odds::token) == 0) all.push_back(token.taken);
   Json::Members members;
   for (const Odds& odds : all)
-    members.emplace_back(text_of(service, odds.token), double{odds.log_probability});
+    members.emplace_back(token_text(service, odds.token), double{odds.log_probability});
   return Json::object(members);
 }
 
 }  // namespace
+
+std::string token_text(const Service& service, Token token) {
+  const std::string_view bytes = service.bytes_of(token);
+  if (is_utf8(bytes)) return std::string(bytes);
+  std::string spelled = "bytes:";
+  for (const unsigned char byte : bytes) spelled += fmt::format("\\x{:02x}", byte);
+  return spelled;
+}
 
 void write_chat_logprobs(const Sink& sink, const Service& service, std::span<const ScoredToken> tokens) {
   const auto is_text = [&](const ScoredToken& token) { return !service.is_control(token.taken.token); };
@@ -62,7 +62,7 @@ void write_completion_logprobs(const Sink& sink, const Service& service, std::sp
                               const std::function<Json(const ScoredToken&)>& value_of) {
     write_array(object.key(name), tokens, [&](const ScoredToken& token) { sink(value_of(token).text()); });
   };
-  add_column("tokens", [&](const ScoredToken& token) { return text_of(service, token.taken.token); });
+  add_column("tokens", [&](const ScoredToken& token) { return token_text(service, token.taken.token); });
   add_column("token_logprobs", [](const ScoredToken& token) { return double{token.taken.log_probability}; });
   add_column("top_logprobs", [&](const ScoredToken& token) { return alternatives_of(service, token); });
   add_column("text_offset", [&](const ScoredToken& token) {

@@ -4,8 +4,7 @@
 #include <charconv>
 #include <set>
 
-#include "tools/serve/api_error.h"
-#include "tools/serve/json_fields.h"
+#include "tools/serve/body_fields.h"
 #include "tools/serve/messages.h"
 #include "tools/unicode.h"
 
@@ -348,19 +347,7 @@ void require_harmless(const std::string& name, const JsonValue& value) {
   const auto neutral = kNeutralValues.find(name);
   if (value.is_null() || kIdleFields.contains(name) || (neutral != kNeutralValues.end() && *neutral == value))
     return;
-  const std::string field = fit(printable_line(name.substr(0, 256)), 64);
-  throw ApiError(
-      400,
-      fmt::format("{} is not supported here. Leave it out{}; /openapi.json lists the fields.", field,
-                  neutral != kNeutralValues.end() ? ", or set it to " + neutral->dump() : ""),
-      "unsupported_parameter", field);
-}
-
-JsonValue parse_body(std::string_view body) try {
-  JsonValue fields = parse_json(body);
-  return std::move(as_object(fields));
-} catch (const std::invalid_argument& error) {
-  throw ApiError(400, fmt::format("Cannot read the request's body: {}.", error.what()));
+  throw unsupported_field(name, neutral != kNeutralValues.end() ? &*neutral : nullptr);
 }
 
 // Templates have two names for it, and get both.
@@ -390,13 +377,11 @@ ApiRequest parse_request(Endpoint endpoint, std::string_view body, const Request
     try {
       field.read(*value, draft);
     } catch (const std::invalid_argument& error) {
-      throw ApiError(400, fmt::format("{}: {}.", field.name, error.what()), "invalid_value", field.name);
+      throw invalid_field(field.name, error.what());
     }
     *value = nullptr;
   }
-  if (draft.prompts.empty())
-    throw ApiError(400, fmt::format("{} is missing.", prompt_field(endpoint)), "missing_required_parameter",
-                   prompt_field(endpoint));
+  if (draft.prompts.empty()) throw missing_field(prompt_field(endpoint));
   for (const auto& [name, value] : fields.get_ref<JsonValue::object_t&>()) require_harmless(name, value);
 
   ApiRequest& result = draft.result;

@@ -4,7 +4,10 @@
 #include <optional>
 
 #include "tools/serve/files.h"
+#include "tools/serve/pooling.h"
 #include "tools/serve/request.h"
+#include "tools/serve/response_request.h"
+#include "tools/serve/tokens.h"
 #include "tools/unicode.h"
 
 namespace longreach::tools {
@@ -17,12 +20,24 @@ constexpr Route kRoutes[] = {
      [] { return request_schema(Endpoint::kChat); }},
     {kCompletions, "POST", "/v1/completions", "Continue a text, or score it",
      [] { return request_schema(Endpoint::kCompletions); }},
+    {kRespond, "POST", "/v1/responses", "Answer an input, perhaps after a stored response",
+     response_request_schema},
+    {kResponse, "GET", "/v1/responses/{response_id}", "Give a stored response"},
+    {kDeleteResponse, "DELETE", "/v1/responses/{response_id}", "Delete a stored response"},
+    {kInputItems, "GET", "/v1/responses/{response_id}/input_items", "List the input of a stored response"},
     {kUpload, "POST", "/v1/files", "Upload a file, for messages to name", FileRoutes::form_schema},
     {kFiles, "GET", "/v1/files", "List the files"},
     {kFile, "GET", "/v1/files/{file_id}", "Describe a file, and how far it has been read"},
     {kDeleteFile, "DELETE", "/v1/files/{file_id}", "Delete a file"},
     {kFileContent, "GET", "/v1/files/{file_id}/content", "Download a file"},
     {kFileText, "GET", "/v1/files/{file_id}/text", "Give the text that the model reads of a file"},
+    {kEmbeddings, "POST", "/v1/embeddings", "Embed texts", PoolingRoutes::embeddings_schema},
+    {kRerank, "POST", "/v1/rerank", "Score documents for a query", PoolingRoutes::rerank_schema},
+    {kRerank, "POST", "/rerank", "The same as /v1/rerank", PoolingRoutes::rerank_schema},
+    {kRerank, "POST", "/v2/rerank", "The same, where Cohere's client looks", PoolingRoutes::rerank_schema},
+    {kTokenize, "POST", "/tokenize", "Give the tokens of a prompt or a conversation",
+     TokenRoutes::tokenize_schema},
+    {kDetokenize, "POST", "/detokenize", "Give the text of tokens", TokenRoutes::detokenize_schema},
     {kModels, "GET", "/v1/models", "List the model"},
     {kModel, "GET", "/v1/models/{model}", "Describe the model, the embedder or the reranker"},
     {kHealth, "GET", "/health", "Say that the server is up. It needs no key"},
@@ -57,7 +72,7 @@ Json parameters_in(const Route& route) {
   };
   if (const std::size_t open = route.path.find('{'); open != std::string_view::npos)
     add(route.path.substr(open + 1, route.path.find('}') - open - 1), true);
-  if (route.kind == kFiles) {
+  if (route.kind == kFiles || route.kind == kInputItems) {
     add("after", false);
     add("limit", false, "integer");
     add("order", false);

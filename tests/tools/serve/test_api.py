@@ -297,3 +297,24 @@ def test_a_real_model_answers_on_a_long_document_and_the_same_in_a_crowd(longrea
         assert list(pool.map(answer, animals)) == [answer(animal) for animal in animals]
     with pytest.raises(openai.BadRequestError, match="has no tools"):
         server.chat("Hi", tools=TOOLS)
+
+
+def test_a_server_without_encoders_says_how_to_get_them(server):
+    for path, body, option in [
+        ("/embeddings", {"input": "a"}, "--embedder"),
+        ("/rerank", {"query": "a", "documents": ["b"]}, "--reranker"),
+    ]:
+        with pytest.raises(openai.NotFoundError, match=option):
+            server.client.post(path, body=body, cast_to=object)
+
+
+def test_the_page_needs_no_key_but_an_allowed_host(serve):
+    server = serve(key="sesame")
+    browser = {"Accept": "text/html,*/*"}
+    status, page = server.fetch("GET", "/", None, browser)
+    script = re.search(r'src="\.?/?(web/[^"]+)"', page.decode())[1]
+    assert (status, server.fetch("GET", f"/{script}", None, {})[0]) == (200, 200)
+    assert server.fetch("GET", "/web/absent.js", None, {})[0] == 404
+    assert server.fetch("GET", "/v1/files", None, browser)[0] == 401
+    for header in [{"Host": "other.example"}, {"Origin": "http://other.example"}]:
+        assert server.fetch("GET", "/", None, browser | header)[0] == 403
