@@ -25,6 +25,8 @@ namespace {
 
 // The records of a file in a folder take as much RAM as so many bytes of text.
 constexpr std::int64_t kFileAsBytes = 32;
+// The first tells a file's format.
+constexpr std::size_t kChunkBytes = 64 << 10;
 
 // No less than its size once a tokenizer has composed it, as NFC or NFKC. One character can become eighteen.
 std::int64_t normalized_size(std::string_view text) {
@@ -63,6 +65,15 @@ std::vector<Document> InputReader::read_documents(const std::string& path) {
   if (std::error_code unknown; path != "-" && std::filesystem::is_directory(path, unknown))
     return read_folder(path);
   return read_file(path, Formats::kDocuments);
+}
+
+std::vector<Document> InputReader::read_memory(const std::string& name, std::string bytes) {
+  if (documents::is_container(name, std::string_view(bytes).substr(0, kChunkBytes))) {
+    check_container_size(name, std::ssize(bytes));
+  } else if (!is_wanted_image(name, bytes, Formats::kDocuments)) {
+    check_size(name, total_bytes_ + std::ssize(bytes));
+  }
+  return to_documents({.name = name, .path = name}, std::move(bytes), Formats::kDocuments);
 }
 
 std::vector<Document> InputReader::read_folder(const std::string& path) {
@@ -113,12 +124,16 @@ std::vector<Document> InputReader::read_file(const std::string& path, Formats fo
   } else {
     bytes = read_bytes(open_file(path).get(), name, formats);
   }
+  return to_documents(std::move(document), std::move(bytes), formats);
+}
 
-  if (is_wanted_image(name, bytes, formats)) return {take_image(std::move(document), std::move(bytes))};
+std::vector<Document> InputReader::to_documents(Document blank, std::string bytes, Formats formats) {
+  const std::string name = blank.name;
+  if (is_wanted_image(name, bytes, formats)) return {take_image(std::move(blank), std::move(bytes))};
 
   std::vector<Document> documents = extract(name, bytes, formats);
   for (Document& found : documents) {
-    found.path = document.path + found.name.substr(name.size());
+    found.path = blank.path + found.name.substr(name.size());
     charge(name, found.text, std::ssize(found.landmarks));
     if (const ImageFile picture = found.image) found = take_image(std::move(found), *picture);
   }
@@ -186,7 +201,7 @@ std::string InputReader::read_bytes(int descriptor, const std::string& name, For
   const struct stat status = status_of(descriptor);
   const std::int64_t expected = S_ISREG(status.st_mode) ? status.st_size : 0;
   std::string bytes;
-  std::array<char, 64 << 10> chunk;
+  std::array<char, kChunkBytes> chunk;
   bool is_container = false;
   for (;;) {
     wait_for(descriptor, POLLIN);

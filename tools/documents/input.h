@@ -53,6 +53,8 @@ class InputReader {
   // The same for any format, and for the files that list_folder() finds below a folder. Of those, any
   // that cannot be read is skipped. One line tells of all that was left out.
   std::vector<Document> read_documents(const std::string& path);
+  // The same for a file that is in memory.
+  std::vector<Document> read_memory(const std::string& name, std::string bytes);
 
   // Counts a text toward the limit, as is done for each file. Throws InputLimitError.
   void charge(const std::string& name, std::string_view text, std::int64_t landmarks = 0);
@@ -70,6 +72,7 @@ class InputReader {
   std::vector<Document> read_file(const std::string& path, Formats formats);
   std::vector<Document> read_folder(const std::string& path);
   std::string read_bytes(int descriptor, const std::string& name, Formats formats) const;
+  std::vector<Document> to_documents(Document blank, std::string bytes, Formats formats);
   std::vector<Document> extract(const std::string& name, std::string_view bytes, Formats formats) const;
   bool is_wanted_image(const std::string& name, std::string_view head, Formats formats) const;
   Document take_image(Document blank, std::string bytes);
