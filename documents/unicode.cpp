@@ -52,15 +52,16 @@ std::size_t valid_prefix(std::string_view text) {
 }
 
 std::string_view trim(std::string_view text) {
-  const char* begin = nullptr;
-  const char* end = nullptr;
+  for (std::string_view rest = text; !rest.empty() && is_space(take_character(rest));) text = rest;
   while (!text.empty()) {
-    const Character c = take_character(text);
-    if (is_space(c)) continue;
-    if (begin == nullptr) begin = c.bytes.data();
-    end = text.data();
+    // No space has over three bytes.
+    std::size_t start = text.size() - 1;
+    while (start > 0 && text.size() - start < 3 && (text[start] & 0xC0) == 0x80) --start;
+    std::string_view last = text.substr(start);
+    if (!is_space(take_character(last)) || !last.empty()) break;
+    text = text.substr(0, start);
   }
-  return {begin, end};
+  return text;
 }
 
 std::string lower_ascii(std::string_view text) {

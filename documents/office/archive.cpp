@@ -141,7 +141,7 @@ std::vector<Document> read_archive(const File& file) {
       const std::string bytes = archive.read_all();
       try {
         std::ranges::move(read_member(file, file.name + '/' + name, bytes), std::back_inserter(documents));
-        file.count_text(std::ssize(name));
+        file.count_text(std::ssize(file.name) + std::ssize(name));
       } catch (const TooMuchText&) {
         throw;
       } catch (const ExpandsTooFar&) {

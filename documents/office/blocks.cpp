@@ -53,6 +53,10 @@ void Runs::add(std::string_view text, Script script) {
 void Runs::end_script() {
   const std::string all = std::exchange(shifted_, {});
   const std::string_view words = trim(all);
+  if (script_ == Script::kStruck && !words.empty()) {
+    text_ += std::string(all).replace(words.data() - all.data(), words.size(), struck_out(words));
+    return;
+  }
   const bool after_digit = !text_.empty() && is_digit(text_.back());
   const bool ordinal = after_digit && (words == "st" || words == "nd" || words == "rd" || words == "th");
   const bool mark = words == "®" || words == "™" || words == "°" || words == "*" || words.starts_with('[');
@@ -60,9 +64,7 @@ void Runs::end_script() {
     text_ += all;
     return;
   }
-  const bool compound = words.find_first_of(" +-/", 1) < words.size() - 1;
-  text_ += fmt::format("{}{}{}{}{}", script_ == Script::kSuper ? '^' : '_', compound ? "(" : "", words,
-                       compound ? ")" : "", all.ends_with(words) ? "" : " ");
+  text_ += (script_ == Script::kSuper ? '^' : '_') + grouped(words) + (all.ends_with(words) ? "" : " ");
 }
 
 std::string Runs::take() {
@@ -230,6 +232,10 @@ void warn_of_hidden(const File& file, int count, std::string_view kind) {
   if (count > 0)
     file.warn(fmt::format("has {} hidden {}{}, left out. Unhide what should be read.", count, kind,
                           count > 1 ? "s" : ""));
+}
+
+void warn_of_objects(const File& file) {
+  file.warn("has embedded objects, such as sheets or old equations, left out. To read them, save it as PDF.");
 }
 
 std::optional<std::string> symbol_text(std::string_view font, int code) {

@@ -8,7 +8,11 @@
 // since a paragraph may turn out to lie in a cell or a note.
 namespace longreach::documents {
 
-enum class Script : std::uint8_t { kNormal, kSuper, kSub };
+enum class Script : std::uint8_t { kNormal, kSuper, kSub, kStruck };
+
+inline Script script_for(bool raised, bool lowered, bool struck) {
+  return raised ? Script::kSuper : lowered ? Script::kSub : struck ? Script::kStruck : Script::kNormal;
+}
 
 // Joins runs of text, so that 10 and a raised 6 give "10^6".
 class Runs {
@@ -105,6 +109,9 @@ std::string numeral(int number, std::string_view style);
 
 // `kind` is "slide" or "sheet". It says nothing of none.
 void warn_of_hidden(const File& file, int count, std::string_view kind);
+
+// Of another program's objects within the file, such as a workbook.
+void warn_of_objects(const File& file);
 
 // What a character shows in the fonts Symbol and Wingdings, which have their own sets. Nothing, for other
 // fonts.

@@ -43,6 +43,7 @@ class DocxReader {
       out.write(writer);
       return true;
     });
+    if (has_objects_) warn_of_objects(file_);
     if (has_chunks_) file_.warn("has imported parts that were left out. Open it in Word, and save it again.");
   }
 
@@ -115,6 +116,9 @@ class DocxReader {
   void add_paragraph(const Element& element, Blocks& out) {
     Paragraph paragraph{element["pPr"], {}, Blocks(file_)};
     add_inline(element, paragraph);
+    // A field whose end is lost, as in a deletion, must not hide all that follows.
+    fields_.clear();
+    instructions_ = 0;
     const Element& mark = paragraph.properties["rPr"];
     const bool gone = mark["del"] || mark["moveFrom"] ||
                       is_switched_on(styles_.run_property(mark, paragraph.properties, "vanish"));
@@ -150,7 +154,9 @@ class DocxReader {
     // A few characters that are raised by 3 points or more read as a superscript too.
     const bool raised = position == "superscript" ||
                         (property("position").integer("val") >= 6 && run["t"].all_text().size() <= 8);
-    const Script script = raised ? Script::kSuper : position == "subscript" ? Script::kSub : Script::kNormal;
+    const Script script =
+        script_for(raised, position == "subscript",
+                   is_switched_on(property("strike")) || is_switched_on(property("dstrike")));
     Runs& runs = paragraph.runs;
     for (const Element& element : run.children) {
       if (element.name == "fldChar") follow_field(element.get("fldCharType"));
@@ -166,6 +172,8 @@ class DocxReader {
       } else if (element.name == "sym") {
         const int code = leading_integer(element.get("char"), 0, 16);
         runs.add(symbol_text(element.get("font"), code).value_or(encode_utf8(code)), script);
+      } else if (const Element& emoji = element["Choice"]["symEx"]) {
+        runs.add(encode_utf8(leading_integer(emoji.get("char"), 0, 16)), script);
       } else if (element.name == "fldChar") {
         runs.add(form_value(element["ffData"]));
       } else if (element.name == "footnoteReference") {
@@ -218,6 +226,7 @@ class DocxReader {
       add_block(element, out);
       return;
     }
+    has_objects_ |= element.name == "OLEObject";
     if (element.name == "graphicData") add_graphic(package_, links_, element, out);
     for (const Element& child : element.children) add_floating(child, out);
   }
@@ -245,6 +254,7 @@ class DocxReader {
   int instructions_ = 0;      // How many are.
   bool in_note_ = false;
   bool has_chunks_ = false;
+  bool has_objects_ = false;
 };
 
 }  // namespace

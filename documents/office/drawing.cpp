@@ -1,16 +1,15 @@
 #include "documents/office/drawing.h"
 
 #include <algorithm>
+#include <locale>
 
+#include "documents/notation.h"
 #include "documents/office/number_format.h"
 
 namespace longreach::documents {
 namespace {
 
-std::string operand_text(const Element& element) {
-  const std::string text = equation_text(element);
-  return text.find_first_of(" +-*/=−×", 1) == std::string::npos ? text : '(' + text + ')';
-}
+std::string operand_text(const Element& element) { return grouped(equation_text(element)); }
 
 std::string drawn_text(const Element& element) {
   if (element.is_any({"t", "v"})) return element.all_text();
@@ -83,13 +82,21 @@ std::string equation_text(const Element& equation) {
     return ' ' + operand_text(equation["num"]) + '/' + operand_text(equation["den"]) + ' ';
   if (equation.is_any({"sSup", "sSub", "sSubSup"}))
     return equation_text(equation["e"]) + script("_", "sub") + script("^", "sup");
+  if (equation.name == "sPre")
+    return script("_", "sub") + script("^", "sup") + ' ' + equation_text(equation["e"]);
   if (equation.name == "rad") return script("^", "deg") + "√" + operand_text(equation["e"]);
   if (equation.name == "nary")
     return setting("chr", "∫") + script("_", "sub") + script("^", "sup") + ' ' + equation_text(equation["e"]);
   std::string text;
+  bool after_script = false;
   for (const Element& child : equation.children) {
     if (child.is_any({"e", "mr", "lim"}) && !text.empty()) text += equation.name == "func" ? " " : ", ";
-    text += equation_text(child);
+    const std::string term = equation_text(child);
+    if (term.empty()) continue;
+    // x^2 and y are not x^2y.
+    if (after_script && !text.ends_with(' ') && std::isalnum(term[0], std::locale::classic())) text += ' ';
+    after_script = child.is_any({"sSup", "sSub", "sSubSup", "rad"});
+    text += term;
   }
   return equation.name == "d" ? setting("begChr", "(") + text + setting("endChr", ")") : text;
 }

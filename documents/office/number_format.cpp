@@ -10,6 +10,7 @@
 #include <span>
 #include <utility>
 
+#include "documents/strings.h"
 #include "documents/unicode.h"
 
 namespace longreach::documents {
@@ -318,6 +319,12 @@ void NumberFormat::Section::add_bracket(std::string_view inside) {
 
 // "m" is minutes after hours or before seconds, and else the month.
 void NumberFormat::Section::find_minutes() {
+  // In "#,##0 USD" and "USD #,##0" the letters are no date. Only seconds have digits in one.
+  const auto place = std::ranges::find_if(tokens, is_digit_place);
+  if (place != tokens.end() &&
+      (place - tokens.begin() < 2 || (place[-2].kind != 's' && place[-2].kind != 'S') ||
+       (place[-1].kind != '.' && place[-1].kind != ',')))
+    return;
   Token* before = nullptr;
   for (Token& token : tokens) {
     if (std::string_view("ymdhseaAHNS").find(token.kind) == std::string_view::npos) continue;
@@ -342,7 +349,6 @@ std::string NumberFormat::show(std::string_view value, bool from_1904) const {
   if (error != std::errc() || stop != end || !std::isfinite(number)) return std::string(value);
 
   std::size_t chosen = number < 0 && sections_.size() > 1 ? 1 : number == 0 && sections_.size() > 2 ? 2 : 0;
-  bool has_own_sign = chosen == 1;
   if (!sections_[0].comparison.empty()) {
     const auto applies = [&](const Section& section) {
       return section.comparison.empty() || section.holds(number);
@@ -350,8 +356,6 @@ std::string NumberFormat::show(std::string_view value, bool from_1904) const {
     chosen = std::ranges::find_if(sections_, applies) - sections_.begin();
     if (chosen == 1 && sections_.size() > 2 && sections_[1].comparison.empty() && number >= 0) chosen = 2;
     if (chosen == sections_.size()) return general_number(number);
-    has_own_sign = std::ranges::any_of(
-        sections_[chosen].tokens, [](const Token& token) { return token.text == "-" || token.text == "("; });
   }
   const Section& section = sections_[chosen];
   const double size = std::abs(number);
@@ -360,8 +364,18 @@ std::string NumberFormat::show(std::string_view value, bool from_1904) const {
   const std::string padded =
       section.is_date ? show_date(section.tokens, size, from_1904) : show_number(section.tokens, size);
   const std::string text(trim(padded));
+  // The section for negative numbers may differ only by its colour.
+  const bool has_own_sign =
+      (chosen > 0 || !section.comparison.empty()) && shows_sign(text.substr(0, text.find("E-")));
   return number < 0 && !has_own_sign && text.find_first_of("123456789") != std::string::npos ? '-' + text
                                                                                              : text;
+}
+
+bool shows_sign(std::string_view text) {
+  // Accounts also write "700 CR".
+  return is_among(lower_ascii(text.substr(text.find_last_of(" 0123456789") + 1)), " cr dr ") ||
+         std::ranges::any_of(std::array{"-", "−", "–", "(", "（", "<", "△", "▲", "▼", "↓"},
+                             [&](const char* sign) { return text.find(sign) != std::string_view::npos; });
 }
 
 std::string_view built_in_format(int id) {

@@ -38,6 +38,9 @@ class NumberFormat {
   std::vector<Section> sections_;
 };
 
+// Whether a number that is shown so can be told to be negative without its colour.
+bool shows_sign(std::string_view text);
+
 // The code of a format that a workbook names only by its number. Dates that would follow the reader's region
 // are ISO's.
 std::string_view built_in_format(int id);

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "documents/office/formats.h"
+#include "documents/office/number_format.h"
 #include "documents/office/open_text.h"
 #include "documents/office/sheet.h"
 #include "documents/unicode.h"
@@ -101,8 +102,17 @@ class OpenDocumentReader {
     row_ += rows;
   }
 
+  std::string shown_text(const Element& cell) {
+    std::string text = text_.flatten(cell);
+    // Some formats show a loss only by its colour.
+    if (cell.get("value").starts_with('-') && !shows_sign(text) &&
+        text.find_first_of("123456789") != std::string::npos)
+      text.insert(0, "-");
+    return text_.is_struck(cell) ? struck_cell(text) : text;
+  }
+
   std::string cell_text(const Element& cell) {
-    if (cell["p"]) return text_.flatten(cell);
+    if (cell["p"]) return shown_text(cell);
     for (const char* const name : {"string-value", "date-value", "time-value", "boolean-value", "value"}) {
       if (cell.get(name).data() != nullptr) return std::string(cell.get(name));
     }

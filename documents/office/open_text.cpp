@@ -6,6 +6,7 @@
 #include "documents/notation.h"
 #include "documents/office/unpacker.h"
 #include "documents/unicode.h"
+#include "documents/web/mathml.h"
 
 namespace longreach::documents {
 namespace {
@@ -21,25 +22,6 @@ std::string_view style_family(const Element& element) {
   if (element.is_any({"p", "h"})) return "paragraph";
   if (element.is_any({"span", "a"})) return "text";
   return element.name == "page" ? "drawing-page" : std::string_view(element.name);
-}
-
-std::string mathml_text(const Element& element) {
-  if (element.name == "annotation") return {};
-  if (element.is_any({"mi", "mn", "mo", "mtext"})) return element.all_text();
-  const char* const sign = element.name == "mfrac"               ? "/"
-                           : element.name == "msup"              ? "^"
-                           : element.is_any({"msub", "msubsup"}) ? "_"
-                                                                 : "";
-  std::string text;
-  int count = 0;
-  for (const Element& child : element.children) {
-    if (!child) continue;
-    const std::string part = mathml_text(child);
-    text += count == 0 ? "" : count == 2 && element.name == "msubsup" ? "^" : sign;
-    text += *sign != '\0' && part.find_first_of("+-/−", 1) != std::string::npos ? '(' + part + ')' : part;
-    ++count;
-  }
-  return element.name == "msqrt" ? "√(" + text + ')' : text;
 }
 
 }  // namespace
@@ -97,6 +79,8 @@ void OpenText::learn_style(const Element& element) {
                                                    : leading_integer(position);
     style.script = rise > 0 ? Script::kSuper : rise < 0 ? Script::kSub : Script::kNormal;
   }
+  if (const std::string_view line = text.get("text-line-through-style"); !line.empty())
+    style.struck = line != "none";
   if (element.get("list-style-name").data() != nullptr) style.list = element.get("list-style-name");
   styles_[style_key(element.get("family"), element.get("name"))] = std::move(style);
 }
@@ -118,6 +102,10 @@ bool OpenText::is_hidden(const Element& element) const {
          inherited(element, &Style::hidden).value_or(false);
 }
 
+bool OpenText::is_struck(const Element& element, bool otherwise) const {
+  return inherited(element, &Style::struck).value_or(otherwise);
+}
+
 void OpenText::add_block(const Element& element, Blocks& out) {
   if (!element || element.is_any({"tracked-changes", "annotation", "forms", "notes"}) ||
       element.name.ends_with("-source") || is_hidden(element))
@@ -132,6 +120,8 @@ void OpenText::add_block(const Element& element, Blocks& out) {
     add_paragraph(element, std::move(block), out);
   } else if (element.name == "list") {
     add_list(element, {}, out);
+  } else if (element.name == "object") {
+    out.add({formula_text(element)});
   } else if (element.name == "table") {
     TableRows table(file_);
     add_row(element, table, out);
@@ -231,7 +221,7 @@ void OpenText::add_paragraph(const Element& element, Block block, Blocks& out) {
     block.heading = style == "Subtitle" ? 0 : 1;
   Runs runs;
   Blocks floating(file_);
-  add_inline(element, Script::kNormal, runs, floating);
+  add_inline(element, script_for(false, false, is_struck(element)), runs, floating);
   block.text = runs.take();
   out.add(std::move(block));
   floating.move_to(out);
@@ -267,7 +257,9 @@ void OpenText::add_inline(const Element& parent, Script script, Runs& runs, Bloc
     } else if (element.is_any({"frame", "g"}) || !element.get("anchor-type").empty()) {
       add_block(element, floating);
     } else {
-      add_inline(element, inherited(element, &Style::script).value_or(script), runs, floating);
+      const Script own = inherited(element, &Style::script).value_or(script);
+      const bool struck = is_struck(element, script == Script::kStruck);
+      add_inline(element, script_for(own == Script::kSuper, own == Script::kSub, struck), runs, floating);
     }
     check_memory(file_, runs.size());
   }
@@ -276,10 +268,10 @@ void OpenText::add_inline(const Element& parent, Script script, Runs& runs, Bloc
 // Other objects, such as charts, give nothing.
 std::string OpenText::formula_text(const Element& object) {
   const std::string part = resolve_part("", std::string(object.get("href")) + "/content.xml");
-  if (object.get("href").empty() || !package_.has(part)) return mathml_text(object["math"]);
-  return mathml_text(parse_xml(package_, part, [](const Element&, std::span<const Element> ancestors) {
-    return ancestors[0].name != "math";
-  }));
+  if (object.get("href").empty() || !package_.has(part)) return {};
+  const auto drop = [](const Element&, std::span<const Element>) { return true; };
+  if (parse_xml(package_, part, drop).name != "math") return {};
+  return linear_math(HtmlTree(file_, package_.read(part), true).root());
 }
 
 }  // namespace longreach::documents

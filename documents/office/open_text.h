@@ -16,6 +16,7 @@ class OpenText {
 
   // Of a section, a sheet, a slide or text.
   bool is_hidden(const Element& element) const;
+  bool is_struck(const Element& element, bool otherwise = false) const;
 
   void add_block(const Element& element, Blocks& out);
   void add_row(const Element& row, TableRows& table, Blocks& out);
@@ -29,6 +30,7 @@ class OpenText {
   struct Style {
     std::string parent;
     std::optional<bool> hidden;
+    std::optional<bool> struck;
     std::optional<Script> script;
     std::optional<std::string> list;
   };

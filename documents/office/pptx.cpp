@@ -5,6 +5,7 @@
 
 #include "documents/office/drawing.h"
 #include "documents/office/formats.h"
+#include "documents/strings.h"
 
 namespace longreach::documents {
 namespace {
@@ -43,9 +44,8 @@ std::string slide_paragraph_text(const Element& paragraph) {
     } else if (const Element& equation = run.find("oMath")) {
       runs.add(equation_text(equation));
     } else {
-      runs.add(run["t"].all_text(), baseline > 0   ? Script::kSuper
-                                    : baseline < 0 ? Script::kSub
-                                                   : Script::kNormal);
+      runs.add(run["t"].all_text(), script_for(baseline > 0, baseline < 0,
+                                               is_among(run["rPr"].get("strike"), " sngStrike dblStrike ")));
     }
   }
   return runs.take();
@@ -124,6 +124,7 @@ void write_pptx(Package& package, const std::string& part, Writer& writer) {
   const Element presentation = parse_xml(package, part);
   int number = 0;
   int hidden = 0;
+  bool has_objects = false;
   for (const Element& entry : presentation["sldIdLst"].children) {
     if (entry.name != "sldId") continue;
     writer.locate(1, ++number);
@@ -133,6 +134,7 @@ void write_pptx(Package& package, const std::string& part, Writer& writer) {
       ++hidden;
       continue;
     }
+    if (slide.find("oleObj")) has_objects = true;
     const Relationships links(package, name);
     Blocks titles(file);
     Blocks body(file);
@@ -150,6 +152,7 @@ void write_pptx(Package& package, const std::string& part, Writer& writer) {
     body.write(writer);
   }
   warn_of_hidden(file, hidden, "slide");
+  if (has_objects) warn_of_objects(file);
 }
 
 }  // namespace longreach::documents

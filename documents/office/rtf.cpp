@@ -73,6 +73,8 @@ class RtfReader {
       }
     }
     if (!outer_.empty()) file_.warn("is cut short. What there is of it was read.");
+    if (rest_.find("\\par") != std::string_view::npos)
+      file_.warn("goes on after its closing brace, and that is left out. Save it again, or split it there.");
     while (!outer_.empty()) close_group();
     end_paragraph(false);
     return writer_.finish();
@@ -91,6 +93,7 @@ class RtfReader {
     int heading = 0;
     int list_level = 0;
     Script script = Script::kNormal;
+    bool struck = false;
     bool hidden = false;
     bool deleted = false;
     bool in_table = false;
@@ -225,10 +228,12 @@ class RtfReader {
         state_.script = value == 0 || word == "nosupersub" ? Script::kNormal
                         : raised                           ? Script::kSuper
                                                            : Script::kSub;
+    } else if (word == "strike" || word == "striked") {
+      state_.struck = value != 0;
     } else if (word == "plain") {
       state_.font = -1;
       state_.script = Script::kNormal;
-      state_.hidden = state_.deleted = false;
+      state_.struck = state_.hidden = state_.deleted = false;
     } else if (word == "pard") {
       state_.style = state_.heading = state_.list_level = 0;
       state_.in_table = false;
@@ -335,7 +340,8 @@ class RtfReader {
     } else if (state_.target == kMarker) {
       story().marker += text;
     } else if (state_.target == kText && !state_.hidden && !state_.deleted) {
-      story().runs.add(text, state_.script);
+      story().runs.add(text,
+                       state_.struck && state_.script == Script::kNormal ? Script::kStruck : state_.script);
     }
     check_memory(file_, story().runs.size() + story().marker.size());
   }

@@ -8,6 +8,7 @@
 #include <set>
 #include <utility>
 
+#include "documents/notation.h"
 #include "documents/office/blocks.h"
 #include "documents/office/unpacker.h"
 #include "documents/unicode.h"
@@ -134,7 +135,10 @@ std::size_t Sheet::count_titles(Rows band) {
 }
 
 // Empty rows part a sheet into bands. A band goes on with the table above, unless it has a header of its own.
-void Sheet::write_rows(Rows rows, int page, Writer& writer) const {
+void Sheet::write_rows(Rows rows, int page, Writer& writer, bool may_split) const {
+  const auto write_block = [&](Rows block) {
+    may_split ? write_side_by_side(block, page, writer) : write_table(block, page, writer);
+  };
   std::size_t written = 0;    // The open table starts here,
   std::size_t table_end = 0;  // and lone cells may lie between its end and the band.
   std::set<int> columns;
@@ -151,7 +155,7 @@ void Sheet::write_rows(Rows rows, int page, Writer& writer) const {
     const bool heads = std::ranges::none_of(top, &Cell::is_data) && end - first > 1 && (has_data || !alike);
     const bool lone_row = table_end - written == 1 && known < top.size();
     if (heads || lone_row || 2 * known <= top.size()) {
-      write_table(rows.subspan(written, table_end - written), page, writer);
+      write_block(rows.subspan(written, table_end - written));
       write_lines(rows.subspan(table_end, first - table_end), page, writer);
       written = first;
       columns.clear();
@@ -165,8 +169,70 @@ void Sheet::write_rows(Rows rows, int page, Writer& writer) const {
     }
     table_end = end;
   }
-  write_table(rows.subspan(written, table_end - written), page, writer);
+  write_block(rows.subspan(written, table_end - written));
   write_lines(rows.subspan(table_end), page, writer);
+}
+
+// The first columns of the tables that lie to the right of another. One table may have empty columns too, so
+// each must have labels and numbers of its own, and repeat the first heading, start apart or have a title.
+std::vector<int> Sheet::find_neighbours(Rows rows) const {
+  struct Columns {
+    const Cell* corner = nullptr;  // The top of the first.
+    int top = 0;
+    int bottom = 0;
+    bool has_data = false;
+    bool labelled = true;  // The first has no numbers.
+    int width = 1;
+    int cells_on_top = 1;
+  };
+  std::map<int, Columns> columns;
+  for (const Row row : rows) {
+    for (const Cell& cell : row) {
+      Columns& column = columns.try_emplace(cell.column, Columns{&cell, cell.row}).first->second;
+      column.bottom = cell.row;
+      column.has_data |= cell.is_data;
+      column.labelled = !column.has_data;
+    }
+  }
+  std::vector<Columns> groups;
+  for (const auto& [index, column] : columns) {
+    if (!columns.contains(index - 1)) {
+      groups.push_back(column);
+      continue;
+    }
+    Columns& group = groups.back();
+    group.cells_on_top = column.top < group.top ? 1 : group.cells_on_top + (column.top == group.top);
+    group.top = std::min(group.top, column.top);
+    group.bottom = std::max(group.bottom, column.bottom);
+    group.has_data |= column.has_data;
+    ++group.width;
+  }
+  std::vector<int> starts;
+  for (std::size_t i = 1; i < groups.size(); ++i) {
+    const Columns& left = groups[i - 1];
+    const Columns& right = groups[i];
+    const bool titled = left.cells_on_top == 1 && right.cells_on_top == 1 && left.bottom != right.bottom;
+    if (left.width > 1 && left.has_data && right.has_data && right.labelled &&
+        (titled || text(*left.corner) == text(*right.corner) || std::abs(left.top - right.top) > 1))
+      starts.push_back(right.corner->column);
+  }
+  return starts;
+}
+
+void Sheet::write_side_by_side(Rows rows, int page, Writer& writer) const {
+  const std::vector<int> starts = find_neighbours(rows);
+  if (starts.empty()) return write_table(rows, page, writer);
+  std::vector<std::vector<Row>> tables(starts.size() + 1);
+  for (Row row : rows) {
+    while (!row.empty()) {
+      const auto next = std::ranges::upper_bound(starts, row[0].column);
+      const auto end =
+          next == starts.end() ? row.end() : std::ranges::lower_bound(row, *next, {}, &Cell::column);
+      tables[next - starts.begin()].emplace_back(row.begin(), end);
+      row = {end, row.end()};
+    }
+  }
+  for (const std::vector<Row>& table : tables) write_rows(table, page, writer, false);
 }
 
 void Sheet::write_lines(Rows rows, int page, Writer& writer) const {
@@ -228,6 +294,11 @@ void Sheet::write_table(Rows rows, int page, Writer& writer) const {
     writer.row(line);
     std::ranges::fill(line, std::string());
   }
+}
+
+std::string struck_cell(std::string_view text) {
+  return is_blank(text) || text.find("~~") != std::string_view::npos ? std::string(text)
+                                                                     : struck_out(trim(text));
 }
 
 std::string uncalculated_formula(std::string_view formula) {

@@ -49,7 +49,9 @@ class Sheet {
   std::vector<Row> split_rows() const;
   void fill_merges();
   static std::size_t count_titles(Rows band);
-  void write_rows(Rows rows, int page, Writer& writer) const;
+  void write_rows(Rows rows, int page, Writer& writer, bool may_split = true) const;
+  std::vector<int> find_neighbours(Rows rows) const;
+  void write_side_by_side(Rows rows, int page, Writer& writer) const;
   void write_lines(Rows rows, int page, Writer& writer) const;
   bool write_two_row_header(Rows rows, const std::map<int, std::size_t>& places, Writer& writer) const;
   void write_table(Rows rows, int page, Writer& writer) const;
@@ -59,6 +61,9 @@ class Sheet {
   std::vector<Merge> merges_;
   std::string texts_;
 };
+
+// Of a cell whose font is struck out.
+std::string struck_cell(std::string_view text);
 
 // What stands for a formula that was saved without its result, and the warning of such cells.
 std::string uncalculated_formula(std::string_view formula);

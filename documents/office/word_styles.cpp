@@ -31,11 +31,6 @@ const Element& at_level(const Element& parent, std::string_view name, int level)
 
 }  // namespace
 
-bool is_switched_on(const Element& property) {
-  const std::string_view value = property.get("val");
-  return property && value != "0" && value != "false" && value != "off";
-}
-
 WordStyles::WordStyles(Package& package, const Relationships& links) {
   if (const std::string part = links.by_type("styles"); !part.empty())
     styles_part_ = parse_xml(package, part);

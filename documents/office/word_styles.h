@@ -34,7 +34,4 @@ class WordStyles {
   std::set<std::pair<const Element*, int>> started_;
 };
 
-// Of a property such as <w:vanish/>.
-bool is_switched_on(const Element& property);
-
 }  // namespace longreach::documents

@@ -30,9 +30,8 @@ std::string rich_cell_text(const Element& item) {
   for (const Element& run : item.children) {
     if (run.name != "r") continue;
     const std::string_view position = run["rPr"]["vertAlign"].get("val");
-    runs.add(run["t"].all_text(), position == "superscript" ? Script::kSuper
-                                  : position == "subscript" ? Script::kSub
-                                                            : Script::kNormal);
+    runs.add(run["t"].all_text(), script_for(position == "superscript", position == "subscript",
+                                             is_switched_on(run["rPr"]["strike"])));
   }
   return unescape_cell_text(runs.take());
 }
@@ -95,11 +94,19 @@ class XlsxReader {
   void load_formats(const std::string& part) {
     std::map<int, std::string> codes;
     std::vector<int> ids;
+    std::vector<bool> struck_fonts(1);
     std::int64_t bytes = 0;
     parse_xml(package_, part, [&](const Element& element, std::span<const Element> ancestors) {
       const std::string& parent = ancestors.back().name;
       if (parent == "numFmts") codes[element.integer("numFmtId")] = element.get("formatCode");
-      if (parent == "cellXfs") ids.push_back(element.integer("numFmtId"));
+      if (element.name == "strike" && ancestors.size() > 1 && ancestors[1].name == "fonts")
+        struck_fonts.back() = is_switched_on(element);
+      if (parent == "fonts") struck_fonts.push_back(false);
+      if (parent == "cellXfs") {
+        ids.push_back(element.integer("numFmtId"));
+        const auto font = static_cast<std::size_t>(element.integer("fontId"));
+        struck_.push_back(font < struck_fonts.size() && struck_fonts[font]);
+      }
       check_memory(package_.file(),
                    bytes += sizeof(NumberFormat::Token) * (1 + element.get("formatCode").size()));
       return true;
@@ -137,10 +144,14 @@ class XlsxReader {
   void add_cell(const Element& cell, CellPlace place) {
     const std::string_view type = cell.get("t");
     std::string value = cell["v"].all_text();
+    const auto style = static_cast<std::size_t>(cell.integer("s"));
     const auto add = [&](std::string_view text, bool is_number = false) {
-      sheet_.add(place.row, place.column, text, is_number);
+      sheet_.add(place.row, place.column, style < struck_.size() && struck_[style] ? struck_cell(text) : text,
+                 is_number);
     };
     if (type == "inlineStr") return add(rich_cell_text(cell["is"]));
+    // XlsxWriter saves 0 for every formula, and asks for them to be calculated on loading.
+    if (value == "0" && cell["f"] && workbook_["calcPr"].flag("fullCalcOnLoad")) value.clear();
     if (value.empty()) {
       if (!cell["f"] || (type == "str" && cell["v"])) return;
       ++uncalculated_;
@@ -149,7 +160,6 @@ class XlsxReader {
     if (type == "s") return add(shared_string(leading_integer(value, -1)));
     if (type == "b") return add(value == "0" || value == "false" ? "FALSE" : "TRUE", true);
     if (type == "str" || type == "e") return add(unescape_cell_text(value));
-    const auto style = static_cast<std::size_t>(cell.integer("s"));
     const NumberFormat& format = style < styles_.size() ? *styles_[style] : formats_.at(0);
     if (type == "d" && &format != &formats_.at(0)) {
       if (const auto serial = serial_date(value, from_1904_)) value = fmt::format("{}", *serial);
@@ -173,6 +183,7 @@ class XlsxReader {
   std::vector<std::size_t> string_starts_{0};
   std::map<int, NumberFormat> formats_{{0, NumberFormat("General")}};
   std::vector<const NumberFormat*> styles_;
+  std::vector<bool> struck_;  // By style.
   std::int64_t uncalculated_ = 0;
 };
 

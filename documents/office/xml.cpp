@@ -177,6 +177,11 @@ std::string Element::all_text() const {
   return all;
 }
 
+bool is_switched_on(const Element& property) {
+  const std::string_view value = property.get("val");
+  return property && value != "0" && value != "false" && value != "off";
+}
+
 int leading_integer(std::string_view text, int otherwise, int base) {
   std::int64_t value = otherwise;
   std::from_chars(text.data(), text.data() + text.size(), value, base);

@@ -29,6 +29,9 @@ struct Element {
   std::vector<Element> children;
 };
 
+// Of a property such as <w:vanish/>.
+bool is_switched_on(const Element& property);
+
 // The integer that the text starts with, held within a billion of 0.
 int leading_integer(std::string_view text, int otherwise = 0, int base = 10);
 

@@ -70,6 +70,15 @@ std::pair<std::size_t, std::int64_t> commonest(const std::map<std::size_t, std::
   return *most;
 }
 
+// Such as "12,50" or "1,200", in a file of one column.
+bool is_split_number(const Row& row) {
+  const auto is_digits = [](std::string_view cell) {
+    return !cell.empty() && cell.find_first_not_of("0123456789.") == std::string_view::npos;
+  };
+  return is_digits(std::string_view(row[0]).substr(row[0].starts_with('-'))) &&
+         std::all_of(row.begin() + 1, row.end(), is_digits);
+}
+
 // The one under which the most lines lie in rows of one width.
 std::optional<Dialect> sniff_dialect(std::string_view text, std::string_view separators) {
   std::optional<Dialect> best;
@@ -79,16 +88,18 @@ std::optional<Dialect> sniff_dialect(std::string_view text, std::string_view sep
       std::map<std::size_t, std::int64_t> sizes;
       std::map<std::size_t, std::int64_t> filled;
       std::int64_t all = 0;
+      bool one_column = separator == ',';
       const std::int64_t unclosed =
           parse_rows(text.substr(0, kSniffedBytes), {separator, quotes}, [&](const Row& row, std::int64_t) {
             std::int64_t lines = 1;
             for (const std::string& cell : row) lines += std::ranges::count(cell, '\n');
+            one_column &= row.size() < 2 || (all > 0 && is_split_number(row));
             all += lines;
             if (row.size() < 2) return;
             sizes[row.size()] += lines;
             ++filled[filled_width(row)];
           });
-      if (sizes.empty() || (unclosed > 0 && text.size() <= kSniffedBytes)) continue;
+      if (sizes.empty() || one_column || (unclosed > 0 && text.size() <= kSniffedBytes)) continue;
       const std::int64_t lines = commonest(sizes).second;
       // Quotes are the rule, so they are set aside only where that is far more regular.
       if (lines <= (quotes ? most : 2 * most) || 4 * lines < all) continue;
@@ -97,6 +108,19 @@ std::optional<Dialect> sniff_dialect(std::string_view text, std::string_view sep
     }
   }
   return best;
+}
+
+// What a stray quote does when a later one closes it: a cell has a line with a whole row's separators.
+bool swallows_rows(const Row& row, const Dialect& dialect) {
+  for (std::string_view cell : row) {
+    for (take_line(cell); !cell.empty();) {
+      const std::string_view line = take_line(cell);
+      if (std::cmp_equal(std::ranges::count(line, dialect.separator) + 1, dialect.width) &&
+          line.find(std::string{dialect.separator, ' '}) == std::string_view::npos && dialect.width > 1)
+        return true;
+    }
+  }
+  return false;
 }
 
 }  // namespace
@@ -118,11 +142,13 @@ Document read_csv(const File& file) {
     return writer.finish();
   }
   bool has_header = false;
+  std::int64_t joined = 0;
   const std::int64_t unclosed = parse_rows(text, *dialect, [&](const Row& row, std::int64_t line) {
     if (row.size() > kMostColumns)
       file.refuse(fmt::format("has over {} columns on line {}. Give it as a .txt file.", kMostColumns, line));
     writer.locate(line);
     const std::size_t width = filled_width(row);
+    if (joined == 0 && swallows_rows(row, *dialect)) joined = line;
     has_header |= 2 * width > dialect->width;
     if (has_header) return writer.row(row);
     writer.paragraph();
@@ -130,6 +156,9 @@ Document read_csv(const File& file) {
   });
   if (unclosed > 0)
     file.refuse(fmt::format("has a quote on line {} that is never closed. Mend that line.", unclosed));
+  if (joined > 0)
+    file.warn(fmt::format(
+        "has a cell on line {} that seems to hold other rows. If a quote is stray there, mend it.", joined));
   return writer.finish();
 }
 

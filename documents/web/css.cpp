@@ -131,6 +131,8 @@ std::vector<StyleSheet::Declaration> StyleSheet::parse_declarations(std::string_
       {"display", &CssStyle::display},
       {"visibility", &CssStyle::visibility},
       {"vertical-align", &CssStyle::vertical_align},
+      {"position", &CssStyle::position},
+      {"float", &CssStyle::floats},
       {"top", &CssStyle::top},
       {"font-size", &CssStyle::font_size},
       {"white-space", &CssStyle::white_space},

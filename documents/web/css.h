@@ -8,7 +8,14 @@ namespace longreach::documents {
 
 // The properties that change what a page says. A value is in lower case, and empty where none is set.
 struct CssStyle {
-  std::string display, visibility, vertical_align, white_space, text_decoration, list_style, top, font_size;
+  std::string display, visibility, vertical_align, white_space, text_decoration, list_style, top, font_size,
+      position, floats;
+
+  // It is a box of its own, which may lie far from the text before it.
+  bool is_box() const {
+    return display.starts_with("inline-") || position == "absolute" || position == "fixed" ||
+           floats == "left" || floats == "right";
+  }
 
   // Some pages set a superscript as smaller text that is moved up.
   bool is_raised() const {

@@ -97,7 +97,7 @@ class PageRenderer {
 
   void put(std::string_view text) {
     if (text.empty()) return;
-    if (std::exchange(after_script_, false) && is_digit(text[0])) put(" ");
+    if (std::exchange(parts_digits_, false) && is_digit(text[0])) put(" ");
     const std::size_t start = text.find_last_of(kHtmlSpace) + 1;
     if (start > 0 || word_.size() > kLongestWord) word_.clear();
     word_ += text.substr(start, kLongestWord);
@@ -135,7 +135,7 @@ class PageRenderer {
     std::string text;
     std::string* outer = std::exchange(captured_, &text);
     const bool waited = marker_waits_;
-    after_script_ = false;
+    parts_digits_ = false;
     ++captures_;
     write();
     --captures_;
@@ -168,7 +168,9 @@ class PageRenderer {
       state_.invisible = style.visibility != "visible";
     state_.preformatted |= is_among(name, " listing plaintext pre xmp ") ||
                            is_among(style.white_space, " break-spaces pre pre-line pre-wrap ");
+    parts_digits_ |= style.is_box() && is_digit(last_);
     write_element(node, name, style);
+    parts_digits_ |= style.is_box() && is_digit(last_);
     state_ = outer;
     separate(kind);
   }
@@ -270,9 +272,9 @@ class PageRenderer {
   void write_math(const HtmlNode& node) {
     if (state_.invisible) return;
     const std::string text = visible_text(linear_math(node));
-    after_script_ = is_digit(last_);
+    parts_digits_ = is_digit(last_);
     put_instead(node, text, trim(text));
-    after_script_ = true;
+    parts_digits_ = true;
   }
 
   void write_between(const HtmlNode& node, const char* open, const char* close) {
@@ -303,7 +305,7 @@ class PageRenderer {
     } else {
       put_instead(node, content, note ? " [" + text + ']' : mark + grouped(text));
     }
-    after_script_ = !text.empty() && !content.ends_with(' ');
+    parts_digits_ = !text.empty() && !content.ends_with(' ');
   }
 
   // A fence keeps a line such as "# reboot" from reading as a heading.
@@ -439,7 +441,7 @@ class PageRenderer {
   int captures_ = 0;
   bool has_text_ = false;
   bool after_br_ = false;
-  bool after_script_ = false;
+  bool parts_digits_ = false;  // A digit that comes next is of another number.
   char last_ = ' ';
   std::string word_;  // The start of the last one.
   std::uint32_t visits_ = 0;
@@ -448,12 +450,14 @@ class PageRenderer {
 }  // namespace
 
 bool is_html(const File& file) {
-  if (const std::string extension = file.extension(); !extension.empty())
+  // Many programs export a page under the name of an old Office format.
+  if (const std::string extension = file.extension();
+      !extension.empty() && extension != ".xls" && extension != ".doc")
     return is_among(extension, " .htm .html .shtml .xhtml ");
   const std::string start = lower_ascii(trim(file.bytes.substr(0, kSniffedBytes)));
   if (start.starts_with("<?xml") || start.starts_with("<!--"))
     return start.find("<html") != std::string::npos;
-  return start.starts_with("<!doctype html") || start.starts_with("<html");
+  return start.starts_with("<!doctype html") || start.starts_with("<html") || start.starts_with("<table");
 }
 
 Document read_html(const File& file) {

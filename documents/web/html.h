@@ -4,7 +4,7 @@
 
 namespace longreach::documents {
 
-// By its extension. A file without one, or a pipe, goes by how it begins.
+// By its extension. A file without one, a pipe, a .doc or an .xls goes by how it begins.
 bool is_html(const File& file);
 
 Document read_html(const File& file);

@@ -4,6 +4,7 @@
 #include <gmime/gmime.h>
 
 #include <algorithm>
+#include <csignal>
 #include <memory>
 #include <mutex>
 #include <utility>
@@ -108,11 +109,19 @@ std::string unwrap_body(std::string_view text, bool in_mailbox, bool flowed, boo
   return out;
 }
 
+// GMime starts GPGME, which would leave the whole process ignoring SIGPIPE.
+void start_gmime() {
+  struct sigaction before {};
+  sigaction(SIGPIPE, nullptr, &before);
+  g_mime_init();
+  sigaction(SIGPIPE, &before, nullptr);
+}
+
 class MailReader {
  public:
   explicit MailReader(const File& file) : file_(file), body_options_(file.options), writer_(file) {
     static std::once_flag started;
-    std::call_once(started, g_mime_init);
+    std::call_once(started, start_gmime);
     // A mailbox has thousands of bodies.
     body_options_.note = [](std::string_view) {};
     body_options_.warn = [this](std::string_view warning) {

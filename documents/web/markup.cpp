@@ -155,7 +155,7 @@ std::string prepare_markup(const File& file, std::string_view markup, bool xml) 
             fmt::format("has a tag with more than {} attributes. Save it as plain text.", kMostAttributes));
       const std::size_t colon = tag->name.find(':');
       const bool prefixed =
-          xml && colon != std::string::npos && is_among(tag->name.substr(0, colon), " m mml svg ");
+          xml && colon != std::string::npos && is_among(tag->name.substr(0, colon), " m math mml svg ");
       const bool dialog = tag->name == "dialog";
       const std::string name = dialog ? "hgroup" : tag->name.substr(prefixed ? colon + 1 : 0);
       const bool expands = xml && tag->self_closing && !tag->end && !is_among(name, kVoidElements);

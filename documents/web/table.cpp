@@ -129,6 +129,10 @@ HtmlTable TableLayout::place_cells(const HtmlNode& table) {
     if (node != head && node != foot) place(node);
   }
   place(foot);
+  // A head that is never closed holds the body too.
+  if (placed.rows.size() > 1 && std::ranges::all_of(placed.rows, &Row::in_head)) {
+    for (Row& row : placed.rows) row.in_head = false;
+  }
   drop_unused_columns(placed);
   return placed;
 }

@@ -1,5 +1,6 @@
 """Compressed files, archives and EPUB."""
 
+import base64
 import bz2
 import gzip
 import io
@@ -186,3 +187,28 @@ def test_a_book_with_drm_is_refused(longreach, save):
 def test_a_stream_that_expands_500_times_is_stopped_early(longreach, save):
     path = save("a.gz", gzip.compress(b"a" * (1 << 22)) * 1024)
     assert "500 times" in longreach.error("extract", path)
+
+
+# By `7z a`, with nothing, -ppw, and -ppw -mhe=on.
+SEVEN_ZIP = {
+    "plain": (
+        "N3q8ryccAAR/dGViFgAAAAAAAAA+AAAAAAAAAI8kVswBABFUaGUgY29kZSBpcyA0NDcxLgoAAQQGAAEJFgAHCwEAASEhAQAM"
+        "EgAICgGI5W9PAAAFARkMAAAAAAAAAAAAAAAAEQ0AYQAuAHQAeAB0AAAAAAA="
+    ),
+    "locked": (
+        "N3q8ryccAASVi8mRIAAAAAAAAABOAAAAAAAAAClV+xC4O1BFKMjCsvx8hOtADozKtMLNZfn1Izeb8LxlM8ug/gEEBgABCSAA"
+        "BwsBAAIkBvEHARJTD2I0vSJoDJcquZMLxeNijeQhIQEAAQAMFhIACAoBiOVvTwAABQEZAQARDQBhAC4AdAB4AHQAAAAAAA=="
+    ),
+    "locked names": (
+        "N3q8ryccAASQTOmVgAAAAAAAAAAuAAAAAAAAAB1+0qM6QY5vkUuuHBJomxVzQBMg3EFbHl7B/PfqNQEjtkx24pfln8vKxb+K"
+        "UFn3VpJOLXqeUg827QZOcKZAzX7cNYW0FoFVpRhL7oGFcfcm/SZ/wxUmxIYHB4DREnSJzBEo4XfLzySk5N4zfXpb0+fWBb0S"
+        "ZKwZrGPYcLtAbY9C12T1jBcGIAEJYAAHCwEAASQG8QcBElMP/aC7JUi1tzRS+afmyOT6EQxWCgHYBwAMAAA="
+    ),
+}
+
+
+def test_a_7z_is_read_unless_it_is_encrypted(longreach, save):
+    plain, *locked = (save(f"{kind}.7z", base64.b64decode(data)) for kind, data in SEVEN_ZIP.items())
+    assert texts(longreach, plain) == {"/a.txt": "The code is 4471."}
+    for path in locked:
+        assert "is encrypted" in longreach.error("extract", path)

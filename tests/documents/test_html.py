@@ -50,6 +50,11 @@ TEXT = {
     "struck": ("<del>$20</del>$15", "~~$20~~$15"),
     "ruby": ("<ruby>漢<rp>(<rt>kan<rp>)</ruby>", "漢(kan)"),
     "svg": ("<svg><title>icon</title><text>10</text><text><![CDATA[<20]]></text></svg>", "10 <20"),
+    "boxes": (
+        "Room 10<b style=float:right>20</b>5 <i style=float:left>T</i>he"
+        " 3<i style=display:inline-block>4</i>",
+        "Room 10 20 5 The 3 4",
+    ),
     "flex": ("<div style=display:flex><span>10</span><span>20</span></div>", "10 20"),
     "fraction": (
         math("<mn>2</mn><mfrac><mn>3</mn><mrow><mi>a</mi><mo>+</mo><mn>1</mn></mrow></mfrac>"),
@@ -129,6 +134,7 @@ TABLES = {
         "<tfoot><tr><td>5<td>6<tbody><tr><td rowspan=0>1<td>2<tr><td>4<thead><tr><th>A<th>B",
         table("AB", "12", "14", "56"),
     ),
+    "open head": ("<thead><tr><th>A<th>B<tr><td>1<td>2<tr><td>3<td>4", table("AB", "12", "34")),
     "hidden": ("<tr><th>A<th hidden>x<th>B<tr hidden><td>y<tr><td>1<td hidden>z<td>2", table("AB", "12")),
     "nested": (
         "<tr><th>A<th>B<tr><td>1|2<td><table><tr><td>a<td>b<tr><td>c<td>d</table>",
@@ -170,6 +176,7 @@ def test_xhtml_tags_may_close_themselves(shown):
 
 def test_a_page_is_known_by_its_name_or_else_its_start(shown):
     assert shown("<b>a</b>", "INDEX.HTM") == shown("\n<!DOCTYPE HTML>a", "saved") == "a"
+    assert shown("<table><tr><td>A<td>B<tr><td>1<td>2", "export.xls") == table("AB", "12")
     assert shown("<html>a", "notes.md") == "<html>a"
 
 

@@ -128,6 +128,20 @@ WORD_CASES = {
         "<m:oMath><m:f><m:num><m:t>a+1</m:t></m:num><m:den><m:t>2</m:t></m:den></m:f></m:oMath>",
         "(a+1)/2",
     ),
+    "struck": (
+        run("Pay ") + run("900 ", "<w:strike/>") + run("950", '<w:strike w:val="0"/>'),
+        "Pay ~~900~~ 950",
+    ),
+    "emoji": (
+        '<w:r><mc:AlternateContent><mc:Choice><w16se:symEx w16se:char="274C"/></mc:Choice>'
+        "<mc:Fallback><w:t>❌</w:t></mc:Fallback></mc:AlternateContent></w:r>",
+        "❌",
+    ),
+    "field without an end": (run("A") + field_mark("begin") + "</w:p><w:p>" + run("B"), "A\n\nB"),
+    "terms": (
+        "<m:oMath><m:sSup><m:e><m:t>x</m:t></m:e><m:sup><m:t>2n</m:t></m:sup></m:sSup><m:t>y</m:t></m:oMath>",
+        "x^(2n) y",
+    ),
     "hyphen": (run("10") + "<w:r><w:noBreakHyphen/></w:r>" + run("20"), "10-20"),
 }
 
@@ -215,18 +229,21 @@ OPEN_STYLES = (
     '<style:text-properties style:text-position="super 58%"/>'
     '</style:style><style:style style:name="Off" style:family="text">'
     '<style:text-properties text:display="none"/>'
+    '</style:style><style:style style:name="Out" style:family="text">'
+    '<style:text-properties style:text-line-through-style="solid"/>'
     '</style:style><text:list-style style:name="L">'
     '<text:list-level-style-number text:level="1" style:num-format="1"'
     ' style:num-suffix="." text:start-value="7"/></text:list-style>'
 )
 
 
-def open_file(path, kind, body, manifest=""):
+def open_file(path, kind, body, manifest="", parts=()):
     styles = f"<office:automatic-styles>{OPEN_STYLES}</office:automatic-styles>"
     body = f"<office:body><office:{kind}>{body}</office:{kind}></office:body>"
     content = f"<office:document>{styles}{body}</office:document>"
     return package(
-        path, {"META-INF/manifest.xml": f"<manifest>{manifest}</manifest>", "content.xml": content}
+        path,
+        {"META-INF/manifest.xml": f"<manifest>{manifest}</manifest>", "content.xml": content} | dict(parts),
     )
 
 
@@ -284,3 +301,27 @@ def test_an_odp_slide(longreach, tmp_path):
 def test_an_encrypted_odt_is_refused(longreach, tmp_path):
     path = open_file(tmp_path / "a.odt", "text", "", "<manifest:encryption-data/>")
     assert "is encrypted" in longreach.error("extract", path)
+
+
+def test_struck_text_and_a_formula_in_an_odt(longreach, tmp_path):
+    body = (
+        '<text:p><text:span text:style-name="Out">3</text:span> '
+        '<draw:frame><draw:object xlink:href="./Object 1"/></draw:frame></text:p>'
+    )
+    formula = '<?xml version="1.0"?><math><mroot><mi>x</mi><mn>3</mn></mroot></math>'
+    path = open_file(tmp_path / "a.odt", "text", body, parts={"Object 1/content.xml": formula})
+    assert longreach.run("extract", path).stdout.strip() == "~~3~~ x^(1/3)"
+
+
+def test_struck_text_on_a_slide(longreach, tmp_path):
+    deck = pptx.Presentation()
+    title = deck.slides.add_slide(deck.slide_layouts[5]).shapes.title
+    title.text = "May"
+    title.text_frame.paragraphs[0].runs[0].font._element.set("strike", "sngStrike")
+    deck.save(tmp_path / "a.pptx")
+    assert longreach.run("extract", tmp_path / "a.pptx").stdout.strip() == "# ~~May~~"
+
+
+def test_an_embedded_object_gets_a_warning(longreach, tmp_path):
+    body = paragraph(run("See:"), "<w:r><w:object><o:OLEObject/></w:object></w:r>")
+    assert "embedded objects" in longreach.run("extract", word_file(tmp_path / "a.docx", body)).stderr

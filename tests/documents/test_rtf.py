@@ -26,6 +26,7 @@ CASES = {
     "symbols": (r"5 {\f3 m}g {\f3\'b1}2 10\_20\~\{x\} in\-side", "5 μg ±2 10-20 {x} inside"),
     "superscript": (r"10{\super 6} cycles, 1\super st\nosupersub , H{\sub 2}O", "10^6 cycles, 1st, H2O"),
     "hidden": (r"{\v 700}4,120\v  no\v0 {\deleted  gone}{\*\unknown x}{\pict\bin2 }}}", "4,120"),
+    "struck": (r"{\strike 900} \strike 9\strike0 50", "~~900~~ ~~9~~50"),
     "field": (r"See {\field{\*\fldinst REF a}{\fldrslt clause 4}}.", "See clause 4."),
     "check box": (
         r"{\field{\*\fldinst FORMCHECKBOX{\*\formfield{\fftype1\ffres1}}}{\fldrslt}} Pets",
@@ -82,3 +83,8 @@ def test_a_cut_file_is_read_with_a_warning(longreach, tmp_path):
 def test_deep_nesting_is_refused(longreach, tmp_path):
     (tmp_path / "a.rtf").write_text(HEAD + "{" * 100_000)
     assert "nested" in longreach.error("extract", tmp_path / "a.rtf")
+
+
+def test_text_after_the_end_gets_a_warning(longreach, tmp_path):
+    (tmp_path / "a.rtf").write_text(HEAD + r"One}Two\par}")
+    assert "after its closing brace" in longreach.run("extract", tmp_path / "a.rtf").stderr

@@ -7,6 +7,7 @@ import openpyxl
 import pytest
 from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.cell.text import InlineFont
+from openpyxl.styles import Font
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
 MOMENT = datetime.datetime(2024, 3, 5, 14, 7, 9)
@@ -36,6 +37,10 @@ SHOWN = [
     (1.75, "# ?/?", "1 3/4"),
     (0.3, "?/16", "5/16"),
     (12, '0 "days"', "12 days"),
+    (-700, "#,##0.00;[Red]#,##0.00", "-700.00"),
+    (-700, '0;0" CR"', "700 CR"),
+    (1234.5, "#,##0.00 EUR", "1,234.50 EUR"),
+    (1234.5, "USD #,##0.00", "USD 1,234.50"),
     (12, "@", "12"),
     (True, "General", "TRUE"),
     (MOMENT, "mm-dd-yy", "2024-03-05"),  # The built-in date, which follows the reader's region.
@@ -165,12 +170,55 @@ def test_a_formula_without_a_value_says_so(longreach, tmp_path):
     assert "1 formula with no saved value" in result.stderr
 
 
-def test_a_formula_gives_its_saved_value(longreach, tmp_path):
-    workbook(["Item", "Cost"], ["Sum", "=1+2"]).save(tmp_path / "a.xlsx")
+@pytest.mark.parametrize(
+    ("value", "stale", "shown"), [(3, True, "3"), (0, False, "0"), (0, True, "[not calculated: =A9]")]
+)
+def test_a_formula_gives_its_saved_value_unless_that_only_stands_in(longreach, tmp_path, value, stale, shown):
+    book = workbook(["Item", "Cost"], ["Sum", "=A9"])
+    book.calculation.fullCalcOnLoad = stale
+    book.save(tmp_path / "a.xlsx")
     with zipfile.ZipFile(tmp_path / "a.xlsx") as old, zipfile.ZipFile(tmp_path / "b.xlsx", "w") as new:
         for name in old.namelist():
-            new.writestr(name, old.read(name).replace(b"</f>", b"</f><v>3</v>"))
-    assert "| Sum | 3 |" in longreach.run("extract", tmp_path / "b.xlsx").stdout
+            new.writestr(name, old.read(name).replace(b"</f>", b"</f><v>%d</v>" % value))
+    assert f"| Sum | {shown} |" in longreach.run("extract", tmp_path / "b.xlsx").stdout
+
+
+def test_a_struck_cell_is_marked(longreach, tmp_path):
+    book = workbook(["Item", "Cost"], ["Oil", 5])
+    book.active["A2"].font = Font(strike=True)
+    book.active["B2"].font = Font(strike=False, bold=True)
+    assert "| ~~Oil~~ | 5 |" in extract(longreach, tmp_path, book).stdout
+
+
+SIDE_BY_SIDE = {
+    "one heading": (
+        [["Town", "Vans", None, "Town", "Boats"], ["Ely", 1, None, "Rye", 2]],
+        ["| Town | Vans |", "| Ely | 1 |", "| Town | Boats |", "| Rye | 2 |"],
+    ),
+    "titles": (
+        [
+            ["Fleet", None, None, "Staff"],
+            ["Town", "Vans", None, "Name", "Age"],
+            ["Ely", 1, None, "Bo", 40],
+            ["Rye", 2],
+        ],
+        ["Fleet", "| Town | Vans |", "| Ely | 1 |", "| Rye | 2 |", "Staff", "| Name | Age |", "| Bo | 40 |"],
+    ),
+    "lower": (
+        [["Town", "Vans"], ["Ely", 1], ["Rye", 2, None, "Name", "Age"], [None, None, None, "Bo", 40]],
+        ["| Town | Vans |", "| Ely | 1 |", "| Rye | 2 |", "| Name | Age |", "| Bo | 40 |"],
+    ),
+    "one table": (
+        [["Town", "Vans", None, "Owner", "Paid"], ["Ely", 1, None, "Bo", 40], ["Rye", 2]],
+        ["| Town | Vans | Owner | Paid |", "| Ely | 1 | Bo | 40 |", "| Rye | 2 |  |  |"],
+    ),
+}
+
+
+@pytest.mark.parametrize("case", SIDE_BY_SIDE)
+def test_tables_side_by_side(longreach, tmp_path, case):
+    rows, expected = SIDE_BY_SIDE[case]
+    assert lines(extract(longreach, tmp_path, workbook(*rows)).stdout) == expected
 
 
 def ods(path, rows):
@@ -208,3 +256,11 @@ def test_ods_repeats_cells_and_rows(longreach, tmp_path):
 def test_ods_that_repeats_without_end_is_refused(longreach, tmp_path):
     path = ods(tmp_path / "a.ods", ods_row(ods_cell("x", 16384), times=1048576))
     assert "limit" in longreach.error("extract", path, "--ram", "512M")
+
+
+@pytest.mark.parametrize(("text", "read"), [("700.00", "-700.00"), ("(700)", "(700)"), ("-700", "-700")])
+def test_a_loss_in_an_ods_has_a_sign(longreach, tmp_path, text, read):
+    path = ods(
+        tmp_path / "a.ods", ods_row(ods_cell(text, 1, 'office:value-type="float" office:value="-700"'))
+    )
+    assert lines(longreach.run("extract", path).stdout) == ["# Stock", read]

@@ -108,3 +108,11 @@ def test_a_stray_quote_swallows_no_rows(extract):
 
 def test_a_single_column_is_read_as_it_is_written(extract):
     assert extract(b"names\nAna\nBo\n", name="a.csv").stdout == "names\nAna\nBo\n"
+    assert extract(b"fee\n12,50\n-3,25\n7\n", name="a.csv").stdout == "fee\n12,50\n-3,25\n7\n"
+
+
+def test_rows_within_a_stray_quote_get_a_warning(extract):
+    rows = ["name,vans,town", *["Ana,1,Ely"] * 9, '"Big Jim,2,Rye', "Bo,3,Ely", 'Cy,4,"Rye"']
+    assert "cell on line 11" in extract("\n".join(rows).encode(), name="a.csv").stderr
+    rows[-3:] = ['Bo,3,"The Mill', 'Ely, Fens, England"']
+    assert extract("\n".join(rows).encode(), name="a.csv").stderr == ""
