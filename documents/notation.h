@@ -8,7 +8,8 @@ namespace longreach::documents {
 
 inline std::string_view check_box(bool ticked) { return ticked ? "[x]" : "[ ]"; }
 
-inline std::string struck_out(std::string_view text) { return "~~" + std::string(text) + "~~"; }
+inline constexpr const char* kStrike = "~~";
+inline std::string struck_out(std::string_view text) { return kStrike + std::string(text) + kStrike; }
 
 // A power, an index or a part of a fraction: in parentheses, unless it is one number, word or character.
 std::string grouped(std::string_view term);

@@ -8,6 +8,7 @@
 #include <set>
 #include <utility>
 
+#include "documents/header_rows.h"
 #include "documents/notation.h"
 #include "documents/office/blocks.h"
 #include "documents/office/unpacker.h"
@@ -18,11 +19,6 @@ namespace {
 
 // A table with more places than this for each filled cell would be nearly all bars.
 constexpr std::size_t kMaxPlacesPerCell = 32;
-
-bool looks_like_year(std::string_view text) {
-  return text.size() == 4 && text >= "1900" && text <= "2100" &&
-         text.find_first_not_of("0123456789") == std::string_view::npos;
-}
 
 std::string column_letters(int column) {
   return (column >= 26 ? column_letters(column / 26 - 1) : "") + static_cast<char>('A' + column % 26);
@@ -244,7 +240,8 @@ void Sheet::write_lines(Rows rows, int page, Writer& writer) const {
 }
 
 // Returns whether the table has one.
-bool Sheet::write_two_row_header(Rows rows, const std::map<int, std::size_t>& places, Writer& writer) const {
+bool Sheet::write_two_row_header(Rows rows, const std::map<int, std::size_t>& places, int page,
+                                 Writer& writer) const {
   if (rows.size() < 3) return false;
   std::vector<bool> spanned(places.size());
   for (const Merge& merge : std::ranges::equal_range(merges_, rows[0][0].row, {},
@@ -257,7 +254,15 @@ bool Sheet::write_two_row_header(Rows rows, const std::map<int, std::size_t>& pl
   std::vector<std::string> below(places.size());
   for (const Cell& cell : rows[0]) top[places.at(cell.column)] = text(cell);
   for (const Cell& cell : rows[1]) below[places.at(cell.column)] = text(cell);
-  if (!join_header(top, spanned, below)) return false;
+  if (!join_header(top, spanned, below)) {
+    if (!may_lie_above_header(top, top.size()) || !names_columns(below, top.size()) ||
+        std::ranges::any_of(rows[1], &Cell::is_data))
+      return false;
+    if (!join_groups(top, below)) {
+      write_lines(rows.first(1), page, writer);
+      writer.locate(rows[1][0].row, page);
+    }
+  }
   writer.row(below);
   return true;
 }
@@ -276,7 +281,7 @@ void Sheet::write_table(Rows rows, int page, Writer& writer) const {
   writer.paragraph();
   if (rows.empty()) return;
   writer.locate(rows[0][0].row, page);
-  if (!scattered && write_two_row_header(rows, places, writer)) rows = rows.subspan(2);
+  if (!scattered && write_two_row_header(rows, places, page, writer)) rows = rows.subspan(2);
   std::vector<std::string> line(width);
   for (const Row row : rows) {
     writer.locate(row[0].row, page);
@@ -297,8 +302,8 @@ void Sheet::write_table(Rows rows, int page, Writer& writer) const {
 }
 
 std::string struck_cell(std::string_view text) {
-  return is_blank(text) || text.find("~~") != std::string_view::npos ? std::string(text)
-                                                                     : struck_out(trim(text));
+  return is_blank(text) || text.find(kStrike) != std::string_view::npos ? std::string(text)
+                                                                        : struck_out(trim(text));
 }
 
 std::string uncalculated_formula(std::string_view formula) {

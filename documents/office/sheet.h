@@ -53,7 +53,8 @@ class Sheet {
   std::vector<int> find_neighbours(Rows rows) const;
   void write_side_by_side(Rows rows, int page, Writer& writer) const;
   void write_lines(Rows rows, int page, Writer& writer) const;
-  bool write_two_row_header(Rows rows, const std::map<int, std::size_t>& places, Writer& writer) const;
+  bool write_two_row_header(Rows rows, const std::map<int, std::size_t>& places, int page,
+                            Writer& writer) const;
   void write_table(Rows rows, int page, Writer& writer) const;
 
   const File& file_;

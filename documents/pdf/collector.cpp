@@ -9,6 +9,7 @@
 #include <numbers>
 #include <utility>
 
+#include "documents/notation.h"
 #include "documents/pdf/lines.h"
 #include "documents/unicode.h"
 
@@ -79,6 +80,37 @@ void drop_lone_unknowns(std::vector<Word>& words) {
       words[i].text.clear();
   }
   std::erase_if(words, [](const Word& word) { return word.text.empty(); });
+}
+
+// A rule strikes words out if it runs through their middles, and starts and ends with them.
+void mark_struck(Page& page) {
+  std::int64_t steps_left = 50'000'000;
+  std::vector<Word*> words;
+  for (Word& word : page.words) {
+    if (!word.sideways && !word.recognised) words.push_back(&word);
+  }
+  std::ranges::sort(words, {}, &Word::middle);
+  for (const Rule& rule : page.horizontal) {
+    constexpr float kFarthest = 3;
+    Word* first = nullptr;
+    Word* last = nullptr;
+    for (auto at = std::ranges::lower_bound(words, rule.at - kFarthest, {}, &Word::middle);
+         at != words.end() && (*at)->middle() < rule.at + kFarthest && --steps_left > 0; ++at) {
+      Word* word = *at;
+      const float slack = word->size / 3;
+      if (std::abs(word->middle() - rule.at) > word->size / 8 || word->left < rule.from - slack ||
+          word->right > rule.to + slack)
+        continue;
+      if (first == nullptr || word->left < first->left) first = word;
+      if (last == nullptr || word->right > last->right) last = word;
+    }
+    if (first == nullptr || first->left > rule.from + first->size / 2 ||
+        last->right < rule.to - last->size / 2 || first->text.starts_with(kStrike) ||
+        last->text.ends_with(kStrike))
+      continue;
+    first->text.insert(0, kStrike);
+    last->text += kStrike;
+  }
 }
 
 bool has_any(std::string_view name, std::initializer_list<std::string_view> parts) {
@@ -378,6 +410,7 @@ Page Collector::finish() {
     std::swap(page_.horizontal, page_.vertical);
     std::swap(page_.width, page_.height);
   }
+  mark_struck(page_);
   return std::move(page_);
 }
 

@@ -7,6 +7,7 @@
 #include <map>
 #include <utility>
 
+#include "documents/header_rows.h"
 #include "documents/strings.h"
 #include "documents/text/encoding.h"
 #include "documents/unicode.h"
@@ -110,6 +111,32 @@ std::optional<Dialect> sniff_dialect(std::string_view text, std::string_view sep
   return best;
 }
 
+// A header that lies below other rows.
+struct LateHeader {
+  std::int64_t line = 0;
+  std::int64_t groups_line = 0;  // Of a row that is joined into the names.
+  Row names;
+};
+
+LateHeader find_late_header(std::string_view text, const Dialect& dialect) {
+  LateHeader header;
+  Row above;
+  std::int64_t above_line = 0;
+  bool ended = false;
+  parse_rows(text.substr(0, kSniffedBytes), dialect, [&](const Row& row, std::int64_t line) {
+    if (ended || filled_width(row) == 0) return;
+    ended = names_columns(row, dialect.width) || !may_lie_above_header(row, dialect.width);
+    if (!ended) {
+      above = row;
+      above_line = line;
+    } else if (above_line > 0 && names_columns(row, dialect.width)) {
+      header = {line, 0, row};
+      if (filled_width(above) > 1 && join_groups(above, header.names)) header.groups_line = above_line;
+    }
+  });
+  return header;
+}
+
 // What a stray quote does when a later one closes it: a cell has a line with a whole row's separators.
 bool swallows_rows(const Row& row, const Dialect& dialect) {
   for (std::string_view cell : row) {
@@ -141,6 +168,7 @@ Document read_csv(const File& file) {
     writer.verbatim(text);
     return writer.finish();
   }
+  const LateHeader late = find_late_header(text, *dialect);
   bool has_header = false;
   std::int64_t joined = 0;
   const std::int64_t unclosed = parse_rows(text, *dialect, [&](const Row& row, std::int64_t line) {
@@ -149,8 +177,17 @@ Document read_csv(const File& file) {
     writer.locate(line);
     const std::size_t width = filled_width(row);
     if (joined == 0 && swallows_rows(row, *dialect)) joined = line;
-    has_header |= 2 * width > dialect->width;
-    if (has_header) return writer.row(row);
+    if (line == late.groups_line) return;
+    if (!has_header && line >= late.line && 2 * width > dialect->width) {
+      has_header = true;
+      // R writes no heading for a first column of row names.
+      if (row.size() < dialect->width)
+        file.warn(
+            fmt::format("has {} headings on line {} for {} columns. If the first column has none, start that "
+                        "line with a separator.",
+                        row.size(), line, dialect->width));
+    }
+    if (has_header) return writer.row(line == late.line ? late.names : row);
     writer.paragraph();
     for (std::size_t i = 0; i < width; ++i) writer.text(i > 0 ? dialect->separator + (' ' + row[i]) : row[i]);
   });

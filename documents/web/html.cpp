@@ -251,7 +251,7 @@ class PageRenderer {
       write_script(node, '_');
     } else if (is_among(name, " del s strike ") ||
                style.text_decoration.find("line-through") != std::string::npos) {
-      write_between(node, "~~", "~~");
+      write_between(node, kStrike, kStrike);
     } else if (tag == GUMBO_TAG_RT) {
       write_between(node, "(", ")");
     } else if (tag == GUMBO_TAG_Q) {

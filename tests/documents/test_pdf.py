@@ -322,3 +322,9 @@ def test_a_picture_of_billions_of_pixels_is_refused(longreach, tmp_path):
     page = "612 0 0 792 0 0 cm /X Do"
     path = write_pages(tmp_path / "a.pdf", [page], more=[image], resources="/XObject << /X 3 0 R >>")
     assert "500 million pixels" in longreach.error("extract", path)
+
+
+def test_a_rule_through_words_strikes_them_out(read):
+    words = text(60, 700, "Pay") + text(80, 700, "900 900") + text(119, 700, "950") + text(60, 600, "Oslo")
+    rules = "80 703 m 116 703 l S 119 699 m 136 699 l S 20 603 m 300 603 l S"
+    assert read(words + rules).split("\n\n") == ["Pay ~~900 900~~ 950", "Oslo"]

@@ -136,6 +136,18 @@ def test_a_header_of_two_rows(longreach, tmp_path):
     assert lines(text) == ["| Depot | 2024 H1 | 2024 H2 |", "| Oslo | 1 | 2 |"]
 
 
+@pytest.mark.parametrize(
+    ("names", "header"),
+    [
+        (["H1", "H2", "H1", "H2"], ["| Depot | Plan H1 | Plan H2 | Fact H1 | Fact H2 |"]),
+        (["A", "B", "C", "D"], ["Plan Fact", "| Depot | A | B | C | D |"]),
+    ],
+)
+def test_groups_above_a_header_need_not_be_merged(longreach, tmp_path, names, header):
+    book = workbook([None, "Plan", None, "Fact"], ["Depot", *names], ["Oslo", 1, 2, 3, 4])
+    assert lines(extract(longreach, tmp_path, book).stdout) == [*header, "| Oslo | 1 | 2 | 3 | 4 |"]
+
+
 def test_a_source_gives_the_sheet_and_the_row(longreach, tmp_path):
     book = workbook(["secret"])
     book.active.sheet_state = "hidden"

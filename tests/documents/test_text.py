@@ -116,3 +116,16 @@ def test_rows_within_a_stray_quote_get_a_warning(extract):
     assert "cell on line 11" in extract("\n".join(rows).encode(), name="a.csv").stderr
     rows[-3:] = ['Bo,3,"The Mill', 'Ely, Fens, England"']
     assert extract("\n".join(rows).encode(), name="a.csv").stderr == ""
+
+
+def test_a_header_below_groups_or_labels(extract):
+    groups = extract(b",2023,,2024,\ntown,Q1,Q2,Q1,Q2\nEly,1,2,3,4\n", name="a.csv").stdout
+    assert groups.startswith("| town | 2023 Q1 | 2023 Q2 | 2024 Q1 | 2024 Q2 |\n|---")
+    labels = extract(
+        b"Account,417\nSince,2020-01-02\nname,town,fee\nAna,Ely,1\nBo,Rye,2\n", name="a.csv"
+    ).stdout
+    assert labels.startswith("Account, 417\n\nSince, 2020-01-02\n\n| name | town | fee |\n|---")
+
+
+def test_a_header_that_is_too_short_gets_a_warning(extract):
+    assert "2 headings on line 1 for 3" in extract(b"a\tb\nx\t1\t2\ny\t3\t4\n", name="a.tsv").stderr
