@@ -113,10 +113,50 @@ def request():
 def office():
     table = r"\trowd\cellx1\cellx2\intbl a\cell 10{\super 6}\cell\row"
     yield rf"\ansicpg936 \'b5\'c6\u22612?\par {table}}}", '[<0]"$"#,##0.00_);yyyy-mm-dd h:mm;0%', "45356.6"
+    yield [
+        '<word><abstractNum abstractNumId="0"><lvl ilvl="0"><lvlText val="%1."/></lvl></abstractNum>'
+        '<num numId="1"><abstractNumId val="0"/></num><p><pPr><numPr><numId val="1"/></numPr></pPr>'
+        '<r><rPr><strike/></rPr><t>a</t><fldChar fldCharType="begin"/></r>'
+        "<oMath><f><num><t>1</t></num></f></oMath></p>"
+        '<tbl><tr><tc><tcPr><gridSpan val="2"/></tcPr><p><r><t>b</t></r></p></tc><tc/></tr>'
+        "<tr><tc><tcPr><vMerge/></tcPr></tc></tr></tbl></word>"
+    ]
+    rows = "".join(
+        f'<row><c r="A{n}" t="s"><v>0</v></c><c><v>{n}</v></c>'
+        f'<c r="D{n}" t="str"><v>b</v></c><c><v>7</v></c></row>'
+        for n in (1, 2, 3, 5)
+    )
+    yield [
+        '<xl><sheets><sheet r:id="styles"/></sheets><si><t>a_x0041_</t></si>'
+        '<cellXfs><xf numFmtId="14"/></cellXfs>'
+        f'<sheetData>{rows}</sheetData><mergeCell ref="A1:B2"/></xl>'
+    ]
+    yield [
+        '<ppt><sldIdLst><sldId r:id="styles"/></sldIdLst><cSld><spTree><sp><txBody><p><pPr lvl="1">'
+        '<buAutoNum type="romanLc" startAt="4"/></pPr><r><t>a</t></r></p></txBody></sp>'
+        "<f><graphic><graphicData>"
+        '<chart r:id="styles"/><tbl><tr><tc rowSpan="2"/><tc hMerge="1"/></tr></tbl>'
+        "</graphicData></graphic></f>"
+        '</spTree></cSld><chart><plotArea><bar><ser><val><numLit><pt idx="0"><v>1</v></pt></numLit>'
+        "</val></ser></bar></plotArea></chart></ppt>"
+    ]
+    cells = '<table-cell number-rows-spanned="2" value="-1"><p>1</p></table-cell><covered-table-cell/>'
+    body = (
+        '<list style-name="L"><list-item><p>a<note><note-body><p>b</p></note-body></note></p>'
+        f'</list-item></list><table><table-row number-rows-repeated="2">{cells}</table-row></table>'
+    )
+    styles = '<list-style name="L"><l level="1" num-format="i" display-levels="2"/></list-style>'
+    for kind in "text", "spreadsheet":
+        yield [f"<d><automatic-styles>{styles}</automatic-styles><body><{kind}>{body}</{kind}></body></d>"]
 
 
 def pdf():
     yield ["72 700 200 40 re S BT /F 10 Tf 80 720 Td (well-) Tj 90 0 Td (10) Tj 4 Ts (6) Tj (b) Tj ET"]
+    from pdf_pages import LEDGER, grid, lines, table, text
+
+    prose = lines(["the pump was checked and then set to work"] * 4, top=500)
+    yield [table(LEDGER) + grid(LEDGER)]
+    yield [table(LEDGER) + prose + prose.replace(" 60 ", " 280 ") + text(60, 400, "a = 1  # b", font="M")]
 
 
 def web():
@@ -126,6 +166,7 @@ def web():
     yield [b"\0" + page]
     yield [b"\2From: a@example.org\nSubject: =?gbk?b?tcY=?=\nContent-Type: text/html\n\n" + page]
     yield [b'\3{"cells":[{"cell_type":"code","source":["a"],"outputs":[{"data":{"text/html":["<p>b"]}}]}]}']
+    yield [b'\4,a,,b\nc,d,e,d\n1,"2\n3",\xe9,4\n']
 
 
 def as_bytes(part):

@@ -9,7 +9,7 @@
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace longreach;
   if (size == 0) return 0;
-  constexpr std::array kNames{"a.html", "a.xhtml", "a.eml", "a.ipynb"};
+  constexpr std::array kNames{"a.html", "a.xhtml", "a.eml", "a.ipynb", "a.csv"};
   const std::string_view bytes(reinterpret_cast<const char*>(data) + 1, size - 1);
   try {
     for (const Document& document :
