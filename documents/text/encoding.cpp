@@ -13,6 +13,7 @@ namespace {
 constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
 constexpr std::string_view kReplacement = "\uFFFD";
 constexpr std::size_t kSampleBytes = 64 << 10;
+constexpr std::size_t kConvertedBytes = 1 << 20;  // Between polls.
 // Where invalid bytes are rarer than one in so many, they are strays, and no reason to refuse a text.
 constexpr std::int64_t kBytesPerStray = 200;
 constexpr std::size_t kLongestEscape = 256;
@@ -118,7 +119,11 @@ std::string decode_text(const File& file, std::string_view bytes,
   refuse_binary_start(file.name, bytes, named);
   const std::optional<std::string> encoding = choose_encoding(bytes, named);
   Converter converter(encoding.value_or(kUtf8));
-  std::string text = converter.convert(bytes);
+  std::string text;
+  for (std::size_t at = 0; at < bytes.size(); at += kConvertedBytes) {
+    file.options.poll();
+    text += converter.convert(bytes.substr(at, kConvertedBytes), at + kConvertedBytes >= bytes.size());
+  }
   refuse_controls(file.name, text);
   if (!text.empty() && text.find_first_not_of('\0') == std::string::npos)
     file.refuse("is binary data: it has only zeros. Fetch it again.");

@@ -129,3 +129,8 @@ def test_a_header_below_groups_or_labels(extract):
 
 def test_a_header_that_is_too_short_gets_a_warning(extract):
     assert "2 headings on line 1 for 3" in extract(b"a\tb\nx\t1\t2\ny\t3\t4\n", name="a.tsv").stderr
+
+
+def test_no_character_is_cut_in_a_long_text(extract):
+    text = (SENTENCES["gbk"] + "\n") * 20_000
+    assert extract(text.encode()).stdout == text
