@@ -29,10 +29,15 @@ const fileUrl = (id) => `v1/files/${encodeURIComponent(id)}`;
 
 export const modelName = async () => (await json("v1/models")).data[0].id;
 export const metrics = async () => (await request("metrics")).text();
-export const listFiles = async () => (await json("v1/files")).data;
 export const deleteFile = (id) => request(fileUrl(id), { method: "DELETE" });
 export const fileDocuments = async (id) => (await json(`${fileUrl(id)}/text`)).documents;
 export const fileContent = async (id) => (await request(`${fileUrl(id)}/content`)).blob();
+
+// The newest first.
+export async function listFiles(query = "") {
+  const { data, has_more: more, last_id: last } = await json(`v1/files${query}`);
+  return more ? data.concat(await listFiles(`?after=${encodeURIComponent(last)}`)) : data;
+}
 
 // fetch() does not tell how much of a body has been sent.
 export async function uploadFile(file, onProgress, signal) {
@@ -58,11 +63,11 @@ export async function uploadFile(file, onProgress, signal) {
 }
 
 // Yields the chunks of a streamed chat completion.
-export async function* streamChat(messages, signal) {
+export async function* streamChat(fields, signal) {
   const response = await request("v1/chat/completions", {
     method: "POST",
     headers: { "Content-Type": "application/json" },
-    body: JSON.stringify({ messages, stream: true }),
+    body: JSON.stringify({ ...fields, stream: true }),
     signal,
   });
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();

@@ -12,8 +12,8 @@ import { closeViewer } from "./viewer.js";
 const input = byId("question");
 const scroller = byId("scroller");
 
-// A turn has `question`, `files`, `reasoning` and `answer`. It ends with `error`, or with `finish` and what
-// came with that; one that has neither was stopped.
+// A turn has `question`, `whole`, `files`, `reasoning` and `answer`. It ends with `error`, or with `finish`
+// and what came with that; one that has neither was stopped.
 let turns = load("turns", []);
 let cleared = []; // Those before "New chat".
 let running = null; // {turn, view, controller}
@@ -45,9 +45,9 @@ function following(change) {
   if (atEnd) scroller.scrollTop = scroller.scrollHeight;
 }
 
-async function ask(question) {
+async function ask({ question, whole }) {
   const files = chosenFiles();
-  const turn = { question, files: [], reasoning: "", answer: "" };
+  const turn = { question, whole, files: [], reasoning: "", answer: "" };
   const view = new TurnView(turn);
   const controller = new AbortController();
   const started = performance.now();
@@ -67,7 +67,9 @@ async function ask(question) {
 
   try {
     turn.files = await uploaded(files, controller.signal);
-    for await (const chunk of streamChat(messagesFor(turn), controller.signal)) {
+    // Unless it is told, the server decides whether a question needs the whole text.
+    const fields = { messages: messagesFor(turn), whole: (whole && files.length > 0) || undefined };
+    for await (const chunk of streamChat(fields, controller.signal)) {
       const { delta, finish_reason: finish } = chunk.choices[0];
       turn.reasoning += delta.reasoning_content ?? "";
       turn.answer += delta.content ?? "";
@@ -91,14 +93,15 @@ async function ask(question) {
 function askAgain() {
   byId("turns").lastChild.remove();
   input.focus();
-  ask(turns.pop().question);
+  ask(turns.pop());
 }
 
 function submit() {
   const question = input.value.trim();
   if (!question || running) return;
   setDraft("");
-  ask(question);
+  ask({ question, whole: byId("whole").checked });
+  byId("whole").checked = false;
 }
 
 function setDraft(text) {
@@ -124,6 +127,7 @@ function replaceTurns(next) {
 function drawControls() {
   const names = chosenFiles().map((file) => file.filename);
   byId("scope").textContent = names.length > 0 ? t("scope", names) : t("noFile");
+  Object.assign(byId("whole-option"), { hidden: names.length === 0, title: t("wholeHelp") });
   byId("send").textContent = t(running ? "stop" : "send");
   byId("welcome").hidden = turns.length > 0;
   byId("restore").hidden = cleared.length === 0;

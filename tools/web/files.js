@@ -158,7 +158,7 @@ function draw(file) {
   checkbox.disabled = file.status === "error";
   checkbox.checked = file.chosen && !checkbox.disabled;
   checkbox.ariaLabel = t("include", file.filename);
-  name.disabled = !isReady(file);
+  name.disabled = !isReady(file) && file.stage !== "indexing";
   cross.title = cross.ariaLabel = t("remove", file.filename);
   fill(state, stateOf(file), (file.warnings ?? []).map((text) => el("p", { class: "note warning" }, text)));
 }

@@ -6,12 +6,11 @@ import { documentsOf, isFrom, pageAt } from "./texts.js";
 import { openFile } from "./viewer.js";
 
 const CELLS = 64; // Where there is no heat to say how many.
-const NUMBERED_PINS = 9;
-const PIN_STEP = "1.3rem";
+const PIN_SHARE = 0.06; // Of the strip, on a phone.
 const NAMED_SHARE = 0.12; // A document with less of the strip has no room for its name.
 
 // The strip has its size at once, and is drawn when the texts have come. It goes if one has been deleted.
-export function evidenceMap({ files, heat, sources }) {
+export function evidenceMap(files, heat, sources) {
   const map = el("div", { class: "map" });
   Promise.all(files.map(({ id }) => documentsOf(id))).then(
     (documents) => draw(map, documents.flat(), heat?.length ? heat : Array(CELLS).fill(0), sources),
@@ -49,7 +48,7 @@ function draw(map, documents, heat, sources) {
       page ? formatPages(doc.name, page) : `${Math.round((100 * (at - start)) / doc.bytes.length)}%`,
       value > 0 && t("match", Math.round(100 * value)),
     ].filter(Boolean);
-    const onclick = () => open(doc, { source: pin?.source, byte: at - start });
+    const onclick = () => open(doc, pin ? { source: pin.source } : { byte: at - start });
     const button = el("button", { title: label.join(" · "), tabindex: -1, onclick });
     button.classList.toggle("warm", value > 0);
     button.style.setProperty("--heat", Math.sqrt(value));
@@ -57,16 +56,15 @@ function draw(map, documents, heat, sources) {
   });
   cells[heat.indexOf(Math.max(...heat))].tabIndex = 0;
 
-  // Pins repeat the list of sources, so they are for the pointer alone. A numbered one moves to the right of
-  // the last, but leaves room for those to come.
-  let last = `-${PIN_STEP}`;
-  let toCome = pins.filter(({ rank }) => rank < NUMBERED_PINS).length;
+  // Pins repeat the list of sources, so they are for the pointer alone. One that is too near a better one to
+  // show its number is a dot.
+  const numbered = [];
   const pinOf = ({ source, rank, doc, at }) => {
-    const numbered = rank < NUMBERED_PINS;
-    let left = percent((cellOf(at) + 0.5) / heat.length);
-    if (numbered) left = last = `min(max(${left}, ${last} + ${PIN_STEP}), 100% - ${--toCome} * ${PIN_STEP})`;
+    const share = (cellOf(at) + 0.5) / heat.length;
+    const hasRoom = numbered.every((other) => Math.abs(other - share) > PIN_SHARE);
+    if (hasRoom) numbered.push(share);
     const attributes = { class: source.used ? "pin used" : "pin", onclick: () => open(doc, { source }) };
-    return styled(el("span", attributes, numbered && `${rank + 1}`), { left });
+    return styled(el("span", attributes, hasRoom && `${rank + 1}`), { left: percent(share) });
   };
   const nameOf = ({ doc, start, end }) => {
     const share = (end - start) / total;
@@ -75,7 +73,7 @@ function draw(map, documents, heat, sources) {
   };
   fill(
     map,
-    el("div", { class: "pins", "aria-hidden": "true" }, pins.toSorted((a, b) => a.at - b.at).map(pinOf)),
+    el("div", { class: "pins", "aria-hidden": "true" }, pins.map(pinOf)),
     el("div", { class: "cells", role: "toolbar", "aria-label": t("map"), onkeydown: moveFocus }, cells),
     el("div", { class: "names", "aria-hidden": "true" }, spans.map(nameOf)),
   );

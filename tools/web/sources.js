@@ -18,18 +18,21 @@ function wordsOf(text) {
   return words;
 }
 
-// A passage from its sentence that shares the most with `wanted`. A word's length stands in for its rarity.
-function excerpt(passage, wanted) {
+// The {start, end} of the sentence that shares most with `wanted`. A word's length stands in for its rarity.
+function bestSentence(passage, wanted) {
   // A line that goes on in lower case was only wrapped.
-  const text = passage.replace(/\s*\n\s*(?=\p{Ll})/gu, " ").trim();
-  let best = { index: 0, score: 0 };
+  const text = passage.replace(/\n(?= *\p{Ll})/gu, " ");
+  let best = { start: 0, end: 0, score: 0 };
   for (const { segment, index } of sentenceSplitter.segment(text)) {
     let score = 0;
     for (const word of wordsOf(segment)) if (wanted.has(word)) score += word.length ** 2;
-    if (score > best.score) best = { index, score };
+    if (score > best.score) best = { start: index, end: index + segment.trimEnd().length, score };
   }
-  return (best.index > 0 ? "… " : "") + text.slice(best.index, best.index + EXCERPT_LENGTH);
+  return best;
 }
+
+const excerptOf = ({ text, quote: { start } }) =>
+  (start > 0 ? "… " : "") + text.slice(start, start + EXCERPT_LENGTH);
 
 function placeOf({ file, page, last_page, line, last_line, text }) {
   if (page != null) return formatPages(file, page, last_page);
@@ -37,8 +40,9 @@ function placeOf({ file, page, last_page, line, last_line, text }) {
 }
 
 export function sourcesView(turn) {
-  const { sources, coverage } = turn;
+  const { coverage, files, heat } = turn;
   const wanted = wordsOf(`${turn.question} ${turn.answer}`);
+  const sources = turn.sources.map((source) => ({ ...source, quote: bestSentence(source.text, wanted) }));
   const item = (source, rank) => {
     const { file_id: fileId, document: index, text } = source;
     const name = source.file ?? t("thisChat");
@@ -57,7 +61,7 @@ export function sourcesView(turn) {
       { class: "source", onclick },
       el("span", { class: source.used ? "pin used" : "pin" }, `${rank + 1}`),
       heading,
-      el("span", { class: "excerpt", dir: "auto" }, excerpt(text, wanted)),
+      el("span", { class: "excerpt", dir: "auto" }, excerptOf(source)),
     );
     return el("li", {}, button);
   };
@@ -69,7 +73,7 @@ export function sourcesView(turn) {
     "div",
     { class: "sources" },
     el("h3", {}, t("sources")),
-    sources.some((source) => source.file_id) && evidenceMap(turn),
+    sources.some((source) => source.file_id) && evidenceMap(files, heat, sources),
     el("ol", {}, items),
     rest.length > 0 &&
       el("details", {}, el("summary", {}, t("more", rest.length)), el("ol", { start: shown + 1 }, rest)),

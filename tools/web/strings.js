@@ -62,6 +62,7 @@ const STRINGS = {
   gpu: ["GPU", "显存"],
   ram: ["RAM", "内存"],
   disk: ["Disk", "磁盘"],
+  peak: [(size) => `peak ${size}`, (size) => `峰值 ${size}`],
   unused: ["not used", "未使用"],
 
   question: ["Question", "问题"],
@@ -70,6 +71,11 @@ const STRINGS = {
   stop: ["Stop", "停止"],
   noFile: ["No file is chosen, so this is a plain chat.", "未选择文件，当前为普通对话。"],
   scope: [(names) => `Asking about ${names.join(", ")}`, (names) => `提问范围：${names.join("、")}`],
+  whole: ["Whole text", "通读全文"],
+  wholeHelp: [
+    "The next question goes through every section, which can take minutes.",
+    "下一个问题将逐段通读全文，可能需要几分钟。",
+  ],
   waitingForFiles: ["Waiting for the files to be read", "等待文件读取完成"],
   working: ["Working", "正在处理"],
   seconds: [(n) => `${n} s`, (n) => `${n} 秒`],

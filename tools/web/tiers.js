@@ -8,6 +8,7 @@ const BUSY_MILLISECONDS = 500;
 const IDLE_MILLISECONDS = 5000;
 
 let latest = null;
+let peaks = {}; // The most that was seen of each tier since the last question. An idle server holds no KV.
 let busy = false;
 let timer;
 
@@ -17,6 +18,7 @@ export function watchTiersClosely() {
     busy = closely;
     refreshTiers();
   };
+  peaks = {};
   watch(true);
   return () => watch(false);
 }
@@ -39,14 +41,17 @@ function draw() {
     const [used, capacity] = ["used", "capacity"].map((name) =>
       Number(latest.match(`\nlongreach_tier_${name}_bytes\\{tier="${tier}"\\} (\\S+)`)?.[1] ?? 0),
     );
+    const peak = (peaks[tier] = Math.max(used, peaks[tier] ?? 0));
     const text = capacity > 0 ? `${formatBytes(used)} / ${formatBytes(capacity)}` : t("unused");
     const meter = el("div", { role: "meter", "aria-label": t(tier), "aria-valuetext": text });
     meter.ariaValueNow = (100 * used) / capacity;
     meter.style.setProperty("--full", `${meter.ariaValueNow}%`);
+    meter.style.setProperty("--peak", `${(100 * peak) / capacity}%`);
     return el(
       "div",
       { class: "tier" },
       el("span", {}, t(tier)),
+      peak > used && el("span", { class: "peak faint" }, t("peak", formatBytes(peak))),
       el("span", { class: "faint" }, text),
       capacity > 0 && meter,
     );

@@ -3,11 +3,12 @@
 import { fileContent } from "./api.js";
 import { byId, el, fill } from "./dom.js";
 import { formatPages, inEachLanguage, t } from "./strings.js";
-import { documentsOf, isFrom, utf8 } from "./texts.js";
+import { documentsOf, isFrom, pageAt, utf8 } from "./texts.js";
 
 // The browser lays out only the blocks in view, yet its own search finds text in all of them.
 const BLOCK_BYTES = 8192;
 const BYTES_A_LINE = 70; // For the height of a block that has not been laid out.
+const TARGET_MARGIN = 160; // Pixels of text above the place where the view opens.
 const NEWLINE = 10;
 const SPACE = 32;
 
@@ -16,10 +17,11 @@ const body = byId("text");
 const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
 let place = null; // What was last asked for.
 let shown = null; // The document.
+let openedAt = 0; // Its scrollTop.
 let opener = null;
 
-// Opens a file's document `index` at `source`, or else at `byte`. Other `sources` in it are marked lightly.
-export async function openFile({ fileId, name, index = 0, source, byte = source?.byte ?? 0, sources = [] }) {
+// Opens a file's document `index` at the `quote` of `source`, which is one of `sources`, or else at `byte`.
+export async function openFile({ fileId, name, index = 0, source, byte = 0, sources = [] }) {
   const mine = begin({ fileId, name, sources });
   try {
     const documents = await documentsOf(fileId);
@@ -79,15 +81,25 @@ function show(doc, byte, source, sources) {
   byId("page").max = doc.pages.at(-1)?.page ?? 1;
   byId("pages").textContent = `/ ${byId("page").max}`;
 
-  const cuts = [...doc.pages, { byte: characterStart(doc.bytes, byte), target: true }];
-  for (const each of sources) {
-    const [kind, end] = [each === source ? "current" : "other", each.byte + utf8(each.text).length];
-    cuts.push({ byte: each.byte, kind, step: 1 }, { byte: end, kind, step: -1 });
-  }
+  const byteOf = (each, index) => each.byte + utf8(each.text.slice(0, index)).length;
+  const target = source ? byteOf(source, source.quote.start) : characterStart(doc.bytes, byte);
+  const cuts = [...doc.pages, { byte: target, target: true }];
+  const mark = (kind, each, { start, end }) =>
+    cuts.push({ byte: byteOf(each, start), kind, step: 1 }, { byte: byteOf(each, end), kind, step: -1 });
+  for (const each of sources) mark(each === source ? "current" : "other", each, { start: 0, end: Infinity });
+  if (source) mark("quote", source, source.quote);
   fill(body, layOut(doc, cuts.sort((a, b) => a.byte - b.byte)));
-  body.scrollTop = 0;
-  if (byte > 0) body.querySelector(".target")?.scrollIntoView();
-  followPage();
+  reveal(body.querySelector(".target"));
+  byId("page").value = pageAt(doc, target) ?? 1;
+  openedAt = body.scrollTop;
+}
+
+// The blocks that will be in view are laid out first, since their heights are only guessed until then.
+function reveal(element) {
+  if (!element) return;
+  const block = element.parentElement;
+  for (const near of [block.previousSibling, block, block.nextSibling]) near?.classList.add("laid-out");
+  element.scrollIntoView();
 }
 
 function characterStart(bytes, at) {
@@ -106,7 +118,7 @@ function blockEnd(bytes, start) {
 // `cuts` are in order. At each, a page starts, a source starts or ends, or the view is to open.
 function layOut(doc, cuts) {
   const blocks = [];
-  const depth = { current: 0, other: 0 };
+  const depth = { other: 0, current: 0, quote: 0 };
   let [at, next, page] = [0, 0, null];
   while (at < doc.bytes.length) {
     const end = blockEnd(doc.bytes, at);
@@ -124,9 +136,13 @@ function layOut(doc, cuts) {
       }
       const stop = Math.min(end, cuts[next]?.byte ?? end);
       const text = decoder.decode(doc.bytes.subarray(at, stop));
-      const piece = el(depth.current || depth.other ? "mark" : "span", { "data-page": page }, text);
-      if (depth.current) piece.classList.add("current");
-      if (target) piece.classList.add("target");
+      const kinds = Object.keys(depth).filter((kind) => depth[kind] > 0);
+      const piece = el(kinds.length > 0 ? "mark" : "span", { "data-page": page }, text);
+      piece.classList.add(...kinds);
+      if (target) {
+        piece.classList.add("target");
+        piece.style.scrollMarginTop = `${TARGET_MARGIN}px`;
+      }
       block.append(piece);
       at = stop;
     }
@@ -135,10 +151,12 @@ function layOut(doc, cuts) {
   return blocks;
 }
 
-// The page number follows the line at the height where a passage opens.
+// Once the reader scrolls, the page number follows the line at the height where a passage opens.
 function followPage() {
   if (!shown?.pages.length || document.activeElement === byId("page")) return;
-  const line = body.getBoundingClientRect().top + Math.min(body.scrollTop + 40, 110);
+  if (body.scrollTop === openedAt) return;
+  openedAt = null;
+  const line = body.getBoundingClientRect().top + Math.min(body.scrollTop, TARGET_MARGIN) + 8;
   const reaches = (element) => element.getBoundingClientRect().bottom > line;
   const block = [...body.children].find(reaches);
   const page = [...(block?.children ?? [])].find(reaches)?.dataset.page;
@@ -149,7 +167,7 @@ function goToPage() {
   const marks = [...body.querySelectorAll(".page-mark")];
   const wanted = byId("page").valueAsNumber;
   if (Number.isNaN(wanted)) return;
-  (marks.find((mark) => Number(mark.dataset.page) >= wanted) ?? marks.at(-1)).scrollIntoView();
+  reveal(marks.find((mark) => Number(mark.dataset.page) >= wanted) ?? marks.at(-1));
 }
 
 body.addEventListener("scroll", followPage);
