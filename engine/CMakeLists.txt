@@ -13,8 +13,8 @@ longreach_library(engine
   prompt/query.cpp prompt/rendered.cpp prompt/sentences.cpp prompt/steps.cpp prompt/transcript.cpp prompt/words.cpp
   plan/device_choice.cpp plan/device_memory.cpp plan/forecast.cpp plan/plan.cpp
   plan/refusal.cpp
-  executor/cluster.cpp executor/context.cpp executor/engine.cpp executor/executor.cpp executor/logits.cpp
-  executor/runtime.cpp executor/sequence_state.cpp executor/wire.cpp executor/worker.cpp executor/worker_group.cpp
+  executor/cluster.cpp executor/context.cpp executor/engine.cpp executor/executor.cpp executor/kept_weights.cpp
+  executor/logits.cpp executor/runtime.cpp executor/sequence_state.cpp executor/wire.cpp executor/worker.cpp executor/worker_group.cpp
   executor/worker_state.cpp
   retrieval/attention_search.cpp
   retrieval/chunks.cpp retrieval/hybrid_search.cpp retrieval/image_index.cpp retrieval/image_retriever.cpp

@@ -82,6 +82,9 @@ inline constexpr std::int64_t kLargestBatch = 256;
 
 inline constexpr int kMostRanks = 256;
 
+// For EngineOptions::keep_weights_from. Smaller weights are converted in about a tenth of a second.
+inline constexpr std::int64_t kLeastKeptWeights = 256 << 20;
+
 inline constexpr const char* kDefaultEmbedder = "ibm-granite/granite-embedding-107m-multilingual";
 inline constexpr const char* kDefaultReranker = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1";
 inline constexpr const char* kNoEncoder = "none";
@@ -102,7 +105,7 @@ struct EngineOptions {
   std::filesystem::path store;  // The folder for kept contexts, and for what overflows RAM.
   AttentionOptions attention;
   // Of the tokens that the engine is planned for, those of the context that Context::keep() leaves in the
-  // store. With 0, nothing is reused and nothing is left behind.
+  // store. With 0, no page is reused and none is left behind.
   std::int64_t kept_tokens = 0;
   DeviceKind device = DeviceKind::kAuto;  // As many GPUs as the model needs, else the CPU.
   GpuOptions gpu;
@@ -143,6 +146,9 @@ struct EngineOptions {
   bool speculate = true;
   // A small model with the same tokenizer, named as a Model is. It drafts where the prompt has nothing.
   std::optional<std::string> draft_model;
+  // On the CPU, quantised weights of at least so many bytes are kept in the store, whatever `kept_tokens` is,
+  // so that the next engine need not convert them. By default none are.
+  std::optional<std::int64_t> keep_weights_from;
 };
 
 // Room for the answer is planned, so a generous `max_tokens` must not be taken at its word.

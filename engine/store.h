@@ -18,6 +18,7 @@ using storage::kUserRole;
 using storage::Records;
 using storage::Store;
 using storage::StoredContext;
+using storage::StoredWeights;
 
 // Whether a part only says how others are arranged, and holds no text of the user's.
 bool is_annotation(const InputPart& part);

@@ -32,6 +32,14 @@ InputFile::InputFile(std::filesystem::path path)
   size_ = status.st_size;
 }
 
+// A program can set the time of modification back, but not that of the last change of status.
+std::string InputFile::identity() const {
+  struct stat status {};
+  if (fstat(descriptor_.get(), &status) != 0) throw_unreadable(path_, errno);
+  return fmt::format("{} {} {}.{} {}.{}\n", status.st_ino, status.st_size, status.st_mtim.tv_sec,
+                     status.st_mtim.tv_nsec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+}
+
 void InputFile::read(std::int64_t offset, std::span<std::byte> out) const {
   while (!out.empty()) {
     const ssize_t count = pread(descriptor_.get(), out.data(), out.size(), offset);

@@ -33,6 +33,9 @@ class InputFile {
   const std::filesystem::path& path() const { return path_; }
   std::int64_t size() const { return size_; }
 
+  // As of now. It changes with any write to the file, and differs for a file that has taken its place.
+  std::string identity() const;
+
   // Fills all of `out`.
   void read(std::int64_t offset, std::span<std::byte> out) const;
   std::string read(std::int64_t offset, std::int64_t bytes) const;

@@ -7,6 +7,7 @@
 
 #include "storage/journal.h"
 #include "storage/size_text.h"
+#include "storage/weights_file.h"
 
 namespace longreach::storage {
 
@@ -50,13 +51,21 @@ void Reservation::admit(const Ledger& ledger, const Need& need) const {
 // Past the target the store only shrinks in step with what is written, so that a text that needed more than
 // its share is not cut down by the next small one. There, a server's prompts evict only each other.
 std::int64_t Reservation::make_room(Ledger& ledger, const Need& need, std::int64_t added) {
-  std::int64_t bytes = *ledger.total() + uncounted_bytes(folder_) + terms(need).granted;
+  std::int64_t bytes =
+      *ledger.total() + uncounted_bytes(folder_) + weights_bytes(folder_) + terms(need).granted;
   for (const Lease::Terms& other : Lease::others(folder_, lease_ ? &*lease_ : nullptr))
     bytes += other.granted;
   const std::int64_t over_target = bytes - (need.spills ? limits_.spill : 0) - limits_.target;
-  std::int64_t evicted =
-      ledger.evict(std::min(over_target, 2 * added), std::min(priority_, Priority::kDocument), id_);
-  evicted += ledger.evict(bytes - evicted - limits_.cap, Priority::kDocument, id_);
+  std::int64_t evicted = 0;
+  // Weights are made again in seconds, and a document's pages in minutes.
+  const auto shrink_to = [&](std::int64_t goal, Priority priority) {
+    evicted += ledger.evict(bytes - evicted - goal, Priority::kPrompt, id_);
+    if (priority == Priority::kPrompt) return;
+    bytes -= evict_weights(folder_, bytes - evicted - goal);
+    evicted += ledger.evict(bytes - evicted - goal, Priority::kDocument, id_);
+  };
+  shrink_to(bytes - std::min(over_target, 2 * added), priority_);
+  shrink_to(limits_.cap, Priority::kDocument);
   if (bytes - evicted > limits_.cap && added > 0)
     throw folder_.write_error({EDQUOT, std::generic_category()});
   ledger.commit_files();

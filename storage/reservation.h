@@ -15,7 +15,7 @@ struct StoreLimits {
   std::int64_t spill = 0;   // Room that a chain reserves for its command's nameless files.
 };
 
-// What the store takes beside the ledger's total and the leases.
+// What the store takes beside the ledger's total, the leases and the weights.
 std::int64_t uncounted_bytes(const Folder& folder);
 
 // One open chain's room in the store. All but the last two calls need a transaction, and the folder must
@@ -35,8 +35,8 @@ class Reservation {
   // Throws CapError unless all that it needs would fit, once all was evicted that can be.
   void admit(const Ledger& ledger, const Need& need) const;
   // Evicts for `added` bytes, which the ledger or `need` counts already, and tells the other commands. The
-  // caller commits the catalogue. Returns the bytes that were evicted. Throws StoreError if it would pass the
-  // cap.
+  // caller commits the catalogue. Returns the bytes of contexts that were evicted. Throws StoreError if it
+  // would pass the cap.
   std::int64_t make_room(Ledger& ledger, const Need& need, std::int64_t added);
   // Only tells the other commands.
   void update(const Need& need);

@@ -14,6 +14,7 @@
 #include "storage/locations.h"
 #include "storage/migration.h"
 #include "storage/reservation.h"
+#include "storage/weights_file.h"
 
 namespace longreach::storage {
 namespace {
@@ -155,9 +156,15 @@ void Store::remove(std::span<const std::uint64_t> ids) const {
     data_.remove(shelf.unfinished());
     data_.sync(shelf.name);
   };
-  if (!store_exists(folder_)) return remove_saved();
-  const auto remove_all = [&](const Transaction& transaction) {
+  const auto remove_uncatalogued = [&] {
     remove_saved();
+    for (const WeightsFile& file : storage::list_weights(folder_)) {
+      if (std::ranges::count(ids, file.id) > 0) folder_.remove(weights_name(file.id));
+    }
+  };
+  if (!store_exists(folder_)) return remove_uncatalogued();
+  const auto remove_all = [&](const Transaction& transaction) {
+    remove_uncatalogued();
     Ledger ledger(folder_, transaction.catalogue);
     ledger.call_for_audit();
     Inventory inventory(folder_, ledger);
@@ -206,12 +213,36 @@ std::vector<StoredContext> Store::verify(
   return describe_all(true);
 }
 
+std::vector<StoredWeights> Store::list_weights() const {
+  read_marker(folder_);  // A newer store is refused.
+  std::vector<StoredWeights> all;
+  for (const WeightsFile& file : storage::list_weights(folder_)) {
+    const WeightsLabel label = file.label.value_or(WeightsLabel());
+    all.push_back({file.id, label.model, label.form, file.bytes, time_of(file.last_use), file.in_use});
+  }
+  std::ranges::reverse(all);
+  return all;
+}
+
+std::vector<StoredWeights> Store::verify_weights(
+    const std::function<void(std::int64_t, std::int64_t)>& progress) const {
+  std::vector<StoredWeights> all = list_weights();
+  std::int64_t total = 0;
+  for (const StoredWeights& weights : all) total += weights.bytes;
+  std::int64_t done = 0;
+  for (StoredWeights& weights : all) {
+    weights.damaged = has_damaged_weights(
+        folder_, weights.id, [&] { progress(std::exchange(done, done + kWeightsChunkBytes), total); });
+  }
+  return all;
+}
+
 std::int64_t Store::disk_bytes() const {
   constexpr std::int64_t kStatBlockBytes = 512;
   std::int64_t total = 0;
   for (const std::filesystem::path& part :
        {folder_.path() / kSegmentsFolder, folder_.path() / kInputsFolder, folder_.path() / kImagesFolder,
-        folder_.path() / kCatalogueFolder, data_.path() / kSavedFolder}) {
+        folder_.path() / kWeightsFolder, folder_.path() / kCatalogueFolder, data_.path() / kSavedFolder}) {
     std::vector<std::string> names;
     folder_.file_system().list(part, names);
     for (const std::string& name : names) {
@@ -226,7 +257,9 @@ std::int64_t Store::disk_bytes() const {
 std::int64_t Store::counted_bytes() const try {
   Catalogue catalogue(folder_);
   const Ledger ledger(folder_, catalogue);
-  return ledger.is_balanced() ? *ledger.total() + uncounted_bytes(folder_) + kLeaseBytes : disk_bytes();
+  return ledger.is_balanced()
+             ? *ledger.total() + uncounted_bytes(folder_) + weights_bytes(folder_) + kLeaseBytes
+             : disk_bytes();
 } catch (const StoreError&) {
   return disk_bytes();
 }

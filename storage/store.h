@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <functional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "storage/folder.h"
@@ -27,6 +28,16 @@ struct StoredContext {
       0;  // Of a conversation's text, those known to be damaged. The rest can be read.
 };
 
+// A model's weights as one rank has converted them, which the store keeps for the next start.
+struct StoredWeights {
+  std::uint64_t id = 0;
+  std::string model, form;  // Empty if the file is unfinished or cut.
+  std::int64_t bytes = 0;
+  std::chrono::system_clock::time_point last_use;
+  bool in_use = false;
+  bool damaged = false;  // Only verify_weights() finds out.
+};
+
 // The contexts in a store and its saved conversations, for those who look after it. Other commands may be
 // using the store meanwhile. A folder without a store is an empty one, and stays untouched. Failures are
 // StoreError.
@@ -46,6 +57,11 @@ class Store {
   // As list(), after it has read every page and input. Damaged pages are marked, so that their next use
   // computes them again. `progress` gets the bytes done and in all, and may throw to cancel.
   std::vector<StoredContext> verify(const std::function<void(std::int64_t, std::int64_t)>& progress) const;
+
+  // As list() and verify(), for weights. remove() takes their ids too, even if they are in use.
+  std::vector<StoredWeights> list_weights() const;
+  std::vector<StoredWeights> verify_weights(
+      const std::function<void(std::int64_t, std::int64_t)>& progress) const;
 
   // What its files take of the disk now.
   std::int64_t disk_bytes() const;

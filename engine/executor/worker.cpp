@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "engine/executor/kept_weights.h"
 #include "memory/prefault.h"
 #include "storage/read_queue.h"
 
@@ -58,8 +59,17 @@ Worker::Worker(const models::DecoderConfig& config, const Plan& plan, const mode
     residency_.emplace(device_, *tiers_, own_.layout, own_.tiers.device.resident_pages);
 }
 
-WorkerInfo Worker::load(const models::TensorFiles& tensors,
+WorkerInfo Worker::load(const models::TensorFiles& tensors, KeptWeights* kept,
                         const std::function<void(const models::Loaded&)>& report) {
+  std::vector<const models::TensorList*> lists{&placed_.weights.tensors};
+  if (const auto& tower = placed_.tower) lists.push_back(&tower->weights.tensors);
+  const auto info = [&](const storage::Digest& weights) {
+    return WorkerInfo{.device = device_.name(), .arithmetic = device_.arithmetic(), .weights = weights};
+  };
+  if (kept != nullptr) {
+    if (const auto digest = kept->restore(lists, tensors, device_, report)) return info(*digest);
+  }
+
   // The loader fills one huge page at a time, so all of its threads would wait for each.
   std::jthread prefaulter;
   const std::span weights_memory(placed_.weights_arena.start(), placed_.weights_arena.used());
@@ -69,9 +79,8 @@ WorkerInfo Worker::load(const models::TensorFiles& tensors,
     weights.add(loaded.type).add_bytes(loaded.bytes);
     report(loaded);
   };
-  models::load_tensors(placed_.weights.tensors, tensors, device_, hash);
-  if (const auto& tower = placed_.tower) models::load_tensors(tower->weights.tensors, tensors, device_, hash);
-  return {.device = device_.name(), .arithmetic = device_.arithmetic(), .weights = weights.digest()};
+  for (const models::TensorList* list : lists) models::load_tensors(*list, tensors, device_, hash);
+  return info(weights.digest());
 }
 
 Report Worker::execute(const Begin& command) {

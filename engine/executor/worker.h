@@ -11,6 +11,8 @@
 
 namespace longreach::executor {
 
+class KeptWeights;
+
 // One device's share of an engine: its slice of the weights, and its heads' part of every sequence, with the
 // tiers that hold those. One thread at a time may use it, and all that it is given must outlive it.
 class Worker {
@@ -20,8 +22,8 @@ class Worker {
          const kernels::Buffer& weights, std::int64_t lane, storage::Folder& folder,
          const storage::Warn& warn);
 
-  // Reads its weights, and describes the worker.
-  WorkerInfo load(const models::TensorFiles& tensors,
+  // Reads its weights, and describes the worker. `kept` may be null.
+  WorkerInfo load(const models::TensorFiles& tensors, KeptWeights* kept,
                   const std::function<void(const models::Loaded&)>& report);
 
   void join(SequenceId id, std::shared_ptr<storage::Chain> chain) {

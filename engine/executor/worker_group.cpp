@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "engine/executor/executor.h"
+#include "engine/executor/kept_weights.h"
 #include "engine/plan/plan.h"
 #include "engine/prompt/model_impl.h"
 #include "kernels/collectives/threads.h"
@@ -47,6 +48,9 @@ std::string message_of(const std::exception_ptr& failure) try {
 } catch (...) {
   return "it was cancelled.";
 }
+
+WorkerGroup::WorkerGroup(models::ModelFiles& files, models::DecoderConfig config)
+    : files_(files), config_(std::move(config)) {}
 
 WorkerGroup::~WorkerGroup() {
   if (runtime_) runtime_->claims.erase(this);
@@ -150,8 +154,7 @@ std::vector<Report> WorkerGroup::handle(const Load& command, const Observer& obs
                     job_.options.store.string()));
   }
   folder_.emplace(job_.options.store);
-  for (const RankPlan& rank : plan_.local_ranks())
-    weights_.push_back(devices()[weights_.size()]->allocate(rank.weights_bytes + rank.vision_bytes));
+  allocate_weights();
   start_workers(observer);
 
   // Only the caller's thread may report progress. The ranks read at much the same pace.
@@ -164,17 +167,47 @@ std::vector<Report> WorkerGroup::handle(const Load& command, const Observer& obs
             {Stage::kLoad, {}, loaded.done * plan_.local.count, loaded.total * plan_.local.count});
     };
     try {
-      return Report{.worker = workers_[index].load(*tensors_, report)};
+      return Report{.worker = workers_[index].load(*tensors_, kept_[index].get(), report)};
     } catch (...) {
       failed = true;
       throw;
     }
   });
+  // Kept weights take no more than half of the free disk, and none of what this run may spill.
+  const std::int64_t limit = std::min({plan_.store.target, plan_.store.cap - plan_.store.spill,
+                                       job_.machine.store_bytes + job_.machine.free_disk_bytes / 2});
+  for (std::size_t i = 0; i < kept_.size() && !any_failed(reports); ++i) {
+    if (kept_[i]) kept_[i]->keep(reports[i].worker.weights, *tensors_, limit, observer.warn);
+  }
   storage::Hasher model;
   model.add(tensors_->sample()).add(plan_.weight_type).add_bytes(models::summary_of(config_).bytes());
   for (Report& report : reports) report.worker.model = model.digest();
   tensors_.reset();
   return reports;
+}
+
+// Weights that are not quantised are only laid out, and their copy would be as large as the checkpoint.
+void WorkerGroup::allocate_weights() {
+  const auto bytes_of = [](const RankPlan& rank) { return rank.weights_bytes + rank.vision_bytes; };
+  std::int64_t all = 0;
+  for (const RankPlan& rank : plan_.ranks) all += bytes_of(rank);
+  const std::optional<std::int64_t>& least = job_.options.keep_weights_from;
+  const bool keeps = least && all >= *least && !job_.on_gpu() && is_quantized(plan_.weight_type) &&
+                     !job_.options.store.empty() && !memory::is_ram_backed(job_.options.store);
+  std::error_code no_path;
+  const std::filesystem::path path = std::filesystem::canonical(files_.name(), no_path);
+  for (const RankPlan& rank : plan_.local_ranks()) {
+    kernels::Device& device = *devices()[weights_.size()];
+    weights_.push_back(keeps ? memory::map_huge_pages(bytes_of(rank)) : device.allocate(bytes_of(rank)));
+    std::unique_ptr<KeptWeights>& kept = kept_.emplace_back();
+    if (!keeps) continue;
+    std::string form = fmt::format("{}, {}", weights_name(config_, plan_), device.arithmetic());
+    if (plan_.ranks.size() > 1)
+      form += fmt::format(", rank {} of {}", rank.shard.split.rank, plan_.ranks.size());
+    kept = std::make_unique<KeptWeights>(*folder_, weights_.back().bytes(),
+                                         no_path ? files_.name() : path.string(), std::move(form),
+                                         thread_count(job_.options));
+  }
 }
 
 std::vector<Report> WorkerGroup::handle(const Release& /*command*/, const Observer& /*observer*/) {
@@ -192,6 +225,7 @@ std::vector<Report> WorkerGroup::handle(const Resize& command, const Observer& o
   job.tokens = command.tokens;
   job.machine =
       runtime_->machine_for(this, job.options, job_.machine.cards, plan_.ram.weights + plan_.ram.vision);
+  for (const auto& kept : kept_) job.machine.free_ram_bytes -= kept ? kept->mapped_bytes() : 0;
   plan_ = require_plan(job);
   job_ = std::move(job);
   start_workers(observer);

@@ -18,8 +18,7 @@ namespace longreach::executor {
 // the ranks, or else one of a cluster's. The files must outlive it.
 class WorkerGroup {
  public:
-  WorkerGroup(models::ModelFiles& files, models::DecoderConfig config)
-      : files_(files), config_(std::move(config)) {}
+  WorkerGroup(models::ModelFiles& files, models::DecoderConfig config);
   ~WorkerGroup();
 
   // Returns a report for each of its ranks, or just one, of a failure that is the process's own. A rank that
@@ -52,6 +51,7 @@ class WorkerGroup {
   // Calls work(index) for each of its ranks at once. If they work `together`, an exception aborts all.
   std::vector<Report> on_each(bool together, const std::function<Report(int)>& work);
   const std::vector<std::unique_ptr<kernels::Device>>& devices() const { return runtime_->choice.devices; }
+  void allocate_weights();
   // Claims the memory of the plan, and allocates it.
   void start_workers(const Observer& observer);
   void link(const kernels::Rendezvous& rendezvous);
@@ -70,7 +70,8 @@ class WorkerGroup {
   std::optional<storage::Folder> folder_;
   std::vector<std::unique_ptr<kernels::Collective>> links_;
   std::once_flag aborted_;  // The first failure gives every link its reason, since later ones follow from it.
-  std::vector<kernels::Buffer> weights_;  // Of each worker, which they outlast.
+  std::vector<kernels::Buffer> weights_;            // Of each worker, which they outlast.
+  std::vector<std::unique_ptr<KeptWeights>> kept_;  // For each of those, or null.
   std::deque<Worker> workers_;
   bool warned_of_damage_ = false;
 };

@@ -234,6 +234,12 @@ std::string TensorFiles::sample() const {
   return all;
 }
 
+std::string TensorFiles::identity() const {
+  std::string all;
+  for (const InputFile& shard : shards_) all += shard.identity();
+  return all;
+}
+
 void TensorFiles::read_rows(const TensorInfo& tensor, std::int64_t first, std::int64_t stride,
                             std::int64_t cols, std::span<std::byte> out) const {
   const std::int64_t each = size_of(tensor.type);

@@ -43,6 +43,8 @@ class TensorFiles {
 
   // A few bytes from the middle of each tensor. They tell a checkpoint from its revisions and its fine-tunes.
   std::string sample() const;
+  // InputFile::identity() of all its files.
+  std::string identity() const;
 
   // As its file spells it. Empty if there is no such tensor.
   std::string_view type_of(std::string_view name) const;

@@ -70,6 +70,53 @@ void upload_rows(const TensorList::Entry& entry, std::int64_t expert, kernels::S
       values.data(), values.size() * sizeof(float));
 }
 
+// The slice is taken apart by a binding, so that a new field stops the build until it is described.
+Fingerprint place_of(const TensorList::Entry& entry, const std::byte* start) {
+  const auto& [slice, matrix, first_row, values, expert_bytes, has_own_codes] = entry;
+  const auto& [name, shape, rows, cols, row_padding, col_padding, row_size, transposed, row_order, col_order,
+               offset, scale, as_logarithm, experts] = slice;
+  Fingerprint place;
+  place.add(name).add(first_row, expert_bytes, has_own_codes, rows.first, rows.count, cols.first, cols.count,
+                      row_padding.stored, row_padding.padded, col_padding.stored, col_padding.padded,
+                      row_size, transposed, offset, scale, as_logarithm, experts);
+  place.add_bytes(std::as_bytes(std::span(shape)));
+  for (std::int64_t row = rows.first; row_order && row < rows.end(); ++row) place.add(row_order(row));
+  for (std::int64_t col = cols.first; col_order && col < cols.end(); ++col) place.add(col_order(col));
+  if (!matrix) return place.add(reinterpret_cast<const std::byte*>(values) - start);
+  return place.add(matrix->type, matrix->outputs, matrix->inputs, matrix->rotated, matrix->data - start);
+}
+
+// The same tensor of each layer is of one kind, unless their types differ.
+std::string kind_of(const TensorList::Entry& entry, const TensorFiles& files) {
+  std::string name = entry.slice.name;
+  std::erase_if(name, [](char c) { return c >= '0' && c <= '9'; });
+  return fmt::format("{} {} {}", name, files.type_of(entry.slice.name_of(0)),
+                     entry.matrix ? static_cast<int>(entry.matrix->type) : -1);
+}
+
+// Loads the first rows of an entry into memory of their own.
+void report_sample(const TensorList& list, TensorList::Entry entry, const TensorFiles& files,
+                   kernels::Device& device, const std::function<void(std::span<const std::byte>)>& report) {
+  constexpr std::int64_t kSampleRows = 80;  // More than a panel of any device.
+  const TensorSlice& slice = entry.slice;
+  SliceReader reader(list, entry, 0, files);
+  const std::int64_t step = chunk_rows(list, slice, reader.row_bytes());
+  SliceReader::Buffers buffers;
+  const auto [rows, bytes] = reader.read({0, std::min({kSampleRows, step, slice.rows.count})}, buffers);
+  report(Fingerprint().add(step, rows.type).bytes());
+  report(bytes);
+  if (!entry.matrix) {
+    const std::vector<float> values = arrange(slice, rows);
+    return report(std::as_bytes(std::span(values)));
+  }
+  entry.first_row = 0;
+  entry.matrix->outputs = slice.row_padding.of(rows.count);
+  const kernels::Buffer packed = device.allocate(device.packed_bytes(*entry.matrix));
+  entry.matrix->data = packed.data();
+  upload_rows(entry, 0, rows, device);
+  report(packed.bytes());
+}
+
 }  // namespace
 
 DType check_tensors(const TensorList& list, const TensorFiles& files) {
@@ -128,6 +175,17 @@ void load_tensors(const TensorList& list, const TensorFiles& files, kernels::Dev
     device.pack(
         {DType::kF32, matrix.outputs - 1, 1, std::as_bytes(std::span(zeros)).data(), nullptr, groups.data()},
         matrix);
+  }
+}
+
+void describe_loading(const TensorList& list, const TensorFiles& files, kernels::Device& device,
+                      const std::byte* start, const std::function<void(std::span<const std::byte>)>& report) {
+  std::set<std::string> kinds;
+  for (const TensorList::Entry& entry : list.entries) {
+    report(place_of(entry, start).bytes());
+    if (entry.slice.rows.count > 0 && entry.slice.cols.count > 0 &&
+        kinds.insert(kind_of(entry, files)).second)
+      report_sample(list, entry, files, device, report);
   }
 }
 

@@ -27,6 +27,12 @@ struct Loaded {
 void load_tensors(const TensorList& list, const TensorFiles& files, kernels::Device& device,
                   const std::function<void(const Loaded&)>& report);
 
+// Reports bytes whose hash changes with what load_tensors would make of the same files: where each tensor
+// goes, counted from `start`, and what this program's code makes of the first rows of each kind. It takes
+// milliseconds, and leaves the list's memory alone. The device must share the host's memory.
+void describe_loading(const TensorList& list, const TensorFiles& files, kernels::Device& device,
+                      const std::byte* start, const std::function<void(std::span<const std::byte>)>& report);
+
 // The host memory that load_tensors uses while it runs.
 std::int64_t load_buffer_bytes(const std::optional<Quantization>& quantization);
 

@@ -23,6 +23,7 @@ namespace longreach::tools {
 namespace {
 
 using Contexts = std::vector<StoredContext>;
+using AllWeights = std::vector<StoredWeights>;
 
 // Of a folder's files, a row names only the first.
 constexpr std::size_t kMostNamedFiles = 8;
@@ -49,32 +50,61 @@ std::string state_of(const StoredContext& context) {
   return fmt::format("{}%{}", 100 * context.stored_pages / context.pages, context.in_use ? ", in use" : "");
 }
 
-Json to_json(const StoredContext& context) {
+Json::Members members_of(const StoredContext& context) {
   const std::vector<std::string> files = files_of(context);
   const std::time_t last_use = std::chrono::system_clock::to_time_t(context.last_use);
-  return Json::object({{"id", id_of(context)},
-                       {"name", context.input.name.empty() ? Json(nullptr) : Json(context.input.name)},
-                       {"files", Json::array(std::vector<Json>(files.begin(), files.end()))},
-                       {"model", context.input.model},
-                       {"tokens", context.tokens},
-                       {"bytes", context.bytes},
-                       {"last_use", fmt::format("{:%FT%T}Z", fmt::gmtime(last_use))},
-                       {"pages", context.pages},
-                       {"stored_pages", context.stored_pages},
-                       {"damaged_pages", context.damaged_pages},
-                       {"damaged", is_damaged(context)},
-                       {"in_use", context.in_use}});
+  return {{"id", id_of(context)},
+          {"name", context.input.name.empty() ? Json(nullptr) : Json(context.input.name)},
+          {"files", Json::array(std::vector<Json>(files.begin(), files.end()))},
+          {"model", context.input.model},
+          {"tokens", context.tokens},
+          {"bytes", context.bytes},
+          {"last_use", fmt::format("{:%FT%T}Z", fmt::gmtime(last_use))},
+          {"pages", context.pages},
+          {"stored_pages", context.stored_pages},
+          {"damaged_pages", context.damaged_pages},
+          {"damaged", is_damaged(context)},
+          {"in_use", context.in_use}};
 }
 
-void print_table(const Contexts& contexts) {
+Json to_json(const StoredContext& context) { return Json::object(members_of(context)); }
+
+// Weights are shown as a context without a text, so that every row and every line has the same fields.
+StoredContext as_context(const StoredWeights& weights) {
+  return {.id = weights.id,
+          .input = {weights.model},
+          .readable = !weights.damaged,
+          .in_use = weights.in_use,
+          .bytes = weights.bytes,
+          .last_use = weights.last_use};
+}
+
+std::string title_of(const StoredWeights& weights) {
+  return weights.form.empty() ? "(weights)" : fmt::format("(weights: {})", printable_line(weights.form));
+}
+
+std::string state_of(const StoredWeights& weights) {
+  if (weights.damaged) return "damaged";
+  return weights.in_use ? "in use" : weights.form.empty() ? "unfinished" : "whole";
+}
+
+Json to_json(const StoredWeights& weights) {
+  Json::Members members = members_of(as_context(weights));
+  members.emplace_back("weights", weights.form);
+  return Json::object(members);
+}
+
+void print_table(const Contexts& contexts, const AllWeights& all_weights) {
   using Row = std::array<std::string, 7>;
   std::vector<Row> rows{{"ID", "LAST USE", "TOKENS", "SIZE", "STORED", "MODEL", "FILES"}};
-  for (const StoredContext& context : contexts) {
+  const auto add = [&](const StoredContext& context, const std::string& tokens, const auto& item) {
     const std::time_t last_use = std::chrono::system_clock::to_time_t(context.last_use);
-    rows.push_back({id_of(context), fmt::format("{:%F %R}", fmt::localtime(last_use)),
-                    format_count(context.tokens), format_size(context.bytes), state_of(context),
-                    printable_line(context.input.model), title_of(context)});
-  }
+    rows.push_back({id_of(context), fmt::format("{:%F %R}", fmt::localtime(last_use)), tokens,
+                    format_size(context.bytes), state_of(item), printable_line(context.input.model),
+                    title_of(item)});
+  };
+  for (const StoredContext& context : contexts) add(context, format_count(context.tokens), context);
+  for (const StoredWeights& weights : all_weights) add(as_context(weights), "-", weights);
   std::array<int, std::tuple_size_v<Row>> widths{};
   for (const Row& row : rows) {
     for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], columns(row[i]));
@@ -97,16 +127,20 @@ class Keeper {
 
   void list() const {
     const Contexts contexts = store_.list();
-    show(contexts);
-    if (!contexts.empty())
+    const AllWeights weights = store_.list_weights();
+    show(contexts, weights);
+    if (!contexts.empty() || !weights.empty())
       console_.note(fmt::format("The store in {} takes {}.", path_, format_size(store_.disk_bytes())));
   }
 
   void remove() const {
     const Contexts all = store_.list();
+    AllWeights weights = store_.list_weights();
+    Contexts named = all;
+    std::ranges::transform(weights, std::back_inserter(named), as_context);
     std::set<std::uint64_t> chosen;
     for (const std::string& target : command_.targets) {
-      for (const StoredContext& context : find_contexts(target, all, command_.store)) {
+      for (const StoredContext& context : find_contexts(target, named, command_.store)) {
         const std::string& name = context.input.name;
         if (name.empty() || name == target || has_id(context, target)) {
           chosen.insert(context.id);
@@ -127,12 +161,17 @@ class Keeper {
       ids.push_back(context.id);
       removed.push_back(context);
     }
+    std::erase_if(weights,
+                  [&](const StoredWeights& one) { return !command_.all && !chosen.contains(one.id); });
+    std::ranges::transform(weights, std::back_inserter(ids), &StoredWeights::id);
     const std::int64_t before = store_.disk_bytes();
     store_.remove(ids);
-    for (const StoredContext& context : removed) {
-      print(command_.json ? to_json(context).line()
-                          : fmt::format("Removed {}  {}\n", id_of(context), title_of(context)));
-    }
+    const auto announce = [&](const auto& item) {
+      print(command_.json ? to_json(item).line()
+                          : fmt::format("Removed {:016x}  {}\n", item.id, title_of(item)));
+    };
+    std::ranges::for_each(removed, announce);
+    std::ranges::for_each(weights, announce);
     console_.note(
         fmt::format("Freed {}.", format_size(std::max<std::int64_t>(0, before - store_.disk_bytes()))));
     if (saved > 0) {
@@ -144,18 +183,24 @@ class Keeper {
   void verify() const {
     ProgressMeter meter(console_);
     const Observer observer = meter.observer();
-    const Contexts contexts = store_.verify([&](std::int64_t done, std::int64_t total) {
+    const auto progress = [&](std::int64_t done, std::int64_t total) {
       observer.progress({Stage::kVerify, {}, done, total});
-    });
+    };
+    const Contexts contexts = store_.verify(progress);
+    const AllWeights weights = store_.verify_weights(progress);
     console_.clear_status();
-    show(contexts);
+    show(contexts, weights);
     if (const auto damaged = std::ranges::count_if(contexts, is_damaged); damaged > 0) {
       throw std::runtime_error(
           fmt::format("the store in {} has damage in {} of its {} contexts.\n"
                       "Ask of the same files again to repair them, or remove them with 'longreach store rm'.",
                       path_, damaged, contexts.size()));
     }
-    if (!contexts.empty()) console_.note("No damage was found.");
+    if (std::ranges::any_of(weights, &StoredWeights::damaged)) {
+      throw std::runtime_error(fmt::format(
+          "the store in {} has damaged weights.\nThe next use of their model replaces them.", path_));
+    }
+    if (!contexts.empty() || !weights.empty()) console_.note("No damage was found.");
   }
 
   // Of several contexts with the file, the most recent.
@@ -186,10 +231,12 @@ class Keeper {
   }
 
  private:
-  void show(const Contexts& contexts) const {
-    if (contexts.empty()) return console_.note(fmt::format("The store in {} is empty.", path_));
-    if (!command_.json) return print_table(contexts);
+  void show(const Contexts& contexts, const AllWeights& all_weights) const {
+    if (contexts.empty() && all_weights.empty())
+      return console_.note(fmt::format("The store in {} is empty.", path_));
+    if (!command_.json) return print_table(contexts, all_weights);
     for (const StoredContext& context : contexts) print(to_json(context).line());
+    for (const StoredWeights& weights : all_weights) print(to_json(weights).line());
   }
 
   const StoreCommand& command_;

@@ -138,6 +138,16 @@ void add_tiles(CLI::App& app, std::optional<std::int64_t>& max_tiles) {
       [&](Text text) { max_tiles = count_between(text, 1, kMostTiles); });
 }
 
+// For a command that keeps texts and weights unless it is told not to.
+template <class KeepingCommand>
+void add_no_store(CLI::App& app, const char* help, KeepingCommand& command) {
+  command.engine.keep_weights_from = kLeastKeptWeights;
+  Section{app, kMemoryHeading}.flag("--no-store", help, [&] {
+    command.no_store = true;
+    command.engine.keep_weights_from.reset();
+  });
+}
+
 // What ask and chat share.
 template <class ReadingCommand>
 void add_reading(CLI::App& app, ReadingCommand& command) {
@@ -152,8 +162,7 @@ void add_reading(CLI::App& app, ReadingCommand& command) {
   add_encoders(app, command.engine);
   add_model(app, command.model);
   add_engine(app, command.engine, command.reader.context_limit);
-  Section{app, kMemoryHeading}.flag("--no-store", "Reuse nothing, and leave nothing behind",
-                                    command.no_store);
+  add_no_store(app, "Reuse nothing, and leave nothing behind", command);
 }
 
 }  // namespace
@@ -262,7 +271,7 @@ CLI::App& add_command(CLI::App& app, ServeCommand& command) {
   add_model(serve, command.model);
   model->excludes("--model");
   add_engine(serve, command.engine, command.context_limit);
-  Section{serve, kMemoryHeading}.flag("--no-store", "Keep no prompt, and so reuse none", command.no_store);
+  add_no_store(serve, "Keep no prompt and no weights, and so reuse none", command);
   add_vllm_options({serve, kOtherEnginesHeading}, command);
   serve.get_option("--enable-prefix-caching")->excludes("--no-store")->excludes("--no-enable-prefix-caching");
   return serve;
