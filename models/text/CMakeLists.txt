@@ -10,6 +10,7 @@ target_sources(longreach_models PRIVATE
   encoder_tokenizer.cpp
   gguf_splits.cpp
   gguf_vocabulary.cpp
+  json_cursor.cpp
   merges_file.cpp
   normalizer.cpp
   piece_table.cpp

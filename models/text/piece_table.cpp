@@ -2,120 +2,12 @@
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
-#include <cmath>
 
-#include "models/input_file.h"
-#include "models/json_file.h"
+#include "models/text/json_cursor.h"
 #include "models/text/tokenizer_errors.h"
 
 namespace longreach::models {
 namespace {
-
-// Reads the JSON of a file a character at a time.
-class JsonCursor {
- public:
-  static constexpr int kEnd = -1;
-
-  explicit JsonCursor(const InputFile& file) : file_(file) {}
-
-  // The next character that is not white space.
-  int peek() {
-    do {
-      const auto* found = std::ranges::find_if(rest_, [](unsigned char byte) { return byte > ' '; });
-      rest_.remove_prefix(found - rest_.begin());
-      if (!rest_.empty()) return static_cast<unsigned char>(rest_.front());
-    } while (refill());
-    return kEnd;
-  }
-
-  bool accept(char wanted) {
-    if (peek() != wanted) return false;
-    rest_.remove_prefix(1);
-    return true;
-  }
-
-  void expect(char wanted) {
-    if (!accept(wanted)) fail();
-  }
-
-  char take() {
-    if (rest_.empty() && !refill()) fail();
-    const char byte = rest_.front();
-    rest_.remove_prefix(1);
-    return byte;
-  }
-
-  // A string as the file spells it, without its quotes. It lasts until the next call.
-  std::string_view spelling() {
-    expect('"');
-    const auto* stop = std::ranges::find_if(rest_, [](char byte) { return byte == '"' || byte == '\\'; });
-    if (stop != rest_.end() && *stop == '"') {
-      const std::string_view plain(rest_.begin(), stop);
-      rest_.remove_prefix(plain.size() + 1);
-      return plain;
-    }
-    spelled_.clear();
-    for (char byte = take(); byte != '"'; byte = take()) {
-      spelled_ += byte;
-      if (byte == '\\') spelled_ += take();
-    }
-    return spelled_;
-  }
-
-  // The same, with its escapes replaced.
-  std::string_view string() {
-    const std::string_view spelled = spelling();
-    if (spelled.find('\\') == std::string_view::npos) return spelled;
-    const auto value = nlohmann::json::parse(fmt::format("\"{}\"", spelled), nullptr, false);
-    if (!value.is_string()) fail();
-    return spelled_ = value.get<std::string>();
-  }
-
-  template <class Number>
-  Number number() {
-    constexpr std::size_t kMostDigits = 64;
-    peek();
-    if (rest_.size() < kMostDigits) refill();
-    Number value{};
-    const auto [end, error] = std::from_chars(rest_.begin(), rest_.end(), value);
-    if (error != std::errc() || !std::isfinite(value)) fail();
-    rest_.remove_prefix(end - rest_.begin());
-    return value;
-  }
-
-  // Calls read() for each item of a list or an object that has just been opened.
-  void for_each_item(char closing, const auto& read) {
-    if (accept(closing)) return;
-    do {
-      read();
-    } while (accept(','));
-    expect(closing);
-  }
-
- private:
-  [[noreturn]] void fail() const {
-    throw tokenizer_errors::damaged(
-        fmt::format("it stops being a tokenizer's JSON at byte {}", offset_ - std::ssize(rest_)));
-  }
-
-  // Keeps what has not been taken. Returns whether the file had more.
-  bool refill() {
-    constexpr std::int64_t kBufferBytes = 64 << 10;
-    if (offset_ == file_.size()) return false;
-    offset_ -= std::ssize(rest_);
-    buffer_.resize(std::min(kBufferBytes, file_.size() - offset_));
-    file_.read(offset_, std::as_writable_bytes(std::span(buffer_)));
-    offset_ += std::ssize(buffer_);
-    rest_ = buffer_;
-    return true;
-  }
-
-  const InputFile& file_;
-  std::int64_t offset_ = 0;  // Of the buffer's end.
-  std::string buffer_, spelled_;
-  std::string_view rest_;
-};
 
 // Unigram's: [[piece, score], ...]
 void scan_scored_pieces(JsonCursor& cursor, ScannedTokenizer& scanned) {
@@ -143,33 +35,6 @@ void scan_numbered_pieces(JsonCursor& cursor, PieceTable& pieces) {
     places[id] = static_cast<Token>(listed.size() - 1);
   });
   for (const std::optional<Token>& place : places) pieces.add(place ? listed.piece(*place) : "");
-}
-
-ScannedTokenizer scan_json(JsonCursor cursor) {
-  ScannedTokenizer scanned;
-  std::string& settings = scanned.settings;
-  std::int64_t depth = 0;
-  bool in_model = false;
-  for (int next = cursor.peek(); next != JsonCursor::kEnd; next = cursor.peek()) {
-    if (next == '"') {
-      settings.append(1, '"').append(cursor.spelling()).append(1, '"');
-      continue;
-    }
-    if (next == '{' || next == '[') {
-      if (depth == 1) in_model = settings.ends_with(R"("model":)");
-      if (depth == 2 && in_model && settings.ends_with(R"("vocab":)")) {
-        cursor.take() == '[' ? scan_scored_pieces(cursor, scanned)
-                             : scan_numbered_pieces(cursor, scanned.pieces);
-        settings += "null";
-        continue;
-      }
-      ++depth;
-    }
-    if (next == '}' || next == ']') --depth;
-    settings += cursor.take();
-  }
-  scanned.scores.shrink_to_fit();
-  return scanned;
 }
 
 }  // namespace
@@ -211,11 +76,14 @@ std::optional<Token> PieceTable::find(std::string_view piece, std::uint64_t its_
 }
 
 ScannedTokenizer scan_tokenizer(const std::filesystem::path& tokenizer_json) {
-  const InputFile file(tokenizer_json);
-  file.refuse_lfs_pointer();
-  if (file.size() > kMaxJsonBytes)
-    throw_damaged(file.path(), fmt::format("is larger than {} MiB", kMaxJsonBytes >> 20));
-  return tokenizer_errors::in_file(file.path(), [&] { return scan_json(JsonCursor(file)); });
+  ScannedTokenizer scanned;
+  scanned.settings = scan_tokenizer_json(tokenizer_json, [&](std::string_view key, JsonCursor& cursor) {
+    if (key != "vocab") return false;
+    cursor.take() == '[' ? scan_scored_pieces(cursor, scanned) : scan_numbered_pieces(cursor, scanned.pieces);
+    return true;
+  });
+  scanned.scores.shrink_to_fit();
+  return scanned;
 }
 
 }  // namespace longreach::models

@@ -1,13 +1,13 @@
 #include "models/text/tokenizer_file.h"
 
 #include <cerrno>
-#include <fstream>
+#include <system_error>
 #include <utility>
 
 #include <nlohmann/json.hpp>
 
-#include "models/input_file.h"
 #include "models/text/bpe_tables.h"
+#include "models/text/json_cursor.h"
 #include "models/text/tokenizer_errors.h"
 #include "models/text/tokenizer_json.h"
 #include "models/utf8.h"
@@ -23,56 +23,41 @@ using tokenizer_json::member;
 using tokenizer_json::setting;
 using tokenizer_json::text;
 
-// Bounds the recursion over nested sequences and over their rules. Real files stay below 8 of either.
-constexpr int kMaxDepth = 64;
+// Bounds the recursion over the rules of a pre-tokenizer. Real files have fewer than 8.
+constexpr int kMaxSplitRules = 64;
 
-// Takes the vocabulary and the merges from the parser one entry at a time. As JSON values they would need
-// over ten times the memory.
-class TableReader {
- public:
-  explicit TableReader(BpeTables& tables) : tables_(tables) {}
+ModelError malformed_tables() { return damaged("its vocabulary or its merges are malformed"); }
 
-  // Returns whether the parser should keep the value.
-  bool operator()(int depth, json::parse_event_t event, const json& value) {
-    using Event = json::parse_event_t;
-    if (depth > kMaxDepth) throw damaged("it is nested too deeply");
-    if (event == Event::key && depth == 1) in_model_ = value == "model";
-    if (event == Event::key && depth == 2) table_ = value.get<std::string>();
-    const bool in_table = in_model_ && depth == 3 && (table_ == "vocab" || table_ == "merges");
-    if (!in_table || event == Event::array_start || event == Event::object_start) return true;
-
-    if (event == Event::key) {
-      spelling_ = value.get<std::string>();
-    } else {
-      well_formed_ &= table_ == "vocab" ? take_piece(value) : take_merge(value);
-    }
-    return false;
+// It lasts until the cursor's next string.
+std::string_view take_spelling(JsonCursor& cursor) {
+  if (cursor.peek() != '"') throw malformed_tables();
+  const std::string_view spelling = cursor.string();
+  for (std::string_view rest = spelling; !rest.empty();) {
+    const utf8::Character character = utf8::first(rest);
+    if (character.status != utf8::Status::kValid) throw malformed_tables();
+    rest.remove_prefix(character.size);
   }
+  return spelling;
+}
 
-  // Another type of model has other tables, and is refused by name before this is asked.
-  bool well_formed() const { return well_formed_; }
+void take_piece(JsonCursor& cursor, BpeTables& tables) {
+  const std::string spelling(take_spelling(cursor));
+  cursor.expect(':');
+  if (const int next = cursor.peek(); next != '-' && (next < '0' || next > '9')) throw malformed_tables();
+  tables.add_piece(cursor.number<std::int64_t>(), spelling);
+}
 
- private:
-  bool take_piece(const json& id) {
-    if (id.is_number_integer()) tables_.add_piece(id.get<std::int64_t>(), spelling_);
-    return id.is_number_integer();
+// A merge is spelled ["left", "right"], or in older files "left right".
+void take_merge(JsonCursor& cursor, BpeTables& tables) {
+  if (!cursor.accept('[')) {
+    if (!tables.add_merge_line(take_spelling(cursor))) throw malformed_tables();
+    return;
   }
-
-  // A merge is spelled ["left", "right"], or in older files "left right".
-  bool take_merge(const json& merge) {
-    if (merge.is_array() && merge.size() == 2) {
-      tables_.add_merge(merge[0].get_ref<const std::string&>(), merge[1].get_ref<const std::string&>());
-      return true;
-    }
-    return merge.is_string() && tables_.add_merge_line(merge.get_ref<const std::string&>());
-  }
-
-  BpeTables& tables_;
-  bool in_model_ = false;
-  bool well_formed_ = true;
-  std::string table_;
-  std::string spelling_;
-};
+  const std::string left(take_spelling(cursor));
+  cursor.expect(',');
+  tables.add_merge(left, take_spelling(cursor));
+  cursor.expect(']');
+}
 
 void check_model(const json& model) {
   // The oldest files give no type.
@@ -125,7 +110,7 @@ void read_pre_tokenizer(const json& step, std::vector<SplitRule>& rules, bool& b
   if (step.is_null()) return;
   const std::string type = text(step, "type");
   if (byte_level) throw unsupported(fmt::format("the {} pre-tokenizer after ByteLevel", excerpt(type)));
-  if (rules.size() > kMaxDepth) throw unsupported(fmt::format("over {} pre-tokenizers", kMaxDepth));
+  if (rules.size() > kMaxSplitRules) throw unsupported(fmt::format("over {} pre-tokenizers", kMaxSplitRules));
   if (type == "Sequence") {
     for (const json& inner : step.at("pretokenizers")) read_pre_tokenizer(inner, rules, byte_level);
   } else if (type == "Split") {
@@ -238,10 +223,7 @@ void add_listed_tokens(const json& entries, TokenizerFile& file) {
   }
 }
 
-TokenizerFile parse(std::istream& stream) {
-  BpeTables tables;
-  TableReader reader(tables);
-  const json root = json::parse(stream, std::ref(reader));
+TokenizerFile parse(const json& root, const BpeTables& tables, bool has_merges) {
   const json& model = root.at("model");
   check_model(model);
 
@@ -253,10 +235,7 @@ TokenizerFile parse(std::istream& stream) {
   (sentencepiece ? read_sentencepiece_steps : read_byte_level_steps)(root, file);
 
   tables.fill(file.vocabulary);
-  if (!reader.well_formed() || !model.at("vocab").is_object() || !model.at("merges").is_array() ||
-      file.vocabulary.size() == 0) {
-    throw damaged("its vocabulary or its merges are malformed");
-  }
+  if (!has_merges || file.vocabulary.size() == 0) throw malformed_tables();
   file.merges = tables.merges(file.vocabulary);
   add_listed_tokens(member(root, "added_tokens"), file);
   // With every byte covered nothing is unknown, so fuse_unk has nothing to do.
@@ -268,20 +247,27 @@ TokenizerFile parse(std::istream& stream) {
 }  // namespace
 
 TokenizerFile read_tokenizer_file(const std::filesystem::path& path) {
-  // This also refuses a named pipe, on which a stream would wait for ever.
-  if (exists(path) && !is_directory(path)) InputFile(path).refuse_lfs_pointer();
-  const auto unreadable = [](const std::error_code& error) {
-    return ModelError(fmt::format(
-        "cannot be read: {}.\nCheck the model's folder, or download the model again.", error.message()));
-  };
-  return tokenizer_json::in_file(path, [&] {
-    std::ifstream stream(path, std::ios::binary);
-    if (!stream) throw unreadable({errno, std::generic_category()});
-    try {
-      return parse(stream);
-    } catch (const std::ios_base::failure& error) {
-      throw unreadable(error.code());
+  if (!exists(path) || is_directory(path)) {
+    throw ModelError(
+        fmt::format("{} cannot be read: {}.\nCheck the model's folder, or download the model again.",
+                    path.string(), std::generic_category().message(exists(path) ? EISDIR : ENOENT)));
+  }
+  BpeTables tables;
+  bool has_merges = false;
+  // Another type of model has other tables, and is refused by name.
+  const std::string settings = scan_tokenizer_json(path, [&](std::string_view key, JsonCursor& cursor) {
+    if (key == "vocab" && cursor.accept('{')) {
+      cursor.for_each_item('}', [&] { take_piece(cursor, tables); });
+      return true;
     }
+    if (key != "merges" || !cursor.accept('[')) return false;
+    cursor.for_each_item(']', [&] { take_merge(cursor, tables); });
+    return has_merges = true;
+  });
+  return tokenizer_json::in_file(path, [&] {
+    const json root = json::parse(settings, nullptr, false);
+    if (root.is_discarded()) throw damaged("it is not JSON");
+    return parse(root, tables, has_merges);
   });
 }
 

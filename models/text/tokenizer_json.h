@@ -48,8 +48,6 @@ auto in_file(const std::filesystem::path& path, const auto& read) {
   return tokenizer_errors::in_file(path, [&] {
     try {
       return read();
-    } catch (const nlohmann::json::parse_error& error) {
-      throw tokenizer_errors::damaged(fmt::format("it stops being JSON at byte {}", error.byte));
     } catch (const nlohmann::json::exception& error) {
       const std::string_view message = error.what();  // "[json.exception.NAME] cause"
       throw tokenizer_errors::damaged(message.substr(message.find(' ') + 1, 100));

@@ -103,7 +103,10 @@ TEST(TokenizerFile, RefusesADamagedFile) {
   for (std::size_t size = 0; size < json.size(); size += 97) {
     EXPECT_TRUE(is_refused(json.substr(0, size), "is damaged"));
   }
-  EXPECT_TRUE(is_refused("<html>", "stops being JSON at byte 1"));
+  // A disk may lose any stretch to zeros.
+  for (std::size_t at = 0; at + 8 < json.size(); at += 41)
+    EXPECT_TRUE(is_refused(std::string(json).replace(at, 8, 8, '\0'), "is damaged")) << at;
+  EXPECT_TRUE(is_refused("<html>", "is not JSON"));
   EXPECT_TRUE(is_refused("{}", "'model' not found"));
   EXPECT_TRUE(is_refused("[]", "damaged"));
   EXPECT_TRUE(is_refused(std::string(100000, '['), "nested too deeply"));
@@ -113,6 +116,9 @@ TEST(TokenizerFile, RefusesADamagedFile) {
   EXPECT_TRUE(is_refused(edited(": 97,", ": null,"), "malformed"));
   EXPECT_TRUE(is_refused(edited(R"("vocab": {)", R"("vocab": {"a": 300, )"), "listed twice"));
   EXPECT_TRUE(is_refused(edited(R"("merges": [)", R"("merges": ["abc", )"), "malformed"));
+  EXPECT_TRUE(is_refused(edited(R"("vocab": {)", "\"vocab\": {\"\xFF\": 300, "), "malformed"));
+  EXPECT_TRUE(is_refused(edited(R"("merges": [)", R"("merges": [["a", 1], )"), "malformed"));
+  EXPECT_TRUE(is_refused(edited(R"("merges": [)", R"("merges": null, "other": [)"), "malformed"));
   EXPECT_TRUE(is_refused(edited(R"("merges": [)", R"("merges": ["x y", )"), R"(needs "xy")"));
   EXPECT_TRUE(is_refused(edited(R"("id": 257)", R"("id": 5)"), "should have the id 257, not 5"));
   EXPECT_TRUE(is_refused(edited("<s>", ""), "is empty"));
