@@ -43,7 +43,10 @@ bool is_among(std::string_view word, std::string_view words, char separator) {
 
 void add_vllm_options(const Section& section, ServeCommand& command) {
   section.idle_flag("--enable-prefix-caching", "Accepted; it is on unless --no-store is given");
-  section.flag("--no-enable-prefix-caching", "As --no-store", command.no_store);
+  section.flag("--no-enable-prefix-caching", "As --no-store", [&] {
+    command.no_store = true;
+    command.engine.keep_weights_from.reset();
+  });
   section.idle_flag("--enable-chunked-prefill", "Accepted; it is always on");
   section.idle_flag("--enable-auto-tool-choice", "The same");
   section.idle_flag("--enable-prompt-tokens-details", "The same");
