@@ -4,6 +4,8 @@ import argparse
 import contextlib
 import http.client
 import json
+import shlex
+import socket
 import subprocess
 import sys
 import time
@@ -22,6 +24,7 @@ class Reply:
     status: int
     text: str = ""
     first_token_seconds: float = 0
+    seconds: float = 0
     usage: dict[str, Any] = field(default_factory=dict)
     sources: list[dict[str, Any]] = field(default_factory=list)
 
@@ -70,9 +73,11 @@ class Server:
             for event in (json.loads(line[6:]) for line in response if line.startswith(b"data: {")):
                 if "error" in event:
                     return Reply(500, event["error"]["message"])
-                reply.first_token_seconds = reply.first_token_seconds or time.monotonic() - began
+                reply.seconds = time.monotonic() - began
+                if not reply.text:
+                    reply.first_token_seconds = reply.seconds
                 reply.text += "".join(choice["delta"].get("content") or "" for choice in event["choices"])
-                reply.usage = event["usage"] or reply.usage
+                reply.usage = event.get("usage") or reply.usage
                 reply.sources += event.get("sources", [])
         return reply
 
@@ -93,3 +98,45 @@ def serving(program: Path, options: list[str]) -> Iterator[Server]:
             yield Server(urllib.parse.urlsplit(ready["url"]).port or 80, process.pid)
         finally:
             process.terminate()
+
+
+def add_peers(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--peer",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("NAME", "COMMAND"),
+        help="a llama-server with its model and options, but no port",
+    )
+
+
+@contextlib.contextmanager
+def peer_serving(command: str) -> Iterator[Server]:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    words = [*shlex.split(command), "--host", "127.0.0.1", "--port", str(port)]
+    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            while not is_healthy(port):
+                if process.poll() is not None:
+                    sys.exit(f"the peer did not start: {command}")
+                time.sleep(0.01)
+            yield Server(port, process.pid)
+        finally:
+            process.kill()
+
+
+def is_healthy(port: int) -> bool:
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+        try:
+            connection.request("GET", "/health")
+            return connection.getresponse().status == 200
+        except ConnectionError:
+            return False
+
+
+def passages(text: str, count: int, characters: int) -> list[str]:
+    """Evenly spaced, and from the start of a line to the end of one."""
+    starts = [text.index("\n", len(text) * (2 * i + 1) // (2 * count + 1)) for i in range(count)]
+    return [text[start : text.index("\n", start + characters)].strip() for start in starts]
