@@ -58,7 +58,9 @@ def main() -> None:
                     replies[name].append(server.chat(user(prompt), max_tokens=arguments.tokens))
             passes += servers["longreach"].metrics()["longreach_decode_steps_total"]
             tokens = sum(reply.usage["completion_tokens"] - 1 for reply in replies["longreach"])
-            same = sum(a.text == b.text for a, b in zip(replies["longreach"], replies["Without drafts"], strict=True))
+            same = sum(
+                a.text == b.text for a, b in zip(replies["longreach"], replies["Without drafts"], strict=True)
+            )
             speeds = " | ".join(f"{speed(own):.1f}" for own in replies.values())
             print(f"| {task} | {speeds} | {tokens / passes:.2f} | {same} of {len(texts)} |", flush=True)
 

@@ -16,6 +16,7 @@ longreach_library(engine
   executor/cluster.cpp executor/context.cpp executor/engine.cpp executor/executor.cpp executor/kept_weights.cpp
   executor/logits.cpp executor/runtime.cpp executor/sequence_state.cpp executor/wire.cpp executor/worker.cpp executor/worker_group.cpp
   executor/worker_state.cpp
+  executor/draft_engine.cpp
   retrieval/attention_search.cpp
   retrieval/chunks.cpp retrieval/hybrid_search.cpp retrieval/image_index.cpp retrieval/image_retriever.cpp
   retrieval/key_sentences.cpp retrieval/passages.cpp retrieval/ranking.cpp retrieval/retrieval_heads.cpp
@@ -24,6 +25,7 @@ longreach_library(engine
   mapreduce/counting.cpp mapreduce/listing.cpp mapreduce/sections.cpp
   scheduler/channel_parser.cpp scheduler/engine_request.cpp scheduler/generation.cpp scheduler/loop_detector.cpp
   scheduler/request_state.cpp scheduler/sampler.cpp scheduler/scheduler.cpp scheduler/speculation.cpp
+  scheduler/model_drafter.cpp
   api/agreement.cpp api/attachments.cpp api/benchmark.cpp api/encoder_jobs.cpp api/conversation.cpp api/generate.cpp
   api/growing_engine.cpp api/input_processor.cpp api/map_reduce.cpp api/mode.cpp api/reader.cpp api/recorder.cpp
   api/selftest.cpp api/service.cpp api/survey_thread.cpp)

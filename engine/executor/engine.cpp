@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/executor/draft_engine.h"
 #include "engine/executor/engine_impl.h"
 
 namespace longreach {
@@ -107,8 +108,13 @@ void require_finite(std::span<const float> values, std::int64_t position) {
 }
 
 Engine::Engine(const Model& model, const EngineOptions& options, std::int64_t tokens,
-               const Observer& observer)
-    : impl_(std::make_unique<Impl>(model.impl(), options, tokens, observer)) {}
+               const Observer& observer) {
+  const auto draft = options.speculate && options.draft_model
+                         ? std::make_shared<DraftEngine>(model, options, observer)
+                         : nullptr;
+  impl_ = std::make_unique<Impl>(model.impl(), draft ? draft->beside(options) : options, tokens, observer);
+  impl_->draft = draft;
+}
 
 Engine::~Engine() = default;
 

@@ -13,6 +13,8 @@
 
 namespace longreach {
 
+class DraftEngine;
+
 struct Engine::Impl {
   Impl(Model::Impl& source, const EngineOptions& options, std::int64_t tokens, const Observer& observer);
 
@@ -33,6 +35,7 @@ struct Engine::Impl {
   std::shared_ptr<const Encoders> encoders;  // Each of these three may be null.
   std::unique_ptr<models::TextEncoder> embedder;
   std::unique_ptr<models::TextEncoder> reranker;
+  std::shared_ptr<DraftEngine> draft;  // And so may this.
   executor::SequenceId next_sequence = 0;
   std::vector<float> downloaded;
 

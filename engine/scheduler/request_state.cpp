@@ -268,10 +268,19 @@ std::vector<Context::Chunk> RequestState::chunks(std::int64_t answers, std::int6
 
 void RequestState::add_draft(Choice& choice, std::int64_t answers, std::int64_t rows) {
   const std::int64_t unwritten = request_.params.sampling.max_tokens - std::ssize(choice.lookup.answer());
-  const Draft draft = choice.lookup.draft(
-      std::min({choice.context->draft_limit(), unwritten - 1, (kTokensPerPage - rows) / answers}));
-  const std::int64_t count =
-      worth_checking(draft.chances, draft_costs(with_.engine, choice.context->size(), answers, rows));
+  const std::int64_t most =
+      std::min({choice.context->draft_limit(), unwritten - 1, (kTokensPerPage - rows) / answers});
+  const DraftCosts costs = draft_costs(with_.engine, choice.context->size(), answers, rows);
+  Draft draft = choice.lookup.draft(most);
+  // A weak match is no better than the model's guess.
+  constexpr double kSureLookup = 0.5;
+  if (with_.engine.impl().draft && answers == 1 && most > 0 &&
+      (draft.tokens.empty() || draft.chances.front() < kSureLookup)) {
+    if (!with_.drafter) with_.drafter.emplace(with_.engine);
+    if (Draft made = with_.drafter->draft(choice.lookup, most, costs); !made.tokens.empty())
+      draft = std::move(made);
+  }
+  const std::int64_t count = worth_checking(draft.chances, costs);
   choice.rows.insert(choice.rows.end(), draft.tokens.begin(), draft.tokens.begin() + count);
   with_.stats.drafted_tokens += count;
 }

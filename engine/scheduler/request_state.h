@@ -7,8 +7,8 @@
 
 #include "engine/retrieval/retriever.h"
 #include "engine/scheduler/generation.h"
+#include "engine/scheduler/model_drafter.h"
 #include "engine/scheduler/output_queue.h"
-#include "engine/scheduler/speculation.h"
 
 namespace longreach {
 
@@ -20,6 +20,7 @@ struct SchedulerDependencies {
   bool serves = false;
   Observer observer;
   ServiceStats stats;
+  std::optional<ModelDrafter> drafter;  // From its first use on.
 };
 
 // One request on its way through ingest, retrieval, prefill and decoding, in steps of about a page. It skips

@@ -63,6 +63,14 @@ std::span<const Token> PromptLookup::source(std::size_t index) const {
   return index < prompt_.size() ? prompt_[index] : written_;
 }
 
+std::vector<Token> PromptLookup::end_of_prompt(std::size_t most) const {
+  const std::span<const Token> last = prompt_[1].last(std::min(most, prompt_[1].size()));
+  const std::span<const Token> first = prompt_[0].last(std::min(most - last.size(), prompt_[0].size()));
+  std::vector<Token> tokens(first.begin(), first.end());
+  tokens.insert(tokens.end(), last.begin(), last.end());
+  return tokens;
+}
+
 // The longest, and of those the latest.
 PromptLookup::Match PromptLookup::find() const {
   Match best;

@@ -42,6 +42,7 @@ class PromptLookup {
   Draft draft(std::int64_t most) const;
 
   std::span<const Token> answer() const { return std::span(written_).subspan(lead_); }
+  std::vector<Token> end_of_prompt(std::size_t most) const;
 
  private:
   struct Match {

@@ -109,6 +109,34 @@ INSTANTIATE_TEST_SUITE_P(Families, Speculating,
                          testing::Values(test::TinyFamily::kLlama, test::TinyFamily::kHybrid,
                                          test::TinyFamily::kGemma));
 
+TEST(Drafts, ComeFromADraftModelWhereThePromptHasNone) {
+  // Past its first layer it adds little, so a model of that layer alone mostly agrees with it.
+  const test::TinyModel small({.layers = 1});
+  const test::TinyModel model({.layers = 8}, [](const std::string& name, std::vector<float>& values) {
+    if (!name.starts_with("model.layers.0.") &&
+        (name.ends_with("o_proj.weight") || name.ends_with("down_proj.weight")))
+      std::ranges::transform(values, values.begin(), [](float value) { return value / 32; });
+  });
+  EngineOptions options = model.options();
+  const std::vector<Request> requests{
+      {.prompt = bytes_as_tokens("Once"), .max_tokens = 40, .sampling = {.endless = true}, .alternatives = 0},
+      {.prompt = std::vector<Token>(250, 7),
+       .max_tokens = 20,
+       .sampling = {.endless = true},
+       .alternatives = 0}};
+  const Decoded looked_up = decode_all(*model, options, requests);
+  options.draft_model = small.path();
+  const Decoded drafted = decode_all(*model, options, requests);
+  EXPECT_EQ(drafted.scores, looked_up.scores);
+  EXPECT_GT(drafted.stats.accepted_tokens, looked_up.stats.accepted_tokens + 10);
+
+  const test::TinyModel other({.layers = 1, .words = {"one", "two"}});
+  const test::TinyModel foreign({.layers = 1, .words = {"a1", "b1", "c1", "d1"}});
+  options.draft_model = foreign.path();
+  EXPECT_THAT([&] { Engine(*other, options, 100); },
+              testing::ThrowsMessage<std::invalid_argument>(testing::HasSubstr("tokenizers differ")));
+}
+
 TEST(Drafts, EachSelectsItsOwnBlocksOnRanksAndOnTheEmulatedGpu) {
   const test::TinyModel model({.layers = 1});
   test::use_emulated_gpu();
