@@ -72,7 +72,8 @@ def command_waits(work: Workload, store: str) -> Waits:
 
 
 def python_waits(work: Workload, store: str) -> Waits:
-    script = f"import longreach; longreach.Conversation({work.model!r}, store={store!r}, max_tokens=1).ask('Hello.')"
+    made = f"longreach.Conversation({work.model!r}, store={store!r}, max_tokens=1)"
+    script = f"import longreach; {made}.ask('Hello.')"
     yield (
         "Start to first token",
         functools.partial(subprocess.run, [sys.executable, "-c", script], check=True),

@@ -66,4 +66,9 @@ void write_tile(const Folder& folder, const RowsShape& shape, std::int64_t tile,
   file->write(checksum, shape.offset(tile) + shape.tile_bytes);
 }
 
+void erase_rows(const Folder& folder, const RowsShape& shape) {
+  if (const std::optional<File> file = File::open_if_present(folder, shape.id.name(), O_WRONLY | O_NOFOLLOW))
+    file->write(std::vector<std::byte>(shape.offset(shape.tiles)), 0);
+}
+
 }  // namespace longreach::storage

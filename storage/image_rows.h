@@ -49,5 +49,7 @@ bool read_tile(const Folder& folder, const RowsShape& shape, std::int64_t tile, 
 // It does nothing unless the file was reserved, and syncs nothing: a tile that is lost is encoded again.
 void write_tile(const Folder& folder, const RowsShape& shape, std::int64_t tile,
                 std::span<const std::byte> rows);
+// Overwrites every tile, which is then as if it had never been written.
+void erase_rows(const Folder& folder, const RowsShape& shape);
 
 }  // namespace longreach::storage

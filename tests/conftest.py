@@ -121,6 +121,17 @@ def shared_data():
     return folder
 
 
+@pytest.fixture
+def published_template(shared_data):
+    def find(name):
+        file = shared_data / "checkpoints" / name / "chat_template.jinja"
+        if not file.exists():
+            pytest.skip(f"the template of {name} is not in ../shared/data/checkpoints")
+        return file
+
+    return find
+
+
 def fetched(build_dir, name):
     command = [build_dir / "longreach", "ask", "-m", name, "-q", "Hi", "--max-tokens", "1"]
     subprocess.run(command, check=True, stdin=subprocess.DEVNULL, timeout=TIMEOUT_SECONDS)

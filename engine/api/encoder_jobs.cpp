@@ -7,7 +7,6 @@
 #include <numeric>
 
 #include "engine/executor/engine_impl.h"
-#include "engine/retrieval/ranking.h"
 
 namespace longreach {
 namespace {

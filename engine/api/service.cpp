@@ -143,6 +143,19 @@ struct Service::Impl {
     arrival.notify_one();
   }
 
+  // A request that has the documents and their index, which lacks only embeddings.
+  EngineRequest indexing(std::vector<std::shared_ptr<const Document>> documents) const {
+    const auto prompt = std::make_shared<Prompt>();
+    EngineRequest request{
+        .params = {.prompt = Chat{.messages = {{"user"}}}}, .prompt = prompt, .reservation = {.contexts = 1}};
+    for (auto& document : documents) request.params.documents.push_back({0, std::move(document)});
+    require_sound_documents(request.params);
+    prepend_documents(model, request.params.documents, *prompt);
+    request.index = retriever->make_index(*prompt, kPromptRole);
+    request.index->update(0);
+    return request;
+  }
+
   // Waits for a request that has a job.
   void run(EngineRequest request, const std::function<void()>& report) {
     constexpr std::chrono::milliseconds kPatience{50};
@@ -261,18 +274,19 @@ Relevance Service::rerank(const std::string& query, const std::vector<std::strin
 
 std::int64_t Service::index(std::vector<std::shared_ptr<const Document>> documents,
                             const Observer& observer) {
-  const auto prompt = std::make_shared<Prompt>();
-  EngineRequest request{
-      .params = {.prompt = Chat{.messages = {{"user"}}}}, .prompt = prompt, .reservation = {.contexts = 1}};
-  for (auto& document : documents) request.params.documents.push_back({0, std::move(document)});
-  require_sound_documents(request.params);
-  prepend_documents(impl_->model, request.params.documents, *prompt);
-  request.index = impl_->retriever->make_index(*prompt, kPromptRole);
-  request.index->update(0);
+  EngineRequest request = impl_->indexing(std::move(documents));
+  const std::shared_ptr<const Prompt> prompt = request.prompt;
   const auto job = std::make_shared<IndexJob>(request.index);
   request.job = job;
   impl_->run(std::move(request), [&] { observer.progress(job->progress()); });
   return prompt->tokens();
+}
+
+void Service::forget(std::vector<std::shared_ptr<const Document>> documents) {
+  Engine::Impl& own = impl_->capacity.engine->impl();
+  if (!own.plan.keeps || !own.embedder || documents.empty()) return;
+  for (const storage::RowsShape& shape : impl_->indexing(std::move(documents)).index->stored_rows(0))
+    storage::erase_rows(own.executor.workers().folder(), shape);
 }
 
 std::vector<Token> Service::tokenize(const Request& request) const {

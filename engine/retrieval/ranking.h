@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/retrieval/retriever.h"
 #include "engine/retrieval/text_index.h"
 
 // Arithmetic on scores, of which there is one for each chunk. docs/retrieval.md has the evidence for the
@@ -12,8 +13,6 @@
 namespace longreach {
 
 using Scores = std::vector<float>;
-
-inline double sigmoid(double logit) { return 1 / (1 + std::exp(-logit)); }
 
 // The score of a chunk that may be no source.
 inline constexpr float kExcluded = -1e30F;

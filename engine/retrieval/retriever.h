@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -12,6 +13,9 @@
 
 // All that the scheduler knows of retrieval.
 namespace longreach {
+
+// A score from 0 to 1, as of a reranker's logit.
+inline double sigmoid(double logit) { return 1 / (1 + std::exp(-logit)); }
 
 // What a request does with what it finds.
 struct Retrieval {

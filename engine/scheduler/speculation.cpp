@@ -13,8 +13,8 @@ constexpr std::size_t kLookupTokens = 32 << 10;
 constexpr std::int64_t kSureLength = 12;
 
 // How often the next token held, by the length of the match: 1, 2, 3, up to 5, up to 11, and more. The second
-// six are for contested ones.
-constexpr std::array kUsualChances{0.25, 0.45, 0.6, 0.7, 0.8, 0.9, 0.12, 0.25, 0.35, 0.4, 0.45, 0.5};
+// six are for contested ones. They are rounded from 16 answers of Granite 3.3 2B, of four kinds.
+constexpr std::array kUsualChances{0.36, 0.6, 0.78, 0.8, 0.87, 0.91, 0.08, 0.16, 0.25, 0.25, 0.4, 0.4};
 // The usual chance counts as so many tries.
 constexpr double kPriorTries = 6;
 // An answer passes from quoting to its own words, so old tries fade.

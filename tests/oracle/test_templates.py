@@ -93,8 +93,8 @@ def render(source, messages, **variables):
 
 
 @pytest.mark.parametrize("name", CHECKPOINTS)
-def test_a_template_writes_or_refuses_what_it_does_in_transformers(build_dir, shared_data, name):
-    file = shared_data / "checkpoints" / name / "chat_template.jinja"
+def test_a_template_writes_or_refuses_what_it_does_in_transformers(build_dir, published_template, name):
+    file = published_template(name)
     cases = [
         {"messages": system + messages, "tools": tools, "bos_token": "<s>", "eos_token": "</s>"} | switch
         for system, messages, tools, switch in itertools.product(

@@ -23,6 +23,14 @@ void fail(Upload& upload, const std::string& error) {
   upload.error = error;
 }
 
+std::vector<std::shared_ptr<const Document>> share_each(std::vector<Document> documents) {
+  std::vector<std::shared_ptr<const Document>> shared;
+  for (Document& document : documents) {
+    if (!document.image) shared.push_back(std::make_shared<const Document>(std::move(document)));
+  }
+  return shared;
+}
+
 }  // namespace
 
 std::string damage_message(const DamageError& error) {
@@ -101,10 +109,15 @@ std::vector<Upload> Uploads::list() {
 
 void Uploads::remove(const std::string& id) {
   if (!store_.contains(id)) throw NoSuchUpload(id);
+  std::optional<std::vector<Document>> text = store_.text(id);
   store_.remove(id);
-  const std::scoped_lock lock(mutex_);
-  entries_.erase(id);
-  changed_.notify_all();
+  {
+    std::unique_lock lock(mutex_);
+    entries_.erase(id);
+    changed_.notify_all();
+    changed_.wait(lock, [&] { return closed_ || being_indexed_ != id; });
+  }
+  if (text) service_.forget(share_each(std::move(*text)));
 }
 
 // A signal ends Tesseract too, which must not pass for a fault of the file.
@@ -162,6 +175,7 @@ void Uploads::work(Upload::Stage stage, Step step) {
   for (;;) {
     std::unique_lock lock(mutex_);
     if (stage == kIndexing) being_indexed_.clear();
+    changed_.notify_all();
     changed_.wait(lock, [&] { return closed_ || next_in(stage) != nullptr; });
     if (closed_) return;
     Upload& next = next_in(stage)->upload;
@@ -204,16 +218,13 @@ void Uploads::read(const Upload& upload) {
 void Uploads::index(const Upload& upload) {
   const std::string& id = upload.id;
   const Poll poll = poll_for(id);
-  std::vector<std::shared_ptr<const Document>> shared;
-  for (Document& document : documents(id, poll))
-    shared.push_back(std::make_shared<const Document>(std::move(document)));
   const auto on_progress = [&](const Progress& progress) {
     poll();
     if (progress.total <= 0) return;
     const double share = static_cast<double>(progress.done) / static_cast<double>(progress.total);
     update(id, [&](Upload& indexed) { indexed.progress = std::min(share, 1.0); });
   };
-  const std::int64_t tokens = service_.index(std::move(shared), {on_progress});
+  const std::int64_t tokens = service_.index(share_each(documents(id, poll)), {on_progress});
   store_.put_tokens(id, indexer_, tokens);
   update(id, [&](Upload& done) {
     if (!done.text) return;  // It is being read again.

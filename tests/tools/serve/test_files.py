@@ -77,6 +77,25 @@ def until(holds):
         time.sleep(0.01)
 
 
+def test_embeddings_of_an_upload_are_stored_once_and_erased_with_it(longreach, serve, report):
+    longreach.use_encoders()
+    rows = longreach.store / "images"
+
+    def stored():
+        return {path.name: (path.stat().st_mtime_ns, any(path.read_bytes())) for path in rows.iterdir()}
+
+    server = serve()
+    file = server.upload(report.name, report.read_bytes())
+    server.stop()
+    before = stored()
+    assert {written for _, written in before.values()} == {True}
+    server = serve()
+    assert FACT in server.chat(naming(file), max_tokens=2).sources[0]["text"]
+    assert stored() == before
+    server.client.files.delete(file.id)
+    assert {written for _, written in stored().values()} == {False}
+
+
 def test_a_file_is_uploaded_read_named_and_deleted(server, longreach, report, uploads):
     file = server.upload(report.name, report.read_bytes())
     assert (file.status, file.filename, file.bytes) == ("processed", "report.pdf", report.stat().st_size)

@@ -33,7 +33,7 @@ GEMMA, HARMONY, MISTRAL = "gemma-4-31B-it", "gpt-oss-20b", "Ministral-3-14B-Reas
 
 
 @pytest.fixture
-def scripted(shared_data, tmp_path):
+def scripted(published_template, tmp_path):
     def write(name, script):
         """A model that says the script, whose strings are control tokens, and then dots. As with a GGUF
         file, only its template and its tokenizer tell which token ends a turn."""
@@ -63,7 +63,7 @@ def scripted(shared_data, tmp_path):
         write_tokenizer(tmp_path, pieces, controls)
         write_weights(tmp_path, values_of, size)
         (tmp_path / "tokenizer_config.json").write_text('{"bos_token": "", "eos_token": "</s>"}')
-        shutil.copy(shared_data / "checkpoints" / name / "chat_template.jinja", tmp_path)
+        shutil.copy(published_template(name), tmp_path)
         return ["-m", tmp_path, *OPTIONS]
 
     return write
