@@ -29,6 +29,16 @@ class Probe:
         )
         return numpy.frombuffer(bytearray(output.stdout), dtype)
 
+    def check_kept_weights(self, folder, compute):
+        """compute(probe) gives the same bits with fresh weights and with those kept in `folder`."""
+        if subprocess.check_output(["stat", "-fc", "%T", folder], text=True).strip() == "tmpfs":
+            return
+        keeping = Probe(self.path, self.env | {"PROBE_STORE": str(folder / "store")})
+        converted = compute(keeping)
+        with next((folder / "store/weights").iterdir()).open("rb") as kept:
+            assert torch.equal(compute(keeping), converted)
+            assert os.fstat(kept.fileno()).st_nlink == 1, "it was made again"
+
     def prompt(self, model, *texts):
         return self._run("prompt", model, *texts, dtype=numpy.int32).tolist()
 

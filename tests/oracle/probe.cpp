@@ -15,8 +15,11 @@
 //       the logits after the last token of that prompt, and after each token on standard input
 //   probe peaks MODEL RANKS FILE                    each emulated GPU's peak and plan in KiB, once it has
 //   seen that
+//
+// With PROBE_STORE in the environment, weights of any size are kept in that folder.
 
 #include <cstdio>
+#include <cstdlib>
 #include <fstream>
 #include <iostream>
 #include <iterator>
@@ -54,14 +57,16 @@ void write_prompt(Arguments arguments) {
 EngineOptions options_of(const std::string& weights, const std::string& device) {
   const std::size_t star = device.find('*');
   const std::string isa = device.substr(0, star);
+  const char* const store = std::getenv("PROBE_STORE");
   return {.instruction_set = isa == "cuda" ? "auto" : isa,
           .weights = weights == "int8"   ? WeightFormat::kInt8
                      : weights == "f32"  ? WeightFormat::kF32
                      : weights == "auto" ? WeightFormat::kAuto
                                          : WeightFormat::kOriginal,
-          .store = std::filesystem::temp_directory_path(),
+          .store = store != nullptr ? store : std::filesystem::temp_directory_path(),
           .device = isa == "cuda" ? DeviceKind::kCuda : DeviceKind::kCpu,
-          .ranks = star == std::string::npos ? 1 : std::stoi(device.substr(star + 1))};
+          .ranks = star == std::string::npos ? 1 : std::stoi(device.substr(star + 1)),
+          .keep_weights_from = store != nullptr ? std::optional(0) : std::nullopt};
 }
 
 void write_logits(Arguments all) {

@@ -107,6 +107,8 @@ def test_matrices_of_several_types(probe, tmp_path, isa, most):
     file, network = write_coded_llama(tmp_path / "model.gguf", [Type.Q4_K, Type.Q6_K, Type.Q5_0])
     ids = IDS[:9]
     assert errors_of(probe.logits(file, ids, weights="auto", isa=isa), network, ids).max() < most
+    if isa != "cuda":
+        probe.check_kept_weights(tmp_path, lambda keeping: keeping.logits(file, ids, "auto", isa))
 
 
 def test_another_type_or_tensor_is_refused_by_name(longreach, tmp_path):

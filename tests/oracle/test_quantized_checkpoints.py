@@ -98,6 +98,7 @@ def test_each_layout(probe, longreach, write, tmp_path, settings, held_as):
         ("auto", "auto*3", 0.06),
     ]:
         assert (probe.logits(tmp_path, IDS, weights, isa) - theirs).abs().mean() < limit * theirs.std()
+    probe.check_kept_weights(tmp_path, lambda keeping: keeping.logits(tmp_path, IDS, "auto"))
 
 
 def test_scattered_groups_need_their_table(longreach, write, tmp_path):

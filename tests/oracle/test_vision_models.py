@@ -97,6 +97,10 @@ def test_minicpmv(probe, tmp_path, isa, weights):
     theirs = network.llm(inputs_embeds=embedded[None]).logits[0]
     ours = probe.seen(tmp_path, "What?", [file], ANSWER, weights, isa)
     assert_close(ours, theirs, 0.1 if weights == "int8" else 0.004)
+    if weights == "int8":
+        probe.check_kept_weights(
+            tmp_path, lambda keeping: keeping.seen(tmp_path, "What?", [file], ANSWER, weights, isa)
+        )
 
 
 def test_smolvlm_with_tiles_that_are_not_whole_patches(probe, tmp_path):
