@@ -1,6 +1,8 @@
 # Snowball's stemmers come without a pkg-config file.
 find_library(STEMMER_LIBRARY stemmer REQUIRED)
 find_package(cereal REQUIRED)
+find_package(nlohmann_json REQUIRED)
+include(${PROJECT_SOURCE_DIR}/cmake/grammar.cmake)
 
 # Each folder may use only those before it.
 longreach_library(engine
@@ -11,6 +13,9 @@ longreach_library(engine
   prompt/answer_form.cpp prompt/chat_format.cpp prompt/encoders.cpp prompt/intent.cpp prompt/intent_examples.cpp
   prompt/message.cpp prompt/model.cpp prompt/placeholders.cpp prompt/prompt.cpp
   prompt/query.cpp prompt/rendered.cpp prompt/sentences.cpp prompt/steps.cpp prompt/transcript.cpp prompt/words.cpp
+  grammar/ebnf.cpp grammar/formats.cpp grammar/grammar.cpp grammar/instruction.cpp grammar/matcher.cpp
+  grammar/number.cpp grammar/pattern.cpp grammar/schema.cpp grammar/turn.cpp grammar/value.cpp
+  grammar/xgrammar_hooks.cpp
   plan/device_choice.cpp plan/device_memory.cpp plan/forecast.cpp plan/plan.cpp
   plan/refusal.cpp
   executor/cluster.cpp executor/context.cpp executor/engine.cpp executor/executor.cpp executor/kept_weights.cpp
@@ -31,7 +36,7 @@ longreach_library(engine
   api/selftest.cpp api/service.cpp api/survey_thread.cpp)
 target_link_libraries(longreach_engine
   PUBLIC longreach_memory longreach_models
-  PRIVATE cereal::cereal ${STEMMER_LIBRARY} PkgConfig::UTF8PROC)
+  PRIVATE cereal::cereal longreach_xgrammar nlohmann_json::nlohmann_json ${STEMMER_LIBRARY} PkgConfig::UTF8PROC)
 
 # What other programs link, as longreach::longreach. It has the libraries above this one within it.
 add_library(longreach_shared SHARED api/version.cpp)
@@ -45,7 +50,7 @@ set_target_properties(longreach_shared PROPERTIES
 longreach_loads_modules(longreach_shared)
 
 # The public headers, and the few of other folders that they include.
-set(headers agreement benchmark cluster context conversation document engine error forecast image log_softmax model
+set(headers agreement benchmark cluster context conversation document engine error forecast grammar image log_softmax model
   observer options reader request runtime selftest service shares store survey text ../kernels/error ../memory/error
   ../models/error ../models/text/chat_template ../models/text/segment ../models/vision/image_file
   ../models/vision/pixels ../storage/error ../storage/file_system ../storage/folder ../storage/input

@@ -31,6 +31,9 @@ class Model {
   // If it does not, the end of a sentence that starts "This model ".
   std::string why_text_alone() const;
 
+  // Whether its chat template shows it the tools that it is offered.
+  bool takes_tools() const;
+
   struct Impl;
   Impl& impl() const { return *impl_; }
 

@@ -18,12 +18,13 @@ USES = {
 }
 # Each may include only those before it, and the files at the top of its parent.
 WITHIN = {
-    "engine": "attention multimodal prompt plan executor retrieval mapreduce scheduler api include",
+    "engine": "attention multimodal prompt grammar plan executor retrieval mapreduce scheduler api include",
     "models": "hub checkpoint text vision layers encoder decoder families",
 }
 # The folder of engine/ that implements each public header's classes. The other headers are data.
 OWNERS = {
     "prompt": "model text",
+    "grammar": "grammar",
     "plan": "forecast",
     "executor": "context engine runtime",
     "api": "agreement benchmark conversation reader selftest service survey",

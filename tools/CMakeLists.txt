@@ -9,7 +9,7 @@ pkg_check_modules(TOOLS_TEXT REQUIRED IMPORTED_TARGET
   libedit libgit2 libutf8proc yaml-cpp)
 
 longreach_library(tools
-  answers.cpp base64.cpp console.cpp json.cpp launch.cpp process.cpp progress.cpp quantity.cpp questions.cpp
+  answers.cpp base64.cpp console.cpp json.cpp json_schema.cpp launch.cpp process.cpp progress.cpp quantity.cpp questions.cpp
   sample_text.cpp sources.cpp stored.cpp unicode.cpp
   commands/ask.cpp commands/bench.cpp commands/plan.cpp commands/selftest.cpp commands/store.cpp
   commands/extract.cpp commands/tokenize.cpp

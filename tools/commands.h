@@ -26,7 +26,7 @@ inline const char* default_model(const EngineOptions& options) {
   return options.ram_bytes.value_or(kDefaultModelRam) < kDefaultModelRam ? kSmallModel : kDefaultModel;
 }
 
-// The default limit on an answer that has reasoning before it.
+// The default limit on an answer that has reasoning before it, or that is no use unless it is whole.
 constexpr std::int64_t kThinkingTokens = 4096;
 
 struct AskCommand {

@@ -9,6 +9,7 @@
 
 #include "engine/api/map_reduce.h"
 #include "engine/executor/engine_impl.h"
+#include "engine/grammar/instruction.h"
 
 namespace longreach {
 namespace {
@@ -19,8 +20,12 @@ struct Cancelled {
 };
 
 EngineRequest request_on(const Transcript& transcript, Query query) {
-  EngineRequest request = plain_request(transcript.model, transcript.options, query.probe.tokens,
-                                        transcript.answer_limit(query.probe));
+  instruct(query, transcript.options.sampling);
+  const Question asked = transcript.options.sampling.grammar
+                             ? frame_question(transcript.model, query.frame, query.question)
+                             : query.probe;
+  EngineRequest request =
+      plain_request(transcript.model, transcript.options, asked.tokens, transcript.answer_limit(asked));
   request.prompt = {std::shared_ptr<void>(), &transcript};  // The caller keeps it.
   request.ingested = transcript.tokens();
   request.query = std::move(query);
@@ -167,10 +172,12 @@ bool needs_encoders(const Transcript& transcript) {
 
 EngineRequest plain_request(const Model::Impl& model, const ReaderOptions& options, std::vector<Token> prompt,
                             std::int64_t max_tokens) {
-  EngineRequest request{.params = {.sampling = options.sampling, .split_reasoning = true},
-                        .suffix = std::move(prompt),
-                        .attention = AttentionMode::kDense,
-                        .ends_loops = !options.allow_loops && !options.sampling.endless};
+  EngineRequest request{
+      .params = {.sampling = options.sampling, .split_reasoning = true},
+      .suffix = std::move(prompt),
+      .attention = AttentionMode::kDense,
+      // The rows of a table in JSON are much alike, and half of it is no use.
+      .ends_loops = !options.allow_loops && !options.sampling.endless && !options.sampling.grammar};
   request.reasoning = reasoning_after(model, request.suffix);
   request.params.sampling.max_tokens = max_tokens;
   // The checkpoint's would penalise every word that an answer copies from the text.
@@ -194,12 +201,12 @@ std::optional<Retrieval> retrieval_on(const Transcript& transcript, const Query&
 
 OfflineRequest offline_request(const Transcript& transcript, Query query, Engine& engine, const Context& text,
                                Index& index, const ReaderOptions& options) {
-  EngineRequest request = request_on(transcript, std::move(query));
+  EngineRequest request = request_on(transcript, query);
   request.prefix = &text;
   const std::int64_t tokens = request.ingested + std::ssize(request.suffix);
   request.retrieval = retrieval_on(transcript, *request.query, engine.impl().plan.settings, options);
   if (takes_survey(transcript, *request.query, options.whole, request.retrieval)) {
-    return {.survey = [survey = survey_on(transcript, *request.query, engine.attention().trained_length)](
+    return {.survey = [survey = survey_on(transcript, std::move(query), engine.attention().trained_length)](
                           Runner& runner, const OnText& on_text, const Observer& observer) {
       return run_survey(survey, runner, on_text, observer).answer;
     }};

@@ -9,6 +9,7 @@
 #include "engine/api/attachments.h"
 #include "engine/api/map_reduce.h"
 #include "engine/executor/engine_impl.h"
+#include "engine/grammar/instruction.h"
 #include "engine/prompt/answer_form.h"
 #include "engine/prompt/rendered.h"
 #include "engine/scheduler/sampler.h"
@@ -48,6 +49,7 @@ Segments render(const Model::Impl& model, const Request& params, std::time_t now
   Segments segments;
   if (const auto* chat = std::get_if<Chat>(&params.prompt)) {
     segments = render_chat(model.chat, *chat, now, params.continue_final_message);
+    if (!params.continue_final_message) segments = instructed(std::move(segments), params.sampling);
   } else {
     const auto& text = std::get<std::string>(params.prompt);
     const std::string opening = model.chat.plain_opening();
@@ -205,6 +207,7 @@ EngineRequest process_input(const ServiceOptions& options, const Capacity& capac
     return request;
   }
   if (request.query) {
+    if (!request.continues_text) instruct(*request.query, own.sampling);
     request.index = retriever.make_index(*prompt, kPromptRole + own.cache_salt);
     request.index->update(0);
   } else {

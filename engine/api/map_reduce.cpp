@@ -6,6 +6,8 @@
 #include <limits>
 #include <stdexcept>
 
+#include "engine/grammar.h"
+#include "engine/grammar/instruction.h"
 #include "engine/mapreduce/counting.h"
 #include "engine/mapreduce/listing.h"
 #include "engine/prompt/model_impl.h"
@@ -22,6 +24,8 @@ constexpr std::int64_t kLongSectionTokens = 2048;
 constexpr std::int64_t kListTokens = 256;
 constexpr std::int64_t kNoteTokens = 128;
 constexpr std::int64_t kRewriteGrowth = 3;
+// The most of a list or a translation that the model is asked to put into a grammar's format.
+constexpr std::int64_t kDraftTokens = 4096;
 constexpr std::int64_t kFilterTokens = 24;
 constexpr std::int64_t kLongestCitedBytes = 1024;
 // The template and the instructions, and those for a filter with its lines.
@@ -49,16 +53,38 @@ std::int64_t partial_tokens(const Survey& survey) {
                                                                                      : kListTokens;
 }
 
-std::int64_t answer_tokens(const Survey& survey) {
+bool is_formatted(const Survey& survey) {
+  const std::shared_ptr<const Grammar>& grammar = survey.options.sampling.grammar;
+  return grammar && !grammar->allows_any_text();
+}
+
+std::int64_t asked_tokens(const Survey& survey) {
   return survey.options.whole_max_tokens.value_or(survey.options.sampling.max_tokens);
 }
 
-// The limit on a summary, and which that is.
+// The limit on what is put together from the sections. Under a format, the model must then read that.
+std::int64_t answer_tokens(const Survey& survey) {
+  return is_formatted(survey) ? std::min(survey.trained_length / 4, kDraftTokens) : asked_tokens(survey);
+}
+
+// The limit on an answer that the model writes, and which that is.
 std::pair<std::int64_t, AnswerLimit> summary_limit(const Survey& survey) {
-  return std::min(
-      {std::pair(answer_tokens(survey), AnswerLimit::kMaxTokens),
-       std::pair(survey.context_room.value_or(kLongestAnswer + 1), AnswerLimit::kContext),
-       std::pair(survey.options.think ? kLongestAnswer : kLongestSummary, AnswerLimit::kLongest)});
+  const std::int64_t longest = survey.options.think   ? kLongestAnswer
+                               : is_formatted(survey) ? 2 * kDraftTokens
+                                                      : kLongestSummary;
+  return std::min({std::pair(asked_tokens(survey), AnswerLimit::kMaxTokens),
+                   std::pair(survey.context_room.value_or(kLongestAnswer + 1), AnswerLimit::kContext),
+                   std::pair(longest, AnswerLimit::kLongest)});
+}
+
+// Of the last request, beside a section.
+std::int64_t closing_tokens(const Survey& survey) {
+  const std::int64_t filter = task_of(survey) == Intent::kCount ? kFilterFramingTokens : 0;
+  if (!is_formatted(survey))
+    return task_of(survey) == Intent::kSummary ? summary_limit(survey).first : filter;
+  const std::string& instruction = survey.options.sampling.grammar->instruction();
+  return std::max(filter, answer_tokens(survey) + std::ssize(survey.model.tokenizer.encode(instruction)) +
+                              summary_limit(survey).first);
 }
 
 // Beside documents, turns are left out. Beside one that came with the request, so are the others, unless they
@@ -88,6 +114,7 @@ class MapReduce {
     } else if (task_of(survey_) == Intent::kList || !count()) {
       list();
     }
+    if (draft_) format_draft();
     for (const Excerpt& excerpt : excerpts_) answer_.sources.push_back(as_source(excerpt));
     return {std::move(answer_), std::move(excerpts_)};
   }
@@ -179,11 +206,32 @@ class MapReduce {
     } else {
       return;
     }
+    answer_from(read);
+  }
+
+  // A draft that was cut short makes an answer that is too.
+  void format_draft() {
+    const bool whole = answer_.complete;
+    answer_from({fmt::format("This is what was found by going through all of the text.{}{}{}", kBreak,
+                             is_blank(*draft_) ? "Nothing." : *draft_, kBreak),
+                 true});
+    if (whole) return;
+    answer_.complete = false;
+    answer_.limit = AnswerLimit::kLongest;
+  }
+
+  // This request alone keeps to a grammar.
+  void answer_from(const PassageText& read) {
+    const SamplingOptions& sampling = survey_.options.sampling;
+    draft_.reset();
     const auto [tokens, limit] = summary_limit(survey_);
     answer_.limit = limit;
-    const std::vector<Token> prompt = encode_prompt(model_, survey_.query.layout(read)).tokens;
+    const std::vector<Token> prompt =
+        encode_prompt(model_, instructed(survey_.query.layout(read), sampling)).tokens;
     const auto make = [&, tokens = tokens](std::size_t /*index*/) {
-      return OfflineRequest{request_for(prompt, tokens), answer_};
+      EngineRequest request = plain_request(model_, survey_.options, prompt, tokens);
+      request.params.mark_calls = sampling.grammar && sampling.grammar->has_calls();
+      return OfflineRequest{std::move(request), answer_};
     };
     Answers::Impl(runner_, 1, make).next(answer_, on_text_, observer_);
   }
@@ -299,7 +347,9 @@ class MapReduce {
   }
 
   EngineRequest request_for(std::vector<Token> prompt, std::int64_t limit) const {
-    return plain_request(model_, survey_.options, std::move(prompt), limit);
+    ReaderOptions options = survey_.options;
+    options.sampling.grammar = nullptr;
+    return plain_request(model_, options, std::move(prompt), limit);
   }
 
   // With the markup around them.
@@ -321,6 +371,7 @@ class MapReduce {
   }
 
   void say(std::string_view text) {
+    if (draft_) return void(draft_->append(text));
     answer_.text += text;
     if (!text.empty()) on_text_(text);
   }
@@ -339,6 +390,8 @@ class MapReduce {
       .context_tokens = map_.tokens(), .complete = true, .coverage = Coverage{.tokens = surveyed_tokens()}};
   Coverage& coverage_ = *answer_.coverage;
   std::vector<Excerpt> excerpts_;
+  // Under a format, what would be the answer, until the model has put it into that.
+  std::optional<std::string> draft_ = is_formatted(survey_) ? std::optional("") : std::nullopt;
 };
 
 }  // namespace
@@ -385,11 +438,9 @@ SurveyNeeds needs_of(const Survey& survey) {
   const std::int64_t each = read + survey.prompt.image_load.most_tokens + kFramingTokens +
                             partial_tokens(survey) +
                             std::ssize(survey.query.short_prompt(survey.model, survey.prompt, {}));
-  const std::int64_t last = task_of(survey) == Intent::kSummary ? summary_limit(survey).first
-                            : task_of(survey) == Intent::kCount ? kFilterFramingTokens
-                                                                : 0;
   // Headings, and words that are cut anew, may add to a section.
-  return {sections, each, each + read + last, sections * kRamPerPartialToken * partial_tokens(survey)};
+  return {sections, each, each + read + closing_tokens(survey),
+          sections * kRamPerPartialToken * partial_tokens(survey)};
 }
 
 Surveyed run_survey(const Survey& survey, Runner& runner, const OnText& on_text, const Observer& observer) {

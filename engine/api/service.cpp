@@ -353,7 +353,7 @@ const Engine& Service::engine() const { return *impl_->capacity.engine; }
 
 bool Service::reasons() const { return longreach::reasons(impl_->model.chat); }
 
-bool Service::takes_tools() const { return template_mentions("tools"); }
+bool Service::takes_tools() const { return model().takes_tools(); }
 
 ToolForm Service::tool_form() const { return impl_->tool_form; }
 

@@ -12,6 +12,7 @@
 #include "engine/conversation.h"
 #include "engine/error.h"
 #include "engine/forecast.h"
+#include "engine/grammar.h"
 #include "engine/log_softmax.h"
 #include "engine/selftest.h"
 #include "engine/service.h"

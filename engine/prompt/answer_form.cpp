@@ -65,6 +65,14 @@ std::vector<Token> stop_tokens_of(const Model::Impl& model, ReasoningSyntax synt
   return stops;
 }
 
+CallSyntax call_syntax_of(const models::ChatTemplate& chat, ReasoningSyntax reasoning) {
+  if (reasoning == kHarmony) return CallSyntax::kHarmony;
+  if (reasoning == kThoughtChannel) return CallSyntax::kGemma;
+  if (chat.mentions("[ARGS]")) return CallSyntax::kNamed;
+  if (!chat.mentions("<tool_call>")) return CallSyntax::kList;
+  return chat.mentions("<parameter=") ? CallSyntax::kXml : CallSyntax::kBlocks;
+}
+
 }  // namespace
 
 ReasoningSyntax reasoning_syntax_of(const models::ChatTemplate& chat) {
@@ -79,7 +87,8 @@ AnswerForm answer_form_of(const Model::Impl& model) {
   AnswerForm form{.reasoning = syntax,
                   .stop_tokens = stop_tokens_of(model, syntax),
                   .tools = {.calls_in_text = syntax != kHarmony && syntax != kThoughtChannel,
-                            .harmony = syntax == kHarmony}};
+                            .harmony = syntax == kHarmony},
+                  .calls = call_syntax_of(model.chat, syntax)};
   for (const auto& [text, marker, only, may_be_text] : kDelimiters) {
     const auto token = only == kNone || only == syntax ? model.tokenizer.find(text) : std::nullopt;
     if (!token || (may_be_text && !model.tokenizer.is_control(*token))) continue;

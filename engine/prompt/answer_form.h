@@ -21,6 +21,19 @@ enum class ReasoningSyntax : std::uint8_t {
 
 ReasoningSyntax reasoning_syntax_of(const models::ChatTemplate& chat);
 
+enum class CallSyntax : std::uint8_t {
+  kList,     // [{"name": "f", "arguments": {...}}], after a token if the model has one
+  kBlocks,   // <tool_call>{"name": "f", "arguments": {...}}</tool_call>
+  kXml,      // <tool_call><function=f><parameter=a>1</parameter></function></tool_call>
+  kNamed,    // Mistral's [TOOL_CALLS]f[ARGS]{...}
+  kGemma,    // <|tool_call>call:f{a:1}<tool_call|>
+  kHarmony,  // A message to=functions.f
+};
+
+// Where an answer starts: where no block of reasoning can come, where one may, within one, or within the
+// content of a message whose reasoning has markers.
+enum class Reasoning : std::uint8_t { kNever, kPossible, kBegun, kOver };
+
 // Like the markers of calls in request.h, but none of these leaves the engine.
 inline constexpr char kThinkMarker = '\xF9';
 inline constexpr char kThinkEndMarker = '\xFA';
@@ -35,6 +48,7 @@ struct AnswerForm {
   std::map<Token, char> markers;  // The byte that stands for each such token in an answer.
   std::vector<Token> stop_tokens;
   ToolForm tools;
+  CallSyntax calls = CallSyntax::kList;  // The one that a grammar asks for.
 };
 
 // Any thread may call it.

@@ -98,6 +98,8 @@ std::string Model::why_text_alone() const { return impl_->images.why_text_alone(
 
 bool Model::sees() const { return impl_->config.vision.has_value(); }
 
+bool Model::takes_tools() const { return impl_->chat.mentions("tools"); }
+
 std::vector<Token> Model::tokenize(std::string_view text) const { return impl_->tokenizer.encode(text); }
 
 struct ModelTokenizer::Impl {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+#include <mutex>
 #include <vector>
 
 #include "engine/model.h"
@@ -10,6 +12,8 @@
 #include "models/text/tokenizer.h"
 
 namespace longreach {
+
+struct GrammarCompiler;
 
 struct Model::Impl {
   // What a checkpoint's tokenizer files, or a GGUF file's vocabulary, give.
@@ -27,6 +31,9 @@ struct Model::Impl {
   models::ChatTemplate chat;
   std::vector<Token> stop_tokens;
   ImageRegistry images;
+  // The first Grammar makes it.
+  mutable std::shared_ptr<GrammarCompiler> grammars;
+  mutable std::once_flag grammars_started;
 };
 
 // With what the other files add to config.json.

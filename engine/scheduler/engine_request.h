@@ -8,6 +8,7 @@
 
 #include "engine/attention/reach.h"
 #include "engine/context.h"
+#include "engine/prompt/answer_form.h"
 #include "engine/retrieval/retriever.h"
 
 namespace longreach {
@@ -26,10 +27,6 @@ struct Reservation {
            other.scratch_pages <= scratch_pages;
   }
 };
-
-// Where an answer starts: where no block of reasoning can come, where one may, within one, or within the
-// content of a message whose reasoning has markers.
-enum class Reasoning : std::uint8_t { kNever, kPossible, kBegun, kOver };
 
 // For an answer that starts a turn after these tokens, or after any that end with them.
 Reasoning reasoning_after(const Model::Impl& model, std::span<const Token> prompt);

@@ -121,6 +121,10 @@ Generation::Generation(const Model::Impl& model, const EngineRequest& request, s
     channels_.emplace(form_.reasoning, request.reasoning, request.params.mark_calls);
   // A text that is continued is no turn.
   if (request.continues_text && !may_reason && !request.params.mark_calls) form_.markers.clear();
+  if (const SamplingOptions& sampling = request.params.sampling; sampling.grammar)
+    grammar_ =
+        std::make_unique<GrammarMatcher>(model, *sampling.grammar, sampling.stop_tokens, request.reasoning,
+                                         !request.continues_text && model.tokenizer.strips_leading_space());
 }
 
 void Generation::note_prompt(std::span<const Token> prompt) {
@@ -130,7 +134,7 @@ void Generation::note_prompt(std::span<const Token> prompt) {
 bool Generation::is_judged() const { return request_.retrieval && log_probabilities_.size() < kJudgedTokens; }
 
 Update Generation::pick(std::span<const float> logits) {
-  Update update = append(sampler_.pick(logits));
+  Update update = append(sampler_.pick(logits, grammar_.get()));
   if (is_judged() && !answer_.empty())
     log_probabilities_.push_back(
         static_cast<float>(LogSoftmax(logits)[std::ranges::max_element(logits) - logits.begin()]));
@@ -144,23 +148,26 @@ bool Generation::suits_likeliest() const {
 }
 
 std::optional<Update> Generation::pick(const Likeliest& likeliest) {
-  const std::optional<Token> token = sampler_.pick(likeliest);
+  const std::optional<Token> token = sampler_.pick(likeliest, grammar_.get());
   return token ? std::optional(append(*token)) : std::nullopt;
 }
 
 std::string Generation::decode(Token token) {
   const auto marker = form_.markers.find(token);
-  return marker != form_.markers.end() ? std::string(1, marker->second) : stream_.push(token);
+  // Half a character must not be carried past a marker, into a call or an answer.
+  return marker != form_.markers.end() ? stream_.finish() + marker->second : stream_.push(token);
 }
 
 Update Generation::append(Token token) {
   const SamplingOptions& sampling = request_.params.sampling;
   token_ = token;
-  // The caller's own stop tokens end even an endless answer.
-  const bool ended = std::ranges::count(sampling.stop_tokens, token_) > 0 ||
-                     (!sampling.endless && std::ranges::count(form_.stop_tokens, token_) > 0);
+  // The caller's own stop tokens end even an endless answer, and so does the end of a grammar.
+  const bool stops = std::ranges::count(sampling.stop_tokens, token_) > 0 ||
+                     ((!sampling.endless || grammar_) && std::ranges::count(form_.stop_tokens, token_) > 0);
+  if (grammar_ && !stops) grammar_->accept(token_);
+  const bool ended = stops || (grammar_ && grammar_->is_exhausted());
   const bool cut = !ended && ++tokens_ == sampling.max_tokens;
-  std::string piece = ended ? "" : decode(token_);
+  std::string piece = stops ? "" : decode(token_);
   if (ended || cut) piece += stream_.finish();
   Update update;
   if (channels_) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -12,7 +13,7 @@
 #include "engine/scheduler/sampler.h"
 #include "models/text/text_stream.h"
 
-// From logits to text: sampling, detokenizing, stop strings and reasoning.
+// From logits to text: sampling under a grammar, detokenizing, stop strings and reasoning.
 namespace longreach {
 
 // Cuts a text that comes in pieces before the first of some strings to be completed. How the text is split
@@ -93,6 +94,7 @@ class Generation {
   const EngineRequest& request_;
   AnswerForm form_;
   Sampler sampler_;
+  std::unique_ptr<GrammarMatcher> grammar_;
   models::TextStream stream_;
   std::optional<ChannelParser> channels_;
   StopStrings stops_;

@@ -40,8 +40,9 @@ void Sampler::note_prompt(std::span<const Token> tokens) {
   }
 }
 
-Token Sampler::pick(std::span<const float> logits) {
-  return note_pick(bias_.empty() && seen_.empty() && uses_.empty() ? draw(logits) : draw(penalized(logits)));
+Token Sampler::pick(std::span<const float> logits, GrammarMatcher* grammar) {
+  const bool plain = bias_.empty() && seen_.empty() && uses_.empty();
+  return note_pick(plain ? draw(logits, grammar) : draw(penalized(logits), grammar));
 }
 
 bool Sampler::suits_likeliest() const {
@@ -52,14 +53,17 @@ bool Sampler::suits_likeliest() const {
 }
 
 // Penalties only lower a score, so the tokens that are not listed stay at the floor or below it.
-std::optional<Token> Sampler::pick(const Likeliest& likeliest) {
-  std::vector<float> scores(likeliest.tokens.size());
-  std::ranges::transform(likeliest.tokens, likeliest.logits, scores.begin(),
-                         [&](Token token, float logit) { return penalized(token, logit); });
-  const std::int64_t sure =
-      std::ranges::count_if(scores, [&](float score) { return score > likeliest.floor; });
-  if (sure < (temperature_ == 0 ? 1 : top_k_)) return std::nullopt;
-  return note_pick(likeliest.tokens[draw(scores)]);
+std::optional<Token> Sampler::pick(const Likeliest& likeliest, GrammarMatcher* grammar) {
+  std::vector<Token> tokens;
+  std::vector<float> scores;
+  for (std::size_t i = 0; i < likeliest.tokens.size(); ++i) {
+    const float score = penalized(likeliest.tokens[i], likeliest.logits[i]);
+    if (score <= likeliest.floor || (grammar != nullptr && !grammar->allows(likeliest.tokens[i]))) continue;
+    tokens.push_back(likeliest.tokens[i]);
+    scores.push_back(score);
+  }
+  if (std::ssize(tokens) < (temperature_ == 0 ? 1 : top_k_)) return std::nullopt;
+  return note_pick(tokens[draw(scores)]);
 }
 
 Token Sampler::note_pick(Token token) {
@@ -122,6 +126,20 @@ std::vector<Token> Sampler::candidates(std::span<const float> logits, float best
   std::erase_if(tokens, [&](Token token) { return logits[token] - best < least; });
   if (top_k_ == 0 && top_p_ < 1) std::ranges::sort(tokens, likelier);
   return tokens;
+}
+
+// A model that knows the format mostly keeps to it, so a draw from all tokens is tried before the grammar
+// lists its own. Keeping the first if it is allowed, and else drawing from those, has the odds of the second
+// alone. That does not hold where tokens are cut by their rank, which the forbidden ones would shift.
+Token Sampler::draw(std::span<const float> logits, GrammarMatcher* grammar) {
+  if (grammar == nullptr) return draw(logits);
+  if (temperature_ == 0 || (top_k_ == 0 && top_p_ == 1 && min_p_ == 0)) {
+    if (const Token token = draw(logits); grammar->allows(token)) return token;
+  }
+  const std::span<const Token> allowed = grammar->allowed();
+  std::vector<float> scores(allowed.size());
+  std::ranges::transform(allowed, scores.begin(), [&](Token token) { return logits[token]; });
+  return allowed[draw(scores)];
 }
 
 Token Sampler::draw(std::span<const float> logits) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/context.h"
+#include "engine/grammar/matcher.h"
 #include "engine/options.h"
 #include "models/decoder/config.h"
 #include "models/text/segment.h"
@@ -26,19 +27,21 @@ class Sampler {
   // images.
   void note_prompt(std::span<const models::Token> tokens);
 
-  models::Token pick(std::span<const float> logits);
+  // With a `grammar`, as if the model had only the tokens that it allows. The caller has it accept the pick.
+  models::Token pick(std::span<const float> logits, GrammarMatcher* grammar = nullptr);
 
   // Whether the likeliest tokens are usually enough: under greedy decoding or a small top-k, if no token is
   // favoured.
   bool suits_likeliest() const;
   // For one that they suit: the same pick as from all the logits, or nothing if they cannot settle it.
-  std::optional<models::Token> pick(const Likeliest& likeliest);
+  std::optional<models::Token> pick(const Likeliest& likeliest, GrammarMatcher* grammar = nullptr);
 
  private:
   models::Token note_pick(models::Token token);
   float penalized(models::Token token, float logit) const;
   std::vector<float> penalized(std::span<const float> logits) const;
   models::Token draw(std::span<const float> logits);
+  models::Token draw(std::span<const float> logits, GrammarMatcher* grammar);
   std::vector<models::Token> candidates(std::span<const float> logits, float best, double& enough) const;
 
   std::map<models::Token, float> bias_;

@@ -3,3 +3,4 @@ longreach_test(engine
     plan_test.cpp ranks_test.cpp reader_test.cpp runtime_test.cpp scheduler_test.cpp service_test.cpp settings_test.cpp
     speculation_test.cpp survey_test.cpp unwrap_test.cpp
   LIBRARIES longreach_engine emulated_gpu)
+longreach_test(grammar SOURCES grammar_test.cpp LIBRARIES longreach_engine)

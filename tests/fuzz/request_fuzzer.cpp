@@ -1,15 +1,28 @@
+#include "engine/grammar/turn.h"
 #include "engine/scheduler/generation.h"
 #include "tests/fuzz/fuzzing.h"
 #include "tools/serve/api_error.h"
 #include "tools/serve/request.h"
 #include "tools/serve/splitter.h"
 
-// The input is the body of a request, and what a model answers.
+// The input is the body of a request, and what a model answers. That is also taken for a schema and a
+// pattern.
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace longreach;
   using namespace tools;
   std::string_view answer = test::as_text(data, size);
   const std::string_view body = test::take_part(answer);
+  const JsonSchema schema{std::string(answer), false};
+  for (const OutputFormat& format :
+       {OutputFormat{schema, {{"f", "", schema}}}, OutputFormat{Regex{schema.text}}}) {
+    try {
+      test::require(
+          !grammar::write_turn({.calls = size % 2 == 0 ? CallSyntax::kXml : CallSyntax::kGemma}, format)
+               .ebnf.empty());
+    } catch (const std::invalid_argument& error) {
+      test::require(std::string_view(error.what()).size() < 2048);
+    }
+  }
   for (const Endpoint endpoint : {Endpoint::kChat, Endpoint::kCompletions}) {
     try {
       const ApiRequest request = parse_request(endpoint, body, {});

@@ -108,6 +108,13 @@ def request():
         common | {"prompt": [[1, 2], TEXT], "echo": True, "logprobs": 2, "response_format": {"type": "text"}},
         answer,
     )
+    for line in (TESTS.parent / "benchmarks/schemas.jsonl").read_text("utf-8").splitlines():
+        schema = json.loads(line)["schema"]
+        form = {"type": "json_schema", "json_schema": {"schema": schema}}
+        yield (
+            {"messages": messages, "tools": TOOLS, "tool_choice": "required", "response_format": form},
+            schema,
+        )
 
 
 def office():

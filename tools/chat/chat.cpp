@@ -7,6 +7,7 @@
 
 #include "tools/chat/repl.h"
 #include "tools/documents/input.h"
+#include "tools/json_schema.h"
 #include "tools/lazy_model.h"
 #include "tools/quantity.h"
 #include "tools/stored.h"
@@ -50,6 +51,7 @@ void run(const ChatCommand& command, Console& console) {
                  meter.observer());
   InputReader input(console, command.engine.ram_bytes, command.input);
   input.take_images([&]() -> const Model& { return lazy.get(); });
+  const JsonSchemaFile schema(command.json_schema_file, input);
   std::vector<Document> documents;
   for (const std::string& file : command.files) {
     if (file == "-")
@@ -62,8 +64,9 @@ void run(const ChatCommand& command, Console& console) {
     if (access(file.c_str(), R_OK) != 0) throw unreadable(file, errno);
   }
   const Model& model = lazy.get();
-  Conversation conversation(model, {command.engine, command.reader, !command.no_store}, stored,
-                            meter.observer());
+  ConversationOptions options{command.engine, command.reader, !command.no_store};
+  schema.apply(model, options.reader, options.engine);
+  Conversation conversation(model, std::move(options), stored, meter.observer());
   if (stored) announce_resumed(command, conversation, console);
   Repl repl(command, conversation, console);
   repl.open(std::move(documents));

@@ -14,6 +14,7 @@
 #include "tools/chat/completion.h"
 #include "tools/chat/stats.h"
 #include "tools/documents/input.h"
+#include "tools/json_schema.h"
 #include "tools/process.h"
 #include "tools/quantity.h"
 #include "tools/sources.h"
@@ -268,6 +269,7 @@ void Repl::ask(std::string_view message, bool whole) {
       });
   if (!command_.json) print("\n");
   remark_on(*last_answer_, console_);
+  if (command_.json_schema_file && !last_answer_->complete) throw cut_json(1);
   if (last_answer_->coverage) console_.note(trimmed(describe_coverage(*last_answer_)));
   if (interactive_ && !last_answer_->sources.empty())
     console_.note(fmt::format("(From {}: see /sources.)",

@@ -10,6 +10,7 @@
 
 #include "tools/answers.h"
 #include "tools/documents/input.h"
+#include "tools/json_schema.h"
 #include "tools/lazy_model.h"
 #include "tools/process.h"
 #include "tools/progress.h"
@@ -53,16 +54,24 @@ std::int64_t longest_together(const std::vector<std::string>& questions, std::in
 void print_answers(const AskCommand& command, const std::vector<std::string>& questions, Batch& batch,
                    Console& console) {
   const AnswerPrinter printer{console, command.json, [&] { return &batch.engine; }, batch.ingest_seconds};
+  // Under a schema, standard output has only JSON.
+  const bool bare = command.json_schema_file.has_value();
+  const auto annotate = [&](const std::string& text) {
+    bare ? console.note(trimmed(text)) : print("\n" + text);
+  };
+  std::int64_t cut = 0;
   for (const std::string& question : questions) {
-    if (!command.json && questions.size() > 1)
+    if (!command.json && !bare && questions.size() > 1)
       print(fmt::format("{}## {}\n", &question == &questions.front() ? "" : "\n", printable(question)));
     const Answer answer =
         printer.print(question, batch.observer, std::bind_front(&Answers::next, &batch.answers));
     if (!command.json && !answer.sources.empty())
-      print("\n" + describe_sources(question, answer, source_width(), kShownSources));
-    if (!command.json && answer.coverage) print("\n" + describe_coverage(answer));
+      annotate(describe_sources(question, answer, source_width(), kShownSources));
+    if (!command.json && answer.coverage) annotate(describe_coverage(answer));
     remark_on(answer, console);
+    cut += answer.complete ? 0 : 1;
   }
+  if (bare && cut > 0) throw cut_json(cut);
 }
 
 }  // namespace
@@ -107,6 +116,7 @@ void run(const AskCommand& command, Console& console) {
   InputReader input(console, command.engine.ram_bytes, command.input);
   input.take_images([&]() -> const Model& { return lazy.get(); });
   const std::vector<std::string> questions = gather_questions(command, input);
+  const JsonSchemaFile schema(command.json_schema_file, input);
   std::vector<Document> documents;
   for (const std::string& file : command.files)
     std::ranges::move(input.read_documents(file), std::back_inserter(documents));
@@ -115,7 +125,9 @@ void run(const AskCommand& command, Console& console) {
   if (documents.empty() && input.stdin_left_unread()) {
     console.warn("standard input is not read. To ask about it, give '-' as the file.");
   }
-  answer_batch(command, model, std::move(documents), questions, console,
+  AskCommand settled = command;
+  schema.apply(model, settled.reader, settled.engine);
+  answer_batch(settled, model, std::move(documents), questions, console,
                std::bind_front(&ProgressMeter::observer, &meter),
                [&](Batch& batch) { print_answers(command, questions, batch, console); });
 }

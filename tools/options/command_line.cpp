@@ -81,6 +81,7 @@ void warn_of_idle_options(const CLI::App& app, const Command& command, Console& 
           if (options.engine.attention.mode == AttentionMode::kDense)
             warn({"--budget", "--dense-until", "--selection", "--selection-life"}, "with --attention dense");
           if (app.count("--weights") > 0) warn({"--dtype"}, "with --weights");
+          if (!options.engine.speculate) warn({"--draft-model"}, "with --speculate off");
           if (app.count("--kv") > 0) warn({"--quant-policy"}, "with --kv");
         }
         if constexpr (requires { options.reader; }) {
@@ -155,13 +156,16 @@ void apply_config(CLI::App& command, Console& console) {
   }
 }
 
-// Reasoning is long, and so is a list.
+// Reasoning is long, and so is a list or JSON.
 template <class Options>
 void raise_default_limit(const CLI::App& app, Options& options) {
   if constexpr (requires { options.reader; }) {
     if (app.count("--max-tokens") > 0) return;
     options.reader.whole_max_tokens = std::numeric_limits<std::int64_t>::max();
     if (options.reader.think) options.reader.sampling.max_tokens = kThinkingTokens;
+    if constexpr (requires { options.json_schema_file; }) {
+      if (options.json_schema_file) options.reader.sampling.max_tokens = kThinkingTokens;
+    }
   }
 }
 

@@ -155,6 +155,10 @@ void add_reading(CLI::App& app, ReadingCommand& command) {
   add_tiles(app, command.reader.max_tiles);
   const Section answers{app, "Answers"};
   add_answers_and_sampling(answers, command.reader);
+  answers.value(
+      "--json-schema", "FILE",
+      fmt::format("Answer in JSON of this schema\nWith it, --max-tokens defaults to {}", kThinkingTokens),
+      [&](Text text) { command.json_schema_file = not_empty(text); });
   answers.flag("--allow-loops", "Do not end an answer that repeats itself", command.reader.allow_loops);
   add_mode(app, command.reader.mode);
   Section{app, "Search"}.flag("--no-whole", "Answer from passages, even a request on the whole text",

@@ -141,6 +141,16 @@ void add_engine(CLI::App& app, EngineOptions& options, std::optional<std::int64_
   model.value("--isa", "LONGREACH_ISA", "auto|reference|avx2|avx512|avx512-bf16", "The CPU's kernels",
               [&](Text text) { options.instruction_set = text; });
 
+  model.value(
+      "--speculate", "on|off",
+      "A pass also checks tokens drafted from the prompt\nDefault: on. It changes no answer on the CPU",
+      [&](Text text) {
+        options.speculate = one_of<bool>(text, {{"on", true}, {"off", false}});
+      });
+  model.value("--draft-model,--model-draft,--speculative-model", "NAME|PATH",
+              "A small model with the same tokenizer, to draft\nwhere the prompt has nothing",
+              [&](Text text) { options.draft_model = not_empty(text); });
+
   const Section memory{app, kMemoryHeading};
   memory.value("--gpu-memory", "SIZE", "Cap on all that is taken of each GPU",
                [&](Text text) { options.gpu.memory_bytes = size_cap(text); });

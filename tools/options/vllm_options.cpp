@@ -26,7 +26,7 @@ constexpr VllmRefusal kVllmRefusals[] = {
     {"--swap-space --cpu-offload-gb", "the KV cache spills by itself. Cap it with --ram and --disk"},
     {"--max-num-batched-tokens --block-size --no-enable-chunked-prefill",
      "a prompt is always read in pages of 256 tokens. Leave it out"},
-    {"--speculative-config", "there are no draft models. Leave it out"},
+    {"--speculative-config", "drafts come from the prompt, and from any --draft-model"},
     {"--distributed-executor-backend --enable-expert-parallel", "use --tp, and mpirun for several machines"},
     {"--limit-mm-per-prompt --mm-processor-kwargs", "bound images with --max-tiles and --max-body"},
     {"--download-dir", "set HF_HUB_CACHE instead"},

@@ -168,6 +168,9 @@ void Reply::write(Drafts::iterator first, Drafts::iterator end, const Json& usag
               [&](auto& entry) { write_choice(entry.first, entry.second); });
   if (!options_.stream || options_.stream_usage) object.add("usage", usage);
   write_sources(first, end, object);
+  if (!options_.warnings.empty() && first != end && first->second.finish)
+    object.add("warnings",
+               Json::array(std::vector<Json>(options_.warnings.begin(), options_.warnings.end())));
   object.close();
 }
 

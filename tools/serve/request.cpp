@@ -6,6 +6,7 @@
 
 #include "tools/serve/body_fields.h"
 #include "tools/serve/messages.h"
+#include "tools/serve/output_format.h"
 #include "tools/unicode.h"
 
 namespace longreach::tools {
@@ -27,6 +28,7 @@ struct Draft {
   Request common;
   std::vector<decltype(Request::prompt)> prompts;
   JsonValue variables = JsonValue::object();
+  FormatFields format;
   bool ends_with_assistant = false;
   bool asked_to_continue = false;
 };
@@ -122,8 +124,7 @@ void read_tools(JsonValue& value, Draft& draft) {
   for (JsonValue& tool : as_array(value)) {
     expect(member(tool, "type") == "function", "the type \"function\"", member(tool, "type"));
     JsonValue& function = member(tool, "function");
-    if (const JsonValue* strict = find_member(function, "strict"))
-      expect(*strict == false, "strict to be false, as a schema cannot be enforced", *strict);
+    draft.format.add_function(function);
     JsonValue name = member(function, "name");
     const JsonValue* schema = find_member(function, "parameters");
     draft.result.reply.tools.emplace(take_string(name),
@@ -136,10 +137,13 @@ void read_tools(JsonValue& value, Draft& draft) {
 }
 
 void read_tool_choice(JsonValue& value, Draft& draft) {
-  expect(value == "auto" || value == "none", "\"auto\" or \"none\", as a call cannot be enforced", value);
-  if (value == "auto") return;
-  draft.result.reply.tools.clear();
-  draft.variables.erase("tools");
+  draft.format.read_tool_choice(value, draft.result.reply.tools);
+  if (draft.result.reply.tools.empty()) draft.variables.erase("tools");
+}
+
+template <void (FormatFields::*kRead)(JsonValue&)>
+void read_format(JsonValue& value, Draft& draft) {
+  (draft.format.*kRead)(value);
 }
 
 void read_variables(JsonValue& value, Draft& draft) {
@@ -181,7 +185,7 @@ const Field kFields[] = {
      "The name that /v1/models gives.",
      [](JsonValue& value, Draft& draft) { draft.result.model = take_string(value); }},
     {"messages", Endpoint::kChat, kArray,
-     "Each has a role, and content as a string or as parts of type text and image_url.", read_messages},
+     "Each has a role, and content as a string or as parts of type text, image_url and file.", read_messages},
     {"continue_final_message", Endpoint::kChat, kBoolean,
      "Go on with the assistant's last message, which is the default.", read_continuation},
     {"add_generation_prompt", Endpoint::kChat, kBoolean, "If true, a new turn follows such a message.",
@@ -294,11 +298,37 @@ const Field kFields[] = {
      read_reasoning_effort},
     {"verbosity", Endpoint::kChat, kString, "A variable for the template.",
      [](JsonValue& value, Draft& draft) { draft.variables.emplace("verbosity", take_string(value)); }},
-    {"tools", Endpoint::kChat, kArray, "Functions that the model may call, if its template has tools.",
-     read_tools},
-    {"tool_choice", Endpoint::kChat, kString, "auto or none.", read_tool_choice},
-    {"parallel_tool_calls", Endpoint::kChat, kBoolean, "If false, only the first call is given.",
+    {"tools", Endpoint::kChat, kArray,
+     "Functions that the model may call. A strict one gets arguments that keep to its schema.", read_tools},
+    {"tool_choice", Endpoint::kChat, R"(["string", "object"])",
+     "auto, none, required, a function, or allowed_tools.", read_tool_choice},
+    {"parallel_tool_calls", Endpoint::kChat, kBoolean, "If false, there is one call at most.",
      [](JsonValue& value, Draft& draft) { draft.result.reply.parallel_calls = as_bool(value); }},
+    {"response_format",
+     {},
+     kObject,
+     "Of type text, json_object or json_schema.",
+     read_format<&FormatFields::read_response_format>},
+    {"structured_outputs",
+     {},
+     kObject,
+     "vLLM's, with json, json_object, regex or choice.",
+     read_format<&FormatFields::read_structured_outputs>},
+    {"guided_json",
+     {},
+     R"(["object", "string"])",
+     "A JSON Schema for the answer.",
+     read_format<&FormatFields::read_guided_json>},
+    {"guided_regex",
+     {},
+     kString,
+     "A regular expression for all of it.",
+     read_format<&FormatFields::read_guided_regex>},
+    {"guided_choice",
+     {},
+     kArray,
+     "Strings, of which it is one.",
+     read_format<&FormatFields::read_guided_choice>},
     {"cache_salt", {}, kString, "Only requests with the same salt share cached pages.", read_salt},
     {"store",
      {},
@@ -336,7 +366,7 @@ const std::set<std::string_view> kIdleFields = {"user",
 
 // They would, but for the value with which they do nothing.
 const JsonValue kNeutralValues = JsonValue::parse(R"({
-    "response_format": {"type": "text"}, "modalities": ["text"], "suffix": "", "functions": [], "echo": false,
+    "modalities": ["text"], "suffix": "", "functions": [], "echo": false,
     "length_penalty": 1, "min_tokens": 0, "best_of": 1, "use_beam_search": false,
     "include_stop_str_in_output": false, "skip_special_tokens": true,
     "add_generation_prompt": true, "continue_final_message": false})");
@@ -386,7 +416,14 @@ ApiRequest parse_request(Endpoint endpoint, std::string_view body, const Request
 
   ApiRequest& result = draft.result;
   draft.common.mark_calls = !result.reply.tools.empty();
-  result.needs_tools |= draft.common.mark_calls;
+  // A grammar tells the model itself of functions that it must call, if the template does not.
+  result.needs_tools |= draft.common.mark_calls && !draft.format.must_call();
+  if (defaults.model != nullptr) {
+    std::shared_ptr<const Grammar>& grammar = draft.common.sampling.grammar;
+    grammar =
+        std::move(draft.format).compile(*defaults.model, result.reply, draft.common.continue_final_message);
+    if (grammar) result.reply.warnings = grammar->warnings();
+  }
   result.reply.calls_in_text = defaults.form.calls_in_text;
   result.reply.logprobs = draft.common.alternatives.has_value();
   result.reply.choices = draft.common.choices;

@@ -24,6 +24,7 @@ struct ReplyOptions {
   bool calls_in_text = true;  // As in ToolForm.
   bool parallel_calls = true;
   std::int64_t choices = 1;  // For each prompt.
+  std::vector<std::string> warnings;
 };
 
 // An image that has yet to be read.
@@ -57,7 +58,7 @@ struct RequestDefaults {
   SamplingOptions sampling;
   std::int64_t reread = 0;  // What "reread": true stands for.
   ToolForm form;
-  const Model* model = nullptr;
+  const Model* model = nullptr;  // Without it, no grammar is compiled.
 };
 
 // Throws ApiError, which names the field.

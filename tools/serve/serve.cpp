@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "engine/error.h"
+#include "engine/grammar.h"
 #include "tools/process.h"
 #include "tools/progress.h"
 #include "tools/quantity.h"
@@ -40,8 +41,8 @@ Planned plan_service(const Model& model, const ServeCommand& command, const Obse
       command.queue,  !command.no_store,     command.max_tiles, command.think};
   load_encoders(options.engine, observer);
   const auto plan = [&](std::optional<std::int64_t> reading_bytes) -> Planned {
-    options.engine.later_ram_bytes =
-        request_ram_bytes(command.max_body) + ResponseStore::ram_bytes(command) + reading_bytes.value_or(0);
+    options.engine.later_ram_bytes = request_ram_bytes(command.max_body) + ResponseStore::ram_bytes(command) +
+                                     grammar_ram_bytes(model) + reading_bytes.value_or(0);
     return {std::make_unique<Service>(model, options, observer), reading_bytes};
   };
   if (!command.engine.ram_bytes) return plan(std::nullopt);

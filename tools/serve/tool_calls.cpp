@@ -13,22 +13,33 @@ namespace {
 constexpr std::string_view kCallEndTag = "</tool_call>";
 constexpr std::string_view kJsonTypes[] = {"string", "number", "boolean", "null", "array", "object"};
 constexpr std::uint8_t kStringType = 1;
+constexpr int kMostVisits = 64;
 
 std::uint8_t type_named(std::string_view name) {
   const auto* found = std::ranges::find(kJsonTypes, name == "integer" ? "number" : name);
   return found == std::end(kJsonTypes) ? 0 : 1 << (found - kJsonTypes);
 }
 
-// The request's limit on nesting bounds the recursion.
-std::uint8_t types_allowed_by(const JsonValue& schema) {
+// The reference itself, if it points at nothing.
+const JsonValue& referred_to(const JsonValue& reference, const JsonValue& root) try {
+  const auto& uri = reference.get_ref<const std::string&>();
+  return uri.starts_with('#') ? root.at(JsonValue::json_pointer(uri.substr(1))) : reference;
+} catch (const JsonValue::exception&) {
+  return reference;
+}
+
+// Of a subschema of `root`. It visits only so many, since references may form a loop.
+std::uint8_t types_allowed_by(const JsonValue& schema, const JsonValue& root, int& visits) {
   std::uint8_t types = 0;
-  if (!schema.is_object()) return types;
+  if (!schema.is_object() || --visits < 0) return types;
   for (const auto& [key, value] : schema.get_ref<const JsonValue::object_t&>()) {
+    if (key == "const") types |= type_named(value.type_name());
     for (const JsonValue& item : value) {  // A string is a list of itself.
       if (key == "type" && item.is_string()) types |= type_named(item.get_ref<const std::string&>());
-      if (key == "enum" || key == "const") types |= type_named(item.type_name());
-      if (key == "anyOf" || key == "oneOf" || key == "allOf") types |= types_allowed_by(item);
+      if (key == "enum") types |= type_named(item.type_name());
+      if (key == "anyOf" || key == "oneOf" || key == "allOf") types |= types_allowed_by(item, root, visits);
     }
+    if (key == "$ref") types |= types_allowed_by(referred_to(value, root), root, visits);
   }
   return types;
 }
@@ -180,7 +191,11 @@ void read_tagged_call(CallCursor& cursor, const Tools& tools, ParsedCalls& parse
   if (cursor.accept("<function=")) {
     parsed.calls.push_back(read_xml_call(cursor, tools));
   } else {
-    read_json_calls(cursor.take(cursor.rest.find(kCallEndTag)), tools, parsed.calls);
+    // A string may spell the tag.
+    CallCursor end = cursor;
+    while (!end.rest.empty() && !end.rest.starts_with(kCallEndTag))
+      end.rest.front() == '"' ? take_json_string(end) : end.take(1);
+    read_json_calls(cursor.take(cursor.rest.size() - end.rest.size()), tools, parsed.calls);
   }
   cursor.accept(kCallEndTag);
 }
@@ -191,8 +206,10 @@ ParameterTypes parameter_types_of(const JsonValue& schema) {
   ParameterTypes types;
   const auto properties = schema.find("properties");
   if (properties == schema.end() || !properties->is_object()) return types;
-  for (const auto& [name, property] : properties->get_ref<const JsonValue::object_t&>())
-    types.emplace(name, types_allowed_by(property));
+  for (const auto& [name, property] : properties->get_ref<const JsonValue::object_t&>()) {
+    int visits = kMostVisits;
+    types.emplace(name, types_allowed_by(property, schema, visits));
+  }
   return types;
 }
 

@@ -180,9 +180,9 @@ def test_a_second_turn_reuses_all_of_the_document(server, diary, thought):
 
 def test_wrong_fields_are_named(server):
     for name, value in [
-        ("response_format", {"type": "json_object"}),
+        ("response_format", {"type": "yaml"}),
         ("tool_choice", "required"),
-        ("tools", [{"type": "function", "function": {"name": "add", "strict": True}}]),
+        ("tools", [{"type": "function", "function": {"name": "add", "strict": "yes"}}]),
         ("min_p", 2),
         ("repetition_penalty", 0),
         ("stop_token_ids", ["a"]),

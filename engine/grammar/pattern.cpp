@@ -1,0 +1,354 @@
+#include "engine/grammar/pattern.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <stdexcept>
+
+#include "models/utf8.h"
+
+namespace longreach::grammar {
+namespace {
+
+using enum Pattern::Kind;
+
+constexpr char32_t kLastCode = 0x10FFFF;
+constexpr int kDeepestGroup = 32;
+constexpr std::size_t kLongestRegex = 16 << 10;
+
+const Characters kAnyCharacter = {{0, kLastCode}};
+// JSON allows DEL too, but a terminal is shown that in a form which JSON does not.
+const Characters kUnescaped = {{' ', '!'}, {'#', '['}, {']', '~'}, {0x80, 0xD7FF}, {0xE000, kLastCode}};
+const Characters kPrintable = {{'\t', '\n'}, {'\r', '\r'}, {' ', 0xD7FF}, {0xE000, kLastCode}};
+const Characters kLineEnds = {{'\n', '\n'}, {'\r', '\r'}, {0x2028, 0x2029}};
+const Characters kWordCharacters = {{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}};
+const Characters kNameCharacters = {{'-', '-'}, {'0', '9'},     {'A', 'Z'},      {'_', '_'},
+                                    {'a', 'z'}, {0xC0, 0x167F}, {0x3040, 0xD7FF}};
+const Characters kSpaces = {{'\t', '\r'},     {' ', ' '},       {0xA0, 0xA0},
+                            {0x1680, 0x1680}, {0x2000, 0x200A}, {0x2028, 0x2029},
+                            {0x202F, 0x202F}, {0x205F, 0x205F}, {0x3000, 0x3000}};
+
+Characters only(char32_t code) { return {{code, code}}; }
+
+// The ranges may be in any order.
+Characters complement(Characters ranges) {
+  std::ranges::sort(ranges);
+  Characters others;
+  char32_t next = 0;
+  for (const auto& [first, last] : ranges) {
+    if (first > next) others.emplace_back(next, first - 1);
+    next = std::max<char32_t>(next, last + 1);
+  }
+  if (next <= kLastCode) others.emplace_back(next, kLastCode);
+  return others;
+}
+
+Characters without(const Characters& kept, Characters removed) {
+  std::ranges::copy(complement(kept), std::back_inserter(removed));
+  return complement(std::move(removed));
+}
+
+Characters common(const Characters& some, const Characters& others) {
+  return without(some, complement(others));
+}
+
+Expression class_of(const Characters& ranges) {
+  const auto spell = [](char32_t code) {
+    return fmt::format(fmt::runtime(code > 0xFFFF ? "\\U{:08x}" : "\\u{:04x}"), std::uint32_t{code});
+  };
+  std::string text = "[";
+  for (const auto& [first, last] : ranges)
+    text += first == last ? spell(first) : spell(first) + '-' + spell(last);
+  return text + ']';
+}
+
+class RegexParser {
+ public:
+  RegexParser(std::string_view regex, bool searches) : rest_(regex), searches_(searches) {}
+
+  Pattern parse() && {
+    if (rest_.size() > kLongestRegex) fail(fmt::format("over {} bytes", kLongestRegex));
+    Pattern pattern = alternatives(0);
+    if (!rest_.empty()) fail("an unmatched ')'");
+    return pattern;
+  }
+
+ private:
+  [[noreturn]] static void fail(std::string_view what) {
+    throw std::invalid_argument(fmt::format("it has {}", what));
+  }
+
+  bool accept(std::string_view word) {
+    if (!rest_.starts_with(word)) return false;
+    rest_.remove_prefix(word.size());
+    return true;
+  }
+
+  char32_t next() {
+    if (rest_.empty()) fail("a bracket or an escape that is not finished");
+    const models::utf8::Character character = models::utf8::first(rest_);
+    rest_.remove_prefix(character.size);
+    return character.code;
+  }
+
+  std::optional<std::int64_t> number(int base, std::size_t digits) {
+    std::uint32_t value = 0;
+    const std::string_view text = rest_.substr(0, digits);
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), value, base);
+    if (error != std::errc() || (base == 16 && end != text.begin() + digits)) return std::nullopt;
+    rest_.remove_prefix(end - text.begin());
+    return value;
+  }
+
+  bool at_end_of_sequence() const { return rest_.empty() || rest_[0] == '|' || rest_[0] == ')'; }
+
+  Pattern alternatives(int depth) {
+    if (depth > kDeepestGroup) fail(fmt::format("groups nested over {} deep", kDeepestGroup));
+    Pattern pattern{kAlternatives};
+    do {
+      pattern.parts.push_back(sequence(depth));
+    } while (accept("|"));
+    return pattern;
+  }
+
+  Pattern sequence(int depth) {
+    Pattern pattern{kSequence};
+    const bool starts = depth == 0 && accept("^");
+    bool ends = false;
+    while (!at_end_of_sequence()) {
+      if (depth == 0 && (rest_ == "$" || rest_.starts_with("$|"))) {
+        ends = accept("$");
+      } else {
+        Pattern& part = pattern.parts.emplace_back(atom(depth));
+        part.count = quantifier();
+      }
+    }
+    if (searches_ && starts != ends)
+      pattern.parts.insert(starts ? pattern.parts.end() : pattern.parts.begin(), any_string());
+    return pattern;
+  }
+
+  Pattern atom(int depth) {
+    if (accept("(")) return group(depth + 1);
+    if (accept("[")) return {kCharacter, bracket()};
+    if (accept(".")) return {kCharacter, complement(kLineEnds)};
+    if (rest_[0] == '^' || rest_[0] == '$') fail("an anchor that is not at its start or its end");
+    if (rest_[0] == '*' || rest_[0] == '+' || rest_[0] == '?') fail("a quantifier with nothing to repeat");
+    return {kCharacter, character()};
+  }
+
+  Pattern group(int depth) {
+    if (rest_.starts_with("?<=") || rest_.starts_with("?<!")) fail("a lookbehind");
+    if (accept("?<") || accept("?P<")) {
+      while (!accept(">")) next();
+    } else if (!accept("?:") && accept("?")) {
+      fail("a lookahead or a flag");
+    }
+    Pattern pattern = alternatives(depth);
+    if (!accept(")")) fail("an unmatched '('");
+    return pattern;
+  }
+
+  Characters bracket() {
+    const bool negated = accept("^");
+    Characters ranges;
+    while (!accept("]")) {
+      Characters item = character();
+      if (item == only(item[0].first) && !rest_.starts_with("-]") && accept("-")) {
+        const Characters last = character();
+        if (last != only(last[0].first) || last[0].first < item[0].first) fail("a malformed range");
+        item[0].second = last[0].first;
+      }
+      ranges.insert(ranges.end(), item.begin(), item.end());
+    }
+    return negated ? complement(ranges) : complement(complement(ranges));
+  }
+
+  Characters character() {
+    if (!accept("\\")) return only(next());
+    const char32_t code = next();
+    if (code > 0x7F || std::isalnum(static_cast<int>(code)) == 0) return only(code);
+    const char letter = static_cast<char>(code);
+    if (const std::size_t at = std::string_view("tnvfr").find(letter); at != std::string_view::npos)
+      return only('\t' + at);
+    if (const std::size_t at = std::string_view("dwsDWS").find(letter); at != std::string_view::npos) {
+      const Characters set = at % 3 == 0 ? Characters{{'0', '9'}} : at % 3 == 1 ? kWordCharacters : kSpaces;
+      return at < 3 ? set : complement(set);
+    }
+    const auto value = letter == 'x' || letter == 'u' ? number(16, letter == 'x' ? 2 : 4) : std::nullopt;
+    if (!value) fail(fmt::format("the escape \\{}", letter));
+    return only(*value);
+  }
+
+  Count quantifier() {
+    Count count;
+    if (accept("+")) {
+      count.least = 1;
+    } else if (accept("?")) {
+      count.most = 1;
+    } else if (accept("{")) {
+      const std::optional<std::int64_t> least = number(10, 9);
+      count = {least.value_or(0), accept(",") ? number(10, 9).value_or(kUnbounded) : least.value_or(0)};
+      if (!least || !accept("}") || count.least > count.most) fail("a malformed count");
+    } else if (!accept("*")) {
+      return {1, 1};
+    }
+    accept("?");  // A lazy one allows the same strings.
+    return count;
+  }
+
+  std::string_view rest_;
+  bool searches_;
+};
+
+Count length_of(const Pattern& pattern);
+
+Count length_of_one(const Pattern& pattern) {
+  if (pattern.kind == kCharacter) return {1, 1};
+  Count length{pattern.kind == kSequence ? 0 : kUnbounded, 0};
+  for (const Pattern& part : pattern.parts) {
+    const auto [least, most] = length_of(part);
+    length = pattern.kind == kSequence ? Count{length.least + least, length.most + most}
+                                       : Count{std::min(length.least, least), std::max(length.most, most)};
+  }
+  return {std::min(length.least, kUnbounded), std::min(length.most, kUnbounded)};
+}
+
+Count length_of(const Pattern& pattern) {
+  const auto [least, most] = length_of_one(pattern);
+  return {std::min(least * pattern.count.least, kUnbounded), std::min(most * pattern.count.most, kUnbounded)};
+}
+
+bool lies_within(Count inner, Count outer) { return outer.holds(inner.least) && outer.holds(inner.most); }
+
+std::optional<std::string> spell_character(const Characters& set, Spelling spelling) {
+  if (spelling != Spelling::kJson) {
+    Characters raw = common(set, kPrintable);
+    if (spelling == Spelling::kXml && raw != only('<')) raw = without(raw, only('<'));
+    return raw.empty() ? std::nullopt : std::optional(class_of(raw));
+  }
+  constexpr std::string_view kEscaped = "\"\\\b\f\n\r\t";
+  constexpr std::string_view kEscapes = "\"\\bfnrt";
+  Characters escapes;
+  for (std::size_t i = 0; i < kEscaped.size(); ++i) {
+    if (!common(set, only(kEscaped[i])).empty()) escapes.emplace_back(kEscapes[i], kEscapes[i]);
+  }
+  const Characters plain = common(set, kUnescaped);
+  if (escapes.empty()) return plain.empty() ? std::nullopt : std::optional(class_of(plain));
+  std::string text = (plain.empty() ? "" : class_of(plain) + " | ") + R"("\\" )" + class_of(escapes);
+  // Half a surrogate pair is no character.
+  if (set == kAnyCharacter) {
+    text += fmt::format(R"( | "\\/" | "\\u" ([0-9a-cefA-CEF] {0} | [dD] [0-7] | )"
+                        R"([dD] [89abAB] {0} {0} "\\u" [dD] [c-fC-F]) {0} {0})",
+                        "[0-9a-fA-F]");
+  }
+  return text;
+}
+
+// To find the mask within a long count of wide characters, XGrammar tries every token: half a second for each
+// step. So what must come is counted in blocks, and what may come is limited by its length as it is written.
+Expression write_repetition(Ebnf& ebnf, const std::string& body, const Pattern& pattern) {
+  constexpr std::int64_t kBlock = 32;
+  constexpr std::int64_t kMostUneven = 4;
+  const auto [least, most] = pattern.count;
+  if (most <= kBlock) return ebnf.repeat(body, pattern.count);
+  const auto exactly = [&](const std::string& unit, std::int64_t times) {
+    return ebnf.repeat(unit, {times, times});
+  };
+  Expression head = exactly(body, least % kBlock);
+  if (least >= kBlock) head += ' ' + exactly(exactly(body, kBlock), least / kBlock);
+  const std::int64_t more = most < kUnbounded ? most - least : kUnbounded;
+  const auto [shortest, longest] = length_of_one(pattern);
+  const bool by_length =
+      more > kBlock && more < kUnbounded && shortest > 0 && longest <= kMostUneven * shortest;
+  return ebnf.rule(head + ' ' +
+                   (by_length ? ebnf.repeat_within(body, std::min(more * shortest, kUnbounded))
+                              : ebnf.repeat(body, {0, more})));
+}
+
+// The names are in order, and have lost the start that they share.
+Expression write_rest_of_name(Ebnf& ebnf, std::span<std::string_view> taken, const Characters& alphabet,
+                              int depth) {
+  std::vector<Expression> alternatives;
+  if (depth > 0 && (taken.empty() || !taken.front().empty())) alternatives.push_back(kNothing);
+  Characters others = alphabet;
+  while (!taken.empty() && taken.front().empty()) taken = taken.subspan(1);
+  while (!taken.empty()) {
+    const models::utf8::Character first = models::utf8::first(taken.front());
+    const std::string_view start = taken.front().substr(0, first.size);
+    std::size_t count = 0;
+    for (; count < taken.size() && taken[count].starts_with(start); ++count)
+      taken[count].remove_prefix(first.size);
+    if (depth < kDeepestGroup && !common(alphabet, only(first.code)).empty())
+      alternatives.push_back(literal(start) + ' ' +
+                             write_rest_of_name(ebnf, taken.first(count), alphabet, depth + 1));
+    others = without(others, only(first.code));
+    taken = taken.subspan(count);
+  }
+  if (!others.empty()) alternatives.push_back(class_of(others) + ' ' + ebnf.repeat(class_of(alphabet), {}));
+  return *ebnf.choice(alternatives);
+}
+
+}  // namespace
+
+Pattern parse_pattern(std::string_view regex, bool searches) { return RegexParser(regex, searches).parse(); }
+
+Pattern any_string() { return {.kind = kCharacter, .characters = kAnyCharacter, .count = {}}; }
+
+bool fit_length(Pattern& pattern, Count length) {
+  if (lies_within(length_of(pattern), length)) return true;
+  if (pattern.count == Count{0, 1} && length.least == 0) {
+    pattern.count.least = 1;
+    const bool fits = fit_length(pattern, length);
+    pattern.count.least = 0;
+    return fits;
+  }
+  if (pattern.count != Count{1, 1}) {
+    const auto [shortest, longest] = length_of_one(pattern);
+    if (shortest == 0) return false;
+    Count& count = pattern.count;
+    count.least = std::max(count.least, (length.least + shortest - 1) / shortest);
+    if (length.most < kUnbounded) count.most = std::min(count.most, length.most / longest);
+    return count.least <= count.most;
+  }
+  if (pattern.parts.empty()) return false;
+  if (pattern.kind == kAlternatives)
+    return std::ranges::all_of(pattern.parts, [&](Pattern& part) { return fit_length(part, length); });
+  Pattern& widest = *std::ranges::max_element(pattern.parts, {}, [](const Pattern& part) {
+    const auto [least, most] = length_of(part);
+    return most - least;
+  });
+  for (const Pattern& part : pattern.parts) {
+    if (&part == &widest) continue;
+    const auto [least, most] = length_of(part);
+    length.least = std::max<std::int64_t>(length.least - least, 0);
+    if (length.most < kUnbounded) length.most -= most;
+  }
+  return length.most >= 0 && fit_length(widest, length);
+}
+
+std::optional<Expression> write_pattern(Ebnf& ebnf, const Pattern& pattern, Spelling spelling) {
+  ebnf.spend(1);
+  std::optional<std::string> body;
+  if (pattern.kind == kCharacter) body = spell_character(pattern.characters, spelling);
+  if (pattern.kind == kSequence) body = kNothing;
+  for (const Pattern& part : pattern.parts) {
+    const std::optional<Expression> written = write_pattern(ebnf, part, spelling);
+    if (written) {
+      body = body ? std::move(*body) + (pattern.kind == kSequence ? " " : " | ") + *written : *written;
+    } else if (pattern.kind == kSequence) {
+      return std::nullopt;
+    }
+  }
+  if (!body) return pattern.count.least == 0 ? std::optional(kNothing) : std::nullopt;
+  return pattern.count == Count{1, 1} ? '(' + *body + ')' : write_repetition(ebnf, *body, pattern);
+}
+
+Expression write_other_name(Ebnf& ebnf, std::vector<std::string_view> taken, bool bare) {
+  std::ranges::sort(taken);
+  return write_rest_of_name(ebnf, taken, bare ? kNameCharacters : kUnescaped, 0);
+}
+
+}  // namespace longreach::grammar
