@@ -5,6 +5,7 @@ import { announce, byId, fill, showTrouble } from "./dom.js";
 import { chosenFiles, isReady, onChoice, uploaded } from "./files.js";
 import { load, save } from "./saved.js";
 import { inEachLanguage, t } from "./strings.js";
+import { withImageFiles } from "./texts.js";
 import { watchTiersClosely } from "./tiers.js";
 import { remarksOn, TurnView } from "./turn.js";
 import { closeViewer } from "./viewer.js";
@@ -23,38 +24,49 @@ function keep() {
   showTrouble("storage", save("turns", turns) ? "" : t("unsaved"));
 }
 
-// The files go with the first message, so that a follow-up's prompt starts as the last one did.
-function messagesFor(turn) {
-  const past = turns.filter((each) => each !== turn && each.answer && !each.error);
-  const messages = past.flatMap(({ question, answer }) => [
-    { role: "user", content: question },
-    { role: "assistant", content: answer },
-  ]);
-  messages.push({ role: "user", content: turn.question });
-  if (turn.files.length > 0) {
-    const parts = turn.files.map(({ id }) => ({ type: "file", file: { file_id: id } }));
-    messages[0].content = [...parts, { type: "text", text: messages[0].content }];
-  }
-  return messages;
+// A file goes with the first question that had it, so that a follow-up's prompt starts as the last one did.
+// Gives the `messages`, and the `files` in the order that they have there, each with its `message`.
+function compose(question, chosen) {
+  const past = turns.filter((turn) => turn.answer && !turn.error);
+  const files = chosen.map(({ id, filename }) => {
+    const first = past.findIndex((turn) => turn.files.some((file) => file.id === id));
+    return { id, filename, message: 2 * (first < 0 ? past.length : first) };
+  });
+  files.sort((a, b) => a.message - b.message);
+
+  const texts = [...past.flatMap((turn) => [turn.question, turn.answer]), question];
+  const messages = texts.map((text, i) => {
+    const own = files.filter((file) => file.message === i);
+    const parts = [...own.map(({ id }) => ({ type: "file", file: { file_id: id } })), { type: "text", text }];
+    return { role: i % 2 === 0 ? "user" : "assistant", content: own.length > 0 ? parts : text };
+  });
+  return { messages, files };
 }
 
-// Makes a change, and stays at the end of the conversation if the reader was there.
-function following(change) {
+// Makes a change to a turn, and follows it if the reader was at the end. The answer stays in view.
+function following(view, change) {
   const atEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 40;
   change();
-  if (atEnd) scroller.scrollTop = scroller.scrollHeight;
+  const { top, height } = scroller.getBoundingClientRect();
+  if (atEnd) scroller.scrollTop += Math.max(0, view.answerBottom - (top + height / 3));
 }
 
 async function ask({ question, whole }) {
-  const files = chosenFiles();
+  const chosen = chosenFiles();
   const turn = { question, whole, files: [], reasoning: "", answer: "" };
   const view = new TurnView(turn);
   const controller = new AbortController();
   const started = performance.now();
   const showProgress = () => {
     const seconds = Math.floor((performance.now() - started) / 1000);
-    const status = t(files.every(isReady) ? "working" : "waitingForFiles");
-    following(() => view.showProgress(seconds < 2 ? status : `${status} · ${t("seconds", seconds)}`));
+    const status = t(chosen.every(isReady) ? "working" : "waitingForFiles");
+    following(view, () => view.showProgress(seconds < 2 ? status : `${status} · ${t("seconds", seconds)}`));
+  };
+  // Pieces may come faster than they can be drawn.
+  let frame;
+  const showSoon = () => {
+    cancelAnimationFrame(frame);
+    frame = requestAnimationFrame(showProgress);
   };
   running = { turn, view, controller };
   turns.push(turn);
@@ -62,29 +74,33 @@ async function ask({ question, whole }) {
   drawControls();
   showProgress();
   scroller.scrollTop = scroller.scrollHeight;
-  const clock = setInterval(showProgress, 1000);
+  const clock = setInterval(showSoon, 1000);
   const stopWatching = watchTiersClosely();
 
   try {
-    turn.files = await uploaded(files, controller.signal);
+    await uploaded(chosen, controller.signal);
+    const { messages, files } = compose(question, chosen);
+    turn.files = files;
     // Unless it is told, the server decides whether a question needs the whole text.
-    const fields = { messages: messagesFor(turn), whole: (whole && files.length > 0) || undefined };
+    const fields = { messages, whole: (whole && files.length > 0) || undefined };
     for await (const chunk of streamChat(fields, controller.signal)) {
       const { delta, finish_reason: finish } = chunk.choices[0];
       turn.reasoning += delta.reasoning_content ?? "";
       turn.answer += delta.content ?? "";
-      const { sources, heat, doubtful, coverage } = chunk;
+      const { heat, doubtful, coverage } = chunk;
+      const sources = await withImageFiles(chunk.sources, files);
       if (finish) Object.assign(turn, { finish, sources, heat, doubtful, coverage });
-      showProgress();
+      showSoon();
     }
   } catch (error) {
     if (!controller.signal.aborted) turn.error = error.message;
   }
 
   clearInterval(clock);
+  cancelAnimationFrame(frame);
   stopWatching();
   running = null;
-  following(() => view.showResult(askAgain));
+  following(view, () => view.showResult(askAgain));
   announce([turn.answer, ...remarksOn(turn).map(([, text]) => text)].join(" "));
   drawControls();
   keep();
@@ -159,6 +175,8 @@ input.addEventListener("keydown", (event) => {
 input.addEventListener("input", fitInput);
 byId("new").addEventListener("click", () => replaceTurns([]));
 byId("restore").addEventListener("click", () => replaceTurns(cleared));
+// Leaving breaks the connection, which is no fault of the server's.
+addEventListener("beforeunload", () => running?.controller.abort());
 // A phone may drop a hidden tab with no later event.
 document.addEventListener("visibilitychange", keep);
 addEventListener("pagehide", keep);

@@ -24,13 +24,12 @@ export const onChoice = (listener) => listeners.choice.push(listener);
 export const onNews = (listener) => listeners.news.push(listener);
 const tell = (kind) => listeners[kind].forEach((listener) => listener());
 
-// Waits until the server has these files, and gives the `id` of each.
+// Waits until the server has these files.
 export async function uploaded(wanted, signal) {
   const aborted = new Promise((_, reject) => signal.addEventListener("abort", () => reject(signal.reason)));
   await Promise.race([Promise.all(wanted.map((file) => file.upload)), aborted]);
   const lost = wanted.find((file) => !file.id);
   if (lost) throw new Error(t("fileLost", lost.filename));
-  return wanted.map(({ id }) => ({ id }));
 }
 
 export function addFile(blob) {

@@ -73,7 +73,7 @@ export function sourcesView(turn) {
     "div",
     { class: "sources" },
     el("h3", {}, t("sources")),
-    sources.some((source) => source.file_id) && evidenceMap(files, heat, sources),
+    sources.some((source) => source.document != null) && evidenceMap(files, heat, sources),
     el("ol", {}, items),
     rest.length > 0 &&
       el("details", {}, el("summary", {}, t("more", rest.length)), el("ol", { start: shown + 1 }, rest)),

@@ -24,6 +24,17 @@ export function documentsOf(fileId) {
   return fetched.get(fileId);
 }
 
+// The server gives a source that is an image only its place among its message's images. This adds its file.
+export async function withImageFiles(sources, files) {
+  if (!sources?.some((source) => source.image != null)) return sources;
+  const documents = await Promise.all(files.map(({ id }) => documentsOf(id)));
+  const images = files.filter((_, i) => documents[i].length === 0);
+  return sources.map((source) => {
+    const image = images.filter((file) => file.message === source.message)[source.image];
+    return image ? { ...source, file_id: image.id, file: image.filename } : source;
+  });
+}
+
 export const forgetText = (fileId) => fetched.delete(fileId);
 
 export const pageAt = (doc, byte) => doc.pages.findLast((start) => start.byte <= byte)?.page;

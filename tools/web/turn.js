@@ -37,6 +37,10 @@ export class TurnView {
     );
   }
 
+  get answerBottom() {
+    return this.#footer.getBoundingClientRect().top;
+  }
+
   // While the answer is made. `status` is shown until it begins.
   showProgress(status) {
     this.#catchUp();

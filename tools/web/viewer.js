@@ -27,9 +27,10 @@ export async function openFile({ fileId, name, index = 0, source, byte = 0, sour
     const documents = await documentsOf(fileId);
     const image = documents.length === 0 && (await fileContent(fileId));
     if (place !== mine) return;
+    byId("members").hidden = documents.length < 2;
     if (image) return showImage(image, name);
     const members = documents.map((doc) => el("option", {}, doc.name));
-    Object.assign(fill(byId("members"), members), { selectedIndex: index, hidden: documents.length < 2 });
+    fill(byId("members"), members).selectedIndex = index;
     const doc = documents[index];
     show(doc, byte, source, sources.filter((each) => isFrom(each, doc)));
   } catch (error) {

@@ -5,6 +5,7 @@ import zipfile
 
 import pytest
 from pdf import write_pdf
+from PIL import Image
 from playwright.sync_api import Error, expect
 
 FACT = "The lighthouse keeper is Mirabel."
@@ -135,6 +136,20 @@ def test_a_source_is_marked_by_its_bytes_in_the_right_member_of_an_archive(page,
     expect(page.locator("#text")).to_have_text("\n".join(filler(0, 50)))
 
 
+def test_an_image_is_a_source_too(serve, tiny_vision_model, visit, manual, tmp_path):
+    page = visit(serve("--max-tokens", "2", model=tiny_vision_model))
+    images = [tmp_path / f"{width}.png" for width in range(40, 47)]
+    for path in images:
+        Image.new("RGB", (int(path.stem), 30), "teal").save(path)
+    add(page, manual, images[0])
+    ask(page, "Hello.")
+    add(page, *images[1:])
+    source = ask(page, "What do the images show?").locator(".source").first
+    expect(source).to_contain_text("41.png")
+    source.click()
+    expect(page.get_by_role("img", name="41.png")).to_have_js_property("naturalWidth", 41)
+
+
 def test_files_are_dropped_pasted_refused_chosen_and_deleted(page, server, visit):
     page.evaluate("""() => {
       const holding = (name, text) => {
@@ -157,6 +172,12 @@ def test_files_are_dropped_pasted_refused_chosen_and_deleted(page, server, visit
         {"type": "file", "file": {"file_id": ids["pasted.txt"]}},
         {"type": "text", "text": "Why?"},
     ]
+
+    # Each stays with the first question that had it.
+    page.get_by_label("Ask about dropped.txt").check()
+    first, _, second = sent_by(page, "And?")
+    named = [[part["file"]["file_id"] for part in message["content"][:-1]] for message in (first, second)]
+    assert named == [[ids["pasted.txt"]], [ids["dropped.txt"]]]
 
     page.once("dialog", lambda dialog: dialog.dismiss())
     button(page, "Delete dropped.txt").click()
@@ -304,6 +325,7 @@ def test_a_phone_needs_no_sideways_scrolling(server, visit):
     turn = ask(page, f"{'y' * 100} {QUESTION}")
     expect(page.locator("#sidebar")).to_be_hidden()
     expect(turn.get_by_role("toolbar")).to_be_visible()
+    expect(turn.locator(".answer")).to_be_in_viewport()
     expect_to_fit()
     turn.locator(".source").first.tap()
     expect_fact_in_view(page)
