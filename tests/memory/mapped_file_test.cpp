@@ -15,8 +15,8 @@ namespace {
 class Mapping : public testing::Test {
  protected:
   Mapping() {
-    auto* const numbers = reinterpret_cast<std::uint32_t*>(bytes_.data());
-    std::iota(numbers, numbers + bytes_.size() / sizeof(*numbers), 1);
+    const std::span numbers(reinterpret_cast<std::uint32_t*>(bytes_.data()), bytes_.size() / 4);
+    std::iota(numbers.begin(), numbers.end(), 1);
     dir_.write("file", bytes_);
   }
 

@@ -138,8 +138,8 @@ TEST_F(KeptWeights, OfACheckpointThatChangesWhileItIsReadAreNotKept) {
   use({.layers = 1});
   const std::filesystem::path checkpoint = model_->path() / "model.safetensors";
   const auto time = std::filesystem::last_write_time(checkpoint) - std::chrono::hours(1);
-  Engine(**model_, options_, 100,
-         {[&](const Progress&) { std::filesystem::last_write_time(checkpoint, time); }});
+  const Engine engine(**model_, options_, 100,
+                      {[&](const Progress&) { std::filesystem::last_write_time(checkpoint, time); }});
   EXPECT_THAT(kept(), testing::IsEmpty());
 }
 
