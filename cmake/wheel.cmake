@@ -8,7 +8,7 @@ endfunction()
 # The libraries may have come another way, so only the search for one can end the build.
 longreach_ask_run(missing [[missing_packages "${build_packages[@]}" python3-dev | xargs]])
 if(missing)
-  message(NOTICE "\nIf the build fails, it lacks a system library. On Debian 12 or Ubuntu 24.04, run:\n\n"
+  message(NOTICE "\nSome system packages are missing. If the build fails, then on Debian 12 or Ubuntu 24.04 run:\n\n"
     "  sudo apt-get install ${missing}\n")
 endif()
 

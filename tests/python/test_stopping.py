@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -108,6 +109,18 @@ def test_threads_take_turns(talk):
     with ThreadPoolExecutor(6) as pool:
         assert set(pool.map(converse, range(18))) == {SAID}
     assert sorted(talk.questions) == sorted(f"{n}?" for n in range(18))
+
+
+def test_conversations_on_one_store_work_at_once(lr, speaker, book):
+    def converse(n):
+        with lr.Conversation(speaker, threads=1) as conversation:
+            conversation.load(book)
+            conversation.save(f"talk {n}")
+            return conversation.ask(f"{n}?").text
+
+    with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(3) as pool:
+        assert set(pool.map(converse, range(3))) == {SAID}
+    assert [lr.Conversation(resume=f"talk {n}").questions for n in range(3)] == [["0?"], ["1?"], ["2?"]]
 
 
 def test_a_stream_may_move_to_another_thread(talk):
