@@ -20,6 +20,7 @@ SAID = "The mill 水 turns."
 def assert_same(answer, record):
     fields = dataclasses.asdict(answer)
     fields["answer"] = fields.pop("text")
+    del fields["_schema"]
     of_the_run = {name for name in record if name.endswith(("_seconds", "_bytes"))}
     assert fields == {
         name: record[name] for name in record.keys() - of_the_run - {"encoded_tiles", "backend", "kv"}

@@ -9,8 +9,10 @@
 #include "documents/read.h"
 #include "engine/conversation.h"
 #include "engine/error.h"
+#include "engine/grammar.h"
 #include "tools/answers.h"
 #include "tools/commands/ask.h"
+#include "tools/json_schema.h"
 #include "tools/lazy_model.h"
 #include "tools/options/command_line.h"
 #include "tools/options/option_values.h"
@@ -50,6 +52,15 @@ template <class Options>
 Options parse(const char* command, Arguments arguments, Console& console) {
   arguments.insert(arguments.begin(), command);
   return std::get<Options>(parse_command_line(std::move(arguments), console).value());
+}
+
+// Here the value of --json-schema is the schema itself.
+template <class Options>
+void compile_schema(Options& command, const Model& model) try {
+  if (command.json_schema_file)
+    command.reader.sampling.grammar = json_grammar(model, *command.json_schema_file);
+} catch (const std::invalid_argument& error) {
+  throw std::invalid_argument(std::string("--json-schema: ") + error.what());
 }
 
 template <class Options>
@@ -106,8 +117,9 @@ struct Session::Impl {
     worker.call().check();
   }
 
-  Json describe(const std::string& question, const Answer& answer) {
+  Json describe(const std::string& question, const Answer& answer, const ReaderOptions& options) {
     remark_on(answer, console);
+    if (options.sampling.grammar && !answer.complete) console.warn(cut_json(1).what());
     return Json::object(answer_as_members(question, answer));
   }
 
@@ -175,18 +187,20 @@ std::shared_ptr<Call> Session::ask_all(Arguments arguments, Files files, std::ve
   return self.submit([&self, arguments = std::move(arguments), files = std::move(files),
                       questions = std::move(questions)]() mutable {
     if (!files.empty()) arguments.emplace_back("FILE");  // Some options have no effect without one.
-    const auto command = parse<AskCommand>("ask", std::move(arguments), self.console);
+    auto command = parse<AskCommand>("ask", std::move(arguments), self.console);
     std::ranges::transform(questions, questions.begin(), question_text);
     LazyModel model(command.model, self.observer());
     std::vector<Document> documents = read_files(std::move(files), command, model, self.console);
+    compile_schema(command, model.get());
+    if (command.json_schema_file) command.engine.later_ram_bytes += grammar_ram_bytes(model.get());
     std::vector<Json> answers;
     answer_batch(
         command, model.get(), std::move(documents), questions, self.console,
         [&](const Engine*) { return self.observer(); },
         [&](Batch& batch) {
           for (const std::string& question : questions)
-            answers.push_back(
-                self.describe(question, batch.answers.next([](std::string_view) {}, batch.observer)));
+            answers.push_back(self.describe(
+                question, batch.answers.next([](std::string_view) {}, batch.observer), command.reader));
         });
     return Json::array(answers);
   });
@@ -203,9 +217,11 @@ std::shared_ptr<Call> Session::open(Arguments arguments) {
       stored = find_contexts(*command.resume, Store(store, observer.warn).list(), store).front();
     if (command.model.empty() && stored) command.model = stored->input.model;
     if (command.model.empty()) command.model = default_model(command.engine);
-    self.conversation.emplace(self.model.emplace(command.model, observer).get(),
-                              ConversationOptions{command.engine, command.reader, !command.no_store}, stored,
-                              observer);
+    const Model& model = self.model.emplace(command.model, observer).get();
+    compile_schema(command, model);
+    command.engine.later_ram_bytes += grammar_ram_bytes(model);  // Any question may bring a schema.
+    self.conversation.emplace(model, ConversationOptions{command.engine, command.reader, !command.no_store},
+                              stored, observer);
     return nullptr;
   });
 }
@@ -244,8 +260,9 @@ std::shared_ptr<Call> Session::ask(std::string message, std::optional<Arguments>
   return self.submit([=, &self, message = std::move(message), arguments = std::move(arguments)] {
     Conversation& conversation = *self.conversation;
     InputReader(self.console, self.command.engine.ram_bytes).charge("the question", message);
-    const ReaderOptions reader =
-        arguments ? parse<ChatCommand>("chat", *arguments, self.console).reader : self.command.reader;
+    ChatCommand asked = arguments ? parse<ChatCommand>("chat", *arguments, self.console) : self.command;
+    if (arguments) compile_schema(asked, conversation.model());
+    const ReaderOptions& reader = asked.reader;
     conversation.set_sampling(reader.sampling, reader.whole_max_tokens);
     Observer observer = self.observer();
     observer.reasoning = [&](std::string_view piece) {
@@ -254,8 +271,10 @@ std::shared_ptr<Call> Session::ask(std::string message, std::optional<Arguments>
     const OnText on_text = [&](std::string_view piece) {
       if (streams_text) self.send({"text", std::string(piece)}, true);
     };
-    return self.describe(message, whole ? conversation.ask_whole(message, on_text, observer)
-                                        : conversation.ask(message, false, on_text, observer));
+    return self.describe(message,
+                         whole ? conversation.ask_whole(message, on_text, observer)
+                               : conversation.ask(message, false, on_text, observer),
+                         reader);
   });
 }
 

@@ -1,7 +1,12 @@
 """Answers, with the fields of `longreach ask --json`."""
 
-from dataclasses import dataclass, fields
+import json
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Any, Literal
+
+from ._errors import Error
+from ._options import Schema
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,20 @@ class Answer:
     context_tokens: int
     cached_tokens: int
     generated_tokens: int
+    _schema: Schema | None = field(default=None, compare=False)
+
+    @cached_property
+    def parsed(self) -> Any:
+        """The answer under `json_schema`: an instance of its Pydantic class, or else plain JSON values."""
+        if self._schema is None:
+            raise Error("this answer is plain text. Ask with `json_schema`.")
+        if not self.complete:
+            raise Error(f"the JSON was cut at {self.generated_tokens} tokens. Raise `max_tokens`.")
+        return (
+            self._schema.model_validate_json(self.text)
+            if isinstance(self._schema, type)
+            else json.loads(self.text)
+        )
 
     def __str__(self) -> str:
         return self.text
@@ -82,7 +101,7 @@ def abridged(text: str, length: int = 60) -> str:
     return repr(text if len(text) <= length else text[: length - 3] + "...")
 
 
-def answer_from(record: dict[str, Any]) -> Answer:
+def answer_from(record: dict[str, Any], schema: Schema | None) -> Answer:
     def known(kind: type, values: dict[str, Any]) -> dict[str, Any]:
         return {member.name: values[member.name] for member in fields(kind)}
 
@@ -90,5 +109,6 @@ def answer_from(record: dict[str, Any]) -> Answer:
         "text": record["answer"],
         "sources": [Source(**known(Source, source)) for source in record["sources"]],
         "coverage": record["coverage"] and Coverage(**known(Coverage, record["coverage"])),
+        "_schema": schema,
     }
     return Answer(**known(Answer, record))

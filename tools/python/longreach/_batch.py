@@ -32,4 +32,4 @@ def ask_all(
     session = _core.Session(progress is not None)
     caller = Caller(session, [*values_in(arguments), *(name for name, _ in files)], progress)
     records = caller.run(session.ask_all, arguments, files, texts)
-    return [answer_from(record) for record in records]
+    return [answer_from(record, options.get("json_schema")) for record in records]

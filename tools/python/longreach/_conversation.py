@@ -210,7 +210,7 @@ class Conversation:
             record = yield from caller.steps(
                 self._session.ask, message, arguments, bool(whole), streams, on_reasoning is not None
             )
-            return answer_from(record)
+            return answer_from(record, options.get("json_schema"))
 
         return Stream(pieces())
 

@@ -7,11 +7,21 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Literal, TypeAlias, TypedDict
+from typing import Any, Literal, Protocol, TypeAlias, TypedDict
 
 from . import _core
 from ._errors import UsageError
 
+
+class PydanticModel(Protocol):
+    @classmethod
+    def model_json_schema(cls) -> dict[str, Any]: ...
+
+    @classmethod
+    def model_validate_json(cls, json_data: str, /) -> Any: ...
+
+
+Schema: TypeAlias = Mapping[str, Any] | type[PydanticModel]
 Path: TypeAlias = str | os.PathLike[str]
 Amount: TypeAlias = int | str | None  # Bytes or tokens, as 4096 or "4K".
 Switch: TypeAlias = bool | Literal["on", "off"] | None
@@ -28,6 +38,7 @@ class AnswerOptions(TypedDict, total=False):
     min_p: float | None
     repetition_penalty: float | None
     seed: int | None
+    json_schema: Schema | None
 
 
 class ReadingOptions(AnswerOptions, total=False):
@@ -59,6 +70,10 @@ class ReadingOptions(AnswerOptions, total=False):
     isa: str | None
     weights: Literal["auto", "original", "f16", "int8", "int4"] | None
     kv: Literal["auto", "f16", "int8", "int4"] | None
+    speculate: Switch
+    draft_model: Path | None
+    model_draft: Path | None
+    speculative_model: Path | None
     rope_base: float | None
     rope_scale: float | None
 
@@ -163,6 +178,8 @@ def values_in(arguments: list[bytes]) -> list[bytes]:
 
 
 def to_text(keyword: str, option: Option, value: object) -> bytes:
+    if keyword == "json_schema":
+        return schema_text(value)
     if isinstance(value, bool) and option.kind == "on|off":
         return b"on" if value else b"off"
     if isinstance(value, numbers.Real) and not isinstance(value, bool):
@@ -176,6 +193,14 @@ def to_text(keyword: str, option: Option, value: object) -> bytes:
         raise UsageError(f"`{keyword}` has a null character. Take it out.")
     # The store must stay where it is if the process changes its folder.
     return os.path.join(os.getcwdb(), text) if keyword == "store" and text else text
+
+
+def schema_text(schema: object) -> bytes:
+    if isinstance(schema, type) and hasattr(schema, "model_json_schema"):
+        schema = schema.model_json_schema()
+    if not isinstance(schema, Mapping):
+        raise TypeError(f"json_schema takes a dict or a Pydantic class, not {type(schema).__name__}.")
+    return utf8(json.dumps(dict(schema), ensure_ascii=False, allow_nan=False), "json_schema")
 
 
 def utf8(text: object, what: str) -> bytes:
