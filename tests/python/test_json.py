@@ -45,7 +45,7 @@ def test_json_that_is_cut_does_not_pass_in_silence(lr, talk):
 
 
 def test_a_wrong_schema_is_refused_before_any_turn(lr, speaker, talk):
-    with pytest.raises(lr.UsageError, match="^`json_schema`: .*nothing-known"):
+    with pytest.raises(lr.UsageError, match="^`json_schema`: .*#/type must be"):
         talk.ask("Why?", json_schema={"type": "nothing-known"})
     assert talk.questions == []
     with pytest.raises(TypeError, match="a dict or a Pydantic class, not str"):

@@ -100,7 +100,8 @@ struct Session::Impl {
   // The start and the end of each stage are reported, and a few steps a second between them.
   void report(const Progress& progress) {
     worker.call().check();
-    if (!reports_progress || progress.stage == Stage::kAnswer) return;
+    const bool empty = progress.done == 0 && progress.total == 0;
+    if (!reports_progress || progress.stage == Stage::kAnswer || empty) return;
     if (reported == progress.stage && progress.done != progress.total &&
         since_report.seconds() < kReportSeconds)
       return;
