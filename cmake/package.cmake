@@ -35,10 +35,7 @@ longreach_describe(longreach.fish ${CMAKE_INSTALL_DATADIR}/fish/vendor_completio
 set(LONGREACH_ZSH_FOLDER ${CMAKE_INSTALL_DATADIR}/zsh/vendor-completions CACHE STRING "Where zsh looks for completions")
 longreach_describe(_longreach ${LONGREACH_ZSH_FOLDER} --completion zsh)
 install(FILES README.md CHANGELOG.md CONTRIBUTING.md TYPE DOC)
-FetchContent_GetProperties(xgrammar)
-# picojson's licence is at the top of its header.
-install(FILES ${xgrammar_SOURCE_DIR}/LICENSE ${xgrammar_SOURCE_DIR}/NOTICE
-  ${xgrammar_SOURCE_DIR}/3rdparty/picojson/picojson.h DESTINATION ${CMAKE_INSTALL_DOCDIR}/xgrammar)
+longreach_install_notices(${CMAKE_INSTALL_DOCDIR})
 install(DIRECTORY docs examples TYPE DOC)
 
 set(CPACK_GENERATOR DEB)

@@ -52,6 +52,14 @@ function(longreach_ship module)
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} INSTALL_RPATH_USE_LINK_PATH ON)
 endfunction()
 
+# longreach_install_notices(FOLDER) installs the licences of the fetched code that is compiled in.
+function(longreach_install_notices folder)
+  FetchContent_GetProperties(xgrammar)
+  # picojson's licence is at the top of its header.
+  install(FILES ${xgrammar_SOURCE_DIR}/LICENSE ${xgrammar_SOURCE_DIR}/NOTICE
+    ${xgrammar_SOURCE_DIR}/3rdparty/picojson/picojson.h DESTINATION ${folder}/xgrammar)
+endfunction()
+
 # longreach_unite(TARGET) compiles the target's files of each folder as one, which takes under half the time.
 # So names that are local to a file must differ within its folder. Call it once the target has all its sources.
 function(longreach_unite target)
