@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <atomic>
 #include <map>
 #include <mutex>
 
@@ -54,7 +55,7 @@ struct Records::Impl {
   const std::filesystem::path folder;
   const bool durable;
   const Warn warn;
-  std::once_flag made;
+  std::atomic<bool> path_synced;
   mutable std::recursive_mutex mutex;
   std::map<std::string, std::shared_ptr<const File>> nameless;
 };
@@ -98,10 +99,11 @@ Records::Writer Records::create(const std::string& name) {
     writer->file = std::make_shared<const File>(root);
     return Writer(std::move(writer));
   }
-  std::call_once(impl_->made, [&] {
+  if (!impl_->path_synced) {
     root.sync_path();
     root.sync({});
-  });
+    impl_->path_synced = true;
+  }
   const File lock = lock_folder(root, impl_->folder, impl_->warn);
   writer->unfinished = impl_->path_of(fmt::format("{:016x}{}", random_number(), kUnfinishedRecord));
   writer->file = std::make_shared<const File>(root, writer->unfinished, O_RDWR | O_CREAT | O_EXCL);

@@ -46,7 +46,7 @@ class Api {
   UploadStore upload_store_{command_.engine.store,
                             command_.no_store ? Records::Lifetime::kProcess : Records::Lifetime::kDurable,
                             warn_};
-  Uploads uploads_{upload_store_, extractor_, service_, command_.model, warn_};
+  Uploads uploads_{upload_store_, extractor_, service_, intake_.tokenizing, command_.model, warn_};
   const FileRoutes files_{command_, uploads_};
   const Completions completions_{
       service_, command_, models_, {service_, command_, uploads_, extractor_}, metrics_};

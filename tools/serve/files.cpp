@@ -190,6 +190,8 @@ void FileRoutes::send_text(InHand& in_hand, const std::string& id) const try {
   });
 } catch (const documents::ReadError& error) {
   throw ApiError(400, error.what(), "invalid_file");
+} catch (const std::invalid_argument& error) {
+  throw ApiError(400, fmt::format("The file's text cannot be sent: {}.", error.what()), "invalid_file");
 }
 
 Json FileRoutes::form_schema() {

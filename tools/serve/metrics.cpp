@@ -51,6 +51,9 @@ std::string Metrics::write(const ServiceStats& stats) const {
       single("longreach_generated_tokens_total", "Tokens of answers", stats.usage.generated_tokens) +
       single("longreach_decode_steps_total", "Passes over the weights for a token of every answer",
              stats.decode_steps) +
+      single("longreach_drafted_tokens_total", "Tokens that speculative decoding proposed",
+             stats.drafted_tokens) +
+      single("longreach_accepted_tokens_total", "Those that the model agreed with", stats.accepted_tokens) +
       single("longreach_encoded_tiles_total", "Tiles of images that the vision tower encoded",
              stats.encoded_tiles) +
       by_tier("longreach_tier_used_bytes", "KV of the running requests", tiers.gpu_bytes, tiers.ram_bytes,

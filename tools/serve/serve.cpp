@@ -66,6 +66,9 @@ void announce(const ServeCommand& command, const Service& service, const Listene
                    : fmt::format("Prompts of 256 tokens or more are kept, with their text, in {}, up to {}. "
                                  "--no-store keeps none.",
                                  command.engine.store.string(), format_size(service.store_bytes())));
+  if (!command.no_store)
+    console.note(
+        fmt::format("Uploads and responses are kept in {}.", data_folder(command.engine.store).string()));
   if (!listener.is_loopback() && !command.api_key)
     console.warn("anyone who can reach this machine can use the server. Add --api-key.");
   if ((command.allowed_origins.contains("*") || command.allowed_hosts.contains("*")) && !command.api_key)

@@ -12,9 +12,10 @@
 namespace longreach::tools {
 namespace {
 
-// Half of the RAM is the reader's own, a quarter the file's, and the rest that of the text and its copies.
+// Half of the RAM is the reader's own, a quarter the file's, and the rest is for the text's copies
+// and for the index of the file before it.
 constexpr std::int64_t kRamPerFileByte = 4;
-constexpr std::int64_t kRamPerTextByte = 16;
+constexpr std::int64_t kRamPerTextByte = 32;
 constexpr std::size_t kMostWarnings = 100;
 constexpr std::chrono::milliseconds kTurnWait(100);
 

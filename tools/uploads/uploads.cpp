@@ -41,11 +41,12 @@ NoSuchUpload::NoSuchUpload(const std::string& id)
     : std::runtime_error(fmt::format("There is no file '{}'. GET /v1/files lists them.",
                                      fit(printable_line(id.substr(0, 256)), 64))) {}
 
-Uploads::Uploads(UploadStore& store, Extractor& extractor, Service& service, const std::string& model,
-                 const storage::Warn& warn)
+Uploads::Uploads(UploadStore& store, Extractor& extractor, Service& service, std::mutex& tokenizing,
+                 const std::string& model, const storage::Warn& warn)
     : store_(store),
       extractor_(extractor),
       service_(service),
+      tokenizing_(tokenizing),
       indexer_(fmt::format("{} {}", model, service.embedder().value_or(kNoEncoder))) {
   try {
     list();
@@ -218,13 +219,17 @@ void Uploads::read(const Upload& upload) {
 void Uploads::index(const Upload& upload) {
   const std::string& id = upload.id;
   const Poll poll = poll_for(id);
+  std::vector<std::shared_ptr<const Document>> shared = share_each(documents(id, poll));
+  std::unique_lock turn(tokenizing_);
   const auto on_progress = [&](const Progress& progress) {
+    turn = {};
     poll();
     if (progress.total <= 0) return;
     const double share = static_cast<double>(progress.done) / static_cast<double>(progress.total);
     update(id, [&](Upload& indexed) { indexed.progress = std::min(share, 1.0); });
   };
-  const std::int64_t tokens = service_.index(share_each(documents(id, poll)), {on_progress});
+  const std::int64_t tokens = service_.index(std::move(shared), {on_progress});
+  turn = {};
   store_.put_tokens(id, indexer_, tokens);
   update(id, [&](Upload& done) {
     if (!done.text) return;  // It is being read again.

@@ -41,9 +41,10 @@ class Uploads {
  public:
   using Poll = Extractor::Poll;
 
-  // It takes up the work that an earlier server left. The three must outlive it.
-  Uploads(UploadStore& store, Extractor& extractor, Service& service, const std::string& model,
-          const storage::Warn& warn);
+  // It takes up the work that an earlier server left. It holds `tokenizing` while it prepares a text for the
+  // index, which takes the most RAM. What it refers to must outlive it.
+  Uploads(UploadStore& store, Extractor& extractor, Service& service, std::mutex& tokenizing,
+          const std::string& model, const storage::Warn& warn);
   ~Uploads();
 
   UploadStore& store() { return store_; }
@@ -82,6 +83,7 @@ class Uploads {
   UploadStore& store_;
   Extractor& extractor_;
   Service& service_;
+  std::mutex& tokenizing_;
   const std::string indexer_;
   std::atomic<bool> closed_ = false;
   std::mutex mutex_;
