@@ -6,6 +6,7 @@
 #include <map>
 
 #include "documents/read.h"
+#include "documents/text/charset.h"
 #include "engine/error.h"
 #include "tools/quantity.h"
 #include "tools/serve/api_error.h"
@@ -70,6 +71,8 @@ class UploadForm {
     const std::string purpose = value("purpose").value_or("user_data");
     if (std::ranges::count(kPurposes, purpose) == 0)
       throw bad_form_field("purpose", fmt::format("must be one of {}.", fmt::join(kPurposes, ", ")));
+    if (const auto encoding = value("encoding"); encoding && !documents::is_known_encoding(*encoding))
+      throw bad_form_field("encoding", "is unknown. Give a name such as GBK, Big5 or windows-1252.");
     return {{*value("file"), original_.size(), value("encoding"), value("ocr_language")}, purpose};
   }
 

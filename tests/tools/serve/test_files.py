@@ -212,6 +212,7 @@ def test_a_bad_upload_is_refused_and_leaves_nothing(serve, uploads):
         (form((b'name="file"; filename="\xff"', b"text")), 400, "UTF-8"),
         (form(file, (b'name="purpose"', b"fun")), 400, "user_data"),
         (form(file, (b'name="expires_after[seconds]"', b"9")), 400, "until it is deleted"),
+        (form(file, (b'name="encoding"', b"Morse")), 400, "such as GBK"),
         (form((b"x" * 20000, b"")), 400, "16 KiB"),
         (form((file[0], b"x" * 1025)), 413, "--max-upload"),
     ]:
