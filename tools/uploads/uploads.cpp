@@ -57,7 +57,9 @@ Uploads::Uploads(UploadStore& store, Extractor& extractor, Service& service, std
   indexing_ = std::jthread(&Uploads::work, this, kIndexing, &Uploads::index);
 }
 
-Uploads::~Uploads() {
+Uploads::~Uploads() { close(); }
+
+void Uploads::close() {
   const std::scoped_lock lock(mutex_);
   closed_ = true;
   changed_.notify_all();
@@ -109,6 +111,7 @@ std::vector<Upload> Uploads::list() {
 }
 
 void Uploads::remove(const std::string& id) {
+  const std::scoped_lock one_text(removing_);
   if (!store_.contains(id)) throw NoSuchUpload(id);
   std::optional<std::vector<Document>> text = store_.text(id);
   store_.remove(id);
@@ -118,7 +121,9 @@ void Uploads::remove(const std::string& id) {
     changed_.notify_all();
     changed_.wait(lock, [&] { return closed_ || being_indexed_ != id; });
   }
-  if (text) service_.forget(share_each(std::move(*text)));
+  if (!text) return;
+  const std::scoped_lock turn(tokenizing_);
+  service_.forget(share_each(std::move(*text)));
 }
 
 // A signal ends Tesseract too, which must not pass for a fault of the file.
@@ -187,7 +192,7 @@ void Uploads::work(Upload::Stage stage, Step step) {
     try {
       (this->*step)(upload);
     } catch (const ServiceClosed&) {
-      return;
+      return close();
     } catch (const QueueFull&) {
       std::this_thread::sleep_for(kUploadWait);
     } catch (const DamageError& error) {

@@ -72,6 +72,7 @@ class Uploads {
   Entry& entry_of(const std::string& id);
   Entry* next_in(Upload::Stage stage);
 
+  void close();
   Upload load(const std::string& id) const;
   void update(const std::string& id, const std::function<void(Upload&)>& change);
   void require_open() const;
@@ -86,6 +87,7 @@ class Uploads {
   std::mutex& tokenizing_;
   const std::string indexer_;
   std::atomic<bool> closed_ = false;
+  std::mutex removing_;  // Each removal loads a text.
   std::mutex mutex_;
   std::condition_variable changed_;
   std::map<std::string, Entry> entries_;
