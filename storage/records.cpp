@@ -93,7 +93,7 @@ Records::~Records() = default;
 
 Records::Writer Records::create(const std::string& name) {
   const Folder& root = impl_->root;
-  auto writer = std::unique_ptr<Writer::Impl>(new Writer::Impl{*impl_, name, record_hasher(name)});
+  auto writer = std::make_unique<Writer::Impl>(Writer::Impl{*impl_, name, record_hasher(name)});
   root.make(impl_->durable ? impl_->folder : "");
   if (!impl_->durable) {
     writer->file = std::make_shared<const File>(root);
@@ -112,7 +112,7 @@ Records::Writer Records::create(const std::string& name) {
 }
 
 std::optional<Records::Reader> Records::open(const std::string& name) const {
-  auto reader = std::unique_ptr<Reader::Impl>(new Reader::Impl{*impl_, name, impl_->find(name)});
+  auto reader = std::make_unique<Reader::Impl>(Reader::Impl{*impl_, name, impl_->find(name)});
   if (!reader->file) return std::nullopt;
   const std::int64_t room = reader->file->size() - kRecordHeaderBytes;
   if (room < 0) throw impl_->damage(name);

@@ -33,7 +33,7 @@ struct Intake {
 class InHand {
  public:
   // Reads the body. Throws as the connection and a lease do.
-  InHand(Intake& intake, Exchange& exchange);
+  InHand(Intake& intake, Exchange& request);
   ~InHand();
 
   std::string take_body() { return std::exchange(body_, {}); }

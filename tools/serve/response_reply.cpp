@@ -52,6 +52,7 @@ ResponseReply::ResponseReply(const Model& model, Exchange& exchange, ReplyOption
                     {"incomplete_details", nullptr},
                     {"output", JsonValue::array()},
                     {"usage", nullptr}});
+  if (!options_.warnings.empty()) response_["warnings"] = options_.warnings;
   for (const char* type : {"response.created", "response.in_progress"}) emit(type, {{"response", response_}});
 }
 
