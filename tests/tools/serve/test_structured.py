@@ -350,3 +350,28 @@ def test_ask_and_chat_print_only_json_and_fail_if_it_is_cut(longreach, random_mo
     assert "schema.json: Cannot use the schema: #/uniqueItems" in longreach.error(*ask, status=2)
     schema.write_text('{"type":\n}')
     assert "not valid JSON at line 2" in longreach.error(*ask, status=2)
+
+
+def test_responses_are_parsed_and_call_what_they_must(server):
+    class Verdict(pydantic.BaseModel):
+        mood: Literal["calm", "cross"]
+        sure: bool
+
+    asked = {"model": server.model, "input": "Well?", "temperature": 1, "extra_body": {"seed": 1}}
+    parsed = server.client.responses.parse(text_format=Verdict, **asked).output_parsed
+    assert isinstance(parsed, Verdict)
+    with server.client.responses.stream(text_format=Verdict, **asked) as stream:
+        assert stream.get_final_response().output_parsed == parsed
+
+    tools = [openai.pydantic_function_tool(Verdict, name=name) for name in ["first", "second"]]
+    second = {"type": "function", "name": "second"}
+    for choice in [second, {"type": "allowed_tools", "mode": "required", "tools": [second]}]:
+        made = server.client.responses.parse(
+            tools=tools, tool_choice=choice, parallel_tool_calls=False, **asked
+        )
+        (call,) = made.output
+        assert (call.name, type(call.parsed_arguments)) == ("second", Verdict)
+
+    loose = {"type": "json_schema", "name": "a", "schema": {"type": "array", "uniqueItems": True}}
+    made = server.client.responses.create(text={"format": loose}, max_output_tokens=1, **asked)
+    assert "uniqueItems" in made.warnings[0]
