@@ -68,17 +68,20 @@ CodedGroup encode(const Group& group, CodeGrid grid, float top) {
 }
 
 Half step_of(const Group& group) {
-  Quad squares{};
+  Quad first{};
+  Quad second{};
   Quad peaks{};
-  for (const Quad x : group) {
-    squares += x * x;
-    peaks = higher(peaks, x * x);
+  for (std::size_t i = 0, half = group.size() / 2; i < half; ++i) {
+    first += group[i] * group[i];
+    second += group[half + i] * group[half + i];
+    peaks = higher(peaks, higher(group[i] * group[i], group[half + i] * group[half + i]));
   }
   // The rotation has spread any NaN to all, and the first argument keeps it.
-  const float step =
-      std::max(std::sqrt(std::max(squares[0] + squares[1], squares[2] + squares[3])) / kLongestHalf,
-               std::sqrt(std::max({peaks[0], peaks[1], peaks[2], peaks[3]})) / 127);
-  // It must not be rounded down, or a half could be too long.
+  const float squares =
+      std::max({first[0] + first[1], first[2] + first[3], second[0] + second[1], second[2] + second[3]});
+  const float step = std::max(std::sqrt(squares) / kLongestWeightQuarter,
+                              std::sqrt(std::max({peaks[0], peaks[1], peaks[2], peaks[3]})) / 127);
+  // It must not be rounded down, or a quarter could be too long.
   const Half nearest = to_half(step);
   return nearest + (from_half(nearest) < step ? 1 : 0);
 }

@@ -16,10 +16,13 @@ namespace longreach::kernels {
 
 inline constexpr std::int64_t kGroupInputs = 64;
 
-// A group has two halves: the inputs 4i and 4i + 1, and the others. In 8 bits, neither half of weights or of
-// inputs is longer than this before it is rounded, nor than 180.9 after. So the dot product of two halves
-// fits in 16 bits, where AVX2 can sum it at twice the speed.
-inline constexpr float kLongestHalf = 178;
+// A group has four quarters: in each of its halves, the inputs 4i and 4i + 1, and the others. No quarter of
+// int8 weights is longer than the first of these before it is rounded, which adds up to 2. AVX2 holds the
+// inputs to the second, so that the dot product of two quarters fits in 16 bits, where it sums at twice the
+// speed. The weights get more, since every device has them.
+inline constexpr float kLongestWeightQuarter = 210;
+inline constexpr float kLongestInputQuarter = 152;
+static_assert((kLongestWeightQuarter + 2) * (kLongestInputQuarter + 2) < 1 << 15);
 inline constexpr int kInt8Zero = 128;
 
 struct CodedGroup {

@@ -52,7 +52,7 @@ void require_finite(std::span<const float> values, std::int64_t position);
 // Raise it whenever the same weights, settings and tokens would give a page other bytes: after a change to a
 // kernel, to a rule of attention, or to the layout of a block, a sketch or a page. Stored pages are then
 // computed again. A test holds it against the bytes of a known page.
-inline constexpr std::int64_t kArithmeticVersion = 2;
+inline constexpr std::int64_t kArithmeticVersion = 3;
 
 // Of the weights, as the ranks have read them.
 storage::Digest checkpoint_digest(const Engine::Impl& engine);

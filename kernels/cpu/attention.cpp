@@ -1,35 +1,35 @@
 #include <cmath>
 #include <limits>
 
-#include "kernels/cpu/attention_coded.h"
 #include "kernels/cpu/attention_halves.h"
+
+#ifdef LONGREACH_BYTE_ATTENTION
+#include "kernels/cpu/attention_bytes.h"
+#else
+#include "kernels/cpu/attention_coded.h"
+#endif
 
 LONGREACH_BEGIN_ISA
 namespace {
 
-constexpr int kBlockVectors = kBlockTokens / kLanes;
 constexpr float kLowest = std::numeric_limits<float>::lowest();
 // Up to this many rows of a KV head, the threads share the tiles and not the rows.
 constexpr std::int64_t kFewRows = 48;
 // Tiles whose results wait side by side to be merged.
 constexpr std::int64_t kWaveTiles = 256;
 
+// Past the last tile, there are no blocks.
 Blocks tile_of(BlockLists lists, std::int64_t kv_head, std::int64_t tile) {
   const std::int64_t first = tile * kTileBlocks;
+  if (first >= lists.cols) return {};
   return {lists.row(kv_head) + first, static_cast<std::size_t>(std::min(kTileBlocks, lists.cols - first))};
 }
 
-// Calls body(tile) with the class that suits the format of the blocks, and that many rows.
+// Calls body(tile) with the class that suits the work.
 template <class Body>
-void with_tile(Blocks blocks, DType type, std::int64_t dim, std::int64_t rows, std::byte* room,
-               const Body& body) {
-  const auto with_source = [&](const auto& source) {
-    if (rows <= kTileRows) return body(CodedTile(source, blocks, type, dim));
-    body(CodedTile(WidenedBlocks(source, blocks.size(), dim, room), blocks, type, dim));
-  };
-  if (type == DType::kInt8) return with_source(BlocksInPlace<DType::kInt8>(blocks, dim));
-  if (type == DType::kInt4) return with_source(BlocksInPlace<DType::kInt4>(blocks, dim));
-  body(HalfTile(dim));
+void with_tile(const TileWork& work, std::byte* room, const Body& body) {
+  if (!is_quantized(work.type)) return body(HalfTile(work.dim));
+  with_quantized_tile(work, room, body);
 }
 
 // Keys that a row may not see get minus infinity.
@@ -64,33 +64,15 @@ void add_boosts(const RowRange& rows, Blocks blocks, Logits& logits) {
   }
 }
 
-// Both take the logits of whole blocks.
-
-float peak_of(const float* logits, std::int64_t count) {
-  Floats peaks = splat(kLowest);
-  for (std::int64_t key = 0; key < count; key += kBlockTokens) {
-    Floats block = load(logits + key);
-    LONGREACH_UNROLLED_FOR(int v = 1; v < kBlockVectors; ++v)
-      block = max(block, load(logits + key + v * kLanes));
-    peaks = max(peaks, block);
+template <int Rows>
+void find_peaks(const Logits& logits, std::int64_t keys, TileResult& result) {
+  Floats peaks[Rows];
+  LONGREACH_UNROLLED_FOR(Floats& peak : peaks) peak = splat(kLowest);
+  for (std::int64_t key = 0; key < keys; key += kLanes) {
+    LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r) peaks[r] = max(peaks[r], load(&logits.at[r][key]));
   }
-  return max_of(peaks);
-}
-
-// Replaces logits by exp(logit - peak), and returns the sum.
-float exponentiate(float* logits, std::int64_t count, float peak) {
-  Floats totals{};
-  for (std::int64_t key = 0; key < count; key += kBlockTokens) {
-    Floats weights[kBlockVectors];
-    LONGREACH_UNROLLED_FOR(int v = 0; v < kBlockVectors; ++v)
-      weights[v] = load(logits + key + v * kLanes) - peak;
-    exp_each(weights);
-    LONGREACH_UNROLLED_FOR(int v = 0; v < kBlockVectors; ++v) {
-      store(logits + key + v * kLanes, weights[v]);
-      totals += weights[v];
-    }
-  }
-  return sum_of(totals);
+  const Floats each = max_of_each(peaks);
+  std::memcpy(result.peak, &each, Rows * sizeof(float));
 }
 
 template <class Tile>
@@ -101,11 +83,10 @@ void attend_tile(const Tile& tile, const RowRange& rows, Blocks blocks, TileResu
   Logits logits;
   compute_logits(tile, rows, blocks, logits);
   add_boosts(rows, blocks, logits);
-  for (std::int64_t r = 0; r < rows.count; ++r) result.peak[r] = peak_of(logits.at[r], keys);
-  for (std::int64_t r = 0; r < rows.count; ++r)
-    result.total[r] = exponentiate(logits.at[r], keys, result.peak[r]);
-  with_rows<kTileRows>(rows.count,
-                       [&](auto count) { tile.template weigh_values<count>(rows, blocks, logits, result); });
+  with_rows<kTileRows>(rows.count, [&](auto count) {
+    find_peaks<count>(logits, keys, result);
+    tile.template weigh_values<count>(rows, blocks, logits, result);
+  });
 }
 
 void merge(const RowRange& rows, const TileResult& result, const PartialAttention& state) {
@@ -137,11 +118,11 @@ void merge(const RowRange& rows, const TileResult& result, const PartialAttentio
 }  // namespace
 
 std::int64_t CpuDevice::attention_scratch_bytes(const WorkLimits& limits) const {
-  return kWaveTiles * sizeof(TileResult) + pool_.threads() * WidenedBlocks::room_bytes(limits.heads.dim);
+  return kWaveTiles * sizeof(TileResult) + pool_.threads() * tile_room_bytes(limits.heads.dim);
 }
 
 MatrixView<std::byte> CpuDevice::tile_rooms(std::int64_t dim) {
-  const std::int64_t each = WidenedBlocks::room_bytes(dim);
+  const std::int64_t each = tile_room_bytes(dim);
   return {widened_.get<std::byte>(pool_.threads() * each), pool_.threads(), each};
 }
 
@@ -162,7 +143,8 @@ void CpuDevice::attend(const Queries& queries, BlockLists blocks, const PartialA
     TileResult result;
     for (std::int64_t index = 0; index * kTileBlocks < blocks.cols; ++index) {
       const Blocks listed = tile_of(blocks, kv_head, index);
-      with_tile(listed, blocks.type, dim, head_rows, rooms.row(thread), [&](const auto& tile) {
+      const TileWork work{listed, blocks.type, dim, task_rows, tile_of(blocks, kv_head, index + 1)};
+      with_tile(work, rooms.row(thread), [&](const auto& tile) {
         for (std::int64_t first = begin; first < std::min(begin + task_rows, head_rows); first += kTileRows) {
           const RowRange rows(queries, kv_head, first);
           attend_tile(tile, rows, listed, result);
@@ -189,12 +171,18 @@ void CpuDevice::attend_by_tiles(const Queries& queries, BlockLists blocks, const
       for (std::int64_t group = 0; group < row_groups; ++group)
         visit(RowRange(queries, (first + i) / tiles, group * kTileRows), results.row(i)[group]);
     };
-    pool_.for_each(wave, [&](std::int64_t i, int thread) {
-      const Blocks listed = tile_of(blocks, (first + i) / tiles, (first + i) % tiles);
-      with_tile(listed, blocks.type, dim, head_rows, rooms.row(thread), [&](const auto& tile) {
-        for_each_group(
-            i, [&](const RowRange& rows, TileResult& result) { attend_tile(tile, rows, listed, result); });
-      });
+    const auto listed = [&](std::int64_t i) {
+      return tile_of(blocks, (first + i) / tiles, (first + i) % tiles);
+    };
+    pool_.for_ranges(wave, 1, [&](std::int64_t begin, std::int64_t end, int thread) {
+      for (std::int64_t i = begin; i < end; ++i) {
+        const TileWork work{listed(i), blocks.type, dim, head_rows, i + 1 < end ? listed(i + 1) : Blocks()};
+        with_tile(work, rooms.row(thread), [&](const auto& tile) {
+          for_each_group(i, [&](const RowRange& rows, TileResult& result) {
+            attend_tile(tile, rows, work.blocks, result);
+          });
+        });
+      }
     });
     for (std::int64_t i = 0; i < wave; ++i)
       for_each_group(i, [&](const RowRange& rows, const TileResult& result) { merge(rows, result, state); });
@@ -224,7 +212,7 @@ void CpuDevice::measure_heat(const Queries& queries, BlockLists blocks, const Pa
     float* const sums = heat.row(kv_head) + task % tiles * kTileBlocks;
     std::fill_n(sums, listed.size(), 0.0F);
     Logits logits;
-    with_tile(listed, blocks.type, queries.heads.dim, head_rows, rooms.row(thread), [&](const auto& tile) {
+    with_tile({listed, blocks.type, queries.heads.dim, head_rows}, rooms.row(thread), [&](const auto& tile) {
       for (std::int64_t first = 0; first < head_rows; first += kTileRows) {
         const RowRange rows(queries, kv_head, first);
         compute_logits(tile, rows, listed, logits);

@@ -37,8 +37,8 @@ class CodedTile {
   }
 
   template <int Rows>
-  void weigh_values(const RowRange& /*rows*/, Blocks blocks, const Logits& weights,
-                    TileResult& result) const {
+  void weigh_values(const RowRange& /*rows*/, Blocks blocks, Logits& weights, TileResult& result) const {
+    exponentiate_rows(Rows, blocks, weights, result);
     alignas(64) std::int16_t rounded[Rows][kTileKeys + 32];
     const auto value_unit = [&](const BlockRef& block) {
       return load<float>(block.data + value_unit_offset_);
@@ -119,5 +119,20 @@ class CodedTile {
   std::int64_t value_unit_offset_;
   Blocks all_;  // Even those that some rows cannot see, so that no row's result depends on its batch.
 };
+
+constexpr std::int64_t tile_room_bytes(std::int64_t dim) { return WidenedBlocks::room_bytes(dim); }
+
+template <class Body>
+void with_quantized_tile(const TileWork& work, std::byte* room, const Body& body) {
+  const Blocks blocks = work.blocks;
+  const DType type = work.type;
+  const std::int64_t dim = work.dim;
+  const auto with_source = [&](const auto& source) {
+    if (work.rows <= kTileRows) return body(CodedTile(source, blocks, type, dim));
+    body(CodedTile(WidenedBlocks(source, blocks.size(), dim, room), blocks, type, dim));
+  };
+  if (type == DType::kInt8) return with_source(BlocksInPlace<DType::kInt8>(blocks, dim));
+  with_source(BlocksInPlace<DType::kInt4>(blocks, dim));
+}
 
 LONGREACH_END_ISA

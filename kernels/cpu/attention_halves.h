@@ -35,7 +35,8 @@ class HalfTile {
   }
 
   template <int Rows>
-  void weigh_values(const RowRange& rows, Blocks blocks, const Logits& weights, TileResult& result) const {
+  void weigh_values(const RowRange& rows, Blocks blocks, Logits& weights, TileResult& result) const {
+    exponentiate_rows(Rows, blocks, weights, result);
     const std::int64_t last_position = rows.position(Rows - 1);
     for_each_panel(dim_, [&](std::int64_t channel, auto vectors) {
       constexpr int kVectors = vectors;

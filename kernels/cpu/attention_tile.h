@@ -11,12 +11,22 @@
 
 // A tile is up to kTileBlocks blocks of one KV head. There is a class for each format of blocks, with:
 //   compute_logits  of some rows and all the keys, whether a row may see them or not;
-//   weigh_values    which sums the values, with the weights that the logits were turned into.
+//   weigh_values    which turns the logits into weights, given their peaks, and sums those and the values.
 LONGREACH_BEGIN_ISA
 
 inline constexpr std::int64_t kTileKeys = kTileBlocks * kBlockTokens;
+inline constexpr int kBlockVectors = kBlockTokens / kLanes;
 
 using Blocks = std::span<const BlockRef>;
+
+// The blocks of a tile, how many rows will meet them, and the blocks that the same thread reads next, if any.
+struct TileWork {
+  Blocks blocks;
+  DType type;
+  std::int64_t dim;
+  std::int64_t rows;
+  Blocks next;
+};
 
 // Up to a tile of the queries of one KV head. They count through the heads of the group, then the tokens.
 class RowRange {
@@ -60,6 +70,27 @@ struct TileResult {
   float peak[kTileRows];
   float total[kTileRows];
 };
+
+// Replaces the logits of whole blocks by exp(logit - peak), and returns the sum.
+inline float exponentiate(float* logits, std::int64_t count, float peak) {
+  Floats totals{};
+  for (std::int64_t key = 0; key < count; key += kBlockTokens) {
+    Floats weights[kBlockVectors];
+    LONGREACH_UNROLLED_FOR(int v = 0; v < kBlockVectors; ++v)
+      weights[v] = load(logits + key + v * kLanes) - peak;
+    exp_each(weights);
+    LONGREACH_UNROLLED_FOR(int v = 0; v < kBlockVectors; ++v) {
+      store(logits + key + v * kLanes, weights[v]);
+      totals += weights[v];
+    }
+  }
+  return sum_of(totals);
+}
+
+inline void exponentiate_rows(std::int64_t rows, Blocks blocks, Logits& logits, TileResult& result) {
+  for (std::int64_t r = 0; r < rows; ++r)
+    result.total[r] = exponentiate(logits.at[r], std::ssize(blocks) * kBlockTokens, result.peak[r]);
+}
 
 // Whether queries must be placed anew to meet blocks[b], after meeting the block before it.
 inline bool starts_page(const Queries& queries, Blocks blocks, std::size_t b) {

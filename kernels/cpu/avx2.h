@@ -52,6 +52,12 @@ inline void store_bytes(std::int8_t* to, Ints x) {
       _mm_packs_epi32(_mm256_castsi256_si128(__m256i(x)), _mm256_extracti128_si256(__m256i(x), 1));
   _mm_storeu_si64(to, _mm_packs_epi16(words, words));
 }
+// The lanes of all four, in order, each clamped to a signed byte.
+inline Ints pack_bytes(Ints a, Ints b, Ints c, Ints d) {
+  const __m256i bytes = _mm256_packs_epi16(_mm256_packs_epi32(__m256i(a), __m256i(b)),
+                                           _mm256_packs_epi32(__m256i(c), __m256i(d)));
+  return __builtin_shufflevector(Ints(bytes), Ints(bytes), 0, 4, 1, 5, 2, 6, 3, 7);
+}
 
 // sum + a.low * b.low + a.high * b.high, for the 16-bit halves of each lane.
 inline Ints dot_words(Ints sum, Ints a, Ints b) {
@@ -66,6 +72,7 @@ inline Ints dot_bytes(Ints sum, Ints unsigned_bytes, Ints signed_bytes) {
       _mm256_add_epi16(__m256i(sum), _mm256_maddubs_epi16(__m256i(unsigned_bytes), __m256i(signed_bytes))));
 }
 inline constexpr int kByteSumBits = 16;
+using ByteSums = std::uint16_t __attribute__((vector_size(32)));
 inline Ints byte_total(Ints sum) { return Ints(_mm256_madd_epi16(__m256i(sum), _mm256_set1_epi16(1))); }
 // One lane of a running sum that starts from these values for its lower and upper two bytes.
 inline std::int32_t byte_start(std::int32_t low, std::int32_t high) { return (low & 0xFFFF) | high << 16; }

@@ -21,6 +21,8 @@
 
 // dot_bfloats exists. It runs only if the device is opened with it, as older processors lack it.
 #define LONGREACH_BFLOAT_DOT
+// Attention multiplies bytes, and load_words exists for that.
+#define LONGREACH_BYTE_ATTENTION
 
 // avx2.h says what each operation does.
 LONGREACH_BEGIN_ISA
@@ -61,6 +63,12 @@ inline void store_words(std::int16_t* to, Ints x) {
 inline void store_bytes(std::int8_t* to, Ints x) {
   _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm512_cvtsepi32_epi8(__m512i(x)));
 }
+inline Ints pack_bytes(Ints a, Ints b, Ints c, Ints d) {
+  const __m512i bytes = _mm512_packs_epi16(_mm512_packs_epi32(__m512i(a), __m512i(b)),
+                                           _mm512_packs_epi32(__m512i(c), __m512i(d)));
+  return __builtin_shufflevector(Ints(bytes), Ints(bytes), 0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11,
+                                 15);
+}
 
 inline Ints dot_words(Ints sum, Ints a, Ints b) {
   return Ints(_mm512_dpwssd_epi32(__m512i(sum), __m512i(a), __m512i(b)));
@@ -70,11 +78,17 @@ inline Ints dot_bytes(Ints sum, Ints unsigned_bytes, Ints signed_bytes) {
   return Ints(_mm512_dpbusd_epi32(__m512i(sum), __m512i(unsigned_bytes), __m512i(signed_bytes)));
 }
 inline constexpr int kByteSumBits = 32;
+using ByteSums = Ints;
 inline Ints byte_total(Ints sum) { return sum; }
 inline std::int32_t byte_start(std::int32_t low, std::int32_t high) { return low + high; }
 
 inline Ints look_up_bytes(std::uint64_t low, std::uint64_t high, Ints indices) {
   return Ints(_mm512_shuffle_epi8(_mm512_set4_epi64(high, low, high, low), __m512i(indices)));
+}
+
+// A signed 16-bit number for each lane.
+inline Ints load_words(const void* from) {
+  return Ints(_mm512_cvtepi16_epi32(_mm256_loadu_si256(static_cast<const __m256i*>(from))));
 }
 
 // As dot_words, for pairs of bfloat16.

@@ -32,6 +32,9 @@ class Scratch {
   Buffer buffer_;
 };
 
+// Device::apply_gate, on the caller's thread.
+void gate_rows(const Gate& gate, ConstMatrix gates, ConstMatrix up, Matrix out);
+
 // The reference device, with vector kernels for the operations that take the time.
 class CpuDevice final : public reference::ReferenceDevice {
  public:
@@ -49,6 +52,7 @@ class CpuDevice final : public reference::ReferenceDevice {
   void add_bias(const float* bias, Matrix rows) override;
   void norm_heads(std::int64_t dim, const float* weight, float epsilon, Matrix rows) override;
   void apply_gate(const Gate& gate, ConstMatrix gates, ConstMatrix up, Matrix out) override;
+  void gated_mlp(const Product& up, const Weights& down, Matrix out, Write write) override;
   void soft_cap(float cap, Matrix rows) override;
   void mix_experts(ConstMatrix in, const Experts& experts, MatrixView<const RoutedExpert> chosen,
                    Matrix out) override;
@@ -77,8 +81,13 @@ class CpuDevice final : public reference::ReferenceDevice {
   void multiply_grouped(std::span<const Product> products);
   template <class Format>
   void multiply(std::span<const Product> products);
-  template <DType Type>
-  void multiply_codes(std::span<const Product> products);
+  // Its two steps.
+  template <class Format>
+  void prepare_tiles(std::span<const Product> products, typename Format::Input* tiles);
+  template <class Format>
+  void multiply_tiles(std::span<const Product> products, const typename Format::Input* tiles);
+  // For a band of rows, with int8 or int4 weights. The gated outputs are rounded while they are in the cache.
+  void gated_codes(const Product& up, const Product& down);
   // Some of the pairs of a mixture, in rising order of their experts.
   struct ExpertPair;
   void mix_wave(ConstMatrix in, const Experts& experts, std::span<const ExpertPair> pairs, Matrix out);
@@ -86,13 +95,14 @@ class CpuDevice final : public reference::ReferenceDevice {
   // A row for each thread, in which it widens a tile of quantised blocks.
   MatrixView<std::byte> tile_rooms(std::int64_t dim);
 
-  static std::int64_t matmul_scratch_bytes(const WorkLimits& limits);
+  std::int64_t matmul_scratch_bytes(const WorkLimits& limits) const;
   static std::int64_t experts_scratch_bytes(const WorkLimits& limits);
   std::int64_t attention_scratch_bytes(const WorkLimits& limits) const;
 
   bool bfloat_dot_;
   bool wide_tiles_;
   Scratch inputs_;
+  Scratch gated_;
   Scratch widened_;
   Scratch tiles_;
   Scratch pairs_;

@@ -61,19 +61,23 @@ void CpuDevice::add_bias(const float* bias, Matrix rows) {
   });
 }
 
-void CpuDevice::apply_gate(const Gate& gate, ConstMatrix gates, ConstMatrix up, Matrix out) {
+[[gnu::flatten]] void gate_rows(const Gate& gate, ConstMatrix gates, ConstMatrix up, Matrix out) {
   const auto apply = [&](const auto& gated) {
-    for_each_row(out, [&](std::int64_t r) {
-      const std::int64_t cols = out.cols;
-      const bool is_one = gates.cols == 1;
+    const std::int64_t cols = out.cols;
+    const bool is_one = gates.cols == 1;
+    for (std::int64_t r = 0; r < out.rows; ++r) {
       const float* own = gates.row(r);
       const float* ups = up.row(r);
       float* to = out.row(r);
-      for (std::int64_t c = 0; c < cols; c += kLanes)
-        store_some(to + c,
-                   gated(is_one ? splat(*own) : load_some(own + c, cols - c), load_some(ups + c, cols - c)),
-                   cols - c);
-    });
+      std::int64_t c = 0;
+      // Without calls, this loop keeps its constants in registers.
+      for (; c + kLanes <= cols; c += kLanes)
+        store(to + c, gated(is_one ? splat(*own) : load(own + c), load(ups + c)));
+      if (c == cols) continue;
+      store_some(to + c,
+                 gated(is_one ? splat(*own) : load_some(own + c, cols - c), load_some(ups + c, cols - c)),
+                 cols - c);
+    }
   };
   switch (gate.form) {
     case Gate::Form::kSilu:
@@ -92,6 +96,12 @@ void CpuDevice::apply_gate(const Gate& gate, ConstMatrix gates, ConstMatrix up, 
                (max(splat(-gate.limit), min(splat(gate.limit), y)) + 1);
       });
   }
+}
+
+void CpuDevice::apply_gate(const Gate& gate, ConstMatrix gates, ConstMatrix up, Matrix out) {
+  for_each_row(out, [&](std::int64_t r) {
+    gate_rows(gate, gates.slice_rows(r, 1), up.slice_rows(r, 1), out.slice_rows(r, 1));
+  });
 }
 
 void CpuDevice::soft_cap(float cap, Matrix rows) {

@@ -10,9 +10,11 @@
 //   Input     a step of one row of activations, converted. A tile of rows lies as [step][kRows];
 //   kStep     the inputs in a step;
 //   kRows     the rows of a whole tile, and kPanels the panels that it can meet at once;
+//   kPassRows the most rows that one pass over a panel can take, of one tile or two;
 //   prepare   which converts the step of a tile that starts at some column;
 //   product   which multiplies a tile by panels, adding each row's steps strictly in order. It calls
-//             prefetch(step) before each, since many prefetches at once would stall it.
+//             prefetch(step) before each, since many prefetches at once would stall it. If
+//             Prefetch::kStreams, no other tile meets the panels, and it must fetch them itself.
 LONGREACH_BEGIN_ISA
 
 using reference::kInputStep;
@@ -35,7 +37,7 @@ template <int Rows>
 
 // Weights are used once while decoding, and the hardware's prefetcher stops at each 4 KiB.
 inline void prefetch_weights(const std::byte* at, std::int64_t bytes) {
-  constexpr std::int64_t kAhead = 1536;
+  constexpr std::int64_t kAhead = 4096;
   LONGREACH_UNROLLED_FOR(std::int64_t line = 0; line < bytes; line += 64)
     __builtin_prefetch(at + kAhead + line);
 }
@@ -46,6 +48,7 @@ struct FloatFormat {
   static constexpr std::int64_t kStep = kInputStep;
   static constexpr int kRows = kTileRows;
   static constexpr int kPanels = 1;
+  static constexpr int kPassRows = kRows;
   struct Input {
     float at[kStep];
   };
@@ -97,6 +100,7 @@ struct BFloatFormat {
   static constexpr std::int64_t kStep = kInputStep;
   static constexpr int kRows = kTileRows;
   static constexpr int kPanels = 1;
+  static constexpr int kPassRows = kRows;
   struct Input {
     std::int16_t at[kStep];
   };

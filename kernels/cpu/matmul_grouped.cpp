@@ -10,6 +10,7 @@ template <int Grids, int Centre>
 struct GroupedInputs {
   static constexpr std::int64_t kStep = kCodeGroupInputs;
   static constexpr int kRows = 6;
+  static constexpr int kPassRows = kRows;
   // Codes of 8 bits would overflow a narrow dot_bytes, so they are widened. A quad's even inputs then come
   // first.
   static constexpr bool kWidens = Centre == 128 && kByteSumBits < 32;
@@ -87,7 +88,7 @@ struct GroupedFormat : GroupedInputs<CodeFormat(Type).grids, CodeFormat(Type).ce
       totals[i / kTileVectors][i % kTileVectors] = Floats{};
     for (std::int64_t step = 0; step < steps; ++step, in += GroupedFormat::kRows, panel += kGroupBytes) {
       prefetch(step);
-      if (Rows < GroupedFormat::kRows) prefetch_weights(panel, kGroupBytes);
+      if (Prefetch::kStreams) prefetch_weights(panel, kGroupBytes);
       LONGREACH_UNROLLED_FOR(int grid = 0; grid < kFormat.grids; ++grid)
         add_grid<Rows>(in, panel, grid, totals);
       // Without this, GCC keeps a second copy of the totals on the stack.

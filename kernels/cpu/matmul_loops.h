@@ -22,125 +22,181 @@ LONGREACH_BEGIN_ISA
 template <int Rows>
 [[gnu::always_inline]] inline void put(const Tile<Rows>& tile, const Matrix& out, Write write) {
   if (out.cols < kPanelWidth) return put_part(tile, out, write);
-  for (int r = 0; r < Rows; ++r) {
-    LONGREACH_UNROLLED_FOR(int v = 0; v < kTileVectors; ++v) {
-      float* to = out.row(r) + v * kLanes;
-      store(to, write == Write::kAdd ? tile[r][v] + load(to) : tile[r][v]);
-    }
+  float* to = out.data;
+  const std::int64_t stride = out.stride;
+  LONGREACH_UNROLLED_FOR(int r = 0; r < Rows; ++r, to += stride) {
+    LONGREACH_UNROLLED_FOR(int v = 0; v < kTileVectors; ++v)
+      store(to + v * kLanes, write == Write::kAdd ? tile[r][v] + load(to + v * kLanes) : tile[r][v]);
   }
 }
 
-// The product of prepared tiles of rows, and packed weights.
-template <class Format>
-struct TileProduct {
-  static constexpr int kRows = Format::kRows;
+// What a tile fetches while it multiplies Count panels: its rows of the result, which lie far apart, and
+// `lines` lines a step of the weights that come next.
+template <int Rows, int Count, bool Streams>
+struct TilePrefetch {
+  static constexpr bool kStreams = Streams;
 
-  // The tile that starts at `row`, by the panels from `first` to `end`. Meanwhile the weights at `ahead` are
-  // fetched, a line for each step of each panel.
-  void multiply(std::int64_t row, std::int64_t first, std::int64_t end, const std::byte* ahead) const {
-    if (out.rows - row >= kRows && end - first == Format::kPanels)
-      return multiply<kRows, Format::kPanels>(row, first, ahead);
-    for (std::int64_t panel = first; panel < end; ++panel)
-      with_rows<kRows>(out.rows - row, [&](auto rows) { multiply<rows, 1>(row, panel, ahead); });
+  [[gnu::always_inline]] void operator()(std::int64_t step) {
+    for (std::int64_t line = 0; !Streams && line < lines; ++line, ahead += 64)
+      __builtin_prefetch(ahead, 0, 2);
+    if (step >= Rows) return;
+    LONGREACH_UNROLLED_FOR(int c = 0; c < Count * kPanelWidth; c += 16)
+      __builtin_prefetch(out + step * stride + c, 1);
   }
 
-  template <int Rows, int Count>
-  void multiply(std::int64_t row, std::int64_t first, const std::byte* ahead) const {
-    const auto part = [&](int i) {
-      const std::int64_t column = (first + i) * kPanelWidth;
-      return out.slice_rows(row, Rows).slice_cols(column, packed.weights.outputs - column);
-    };
-    // The rows of the result lie far apart, and put() would wait for each.
-    const auto prefetch = [ahead, to = part(0)](std::int64_t step) {
-      LONGREACH_UNROLLED_FOR(int i = 0; i < Count; ++i)
-        __builtin_prefetch(ahead + (step * Count + i) * 64, 0, 2);
-      if (step >= Rows) return;
-      LONGREACH_UNROLLED_FOR(int c = 0; c < Count * kPanelWidth; c += 16)
-        __builtin_prefetch(to.row(step) + c, 1);
-    };
-    Panels<Count> panels;
-    LONGREACH_UNROLLED_FOR(int i = 0; i < Count; ++i) panels[i] = packed.panel(first + i);
-    Tiles<Rows, Count> sums;
-    Format::template product<Rows, Count>(tiles + row * steps, panels, steps, sums, prefetch);
-    LONGREACH_UNROLLED_FOR(int i = 0; i < Count; ++i) put<Rows>(sums[i], part(i), write);
-  }
-
-  const typename Format::Input* tiles;
-  std::int64_t steps;
-  reference::WeightLayout packed;
-  Matrix out;
-  Write write;
+  const std::byte* ahead;
+  std::int64_t lines;
+  const float* out;
+  std::int64_t stride;
 };
 
+// The product of prepared tiles of rows, and packed weights.
 template <class Format>
-void CpuDevice::multiply(std::span<const Product> products) {
-  using Input = typename Format::Input;
+class TileProduct {
+ public:
+  static constexpr int kRows = Format::kRows;
+
+  TileProduct(const typename Format::Input* tiles, const reference::WeightLayout& packed, Write write)
+      : tiles_(tiles),
+        steps_(packed.padded_inputs() / Format::kStep),
+        weights_(packed.weights.data),
+        panel_bytes_(packed.panel_bytes()),
+        write_(write) {}
+
+  // out = the rows from `row` on, by as many panels from `first` on as `out` is wide. Each tile fetches its
+  // share of the panels from `next` on.
+  void multiply(std::int64_t row, std::int64_t first, std::int64_t next, const Matrix& out) const {
+    constexpr int kPanels = Format::kPanels;
+    const std::int64_t panels = ceil_div(out.cols, kPanelWidth);
+    const auto part = [&](std::int64_t r, std::int64_t panel) {
+      return out.slice_rows(r, std::min<std::int64_t>(kRows, out.rows - r))
+          .slice_cols(panel * kPanelWidth, out.cols - panel * kPanelWidth);
+    };
+    if (out.rows <= Format::kPassRows) {
+      return with_rows<Format::kPassRows>(out.rows, [&](auto rows) {
+        for (std::int64_t col = 0; col < out.cols; col += kPanelWidth)
+          multiply_tile<rows, 1, true>(row, first + col / kPanelWidth, out.slice_cols(col, out.cols - col));
+      });
+    }
+    // For each step of a whole tile and one panel. One that has fewer rows takes about as much less time.
+    const std::int64_t lines = ceil_div(panel_bytes_ * kRows, out.rows * steps_ * 64);
+    for (std::int64_t i = 0; i < panels; i += kPanels) {
+      const std::byte* ahead = weights_ + (i + kPanels < panels ? first + i + kPanels : next) * panel_bytes_;
+      for (std::int64_t r = 0; r < out.rows; r += kRows) {
+        if (out.rows - r >= kRows && panels - i >= kPanels) {
+          multiply_tile<kRows, kPanels, false>(row + r, first + i, part(r, i), ahead, kPanels * lines);
+          ahead += kPanels * lines * steps_ * 64;
+          continue;
+        }
+        for (std::int64_t k = i; k < std::min(i + kPanels, panels); ++k) {
+          with_rows<kRows>(out.rows - r, [&](auto rows) {
+            multiply_tile<rows, 1, false>(row + r, first + k, part(r, k), ahead, lines * rows / kRows);
+            ahead += lines * rows / kRows * steps_ * 64;
+          });
+        }
+      }
+    }
+  }
+
+ private:
+  template <int Rows, int Count, bool Streams>
+  [[gnu::always_inline]] void multiply_tile(std::int64_t row, std::int64_t first, const Matrix& out,
+                                            const std::byte* ahead = nullptr, std::int64_t lines = 0) const {
+    Panels<Count> panels;
+    LONGREACH_UNROLLED_FOR(int i = 0; i < Count; ++i) panels[i] = weights_ + (first + i) * panel_bytes_;
+    Tiles<Rows, Count> sums;
+    Format::template product<Rows, Count>(
+        tiles_ + row * steps_, panels, steps_, sums,
+        TilePrefetch<Rows, Count, Streams>{ahead, lines, out.data, out.stride});
+    LONGREACH_UNROLLED_FOR(int i = 0; i < Count; ++i)
+      put<Rows>(sums[i], out.slice_cols(i * kPanelWidth, out.cols - i * kPanelWidth), write_);
+  }
+
+  const typename Format::Input* tiles_;
+  std::int64_t steps_;
+  const std::byte* weights_;
+  std::int64_t panel_bytes_;
+  Write write_;
+};
+
+// Where the tiles of each product start among those of all, and then their number.
+inline std::array<std::int64_t, kBandRows + 1> first_tiles(std::span<const Product> products,
+                                                           std::int64_t tile_rows) {
+  std::array<std::int64_t, kBandRows + 1> firsts;
+  firsts[0] = 0;
+  for (std::size_t i = 0; i < products.size(); ++i)
+    firsts[i + 1] = firsts[i] + ceil_div(products[i].in.rows, tile_rows);
+  return firsts;
+}
+
+// Calls body(product, band, begin, end, thread) for ranges of the strips of columns of `count` products.
+// Where threads are many and strips few, the rows are cut too, into bands of whole tiles.
+struct Band {
+  std::int64_t first;
+  std::int64_t rows;
+};
+template <class Body>
+void share_strips(ThreadPool& pool, std::int64_t count, std::int64_t strips, std::int64_t most_rows,
+                  std::int64_t tile_rows, const Body& body) {
+  // Few rows are bound by memory, and want one long stream.
+  const std::int64_t cuts =
+      most_rows <= kTileRows ? 1 : ceil_div(kTasksPerThread * pool.threads(), count * strips);
+  const std::int64_t band_rows = round_up(ceil_div(most_rows, cuts), tile_rows);
+  const std::int64_t bands = ceil_div(most_rows, band_rows);
+  pool.for_ranges(count * bands * strips, 1, [&](std::int64_t begin, std::int64_t end, int thread) {
+    for (std::int64_t i = begin / strips; i * strips < end; ++i) {
+      body(i / bands, Band{i % bands * band_rows, band_rows}, std::max<std::int64_t>(begin - i * strips, 0),
+           std::min(end - i * strips, strips), thread);
+    }
+  });
+}
+
+template <class Format>
+void CpuDevice::prepare_tiles(std::span<const Product> products, typename Format::Input* tiles) {
   constexpr std::int64_t kRows = Format::kRows;
   const Weights& shape = products.front().weights;
-  const reference::WeightLayout packed = layout(shape);
-  const std::int64_t steps = packed.padded_inputs() / Format::kStep;
-  const std::int64_t count = std::ssize(products);
-
-  std::array<std::int64_t, kBandRows + 1> first_tiles;  // Of each product, and then their number.
-  first_tiles[0] = 0;
-  std::int64_t most_rows = 0;
-  for (std::int64_t i = 0; i < count; ++i) {
-    first_tiles[i + 1] = first_tiles[i] + ceil_div(products[i].in.rows, kRows);
-    most_rows = std::max(most_rows, products[i].in.rows);
-  }
-  Input* const tiles = inputs_.get<Input>(first_tiles[count] * kRows * steps);
-  pool_.for_ranges(first_tiles[count], 2, [&](std::int64_t begin, std::int64_t end, int /*thread*/) {
+  const std::int64_t steps = layout(shape).padded_inputs() / Format::kStep;
+  const auto firsts = first_tiles(products, kRows);
+  pool_.for_ranges(firsts[products.size()], 2, [&](std::int64_t begin, std::int64_t end, int /*thread*/) {
     for (std::int64_t tile = begin, i = 0; tile < end; ++tile) {
-      while (first_tiles[i + 1] <= tile) ++i;
-      const std::int64_t row = (tile - first_tiles[i]) * kRows;
+      while (firsts[i + 1] <= tile) ++i;
+      const std::int64_t row = (tile - firsts[i]) * kRows;
       const ConstMatrix rows = products[i].in.slice_rows(row, std::min(kRows, products[i].in.rows - row));
       for (std::int64_t step = 0; step < steps; ++step)
         Format::prepare(rows, step * Format::kStep, shape.rotated, tiles + (tile * steps + step) * kRows);
     }
   });
-  const auto prepared = [&](std::int64_t i) {
-    const Product& own = products[i];
-    return TileProduct<Format>{tiles + first_tiles[i] * kRows * steps, steps, layout(own.weights),
-                               own.out.slice_rows(0, own.in.rows), own.write};
-  };
+}
 
-  // Few rows are bound by memory, and want one long stream.
-  if (most_rows <= kTileRows) {
-    const std::int64_t panels = packed.panels();
-    return pool_.for_ranges(count * panels, 1, [&](std::int64_t begin, std::int64_t end, int /*thread*/) {
-      for (std::int64_t i = begin / panels; i * panels < end; ++i) {
-        const TileProduct<Format> product = prepared(i);
-        for (std::int64_t panel = std::max<std::int64_t>(begin - i * panels, 0);
-             panel < std::min(end - i * panels, panels); ++panel) {
-          for (std::int64_t row = 0; row < product.out.rows; row += kRows)
-            product.multiply(row, panel, panel + 1, product.packed.panel(panel));
-        }
-      }
-    });
-  }
+template <class Format>
+void CpuDevice::multiply_tiles(std::span<const Product> products, const typename Format::Input* tiles) {
+  constexpr std::int64_t kStripWidth = Format::kPanels * kPanelWidth;
+  const reference::WeightLayout packed = layout(products.front().weights);
+  const std::int64_t tile_inputs = Format::kRows * (packed.padded_inputs() / Format::kStep);
+  const std::int64_t outputs = packed.weights.outputs;
+  const auto firsts = first_tiles(products, Format::kRows);
+  std::int64_t most_rows = 0;
+  for (const Product& product : products) most_rows = std::max(most_rows, product.in.rows);
+  share_strips(pool_, std::ssize(products), ceil_div(outputs, kStripWidth), most_rows, Format::kRows,
+               [&](std::int64_t i, Band band, std::int64_t begin, std::int64_t end, int /*thread*/) {
+                 const Product& own = products[i];
+                 if (band.first >= own.in.rows) return;
+                 const Matrix out =
+                     own.out.slice_rows(band.first, std::min(band.rows, own.in.rows - band.first))
+                         .slice_cols(begin * kStripWidth,
+                                     std::min(end * kStripWidth, outputs) - begin * kStripWidth);
+                 TileProduct<Format>(tiles + firsts[i] * tile_inputs, layout(own.weights), own.write)
+                     .multiply(band.first, begin * Format::kPanels, end * Format::kPanels, out);
+               });
+}
 
-  // Many want the work spread evenly, so where threads are many and panels few, the rows are cut too.
-  const std::int64_t strips = ceil_div(packed.panels(), Format::kPanels);
-  const std::int64_t most_tiles = ceil_div(most_rows, kRows);
-  const std::int64_t band_tiles =
-      ceil_div(most_tiles, ceil_div(kTasksPerThread * pool_.threads(), count * strips));
-  const std::int64_t bands = ceil_div(most_tiles, band_tiles);
-  const auto run = [&](std::int64_t begin, std::int64_t end, int /*thread*/) {
-    for (std::int64_t task = begin; task < end; ++task) {
-      const TileProduct<Format> product = prepared(task / strips / bands);
-      const std::int64_t first = task % strips * Format::kPanels;
-      const std::int64_t last = std::min(first + Format::kPanels, packed.panels());
-      const std::int64_t first_row = task / strips % bands * band_tiles * kRows;
-      // The next task's panels follow these.
-      const std::byte* ahead = product.packed.panel(last);
-      for (std::int64_t row = first_row; row < std::min(first_row + band_tiles * kRows, product.out.rows);
-           row += kRows) {
-        product.multiply(row, first, last, ahead);
-        ahead += steps * Format::kPanels * 64;
-      }
-    }
-  };
-  pool_.for_ranges(count * bands * strips, 1, run);
+template <class Format>
+void CpuDevice::multiply(std::span<const Product> products) {
+  const std::int64_t steps = layout(products.front().weights).padded_inputs() / Format::kStep;
+  auto* const tiles = inputs_.get<typename Format::Input>(
+      first_tiles(products, Format::kRows)[products.size()] * Format::kRows * steps);
+  prepare_tiles<Format>(products, tiles);
+  multiply_tiles<Format>(products, tiles);
 }
 
 LONGREACH_END_ISA

@@ -87,18 +87,27 @@ inline float max_of(Floats x) {
   return reduce(x, [](auto a, auto b) { return a > b ? a : b; });
 }
 
-// Lane r gets max_of(x[r]). Each step folds two vectors into one, so this is far cheaper than one at a time.
-template <int Gap = 1, int Count>
-[[gnu::always_inline]] inline Floats max_of_each(const Floats (&x)[Count]) {
+// Lane r gets the lanes of x[r], folded with `combine`. Each step folds two vectors into one, so this is far
+// cheaper than one at a time. The order is the same for each r, and for any Count.
+template <int Gap = 1, class Vector, int Count, class Combine>
+[[gnu::always_inline]] inline Vector reduce_each(const Vector (&x)[Count], const Combine& combine) {
   static_assert(Count * Gap <= kLanes);
   const Ints second = (lane_indices() & Gap) != 0;
-  Floats folded[(Count + 1) / 2];
+  Vector folded[(Count + 1) / 2];
   LONGREACH_UNROLLED_FOR(int i = 0; i < Count; i += 2) {
-    const Floats other = x[std::min(i + 1, Count - 1)];
-    folded[i / 2] = max(second ? other : x[i], swap_lanes<Gap>(second ? x[i] : other));
+    const Vector other = x[std::min(i + 1, Count - 1)];
+    folded[i / 2] = combine(second ? other : x[i], swap_lanes<Gap>(second ? x[i] : other));
   }
-  if constexpr (2 * Gap < kLanes) return max_of_each<2 * Gap>(folded);
+  if constexpr (2 * Gap < kLanes) return reduce_each<2 * Gap>(folded, combine);
   return folded[0];
+}
+template <int Count>
+[[gnu::always_inline]] inline Floats max_of_each(const Floats (&x)[Count]) {
+  return reduce_each(x, [](Floats a, Floats b) { return max(a, b); });
+}
+template <int Count>
+[[gnu::always_inline]] inline Floats sum_of_each(const Floats (&x)[Count]) {
+  return reduce_each(x, [](Floats a, Floats b) { return a + b; });
 }
 
 // e^x for each x up to 88, within 3e-7 of it. Below -60 it is exactly 0, so that no product with it is

@@ -68,6 +68,17 @@ class EveryDevice : public testing::TestWithParam<std::string> {
                 Pointwise(FloatNear(device_->rounds_to_half() ? 3e-3F * largest : 0), values));
   }
 
+  // For one KV head.
+  std::vector<float> attend_page(const Queries& queries, const std::byte* blocks, DType type) {
+    std::vector<BlockRef> refs(kPageBlocks);
+    for (std::int64_t b = 0; b < kPageBlocks; ++b)
+      refs[b] = {blocks + b * block_bytes(queries.heads.dim, type), b};
+    const PartialAttention state = bench_.state(queries);
+    device_->attend(queries, {{refs.data(), 1, kPageBlocks}, type}, state);
+    device_->normalize(state, state.values);
+    return bench_.download(state.values);
+  }
+
   std::unique_ptr<Device> device_ = open(3);
   Workbench bench_{*device_, 7};
 };
@@ -93,9 +104,32 @@ TEST_P(EveryDevice, MultipliesARowAlikeInAnyBatch) {
     const Matrix together = bench_.random(29, 50);
     const Matrix alone = bench_.random(29, 50);
     device_->matmul(in, weights, together, Write::kOverwrite);
-    for (int r = 0; r < 29; ++r)
-      device_->matmul(in.slice_rows(r, 1), weights, alone.slice_rows(r, 1), Write::kOverwrite);
-    expect_alike(together, alone);
+    for (const std::int64_t batch : {1, 2, 6, 7, 8, 11}) {
+      for (std::int64_t r = 0; r < 29; r += batch) {
+        const std::int64_t rows = std::min(batch, 29 - r);
+        device_->matmul(in.slice_rows(r, rows), weights, alone.slice_rows(r, rows), Write::kOverwrite);
+      }
+      expect_alike(together, alone);
+    }
+  }
+}
+
+TEST_P(EveryDevice, AGatedMlpIsItsStepsInTurn) {
+  constexpr std::int64_t kInner = 2 * kGroupInputs;
+  for (const auto& [type, rows] : {std::pair{DType::kInt8, 29}, {DType::kInt4, 263}}) {
+    const Matrix in = bench_.random(rows, 70);
+    const Product up{.in = in,
+                     .weights = bench_.pack(type, bench_.draw(2 * kInner * in.cols), in.cols),
+                     .out = bench_.random(rows, 2 * kInner),
+                     .norm = {bench_.random(1, in.cols).data, 0.01F, bench_.random(rows, in.cols)},
+                     .gate = {Gate::Form::kGelu}};
+    const Weights down = bench_.pack(DType::kInt8, bench_.draw(35 * kInner), kInner);
+    const std::vector<float> residual = bench_.draw(rows * down.outputs);
+    const Matrix fused = bench_.upload(residual, down.outputs);
+    const Matrix in_turn = bench_.upload(residual, down.outputs);
+    device_->gated_mlp(up, down, fused, Write::kAdd);
+    device_->Device::gated_mlp(up, down, in_turn, Write::kAdd);
+    expect_alike(fused, in_turn);
   }
 }
 
@@ -103,7 +137,7 @@ TEST_P(EveryDevice, MultipliesARowAlikeInAnyBatch) {
 TEST_P(EveryDevice, QuantizedSumsDoNotOverflowOnTheWorstInputs) {
   for (const DType type : {DType::kInt8, DType::kInt4}) {
     for (const int period : {1, 2, 4, 16, 64}) {
-      for (const int run : {1, 2}) {
+      for (const int run : {1, 2, 32}) {
         std::vector<float> row(kGroupInputs);
         for (int i = 0; i < kGroupInputs; ++i) row[i] = i % period < run ? 3 : 0;
         const float squares = std::inner_product(row.begin(), row.end(), row.begin(), 0.0F);
@@ -134,7 +168,7 @@ TEST_P(EveryDevice, QuantizedWeightsStayCloseToTheOriginals) {
   const std::vector<float> values = bench_.draw(20 * 640);
   std::vector<std::int32_t> rows(20);
   std::iota(rows.begin(), rows.end(), 0);
-  for (const auto& [type, limit] : {std::pair{DType::kInt8, 0.0105}, {DType::kInt4, 0.085}}) {
+  for (const auto& [type, limit] : {std::pair{DType::kInt8, 0.007}, {DType::kInt4, 0.085}}) {
     const Matrix out = bench_.random(20, 640);
     device_->embed(bench_.pack(type, values, 640), rows, out);
     EXPECT_LT(relative_error(bench_.download(out), values), limit);
@@ -224,18 +258,44 @@ TEST_P(EveryDevice, QuantizedBlocksStayCloseToFloat16BesideAHugeChannel) {
   device_->add_bias(bench_.upload(bias, 64).data, pages.keys);
   device_->store_kv(pages.keys, pages.values, heads, pages.rope, 0, pages.blocks[0]);
   const Queries queries{bench_.random(3, heads.query_width()), heads, pages.rope, kPageTokens};
-  const auto attend = [&](const std::byte* blocks, DType type) {
-    std::vector<BlockRef> refs(kPageBlocks);
-    for (std::int64_t b = 0; b < kPageBlocks; ++b) refs[b] = {blocks + b * block_bytes(64, type), b};
-    const PartialAttention state = bench_.state(queries);
-    device_->attend(queries, {{refs.data(), 1, kPageBlocks}, type}, state);
-    const Matrix out = bench_.random(3, heads.query_width());
-    device_->normalize(state, out);
-    return bench_.download(out);
-  };
-  const std::vector<float> expected = attend(pages.blocks[0], DType::kF16);
-  for (const auto& [type, limit] : {std::pair{DType::kInt8, 0.012}, {DType::kInt4, 0.16}})
-    EXPECT_LT(relative_error(attend(bench_.quantize(pages.blocks[0], heads, type), type), expected), limit);
+  const std::vector<float> expected = attend_page(queries, pages.blocks[0], DType::kF16);
+  for (const auto& [type, limit] : {std::pair{DType::kInt8, 0.02}, {DType::kInt4, 0.16}})
+    EXPECT_LT(
+        relative_error(attend_page(queries, bench_.quantize(pages.blocks[0], heads, type), type), expected),
+        limit);
+}
+
+// The large channel takes all of a query's range, if that is rounded to 8 bits, and the others then get none.
+TEST_P(EveryDevice, AHugeChannelOfAQueryDoesNotHideTheOthers) {
+  const HeadShape heads{2, 1, 64};
+  const Workbench::Pages pages = bench_.pages(heads, kPageTokens);
+  std::vector<float> keys = bench_.draw(kPageTokens * 64);
+  for (std::int64_t token = 0; token < kPageTokens; ++token) keys[token * 64 + 31] = token < 32 ? -3 : 0;
+  std::vector<float> no_rotation(64);
+  std::fill_n(no_rotation.begin(), 32, 1);
+  const ConstMatrix angles{bench_.upload(no_rotation, 64).data, kPageTokens, 64, 0};
+  const Rope rope{angles, angles};
+  device_->store_kv(bench_.upload(keys, 64), pages.values, heads, rope, 0, pages.blocks[0]);
+  std::vector<float> rows = bench_.draw(heads.query_width());
+  rows[31] = 500;
+  const Queries queries{bench_.upload(rows, heads.query_width()), heads, rope, kPageTokens};
+  EXPECT_LT(relative_error(
+                attend_page(queries, bench_.quantize(pages.blocks[0], heads, DType::kInt8), DType::kInt8),
+                attend_page(queries, pages.blocks[0], DType::kF16)),
+            0.03);
+}
+
+TEST_P(EveryDevice, ANanInAQueryReachesItsAttentionAndNoOther) {
+  const HeadShape heads{2, 1, 16};
+  for (const DType type : {DType::kF16, DType::kInt8}) {
+    const Workbench::Pages pages = bench_.pages(heads, kPageTokens, type);
+    std::vector<float> rows = bench_.draw(heads.query_width());
+    rows[3] = NAN;
+    const std::vector<float> out = attend_page(
+        {bench_.upload(rows, heads.query_width()), heads, pages.rope, kPageTokens}, pages.refs[0].data, type);
+    EXPECT_TRUE(std::isnan(out.front()));
+    EXPECT_FALSE(std::isnan(out.back()));
+  }
 }
 
 TEST_P(EveryDevice, ASlidingWindowHidesWhatTheListCouldHaveLeftOut) {

@@ -63,7 +63,7 @@ def expected(model, tokenizer):
     return ids, logits.log_softmax(-1)
 
 
-@pytest.mark.parametrize(("weights", "limit"), [("original", 0.001), ("int8", 0.01)])
+@pytest.mark.parametrize(("weights", "limit"), [("original", 0.001), ("int8", 0.005)])
 def test_mean_kl_divergence(probe, model, expected, weights, limit):
     ids, reference = expected
     ours = probe.logits(model, ids, weights).log_softmax(-1)

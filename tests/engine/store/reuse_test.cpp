@@ -140,9 +140,9 @@ TEST_F(Reuse, TheVersionOfTheArithmeticFollowsTheBytesOfAPage) {
     }
     return hasher.digest().low;
   };
-  EXPECT_EQ(kArithmeticVersion, 2);
-  EXPECT_EQ(digest_if_dense_until(1024), 2236878726476668400U);
-  EXPECT_EQ(digest_if_dense_until(512), 16483474132370301000U);  // Two pages are sampled.
+  EXPECT_EQ(kArithmeticVersion, 3);
+  EXPECT_EQ(digest_if_dense_until(1024), 16010564831369569675U);
+  EXPECT_EQ(digest_if_dense_until(512), 13363876965826245530U);  // Two pages are sampled.
 }
 
 TEST_F(Reuse, EightInterleavedTextsNeverMixInTinyTiers) {
