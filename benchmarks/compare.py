@@ -1,8 +1,13 @@
-"""Runs `longreach bench` and llama.cpp's `llama-bench` in turns, and prints the ratios of their speeds."""
+"""Runs `longreach bench` and llama.cpp's `llama-bench` in turns, and prints the ratios of their speeds.
+
+With more peers, such as ik_llama.cpp, each ratio is against the one that is the fastest in that test.
+"""
 
 import argparse
 import json
 import os
+import re
+import shlex
 import statistics
 import subprocess
 import sys
@@ -26,7 +31,8 @@ def records(*command: str | Path) -> list[dict[str, Any]]:
         output = subprocess.run(command, stdout=subprocess.PIPE, encoding="utf-8", check=True).stdout
     except (OSError, subprocess.CalledProcessError) as error:
         sys.exit(f"{command[0]} failed: {error}")
-    return [json.loads(line) for line in output.splitlines() if line.startswith("{")]
+    # One object a line, or an array of them, among whatever else a peer prints.
+    return [json.loads(found) for found in re.findall(r"^ *(\{.*?\}),?$", output, re.MULTILINE | re.DOTALL)]
 
 
 def our_speeds(arguments: argparse.Namespace, tests: list[str], passed_on: list[str]) -> Speeds:
@@ -35,12 +41,12 @@ def our_speeds(arguments: argparse.Namespace, tests: list[str], passed_on: list[
     return {(line["test"], line["depth"]): line["tokens_per_second"] for line in lines}
 
 
-def peer_speeds(arguments: argparse.Namespace, tests: list[str]) -> Speeds:
-    """For each test, the speed under the better of its attention settings."""
-    options = ["-m", arguments.gguf, "-t", str(arguments.threads), "-fa", arguments.flash, "-o", "jsonl"]
+def peer_speeds(arguments: argparse.Namespace, tests: list[str], peer: list[str]) -> Speeds:
+    """For each test, the speed under the best of its settings."""
+    options = ["-m", arguments.gguf, "-t", str(arguments.threads), "-fa", arguments.flash, "-o", "json"]
     speeds: Speeds = {}
-    for line in records(arguments.llama_bench, *tests, *options):
-        test = (f"pp{line['n_prompt']}" if line["n_prompt"] else f"tg{line['n_gen']}", line["n_depth"])
+    for line in records(*peer, *tests, *options):
+        test = (f"pp{line['n_prompt']}" if line["n_prompt"] else f"tg{line['n_gen']}", line.get("n_depth", 0))
         speeds[test] = max(speeds.get(test, 0), line["avg_ts"])
     return speeds
 
@@ -56,9 +62,17 @@ def main() -> None:
     )
     parser.add_argument("llama_bench", help="built for this processor")
     parser.add_argument("gguf", type=Path, help="the same model as ours")
+    parser.add_argument(
+        "--peer",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("NAME", "COMMAND"),
+        help="another llama-bench with its own options, such as: ik_llama.cpp 'ik/llama-bench -rtr 1'",
+    )
     parser.add_argument("-p", type=counts, default="512", help="tokens to prefill")
     parser.add_argument("-n", type=counts, default="64", help="tokens to decode")
-    parser.add_argument("-d", type=counts, default="0", help="depths, such as 0,8K")
+    parser.add_argument("-d", type=counts, help="depths, such as 0,8K, which ik_llama.cpp does not take")
     parser.add_argument("-r", type=counts, default="2", help="timed runs in each turn")
     parser.add_argument("--rounds", type=int, default=3, help="turns for each")
     parser.add_argument("--flash", default="1,0", help="llama-bench's -fa")
@@ -68,16 +82,20 @@ def main() -> None:
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
 
-    tests = [word for flag in "pndr" for word in (f"-{flag}", getattr(arguments, flag))]
+    given = {flag: getattr(arguments, flag) for flag in "pndr"}
+    tests = [word for flag, value in given.items() if value is not None for word in (f"-{flag}", value)]
+    peers = [[arguments.llama_bench], *(shlex.split(command) for _, command in arguments.peer)]
     rounds = [
-        (our_speeds(arguments, tests, passed_on), peer_speeds(arguments, tests))
+        [our_speeds(arguments, tests, passed_on), *(peer_speeds(arguments, tests, peer) for peer in peers)]
         for _ in range(arguments.rounds)
     ]
-    print("| Test | Depth | longreach | llama.cpp | Ratio |\n|---|---:|---:|---:|---:|")
+    columns = ["Depth", "longreach", "llama.cpp", *(name for name, _ in arguments.peer), "Ratio"]
+    print(f"| Test | {' | '.join(columns)} |\n|---|{'---:|' * len(columns)}")
     for test in rounds[0][0]:
-        ours, theirs = ([turn[side][test] for turn in rounds] for side in (0, 1))
-        ratios = [our / their for our, their in zip(ours, theirs, strict=True)]
-        print(f"| {test[0]} | {test[1]} | {summary(ours, 1)} | {summary(theirs, 1)} | {summary(ratios, 2)} |")
+        ours, *theirs = ([speeds[test] for speeds in side] for side in zip(*rounds, strict=True))
+        ratios = [our / their for our, their in zip(ours, max(theirs, key=sum), strict=True)]
+        cells = [*map(str, test), *(summary(side, 1) for side in (ours, *theirs)), summary(ratios, 2)]
+        print(f"| {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

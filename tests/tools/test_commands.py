@@ -123,10 +123,14 @@ def test_the_comparison_takes_the_peers_better_setting(build_dir, synthetic_mode
     peer.chmod(0o755)
     script = Path(__file__).resolve().parents[2] / "benchmarks/compare.py"
     options = ["--program", build_dir / "longreach", "-m", synthetic_model, "-p", "8", "-n", "0"]
+    fork = tmp_path / "fork"  # Its speed is its first argument.
+    fork.write_text("""#!/bin/sh\nprintf 'Hello\\n[\\n {\\n"n_prompt": 8, "avg_ts": %s\\n }\\n]\\n' "$1"\n""")
+    fork.chmod(0o755)
+    options += ["--peer", "fork", f"'{fork}' 5", "--rounds", "2"]
     table = subprocess.check_output([sys.executable, script, peer, "model.gguf", *options], encoding="utf-8")
-    test, _, ours, theirs, ratio = (cell.split()[0] for cell in table.splitlines()[2].split("|")[1:-1])
-    assert (test, theirs) == ("pp8", "4.0")
-    assert float(ratio) == pytest.approx(float(ours) / 4, abs=0.02)
+    test, _, ours, *theirs, ratio = (cell.split()[0] for cell in table.splitlines()[2].split("|")[1:-1])
+    assert (test, theirs) == ("pp8", ["4.0", "5.0"])
+    assert float(ratio) == pytest.approx(float(ours) / 5, abs=0.02)
 
 
 def test_selftest(longreach):
