@@ -89,7 +89,8 @@ TEST_F(ContextTest, EachFormatOfBlocksComesBackFromTheDiskAndTakesItsRoom) {
     outcomes.push_back(converse(*model_, with_tiny_caches(options_), 1010));
     EXPECT_TRUE(outcomes.back().logits == converse(*model_, options_, 1010).logits);
   }
-  EXPECT_LT(test::distance(outcomes[0].logits, outcomes[1].logits), 0.04);
+  // AVX-512 rounds the queries and the probabilities to 8 bits too.
+  EXPECT_LT(test::distance(outcomes[0].logits, outcomes[1].logits), 0.08);
   // Its steps are 17 times as large.
   EXPECT_LT(test::distance(outcomes[0].logits, outcomes[2].logits),
             20 * test::distance(outcomes[0].logits, outcomes[1].logits));
