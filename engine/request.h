@@ -91,6 +91,8 @@ struct Request {
   // Only with a conversation. Its answer comes from their best passages, and they are not prefilled. With a
   // `reread` of 0, or with `echo`, they are put at the start of their messages instead.
   std::vector<NamedDocument> documents;
+  // Whether an answer that repeats itself is ended, unless it is endless or has a grammar.
+  bool ends_loops = false;
 };
 
 // The model's own, before any bias, penalty or temperature.
@@ -124,7 +126,7 @@ struct Excerpt {
   std::int64_t byte = 0;                 // Where it starts in that one's text.
 };
 
-enum class Finish { kStop, kLength, kRepetition };  // A Service never gives the last.
+enum class Finish { kStop, kLength, kRepetition };  // The last is for a loop.
 
 // More of one answer.
 struct Update {

@@ -291,7 +291,7 @@ class MapReduce {
                                  const std::function<std::vector<Token>(std::size_t)>& prompt) const {
     Answers::Impl answers(runner_, count, [&](std::size_t index) {
       EngineRequest request = request_for(prompt(index), limit);
-      request.ends_loops = false;
+      request.params.ends_loops = false;
       request.is_stuck = repeats_itself;
       return OfflineRequest{std::move(request)};
     });

@@ -70,7 +70,6 @@ struct EngineRequest {
   std::int64_t opening_bytes = 0;       // Of the start token that was put before a text.
   bool continues_text = false;          // Whether the answer goes on with the prompt's last words.
   Reasoning reasoning = Reasoning::kNever;
-  bool ends_loops = false;
   std::function<bool(std::string_view answer)> is_stuck;  // If set, another test for a loop.
   std::function<void(std::string_view)> warn;  // If set, it gets the warnings that are about this request.
   Reservation reservation;
