@@ -18,8 +18,7 @@ struct Format {
 };
 
 constexpr std::string_view kRecognise =
-    "Give it to ask or chat with a model that sees, such as HuggingFaceTB/SmolVLM-256M-Instruct, or extract "
-    "its words with "
+    "Ask a model that sees, such as HuggingFaceTB/SmolVLM-256M-Instruct, or extract its words with "
     "tesseract.";
 constexpr std::string_view kConvert = "For a model that sees, convert it to JPEG, PNG or WebP.";
 constexpr std::string_view kUnpack = "Unpack it, and give the text files that it holds.";

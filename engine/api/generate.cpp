@@ -173,11 +173,9 @@ bool needs_encoders(const Transcript& transcript) {
 EngineRequest plain_request(const Model::Impl& model, const ReaderOptions& options, std::vector<Token> prompt,
                             std::int64_t max_tokens) {
   EngineRequest request{
-      .params = {.sampling = options.sampling, .split_reasoning = true},
+      .params = {.sampling = options.sampling, .split_reasoning = true, .ends_loops = !options.allow_loops},
       .suffix = std::move(prompt),
-      .attention = AttentionMode::kDense,
-      // The rows of a table in JSON are much alike, and half of it is no use.
-      .ends_loops = !options.allow_loops && !options.sampling.endless && !options.sampling.grammar};
+      .attention = AttentionMode::kDense};
   request.reasoning = reasoning_after(model, request.suffix);
   request.params.sampling.max_tokens = max_tokens;
   // The checkpoint's would penalise every word that an answer copies from the text.

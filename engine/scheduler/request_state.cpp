@@ -338,7 +338,9 @@ void RequestState::echo(std::int64_t choice) {
 // An answer may quote what the user gave, of all that the model reads. Old answers are left out, or one loop
 // would excuse the next.
 std::optional<LoopDetector> RequestState::loop_detector() const {
-  if (!request_.ends_loops) return std::nullopt;
+  const Request& params = request_.params;
+  // The rows of a table in JSON are much alike, and half of it is no use.
+  if (!params.ends_loops || params.sampling.endless || params.sampling.grammar) return std::nullopt;
   const Prompt& prompt = *request_.prompt;
   std::vector<std::string_view> quotable;
   if (request_.query) quotable.emplace_back(request_.query->question);

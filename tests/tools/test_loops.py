@@ -83,3 +83,9 @@ def test_loops_go_on_where_they_are_allowed(longreach, options, tmp_path):
     ]
     longreach.run("eval", *options, *task, "--no-baselines")
     assert json.dumps(LINE * 40) in output.read_text()
+
+
+def test_a_server_ends_a_loop_if_it_is_asked_to(longreach, options):
+    reply = Served(longreach, *options).chat("Why?", max_tokens=40, extra_body={"end_loops": True})
+    assert reply.choices[0].finish_reason == "repetition"
+    assert reply.usage.completion_tokens < 40

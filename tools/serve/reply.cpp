@@ -139,10 +139,11 @@ void Reply::write_choice(std::int64_t index, Draft& draft) const {
   } else {
     write_completion_logprobs(sink_, service_, draft.tokens, draft.characters);
   }
-  choice.add("finish_reason", !draft.finish                     ? Json(nullptr)
-                              : draft.finish == Finish::kLength ? "length"
-                              : draft.parts.calls.empty()       ? "stop"
-                                                                : "tool_calls");
+  choice.add("finish_reason", !draft.finish                         ? Json(nullptr)
+                              : draft.finish == Finish::kLength     ? "length"
+                              : draft.finish == Finish::kRepetition ? "repetition"
+                              : draft.parts.calls.empty()           ? "stop"
+                                                                    : "tool_calls");
   choice.close();
 }
 

@@ -82,7 +82,7 @@ async function ask({ question, whole }) {
     const { messages, files } = compose(question, chosen);
     turn.files = files;
     // Unless it is told, the server decides whether a question needs the whole text.
-    const fields = { messages, whole: (whole && files.length > 0) || undefined };
+    const fields = { messages, end_loops: true, whole: (whole && files.length > 0) || undefined };
     for await (const chunk of streamChat(fields, controller.signal)) {
       const { delta, finish_reason: finish } = chunk.choices[0];
       turn.reasoning += delta.reasoning_content ?? "";

@@ -91,6 +91,7 @@ const STRINGS = {
     "The answer was cut off at the limit on its length. The server's --max-tokens raises it.",
     "回答达到长度上限，已被截断。可用服务器的 --max-tokens 调高上限。",
   ],
+  looped: ["The answer was repeating itself, and was ended.", "回答陷入重复，已被终止。"],
   doubtful: [
     "This answer may be wrong, as the passages do not bear it out well. Check the sources.",
     "原文不足以支持这个回答，它可能有误，请核对出处。",

@@ -11,6 +11,7 @@ export function remarksOn({ answer, finish, error, doubtful, coverage }) {
     !error && !finish && ["plain", t("stopped")],
     finish === "stop" && !answer.trim() && ["plain", t("empty")],
     finish === "length" && ["warning", t("cut")],
+    finish === "repetition" && ["warning", t("looped")],
     doubtful && ["warning", t("doubtful")],
     coverage && ["plain", t("coverage", coverage)],
     coverage?.cut > 0 && ["warning", t("notesCut", coverage.cut)],
