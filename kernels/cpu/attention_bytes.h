@@ -38,7 +38,7 @@ class ByteTile {
   ByteTile(const TileWork& work, std::byte* room)
       : dim_(work.dim),
         keys_(reinterpret_cast<Ints*>(room)),
-        values_(keys_ + kTileKeys * dim_ / sizeof(Ints)),
+        values_(key_panel(kTileBlocks)),
         // Once for each block as it is read, and as each range of rows meets it.
         next_(work.next, block_bytes(dim_, work.type), 1 + ceil_div(work.rows, kTileRows)) {
     work.type == DType::kInt8 ? read<DType::kInt8>(work.blocks) : read<DType::kInt4>(work.blocks);
@@ -164,7 +164,7 @@ class ByteTile {
 
   // Keys lie as [block][channel / 4][vector], and values as [panel][token / 4][vector].
   Ints* key_panel(std::size_t b) const { return keys_ + b * dim_ / 4 * kTileVectors; }
-  Ints* value_panel(std::int64_t channel) const { return values_ + channel * kTileKeys / sizeof(Ints); }
+  Ints* value_panel(std::int64_t channel) const { return values_ + channel / kLanes * kTileKeys / 4; }
 
   // What the codes of kLanes rows of a matrix stand for: low + code * step.
   struct Grids {

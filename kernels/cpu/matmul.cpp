@@ -12,10 +12,12 @@ bool is_coded(const Weights& weights) { return weights.type == DType::kInt8 || w
 // Calls body(format) for weights that are coded.
 template <class Body>
 void with_coded_format(const Weights& weights, bool wide_tiles, const Body& body) {
-  constexpr int kWide = kTileRows / CodedInputs::kRows;
-  if (weights.type == DType::kInt8)
-    return wide_tiles ? body(CodedFormat<DType::kInt8, kWide>()) : body(CodedFormat<DType::kInt8, 1>());
-  wide_tiles ? body(CodedFormat<DType::kInt4, kWide>()) : body(CodedFormat<DType::kInt4, 1>());
+  const auto with_tiles = [&]<DType Type>() {
+    if (wide_tiles) return body(CodedFormat<Type, kTileRows / CodedInputs::kRows>());
+    body(CodedFormat<Type, 1>());
+  };
+  if (weights.type == DType::kInt8) return with_tiles.template operator()<DType::kInt8>();
+  with_tiles.template operator()<DType::kInt4>();
 }
 
 }  // namespace
