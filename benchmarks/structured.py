@@ -12,6 +12,8 @@ import jsonschema
 from server import PROGRAM, Reply, Server, serving, user
 
 CASES = Path(__file__).with_name("schemas.jsonl")
+# An answer that is cut here counts as invalid.
+LIMIT = 1024
 
 
 @dataclass
@@ -64,7 +66,7 @@ def main() -> None:
                 question, schema = case["question"], case["schema"]
                 sampling = {"temperature": arguments.temperature, "seed": seed}
                 form = {"type": "json_schema", "json_schema": {"name": "a", "schema": schema, "strict": True}}
-                reply = constrained.chat(server, question, response_format=form, **sampling)
+                reply = constrained.chat(server, question, response_format=form, max_tokens=LIMIT, **sampling)
                 if fault := fault_in(reply.text, schema):
                     faults += 1
                     print(f"{question} Seed {seed}: {fault}: {reply.text[:200]!r}", flush=True)

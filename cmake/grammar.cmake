@@ -16,7 +16,9 @@ set(sources compiled_grammar earley_parser fsm fsm_builder grammar grammar_build
   grammar_matcher grammar_parser grammar_printer regex_converter suffix_automata testing tokenizer_info
   support/recursion_guard)
 list(TRANSFORM sources REPLACE ".+" "${xgrammar_SOURCE_DIR}/cpp/\\0.cc")
-add_library(longreach_xgrammar STATIC ${sources})
+set(hooks ${PROJECT_SOURCE_DIR}/engine/grammar/xgrammar_hooks.cpp)
+add_library(longreach_xgrammar STATIC ${sources} ${hooks})
+set_source_files_properties(${hooks} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(longreach_xgrammar SYSTEM PUBLIC ${xgrammar_SOURCE_DIR}/include ${xgrammar_SOURCE_DIR}/cpp
   ${xgrammar_SOURCE_DIR}/3rdparty/dlpack/include ${xgrammar_SOURCE_DIR}/3rdparty/picojson)
 target_compile_definitions(longreach_xgrammar PUBLIC XGRAMMAR_LOG_CUSTOMIZE=1)

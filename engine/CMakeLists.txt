@@ -15,7 +15,6 @@ longreach_library(engine
   prompt/query.cpp prompt/rendered.cpp prompt/sentences.cpp prompt/steps.cpp prompt/transcript.cpp prompt/words.cpp
   grammar/ebnf.cpp grammar/formats.cpp grammar/grammar.cpp grammar/instruction.cpp grammar/matcher.cpp
   grammar/number.cpp grammar/pattern.cpp grammar/schema.cpp grammar/turn.cpp grammar/value.cpp
-  grammar/xgrammar_hooks.cpp
   plan/device_choice.cpp plan/device_memory.cpp plan/forecast.cpp plan/plan.cpp
   plan/refusal.cpp
   executor/cluster.cpp executor/context.cpp executor/engine.cpp executor/executor.cpp executor/kept_weights.cpp

@@ -17,6 +17,8 @@ constexpr char kLastStandIn = 0x1A;
 constexpr std::int64_t kMostCost = 2 << 20;
 constexpr std::int64_t kUnrolledCopies = 128;
 constexpr std::int64_t kCopyCost = 16;
+// A step takes time with their square.
+constexpr std::size_t kMostAlternatives = 2048;
 
 }  // namespace
 
@@ -33,6 +35,10 @@ bool can_be_raw(std::string_view text) {
   return std::ranges::none_of(text, [](char byte) {
     return byte >= 0 && byte < ' ' && byte != '\t' && byte != '\n' && byte != '\r';
   });
+}
+
+std::string one_then(std::span<const Expression> alternatives, const Expression& next) {
+  return fmt::format("{} {}", fmt::join(alternatives, ' ' + next + " | "), next);
 }
 
 char stand_in_for(char marker) {
@@ -58,6 +64,8 @@ void Ebnf::define(const Expression& name, std::string_view body) {
 
 std::optional<Expression> Ebnf::choice(std::span<const Expression> alternatives) {
   if (alternatives.empty()) return std::nullopt;
+  if (alternatives.size() > kMostAlternatives)
+    throw std::invalid_argument(fmt::format("it has a choice among over {} alternatives", kMostAlternatives));
   return rule(fmt::to_string(fmt::join(alternatives, " | ")));
 }
 
@@ -75,11 +83,13 @@ Expression Ebnf::repeat(const std::string& body, Count count) {
   return name;
 }
 
-Expression Ebnf::repeat_within(const std::string& body, std::int64_t characters) {
-  const std::string limit = fmt::format("[max_chars={}]", characters);
-  const auto [entry, added] = names_.try_emplace(limit + body);
-  if (added) define((entry->second = declare()) + limit, fmt::format("({})*", body));
-  return entry->second;
+Expression Ebnf::loop(std::span<const Expression> alternatives, std::optional<std::int64_t> characters) {
+  const std::string limit = characters ? fmt::format("[max_chars={}]", *characters) : "";
+  const auto [entry, added] = names_.try_emplace(limit + one_then(alternatives, "*"));
+  if (!added) return entry->second;
+  const Expression& name = entry->second = declare();
+  define(name + limit, characters ? loop(alternatives) : kNothing + " | " + one_then(alternatives, name));
+  return name;
 }
 
 Expression Ebnf::text_without(std::vector<std::string> excluded) {

@@ -31,6 +31,9 @@ Expression literal(std::string_view text);
 // Whether it has no control character but tabs and line breaks.
 bool can_be_raw(std::string_view text);
 
+// The body of a rule: one of the alternatives, and then `next`.
+std::string one_then(std::span<const Expression> alternatives, const Expression& next);
+
 // A grammar sees a token that is a marker as a control character, which no text that it allows may have. The
 // marker of a space, which is Harmony's <|constrain|>, has one too.
 char stand_in_for(char marker);
@@ -50,8 +53,8 @@ class Ebnf {
   std::optional<Expression> choice(std::span<const Expression> alternatives);
   Expression optional(const std::string& body);
   Expression repeat(const std::string& body, Count count);
-  // Repetitions, of which none starts after so many characters.
-  Expression repeat_within(const std::string& body, std::int64_t characters);
+  // Any number of the alternatives. With a limit, none starts after so many characters.
+  Expression loop(std::span<const Expression> alternatives, std::optional<std::int64_t> characters = {});
   // Any text without a marker or one of these.
   Expression text_without(std::vector<std::string> excluded);
 

@@ -12,7 +12,7 @@
 namespace longreach {
 namespace {
 
-constexpr std::int64_t kMaskCacheBytes = 16 << 20;
+constexpr std::size_t kMostKeptGrammars = 64;
 // XGrammar has each token's text twice, and ours while it starts.
 constexpr std::int64_t kTableBytesPerToken = 160;
 
@@ -29,19 +29,6 @@ std::vector<std::string> token_texts(const Model::Impl& model, const AnswerForm&
     }
   }
   return texts;
-}
-
-std::shared_ptr<GrammarCompiler> compiler_of(const Model::Impl& model, const AnswerForm& form) {
-  std::call_once(model.grammars_started, [&] {
-    // The matcher here decides on stop tokens, since a request may add some.
-    const xgrammar::TokenizerInfo tokens(token_texts(model, form), xgrammar::VocabType::RAW, std::nullopt,
-                                         std::vector<std::int32_t>());
-    // A third of its limit is for masks. Where it finds those on demand, it keeps nothing else.
-    model.grammars = std::make_shared<GrammarCompiler>(
-        GrammarCompiler{&model, tokens, xgrammar::GrammarCompiler(tokens, 1, true, 3 * kMaskCacheBytes, true),
-                        form.stop_tokens});
-  });
-  return model.grammars;
 }
 
 // A grammar says what may come next, but not what it is for.
@@ -64,13 +51,45 @@ std::string instruction_for(const Model& model, const OutputFormat& format) {
 
 }  // namespace
 
+// GrammarMatcher decides on stop tokens, since a request may add some. XGrammar gives a third of its limit to
+// the masks of rules, and where it finds those on demand it keeps nothing else.
+GrammarCompiler::GrammarCompiler(const Model::Impl& source, const AnswerForm& form)
+    : model(&source),
+      tokens(token_texts(source, form), xgrammar::VocabType::RAW, std::nullopt, std::vector<std::int32_t>()),
+      stop_tokens(form.stop_tokens),
+      compiler_(tokens, 1, true, 3 * kCacheBytes / 2, true) {}
+
+xgrammar::CompiledGrammar GrammarCompiler::compile(const std::string& ebnf) {
+  std::unique_lock lock(mutex_);
+  if (const auto found = std::ranges::find_if(kept_, [&](const auto& entry) { return entry.first == ebnf; });
+      found != kept_.end()) {
+    kept_.splice(kept_.begin(), kept_, found);
+  } else {
+    lock.unlock();
+    xgrammar::CompiledGrammar compiled = compiler_.CompileGrammar(ebnf);
+    lock.lock();
+    kept_.emplace_front(ebnf, std::move(compiled));
+  }
+  xgrammar::CompiledGrammar latest = kept_.front().second;
+  // A grammar grows as it is used, so each is measured anew.
+  std::size_t bytes = 0;
+  std::size_t count = 0;
+  std::erase_if(kept_, [&](const auto& entry) {
+    bytes += entry.first.size() + entry.second.MemorySizeBytes();
+    return ++count > kMostKeptGrammars || bytes > kCacheBytes / 2;
+  });
+  return latest;
+}
+
 Grammar::Grammar(const Model& model, const OutputFormat& format) {
   const AnswerForm form = answer_form_of(model.impl());
   auto [ebnf, warnings] = grammar::write_turn(form, format);
-  const std::shared_ptr<GrammarCompiler> source = compiler_of(model.impl(), form);
-  impl_ = std::make_unique<const Impl>(Impl{source, source->compiler.CompileGrammar(ebnf),
-                                            instruction_for(model, format), std::move(warnings),
-                                            grammar::allows_any_text(format), !format.functions.empty()});
+  std::shared_ptr<GrammarCompiler>& source = model.impl().grammars;
+  std::call_once(model.impl().grammars_started,
+                 [&] { source = std::make_shared<GrammarCompiler>(model.impl(), form); });
+  impl_ = std::make_unique<const Impl>(Impl{source, source->compile(ebnf), instruction_for(model, format),
+                                            std::move(warnings), grammar::allows_any_text(format),
+                                            !format.functions.empty()});
 }
 
 Grammar::~Grammar() = default;
@@ -89,7 +108,7 @@ std::shared_ptr<const Grammar> json_grammar(const Model& model, std::optional<st
 }
 
 std::int64_t grammar_ram_bytes(const Model& model) {
-  return kTableBytesPerToken * model.impl().config.vocabulary + kMaskCacheBytes;
+  return kTableBytesPerToken * model.impl().config.vocabulary + GrammarCompiler::kCacheBytes;
 }
 
 }  // namespace longreach

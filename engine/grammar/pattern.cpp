@@ -223,49 +223,52 @@ Count length_of(const Pattern& pattern) {
 
 bool lies_within(Count inner, Count outer) { return outer.holds(inner.least) && outer.holds(inner.most); }
 
-std::optional<std::string> spell_character(const Characters& set, Spelling spelling) {
-  if (spelling != Spelling::kJson) {
-    Characters raw = common(set, kPrintable);
-    if (spelling == Spelling::kXml && raw != only('<')) raw = without(raw, only('<'));
-    return raw.empty() ? std::nullopt : std::optional(class_of(raw));
-  }
+// The ways to write one of them.
+std::vector<Expression> spell_character(Ebnf& ebnf, const Characters& set, Spelling spelling) {
+  Characters plain = common(set, spelling == Spelling::kJson ? kUnescaped : kPrintable);
+  if (spelling == Spelling::kXml && plain != only('<')) plain = without(plain, only('<'));
+  std::vector<Expression> ways;
+  if (!plain.empty()) ways.push_back(class_of(plain));
   constexpr std::string_view kEscaped = "\"\\\b\f\n\r\t";
   constexpr std::string_view kEscapes = "\"\\bfnrt";
-  Characters escapes;
+  Characters letters;
   for (std::size_t i = 0; i < kEscaped.size(); ++i) {
-    if (!common(set, only(kEscaped[i])).empty()) escapes.emplace_back(kEscapes[i], kEscapes[i]);
+    if (!common(set, only(kEscaped[i])).empty()) letters.emplace_back(kEscapes[i], kEscapes[i]);
   }
-  const Characters plain = common(set, kUnescaped);
-  if (escapes.empty()) return plain.empty() ? std::nullopt : std::optional(class_of(plain));
-  std::string text = (plain.empty() ? "" : class_of(plain) + " | ") + R"("\\" )" + class_of(escapes);
+  if (spelling != Spelling::kJson || letters.empty()) return ways;
+  std::string escape = class_of(letters);
   // Half a surrogate pair is no character.
   if (set == kAnyCharacter) {
-    text += fmt::format(R"( | "\\/" | "\\u" ([0-9a-cefA-CEF] {0} | [dD] [0-7] | )"
-                        R"([dD] [89abAB] {0} {0} "\\u" [dD] [c-fC-F]) {0} {0})",
-                        "[0-9a-fA-F]");
+    escape += fmt::format(R"( | "/" | "u" ([0-9a-cefA-CEF] {0} | [dD] [0-7] | )"
+                          R"([dD] [89abAB] {0} {0} "\\u" [dD] [c-fC-F]) {0} {0})",
+                          "[0-9a-fA-F]");
   }
-  return text;
+  ways.push_back(R"("\\" )" + ebnf.rule(escape));
+  return ways;
 }
 
-// To find the mask within a long count of wide characters, XGrammar tries every token: half a second for each
-// step. So what must come is counted in blocks, and what may come is limited by its length as it is written.
-Expression write_repetition(Ebnf& ebnf, const std::string& body, const Pattern& pattern) {
-  constexpr std::int64_t kBlock = 32;
+// XGrammar caches whether a token fits only if it stays within one rule and those that it leads to. Within
+// its own repetitions it would try every token at each step, for up to half a second. So each rule here leads
+// to the next, and a long count of what may come becomes a limit on its length as it is written.
+Expression write_repetition(Ebnf& ebnf, std::span<const Expression> ways, const Pattern& pattern) {
+  constexpr std::int64_t kMostLinks = 32;
   constexpr std::int64_t kMostUneven = 4;
-  const auto [least, most] = pattern.count;
-  if (most <= kBlock) return ebnf.repeat(body, pattern.count);
-  const auto exactly = [&](const std::string& unit, std::int64_t times) {
-    return ebnf.repeat(unit, {times, times});
+  const auto chain = [&](std::int64_t links, bool may_end, Expression next) {
+    for (; links > 0; --links)
+      next = may_end ? ebnf.optional(one_then(ways, next)) : ebnf.rule(one_then(ways, next));
+    return next;
   };
-  Expression head = exactly(body, least % kBlock);
-  if (least >= kBlock) head += ' ' + exactly(exactly(body, kBlock), least / kBlock);
-  const std::int64_t more = most < kUnbounded ? most - least : kUnbounded;
+  const auto [least, most] = pattern.count;
   const auto [shortest, longest] = length_of_one(pattern);
-  const bool by_length =
-      more > kBlock && more < kUnbounded && shortest > 0 && longest <= kMostUneven * shortest;
-  return ebnf.rule(head + ' ' +
-                   (by_length ? ebnf.repeat_within(body, std::min(more * shortest, kUnbounded))
-                              : ebnf.repeat(body, {0, more})));
+  const std::int64_t more = most - least;
+  const Expression rest = most == kUnbounded   ? ebnf.loop(ways)
+                          : more <= kMostLinks ? chain(more, true, kNothing)
+                          : shortest > 0 && longest <= kMostUneven * shortest
+                              ? ebnf.loop(ways, std::min(more * shortest, kUnbounded))
+                              : ebnf.repeat(one_then(ways, kNothing), {0, more});
+  const Expression tail = chain(least % kMostLinks, false, rest);
+  const std::int64_t blocks = least / kMostLinks;
+  return blocks == 0 ? tail : ebnf.repeat(chain(kMostLinks, false, kNothing), {blocks, blocks}) + ' ' + tail;
 }
 
 // The names are in order, and have lost the start that they share.
@@ -331,19 +334,21 @@ bool fit_length(Pattern& pattern, Count length) {
 
 std::optional<Expression> write_pattern(Ebnf& ebnf, const Pattern& pattern, Spelling spelling) {
   ebnf.spend(1);
-  std::optional<std::string> body;
-  if (pattern.kind == kCharacter) body = spell_character(pattern.characters, spelling);
-  if (pattern.kind == kSequence) body = kNothing;
+  std::vector<Expression> ways;
+  if (pattern.kind == kCharacter) ways = spell_character(ebnf, pattern.characters, spelling);
+  if (pattern.kind == kSequence) ways = {kNothing};
   for (const Pattern& part : pattern.parts) {
     const std::optional<Expression> written = write_pattern(ebnf, part, spelling);
-    if (written) {
-      body = body ? std::move(*body) + (pattern.kind == kSequence ? " " : " | ") + *written : *written;
-    } else if (pattern.kind == kSequence) {
-      return std::nullopt;
+    if (pattern.kind == kSequence) {
+      if (!written) return std::nullopt;
+      ways.front() += ' ' + *written;
+    } else if (written) {
+      ways.push_back(*written);
     }
   }
-  if (!body) return pattern.count.least == 0 ? std::optional(kNothing) : std::nullopt;
-  return pattern.count == Count{1, 1} ? '(' + *body + ')' : write_repetition(ebnf, *body, pattern);
+  if (ways.empty()) return pattern.count.least == 0 ? std::optional(kNothing) : std::nullopt;
+  if (pattern.count != Count{1, 1}) return write_repetition(ebnf, ways, pattern);
+  return ways.size() == 1 ? ways.front() : ebnf.choice(ways);
 }
 
 Expression write_other_name(Ebnf& ebnf, std::vector<std::string_view> taken, bool bare) {

@@ -254,7 +254,7 @@ Subschemas Subschemas::member(std::optional<std::string_view> name) const {
 
 bool Subschemas::is_closed() const {
   if (has_any({"additionalProperties", "patternProperties"})) return member({}).declared_types() == 0;
-  return has_any({"properties", "unevaluatedProperties"});
+  return has_any({"properties"});
 }
 
 std::int64_t Subschemas::tuple_size() const {

@@ -95,14 +95,16 @@ class TurnWriter {
     throw std::invalid_argument(fmt::format("Cannot use the regular expression: {}.", error.what()));
   }
 
-  Expression write(const Choices& choices) {
+  Expression write(const Choices& choices) try {
     std::vector<Expression> texts;
     for (const std::string& text : choices.texts) {
-      if (!can_be_raw(text)) throw std::invalid_argument("A choice has a control character.");
+      if (!can_be_raw(text)) throw std::invalid_argument("one has a control character");
       texts.push_back(literal(text));
     }
-    if (texts.empty()) throw std::invalid_argument("There is no choice.");
+    if (texts.empty()) throw std::invalid_argument("there is none");
     return *ebnf_.choice(texts);
+  } catch (const std::invalid_argument& error) {
+    throw std::invalid_argument(fmt::format("Cannot use the choices: {}.", error.what()));
   }
 
   // Without what opens and closes it.

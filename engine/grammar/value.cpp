@@ -19,6 +19,8 @@ namespace {
 using Written = std::optional<Expression>;  // Nothing, if no value is allowed.
 
 constexpr int kDeepestValue = 256;
+// A step takes time with the square of the names that may come next.
+constexpr int kMostOptional = 256;
 constexpr std::size_t kMostUnenforced = 8;
 constexpr std::string_view kParameterEnd = "</parameter>";
 
@@ -32,6 +34,7 @@ constexpr std::pair<const char*, Types> kUnenforceable[] = {{"not", kAnyType},
                                                             {"$recursiveRef", kAnyType},
                                                             {"contains", kArray},
                                                             {"unevaluatedItems", kArray},
+                                                            {"unevaluatedProperties", kObject},
                                                             {"dependencies", kObject},
                                                             {"dependentRequired", kObject},
                                                             {"dependentSchemas", kObject}};
@@ -389,21 +392,25 @@ class ValueWriter {
     // From the last member back: what may follow once one is written, and what may come first.
     const std::int64_t others = count.most < kUnbounded ? count.most - std::ssize(members) : kUnbounded;
     Expression rest = kNothing;
-    std::vector<Expression> starts;
+    Written first;
     if (other && others > 0) {
       const Expression more = comma(syntax) + ' ' + *other;
-      starts.push_back(*other + ' ' + ebnf_.repeat(more, {0, others - (others < kUnbounded ? 1 : 0)}));
+      first = ebnf_.rule(*other + ' ' + ebnf_.repeat(more, {0, others - (others < kUnbounded ? 1 : 0)}));
       rest = ebnf_.repeat(more, {0, others});
     }
-    for (auto member = members.rbegin(); member != members.rend(); ++member) {
-      const Expression text = ebnf_.rule(member->text);
-      if (member->required) starts.clear();
-      starts.push_back(text + ' ' + rest);
-      rest = ebnf_.rule(
-          fmt::format("{} {} {}{}", comma(syntax), text, rest, member->required ? "" : " | " + rest));
+    bool may_end = true;
+    int optional = 0;
+    for (const auto& [text, is_required] : std::vector(members.rbegin(), members.rend())) {
+      if (optional = is_required ? 0 : optional + 1; optional > kMostOptional)
+        throw std::invalid_argument(
+            fmt::format("it has over {} optional properties in a row", kMostOptional));
+      may_end &= !is_required;
+      first = ebnf_.rule(is_required || !first ? fmt::format("{} {}", text, rest)
+                                               : fmt::format("{} {} | {}", text, rest, *first));
+      rest = ebnf_.repeat(fmt::format("{} {}", comma(syntax), *first), {may_end ? 0 : 1, 1});
     }
-    const bool may_be_empty = required == 0 && count.least == 0;
-    if (!starts.empty()) return enclosed("{}", *ebnf_.choice(starts), may_be_empty, syntax);
+    const bool may_be_empty = may_end && count.least == 0;
+    if (first) return enclosed("{}", *first, may_be_empty, syntax);
     return may_be_empty ? Written(syntax == Syntax::kXml ? kNothing : literal("{}")) : std::nullopt;
   }
 
@@ -417,9 +424,6 @@ class ValueWriter {
     }
     for (const Json* schema : schemas.all("propertyNames")) {
       if (!names.empty() && *schema != kAnyString) give_up(schemas, *schema, "names are declared beside it");
-    }
-    for (const Json* schema : schemas.all("unevaluatedProperties")) {
-      if (schema->is_object() || (*schema == false && !schemas.is_closed())) give_up(schemas, *schema);
     }
   }
 

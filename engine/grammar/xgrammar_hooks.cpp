@@ -5,7 +5,7 @@
 
 #include <stdexcept>
 
-// What XGrammar's sources call, and cmake/grammar.cmake leaves to us.
+// What XGrammar's sources call, and cmake/grammar.cmake leaves to us. It is compiled with them, as C++17.
 namespace xgrammar {
 
 void LogFatalImpl(const std::string& /*file*/, int /*lineno*/, const std::string& message) {
@@ -16,7 +16,6 @@ void LogFatalImpl(const std::string& /*file*/, int /*lineno*/, const std::string
 void LogMessageImpl(const std::string& /*file*/, int /*lineno*/, int /*level*/,
                     const std::string& /*message*/) {}
 
-// NOLINTBEGIN(performance-unnecessary-value-param, readability-named-parameter)
 Grammar JSONSchemaToGrammar(const std::string&, bool, std::optional<int>,
                             std::optional<std::pair<std::string, std::string>>, bool, std::optional<int>,
                             bool, JSONFormat, std::vector<std::string>) {
@@ -32,6 +31,5 @@ Result<Grammar, StructuralTagError> StructuralTagToGrammar(const std::string&,
                                                            const std::optional<TokenizerInfo>&) {
   throw std::logic_error("XGrammar is built without structural tags.");
 }
-// NOLINTEND(performance-unnecessary-value-param, readability-named-parameter)
 
 }  // namespace xgrammar

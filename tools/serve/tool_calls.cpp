@@ -20,12 +20,12 @@ std::uint8_t type_named(std::string_view name) {
   return found == std::end(kJsonTypes) ? 0 : 1 << (found - kJsonTypes);
 }
 
-// The reference itself, if it points at nothing.
-const JsonValue& referred_to(const JsonValue& reference, const JsonValue& root) try {
+// Null, if it points at nothing.
+const JsonValue* referred_to(const JsonValue& reference, const JsonValue& root) try {
   const auto& uri = reference.get_ref<const std::string&>();
-  return uri.starts_with('#') ? root.at(JsonValue::json_pointer(uri.substr(1))) : reference;
+  return uri.starts_with('#') ? &root.at(JsonValue::json_pointer(uri.substr(1))) : nullptr;
 } catch (const JsonValue::exception&) {
-  return reference;
+  return nullptr;
 }
 
 // Of a subschema of `root`. It visits only so many, since references may form a loop.
@@ -39,7 +39,8 @@ std::uint8_t types_allowed_by(const JsonValue& schema, const JsonValue& root, in
       if (key == "enum") types |= type_named(item.type_name());
       if (key == "anyOf" || key == "oneOf" || key == "allOf") types |= types_allowed_by(item, root, visits);
     }
-    if (key == "$ref") types |= types_allowed_by(referred_to(value, root), root, visits);
+    if (const JsonValue* other = key == "$ref" ? referred_to(value, root) : nullptr)
+      types |= types_allowed_by(*other, root, visits);
   }
   return types;
 }

@@ -228,6 +228,8 @@ def test_bad_schemas_are_named(server):
         "no value satisfies it": {"type": "integer", "minimum": 0.2, "maximum": 0.8},
         "nest over 256 deep": {"$defs": chain, "$ref": "#/$defs/d0"},
         "too large": {"type": "null", "allOf": choices},
+        "over 2048 alternatives": {"enum": list(range(2049))},
+        "over 256 optional": {"properties": {f"p{i}": {} for i in range(257)}},
         "over 512 KiB": {"description": "a" * 600_000},
     }.items():
         assert message in refusal(server, response_format=of_schema(schema))["message"]
