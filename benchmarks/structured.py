@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import jsonschema
+import jsonschema  # type: ignore[import-untyped]
 from server import PROGRAM, Reply, Server, serving, user
 
 CASES = Path(__file__).with_name("schemas.jsonl")
