@@ -86,6 +86,6 @@ def test_loops_go_on_where_they_are_allowed(longreach, options, tmp_path):
 
 
 def test_a_server_ends_a_loop_if_it_is_asked_to(longreach, options):
-    reply = Served(longreach, *options).chat("Why?", max_tokens=40, extra_body={"end_loops": True})
+    reply = Served(longreach, *options).complete("Why?", max_tokens=40, extra_body={"end_loops": True})
     assert reply.choices[0].finish_reason == "repetition"
     assert reply.usage.completion_tokens < 40
