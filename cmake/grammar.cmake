@@ -22,7 +22,8 @@ set_source_files_properties(${hooks} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(longreach_xgrammar SYSTEM PUBLIC ${xgrammar_SOURCE_DIR}/include ${xgrammar_SOURCE_DIR}/cpp
   ${xgrammar_SOURCE_DIR}/3rdparty/dlpack/include ${xgrammar_SOURCE_DIR}/3rdparty/picojson)
 target_compile_definitions(longreach_xgrammar PUBLIC XGRAMMAR_LOG_CUSTOMIZE=1)
-target_compile_options(longreach_xgrammar PRIVATE -w)
+# Without the folder in __FILE__, ccache serves every build folder.
+target_compile_options(longreach_xgrammar PRIVATE -w -fmacro-prefix-map=${xgrammar_SOURCE_DIR}=xgrammar)
 set_target_properties(longreach_xgrammar PROPERTIES
   CXX_STANDARD 17 CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON EXPORT_COMPILE_COMMANDS OFF
   UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
