@@ -6,19 +6,16 @@ server that is asked for one token as soon as it listens.
 
 import argparse
 import functools
-import json
-import os
-import socket
 import statistics
 import subprocess
 import tempfile
 import time
-import urllib.request
 from collections.abc import Callable
 from pathlib import Path
 
+from server import add_peers, peer_serving, user
+
 QUESTION = "Hi"
-PEER_PATIENCE_SECONDS = 300
 
 
 def time_ask(command: list[str]) -> float:
@@ -33,43 +30,21 @@ def time_ask(command: list[str]) -> float:
     return seconds
 
 
-def time_peer(server: Path, gguf: Path, threads: int) -> float:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    command = [server, "-m", gguf, "-t", threads, "-c", 512, "--no-warmup", "--port", port]
-    body = json.dumps({"messages": [{"role": "user", "content": QUESTION}], "max_tokens": 1}).encode()
-    request = urllib.request.Request(
-        f"http://127.0.0.1:{port}/v1/chat/completions", body, {"Content-Type": "application/json"}
-    )
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+def time_peer(command: str) -> float:
     start = time.perf_counter()
-    with subprocess.Popen(
-        list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    ) as process:
-        try:
-            while process.poll() is None and time.perf_counter() - start < PEER_PATIENCE_SECONDS:
-                try:
-                    opener.open(request).read()
-                    return time.perf_counter() - start
-                except OSError:  # It does not listen yet, or is still loading.
-                    time.sleep(0.01)
-        finally:
-            process.kill()
-    raise SystemExit(f"{server} gave no answer")
+    with peer_serving(command) as server:
+        if server.chat(user(QUESTION), max_tokens=1).status != 200:
+            raise SystemExit(f"{command} gave no answer")
+        return time.perf_counter() - start
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="ibm-granite/granite-3.3-2b-instruct")
-    parser.add_argument("--peer", type=Path, action="append", default=[], help="a llama-server; may repeat")
-    parser.add_argument("--gguf", type=Path, help="the same model in Q8_0, for the peers")
+    add_peers(parser)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--build", type=Path, default=Path("build"))
     arguments = parser.parse_args()
-    if arguments.peer and not arguments.gguf:
-        parser.error("--peer needs --gguf")
-    threads = len(os.sched_getaffinity(0))
 
     with tempfile.TemporaryDirectory(dir=arguments.build) as store:
         ask = [str(arguments.build / "longreach"), "ask", "-m", arguments.model, "-q", QUESTION]
@@ -82,8 +57,7 @@ def main() -> None:
             "longreach, converting": lambda: time_ask([*ask, "--no-store"]),
             "longreach, kept weights": lambda: time_ask(ask),
         }
-        for peer in arguments.peer:
-            runs[str(peer)] = functools.partial(time_peer, peer, arguments.gguf, threads)
+        runs |= {name: functools.partial(time_peer, command) for name, command in arguments.peer}
         # The first round only warms the page cache.
         rounds = [[run() for run in runs.values()] for _ in range(arguments.rounds + 1)][1:]
     for name, seconds in zip(runs, zip(*rounds, strict=True), strict=True):

@@ -446,7 +446,7 @@ TEST_F(Serving, WithoutRereadingANamedDocumentIsPartOfItsMessage) {
 }
 
 TEST_F(Serving, ANamedDocumentNeedsTextAPlaceAndAQuestion) {
-  const auto naming = [&](std::string question, NamedDocument document) {
+  const auto naming = [&](const std::string& question, const NamedDocument& document) {
     return [=, this] {
       Request request = chat(question);
       request.documents = {document};
