@@ -30,6 +30,6 @@ done
 status=0
 for i in "${!names[@]}"; do
   wait "${running[i]}" || status=1
-  printf '%s: %s\n' "${names[i]}" "$(tail -n 1 "$folder/${names[i]}.log")"
+  printf '%s: %s\n' "${names[i]}" "$(grep -aE '^(Done|SUMMARY)' "$folder/${names[i]}.log")"
 done
 exit "$status"
