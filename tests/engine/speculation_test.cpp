@@ -34,12 +34,13 @@ TEST(PromptLookup, StopsAtTheRowsOfAnImage) {
 }
 
 TEST(PromptLookup, BacksOffWhereItsDraftsFailAndComesBackForAQuote) {
-  const std::string prompt = "a1 b2 c3 d4 e5 f6 g7 h8 i9 j0 Call me Ishmael. Some years ago, never mind";
-  const DraftCosts costs{.row = 0.1};
-  EXPECT_GT(worth_checking(draft_after(prompt, "a").chances, costs), 0);
-  const std::string stray = "abcdfghij1234567890bdfhjaceg";
-  EXPECT_EQ(worth_checking(draft_after(prompt, stray + "C").chances, costs), 0);
-  EXPECT_EQ(worth_checking(draft_after(prompt, stray + "Call me Ishmael").chances, costs), 6);
+  // No letter of `stray` is followed there as it is in the prompt.
+  const std::string prompt = "ABCDEFGHIJKLMNOPQRSTUVWXYZ call me ishmael. some years ago, never mind";
+  const std::string stray = "YXWVUTSRQPONMLKJIHGFEDCB";
+  const DraftCosts costs{.row = 0.2};
+  EXPECT_GT(worth_checking(draft_after(prompt, "A").chances, costs), 0);
+  EXPECT_EQ(worth_checking(draft_after(prompt, stray + "A").chances, costs), 0);
+  EXPECT_EQ(worth_checking(draft_after(prompt, stray + "call me ishmael").chances, costs), 6);
 }
 
 TEST(Drafts, AreShorterWhereRowsOrRejectionsCostMore) {

@@ -28,7 +28,7 @@ ldd "$@" | grep -oP '(?<=\s)/\S+(?= \(0x)' | sort -u | while read -r library; do
   esac
 done
 
-tar -C "$stage" -cf - gpu-check | gzip -6 >"$archive"
+tar -C "$stage" -cf - gpu-check | xz -1 --threads=0 >"$archive"
 size=$(stat -c %s "$archive")
 if ((size > limit)); then
   echo "The bundle takes $((size >> 20)) MiB, and may take $((limit >> 20))." >&2

@@ -14,7 +14,7 @@ from transformers import AutoModelForCausalLM
 def check(build_dir, tmp_path_factory):
     folder = tmp_path_factory.mktemp("bundle")
     subprocess.run(["cmake", "--build", build_dir, "--target", "gpu-check"], check=True)
-    subprocess.run(["tar", "-xf", build_dir / "gpu-check.tar.gz"], cwd=folder, check=True)
+    subprocess.run(["tar", "-xf", build_dir / "gpu-check.tar.xz"], cwd=folder, check=True)
 
     def run(*arguments, status=77):
         env = {

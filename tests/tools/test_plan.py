@@ -11,7 +11,7 @@ GIB = 2**30
 
 
 def published(name):
-    if not (CONFIGS / name).exists():
+    if not (CONFIGS / name / "config.json").exists():
         pytest.skip(f"the config of {name} is not in ../shared/data/checkpoints")
     return ["plan", "-m", CONFIGS / name]
 

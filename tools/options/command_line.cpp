@@ -257,7 +257,8 @@ std::optional<Command> parse_command_line(std::vector<std::string> arguments, Co
   }
   if (chosen == nullptr) {
     throw wrong_usage(
-        "expected the command ask, chat, serve, plan, store, tokenize, bench, eval, stress or selftest" +
+        "expected the command ask, chat, serve, plan, store, extract, tokenize, bench, eval, stress or "
+        "selftest" +
             (first.empty() ? "" : ", found '" + first + "'"),
         nullptr);
   }

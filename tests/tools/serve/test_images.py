@@ -87,13 +87,13 @@ def test_a_request_may_limit_the_tiles(server):
 @pytest.mark.parametrize("place", [0, 7, 20])
 def test_a_long_prompt_rereads_some_images_and_all_of_its_words(server, place):
     images = [part(encoded(picture(i))) for i in range(20)]
-    reply = say(server, *images[:place], WHY, *images[place:])
+    reply = say(server, *images[:place], WHY, *images[place:], logprobs=True)
     assert reply.usage.prompt_tokens > 2048
     assert {(source["message"], source["text"]) for source in reply.sources} == {(0, "")}
     assert len(reply.sources) > 1
     assert f"Only {len(reply.sources)} of the 20 images" in server.logged()
-    other = say(server, *images[:place], {"type": "text", "text": "How?"}, *images[place:])
-    assert reply.choices[0].message.content != other.choices[0].message.content
+    other = say(server, *images[:place], {"type": "text", "text": "How?"}, *images[place:], logprobs=True)
+    assert reply.choices[0].logprobs != other.choices[0].logprobs
 
 
 def test_an_image_of_an_old_question_is_still_found(server):

@@ -212,6 +212,13 @@ def test_a_plain_chat_has_follow_ups_and_outlives_a_reload(page):
 def test_an_answer_streams_and_is_stopped(serve, visit):
     server = serve("--max-tokens", "32K")
     page = visit(server)
+    expect(ask(page, "Go on").locator(".note")).to_contain_text("repeating itself")
+    button(page, "New chat").click()
+    # From here on the dots do not end by themselves.
+    page.route(
+        "**/chat/completions",
+        lambda route: route.fallback(post_data=route.request.post_data_json | {"end_loops": False}),
+    )
     page.evaluate("""() => new MutationObserver((_, observer) => {
       if (!document.querySelector(".answer")?.textContent) return;
       observer.disconnect();
