@@ -38,7 +38,8 @@ struct GroupedInputs {
       const float inverse = 1 / to[r].step;
       LONGREACH_UNROLLED_FOR(int grid = 0; grid < Grids; ++grid) {
         Ints sums{};
-        LONGREACH_UNROLLED_FOR(int i = grid * kVectors / Grids; i < (grid + 1) * kVectors / Grids; ++i) {
+        const int end = (grid + 1) * kVectors / Grids;
+        LONGREACH_UNROLLED_FOR(int i = grid * kVectors / Grids; i < end; ++i) {
           const Ints codes = round_to_ints(max(load(rows.row(r) + col + i * kLanes) * inverse, splat(-127)));
           if constexpr (kWidens) {
             store_words(to[r].codes + i * kLanes,
