@@ -57,6 +57,7 @@ class Documented : public testing::Test {
     const std::regex pattern("(?:^|[ /])(?:" + program + ") +(.*)");
     for (const std::string& line : lines_in(page, "sh")) {
       std::smatch match;
+      if (line.starts_with("docker ")) continue;  // Its own words come between.
       if (!std::regex_search(line, match, pattern) || match.str(1).starts_with("test")) continue;
       const Lines words = words_of(match.str(1));
       EXPECT_NO_THROW(commands.push_back(parse_command_line(words, console_).value_or(Command()))) << line;
