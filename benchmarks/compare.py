@@ -14,7 +14,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-PROGRAM = Path(__file__).resolve().parent.parent / "run"
+from server import PROGRAM, add_peers
 
 # Tokens a second, by test and depth.
 Speeds = dict[tuple[str, int], float]
@@ -62,13 +62,8 @@ def main() -> None:
     )
     parser.add_argument("llama_bench", help="built for this processor")
     parser.add_argument("gguf", type=Path, help="the same model as ours")
-    parser.add_argument(
-        "--peer",
-        nargs=2,
-        action="append",
-        default=[],
-        metavar=("NAME", "COMMAND"),
-        help="another llama-bench with its own options, such as: ik_llama.cpp 'ik/llama-bench -rtr 1'",
+    add_peers(
+        parser, "another llama-bench with its own options, such as: ik_llama.cpp 'ik/llama-bench -rtr 1'"
     )
     parser.add_argument("-p", type=counts, default="512", help="tokens to prefill")
     parser.add_argument("-n", type=counts, default="64", help="tokens to decode")

@@ -100,14 +100,16 @@ def serving(program: Path, options: list[str]) -> Iterator[Server]:
             process.terminate()
 
 
-def add_peers(parser: argparse.ArgumentParser) -> None:
+def add_peers(
+    parser: argparse.ArgumentParser, meaning: str = "a llama-server with its model and options, but no port"
+) -> None:
     parser.add_argument(
         "--peer",
         nargs=2,
         action="append",
         default=[],
         metavar=("NAME", "COMMAND"),
-        help="a llama-server with its model and options, but no port",
+        help=meaning,
     )
 
 
