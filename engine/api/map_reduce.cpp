@@ -25,7 +25,7 @@ constexpr std::int64_t kListTokens = 256;
 constexpr std::int64_t kNoteTokens = 128;
 constexpr std::int64_t kRewriteGrowth = 3;
 // The most of a list or a translation that the model is asked to put into a grammar's format.
-constexpr std::int64_t kDraftTokens = 4096;
+constexpr std::int64_t kUnformattedTokens = 4096;
 constexpr std::int64_t kFilterTokens = 24;
 constexpr std::int64_t kLongestCitedBytes = 1024;
 // The template and the instructions, and those for a filter with its lines.
@@ -64,13 +64,14 @@ std::int64_t asked_tokens(const Survey& survey) {
 
 // The limit on what is put together from the sections. Under a format, the model must then read that.
 std::int64_t answer_tokens(const Survey& survey) {
-  return is_formatted(survey) ? std::min(survey.trained_length / 4, kDraftTokens) : asked_tokens(survey);
+  return is_formatted(survey) ? std::min(survey.trained_length / 4, kUnformattedTokens)
+                              : asked_tokens(survey);
 }
 
 // The limit on an answer that the model writes, and which that is.
 std::pair<std::int64_t, AnswerLimit> summary_limit(const Survey& survey) {
   const std::int64_t longest = survey.options.think   ? kLongestAnswer
-                               : is_formatted(survey) ? 2 * kDraftTokens
+                               : is_formatted(survey) ? 2 * kUnformattedTokens
                                                       : kLongestSummary;
   return std::min({std::pair(asked_tokens(survey), AnswerLimit::kMaxTokens),
                    std::pair(survey.context_room.value_or(kLongestAnswer + 1), AnswerLimit::kContext),
@@ -114,7 +115,7 @@ class MapReduce {
     } else if (task_of(survey_) == Intent::kList || !count()) {
       list();
     }
-    if (draft_) format_draft();
+    if (unformatted_) put_into_format();
     for (const Excerpt& excerpt : excerpts_) answer_.sources.push_back(as_source(excerpt));
     return {std::move(answer_), std::move(excerpts_)};
   }
@@ -209,11 +210,11 @@ class MapReduce {
     answer_from(read);
   }
 
-  // A draft that was cut short makes an answer that is too.
-  void format_draft() {
+  // A result that was cut short makes an answer that is too.
+  void put_into_format() {
     const bool whole = answer_.complete;
     answer_from({fmt::format("This is what was found by going through all of the text.{}{}{}", kBreak,
-                             is_blank(*draft_) ? "Nothing." : *draft_, kBreak),
+                             is_blank(*unformatted_) ? "Nothing." : *unformatted_, kBreak),
                  true});
     if (whole) return;
     answer_.complete = false;
@@ -223,7 +224,7 @@ class MapReduce {
   // This request alone keeps to a grammar.
   void answer_from(const PassageText& read) {
     const SamplingOptions& sampling = survey_.options.sampling;
-    draft_.reset();
+    unformatted_.reset();
     const auto [tokens, limit] = summary_limit(survey_);
     answer_.limit = limit;
     const std::vector<Token> prompt =
@@ -371,7 +372,7 @@ class MapReduce {
   }
 
   void say(std::string_view text) {
-    if (draft_) return void(draft_->append(text));
+    if (unformatted_) return void(unformatted_->append(text));
     answer_.text += text;
     if (!text.empty()) on_text_(text);
   }
@@ -391,7 +392,7 @@ class MapReduce {
   Coverage& coverage_ = *answer_.coverage;
   std::vector<Excerpt> excerpts_;
   // Under a format, what would be the answer, until the model has put it into that.
-  std::optional<std::string> draft_ = is_formatted(survey_) ? std::optional("") : std::nullopt;
+  std::optional<std::string> unformatted_ = is_formatted(survey_) ? std::optional("") : std::nullopt;
 };
 
 }  // namespace
