@@ -148,7 +148,8 @@ void Scheduler::forward(RequestState* first) {
   for (const RequestState& request : running_) answers += request.abandoned() ? 0 : request.answers();
   std::int64_t undrafted_rows = answers;
   const auto add = [&](RequestState& request) {
-    std::vector<Context::Chunk> own = request.chunks(answers, undrafted_rows);
+    std::vector<Context::Chunk> own;
+    attempt(&request, [&] { own = request.chunks(answers, undrafted_rows); });  // A draft model may fail.
     std::int64_t more = 0;
     for (const Context::Chunk& chunk : own) more += std::ssize(chunk.tokens);
     if (more == 0 || rows + more > kTokensPerPage) return;

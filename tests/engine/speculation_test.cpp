@@ -138,6 +138,24 @@ TEST(Drafts, ComeFromADraftModelWhereThePromptHasNone) {
               testing::ThrowsMessage<std::invalid_argument>(testing::HasSubstr("tokenizers differ")));
 }
 
+TEST(Drafts, AFailureOfTheDraftModelEndsTheRequestAndNotTheService) {
+  const test::TinyModel model({.layers = 8});
+  const test::TinyModel overflowing({.layers = 1}, [](const std::string& name, std::vector<float>& values) {
+    if (name == "model.norm.weight") std::ranges::fill(values, std::numeric_limits<float>::max());
+  });
+  EngineOptions options = model.options();
+  options.draft_model = overflowing.path();
+  Service service(*model, {.engine = options, .context_limit = 2048, .keep = false});
+  Ticket ticket =
+      service.submit({{.prompt = bytes_as_tokens("Once"), .max_tokens = 8, .sampling = {.endless = true}}});
+  for (int step = 0; step < 10; ++step) ASSERT_NO_THROW(service.work({}));
+  EXPECT_THAT(
+      [&] {
+        while (!ticket.done()) ticket.wait({});
+      },
+      testing::Throws<std::runtime_error>());
+}
+
 TEST(Drafts, EachSelectsItsOwnBlocksOnRanksAndOnTheEmulatedGpu) {
   const test::TinyModel model({.layers = 1});
   test::use_emulated_gpu();
