@@ -19,7 +19,7 @@ void relax() {
 
 }  // namespace
 
-ThreadPool::ThreadPool(int threads) {
+ThreadPool::ThreadPool(int threads) : share_count_(threads <= kMostShares ? std::max(threads, 1) : 1) {
   try {
     for (int thread = 1; thread < threads; ++thread) workers_.emplace_back([this, thread] { work(thread); });
   } catch (...) {
@@ -32,19 +32,26 @@ ThreadPool::~ThreadPool() { stop(); }
 
 void ThreadPool::stop() {
   stopping_.store(true);
-  unclaimed_.store(std::numeric_limits<std::int32_t>::min() / 2);  // No worker waits on this value.
-  unclaimed_.notify_all();
+  for (Share& share : shares_) {
+    share.unclaimed.store(std::numeric_limits<std::int32_t>::min() / 2);  // No worker waits on this value.
+    share.unclaimed.notify_all();
+  }
 }
 
 void ThreadPool::run(const Loop& loop) {
-  if (loop.count <= 1 || workers_.empty()) {
-    for (std::int32_t task = 0; task < loop.count; ++task) loop.call(loop.body, task, 0);
+  if (loop.end <= 1 || workers_.empty()) {
+    for (std::int32_t task = 0; task < loop.end; ++task) loop.call(loop.body, task, 0);
     return;
   }
-  loop_ = loop;
-  unfinished_.store(loop.count, std::memory_order_relaxed);
-  unclaimed_.store(loop.count);
-  unclaimed_.notify_all();
+  unfinished_.store(loop.end, std::memory_order_relaxed);
+  const auto first = [&](std::int64_t share) {
+    return static_cast<std::int32_t>(ceil_div(loop.end * share, share_count_));
+  };
+  for (int i = share_count_ - 1; i >= 0; --i) {
+    shares_[i].loop = {loop.call, loop.body, first(i + 1)};
+    shares_[i].unclaimed.store(first(i + 1) - first(i));
+    shares_[i].unclaimed.notify_all();
+  }
   take_tasks(0);
   for (std::int64_t spins = 0; unfinished_.load(std::memory_order_acquire) != 0; ++spins) {
     if (spins < kSpins) {
@@ -57,23 +64,27 @@ void ThreadPool::run(const Loop& loop) {
 
 void ThreadPool::take_tasks(int thread) {
   std::int32_t finished = 0;
-  while (unclaimed_.load(std::memory_order_relaxed) > 0) {
-    const std::int32_t left = unclaimed_.fetch_sub(1, std::memory_order_acquire);
-    if (left <= 0) break;
-    // Only now is loop_ safe to read: it cannot change while a claimed task is unfinished.
-    loop_.call(loop_.body, loop_.count - left, thread);
-    ++finished;
+  for (int i = 0; i < share_count_; ++i) {
+    Share& share = shares_[(thread + i) % share_count_];
+    while (share.unclaimed.load(std::memory_order_relaxed) > 0) {
+      const std::int32_t left = share.unclaimed.fetch_sub(1, std::memory_order_acquire);
+      if (left <= 0) break;
+      // Only now is the loop safe to read: it cannot change while a claimed task is unfinished.
+      share.loop.call(share.loop.body, share.loop.end - left, thread);
+      ++finished;
+    }
   }
   if (finished > 0) unfinished_.fetch_sub(finished, std::memory_order_release);
 }
 
 void ThreadPool::work(int thread) {
+  const std::atomic<std::int32_t>& unclaimed = shares_[thread % share_count_].unclaimed;
   for (;;) {
-    take_tasks(thread);
-    for (int spins = 0; spins < kSpins && unclaimed_.load(std::memory_order_relaxed) <= 0; ++spins) relax();
-    const std::int32_t seen = unclaimed_.load();
+    for (int spins = 0; spins < kSpins && unclaimed.load(std::memory_order_relaxed) <= 0; ++spins) relax();
+    const std::int32_t seen = unclaimed.load();
     if (stopping_.load()) return;
-    if (seen <= 0) unclaimed_.wait(seen);
+    if (seen <= 0) unclaimed.wait(seen);
+    take_tasks(thread);
   }
 }
 

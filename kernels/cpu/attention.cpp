@@ -115,6 +115,23 @@ void merge(const RowRange& rows, const TileResult& result, const PartialAttentio
   }
 }
 
+// Later rows see more keys, so they go first within each of the pool's shares.
+std::int64_t later_first(std::int64_t index, std::int64_t count, std::int64_t shares) {
+  const std::int64_t share = index * shares / count;
+  return ceil_div(share * count, shares) + ceil_div((share + 1) * count, shares) - 1 - index;
+}
+
+// A KV head has a short piece of each long row, which the hardware cannot guess.
+void prefetch_rows(const RowRange& rows, const PartialAttention& state) {
+  const std::int64_t dim = rows.queries.heads.dim;
+  for (std::int64_t r = 0; r < rows.count; ++r) {
+    for (std::int64_t c = rows.head(r) * dim; c < (rows.head(r) + 1) * dim; c += 16) {
+      __builtin_prefetch(rows.queries.rows.row(rows.token(r)) + c, 0, 2);
+      __builtin_prefetch(state.values.row(rows.token(r)) + c, 1, 2);
+    }
+  }
+}
+
 }  // namespace
 
 std::int64_t CpuDevice::attention_scratch_bytes(const WorkLimits& limits) const {
@@ -137,9 +154,8 @@ void CpuDevice::attend(const Queries& queries, BlockLists blocks, const PartialA
   const std::int64_t head_tasks = ceil_div(head_rows, task_rows);
   const MatrixView<std::byte> rooms = tile_rooms(dim);
   pool_.for_each(blocks.rows * head_tasks, [&](std::int64_t task, int thread) {
-    // Later rows see more keys, so they go first.
     const std::int64_t kv_head = task % blocks.rows;
-    const std::int64_t begin = (head_tasks - 1 - task / blocks.rows) * task_rows;
+    const std::int64_t begin = later_first(task / blocks.rows, head_tasks, pool_.shares()) * task_rows;
     TileResult result;
     for (std::int64_t index = 0; index * kTileBlocks < blocks.cols; ++index) {
       const Blocks listed = tile_of(blocks, kv_head, index);
@@ -147,6 +163,7 @@ void CpuDevice::attend(const Queries& queries, BlockLists blocks, const PartialA
       with_tile(work, rooms.row(thread), [&](const auto& tile) {
         for (std::int64_t first = begin; first < std::min(begin + task_rows, head_rows); first += kTileRows) {
           const RowRange rows(queries, kv_head, first);
+          if (index == 0) prefetch_rows(RowRange(queries, kv_head, first + kTileRows), state);
           attend_tile(tile, rows, listed, result);
           merge(rows, result, state);
         }

@@ -41,25 +41,39 @@ void quantize_matrix(MatrixView<const Half> in, const CodeLayout& layout, std::b
 void CpuDevice::store_kv(ConstMatrix keys, ConstMatrix values, const HeadShape& heads, const Rope& rope,
                          std::int64_t offset, std::byte* blocks) {
   const std::int64_t dim = heads.dim;
-  const auto store_rows = [&](std::int64_t begin, std::int64_t end, int /*thread*/) {
-    for (std::int64_t i = begin; i < end; ++i) {
-      const std::int64_t head = i / keys.rows;
-      const std::int64_t row = i % keys.rows;
+  const std::int64_t first_block = offset / kBlockTokens;
+  // The keys of a block share lines of the cache, so each block goes to one thread.
+  const auto store_block = [&](std::int64_t head, std::int64_t index) {
+    std::byte* block = block_of(blocks, head, index * kBlockTokens, dim);
+    const std::int64_t begin = std::max<std::int64_t>(index * kBlockTokens - offset, 0);
+    const std::int64_t end = std::min((index + 1) * kBlockTokens - offset, keys.rows);
+    Half halves[kBlockTokens][kMaxHeadDim];
+    for (std::int64_t row = begin; row < end; ++row) {
       HeadVector key;
       reference::rotate(keys.row(row) + head * dim, rope.by_token.row(offset + row), dim, key.data());
-      std::byte* block = block_of(blocks, head, offset + row, dim);
       const std::int64_t token = (offset + row) % kBlockTokens;
-      Half halves[kMaxHeadDim];
+      const std::int64_t ahead = std::min(row + 4, keys.rows - 1);
       for (std::int64_t c = 0; c < dim; c += kLanes) {
-        store_halves(halves + c, load(&key[c]));
+        __builtin_prefetch(keys.row(ahead) + head * dim + c);
+        __builtin_prefetch(values.row(ahead) + head * dim + c);
+        store_halves(halves[token] + c, load(&key[c]));
         store_halves(reference::block_values(block, dim).row(token) + c,
                      load(values.row(row) + head * dim + c));
       }
-      for (std::int64_t c = 0; c < dim; ++c) reference::block_keys(block, dim).row(c)[token] = halves[c];
+    }
+    const std::int64_t first = (offset + begin) % kBlockTokens;
+    for (std::int64_t c = 0; c < dim; ++c) {
+      Half* const to = reference::block_keys(block, dim).row(c);
+      LONGREACH_UNROLLED_FOR(std::int64_t token = first; token < first + end - begin; ++token)
+        to[token] = halves[token][c];
     }
   };
-  // The keys of a block share lines of the cache, so a whole page gives each block to one thread.
-  pool_.for_ranges(heads.kv_heads * keys.rows, kBlockTokens, store_rows);
+  pool_.for_ranges((ceil_div(offset + keys.rows, kBlockTokens) - first_block) * heads.kv_heads,
+                   ceil_div(kBlockTokens, std::max<std::int64_t>(keys.rows, 1)),
+                   [&](std::int64_t begin, std::int64_t end, int /*thread*/) {
+                     for (std::int64_t i = begin; i < end; ++i)
+                       store_block(i % heads.kv_heads, first_block + i / heads.kv_heads);
+                   });
 }
 
 void CpuDevice::quantize_blocks(const std::byte* blocks, const HeadShape& heads, DType type, std::byte* out) {

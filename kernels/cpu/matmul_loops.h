@@ -130,7 +130,8 @@ inline std::array<std::int64_t, kBandRows + 1> first_tiles(std::span<const Produ
 }
 
 // Calls body(product, band, begin, end, thread) for ranges of the strips of columns of `count` products.
-// Where threads are many and strips few, the rows are cut too, into bands of whole tiles.
+// The rows may be cut too, into bands of whole tiles: one for each share of the pool, so that activations
+// need not cross between cores, or as many as give work to all threads.
 struct Band {
   std::int64_t first;
   std::int64_t rows;
@@ -138,9 +139,13 @@ struct Band {
 template <class Body>
 void share_strips(ThreadPool& pool, std::int64_t count, std::int64_t strips, std::int64_t most_rows,
                   std::int64_t tile_rows, const Body& body) {
+  // With fewer rows than this to a band, reading the weights again for each would cost more than it saves.
+  constexpr std::int64_t kLeastShareRows = 64;
+  const std::int64_t shares = count == 1 && most_rows >= kLeastShareRows * pool.shares() ? pool.shares() : 1;
   // Few rows are bound by memory, and want one long stream.
   const std::int64_t cuts =
-      most_rows <= kTileRows ? 1 : ceil_div(kTasksPerThread * pool.threads(), count * strips);
+      most_rows <= kTileRows ? 1
+                             : round_up(ceil_div(kTasksPerThread * pool.threads(), count * strips), shares);
   const std::int64_t band_rows = round_up(ceil_div(most_rows, cuts), tile_rows);
   const std::int64_t bands = ceil_div(most_rows, band_rows);
   pool.for_ranges(count * bands * strips, 1, [&](std::int64_t begin, std::int64_t end, int thread) {

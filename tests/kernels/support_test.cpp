@@ -29,15 +29,29 @@ TEST(Half, KeepsInfinityAndNan) {
 }
 
 TEST(ThreadPool, RunsEachTaskOfEachLoopOnce) {
-  ThreadPool pool(4);
-  for (int loop = 0; loop < 3000; ++loop) {
-    std::vector<int> runs(loop % 23);
-    pool.for_each(std::ssize(runs), [&](std::int64_t task, int /*thread*/) { ++runs[task]; });
-    pool.for_ranges(std::ssize(runs), 2, [&](std::int64_t begin, std::int64_t end, int /*thread*/) {
-      for (std::int64_t i = begin; i < end; ++i) ++runs[i];
-    });
-    ASSERT_EQ(runs, std::vector<int>(runs.size(), 2));
+  for (const int threads : {2, 3, 4, 6}) {
+    ThreadPool pool(threads);
+    for (int loop = 0; loop < 1000; ++loop) {
+      std::vector<int> runs(loop % 71);
+      pool.for_each(std::ssize(runs), [&](std::int64_t task, int /*thread*/) { ++runs[task]; });
+      pool.for_ranges(std::ssize(runs), 2, [&](std::int64_t begin, std::int64_t end, int /*thread*/) {
+        for (std::int64_t i = begin; i < end; ++i) ++runs[i];
+      });
+      ASSERT_EQ(runs, std::vector<int>(runs.size(), 2)) << threads;
+    }
   }
+}
+
+TEST(ThreadPool, EachThreadStartsWithItsOwnShare) {
+  ThreadPool pool(3);
+  std::vector<std::int64_t> firsts(3, -1);
+  std::atomic<int> arrived = 0;
+  pool.for_each(12, [&](std::int64_t task, int thread) {
+    if (firsts[thread] >= 0) return;
+    firsts[thread] = task;
+    for (++arrived; arrived < 3;) std::this_thread::yield();
+  });
+  EXPECT_EQ(firsts, (std::vector<std::int64_t>{0, 4, 8}));
 }
 
 TEST(ThreadPool, RangesStartAtWholeGrainsAndGetShorter) {
@@ -49,15 +63,15 @@ TEST(ThreadPool, RangesStartAtWholeGrainsAndGetShorter) {
 }
 
 TEST(ThreadPool, WakesEverySleepingWorker) {
-  ThreadPool pool(3);
+  ThreadPool pool(5);
   std::this_thread::sleep_for(std::chrono::milliseconds(50));
-  std::vector<int> seen(3);
+  std::vector<int> seen(5);
   std::atomic<int> arrived = 0;
-  pool.for_each(3, [&](std::int64_t /*task*/, int thread) {
+  pool.for_each(5, [&](std::int64_t /*task*/, int thread) {
     ++seen[thread];
-    for (++arrived; arrived < 3;) std::this_thread::yield();
+    for (++arrived; arrived < 5;) std::this_thread::yield();
   });
-  EXPECT_EQ(seen, std::vector<int>(3, 1));
+  EXPECT_EQ(seen, std::vector<int>(5, 1));
 }
 
 }  // namespace
