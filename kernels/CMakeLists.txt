@@ -5,8 +5,8 @@ longreach_library(kernels
   reference/elementwise.cpp reference/experts.cpp reference/select.cpp reference/sketch.cpp reference/weights.cpp)
 target_link_libraries(longreach_kernels PRIVATE ${CMAKE_DL_LIBS})
 # Plain loops that are hot. The last two take much of the time to load a model.
-set_source_files_properties(collectives/sum.cpp reference/weights.cpp weight_codes.cpp PROPERTIES
-  COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+set_source_files_properties(collectives/sum.cpp reference/elementwise.cpp reference/weights.cpp weight_codes.cpp
+  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
 # longreach_cpu_kernels(NAME HEADER) compiles cpu/ over the instruction set that HEADER describes.
 function(longreach_cpu_kernels name header)

@@ -114,7 +114,8 @@ struct CodedFormat : CodedInputs {
 
   template <int Rows, int Count, class Prefetch>
   [[gnu::noinline]] static void product(const Input* in, Panels<Count> panels, std::int64_t steps,
-                                        Tiles<Rows, Count>& out, Prefetch prefetch) {
+                                        Tiles<Rows, Count>& out, const Prefetch& wanted) {
+    Prefetch prefetch = wanted;  // Passed by value, it would be copied through the stack, with a stall.
     constexpr int kVectors = Count * kTileVectors;
     constexpr bool kStreams = Prefetch::kStreams;
     constexpr bool kHoldsTotals = 2 * Rows * Count <= kTileRows;

@@ -125,7 +125,10 @@ void ReferenceDevice::rms_scale(const float* sums, std::int64_t width, const flo
 void ReferenceDevice::find_not_finite(std::span<const Half> values, std::int32_t* found) {
   std::atomic<std::int32_t> any = 0;
   pool_.for_ranges(std::ssize(values), kGrain, [&](std::int64_t begin, std::int64_t end, int /*thread*/) {
-    if (!std::ranges::all_of(values.subspan(begin, end - begin), is_finite)) any = 1;
+    // With no early exit, the loop is vectorised.
+    Half bad = 0;
+    for (const Half value : values.subspan(begin, end - begin)) bad |= is_finite(value) ? 0 : 1;
+    if (bad != 0) any = 1;
   });
   *found = any;
 }
