@@ -124,6 +124,18 @@ TEST(Splitter, TypesXmlParametersByTheSchema) {
   }
 }
 
+// With a visit for each reference, this takes many minutes.
+TEST(Splitter, VisitsEachSubschemaOnce) {
+  JsonValue schema =
+      parse_json(R"({"$defs": {"large": {}, "loop": {"type": "null", "$ref": "#/$defs/loop"}}})");
+  schema["$defs"]["large"]["enum"] = std::vector<int>(100'000, 1);
+  JsonValue choices(100, JsonValue{{"$ref", "#/$defs/large"}});
+  choices.push_back({{"$ref", "#/$defs/loop"}});
+  for (int i = 0; i < 1000; ++i) schema["properties"][std::to_string(i)]["anyOf"] = choices;
+  EXPECT_EQ(parameter_types_of(schema).at("999"),
+            parameter_types_of(parse_json(R"({"properties": {"a": {"type": ["number", "null"]}}})")).at("a"));
+}
+
 TEST(Splitter, BoundsTheNestingOfArguments) {
   const auto nested = [](std::size_t depth) {
     const std::string text = "^call:now{a:" + std::string(depth, '[') + std::string(depth, ']') + "}$";

@@ -13,7 +13,7 @@ namespace {
 constexpr std::string_view kCallEndTag = "</tool_call>";
 constexpr std::string_view kJsonTypes[] = {"string", "number", "boolean", "null", "array", "object"};
 constexpr std::uint8_t kStringType = 1;
-constexpr int kMostVisits = 64;
+constexpr int kDeepestSubschema = 64;
 
 std::uint8_t type_named(std::string_view name) {
   const auto* found = std::ranges::find(kJsonTypes, name == "integer" ? "number" : name);
@@ -28,22 +28,30 @@ const JsonValue* referred_to(const JsonValue& reference, const JsonValue& root) 
   return nullptr;
 }
 
-// Of a subschema of `root`. It visits only so many, since references may form a loop.
-std::uint8_t types_allowed_by(const JsonValue& schema, const JsonValue& root, int& visits) {
-  std::uint8_t types = 0;
-  if (!schema.is_object() || --visits < 0) return types;
-  for (const auto& [key, value] : schema.get_ref<const JsonValue::object_t&>()) {
-    if (key == "const") types |= type_named(value.type_name());
-    for (const JsonValue& item : value) {  // A string is a list of itself.
-      if (key == "type" && item.is_string()) types |= type_named(item.get_ref<const std::string&>());
-      if (key == "enum") types |= type_named(item.type_name());
-      if (key == "anyOf" || key == "oneOf" || key == "allOf") types |= types_allowed_by(item, root, visits);
+// The types that the subschemas of one schema allow. Each is visited once, since references may form a loop,
+// and many may lead to one that is large.
+struct AllowedTypes {
+  std::uint8_t of(const JsonValue& schema, int depth = 0) {
+    if (!schema.is_object() || depth > kDeepestSubschema) return 0;
+    const auto [entry, is_new] = known.try_emplace(&schema);
+    std::uint8_t& types = entry->second;
+    if (!is_new) return types;
+    for (const auto& [key, value] : schema.get_ref<const JsonValue::object_t&>()) {
+      if (key == "const") types |= type_named(value.type_name());
+      for (const JsonValue& item : value) {  // A string is a list of itself.
+        if (key == "type" && item.is_string()) types |= type_named(item.get_ref<const std::string&>());
+        if (key == "enum") types |= type_named(item.type_name());
+        if (key == "anyOf" || key == "oneOf" || key == "allOf") types |= of(item, depth + 1);
+      }
+      if (const JsonValue* other = key == "$ref" ? referred_to(value, root) : nullptr)
+        types |= of(*other, depth + 1);
     }
-    if (const JsonValue* other = key == "$ref" ? referred_to(value, root) : nullptr)
-      types |= types_allowed_by(*other, root, visits);
+    return types;
   }
-  return types;
-}
+
+  const JsonValue& root;
+  std::map<const JsonValue*, std::uint8_t> known;
+};
 
 // The rest of a text. What it cannot find, it throws std::invalid_argument for.
 struct CallCursor {
@@ -207,10 +215,9 @@ ParameterTypes parameter_types_of(const JsonValue& schema) {
   ParameterTypes types;
   const auto properties = schema.find("properties");
   if (properties == schema.end() || !properties->is_object()) return types;
-  for (const auto& [name, property] : properties->get_ref<const JsonValue::object_t&>()) {
-    int visits = kMostVisits;
-    types.emplace(name, types_allowed_by(property, schema, visits));
-  }
+  AllowedTypes allowed{schema};
+  for (const auto& [name, property] : properties->get_ref<const JsonValue::object_t&>())
+    types.emplace(name, allowed.of(property));
   return types;
 }
 
