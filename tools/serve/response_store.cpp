@@ -120,6 +120,7 @@ std::optional<ResponseStore::Encoded> ResponseStore::load(const std::string& id,
 
 std::optional<StoredResponse> ResponseStore::get(const std::string& id,
                                                  const std::function<void(std::int64_t)>& on_bytes) try {
+  const std::scoped_lock turn(loading_);
   const std::optional<Encoded> encoded = is_response_id(id) ? load(id, on_bytes) : std::nullopt;
   if (!encoded) return std::nullopt;
   JsonValue label = JsonValue::parse(encoded->label);

@@ -56,6 +56,7 @@ class ResponseStore {
   std::optional<Records> records_;
   const std::int64_t limit_;
   const storage::Warn warn_;
+  std::mutex loading_;  // No budget counts the fields that a response repeats, which may be large.
   std::mutex mutex_;
   std::int64_t bytes_ = 0;  // In RAM, or else written since the last sweep.
   std::optional<Stopwatch> swept_;

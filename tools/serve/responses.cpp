@@ -80,12 +80,16 @@ JsonValue messages_of(ResponseRequest& request, const std::string& id, History h
   MessageList messages;
   if (request.instructions) messages.add_system(std::move(*request.instructions));
   if (request.previous) history.add_chain(*request.previous, messages);
+  std::set<std::string> ids;
   for (std::size_t index = 0; index < request.input.size(); ++index) {
     try {
       JsonValue& item = request.input[index];
       const JsonValue* type = find_member(item, "type");
       if (type != nullptr ? *type == "item_reference" : !item.contains("role") && item.contains("id"))
         item = history.find_item(take_string(member(item, "id")));
+      // Some clients give all items one id. A list in pages needs them to differ, or it never ends.
+      if (const JsonValue* own = find_member(item, "id"); own != nullptr && !ids.insert(own->dump()).second)
+        item.erase("id");
       complete_item(item, id, index);
       messages.add(item);
     } catch (const std::invalid_argument& error) {

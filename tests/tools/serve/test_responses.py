@@ -1,6 +1,7 @@
 """/v1/responses, through OpenAI's client, which checks each object and event against its types."""
 
 import base64
+import itertools
 import json
 import os
 import re
@@ -118,6 +119,20 @@ def test_calls_and_their_outputs_reach_the_template_as_in_a_chat(server):
         assert (second.output_text, second.usage.input_tokens) == ("Hello, world", expected)
     listed = server.client.responses.input_items.list(second.id, order="asc", limit=1)
     assert [item.type for item in listed] == ["message", "message", "function_call", "function_call_output"]
+
+
+def test_items_that_share_an_id_are_each_listed_once(server):
+    made = respond(server, [item | {"id": "same"} for item in turns("a", "b", "1")])
+    listed = itertools.islice(server.client.responses.input_items.list(made.id, order="asc", limit=1), 5)
+    assert [item.content[0].text for item in listed] == ["a", "b", "1"]
+
+
+def test_large_responses_are_loaded_in_turn(server):
+    made = respond(server, "1", metadata={"notes": "x" * (4 << 20)})
+    before = server.peak_bytes()
+    asking = [server.send("GET", f"/v1/responses/{made.id}/input_items") for _ in range(32)]
+    assert {connection.getresponse().status for connection in asking} == {200}
+    assert server.peak_bytes() - before < 32 << 20
 
 
 def test_a_chain_outlives_a_kill_and_takes_linear_room(serve, stored):
