@@ -3,7 +3,7 @@ pkg_check_modules(DOCUMENTS_TEXT REQUIRED IMPORTED_TARGET icu-i18n icu-uc libutf
 find_library(CSV_LIBRARY csv REQUIRED)
 
 longreach_library(documents
-  file.cpp file_format.cpp header_rows.cpp notation.cpp read.cpp strings.cpp unicode.cpp writer.cpp
+  child.cpp file.cpp file_format.cpp header_rows.cpp notation.cpp read.cpp strings.cpp unicode.cpp writer.cpp
   text/charset.cpp text/csv.cpp text/encoding.cpp)
 target_link_libraries(longreach_documents PRIVATE PkgConfig::DOCUMENTS_TEXT ${CSV_LIBRARY})
 add_subdirectory(office)

@@ -26,13 +26,14 @@ Document read_as_written(const File& file) {
   return {file.name, std::move(text)};
 }
 
+bool is_csv(const File& file) { return file.extension() == ".csv" || file.extension() == ".tsv"; }
+
 Document read_single(const File& file) {
   if (is_rtf(file.bytes)) return read_rtf(file);
   refuse_binary_format(file.name, file.bytes);
   if (is_html(file)) return read_html(file);
-  const std::string extension = file.extension();
-  if (extension == ".ipynb") return read_notebook(file);
-  return extension == ".csv" || extension == ".tsv" ? read_csv(file) : read_as_written(file);
+  if (file.extension() == ".ipynb") return read_notebook(file);
+  return is_csv(file) ? read_csv(file) : read_as_written(file);
 }
 
 std::vector<Document> read_by_format(const File& file) {
@@ -86,6 +87,13 @@ bool is_container(const std::string& name, std::string_view head) {
   Usage usage;
   const File file{name, head, options, usage};
   return is_pdf(head) || is_archive(head) || is_rtf(head) || is_mail(file) || file.extension() == ".ipynb";
+}
+
+bool needs_parser(const std::string& name, std::string_view bytes) {
+  const ReadOptions options;
+  Usage usage;
+  const File file{name, bytes, options, usage};
+  return is_container(name, bytes) || is_html(file) || is_csv(file);
 }
 
 }  // namespace longreach::documents

@@ -53,4 +53,8 @@ Document read_plain_text(const std::string& name, std::string_view bytes, const 
 // Whether a file that begins so may be far larger than its text, as a PDF or an archive is.
 bool is_container(const std::string& name, std::string_view head);
 
+// Whether read_document() does more with a file than decode its text. Only then may a library that it calls
+// abort or loop.
+bool needs_parser(const std::string& name, std::string_view bytes);
+
 }  // namespace longreach::documents

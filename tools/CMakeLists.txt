@@ -30,7 +30,7 @@ longreach_library(tools
   serve/reply.cpp serve/request.cpp serve/response_items.cpp serve/response_reply.cpp serve/response_request.cpp
   serve/response_store.cpp serve/responses.cpp serve/routes.cpp serve/serve.cpp serve/served_models.cpp
   serve/server.cpp serve/splitter.cpp serve/tokens.cpp serve/tool_calls.cpp
-  uploads/extractor.cpp uploads/upload_store.cpp uploads/uploads.cpp)
+  uploads/extractor.cpp uploads/reader_process.cpp uploads/upload_store.cpp uploads/uploads.cpp)
 target_link_libraries(longreach_tools
   PUBLIC longreach_documents longreach_engine
   PRIVATE Boost::headers cereal::cereal CLI11::CLI11 CURL::libcurl nlohmann_json::nlohmann_json OpenSSL::Crypto

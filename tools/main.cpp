@@ -3,6 +3,7 @@
 
 #include "tools/launch.h"
 #include "tools/process.h"
+#include "tools/uploads/reader_process.h"
 
 namespace {
 
@@ -13,6 +14,7 @@ constexpr int kUsageStatus = 2;
 
 int main(int argc, char** argv) {
   using namespace longreach::tools;
+  if (argc == 2 && argv[1] == kReaderArgument) return run_reader();
   prepare_process();
   Console console;
   try {

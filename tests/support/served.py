@@ -15,6 +15,13 @@ import openai
 PATIENCE_SECONDS = 120
 
 
+def until(holds):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not holds():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
 class Served:
     def __init__(self, program, *arguments, key=None, strict=False):
         """With `strict`, the client checks each response against its types."""
@@ -98,10 +105,7 @@ class Served:
         return float(dict(line.rsplit(" ", 1) for line in lines)[f"longreach_{name}"])
 
     def wait_for(self, name, holds):
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while not holds(self.metric(name)):
-            assert time.monotonic() < deadline, name
-            time.sleep(0.01)
+        until(lambda: holds(self.metric(name)))
 
     def stop(self, number=signal.SIGTERM):
         self.process.send_signal(number)

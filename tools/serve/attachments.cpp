@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <set>
 
 #include "documents/read.h"
@@ -12,10 +13,11 @@
 namespace longreach::tools {
 namespace {
 
-// One of the two.
+// Documents or an image.
 struct FileContents {
   std::vector<Document> documents;
   ImageFile image;
+  std::vector<std::string> warnings;  // An upload has its own in its description.
 };
 
 void require_vision(const Service& service, std::string_view part) {
@@ -58,16 +60,14 @@ FileContents load_upload(Uploads& uploads, const std::string& id, InHand& in_han
 }
 
 FileContents read_inline_file(Extractor& extractor, FileLink& link, InHand& in_hand) {
-  const std::string_view data = link.data;
   std::optional<std::string> bytes =
-      from_base64(data.substr(data.starts_with("data:") ? data.find(',') + 1 : 0));
+      is_data_url(link.data) ? read_data_url(link.data) : from_base64(link.data);
   if (!bytes) throw std::invalid_argument("expected file_data in base64, or as a data URL of that");
   const std::int64_t counted = std::ssize(std::exchange(link.data, {}));
   const SentFile file{link.name, std::ssize(*bytes)};
-  FileContents contents{extractor
-                            .read(
-                                file, [&] { return *bytes; }, in_hand.poll())
-                            .documents};
+  const auto load = [&] { return *bytes; };
+  auto [documents, warnings] = extractor.read(file, load, in_hand.poll());
+  FileContents contents{.documents = std::move(documents), .warnings = std::move(warnings)};
   if (contents.documents.empty()) contents.image = std::make_shared<const std::string>(std::move(*bytes));
   // The text takes the place of the data.
   in_hand.add_bytes(std::max<std::int64_t>(bytes_in(contents.documents) - counted, 0));
@@ -79,6 +79,8 @@ FileContents contents_of(const Attacher& attacher, FileLink& link, InHand& in_ha
                          : load_upload(attacher.uploads, link.id, in_hand);
 } catch (const NoSuchUpload& error) {
   throw ApiError(404, error.what(), "file_not_found", "messages");
+} catch (const DamageError& error) {
+  throw ApiError(500, damage_message(error), "file_damaged");
 } catch (const documents::ReadError& error) {
   throw ApiError(400, error.what(), "invalid_file", "messages");
 } catch (const std::invalid_argument& error) {
@@ -105,7 +107,8 @@ std::vector<DocumentOrigin> Attacher::attach(ApiRequest& request, InHand& in_han
   std::size_t image_files = 0;
   for (FileLink& link : request.files) {
     if (named.contains(link.id)) continue;
-    auto [documents, image] = contents_of(*this, link, in_hand);
+    auto [documents, image, warnings] = contents_of(*this, link, in_hand);
+    std::ranges::move(warnings, std::back_inserter(request.reply.warnings));
     if (image) {
       require_vision(service, "image");
       chat.images.insert(

@@ -152,6 +152,7 @@ class Connection::State {
   }
 
   bool crowded() const { return server_.crowded; }
+  bool closing_now() const { return server_.closing == Closing::kNow; }
 
   // Gives the parser some bytes, or waits for more.
   void parse() {
@@ -215,7 +216,7 @@ class Connection::State {
 
   // The same, on the client's account. False if it is to be waited for no longer.
   bool await_client(short events) {
-    if (too_slow() || server_.closing == Closing::kNow) return false;
+    if (too_slow() || closing_now()) return false;
     if (on_wait) on_wait();
     const Stopwatch waiting;
     ready(events);
@@ -319,6 +320,7 @@ bool Connection::slow() const { return state_->lag.slow(); }
 
 void Connection::require_client() const {
   if (state_->hung_up()) throw ClientGone();
+  if (state_->closing_now()) throw ApiError(503, "The server is shutting down.");
 }
 
 }  // namespace longreach::tools

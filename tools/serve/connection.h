@@ -94,6 +94,7 @@ class Connection {
   // If it is not `whole`, the client sees a broken response.
   void end_stream(bool whole);
 
+  // Also throws ApiError, once the server waits for its requests no longer.
   void require_client() const;
   // In sending the request, or once that has come, in taking the response.
   bool slow() const;

@@ -17,15 +17,6 @@ namespace {
 constexpr std::size_t kLongestUrl = 8 << 10;
 constexpr const char* kInline = "Send the image as a data URL";
 
-std::string read_data_url(std::string_view url) {
-  const std::size_t comma = url.find(',');
-  std::optional<std::string> bytes;
-  if (comma < kLongestUrl && lower_ascii(url.substr(0, comma)).ends_with(";base64"))
-    bytes = from_base64(url.substr(comma + 1));
-  if (!bytes) throw std::invalid_argument("expected a data URL such as data:image/png;base64,iVBOR...");
-  return std::move(*bytes);
-}
-
 class Fetch {
  public:
   Fetch(const std::string& url, const FetchLimits& limits) : limits_(limits) {
@@ -108,9 +99,20 @@ class Fetch {
 
 }  // namespace
 
+bool is_data_url(std::string_view url) { return lower_ascii(url.substr(0, 5)) == "data:"; }
+
+std::string read_data_url(std::string_view url) {
+  const std::size_t comma = url.find(',');
+  std::optional<std::string> bytes;
+  if (comma < kLongestUrl && lower_ascii(url.substr(0, comma)).ends_with(";base64"))
+    bytes = from_base64(url.substr(comma + 1));
+  if (!bytes) throw std::invalid_argument("expected a data URL such as data:image/png;base64,iVBOR...");
+  return std::move(*bytes);
+}
+
 std::string read_image_url(std::string_view url, const FetchLimits& limits) {
+  if (is_data_url(url)) return read_data_url(url);
   const std::string start = lower_ascii(url.substr(0, 8));
-  if (start.starts_with("data:")) return read_data_url(url);
   if ((!start.starts_with("http://") && !start.starts_with("https://")) || url.size() > kLongestUrl ||
       url.find('\0') != std::string_view::npos)
     throw std::invalid_argument(

@@ -21,6 +21,10 @@ struct FetchLimits {
       on_bytes;  // It gets the size of each piece that is fetched, and may throw.
 };
 
+bool is_data_url(std::string_view url);
+// Of one in base64. Throws std::invalid_argument.
+std::string read_data_url(std::string_view url);
+
 // The bytes of a data URL, or of one over http or https. No file is ever read, and no proxy is used, since
 // that would hide the address. Throws std::invalid_argument.
 std::string read_image_url(std::string_view url, const FetchLimits& limits);

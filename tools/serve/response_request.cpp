@@ -185,10 +185,10 @@ ApiError in_response_terms(const ApiError& error) {
   std::string message = error.what();
   std::optional<std::string> param = error.param;
   for (const auto& [chat, own] : kRenamedFields) {
-    // "messages" is also a plain word.
+    // "messages" is also a plain word, and a file may have any name.
     const std::size_t at =
         chat != "messages" || message.starts_with(chat) ? message.find(chat) : std::string::npos;
-    if (at != std::string::npos) message.replace(at, chat.size(), own);
+    if (at != std::string::npos && error.code != "invalid_file") message.replace(at, chat.size(), own);
     if (param == chat) param = own;
   }
   return {error.status, message, error.code, param};

@@ -16,7 +16,6 @@ namespace {
 // and for the index of the file before it.
 constexpr std::int64_t kRamPerFileByte = 4;
 constexpr std::int64_t kRamPerTextByte = 32;
-constexpr std::size_t kMostWarnings = 100;
 constexpr std::chrono::milliseconds kTurnWait(100);
 
 }  // namespace
@@ -52,24 +51,18 @@ Extracted Extractor::read(const SentFile& file, const std::function<std::string(
   std::unique_lock turn(turn_, std::defer_lock);
   while (!turn.try_lock_for(kTurnWait)) poll();
 
-  const std::string bytes = load();
+  std::string bytes = load();
   Extracted extracted;
   if (is_image(bytes)) {
     check_image(file.name, bytes);
     if (file.bytes > max_text_bytes_) throw too_large("is an image of over", max_text_bytes_, "--max-body");
     return extracted;
   }
-  const auto warn = [&](std::string_view text) {
-    if (extracted.warnings.size() <= kMostWarnings)
-      extracted.warnings.emplace_back(extracted.warnings.size() < kMostWarnings ? text : "There are more.");
-  };
   documents::ReadOptions options{
       .encoding = file.encoding ? file.encoding : defaults_.encoding,
       .ocr_language = file.ocr_language ? file.ocr_language : defaults_.ocr_language,
       .max_text_bytes = max_text_bytes_,
-      .poll = poll,
-      .note = warn,
-      .warn = warn};
+      .poll = poll};
   if (ram_bytes_) {
     options.max_text_bytes = std::min(max_text_bytes_, *ram_bytes_ / kRamPerTextByte);
     options.max_memory_bytes = *ram_bytes_ / 2;
@@ -79,7 +72,7 @@ Extracted Extractor::read(const SentFile& file, const std::function<std::string(
                      options.max_text_bytes < max_text_bytes_ ? "--ram" : "--max-body");
   };
   try {
-    extracted.documents = documents::read_document(file.name, bytes, options);
+    extracted = read_guarded(file.name, std::move(bytes), options);
   } catch (const documents::TooMuchText&) {
     throw too_much_text();
   }

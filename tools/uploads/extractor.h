@@ -10,6 +10,7 @@
 #include "engine/document.h"
 #include "engine/model.h"
 #include "tools/documents/input.h"
+#include "tools/uploads/reader_process.h"
 
 namespace longreach::tools {
 
@@ -19,11 +20,6 @@ struct SentFile {
   std::int64_t bytes = 0;
   std::optional<std::string> encoding;
   std::optional<std::string> ocr_language;
-};
-
-struct Extracted {
-  std::vector<Document> documents;  // An image has none.
-  std::vector<std::string> warnings;
 };
 
 // As much text as takes their RAM.

@@ -3,28 +3,14 @@
 #include <fmt/core.h>
 
 #include <array>
-#include <cereal/archives/binary.hpp>
-#include <cereal/types/optional.hpp>
-#include <cereal/types/string.hpp>
-#include <cereal/types/vector.hpp>
 #include <charconv>
 #include <chrono>
-#include <sstream>
 
 #include "engine/error.h"
 #include "tools/random_id.h"
+#include "tools/uploads/serialize.h"
 
 namespace cereal {
-
-template <class Archive>
-void serialize(Archive& archive, longreach::Landmark& landmark) {
-  archive(landmark.byte, landmark.line, landmark.page);
-}
-
-template <class Archive>
-void serialize(Archive& archive, longreach::Document& document) {
-  archive(document.name, document.text, document.landmarks);
-}
 
 template <class Archive>
 void serialize(Archive& archive, longreach::tools::UploadLabel& label) {
@@ -46,21 +32,6 @@ constexpr std::size_t kTimeDigits = 16;
 constexpr const char* kOriginal = ".upload";
 constexpr const char* kText = ".text";
 constexpr const char* kTokens = ".tokens";
-
-template <class Value>
-std::string encode(const Value& value) {
-  std::ostringstream bytes;
-  cereal::BinaryOutputArchive{bytes}(value);
-  return std::move(bytes).str();
-}
-
-template <class Value>
-Value decode(std::string bytes) {
-  std::istringstream stream(std::move(bytes));
-  Value value{};
-  cereal::BinaryInputArchive{stream}(value);
-  return value;
-}
 
 // The label of what is derived starts with a line that says what made it.
 std::string maker_line(std::string_view models = {}) {

@@ -1,7 +1,8 @@
 import functools
 
 import pytest
-from served import Served
+from pdf import PICTURE, write_pdf
+from served import PATIENCE_SECONDS, Served
 from synthetic import write_scripted_checkpoint
 
 SCRIPTS = {
@@ -46,3 +47,15 @@ def strict_server(serve):
 @pytest.fixture
 def server(serve):
     return serve()
+
+
+@pytest.fixture
+def slow_ocr(longreach, tmp_path):
+    """A Tesseract that never ends. Returns a scan, and the file in which each run leaves its process id."""
+    program, runs = tmp_path / "bin/tesseract", tmp_path / "runs"
+    program.parent.mkdir()
+    program.write_text(f"#!/bin/sh\necho $$ >> {runs}\nexec sleep {PATIENCE_SECONDS * 2}\n")
+    program.chmod(0o755)
+    runs.touch()
+    longreach.env["PATH"] = f"{program.parent}:{longreach.env['PATH']}"
+    return write_pdf(tmp_path / "scan.pdf", [PICTURE]), runs

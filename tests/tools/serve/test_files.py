@@ -12,9 +12,9 @@ import zipfile
 
 import openai
 import pytest
-from pdf import PICTURE, write_pdf
+from pdf import write_pdf
 from pictures import encoded, part, picture
-from served import PATIENCE_SECONDS, Served
+from served import PATIENCE_SECONDS, Served, until
 
 CHAT = "/v1/chat/completions"
 FORM = {"Content-Type": "multipart/form-data; boundary=edge"}
@@ -38,18 +38,6 @@ def report(tmp_path):
     return write_pdf(tmp_path / "report.pdf", pages)
 
 
-@pytest.fixture
-def slow_ocr(longreach, tmp_path):
-    """A Tesseract that never ends. Returns a scan, and the file in which each run leaves its process id."""
-    program, runs = tmp_path / "bin/tesseract", tmp_path / "runs"
-    program.parent.mkdir()
-    program.write_text(f"#!/bin/sh\necho $$ >> {runs}\nexec sleep {PATIENCE_SECONDS * 2}\n")
-    program.chmod(0o755)
-    runs.touch()
-    longreach.env["PATH"] = f"{program.parent}:{longreach.env['PATH']}"
-    return write_pdf(tmp_path / "scan.pdf", [PICTURE]), runs
-
-
 def naming(file, *more):
     return [{"role": "user", "content": [{"type": "file", "file": {"file_id": file.id}}, *more, QUESTION]}]
 
@@ -68,13 +56,6 @@ def flip(path, offset):
     data = bytearray(path.read_bytes())
     data[offset] ^= 1
     path.write_bytes(data)
-
-
-def until(holds):
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not holds():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def test_embeddings_of_an_upload_are_stored_once_and_erased_with_it(longreach, serve, report):
@@ -148,7 +129,7 @@ def test_sources_tell_the_documents_of_archives_and_inline_files_apart(server):
     ]
 
 
-def test_an_uploaded_image_is_seen_as_one_in_a_url(longreach, tiny_vision_model):
+def test_an_uploaded_image_is_seen_as_one_in_a_url(longreach, tiny_vision_model, uploads):
     server = Served(longreach, tiny_vision_model, "--threads", "1")
     first, second = (encoded(picture(seed)) for seed in [1, 2])
     file = server.upload("one.png", first)
@@ -160,6 +141,9 @@ def test_an_uploaded_image_is_seen_as_one_in_a_url(longreach, tiny_vision_model)
 
     named = naming(file)[0]["content"][0]
     assert odds(named, part(second)) == odds(part(first), part(second)) != odds(part(second), named)
+    flip(uploads / f"{file.id}.upload", 70)
+    with pytest.raises(openai.InternalServerError, match="upload it again"):
+        odds(named)
 
 
 def test_a_list_comes_in_pages(strict_server):
