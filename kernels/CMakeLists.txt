@@ -10,8 +10,8 @@ set_source_files_properties(collectives/sum.cpp reference/elementwise.cpp refere
 
 # longreach_cpu_kernels(NAME HEADER) compiles cpu/ over the instruction set that HEADER describes.
 function(longreach_cpu_kernels name header)
-  set(sources attention.cpp blocks.cpp delta_net.cpp device.cpp elementwise.cpp experts.cpp matmul.cpp
-    matmul_grouped.cpp peaks.cpp sketch.cpp weights.cpp)
+  set(sources attention.cpp blocks.cpp delta_net.cpp device.cpp elementwise.cpp experts.cpp likeliest.cpp
+    matmul.cpp matmul_grouped.cpp peaks.cpp sketch.cpp weights.cpp)
   list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/kernels/cpu/)
   add_library(${name} OBJECT ${sources})
   target_link_libraries(${name} PRIVATE longreach_settings)

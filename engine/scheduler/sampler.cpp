@@ -117,7 +117,7 @@ std::vector<Token> Sampler::candidates(std::span<const float> logits, float best
   enough = std::numeric_limits<double>::infinity();
   if (top_p_ < 1) {
     double total = 0;
-    for (const Token token : tokens) total += std::exp(double{logits[token] - best} / temperature_);
+    for (const Token token : tokens) total += std::exp((logits[token] - best) / temperature_);
     enough = top_p_ * total;
     // All the tokens below this weigh less than top-p leaves out, which spares sorting them.
     least = std::max(least,
@@ -143,7 +143,8 @@ Token Sampler::draw(std::span<const float> logits, GrammarMatcher* grammar) {
 }
 
 Token Sampler::draw(std::span<const float> logits) {
-  const auto best = static_cast<Token>(std::ranges::max_element(logits) - logits.begin());
+  // Several times as fast as max_element, which loads the best again for each token.
+  const auto best = static_cast<Token>(std::ranges::find(logits, std::ranges::max(logits)) - logits.begin());
   if (temperature_ == 0) return best;
 
   double enough = 0;

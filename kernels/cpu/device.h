@@ -54,6 +54,7 @@ class CpuDevice final : public reference::ReferenceDevice {
   void apply_gate(const Gate& gate, ConstMatrix gates, ConstMatrix up, Matrix out) override;
   void gated_mlp(const Product& up, const Weights& down, Matrix out, Write write) override;
   void soft_cap(float cap, Matrix rows) override;
+  void find_likeliest(ConstMatrix logits, MatrixView<BestOfGroup> best) override;
   void mix_experts(ConstMatrix in, const Experts& experts, MatrixView<const RoutedExpert> chosen,
                    Matrix out) override;
   void gated_delta(const DeltaLayer& layer, const DeltaRows& rows) override;

@@ -39,7 +39,7 @@ class ReferenceDevice : public Device {
   void mix_experts(ConstMatrix in, const Experts& experts, MatrixView<const RoutedExpert> chosen,
                    Matrix out) override;
   void gated_delta(const DeltaLayer& layer, const DeltaRows& rows) override;
-  void find_likeliest(ConstMatrix logits, MatrixView<BestOfGroup> best) final;
+  void find_likeliest(ConstMatrix logits, MatrixView<BestOfGroup> best) override;
 
   void layer_norm(ConstMatrix in, const float* weight, const float* bias, float epsilon, Matrix out) override;
   void gelu(const float* bias, Gelu form, Matrix rows) override;
