@@ -1,4 +1,4 @@
-"""When ./run builds the CUDA back end. It runs on a project that only prints its option."""
+"""When ./run builds, and with the CUDA back end. It runs on a project that compiles nothing."""
 
 import os
 import shutil
@@ -16,6 +16,9 @@ if(LONGREACH_CUDA)
 else()
   file(WRITE ${PROJECT_BINARY_DIR}/said without)
 endif()
+file(GLOB pages CONFIGURE_DEPENDS *.html)
+add_custom_command(OUTPUT joined COMMAND cat /dev/null ${pages} > joined DEPENDS ${pages})
+add_custom_target(site DEPENDS joined)
 """
 
 
@@ -42,6 +45,19 @@ def set_up(shell, tmp_path):
         return result.returncode == 0 and (tmp_path / "build/said").read_text(), result.stderr
 
     return run
+
+
+def test_it_builds_and_says_so_only_after_a_change(shell, tmp_path):
+    def build():
+        result = shell("configure; compile site")
+        return (tmp_path / "build/joined").read_text(), "building" in result.stderr
+
+    assert build() == ("", True)
+    assert shell("configure; compile site").stdout == ""
+    assert build() == ("", False)
+    (tmp_path / "new.html").write_text("new")
+    assert build() == ("new", True)
+    assert build() == ("new", False)
 
 
 def test_cuda_waits_for_a_card_and_for_nvcc(set_up):
