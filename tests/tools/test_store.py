@@ -307,3 +307,12 @@ def test_the_store_of_each_format_opens_whole(longreach, version):
     parts = [part for context in contexts for part in longreach.json("store", "cat", context["id"])]
     assert {part["role"] for part in parts if part["text"]} == {"document", "system", "user", "assistant"}
     assert any(context["name"] for context in contexts)
+
+
+def test_ls_gives_no_count_of_tokens_for_a_text_that_is_only_indexed(longreach, synthetic_model, diary):
+    longreach.run(
+        "ask", diary(100), "-m", synthetic_model, "-q", "Why?", "--max-tokens", "1", "--mode", "retrieve"
+    )
+    heading, row = longreach.run("store", "ls").stdout.splitlines()
+    assert row[: heading.index("TOKENS") + len("TOKENS")].endswith(" -")
+    assert row[heading.index("STORED") :].startswith("no KV")

@@ -46,7 +46,8 @@ std::string state_of(const StoredContext& context) {
   if (!context.readable || context.lost_records > 0) return "text damaged";
   if (context.damaged_pages > 0)
     return fmt::format("{} of {} pages damaged", context.damaged_pages, context.pages);
-  if (context.stored_pages == context.pages) return context.in_use ? "in use" : "whole";
+  if (context.stored_pages == context.pages)
+    return context.in_use ? "in use" : context.pages == 0 ? "no KV" : "whole";
   return fmt::format("{}%{}", 100 * context.stored_pages / context.pages, context.in_use ? ", in use" : "");
 }
 
@@ -97,14 +98,16 @@ Json to_json(const StoredWeights& weights) {
 void print_table(const Contexts& contexts, const AllWeights& all_weights) {
   using Row = std::array<std::string, 7>;
   std::vector<Row> rows{{"ID", "LAST USE", "TOKENS", "SIZE", "STORED", "MODEL", "FILES"}};
-  const auto add = [&](const StoredContext& context, const std::string& tokens, const auto& item) {
+  const auto add = [&](const StoredContext& context, const auto& item) {
+    // Weights have none, and those of a text that is only indexed are not recorded.
+    const std::string tokens = context.tokens > 0 ? format_count(context.tokens) : "-";
     const std::time_t last_use = std::chrono::system_clock::to_time_t(context.last_use);
     rows.push_back({id_of(context), fmt::format("{:%F %R}", fmt::localtime(last_use)), tokens,
                     format_size(context.bytes), state_of(item), printable_line(context.input.model),
                     title_of(item)});
   };
-  for (const StoredContext& context : contexts) add(context, format_count(context.tokens), context);
-  for (const StoredWeights& weights : all_weights) add(as_context(weights), "-", weights);
+  for (const StoredContext& context : contexts) add(context, context);
+  for (const StoredWeights& weights : all_weights) add(as_context(weights), weights);
   std::array<int, std::tuple_size_v<Row>> widths{};
   for (const Row& row : rows) {
     for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], columns(row[i]));
