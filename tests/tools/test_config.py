@@ -69,6 +69,16 @@ def test_an_option_that_another_overrules_is_named(settings, synthetic_model):
     assert "--short-length has no effect" in said
 
 
+@pytest.mark.parametrize(
+    "command",
+    [["plan"], ["bench", "-p", "0", "-n", "1"], ["eval", "--task", "perplexity", "--length", "256"]],
+    ids=lambda command: command[0],
+)
+def test_a_draft_model_that_a_command_does_not_use_is_named(longreach, synthetic_model, command):
+    said = longreach.run(*command, "-m", synthetic_model, "--draft-model", synthetic_model).stderr
+    assert "--draft-model has no effect on" in said
+
+
 def test_a_length_is_rounded_aloud(settings, config):
     resolved, said = settings(*config(lambda text: text.replace("512", "640")))
     assert resolved["window"] == 512

@@ -99,17 +99,22 @@ void warn_of_idle_options(const CLI::App& app, const Command& command, Console& 
         }
       },
       command);
+  if (std::holds_alternative<BenchCommand>(command))
+    warn({"--speculate", "--draft-model"}, "on bench, which decodes without drafts");
+  if (std::holds_alternative<PlanCommand>(command))
+    warn({"--draft-model"}, "on plan, which does not count its memory");
   if (eval != nullptr) {
     if (!agreement) warn({"--reference"}, "without --task agreement");
     if (agreement) {
       warn({"--length", "--per-text", "--seed", "--short-length", "--prompts", "--no-baselines", "--no-bm25",
-            "--output", "--svg", "--mode", "--reread", "--focus"},
+            "--output", "--svg", "--mode", "--reread", "--focus", "--speculate", "--draft-model"},
            "on agreement");
     } else if (std::ranges::any_of(eval->tasks, find_benchmark) || eval->tasks.front() == kQuestionsTask) {
       warn({"--length", "--per-text", "--seed", "--short-length"}, "on a benchmark's file");
     } else if (eval->tasks.front() == kPerplexityTask) {
       warn({"--per-text", "--short-length", "--prompts", "--no-baselines", "--no-bm25", "--output", "--svg",
-            "--keep", "--mode", "--system", "--reread", "--think", "--max-tokens", "--max-model-len"},
+            "--keep", "--mode", "--system", "--reread", "--think", "--max-tokens", "--max-model-len",
+            "--speculate", "--draft-model"},
            "on perplexity");
     } else {
       warn({"--prompts"}, "on generated tasks");

@@ -185,10 +185,10 @@ CLI::App& add_command(CLI::App& app, AskCommand& command) {
       ->take_all();
   questions.value("--questions", "FILE", "One a line, or JSONL with \"question\"",
                   [&](Text text) { command.questions_file = not_empty(text); });
-  questions.flag(
-      "--whole",
-      "Go through every section, whatever is asked\nDefault: for a summary, list, count or translation",
-      [&] { command.reader.whole = true; });
+  questions.flag("--whole",
+                 "Go through every section, whatever is asked\nDefault: for a summary, comparison, list, "
+                 "count\nor translation",
+                 [&] { command.reader.whole = true; });
   questions.value("--max-batch-size", "N", "Questions that decode together (default 8)",
                   [&](Text text) { command.batch = count_between(text, 1, kLargestBatch); });
   add_reading(ask, command);
@@ -215,7 +215,7 @@ CLI::App& add_command(CLI::App& app, ChatCommand& command) {
 }
 
 CLI::App& add_command(CLI::App& app, ServeCommand& command) {
-  CLI::App& serve = *app.add_subcommand("serve", "Serve OpenAI's API");
+  CLI::App& serve = *app.add_subcommand("serve", "Serve OpenAI's API and a web page");
   serve.footer("Example:\n  longreach serve HuggingFaceTB/SmolLM2-1.7B-Instruct --port 8000 --ram 8G");
   CLI::Option* model = Section{serve, "Positionals"}.value(
       "MODEL", "", "As --model", [&](Text text) { command.model = not_empty(text); });
@@ -224,7 +224,7 @@ CLI::App& add_command(CLI::App& app, ServeCommand& command) {
                [&](Text text) { command.host = not_empty(text); });
   server.value("--port,--server-port", "N", "Default 8000; 0 takes any that is free",
                [&](Text text) { command.port = static_cast<int>(count_between(text, 0, 65535)); });
-  server.value("--api-key", "LONGREACH_API_KEY", "KEY", "Guards every route but /health",
+  server.value("--api-key", "LONGREACH_API_KEY", "KEY", "Guards all but /health and the web page's own files",
                [&](Text text) { command.api_key = not_empty(trim(text)); });
   server
       .value("--allow-origin", "URL", "Let its web pages use the server; may be repeated",
@@ -304,7 +304,8 @@ CLI::App& add_command(CLI::App& app, StoreCommand& command) {
   store.footer("Example:\n  longreach store rm book.txt");
   Section{store, "Positionals"}
       .value("ACTION", "ls|rm|verify|cat",
-             "ls: list the stored contexts\nrm: delete some\nverify: check every page and input\ncat: print "
+             "ls: list the stored contexts and weights\nrm: delete some\nverify: check every page and "
+             "input\ncat: print "
              "one's text",
              [&](Text text) {
                using enum StoreCommand::Action;
@@ -312,7 +313,9 @@ CLI::App& add_command(CLI::App& app, StoreCommand& command) {
                    text, {{"ls", kList}, {"rm", kRemove}, {"verify", kVerify}, {"cat", kCat}});
              })
       ->required();
-  store.add_option("CONTEXT", command.targets, "For rm and cat: an id or its start, a name or a file")
+  store
+      .add_option("CONTEXT", command.targets,
+                  "For rm and cat: an id or its start, a name, a file or a folder")
       ->type_name("");
   const Section options{store, "Store"};
   options.flag("--all", "With rm, delete all but saved conversations", command.all);
@@ -366,7 +369,8 @@ CLI::App& add_command(CLI::App& app, BenchCommand& command) {
 }
 
 CLI::App& add_command(CLI::App& app, EvalCommand& command) {
-  CLI::App& eval = *app.add_subcommand("eval", "Score answers on generated tasks or a benchmark's file");
+  CLI::App& eval =
+      *app.add_subcommand("eval", "Score answers on your own questions, generated tasks or a benchmark");
   eval.footer(
       "Example:\n  longreach eval --task single,multi-key --length 32K,128K --data book.txt --output "
       "run.jsonl");

@@ -105,10 +105,13 @@ void add_model(CLI::App& app, std::string& model) {
 
 void add_store(const Section& section, std::filesystem::path& store) {
   store = default_store();
-  section.value("--store", "DIR", "The store's folder\nDefault: $XDG_CACHE_HOME/longreach", [&](Text text) {
-    store = not_empty(text);
-    if (store == default_store()) store /= "";  // One that is named holds its own conversations.
-  });
+  section.value("--store", "DIR",
+                "The store's folder\nDefault: $XDG_CACHE_HOME/longreach, else ~/.cache/longreach",
+                [&](Text text) {
+                  store = not_empty(text);
+                  if (store == default_store())
+                    store /= "";  // One that is named holds its own conversations.
+                });
 }
 
 void add_device(const Section& section, DeviceKind& kind, std::vector<int>& gpus) {
@@ -168,7 +171,9 @@ void add_engine(CLI::App& app, EngineOptions& options, std::optional<std::int64_
   // After --dtype and --quant-policy, so that these have the last word.
   model.value(
       "--weights", "auto|original|f16|int8|int4",
-      "The type to convert the weights to\nDefault: auto, which is f16 on a GPU, else int8", [&](Text text) {
+      "The type to convert the weights to\nDefault: auto, which is int8 on the CPU, and on a GPU\nthe first "
+      "that fits of f16, int8 and int4",
+      [&](Text text) {
         using enum WeightFormat;
         options.weights = one_of<WeightFormat>(
             text,

@@ -55,7 +55,7 @@ class Answer:
     question: str
     text: str
     sources: list[Source]
-    """The best first. There are none where the model saw all of a short text."""
+    """The best first, but those of a list in its order. There are none with `reread=0`."""
     reasoning: str | None
     """What the model thought first, with `think=True`."""
     complete: bool
