@@ -19,7 +19,7 @@ longreach_library(engine
   plan/refusal.cpp
   executor/cluster.cpp executor/context.cpp executor/engine.cpp executor/executor.cpp executor/kept_weights.cpp
   executor/logits.cpp executor/runtime.cpp executor/sequence_state.cpp executor/wire.cpp executor/worker.cpp executor/worker_group.cpp
-  executor/worker_state.cpp
+  executor/worker_state.cpp executor/recent_pages.cpp
   executor/draft_engine.cpp
   retrieval/attention_search.cpp
   retrieval/chunks.cpp retrieval/hybrid_search.cpp retrieval/image_index.cpp retrieval/image_retriever.cpp

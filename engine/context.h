@@ -66,7 +66,8 @@ class Context {
   // Ingests what the context lacks of the tokens that it was last revised for. If that is cancelled, a later
   // call goes on. Returns the number of them that the store had.
   std::int64_t catch_up(std::span<const Token> tokens, const Observer& observer = {});
-  // The same for one page at most, without waiting until it is saved.
+  // The same for one page at most, without waiting until it is saved. Tokens that a recent page had count
+  // too.
   std::int64_t read_page(std::span<const Token> tokens, const Observer& observer = {});
   // The same for as many pages as one pass takes, which on a GPU is several.
   std::int64_t read_chunk(std::span<const Token> tokens, const Observer& observer = {});

@@ -149,6 +149,9 @@ struct EngineOptions {
   // On the CPU, quantised weights of at least so many bytes are kept in the store, whatever `kept_tokens` is,
   // so that the next engine need not convert them. By default none are.
   std::optional<std::int64_t> keep_weights_from;
+  // On the CPU, the most pages that stay in RAM unquantised, so that a request can reuse a part of one. A
+  // service, a conversation and a corpus ask for what they need. It changes no result.
+  std::int64_t recent_pages = 0;
 };
 
 // Room for the answer is planned, so a generous `max_tokens` must not be taken at its word.

@@ -149,7 +149,7 @@ struct Update {
 
 struct Usage {
   std::int64_t prompt_tokens = 0;
-  std::int64_t cached_tokens = 0;     // Of those, the ones that came from the store.
+  std::int64_t cached_tokens = 0;     // Of those, the ones that were not computed again.
   std::int64_t generated_tokens = 0;  // With any that ended an answer.
 };
 

@@ -75,8 +75,8 @@ class Service {
   // embeddings, and not their text.
   std::int64_t index(std::vector<std::shared_ptr<const Document>> documents, const Observer& observer = {});
 
-  // Erases those embeddings, but for any that a request with a cache_salt has left. It waits for no other
-  // thread.
+  // Erases those embeddings, but for any that a request with a cache_salt has left, and drops what it has in
+  // memory of recent requests. It waits for no other thread.
   void forget(std::vector<std::shared_ptr<const Document>> documents);
 
   // The prompt of a request without images or documents, as submit() would make it.

@@ -201,6 +201,7 @@ OfflineRequest offline_request(const Transcript& transcript, Query query, Engine
                                Index& index, const ReaderOptions& options) {
   EngineRequest request = request_on(transcript, query);
   request.prefix = &text;
+  request.shares = true;
   const std::int64_t tokens = request.ingested + std::ssize(request.suffix);
   request.retrieval = retrieval_on(transcript, *request.query, engine.impl().plan.settings, options);
   if (takes_survey(transcript, *request.query, options.whole, request.retrieval)) {

@@ -85,6 +85,9 @@ bool needs_encoders(const Transcript& transcript);
 // to this.
 inline constexpr std::int64_t kIndexRamPerByte = 8;
 
+// EngineOptions::recent_pages for one user: a text's tail, and the pages of a question and its answer.
+inline constexpr std::int64_t kRecentPagesOfOne = 6;
+
 // For a whole prompt, in a dense context of its own.
 EngineRequest plain_request(const Model::Impl& model, const ReaderOptions& options, std::vector<Token> prompt,
                             std::int64_t max_tokens);

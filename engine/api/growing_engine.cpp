@@ -37,6 +37,7 @@ GrowingEngine::GrowingEngine(const Model& model, EngineOptions options, bool kee
       keeps_(keeps),
       attention_(attention),
       callers_ram_bytes_(options_.later_ram_bytes) {
+  options_.recent_pages = std::max(options_.recent_pages, kRecentPagesOfOne);
   if (options_.runtime != nullptr) options_.runtime = &runtime_.emplace(*options_.runtime);
 }
 
@@ -89,6 +90,7 @@ bool GrowingEngine::reserve(const Transcript& transcript, Mode mode, std::int64_
   if (!retriever_) retriever_ = make_retriever(*engine_);
   if (!index_) index_ = retriever_->make_index(transcript);
   context_ = std::make_unique<Context>(*engine_, attention_);
+  share_pages(*context_, {});
   return true;
 }
 

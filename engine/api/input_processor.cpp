@@ -166,7 +166,7 @@ EngineRequest process_input(const ServiceOptions& options, const Capacity& capac
   require_sense(model, params);
   require_sensible_reread(params.reread, *engine.attention().trained_length, "reread");
   const auto prompt = std::make_shared<Prompt>();
-  EngineRequest request{.params = std::move(params), .prompt = prompt};
+  EngineRequest request{.params = std::move(params), .prompt = prompt, .shares = true};
   Request& own = request.params;
   request.pictures = attach_images(model, options, capacity.context_tokens, own);
   for (const SharedPicture& picture : request.pictures) prompt->image_load.add(model, *picture);

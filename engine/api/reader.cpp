@@ -73,6 +73,8 @@ std::int64_t Corpus::plan_questions(std::span<const std::string> questions, std:
   }
   scratch = std::max(scratch, options.batch_tokens);
   options.batch = std::max(options.batch, std::min(batch, lookups));
+  // Short prompts start alike.
+  if (lookups > 1) options.recent_pages = std::max(options.recent_pages, kRecentPagesOfOne);
   text.searched = lookups > 0 || questions.empty();
   if (!text.searched) {
     options.kept_tokens = 0;

@@ -25,6 +25,8 @@ constexpr std::int64_t kLeastText = 2048;
 // For each request of a batch but one: passages, and an answer of the usual limit.
 constexpr std::int64_t kUsualScratch = 8 << 10;
 constexpr std::int64_t kLeastScratch = 1024;
+// The ends of a dozen chats, beside the pages that many requests share.
+constexpr std::int64_t kRecentPagesOfMany = 24;
 
 // The most that a request's images may take. A tile's markup takes a few tokens.
 ImageLoad usual_images(const models::DecoderConfig& config, const ServiceOptions& options) {
@@ -64,6 +66,7 @@ Capacity plan_capacity(const Model& model, const ServiceOptions& options, const 
   EngineOptions searching = options.engine;
   load_encoders(searching, observer);
   if (searching.encoders->embedder) searching.later_ram_bytes += kRecentRowsBytes;
+  searching.recent_pages = options.keep ? std::max(options.engine.recent_pages, kRecentPagesOfMany) : 0;
   std::set<std::string> warned;
   Observer once = observer;
   once.warn = [&](std::string_view warning) {
@@ -199,6 +202,8 @@ struct Service::Impl {
   std::list<RequestState> arrived;
   std::vector<std::shared_ptr<OutputQueue>> unfinished;
   ServiceStats published;
+  bool forgets =
+      false;  // Whether the recent pages are to go, since they may hold passages of a deleted file.
   bool closed = false;
   std::list<SurveyThread> surveys;  // They use the others until they are joined.
 };
@@ -284,6 +289,10 @@ std::int64_t Service::index(std::vector<std::shared_ptr<const Document>> documen
 
 void Service::forget(std::vector<std::shared_ptr<const Document>> documents) {
   Engine::Impl& own = impl_->capacity.engine->impl();
+  {
+    const std::scoped_lock lock(impl_->mutex);
+    impl_->forgets = true;
+  }
   if (!own.plan.keeps || !own.embedder || documents.empty()) return;
   for (const storage::RowsShape& shape : impl_->indexing(std::move(documents)).index->stored_rows(0))
     storage::erase_rows(own.executor.workers().folder(), shape);
@@ -296,6 +305,7 @@ std::vector<Token> Service::tokenize(const Request& request) const {
 bool Service::work(std::chrono::milliseconds patience) {
   std::unique_lock lock(impl_->mutex);
   impl_->scheduler.add(impl_->arrived);
+  if (std::exchange(impl_->forgets, false)) impl_->capacity.engine->impl().recent_pages.clear();
   lock.unlock();
   const bool worked = impl_->scheduler.step();
   impl_->publish();

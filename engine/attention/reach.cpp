@@ -116,6 +116,13 @@ Reach reach_of(const AttentionSettings& settings, std::int64_t page, Purpose pur
   return reach;
 }
 
+bool attends_alike(const AttentionSettings& settings, std::int64_t page, Purpose purpose) {
+  Reach reach = reach_of(settings, page, purpose);
+  const Reach ingested = reach_of(settings, page, Purpose::kIngest);
+  reach.selection = ingested.selection;  // It matters only where blocks are selected.
+  return !reach.selects() && reach == ingested;
+}
+
 std::optional<std::int64_t> sliding_window_of(const AttentionSettings& settings,
                                               std::optional<std::int64_t> configured) {
   const std::int64_t unfolded = kernels::round_up(settings.trained_length, kPageTokens);

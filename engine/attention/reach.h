@@ -52,6 +52,7 @@ struct Reach {
   Selection selection = Selection::kSketch;
   bool selects_by_row = false;  // Whether each row of a chunk selects for itself, as a decoded token does.
 
+  bool operator==(const Reach&) const = default;
   std::int64_t far_blocks() const { return window_block - sink_blocks; }
   bool prunes() const { return far_taken < far_blocks(); }
   bool selects() const { return prunes() && far_taken > 0; }
@@ -63,6 +64,9 @@ struct Reach {
 
 // A pure function of the page's position: never of the context's length, nor of free memory.
 Reach reach_of(const AttentionSettings& settings, std::int64_t page, Purpose purpose);
+
+// Whether tokens of that page attend as ingested ones do, and to the same blocks in any chunk.
+bool attends_alike(const AttentionSettings& settings, std::int64_t page, Purpose purpose);
 
 // A layer's sliding window, unless it hides nothing within the trained length. A layer that has one attends
 // to just that, at true distances, whatever the Reach.

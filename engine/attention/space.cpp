@@ -144,6 +144,12 @@ std::int64_t AttentionSpace::sequence_bytes() const {
   return counter.used();
 }
 
+std::int64_t AttentionSpace::open_page_bytes() const {
+  std::int64_t bytes = 0;
+  for (const Layer& layer : layers) bytes += layer.config->attention.kv_source ? 0 : layer.page_bytes();
+  return bytes;
+}
+
 void AttentionSpace::prepare(kernels::Device& device) const {
   for (const Layer& layer : layers) {
     if (&first_with_same_rope(layers, layer) != &layer) continue;

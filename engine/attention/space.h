@@ -51,6 +51,8 @@ struct AttentionSpace {
 
   SequenceMemory sequence_memory(kernels::Arena& arena) const;
   std::int64_t sequence_bytes() const;
+  // Of the page that a sequence is filling: its tail, and one page of each rolling buffer.
+  std::int64_t open_page_bytes() const;
 
   // What a sequence needs beside its pages to go on after so many: the recurrent state in one of its slots,
   // and the windows of its rolling buffers. A part before the first page is null.

@@ -150,6 +150,17 @@ struct Seal {
   std::optional<std::int64_t> open;  // Its place among those.
 };
 
+// Copies some tokens' keys and values between the page that a sequence is filling and a slot of RecentPages.
+// The rest of their blocks comes too.
+struct CopyTail {
+  SequenceId id = 0;
+  std::int64_t page = 0;
+  std::int64_t slot = 0;
+  std::int64_t first = 0;
+  std::int64_t end = 0;
+  bool recalls = false;  // Whether the slot is the source.
+};
+
 // Stores the state after the first pages of a sequence that is kept, unless it is there.
 struct SaveState {
   SequenceId id = 0;
@@ -193,8 +204,8 @@ struct Close {};
 struct Quit {};
 
 using Command = std::variant<Open, Settle, Load, Release, Resize, Begin, End, Rewind, Keep, Grow, Adopt,
-                             Reuse, Forward, Score, Download, Encode, Seal, SaveState, RecallState, Inspect,
-                             Mend, Save, Drain, Close, Quit>;
+                             Reuse, Forward, Score, Download, Encode, Seal, CopyTail, SaveState, RecallState,
+                             Inspect, Mend, Save, Drain, Close, Quit>;
 
 // A worker, as it has been set up so far.
 struct WorkerInfo {

@@ -84,12 +84,17 @@ struct Context::Impl : executor::SequenceState {
     return std::max<std::int64_t>(count, 1);
   }
 
-  // If `keeps`, the tokens are those that it was last revised for. Progress counts from `done`. Returns the
-  // number of tokens found in the store.
-  std::int64_t ingest(std::span<const Token> tokens, bool keeps, std::int64_t done,
-                      const Observer& observer) {
+  // Tokens that were not computed.
+  struct Spared {
+    std::int64_t stored = 0;
+    std::int64_t recent = 0;
+  };
+
+  // If `keeps`, the tokens are those that it was last revised for. Progress counts from `done`.
+  Spared ingest(std::span<const Token> tokens, bool keeps, std::int64_t done, const Observer& observer) {
     const std::int64_t total = done + std::ssize(tokens);
     std::int64_t reused = 0;
+    std::int64_t recent = 0;
     for (std::int64_t page = pages(); keeps && page < (size() + std::ssize(tokens)) / kPageTokens; ++page)
       reused += found(page) ? kPageTokens : 0;
     done += reused;
@@ -101,12 +106,14 @@ struct Context::Impl : executor::SequenceState {
         if (!found(pages())) reused -= resume(observer);
         continue;
       }
-      if (count == kPageTokens) count *= pages_together(tokens, keeps);
+      const std::int64_t recalled = recall(tokens.first(count), Purpose::kIngest, observer);
+      recent += recalled;
+      if (count == kPageTokens && recalled == 0) count *= pages_together(tokens, keeps);
       observer.progress({Stage::kIngest, {}, std::exchange(done, done + count), total});
-      compute({.tokens = tokens.first(count), .kept = keeps}, observer);
+      compute({.tokens = tokens.first(count), .kept = keeps, .recalled = recalled}, observer);
       commit(count, observer);
     }
-    return std::max<std::int64_t>(reused, 0);
+    return {std::max<std::int64_t>(reused, 0), recent};
   }
 
   void finish_ingest(std::int64_t total, const Observer& observer) {
@@ -161,6 +168,26 @@ void keep_rows(Context& context, std::vector<storage::RowsShape> rows) {
   context.impl().index_rows = std::move(rows);
 }
 
+void share_pages(Context& context, const Sharing& sharing) { context.impl().share(sharing); }
+
+std::int64_t extend_from_recent(Context& context, std::span<const Token> tokens, const Observer& observer) {
+  Context::Impl& own = context.impl();
+  own.require_room(std::ssize(tokens));
+  std::int64_t done = 0;
+  do {
+    const std::span<const Token> rest = tokens.subspan(done);
+    const std::int64_t count = own.recall(rest.first(std::min(std::ssize(rest), context.chunk_limit())),
+                                          Purpose::kScratch, observer);
+    if (count == 0) break;
+    own.compute({.tokens = rest.first(count), .purpose = Purpose::kScratch, .recalled = count}, observer);
+    own.commit(count, observer);
+    done += count;
+  } while (own.size() % kPageTokens == 0);
+  return done;
+}
+
+void remember_tail(Context& context) { context.impl().remember(); }
+
 Context::Context(Engine& engine, std::optional<AttentionMode> mode) {
   AttentionSettings settings = engine.impl().plan.settings;
   settings.mode = mode.value_or(settings.mode);
@@ -189,6 +216,7 @@ std::int64_t Context::keep(std::span<const Token> tokens, Input input, const Obs
 std::optional<Kept> Context::revise(std::span<const Token> tokens, std::optional<Input> input,
                                     std::optional<std::uint64_t> predecessor, const Observer& observer) {
   impl_->require_room(std::ssize(tokens) - size());
+  impl_->remember();  // The tail is cut off, and is likely to be read again.
   if (!input || !impl_->engine().plan.keeps) {
     impl_->rewind(impl_->kept() ? 0 : impl_->pages_in_common(tokens));
     return std::nullopt;
@@ -203,6 +231,7 @@ void Context::grow(std::span<const Token> tokens, std::int64_t unchanged, const 
                    const Observer& observer) {
   if (!impl_->engine().plan.keeps) throw std::invalid_argument("Context::grow needs an engine that keeps.");
   impl_->require_room(std::ssize(tokens) - size());
+  impl_->remember();
   const bool reopens = !impl_->kept() || unchanged < kPageTokens;
   const std::int64_t first = reopens ? 0 : std::min(unchanged, std::ssize(tokens)) / kPageTokens;
   executor::Keep command = impl_->keep_command(tokens.subspan(first * kPageTokens));
@@ -221,7 +250,7 @@ void Context::grow(std::span<const Token> tokens, std::int64_t unchanged, const 
 std::int64_t Context::catch_up(std::span<const Token> tokens, const Observer& observer) {
   if (std::ssize(tokens) < size()) throw std::invalid_argument("Context::catch_up needs all of the tokens.");
   try {
-    const std::int64_t reused = impl_->ingest(tokens.subspan(size()), true, size(), observer);
+    const std::int64_t reused = impl_->ingest(tokens.subspan(size()), true, size(), observer).stored;
     impl_->finish_ingest(size(), observer);
     return reused;
   } catch (...) {
@@ -241,8 +270,9 @@ std::int64_t Context::read_chunk(std::span<const Token> tokens, const Observer& 
   const std::int64_t most = (size() / kPageTokens + impl_->engine().plan.chunk_pages) * kPageTokens;
   if (std::ssize(tokens) < size())
     throw std::invalid_argument("A context reads on only from all of the tokens.");
-  return impl_->ingest(tokens.first(std::min(most, std::ssize(tokens))).subspan(size()), true, size(),
-                       observer);
+  const auto [stored, recent] =
+      impl_->ingest(tokens.first(std::min(most, std::ssize(tokens))).subspan(size()), true, size(), observer);
+  return stored + recent;
 }
 
 void Context::save(const Observer& observer) { impl_->save(observer); }

@@ -18,6 +18,14 @@ storage::Hasher hash_of_ranks(const Engine::Impl& engine) {
   return hasher;
 }
 
+// A service tells its clients how much was reused. Were that exact, one could find another's prompt by
+// guessing a token at a time. vLLM's blocks are of this size.
+constexpr std::int64_t kSharedStep = 16;
+
+executor::RecentPages recent_pages_of(const Plan& plan) {
+  return {plan.recent_pages, plan.shared ? kSharedStep : 1};
+}
+
 AttentionOptions options_of(const AttentionSettings& settings, const Sparsity& sparsity) {
   return {settings.mode,        settings.sinks,          sparsity.window,    sparsity.budget,
           settings.dense_until, settings.trained_length, settings.selection, sparsity.selection_life};
@@ -67,7 +75,8 @@ Engine::Impl::Impl(Model::Impl& source, const EngineOptions& options, std::int64
     : executor(source.files, source.config, options, tokens, observer),
       config(executor.workers().config()),
       plan(executor.workers().plan()),
-      model(source) {
+      model(source),
+      recent_pages(recent_pages_of(plan)) {
   make_encoders(options);
 }
 
@@ -75,6 +84,7 @@ void Engine::Impl::resize(const EngineOptions& options, std::int64_t tokens, con
   encoder_cache.reset();
   executor.execute(executor::Release());
   executor.execute(executor::Resize{options, tokens}, observer);
+  recent_pages = recent_pages_of(plan);
   make_encoders(options);
 }
 

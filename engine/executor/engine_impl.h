@@ -7,6 +7,7 @@
 
 #include "engine/context.h"
 #include "engine/executor/executor.h"
+#include "engine/executor/recent_pages.h"
 #include "engine/multimodal/encoder_cache.h"
 #include "engine/prompt/encoders.h"
 #include "engine/prompt/model_impl.h"
@@ -31,6 +32,7 @@ struct Engine::Impl {
   const models::DecoderConfig& config;
   const Plan& plan;
   const Model::Impl& model;
+  executor::RecentPages recent_pages;
   std::optional<EncoderCache> encoder_cache;
   std::shared_ptr<const Encoders> encoders;  // Each of these three may be null.
   std::unique_ptr<models::TextEncoder> embedder;
@@ -45,6 +47,20 @@ struct Engine::Impl {
 
 // From its next revise() or grow() on, the store keeps these rows with the context.
 void keep_rows(Context& context, std::vector<storage::RowsShape> rows);
+
+// Which contexts get parts of pages from each other: those of one engine with the same salt.
+struct Sharing {
+  std::string salt;
+  bool gives = true;  // Otherwise it only takes.
+};
+
+// Lets an empty context, and its copies, use the engine's recent pages. Ingesting then finds them by itself.
+void share_pages(Context& context, const Sharing& sharing);
+// Appends as many of these tokens as recent pages have, with the bits that extend() would give them. Returns
+// how many.
+std::int64_t extend_from_recent(Context& context, std::span<const Token> tokens, const Observer& observer);
+// Makes a recent page of the one that it is filling. One that it fills up becomes that by itself.
+void remember_tail(Context& context);
 
 // Throws std::runtime_error, which names `position`, so that a NaN is never ranked or sampled from.
 void require_finite(std::span<const float> values, std::int64_t position);

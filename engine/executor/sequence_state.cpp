@@ -70,7 +70,8 @@ SequenceState::SequenceState(const SequenceState& other)
       state_(other.state_),
       past_state_(other.past_state_),
       selection_life_(other.selection_life_),
-      focus_(other.focus_) {}
+      focus_(other.focus_),
+      shared_(other.shared_) {}
 
 SequenceState::~SequenceState() { end(engine_.executor, id_); }
 
@@ -78,7 +79,42 @@ std::span<const Token> SequenceState::input(std::int64_t page) const {
   return inputs_[page] ? std::span(*inputs_[page]) : std::span<const Token>();
 }
 
+void SequenceState::share(const Sharing& sharing) {
+  if (engine_.plan.recent_pages == 0) return;
+  shared_ = {{storage::Hasher().add(sharing.salt).add(settings_.mode).digest()}, {}, sharing.gives};
+}
+
+// Whether its next tokens have the bits that any other sequence would give them.
+bool SequenceState::can_share(Purpose purpose) const {
+  return std::ssize(shared_.keys) == pages() + 1 && std::ssize(shared_.tail) == size_ % kPageTokens &&
+         attends_alike(settings_, pages(), purpose);
+}
+
+std::vector<Token> SequenceState::lasting(std::span<const Token> tokens) const {
+  return engine_.model.images.lasting(tokens);
+}
+
+RecentPages::Copy SequenceState::tail_copy(bool recalls) {
+  return [this, recalls](std::int64_t slot, std::int64_t first, std::int64_t end) {
+    engine_.executor.execute(CopyTail{id_, pages(), slot, first, end, recalls});
+  };
+}
+
+void SequenceState::remember() {
+  if (shared_.gives) engine_.recent_pages.remember(shared_.keys.back(), shared_.tail, tail_copy(false));
+}
+
+std::int64_t SequenceState::recall(std::span<const Token> tokens, Purpose purpose, const Observer& observer) {
+  if (!can_share(purpose)) return 0;
+  resume(observer);  // Which may compute earlier pages in the tail.
+  std::vector<Token> page = shared_.tail;
+  std::ranges::copy(lasting(tokens), std::back_inserter(page));
+  return engine_.recent_pages.recall(shared_.keys.back(), page, std::ssize(shared_.tail), tail_copy(true));
+}
+
 void SequenceState::cut_back(std::int64_t pages) {
+  if (std::ssize(shared_.keys) > pages) shared_.keys.resize(pages + 1);
+  shared_.tail.clear();
   inputs_.resize(pages);
   size_ = pages * kPageTokens;
   state_.cut_back(pages);
@@ -219,18 +255,24 @@ void SequenceState::add_rows(Forward& command, const Rows& rows, std::int64_t po
 }
 
 void SequenceState::add_to(Forward& command, const Rows& rows) {
-  add_rows(command, rows, size_);
+  Rows computed = rows;
+  computed.tokens = rows.tokens.subspan(rows.recalled);
+  add_rows(command, computed, size_ + rows.recalled);
   const std::int64_t count = std::ssize(rows.tokens);
   const bool whole_page = rows.purpose == Purpose::kIngest && count >= kPageTokens;
   tentative_ = {count, rows.decodes(), whole_page && rows.kept, rows.tokens.first(whole_page ? count : 0)};
   if (has_state() && count > 1 && !whole_page)
     tentative_.tokens.assign(rows.tokens.begin(), rows.tokens.end());
+  if (std::ssize(shared_.tail) == kPageTokens)
+    shared_.tail.resize(size_ % kPageTokens);  // Its seal has failed.
+  if (count <= kPageTokens && can_share(rows.purpose)) tentative_.shareable = lasting(rows.tokens);
 }
 
 std::vector<float> SequenceState::forward(const Rows& rows) try {
   Forward command{.score_weights = {rows.score_weights.begin(), rows.score_weights.end()}};
   if (rows.score_groups != nullptr) command.score_groups = *rows.score_groups;
   add_to(command, rows);
+  if (command.chunks.empty()) return {};  // All have been recalled.
   return run_forward(engine_, std::move(command));
 } catch (...) {
   discard();
@@ -242,6 +284,8 @@ void SequenceState::commit(std::int64_t count, const Observer& observer) {
     throw std::invalid_argument("Context::commit needs no more tokens than the last forward pass had.");
   const Tentative rows = std::exchange(tentative_, {});
   if (count == 0) return;
+  if (!rows.shareable.empty())
+    shared_.tail.insert(shared_.tail.end(), rows.shareable.begin(), rows.shareable.begin() + count);
   if ((size_ + count) % kPageTokens != 0) {
     if (rows.decodes)
       selection_life_ = (selection_life_ > 0 ? selection_life_ : settings_.selection_life(pages())) - 1;
@@ -251,6 +295,8 @@ void SequenceState::commit(std::int64_t count, const Observer& observer) {
     if (has_state()) past_state_.assign(rows.tokens.begin(), rows.tokens.begin() + count);
     return;
   }
+  // A stored text is likeliest to be left where it has left another, or near its end.
+  if (pages() == 0 || found(pages() - 1) || !has_place(pages() + 1)) remember();
   for (std::int64_t page = 0; page * kPageTokens < count; ++page) {
     const std::optional<std::int64_t> open = count > kPageTokens ? std::optional(page) : std::nullopt;
     engine_.executor.execute(Seal{id_, pages(), rows.kept && has_place(pages()), open});
@@ -264,6 +310,13 @@ void SequenceState::commit(std::int64_t count, const Observer& observer) {
 }
 
 void SequenceState::add_page(std::span<const Token> input) {
+  if (std::ssize(shared_.keys) == pages() + 1) {
+    const std::vector<Token> tokens = input.empty() ? shared_.tail : lasting(input);
+    if (std::ssize(tokens) == kPageTokens)
+      shared_.keys.push_back(
+          storage::Hasher().add(shared_.keys.back()).add_bytes(std::as_bytes(std::span(tokens))).digest());
+  }
+  shared_.tail.clear();
   inputs_.push_back(input.empty() ? nullptr
                                   : std::make_shared<std::vector<Token>>(input.begin(), input.end()));
   selection_life_ = 0;  // The far blocks change with the page.

@@ -19,7 +19,8 @@ struct Rows {
   bool kept = false;                     // Whether their page is for the stores, if they have a place for it.
   const HeadGroups* score_groups = nullptr;
   bool measures_mass = false;
-  bool drafted = false;  // As in Context::Chunk.
+  bool drafted = false;       // As in Context::Chunk.
+  std::int64_t recalled = 0;  // How many of the first have been put in the tail by recall().
 
   bool decodes() const { return tokens.size() == 1 && until == models::Decoder::Until::kOutput; }
 };
@@ -63,6 +64,13 @@ class SequenceState {
   // too.
   void save(const Observer& observer);
 
+  // These two are as share_pages() and remember_tail().
+  void share(const Sharing& sharing);
+  void remember();
+  // Puts in its tail the first of these tokens that a recent page has, and returns how many. They follow it
+  // within one page.
+  std::int64_t recall(std::span<const Token> tokens, Purpose purpose, const Observer& observer);
+
   // The blocks around each hit to attend to, best hit first.
   void focus(std::vector<std::vector<std::int64_t>> hits);
 
@@ -86,8 +94,9 @@ class SequenceState {
     std::int64_t count = 0;
     bool decodes = false;
     bool kept = false;
-    std::span<const Token> page;  // Set if they are pages that are ingested whole.
-    std::vector<Token> tokens;    // If it has a state, and they are several.
+    std::span<const Token> page;   // Set if they are pages that are ingested whole.
+    std::vector<Token> tokens;     // If it has a state, and they are several.
+    std::vector<Token> shareable;  // The same as the store names them, if they may go to a recent page.
   };
 
   // For each page that has a place in the stores.
@@ -97,8 +106,19 @@ class SequenceState {
     std::vector<bool> found, states, reusable;
   };
 
+  // Its tokens, for as long as their keys and values follow from those alone, and not from a batch or a
+  // focus.
+  struct Shared {
+    std::vector<storage::Digest> keys;  // For each page, of the salt and of the pages before it.
+    std::vector<Token> tail;            // The first of the page that has the last key.
+    bool gives = false;
+  };
+
   bool has_state() const { return engine_.plan.state_pages > 0; }
   bool has_place(std::int64_t page) const { return kept() && page < std::ssize(stored_->found); }
+  bool can_share(Purpose purpose) const;
+  std::vector<Token> lasting(std::span<const Token> tokens) const;
+  RecentPages::Copy tail_copy(bool recalls);
   void cut_back(std::int64_t pages);
   void add_page(std::span<const Token> input);
   void add_rows(Forward& command, const Rows& rows, std::int64_t position);
@@ -120,6 +140,7 @@ class SequenceState {
   std::vector<Token> past_state_;    // Its last tokens, if they are the accepted part of a pass.
   std::int64_t selection_life_ = 0;  // How many more decoded tokens the last selection may serve.
   std::vector<std::vector<std::int64_t>> focus_;
+  Shared shared_;
   Tentative tentative_;
 };
 

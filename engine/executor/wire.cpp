@@ -68,7 +68,7 @@ void serialize(Archive& archive, EngineOptions& options) {
   auto& [instruction_set, threads, weights, ram_bytes, disk_bytes, cache_bytes, store, attention, kept_tokens,
          device, gpu, rope, kv, one_search, later_ram_bytes, batch, batch_tokens, shared, image_pixels,
          rank_count, split, cluster, runtime, embedder, reranker, encoders, state_interval, speculate,
-         draft_model, keep_weights_from] = options;
+         draft_model, keep_weights_from, recent_pages] = options;
   auto& [indices, memory_bytes, total_share, cache_share, cache_tokens] = gpu;
   archive(weights, attention, kept_tokens, rope, kv, one_search, batch, batch_tokens, shared, split,
           memory_bytes, total_share, cache_share, cache_tokens, state_interval, speculate, keep_weights_from);

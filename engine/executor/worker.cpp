@@ -272,6 +272,32 @@ Report Worker::execute(const Seal& command) {
   return {};
 }
 
+Report Worker::execute(const CopyTail& command) {
+  const AttentionSpace& space = placed_.attention;
+  if (space.layers.empty()) return {};
+  kernels::Buffer& slot = recent_pages_[command.slot];
+  if (slot.data() == nullptr) slot = device_.allocate(space.open_page_bytes());
+  const SequenceMemory& memory = sequences_.at(command.id).memory;
+  const kernels::PagedChunk chunk{.tail = memory.tail, .rolling = memory.rolling};
+  const std::int64_t first = command.first / kernels::kBlockTokens;
+  const std::int64_t blocks = kernels::ceil_div(command.end, kernels::kBlockTokens) - first;
+  std::vector<kernels::Copy> copies;
+  for (std::byte* held = slot.data(); const AttentionSpace::Layer& layer : space.layers) {
+    if (layer.config->attention.kv_source) continue;
+    const std::int64_t block_bytes = kernels::block_bytes(layer.heads.dim);
+    const auto size = static_cast<std::size_t>(blocks * block_bytes);
+    for (std::int64_t head = 0; head < layer.heads.kv_heads; ++head) {
+      const std::int64_t offset = (head * kernels::kPageBlocks + first) * block_bytes;
+      std::byte* const own = chunk.own_page(layer, command.page) + offset;
+      copies.push_back(command.recalls ? kernels::Copy{own, held + offset, size}
+                                       : kernels::Copy{held + offset, own, size});
+    }
+    held += layer.page_bytes();
+  }
+  copy_now(device_, copies);
+  return {};
+}
+
 OpenPage Worker::complete_tail(const Sequence& sequence) {
   const OpenPage open = placed_.open_pages.over(sequence.memory.tail);
   for (const AttentionSpace::Layer& own : placed_.attention.layers) {

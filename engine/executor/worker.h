@@ -46,6 +46,7 @@ class Worker {
   Report execute(const Score& command);
   Report execute(const Download& command);
   Report execute(const Seal& command);
+  Report execute(const CopyTail& command);
   Report execute(const SaveState& command);  // Once the chain has made room.
   Report execute(const RecallState& command);
   Report execute(const Inspect& command);
@@ -87,6 +88,7 @@ class Worker {
   AttentionStep::Dependencies with_;
   std::optional<Residency> residency_;
   std::map<SequenceId, Sequence> sequences_;
+  std::map<std::int64_t, kernels::Buffer> recent_pages_;  // Each slot is allocated at its first use.
   GraphCache graphs_;
   std::int64_t passes_ = 0;
   kernels::ConstMatrix rows_;  // As the last Forward left them.

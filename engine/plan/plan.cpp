@@ -214,7 +214,8 @@ TierDemand add_rank(const Job& job, const models::Split& split, Plan& plan) {
   computing.workspace +=
       device.allocated_bytes(all_weights) - all_weights + device.allocated_bytes(rank.workspace_bytes) +
       device.scratch_bytes(counted.limits()) +
-      (kTails + plan.batch - 1) * device.allocated_bytes(counted.attention.sequence_bytes());
+      (kTails + plan.batch - 1) * device.allocated_bytes(counted.attention.sequence_bytes()) +
+      plan.recent_pages * device.allocated_bytes(counted.attention.open_page_bytes());
   if (split.rank == 0 && job.options.encoders) {
     for (const auto* encoder : {&job.options.encoders->embedder, &job.options.encoders->reranker}) {
       if (!*encoder) continue;
@@ -269,7 +270,7 @@ void add_tiers(const TierDemand& need, Plan& plan) {
 }
 
 Plan plan_for(const Job& job, const std::vector<std::int64_t>& proportions, std::int64_t batch,
-              std::int64_t chunk_pages = 1) {
+              std::int64_t chunk_pages = 1, std::int64_t recent_pages = 0) {
   const auto& [config, stored_type, options, tokens, device, machine, only_rank] = job;
   Plan plan{
       .settings = settle(options.attention, config->trained_length,
@@ -282,6 +283,7 @@ Plan plan_for(const Job& job, const std::vector<std::int64_t>& proportions, std:
       .draft_tokens = options.speculate ? kLongestDraft : 0,
       .chunk_pages = chunk_pages,
       .state_pages = config->has_state() ? options.state_interval / kPageTokens : 0,
+      .recent_pages = recent_pages,
       .keeps = options.kept_tokens >= kPageTokens,
       .store = limits_of(job),
       .shared = options.shared,
@@ -339,18 +341,33 @@ std::vector<std::int64_t> choose_proportions(const Job& job) {
   return proportions;
 }
 
-// Only where that costs the caches little. NCCL's bits depend on the size of a sum, so ranks take one page.
+// Whether a plan with more workspace fits, and costs the caches little.
+bool costs_little(const Job& job, const Plan& larger, const Plan& plan) {
+  return larger.fits_gpu() && larger.fits_ram() && larger.disk_bytes == plan.disk_bytes &&
+         larger.ranks[0].tiers.block_slots >= (job.on_gpu() ? 0 : plan.ranks[0].tiers.block_slots / 8 * 7) &&
+         larger.ranks[0].gpu.cache() >= plan.ranks[0].gpu.cache() / 8 * 7 &&
+         larger.ranks[0].tiers.device.hold_all == plan.ranks[0].tiers.device.hold_all;
+}
+
+// NCCL's bits depend on the size of a sum, so ranks take one page.
 Plan with_larger_chunks(const Job& job, const std::vector<std::int64_t>& proportions, Plan plan) {
   const std::int64_t pages =
       std::min(job.device->chunk_pages(job.config->expert_share()), job.tokens / kPageTokens);
   if (pages <= 1 || proportions.size() > 1) return plan;
   Plan larger = plan_for(job, proportions, plan.batch, pages);
-  const bool serves =
-      larger.fits_gpu() && larger.fits_ram() && larger.disk_bytes == plan.disk_bytes &&
-      larger.ranks[0].tiers.block_slots >= (job.on_gpu() ? 0 : plan.ranks[0].tiers.block_slots / 8 * 7) &&
-      larger.ranks[0].gpu.cache() >= plan.ranks[0].gpu.cache() / 8 * 7 &&
-      larger.ranks[0].tiers.device.hold_all == plan.ranks[0].tiers.device.hold_all;
-  return serves ? std::move(larger) : std::move(plan);
+  return costs_little(job, larger, plan) ? std::move(larger) : std::move(plan);
+}
+
+// A GPU's rows depend on their batch, and a recurrent state is not known within a page. Several processes
+// could each find room for another number.
+Plan with_recent_pages(const Job& job, const std::vector<std::int64_t>& proportions, Plan plan) {
+  const auto recurs = [](const models::LayerConfig& layer) { return layer.delta_net.has_value(); };
+  if (job.on_gpu() || job.only_rank || std::ranges::any_of(job.config->layers, recurs)) return plan;
+  for (std::int64_t pages = job.options.recent_pages; pages > 0; pages /= 2) {
+    Plan larger = plan_for(job, proportions, plan.batch, plan.chunk_pages, pages);
+    if (costs_little(job, larger, plan)) return larger;
+  }
+  return plan;
 }
 
 }  // namespace
@@ -373,7 +390,8 @@ Plan make_plan(const Job& job) {
     Plan plan = plan_for(job, proportions, batch);
     // A service that lacks disk had better keep less text than decode fewer answers.
     const bool fits = plan.fits_gpu() && plan.fits_ram() && (plan.fits_disk() || (plan.shared && plan.keeps));
-    if (fits) return with_larger_chunks(job, proportions, std::move(plan));
+    if (fits)
+      return with_recent_pages(job, proportions, with_larger_chunks(job, proportions, std::move(plan)));
     if (batch == 1) return plan;
   }
 }

@@ -95,6 +95,7 @@ struct Plan {
   std::int64_t draft_tokens = 0;  // The most in one draft.
   std::int64_t chunk_pages = 1;   // The most that one pass ingests. It changes no result.
   std::int64_t state_pages = 0;   // Between stored states. 0 for a model that has none.
+  std::int64_t recent_pages = 0;  // The slots of RecentPages.
   bool keeps = false;             // Whether pages may stay in the store.
   // Whether the store has so much already that it may have them all. Then a full disk is no reason to refuse.
   bool may_be_stored = false;

@@ -120,6 +120,11 @@ void RequestState::keep_index() {
       with_.observer);
 }
 
+void RequestState::make_context(std::optional<AttentionMode> attention) {
+  context_ = std::make_unique<Context>(with_.engine, attention);
+  if (request_.shares) share_pages(*context_, {request_.params.cache_salt, request_.params.store});
+}
+
 void RequestState::open() {
   if (!request_.params.documents.empty() && request_.params.store) keep_index();
   if (request_.job) {
@@ -131,7 +136,7 @@ void RequestState::open() {
     if (!request_.retrieval) context_ = std::make_unique<Context>(*request_.prefix);
     return end_ingest();
   }
-  context_ = std::make_unique<Context>(with_.engine, request_.attention);
+  make_context(request_.attention);
   phase_ = Phase::kIngest;
   const std::span<const Token> pages = request_.text().first(reservation().text_pages * kTokensPerPage);
   if (!pages.empty()) {
@@ -144,6 +149,7 @@ void RequestState::open() {
 
 void RequestState::end_ingest() {
   if (reservation().text_pages > 0) context_->save(with_.observer);
+  if (context_) remember_tail(*context_);
   phase_ = request_.retrieval ? Phase::kRetrieve : Phase::kPrefill;
 }
 
@@ -179,15 +185,18 @@ void RequestState::settle() {
       end_retrieval();
     }
   }
+  if (phase_ == Phase::kPrefill) skip_recent();
   if (phase_ == Phase::kDecode) start_choices();
 }
 
 void RequestState::end_retrieval() {
   const Findings& found = search_->findings();
   phase_ = Phase::kPrefill;
-  if (request_.retrieval->use == Retrieval::Use::kRestate && found.relevant)
+  if (request_.retrieval->use == Retrieval::Use::kRestate && found.relevant) {
     pending_ = request_.suffix =
         request_.query->restating(model_, *request_.prompt, found.reading, found.quote);
+    pending_is_prompt_ = false;
+  }
   if (!request_.rereads()) {
     if (!context_) context_ = std::make_unique<Context>(*request_.prefix);
     if (request_.retrieval->use != Retrieval::Use::kFocus) return;
@@ -197,6 +206,7 @@ void RequestState::end_retrieval() {
   }
   pending_ = request_.suffix =
       request_.query->short_prompt(model_, *request_.prompt, found.reading, found.quote);
+  pending_is_prompt_ = false;
   if (!request_.continues_text) request_.reasoning = reasoning_after(model_, pending_);
   if (const std::int64_t trained = with_.engine.impl().plan.settings.trained_length;
       std::ssize(pending_) > trained) {
@@ -205,7 +215,17 @@ void RequestState::end_retrieval() {
                     "question or a smaller --reread gives a surer answer.",
                     pending_.size(), trained));
   }
-  context_ = std::make_unique<Context>(with_.engine, AttentionMode::kDense);
+  make_context(AttentionMode::kDense);
+}
+
+// Before each step, since another request may just have computed them. The last token is needed for its
+// logits.
+void RequestState::skip_recent() {
+  if (request_.scores_prompt()) return;
+  const std::int64_t tokens =
+      extend_from_recent(*context_, pending_.first(pending_.size() - 1), with_.observer);
+  pending_ = pending_.subspan(tokens);
+  if (pending_is_prompt_) count({.cached_tokens = tokens});
 }
 
 // Any chunk but the last, or one whose every token is scored.
@@ -357,8 +377,12 @@ std::optional<LoopDetector> RequestState::loop_detector() const {
 
 void RequestState::start_choices() {
   const Request& params = request_.params;
+  if (started_ == 0) remember_tail(*context_);
   for (;;) {
-    choices_.remove_if([](const Choice& choice) { return choice.generation.over(); });
+    choices_.remove_if([](const Choice& choice) {
+      if (choice.generation.over()) remember_tail(*choice.context);  // For the next turn.
+      return choice.generation.over();
+    });
     const bool last = started_ + 1 == params.choices;
     // A request with room for one context takes the spare one that the engine plans for.
     const bool fits = choices_.empty() || std::ssize(choices_) + (last ? 1 : 2) <= reservation().contexts;

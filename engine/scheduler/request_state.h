@@ -80,8 +80,10 @@ class RequestState {
   Observer own_observer() const;
   void in_background(std::function<void()> work);
   void keep_index();
+  void make_context(std::optional<AttentionMode> attention);
   void end_ingest();
   void end_retrieval();
+  void skip_recent();
   void prefill();
   void prefilled(std::int64_t tokens);
   void start_choices();
@@ -100,6 +102,7 @@ class RequestState {
   std::unique_ptr<Context> context_;  // The last choice takes it over.
   std::unique_ptr<Search> search_;
   std::span<const Token> pending_;  // What is left of the suffix.
+  bool pending_is_prompt_ = true;   // Unless a search has put other tokens in its place.
   std::vector<float> logits_;       // After the prefill.
   std::vector<ScoredToken> scores_;
   std::int64_t score_bytes_ = 0;

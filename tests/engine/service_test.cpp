@@ -115,10 +115,81 @@ TEST_F(Serving, EachRequestGetsWhatItGetsAloneWhereverItsPagesLie) {
     for (std::size_t i = 0; i < requests.size(); ++i) {
       const Result together = finish(std::move(tickets[i]));
       EXPECT_EQ(together.scores, alone[i].scores) << i;
-      EXPECT_EQ(together.usage.cached_tokens > 0, stored && together.usage.prompt_tokens > 256) << i;
+      EXPECT_EQ(together.usage.cached_tokens >= 256, stored && together.usage.prompt_tokens > 256) << i;
     }
   }
   EXPECT_LT(service().stats().decode_steps, 2 * steps_alone);
+}
+
+TEST_F(Serving, RequestsComputeTheirSharedStartOnceToTheSameBits) {
+  const auto requests = [](const std::string& text) {
+    std::vector<Request> all;
+    for (const char* question : {"Why?", "How?", "Which entry is 7?"})
+      all.push_back(chat(text + "\n" + question, 200));
+    return all;
+  };
+  options_.engine.attention.dense_until = 1024;
+  options_.engine.attention.trained_length = 2048;
+  // Within the first page, within a later one, and so long that it is searched too.
+  for (const int size : {10, 22, 48}) {
+    const std::string text = entries(size, size);
+    service_.reset();
+    options_.keep = false;
+    std::vector<Result> afresh;
+    for (const Request& request : requests(text)) afresh.push_back(finish(submit(request)));
+    const std::int64_t computed = service().stats().computed_tokens;
+
+    service_.reset();
+    options_.keep = true;
+    std::vector<Ticket> tickets;
+    for (const Request& request : requests(text)) tickets.push_back(submit(request));
+    const std::int64_t shared = (std::ssize("^user:" + text) + 1) / 16 * 16;
+    for (std::size_t i = 0; i < tickets.size(); ++i) {
+      const Result result = finish(std::move(tickets[i]));
+      EXPECT_EQ(result.scores, afresh[i].scores) << size;
+      EXPECT_EQ(afresh[i].usage.cached_tokens, 0);
+      EXPECT_EQ(result.usage.cached_tokens, i > 0 ? shared : 0) << size;
+    }
+    EXPECT_EQ(service().stats().computed_tokens, computed - 2 * shared) << size;
+  }
+}
+
+TEST_F(Serving, ANextTurnFindsTheAnswerOverSeveralPages) {
+  options_.engine.attention.dense_until = 1024;
+  std::vector<Token> tokens = test::random_tokens(200);
+  Ticket ticket =
+      submit({.prompt = tokens, .max_tokens = 400, .sampling = {.endless = true}, .alternatives = 0});
+  while (!ticket.done()) {
+    step(1);
+    for (const Update& update : ticket.wait(0ms)) {
+      for (const ScoredToken& token : update.tokens) tokens.push_back(token.taken.token);
+    }
+  }
+  tokens.resize(620, 'a');
+  const Request next{.prompt = tokens, .max_tokens = 9, .sampling = {.endless = true}, .alternatives = 0};
+  const Result result = finish(submit(next));
+  EXPECT_EQ(result.usage.cached_tokens, 592);
+  service_.reset();
+  EXPECT_EQ(finish(submit(next)).usage.cached_tokens, 512);  // Those pages were stored too.
+  service_.reset();
+  options_.keep = false;
+  EXPECT_EQ(result.scores, finish(submit(next)).scores);
+}
+
+TEST_F(Serving, RecentPagesFollowTheSaltTheStoreFieldAndErasure) {
+  const auto cached = [&](const std::string& salt, bool store) {
+    return finish(
+               submit(
+                   {.prompt = test::random_tokens(100), .max_tokens = 1, .cache_salt = salt, .store = store}))
+        .usage.cached_tokens;
+  };
+  EXPECT_EQ(cached("a", false), 0);
+  EXPECT_EQ(cached("a", true), 0);
+  EXPECT_EQ(cached("a", false), 96);
+  EXPECT_EQ(cached("b", true), 0);
+  EXPECT_EQ(cached("", true), 0);
+  service().forget({std::make_shared<const Document>(Document{"a.txt", "One."})});
+  EXPECT_EQ(cached("a", true), 0);
 }
 
 TEST_F(Serving, AnswersDecodeInOnePass) {
