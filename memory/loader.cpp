@@ -139,7 +139,7 @@ void Loader::finish(Load& load) {
       std::memcpy(pool.data(slot), load.buffer + lead + i * layer.block_bytes, layer.block_bytes);
     }
     if (auto error = load.error ? load.error : verify(load, load.run.first + i, pool.data(slot))) {
-      load.run.page->damaged = true;
+      load.run.page->items->damaged = true;
       pool.fail(slot, std::move(error));
     } else {
       pool.publish(slot);

@@ -47,6 +47,7 @@ class SlotPool {
   std::int64_t capacity() const { return capacity_; }
   std::int64_t used_bytes() const { return used_ * slot_bytes_; }
   std::int64_t capacity_bytes() const { return capacity_ * slot_bytes_; }
+  std::int64_t free_slots() const { return capacity_ - used_; }
   // How many claims would succeed.
   std::int64_t claimable() const { return capacity_ - (eviction_ == Eviction::kNever ? used_ : pinned_); }
 

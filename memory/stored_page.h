@@ -2,7 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <deque>
+#include <map>
 #include <memory>
+#include <optional>
 
 #include "memory/page_format.h"
 #include "memory/slot_pool.h"
@@ -25,6 +28,8 @@ struct Tier {
   std::int64_t capacity_bytes() const { return blocks.capacity_bytes() + sketches.capacity_bytes(); }
 };
 
+struct PageItems;
+
 // A slot of the host holds an item as the disk does. One of the device holds its payload alone.
 struct Pools {
   PageFormat format;
@@ -33,20 +38,53 @@ struct Pools {
   // Whether the host keeps the blocks that the device does not, so that their caches add up.
   bool exclusive = false;
   std::int64_t kept_pages = 0;  // Alive, and in a chain.
+  std::int64_t most_idle = 0;
+  std::map<std::uint64_t, std::weak_ptr<PageItems>> by_identity;
+  // Those that no page has any more, oldest first. It is last, since they leave the others as they go.
+  std::deque<std::shared_ptr<PageItems>> idle;
 };
 
-// All that RAM must hold for a page. Its items have consecutive keys, which no other page of the process ever
-// has. It takes them out of the pools when it goes.
+// What the pools have of a page. Its items have consecutive keys, which no others of the process ever have.
+// It takes them out of the pools when it goes. With an identity, it serves that page in any chain.
+struct PageItems {
+  PageItems(Pools& home, Key first, std::optional<std::uint64_t> name = {})
+      : pools(home), first_key(first), identity(name) {}
+  PageItems(const PageItems&) = delete;
+  PageItems& operator=(const PageItems&) = delete;
+  ~PageItems() {
+    forget();
+    if (identity) pools.by_identity.erase(*identity);
+  }
+
+  void forget() const {
+    for (const LayerFormat& layer : pools.format.layers) {
+      for (std::int64_t item = 0; item < layer.items(); ++item) {
+        for (Tier* tier : {&pools.host, &pools.device})
+          tier->of(item).erase(first_key + layer.first_item + item);
+      }
+    }
+  }
+
+  Pools& pools;
+  Key first_key;
+  std::optional<std::uint64_t> identity;
+  bool damaged = false;
+};
+
+// All else that RAM must hold for a page.
 struct StoredPage {
-  StoredPage(Pools& home, Key first, std::shared_ptr<storage::Chain> keeper = {}, std::int64_t position = 0)
-      : pools(home), first_key(first), index(position) {
+  explicit StoredPage(std::shared_ptr<PageItems> cached, std::shared_ptr<storage::Chain> keeper = {},
+                      std::int64_t position = 0)
+      : pools(cached->pools), first_key(cached->first_key), items(std::move(cached)), index(position) {
     join(std::move(keeper));
   }
   StoredPage(const StoredPage&) = delete;
   StoredPage& operator=(const StoredPage&) = delete;
   ~StoredPage() {
-    forget();
     join(nullptr);
+    if (!items->identity || items.use_count() > 1 || items->damaged) return;
+    pools.idle.push_back(std::move(items));
+    if (std::ssize(pools.idle) > pools.most_idle) pools.idle.pop_front();
   }
 
   void join(std::shared_ptr<storage::Chain> keeper) {
@@ -55,13 +93,6 @@ struct StoredPage {
   }
 
   Key key(const LayerFormat& layer, std::int64_t item) const { return first_key + layer.first_item + item; }
-  void forget() const {
-    for (const LayerFormat& layer : pools.format.layers) {
-      for (std::int64_t item = 0; item < layer.items(); ++item) {
-        for (Tier* tier : {&pools.host, &pools.device}) tier->of(item).erase(key(layer, item));
-      }
-    }
-  }
 
   // Where its first item lies on disk, and that item's identity in its checksum.
   const storage::File& file() const { return chain ? chain->file(index) : extent.file(); }
@@ -70,13 +101,13 @@ struct StoredPage {
 
   Pools& pools;
   Key first_key;
+  std::shared_ptr<PageItems> items;
   // It is page `index` of a chain, or else spills to an extent, or else is never on disk.
   std::shared_ptr<storage::Chain> chain;
   std::int64_t index;
   storage::SpillSlot extent;
   const std::byte* staged = nullptr;  // The stored page in RAM, while its write is queued.
   int write_errno = 0;
-  bool damaged = false;
   bool not_finite = false;
 };
 

@@ -84,7 +84,7 @@ TierStats& TierStats::operator+=(const TierStats& other) {
   return *this = std::bit_cast<TierStats>(sums);
 }
 
-bool Page::damaged() const { return stored_->damaged; }
+bool Page::damaged() const { return stored_->items->damaged; }
 
 bool Page::not_finite() const { return stored_->not_finite; }
 
@@ -134,6 +134,7 @@ class Tiers::State {
       disk_.emplace(device, format, sizes, folder, warn);
     }
     if (!device.shares_host_memory()) uploader_.emplace(device, pools_, loader());
+    pools_.most_idle = uploader_ ? 0 : sizes.idle_pages;
     // The first question on a reopened context reads every sketch, and would wait for the memory to put it
     // in. Beside a GPU, pinning brings it.
     if (sizes.kept_bytes > 0 && !uploader_ && !sizes.lazy) pools_.host.sketches.prefault();
@@ -147,13 +148,15 @@ class Tiers::State {
   std::shared_ptr<StoredPage> open(std::shared_ptr<storage::Chain> chain, std::int64_t index) {
     if (sizes_.kept_bytes == 0) throw std::invalid_argument("these tiers have no room for a chain");
     require_index(index, chain->size(), "page");
-    return std::make_shared<StoredPage>(pools_, take_keys(), std::move(chain), index);
+    std::shared_ptr<PageItems> items =
+        pools_.most_idle > 0 ? shared_items(chain->identity(index)) : new_items();
+    return std::make_shared<StoredPage>(std::move(items), std::move(chain), index);
   }
 
   std::shared_ptr<StoredPage> add(const std::byte* blocks, const std::byte* sketches,
                                   const std::int32_t* not_finite) {
     finish_all_but(sizes_.unfinished_writes - 1);
-    auto page = std::make_shared<StoredPage>(pools_, take_keys());
+    auto page = std::make_shared<StoredPage>(new_items());
     if (disk_ && sizes_.spill_bytes > 0) {
       disk_->loader.drain();  // Abandoned reads hold on to extents.
       page->extent = disk_->spill.allocate();
@@ -170,9 +173,11 @@ class Tiers::State {
     // Abandoned reads, and uploads, hold on to slots.
     if (disk_) disk_->loader.drain();
     if (uploader_) uploader_->drain();
-    page.forget();
+    page.items->forget();
+    const PageFormat& format = pools_.format;
+    drop_idle_for(pools_.host.blocks, format.items - std::ssize(format.layers));
+    drop_idle_for(pools_.host.sketches, std::ssize(format.layers));
     if (sizes_.spill_bytes == 0) {
-      const PageFormat& format = pools_.format;
       const Tier& home = sizes_.device.hold_all ? pools_.device : pools_.host;
       require_slots(home.blocks, format.items - std::ssize(format.layers));
       require_slots(home.sketches, std::ssize(format.layers));
@@ -185,7 +190,7 @@ class Tiers::State {
                              not_finite != nullptr ? sizeof *not_finite : 0};
     copying_.emplace_back(device_, handle, PageCopy::Source{blocks, sketches, flag}, !sizes_.device.hold_all,
                           to_disk ? disk_->writer.stage() : nullptr);
-    page.damaged = false;
+    page.items->damaged = false;
     if (!uploader_) finish_writes();
   }
 
@@ -241,7 +246,7 @@ class Tiers::State {
   }
 
   TierStats stats() const {
-    const auto& [format, host, device, exclusive, kept_pages] = pools_;
+    const auto& [format, host, device, exclusive, kept_pages, most_idle, by_identity, idle] = pools_;
     TierStats stats = counts_;
     stats.ram_bytes = host.used_bytes();
     stats.ram_capacity = host.capacity_bytes();
@@ -276,7 +281,23 @@ class Tiers::State {
     }
   }
 
-  Key take_keys() { return std::exchange(next_key_, next_key_ + pools_.format.items); }
+  std::shared_ptr<PageItems> new_items(std::optional<std::uint64_t> identity = {}) {
+    return std::make_shared<PageItems>(pools_, std::exchange(next_key_, next_key_ + pools_.format.items),
+                                       identity);
+  }
+
+  std::shared_ptr<PageItems> shared_items(std::uint64_t identity) {
+    std::weak_ptr<PageItems>& known = pools_.by_identity[identity];
+    std::shared_ptr<PageItems> items = known.lock();
+    if (!items) known = items = new_items(identity);
+    std::erase(pools_.idle, items);
+    return items;
+  }
+
+  // So that an idle page never costs one in use its slots.
+  void drop_idle_for(const SlotPool& pool, std::int64_t needed) {
+    while (pool.free_slots() < needed && !pools_.idle.empty()) pools_.idle.pop_front();
+  }
 
   void require_slots(const SlotPool& pool, std::int64_t needed) const {
     if (needed <= pool.claimable()) return;
@@ -337,7 +358,9 @@ class Tiers::State {
     } else {
       device_.record(kernels::Stream::kCompute)->synchronize();
     }
+    drop_idle_for(pins.pool(), distinct);
     if (distinct > pins.pool().claimable()) disk.loader.drain();  // Abandoned reads hold on to slots.
+    drop_idle_for(pins.pool(), distinct);  // And to their pages, which may be idle now.
     require_slots(pins.pool(), distinct);
 
     for (const auto& [key, place, request] : misses) {
@@ -425,8 +448,10 @@ Fetch Tiers::fetch_sketches(std::int64_t layer, std::span<const Page> pages) {
 TierStats Tiers::stats() const { return state_->stats(); }
 
 std::int64_t tier_ram_bytes(const PageLayout& layout, const TierSizes& sizes, std::int64_t pages) {
-  // With the shared pointer's counts and the allocator's header, one handle, and its place in a free list.
-  constexpr std::int64_t kPerPage = sizeof(StoredPage) + 32 + sizeof(Page) + 2 * sizeof(std::int64_t);
+  // With the shared pointers' counts and the allocator's headers, a node of a map, one handle, and its place
+  // in a free list.
+  constexpr std::int64_t kPerPage =
+      sizeof(StoredPage) + sizeof(PageItems) + 128 + sizeof(Page) + 2 * sizeof(std::int64_t);
   constexpr std::int64_t kPerRequest = sizeof(Slot) + sizeof(std::byte*);
   constexpr std::int64_t kPerMiss = sizeof(Miss);
   constexpr std::int64_t kPerAddedItem = 5 * (sizeof(kernels::Copy) + sizeof(Slot));

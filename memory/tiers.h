@@ -32,6 +32,9 @@ struct TierSizes {
   bool lazy = false;  // Whether the pools may well stay empty, so that their memory is touched only for use.
   bool spills_to_ram = false;  // Whether `spill_bytes` are of RAM, beside a disk that is full or read-only.
   std::int64_t unfinished_writes = 1;  // The most that may wait for finish_writes().
+  // If above 0, and the device shares the host's memory, chains share what is cached of a page that they have
+  // in common. That of so many pages outlasts their handles, for as long as nothing else needs the slots.
+  std::int64_t idle_pages = 0;
 
   std::int64_t spill_disk_bytes() const { return spills_to_ram ? 0 : spill_bytes; }
   std::int64_t disk_bytes() const { return spill_disk_bytes() + kept_bytes; }
@@ -54,7 +57,7 @@ class Page {
   bool damaged() const;
   // Whether its write has proved to hold a value that is not finite, and so was kept off the disk.
   bool not_finite() const;
-  // No other page of these tiers ever has the same.
+  // No page of these tiers with other bytes ever has the same.
   std::uint64_t id() const;
 
  private:

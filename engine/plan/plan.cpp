@@ -23,6 +23,9 @@ constexpr std::int64_t kContexts = 2;
 constexpr std::int64_t kLongestDraft = 11;
 // The page that each is filling, and one more to repair a page in. A batch has one for each further context.
 constexpr std::int64_t kTails = kContexts + 1;
+// Of a service's finished prompts, so that the next request on one need not read the disk: 32K tokens.
+// Without a limit, it would come to take all the RAM of its plan.
+constexpr std::int64_t kIdlePages = 128;
 // Library code not yet paged in, the heap's slack, and the short lists of a step.
 constexpr std::int64_t kReserveBytes = 24 << 20;
 // RocksDB's code and buffers, and the thread that commits pages.
@@ -255,6 +258,7 @@ void add_tiers(const TierDemand& need, Plan& plan) {
   RankPlan& rank = plan.ranks[need.rank];
   rank.tiers = memory::plan_tiers(need.demand, need.room);
   rank.tiers.lazy = plan.shared;
+  rank.tiers.idle_pages = plan.shared ? kIdlePages : 0;
   const memory::TierSizes& tiers = rank.tiers;
   rank.gpu.workspace += Residency::bytes(rank.layout, tiers.device.resident_pages);
   add_pools(rank.gpu, tiers.device.blocks, tiers.device.sketches, rank.working_blocks,

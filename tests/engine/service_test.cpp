@@ -192,6 +192,12 @@ TEST_F(Serving, RecentPagesFollowTheSaltTheStoreFieldAndErasure) {
   EXPECT_EQ(cached("a", true), 0);
 }
 
+TEST_F(Serving, ALaterRequestFindsItsPagesInRam) {
+  finish(submit(chat(entries(40) + "\nWhy?")));
+  EXPECT_GE(finish(submit(chat(entries(40) + "\nHow?"))).usage.cached_tokens, 512);
+  EXPECT_EQ(service().stats().tiers.disk_read_bytes, 0);
+}
+
 TEST_F(Serving, AnswersDecodeInOnePass) {
   std::vector<Ticket> tickets;
   for (const char* text : {"a", "b", "c", "d"}) tickets.push_back(submit(chat(text, 30)));

@@ -123,6 +123,34 @@ TEST_F(Kept, AFailedWriteIsReportedAndNeverFound) {
   EXPECT_TRUE(intact(samples[0]));
 }
 
+TEST_F(Kept, ChainsShareACachedPageAndTheLatestOutlastTheirHandles) {
+  store_all();
+  restart({.block_slots = 999, .sketch_slots = 99, .kept_bytes = kPlenty, .idle_pages = 2});
+  const auto reads = [&](std::int64_t index) {
+    const std::int64_t before = tiers->stats().disk_read_bytes;
+    Sample other = samples[index];
+    other.page = tiers->open(open_chain(), index);
+    EXPECT_TRUE(intact(other));
+    return tiers->stats().disk_read_bytes > before;
+  };
+  for (const Sample& sample : samples) EXPECT_TRUE(intact(sample));
+  EXPECT_FALSE(reads(0));
+  for (Sample& sample : samples) sample.page = {};
+  EXPECT_FALSE(reads(2));
+  EXPECT_FALSE(reads(3));
+  EXPECT_TRUE(reads(1));
+}
+
+TEST_F(Kept, IdlePagesMakeWayInPoolsThatEvictNothing) {
+  store_all();
+  restart({.block_slots = layout.block_count(), .sketch_slots = 3, .kept_bytes = kPlenty, .idle_pages = 4});
+  for (Sample& sample : samples) {
+    EXPECT_TRUE(intact(sample));
+    sample.page = {};
+  }
+  EXPECT_TRUE(intact(add()));
+}
+
 TEST_F(Kept, DamageMarksItsPageAloneUntilItIsWrittenAgain) {
   store_all();
   test::flip_bit(test::only_segment(store), offset_of(1, kFirstBlockItem + 3) + 77);
