@@ -147,9 +147,9 @@ void inline_documents(Request& request) {
     std::get<Chat>(request.prompt).messages[message].content.insert(0, opening);
 }
 
-void prepend_documents(const Model::Impl& model, std::span<const NamedDocument> documents, Prompt& prompt) {
-  Segments start(1);
-  std::string& text = start.front().text;
+Prompt lay_out_documents(std::span<const NamedDocument> documents) {
+  Prompt prompt;
+  std::string& text = prompt.text;
   for (const std::size_t place : distinct_documents(documents)) {
     const auto& [message, document] = documents[place];
     const Extent kept = trim(document->text, {0, std::ssize(document->text)});
@@ -163,7 +163,24 @@ void prepend_documents(const Model::Impl& model, std::span<const NamedDocument> 
     prompt.extents.push_back({std::ssize(text), std::ssize(text) + kept.end - kept.begin});
     text.append(kept.of(document->text)).append(kBreak);
   }
-  const models::Encoding own = std::exchange(prompt.encoding, encode_prompt(model, start));
+  return prompt;
+}
+
+void prepend_documents(const Model::Impl& model, const Request& request, CacheAccess recent, Prompt& prompt) {
+  Prompt documents = lay_out_documents(request.documents);
+  prompt.spans = std::move(documents.spans);
+  prompt.extents = std::move(documents.extents);
+  models::Segment start{std::move(documents.text)};
+  std::string& text = start.text;
+  const models::Encoding own = std::move(prompt.encoding);
+  prompt.encoding = recent.get<models::Encoding>(
+      storage::Hasher().add("tokens").add(request.cache_salt).add(text).digest(),
+      [&] {
+        return encode_prompt(model, {&start, 1});
+      },
+      [](const models::Encoding& made) {
+        return std::span(made.tokens).size_bytes() + std::span(made.offsets).size_bytes();
+      });
   auto& [tokens, offsets] = prompt.encoding;
   tokens.insert(tokens.end(), own.tokens.begin(), own.tokens.end());
   for (const std::int64_t offset : own.offsets) offsets.push_back(std::ssize(text) + offset);

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "engine/prompt/prompt.h"
+#include "engine/retrieval/text_cache.h"
 #include "engine/service.h"
 
 namespace longreach {
@@ -19,6 +20,9 @@ void require_sound_documents(const Request& request);
 // request's documents to the start of their messages.
 void inline_documents(Request& request);
 // The second puts them before the prompt's text, each with a span, to be searched and never prefilled.
-void prepend_documents(const Model::Impl& model, std::span<const NamedDocument> documents, Prompt& prompt);
+void prepend_documents(const Model::Impl& model, const Request& request, CacheAccess recent, Prompt& prompt);
+
+// What that puts there: the text and the spans, but no tokens.
+Prompt lay_out_documents(std::span<const NamedDocument> documents);
 
 }  // namespace longreach

@@ -160,7 +160,7 @@ void require_sensible_reread(std::optional<std::int64_t> tokens, std::int64_t tr
 }
 
 EngineRequest process_input(const ServiceOptions& options, const Capacity& capacity, Retriever& retriever,
-                            Request params) try {
+                            TextCache& texts, Request params) try {
   const Engine& engine = *capacity.engine;
   const Model::Impl& model = engine.impl().model;
   require_sense(model, params);
@@ -189,7 +189,8 @@ EngineRequest process_input(const ServiceOptions& options, const Capacity& capac
   request.reasoning = reasoning_of(model, own, *prompt);
   own.sampling.max_tokens = answer_limit(options, capacity, own, prompt->tokens());
   const bool names_documents = !own.documents.empty();
-  if (names_documents) prepend_documents(model, own.documents, *prompt);
+  const CacheAccess recent{&texts, own.store};
+  if (names_documents) prepend_documents(model, own, recent, *prompt);
   const ReaderOptions reader{.reread = reread,
                              .mode = own.whole == true || names_documents ? Mode::kRetrieve : Mode::kFull};
   if (may_search) request.retrieval = plan_retrieval(engine, reader, prompt->tokens());
@@ -208,7 +209,7 @@ EngineRequest process_input(const ServiceOptions& options, const Capacity& capac
   }
   if (request.query) {
     if (!request.continues_text) instruct(*request.query, own.sampling);
-    request.index = retriever.make_index(*prompt, kPromptRole + own.cache_salt);
+    request.index = retriever.make_index(*prompt, kPromptRole + own.cache_salt, recent);
     request.index->update(0);
   } else {
     request.retrieval.reset();

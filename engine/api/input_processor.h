@@ -14,12 +14,13 @@ struct Capacity {
   Reservation total;
   std::int64_t context_tokens = 0;  // The most for one request.
   std::int64_t answer_tokens = 0;
+  std::int64_t text_cache_bytes = 0;
 };
 
-// Checks a caller's request, renders its template and tokenizes it. It reads nothing that changes, so any
+// Checks a caller's request, renders its template and tokenizes it. Any
 // thread may call it. Throws std::invalid_argument, or its ContextTooLong.
 EngineRequest process_input(const ServiceOptions& options, const Capacity& capacity, Retriever& retriever,
-                            Request params);
+                            TextCache& texts, Request params);
 
 // The tokens that it would give a request of text alone.
 std::vector<Token> tokenize_input(const ServiceOptions& options, const Model::Impl& model, Request params);

@@ -25,6 +25,9 @@ constexpr std::int64_t kLeastText = 2048;
 // For each request of a batch but one: passages, and an answer of the usual limit.
 constexpr std::int64_t kUsualScratch = 8 << 10;
 constexpr std::int64_t kLeastScratch = 1024;
+// For the tokens and the terms of recent texts. A megabyte of prose takes about five.
+constexpr std::int64_t kUsualTextCache = 48 << 20;
+constexpr std::int64_t kLeastTextCache = 8 << 20;
 // The ends of a dozen chats, beside the pages that many requests share.
 constexpr std::int64_t kRecentPagesOfMany = 24;
 
@@ -46,6 +49,13 @@ std::int64_t entries_of(const EngineRequest& request) {
   const std::int64_t tokens =
       (params.echo ? request.prompt->tokens() : 0) + (params.alternatives ? params.sampling.max_tokens : 0);
   return tokens * params.choices * (1 + params.alternatives.value_or(0));
+}
+
+Request naming(std::vector<std::shared_ptr<const Document>> documents) {
+  Request request{.prompt = Chat{.messages = {{"user"}}}};
+  for (auto& document : documents) request.documents.push_back({0, std::move(document)});
+  require_sound_documents(request);
+  return request;
 }
 
 // Makes the roomiest engine that fits the machine and the options. Throws as an Engine does.
@@ -75,6 +85,7 @@ Capacity plan_capacity(const Model& model, const ServiceOptions& options, const 
   std::int64_t text = std::max(limit, std::min(kUsualText, limit * options.engine.batch));
   std::int64_t answer = std::min(limit, kLongestAnswer);
   std::int64_t each = std::min(limit + kLeastScratch, kUsualScratch);
+  std::int64_t text_cache = kUsualTextCache;
   // A plan that does not fit is refused before any weights are read, so many can be tried.
   for (;;) {
     const std::int64_t text_pages = ceil_div(text, kPageTokens);
@@ -83,6 +94,7 @@ Capacity plan_capacity(const Model& model, const ServiceOptions& options, const 
     planned.shared = true;
     planned.kept_tokens = options.keep ? text_pages * kPageTokens : 0;
     planned.batch_tokens = each;
+    planned.later_ram_bytes += text_cache;
     // A request's images are checked while the engine decodes another's.
     if (model.sees())
       planned.later_ram_bytes += std::min(planned.image_pixels, kMostPixels) * kDecodingBytesPerPixel;
@@ -90,11 +102,14 @@ Capacity plan_capacity(const Model& model, const ServiceOptions& options, const 
       auto engine = std::make_unique<Engine>(model, planned, (text_pages + first_pages) * kPageTokens, once);
       const Reservation total{engine->batch(), text_pages,
                               first_pages + (engine->batch() - 1) * ceil_div(each, kPageTokens)};
-      return {std::move(engine), total, std::min(limit, text), answer};
+      return {std::move(engine), total, std::min(limit, text), answer, text_cache};
     } catch (const memory::CapacityError&) {
-      if (text <= least_text && answer <= kLeastScratch && each <= kLeastScratch) throw;
+      if (text <= least_text && answer <= kLeastScratch && each <= kLeastScratch &&
+          text_cache <= kLeastTextCache)
+        throw;
     }
     text = std::max(text * 3 / 4, least_text);
+    text_cache = std::max(text_cache * 3 / 4, kLeastTextCache);
     for (std::int64_t* scratch : {&answer, &each})
       *scratch = std::max(*scratch * 3 / 4, std::min(*scratch, kLeastScratch));
   }
@@ -147,14 +162,12 @@ struct Service::Impl {
   }
 
   // A request that has the documents and their index, which lacks only embeddings.
-  EngineRequest indexing(std::vector<std::shared_ptr<const Document>> documents) const {
+  EngineRequest indexing(std::vector<std::shared_ptr<const Document>> documents) {
     const auto prompt = std::make_shared<Prompt>();
     EngineRequest request{
-        .params = {.prompt = Chat{.messages = {{"user"}}}}, .prompt = prompt, .reservation = {.contexts = 1}};
-    for (auto& document : documents) request.params.documents.push_back({0, std::move(document)});
-    require_sound_documents(request.params);
-    prepend_documents(model, request.params.documents, *prompt);
-    request.index = retriever->make_index(*prompt, kPromptRole);
+        .params = naming(std::move(documents)), .prompt = prompt, .reservation = {.contexts = 1}};
+    prepend_documents(model, request.params, {&texts}, *prompt);
+    request.index = retriever->make_index(*prompt, kPromptRole, {&texts});
     request.index->update(0);
     return request;
   }
@@ -193,6 +206,7 @@ struct Service::Impl {
   const ServiceOptions options;
   const ToolForm tool_form = answer_form_of(model).tools;
   const Capacity capacity;
+  TextCache texts{capacity.text_cache_bytes};
   const std::unique_ptr<Retriever> retriever = make_retriever(*capacity.engine);
   SchedulerDependencies shared;
   Scheduler scheduler{shared, capacity.total};
@@ -233,7 +247,7 @@ Ticket Service::submit(std::vector<Request> requests) {
   std::optional<EngineRequest> survey;
   for (std::int64_t first = 0; Request & request : requests) {
     EngineRequest processed =
-        process_input(impl_->options, impl_->capacity, *impl_->retriever, std::move(request));
+        process_input(impl_->options, impl_->capacity, *impl_->retriever, impl_->texts, std::move(request));
     if (processed.surveys) {
       if (choices > 1 || processed.params.echo || processed.params.alternatives) {
         throw std::invalid_argument(
@@ -293,8 +307,10 @@ void Service::forget(std::vector<std::shared_ptr<const Document>> documents) {
     const std::scoped_lock lock(impl_->mutex);
     impl_->forgets = true;
   }
+  impl_->texts.clear();
   if (!own.plan.keeps || !own.embedder || documents.empty()) return;
-  for (const storage::RowsShape& shape : impl_->indexing(std::move(documents)).index->stored_rows(0))
+  const Prompt prompt = lay_out_documents(naming(std::move(documents)).documents);
+  for (const storage::RowsShape& shape : impl_->retriever->stored_rows(prompt, kPromptRole))
     storage::erase_rows(own.executor.workers().folder(), shape);
 }
 

@@ -44,18 +44,22 @@ class HybridRetriever final : public Retriever {
  public:
   explicit HybridRetriever(Engine& engine) : engine_(engine), images_(engine.impl()), heads_(engine) {}
 
-  std::unique_ptr<Index> make_index(const Prompt& prompt, std::string salt) override {
+  std::unique_ptr<Index> make_index(const Prompt& prompt, std::string salt, CacheAccess recent) override {
     // Only a server's prompts have a salt, and come again.
-    RecentRows* recent = salt.empty() ? nullptr : &recent_;
-    return std::make_unique<HybridIndex>(engine_, images_, heads_,
-                                         TextIndex(engine_.impl(), prompt, std::move(salt), recent), prompt);
+    TextCache* rows = salt.empty() ? nullptr : &recent_rows_;
+    return std::make_unique<HybridIndex>(
+        engine_, images_, heads_, TextIndex(engine_.impl(), prompt, std::move(salt), recent, rows), prompt);
+  }
+
+  std::vector<storage::RowsShape> stored_rows(const Prompt& prompt, std::string salt) const override {
+    return TextIndex::stored_rows_of(engine_.impl(), prompt, std::move(salt));
   }
 
  private:
   Engine& engine_;
   ImageIndex images_;
   RetrievalHeads heads_;
-  RecentRows recent_;
+  TextCache recent_rows_{kRecentRowsBytes};
 };
 
 }  // namespace

@@ -9,6 +9,7 @@
 
 #include "engine/context.h"
 #include "engine/prompt/query.h"
+#include "engine/retrieval/text_cache.h"
 #include "storage/image_rows.h"
 
 // All that the scheduler knows of retrieval.
@@ -100,7 +101,10 @@ class Retriever {
 
   // An empty one. Only those with the same salt share what is stored. Any thread may call it. The prompt and
   // the retriever must outlive the result.
-  virtual std::unique_ptr<Index> make_index(const Prompt& prompt, std::string salt = {}) = 0;
+  virtual std::unique_ptr<Index> make_index(const Prompt& prompt, std::string salt = {},
+                                            CacheAccess recent = {}) = 0;
+  // What Index::stored_rows() would give of the text alone. It needs none of the prompt's tokens.
+  virtual std::vector<storage::RowsShape> stored_rows(const Prompt& prompt, std::string salt) const = 0;
 };
 
 // Gives the store `input` without any pages, so that it keeps the context's rows. One that cannot be written

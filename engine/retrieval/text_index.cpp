@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "engine/prompt/words.h"
-#include "engine/retrieval/retriever.h"
 
 namespace longreach {
 namespace {
@@ -49,49 +48,63 @@ std::vector<Term> without(std::span<const Term> terms, std::span<const Term> oth
   return rest;
 }
 
-const std::vector<std::int8_t>* RecentRows::find(storage::ImageId id) const {
-  const auto found = rows_.find(id);
-  return found != rows_.end() ? &found->second : nullptr;
-}
+TextIndex::TextIndex(Engine::Impl& engine, const Prompt& prompt, std::string salt, CacheAccess terms,
+                     TextCache* rows)
+    : engine_(engine), prompt_(prompt), salt_(std::move(salt)), recent_terms_(terms), recent_rows_(rows) {}
 
-void RecentRows::add(storage::ImageId id, const std::vector<std::int8_t>& rows) {
-  bytes_ += rows.size();
-  if (std::cmp_greater(bytes_, kRecentRowsBytes)) {
-    rows_.clear();
-    bytes_ = rows.size();
-  }
-  rows_.emplace(id, rows);
+std::vector<storage::RowsShape> TextIndex::stored_rows_of(Engine::Impl& engine, const Prompt& prompt,
+                                                          std::string salt) {
+  TextIndex index(engine, prompt, std::move(salt));
+  index.has_terms_ = false;
+  index.update(0);
+  return index.stored_rows();
 }
-
-TextIndex::TextIndex(Engine::Impl& engine, const Prompt& prompt, std::string salt, RecentRows* recent)
-    : engine_(engine), prompt_(prompt), salt_(std::move(salt)), recent_(recent) {}
 
 std::size_t TextIndex::row_bytes() const { return engine_.encoders->embedder->outputs() + sizeof(float); }
 
-std::string TextIndex::text_of(std::size_t chunk) const {
-  const auto& [extent, heading] = chunks_[chunk];
-  std::string text(heading.of(prompt_.text));
-  return text.append(text.empty() ? "" : "\n").append(extent.of(prompt_.text));
+std::string TextIndex::text_of(const Chunk& chunk) const {
+  std::string text(chunk.heading.of(prompt_.text));
+  return text.append(text.empty() ? "" : "\n").append(chunk.extent.of(prompt_.text));
+}
+
+TextIndex::Analysis TextIndex::analyze(Extent extent, Extent heading) const {
+  Analysis made{.last_heading = heading};
+  made.chunks = cut_chunks(prompt_.text, extent, made.last_heading);
+  for (std::size_t chunk = 0; chunk < made.chunks.size(); ++chunk) {
+    const std::vector<Term> terms =
+        has_terms_ ? sorted_terms(text_of(made.chunks[chunk])) : std::vector<Term>();
+    made.lengths.push_back(static_cast<std::uint16_t>(terms.size()));
+    for (std::size_t i = 0; i < terms.size(); ++i) {
+      if (i == 0 || terms[i] != terms[i - 1])
+        made.postings.push_back({terms[i], static_cast<std::uint16_t>(chunk)});
+      ++made.postings.back().uses;
+    }
+  }
+  std::ranges::stable_sort(made.postings, {}, &Posting::term);
+  made.postings.shrink_to_fit();
+  return made;
 }
 
 void TextIndex::add_segment(Extent extent, Extent heading, bool lasts) {
-  Segment segment{.extent = extent, .last_heading = heading, .first_chunk = chunks_.size(), .lasts = lasts};
-  segment.id =
-      storage::Hasher().add(salt_).add(heading.of(prompt_.text)).add(extent.of(prompt_.text)).digest().low;
-  for (const Chunk& chunk : cut_chunks(prompt_.text, extent, segment.last_heading)) {
-    chunks_.push_back(chunk);
-    const std::vector<Term> terms = sorted_terms(text_of(chunks_.size() - 1));
-    lengths_.push_back(static_cast<std::uint16_t>(terms.size()));
-    for (std::size_t i = 0; i < terms.size(); ++i) {
-      if (i == 0 || terms[i] != terms[i - 1])
-        segment.postings.push_back({terms[i], static_cast<std::uint16_t>(segment.chunks)});
-      ++segment.postings.back().uses;
-    }
-    ++segment.chunks;
-  }
-  std::ranges::stable_sort(segment.postings, {}, &Posting::term);
-  segment.postings.shrink_to_fit();
-  segments_.push_back(std::move(segment));
+  const storage::Digest content =
+      storage::Hasher().add(salt_).add(heading.of(prompt_.text)).add(extent.of(prompt_.text)).digest();
+  // Its chunks say where they lie in the prompt.
+  const storage::Digest key = storage::Hasher().add(content).add(extent.begin, heading.begin).digest();
+  Analysis own = recent_terms_.get<Analysis>(
+      key, [&] { return analyze(extent, heading); },
+      [](const Analysis& made) {
+        return std::span(made.chunks).size_bytes() + std::span(made.lengths).size_bytes() +
+               std::span(made.postings).size_bytes();
+      });
+  segments_.push_back({.extent = extent,
+                       .last_heading = own.last_heading,
+                       .first_chunk = chunks_.size(),
+                       .chunks = own.chunks.size(),
+                       .lasts = lasts,
+                       .id = content.low,
+                       .postings = std::move(own.postings)});
+  chunks_.insert(chunks_.end(), own.chunks.begin(), own.chunks.end());
+  lengths_.insert(lengths_.end(), own.lengths.begin(), own.lengths.end());
 }
 
 void TextIndex::update(std::int64_t unchanged_bytes) {
@@ -164,8 +177,9 @@ void TextIndex::embed_some() {
     Segment& segment = segments_[embedded_segments_];
     std::vector<std::int8_t> stored(store != nullptr && segment.lasts ? segment.chunks * row_bytes() : 0);
     if (segment.chunks == 0) continue;
-    if (const auto* known = recent_ != nullptr ? recent_->find(segment.id) : nullptr) {
-      segment.rows = *known;
+    if (auto known = recent_rows_ != nullptr ? recent_rows_->find<std::vector<std::int8_t>>({segment.id})
+                                             : std::nullopt) {
+      segment.rows = *std::move(known);
       continue;
     }
     if (stored.empty() || !read_tile(*store, shape_of(segment), 0, std::as_writable_bytes(std::span(stored))))
@@ -193,7 +207,8 @@ void TextIndex::embed_some() {
   if (embedded(segment) < segment.chunks) return;
   ++embedded_segments_;
   const bool homeless = store == nullptr && prompt_.span_at(segment.extent.begin).document;
-  if (recent_ != nullptr && (!segment.lasts || homeless)) recent_->add(segment.id, segment.rows);
+  if (recent_rows_ != nullptr && (!segment.lasts || homeless))
+    recent_rows_->add({segment.id}, segment.rows, segment.rows.size());
   if (store != nullptr && segment.lasts)
     write_tile(*store, shape_of(segment), 0, std::as_bytes(std::span(segment.rows)));
 }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <span>
 #include <string>
 #include <string_view>
@@ -10,6 +9,7 @@
 #include "engine/executor/engine_impl.h"
 #include "engine/prompt/prompt.h"
 #include "engine/retrieval/chunks.h"
+#include "engine/retrieval/text_cache.h"
 
 namespace longreach {
 
@@ -20,25 +20,20 @@ using Term = std::uint32_t;
 std::vector<Term> distinct_terms(std::string_view text);
 std::vector<Term> without(std::span<const Term> terms, std::span<const Term> others);
 
-// The embeddings of segments that are not stored, such as the turns that each request of a chat brings again,
-// or named documents where there is no store. It forgets all when it is full.
-class RecentRows {
- public:
-  const std::vector<std::int8_t>* find(storage::ImageId id) const;
-  void add(storage::ImageId id, const std::vector<std::int8_t>& rows);
-
- private:
-  std::map<storage::ImageId, std::vector<std::int8_t>> rows_;
-  std::size_t bytes_ = 0;
-};
-
 // The chunks of a prompt, with an inverted index and an embedding of each. The embeddings are stored, a
 // segment at a time and by its content. The rest is quick to make again. The engine and the prompt must
 // outlive it.
 class TextIndex {
  public:
-  // Only indexes with the same salt share stored embeddings.
-  TextIndex(Engine::Impl& engine, const Prompt& prompt, std::string salt, RecentRows* recent = nullptr);
+  // Only indexes with the same salt share anything. `terms` is for the segments' chunks and terms. `rows` is
+  // for the embeddings that are not stored: of the turns that each request of a chat brings again, and of
+  // named documents where there is no store.
+  TextIndex(Engine::Impl& engine, const Prompt& prompt, std::string salt, CacheAccess terms = {},
+            TextCache* rows = nullptr);
+
+  // The stored_rows() of an index of that prompt, without the work of making one.
+  static std::vector<storage::RowsShape> stored_rows_of(Engine::Impl& engine, const Prompt& prompt,
+                                                        std::string salt);
 
   // These are as in Index.
   void update(std::int64_t unchanged_bytes);
@@ -49,7 +44,7 @@ class TextIndex {
   // In the order of the text.
   std::span<const Chunk> chunks() const { return chunks_; }
   // As the encoders read it, under its heading.
-  std::string text_of(std::size_t chunk) const;
+  std::string text_of(std::size_t chunk) const { return text_of(chunks_[chunk]); }
 
   // How many chunks have it.
   std::int64_t count(Term term) const;
@@ -77,6 +72,16 @@ class TextIndex {
     std::vector<std::int8_t> rows;  // For each of its first chunks, codes and then their scale.
   };
 
+  // What a segment's text gives without the embedder.
+  struct Analysis {
+    Extent last_heading;
+    std::vector<Chunk> chunks;
+    std::vector<std::uint16_t> lengths;
+    std::vector<Posting> postings;
+  };
+
+  std::string text_of(const Chunk& chunk) const;
+  Analysis analyze(Extent extent, Extent heading) const;
   void add_segment(Extent extent, Extent heading, bool lasts);
   std::size_t row_bytes() const;
   std::size_t embedded(const Segment& segment) const { return segment.rows.size() / row_bytes(); }
@@ -85,7 +90,9 @@ class TextIndex {
   Engine::Impl& engine_;
   const Prompt& prompt_;
   const std::string salt_;
-  RecentRows* recent_;
+  CacheAccess recent_terms_;
+  TextCache* recent_rows_;
+  bool has_terms_ = true;
   std::vector<Segment> segments_;
   std::vector<Chunk> chunks_;
   std::vector<std::uint16_t> lengths_;  // Of each chunk, in terms.

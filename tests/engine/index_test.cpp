@@ -120,6 +120,44 @@ TEST_F(Indexing, AGrowingTextIsIndexedAsIfItHadComeAtOnce) {
   EXPECT_EQ(index_.bm25(distinct_terms("wolf title")), afresh.bm25(distinct_terms("wolf title")));
 }
 
+TEST_F(Indexing, ACachedIndexIsTheSameWhereverItsTextLies) {
+  const Document book{"book", jumble(generator_, 150000)};
+  TextCache cache(4 << 20);
+  for (const char* first : {"Hi.", "Hi.", "Hello.", "Hi."}) {
+    Transcript text((*model_).impl(), {});
+    text.add({Span::Kind::kLoad, {{"a", first}, book}});
+    TextIndex cached(engine_.impl(), text, "", {&cache});
+    TextIndex afresh(engine_.impl(), text, "");
+    cached.update(0);
+    afresh.update(0);
+    EXPECT_TRUE(std::ranges::equal(cached.chunks(), afresh.chunks(), {}, &Chunk::extent, &Chunk::extent));
+    EXPECT_TRUE(std::ranges::equal(cached.chunks(), afresh.chunks(), {}, &Chunk::heading, &Chunk::heading));
+    EXPECT_EQ(cached.bm25(distinct_terms("wolf title")), afresh.bm25(distinct_terms("wolf title")));
+  }
+}
+
+TEST(TextCaching, KeepsTheLatestUsedWithinItsBytes) {
+  TextCache cache(25000);
+  const auto is_made = [&](std::uint64_t key, std::size_t bytes = 10000, bool gives = true) {
+    bool made = false;
+    const auto make = [&] {
+      made = true;
+      return key;
+    };
+    EXPECT_EQ((CacheAccess{&cache, gives}.get<std::uint64_t>({key}, make, [&](auto) { return bytes; })), key);
+    return made;
+  };
+  EXPECT_TRUE(is_made(1) && is_made(2));
+  EXPECT_FALSE(is_made(1));
+  EXPECT_TRUE(is_made(3));
+  EXPECT_TRUE(is_made(4, 30000) && is_made(4, 30000));
+  EXPECT_TRUE(is_made(5, 1, false) && is_made(5, 1, false));
+  EXPECT_FALSE(is_made(1) || is_made(3));
+  EXPECT_TRUE(is_made(2));
+  cache.clear();
+  EXPECT_TRUE(is_made(2));
+}
+
 TEST_F(Indexing, PassagesStayApartAndWithinTheirDocumentsAndTheBudget) {
   text_.add(
       {Span::Kind::kLoad, {{"a", jumble(generator_, 5000)}, {"b", "Hi."}, {"c", jumble(generator_, 5000)}}});

@@ -505,6 +505,22 @@ TEST_F(Serving, NamedDocumentsAreSearchedAndNeitherPrefilledNorHeldToTheContextL
   }
 }
 
+TEST_F(Serving, AQuestionOnAFileGetsTheSameAnswerAfterOthers) {
+  const auto ask = [&](const char* question, int first) {
+    Request request = chat(question);
+    request.documents = {{0, ledger("a.pdf", first)}};
+    return finish(submit(request));
+  };
+  const Result alone = ask("What is entry 1210?", 1000);
+  service_.reset();
+  ask("What is entry 1210?", 1100);
+  ask("And what is entry 1005?", 1000);
+  const Result later = ask("What is entry 1210?", 1000);
+  EXPECT_EQ(later.scores, alone.scores);
+  EXPECT_EQ(later.usage.prompt_tokens, alone.usage.prompt_tokens);
+  EXPECT_EQ(later.sources.at(0).byte, alone.sources.at(0).byte);
+}
+
 TEST_F(Serving, ALongMessageIsSearchedBesideNamedDocuments) {
   Request request = chat(entries(300, 7000) + "\nWhat is entry 7150?");
   request.documents = {{0, ledger("a.pdf", 1000)}};
