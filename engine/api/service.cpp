@@ -27,7 +27,7 @@ constexpr std::int64_t kUsualScratch = 8 << 10;
 constexpr std::int64_t kLeastScratch = 1024;
 // For the tokens and the terms of recent texts. A megabyte of prose takes about five.
 constexpr std::int64_t kUsualTextCache = 48 << 20;
-constexpr std::int64_t kLeastTextCache = 8 << 20;
+constexpr std::int64_t kTextCacheOneIn = 64;  // Of --ram, at most.
 // The ends of a dozen chats, beside the pages that many requests share.
 constexpr std::int64_t kRecentPagesOfMany = 24;
 
@@ -77,6 +77,10 @@ Capacity plan_capacity(const Model& model, const ServiceOptions& options, const 
   load_encoders(searching, observer);
   if (searching.encoders->embedder) searching.later_ram_bytes += kRecentRowsBytes;
   searching.recent_pages = options.keep ? std::max(options.engine.recent_pages, kRecentPagesOfMany) : 0;
+  const std::int64_t text_cache = options.engine.ram_bytes
+                                      ? std::min(kUsualTextCache, *options.engine.ram_bytes / kTextCacheOneIn)
+                                      : kUsualTextCache;
+  searching.later_ram_bytes += text_cache;
   std::set<std::string> warned;
   Observer once = observer;
   once.warn = [&](std::string_view warning) {
@@ -85,7 +89,6 @@ Capacity plan_capacity(const Model& model, const ServiceOptions& options, const 
   std::int64_t text = std::max(limit, std::min(kUsualText, limit * options.engine.batch));
   std::int64_t answer = std::min(limit, kLongestAnswer);
   std::int64_t each = std::min(limit + kLeastScratch, kUsualScratch);
-  std::int64_t text_cache = kUsualTextCache;
   // A plan that does not fit is refused before any weights are read, so many can be tried.
   for (;;) {
     const std::int64_t text_pages = ceil_div(text, kPageTokens);
@@ -94,7 +97,6 @@ Capacity plan_capacity(const Model& model, const ServiceOptions& options, const 
     planned.shared = true;
     planned.kept_tokens = options.keep ? text_pages * kPageTokens : 0;
     planned.batch_tokens = each;
-    planned.later_ram_bytes += text_cache;
     // A request's images are checked while the engine decodes another's.
     if (model.sees())
       planned.later_ram_bytes += std::min(planned.image_pixels, kMostPixels) * kDecodingBytesPerPixel;
@@ -104,12 +106,9 @@ Capacity plan_capacity(const Model& model, const ServiceOptions& options, const 
                               first_pages + (engine->batch() - 1) * ceil_div(each, kPageTokens)};
       return {std::move(engine), total, std::min(limit, text), answer, text_cache};
     } catch (const memory::CapacityError&) {
-      if (text <= least_text && answer <= kLeastScratch && each <= kLeastScratch &&
-          text_cache <= kLeastTextCache)
-        throw;
+      if (text <= least_text && answer <= kLeastScratch && each <= kLeastScratch) throw;
     }
     text = std::max(text * 3 / 4, least_text);
-    text_cache = std::max(text_cache * 3 / 4, kLeastTextCache);
     for (std::int64_t* scratch : {&answer, &each})
       *scratch = std::max(*scratch * 3 / 4, std::min(*scratch, kLeastScratch));
   }
@@ -166,8 +165,8 @@ struct Service::Impl {
     const auto prompt = std::make_shared<Prompt>();
     EngineRequest request{
         .params = naming(std::move(documents)), .prompt = prompt, .reservation = {.contexts = 1}};
-    prepend_documents(model, request.params, {&texts}, *prompt);
-    request.index = retriever->make_index(*prompt, kPromptRole, {&texts});
+    prepend_documents(model, request.params, {&recent_texts}, *prompt);
+    request.index = retriever->make_index(*prompt, kPromptRole, {&recent_texts});
     request.index->update(0);
     return request;
   }
@@ -206,7 +205,7 @@ struct Service::Impl {
   const ServiceOptions options;
   const ToolForm tool_form = answer_form_of(model).tools;
   const Capacity capacity;
-  TextCache texts{capacity.text_cache_bytes};
+  TextCache recent_texts{capacity.text_cache_bytes};
   const std::unique_ptr<Retriever> retriever = make_retriever(*capacity.engine);
   SchedulerDependencies shared;
   Scheduler scheduler{shared, capacity.total};
@@ -246,8 +245,8 @@ Ticket Service::submit(std::vector<Request> requests) {
   bool reasoning = false;
   std::optional<EngineRequest> survey;
   for (std::int64_t first = 0; Request & request : requests) {
-    EngineRequest processed =
-        process_input(impl_->options, impl_->capacity, *impl_->retriever, impl_->texts, std::move(request));
+    EngineRequest processed = process_input(impl_->options, impl_->capacity, *impl_->retriever,
+                                            impl_->recent_texts, std::move(request));
     if (processed.surveys) {
       if (choices > 1 || processed.params.echo || processed.params.alternatives) {
         throw std::invalid_argument(
@@ -307,7 +306,7 @@ void Service::forget(std::vector<std::shared_ptr<const Document>> documents) {
     const std::scoped_lock lock(impl_->mutex);
     impl_->forgets = true;
   }
-  impl_->texts.clear();
+  impl_->recent_texts.clear();
   if (!own.plan.keeps || !own.embedder || documents.empty()) return;
   const Prompt prompt = lay_out_documents(naming(std::move(documents)).documents);
   for (const storage::RowsShape& shape : impl_->retriever->stored_rows(prompt, kPromptRole))

@@ -19,7 +19,7 @@ def test_the_server_does_not_find_what_ask_has_read(longreach, ask, synthetic_mo
 
 def test_salts_share_nothing(server):
     for fields in [{"cache_salt": "ann"}, {"cache_salt": "bob"}, {}]:
-        assert [cached(server, "x" * 600, **fields) for _ in range(2)] == [0, 512]
+        assert [cached(server, "x" * 600, **fields) for _ in range(2)] == [0, 592]
 
 
 def test_store_false_leaves_nothing(server, longreach):
