@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "engine/prompt/prompt.h"
-#include "engine/retrieval/text_cache.h"
+#include "engine/prompt/text_cache.h"
 #include "engine/service.h"
 
 namespace longreach {

@@ -358,16 +358,20 @@ Plan with_larger_chunks(const Job& job, const std::vector<std::int64_t>& proport
   const std::int64_t pages =
       std::min(job.device->chunk_pages(job.config->expert_share()), job.tokens / kPageTokens);
   if (pages <= 1 || proportions.size() > 1) return plan;
-  Plan larger = plan_for(job, proportions, plan.batch, pages);
+  Plan larger = plan_for(job, proportions, plan.batch, pages, plan.recent_pages);
   return costs_little(job, larger, plan) ? std::move(larger) : std::move(plan);
 }
 
 // A GPU's rows depend on their batch, and a recurrent state is not known within a page. Several processes
 // could each find room for another number.
-Plan with_recent_pages(const Job& job, const std::vector<std::int64_t>& proportions, Plan plan) {
+std::int64_t most_recent_pages(const Job& job) {
   const auto recurs = [](const models::LayerConfig& layer) { return layer.delta_net.has_value(); };
-  if (job.on_gpu() || job.only_rank || std::ranges::any_of(job.config->layers, recurs)) return plan;
-  for (std::int64_t pages = job.options.recent_pages; pages > 0; pages /= 2) {
+  const bool none = job.on_gpu() || job.only_rank || std::ranges::any_of(job.config->layers, recurs);
+  return none ? 0 : std::max<std::int64_t>(job.options.recent_pages, 0);
+}
+
+Plan with_more_recent_pages(const Job& job, const std::vector<std::int64_t>& proportions, Plan plan) {
+  for (std::int64_t pages = most_recent_pages(job); pages > plan.recent_pages; pages /= 2) {
     Plan larger = plan_for(job, proportions, plan.batch, plan.chunk_pages, pages);
     if (costs_little(job, larger, plan)) return larger;
   }
@@ -391,11 +395,12 @@ Plan make_plan(const Job& job) {
   require_sense(job);
   const std::vector<std::int64_t> proportions = choose_proportions(job);
   for (std::int64_t batch = job.options.batch;; batch = batch * 3 / 4) {
-    Plan plan = plan_for(job, proportions, batch);
+    // A batch that took all of the RAM would compute its common start for each request.
+    Plan plan = plan_for(job, proportions, batch, 1, std::min(most_recent_pages(job), batch / 2));
     // A service that lacks disk had better keep less text than decode fewer answers.
     const bool fits = plan.fits_gpu() && plan.fits_ram() && (plan.fits_disk() || (plan.shared && plan.keeps));
     if (fits)
-      return with_recent_pages(job, proportions, with_larger_chunks(job, proportions, std::move(plan)));
+      return with_more_recent_pages(job, proportions, with_larger_chunks(job, proportions, std::move(plan)));
     if (batch == 1) return plan;
   }
 }

@@ -9,7 +9,7 @@
 
 #include "engine/context.h"
 #include "engine/prompt/query.h"
-#include "engine/retrieval/text_cache.h"
+#include "engine/prompt/text_cache.h"
 #include "storage/image_rows.h"
 
 // All that the scheduler knows of retrieval.

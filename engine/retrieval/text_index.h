@@ -8,8 +8,8 @@
 
 #include "engine/executor/engine_impl.h"
 #include "engine/prompt/prompt.h"
+#include "engine/prompt/text_cache.h"
 #include "engine/retrieval/chunks.h"
-#include "engine/retrieval/text_cache.h"
 
 namespace longreach {
 

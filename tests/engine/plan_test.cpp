@@ -122,6 +122,25 @@ TEST_F(Planner, TouchesNoDiskWhenEverythingFits) {
   EXPECT_EQ(tiers.disk_bytes(), 0);
 }
 
+TEST_F(Planner, CountsRecentPagesAndHasFewerWhereRamIsShort) {
+  Job job = on_cpu(4096);
+  const Plan without = make_plan(job);
+  job.options.recent_pages = 8;
+  constexpr std::int64_t kPageBytes = 10 * kMiB;  // 256 tokens of 32 layers, 5 heads and twice 64 halves.
+  EXPECT_EQ(make_plan(job).ram.total(), without.ram.total() + 8 * kPageBytes);
+  job.options.ram_bytes = without.ram.total() + 3 * kPageBytes;
+  EXPECT_EQ(make_plan(job).recent_pages, 2);
+  job.options.batch = 4;
+  job.options.ram_bytes = without.ram.total();
+  const Plan tight = make_plan(job);
+  EXPECT_TRUE(tight.fits());
+  EXPECT_GE(tight.recent_pages, tight.batch / 2);
+
+  Job card = on_gpu(4096, 80 * kGiB, 80 * kGiB);
+  card.options.recent_pages = 8;
+  EXPECT_EQ(make_plan(card).recent_pages, 0);
+}
+
 TEST_F(Planner, TakesATenthOfTheDiskAndMoreOnlyForATextThatNeedsIt) {
   Job job = on_cpu(1 << 20);
   job.options.kept_tokens = job.tokens;

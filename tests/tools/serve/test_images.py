@@ -64,16 +64,18 @@ def refusal(server, *parts):
     return error.value.body["message"]
 
 
-def test_an_image_is_a_shared_prefix_and_other_pixels_are_not(server):
+def test_an_image_is_a_shared_prefix_and_other_pixels_are_not(server, serve):
     images = [part(encoded(picture(i))) for i in range(4)]
     first, again = say(server, *images, WHY), say(server, *images, WHY)
     assert first.choices[0].message.content == again.choices[0].message.content
     assert again.usage.prompt_tokens_details.cached_tokens >= 256
     assert server.metric("encoded_tiles_total") == 4 * 5
     other = say(server, part(encoded(picture(9))), *images[1:], WHY)
-    assert other.usage.prompt_tokens_details.cached_tokens == 0
+    assert other.usage.prompt_tokens_details.cached_tokens == 16  # The text before the first image.
     assert other.choices[0].message.content != first.choices[0].message.content
     assert server.metric("encoded_tiles_total") == 5 * 5
+    afresh = say(serve("--no-store"), part(encoded(picture(9))), *images[1:], WHY)
+    assert other.choices[0].message.content == afresh.choices[0].message.content
 
 
 def test_a_request_may_limit_the_tiles(server):
