@@ -77,6 +77,7 @@ TierSizes plan_host(const Demand& demand, const Budget& room, const DeviceSlots&
   TierSizes sizes{may_thrash ? demand.pinned_blocks : std::max(demand.pinned_blocks, demand.working_blocks),
                   kMinSketchSlots, 0, kept_bytes(demand), device};
   sizes.unfinished_writes = demand.chunk_pages;
+  sizes.idle_pages = demand.idle_pages;
   const auto fits = [&] { return bytes(sizes) <= room.ram_bytes; };
   const std::int64_t passing = std::min(kPassingSketchSlots, all_sketches(demand));
   if (device.hold_all) {

@@ -22,6 +22,7 @@ struct Demand {
   bool spills_to_ram = false;    // Whether the disk has no room for the pages that belong to no chain.
   std::int64_t state_bytes = 0;  // What the chain stores beside its pages.
   std::int64_t chunk_pages = 1;  // How many are written at a time.
+  std::int64_t idle_pages = 0;   // As in TierSizes.
 };
 
 // The bytes that are left for the tiers, which may be less than none.

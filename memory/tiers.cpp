@@ -448,10 +448,10 @@ Fetch Tiers::fetch_sketches(std::int64_t layer, std::span<const Page> pages) {
 TierStats Tiers::stats() const { return state_->stats(); }
 
 std::int64_t tier_ram_bytes(const PageLayout& layout, const TierSizes& sizes, std::int64_t pages) {
-  // With the shared pointers' counts and the allocator's headers, a node of a map, one handle, and its place
-  // in a free list.
+  // With the shared pointers' counts and the allocator's headers, one handle, and its place in a free list.
   constexpr std::int64_t kPerPage =
-      sizeof(StoredPage) + sizeof(PageItems) + 128 + sizeof(Page) + 2 * sizeof(std::int64_t);
+      sizeof(StoredPage) + sizeof(PageItems) + 64 + sizeof(Page) + 2 * sizeof(std::int64_t);
+  constexpr std::int64_t kPerIdentity = 64;  // A node of a map.
   constexpr std::int64_t kPerRequest = sizeof(Slot) + sizeof(std::byte*);
   constexpr std::int64_t kPerMiss = sizeof(Miss);
   constexpr std::int64_t kPerAddedItem = 5 * (sizeof(kernels::Copy) + sizeof(Slot));
@@ -466,6 +466,7 @@ std::int64_t tier_ram_bytes(const PageLayout& layout, const TierSizes& sizes, st
   for (const std::int64_t count :
        {sizes.block_slots, sizes.sketch_slots, sizes.device.blocks, sizes.device.sketches})
     bytes += SlotPool::index_bytes(count);
+  if (sizes.idle_pages > 0) bytes += pages * kPerIdentity + sizes.idle_pages * (kPerPage + kPerIdentity);
   if (sizes.device.blocks > 0) bytes += 2 * slots * (2 * sizeof(Slot) + kPerMiss);
   // A resident page has two fetches for each layer.
   constexpr std::int64_t kPerFetch = 192;

@@ -138,6 +138,7 @@ memory::Demand demand_of(const Job& job, const Plan& plan, const memory::PageLay
   demand.spills_to_ram = plan.may_be_stored && (plan.pages - demand.kept_pages) * page_bytes_of(job, plan) >
                                                    share_of(job.machine.free_disk_bytes);
   demand.chunk_pages = plan.chunk_pages;
+  demand.idle_pages = plan.shared ? kIdlePages : 0;
   if (plan.state_pages > 0) {
     const std::int64_t states =
         std::min(demand.kept_pages, demand.kept_pages / plan.state_pages + storage::kStatesBetween);
@@ -258,7 +259,6 @@ void add_tiers(const TierDemand& need, Plan& plan) {
   RankPlan& rank = plan.ranks[need.rank];
   rank.tiers = memory::plan_tiers(need.demand, need.room);
   rank.tiers.lazy = plan.shared;
-  rank.tiers.idle_pages = plan.shared ? kIdlePages : 0;
   const memory::TierSizes& tiers = rank.tiers;
   rank.gpu.workspace += Residency::bytes(rank.layout, tiers.device.resident_pages);
   add_pools(rank.gpu, tiers.device.blocks, tiers.device.sketches, rank.working_blocks,
