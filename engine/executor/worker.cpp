@@ -279,20 +279,20 @@ Report Worker::execute(const CopyTail& command) {
   if (slot.data() == nullptr) slot = device_.allocate(space.open_page_bytes());
   const SequenceMemory& memory = sequences_.at(command.id).memory;
   const kernels::PagedChunk chunk{.tail = memory.tail, .rolling = memory.rolling};
-  const std::int64_t first = command.first / kernels::kBlockTokens;
-  const std::int64_t blocks = kernels::ceil_div(command.end, kernels::kBlockTokens) - first;
   std::vector<kernels::Copy> copies;
-  for (std::byte* held = slot.data(); const AttentionSpace::Layer& layer : space.layers) {
-    if (layer.config->attention.kv_source) continue;
-    const std::int64_t block_bytes = kernels::block_bytes(layer.heads.dim);
-    const auto size = static_cast<std::size_t>(blocks * block_bytes);
-    for (std::int64_t head = 0; head < layer.heads.kv_heads; ++head) {
-      const std::int64_t offset = (head * kernels::kPageBlocks + first) * block_bytes;
-      std::byte* const own = chunk.own_page(layer, command.page) + offset;
-      copies.push_back(command.recalls ? kernels::Copy{own, held + offset, size}
-                                       : kernels::Copy{held + offset, own, size});
+  // A slot is in the order of the tokens, so a few of them touch little of its memory.
+  for (std::int64_t block = command.first / kernels::kBlockTokens;
+       block * kernels::kBlockTokens < command.end; ++block) {
+    std::byte* held = slot.data() + block * (slot.size() / kernels::kPageBlocks);
+    for (const AttentionSpace::Layer& layer : space.layers) {
+      if (layer.config->attention.kv_source) continue;
+      const auto size = static_cast<std::size_t>(kernels::block_bytes(layer.heads.dim));
+      for (std::int64_t head = 0; head < layer.heads.kv_heads; ++head, held += size) {
+        std::byte* const own =
+            chunk.own_page(layer, command.page) + (head * kernels::kPageBlocks + block) * size;
+        copies.push_back(command.recalls ? kernels::Copy{own, held, size} : kernels::Copy{held, own, size});
+      }
     }
-    held += layer.page_bytes();
   }
   copy_now(device_, copies);
   return {};
