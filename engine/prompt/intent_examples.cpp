@@ -123,6 +123,11 @@ std::vector<IntentExample> intent_examples() {
     Are pets permitted?
     Should the tablets be taken with food?
     Define "force majeure" as it is used here.
+    What does the report say of "overtime"?
+    What does the author have to say about "gladly"?
+    What does the document say on "seldom"?
+    What is said of "harbour" in the text?
+    In what sense does the writer use the word "nearly"?
     Show me the formula for the interest.
     Give me the name of the architect.
     Give one example of a renewable fuel.
@@ -949,6 +954,8 @@ std::vector<IntentExample> intent_examples() {
     Count how many packages were removed.
     How many records in the file have the status pending?
     Tally the occurrences of "refund".
+    Count the word "overtime".
+    Count "nearly" in the text.
     How many log entries are about the scheduler?
     How many different people are named in the document?
     How many warnings were logged?
