@@ -44,7 +44,7 @@ class Workload:
         self.text = self.book.read_text("utf-8-sig")
         self.short, self.summarized = passages(self.text, 2, 8000)
         words = [word for word in dict.fromkeys(self.short.split()) if word.isalpha() and len(word) > 4]
-        self.questions = [f'What does the text say of "{word}"?' for word in words[: arguments.questions + 2]]
+        self.questions = [f"What do we learn about {word}?" for word in words[: arguments.questions + 2]]
         self.pair = [self.questions.pop(), self.questions.pop()]
         self.many = f"{len(self.questions)} questions on the 2K tokens"
 

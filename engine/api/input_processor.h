@@ -17,8 +17,8 @@ struct Capacity {
   std::int64_t text_cache_bytes = 0;
 };
 
-// Checks a caller's request, renders its template and tokenizes it. Any
-// thread may call it. Throws std::invalid_argument, or its ContextTooLong.
+// Checks a caller's request, renders its template and tokenizes it. Any thread may call it. Throws
+// std::invalid_argument, or its ContextTooLong.
 EngineRequest process_input(const ServiceOptions& options, const Capacity& capacity, Retriever& retriever,
                             TextCache& texts, Request params);
 

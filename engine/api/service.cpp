@@ -215,8 +215,8 @@ struct Service::Impl {
   std::list<RequestState> arrived;
   std::vector<std::shared_ptr<OutputQueue>> unfinished;
   ServiceStats published;
-  bool forgets =
-      false;  // Whether the recent pages are to go, since they may hold passages of a deleted file.
+  // Whether the recent pages are to go, since they may hold passages of a deleted file.
+  bool forgets = false;
   bool closed = false;
   std::list<SurveyThread> surveys;  // They use the others until they are joined.
 };

@@ -123,7 +123,7 @@ std::vector<IntentExample> intent_examples() {
     Are pets permitted?
     Should the tablets be taken with food?
     Define "force majeure" as it is used here.
-    What does the report say of "overtime"?
+    How does the report describe "overtime"?
     What does the author have to say about "gladly"?
     What does the document say on "seldom"?
     What is said of "harbour" in the text?

@@ -58,8 +58,8 @@ struct EngineRequest {
   const Context* prefix = nullptr;  // If set, it has those already. It must outlive the request.
   std::vector<Token> suffix;        // What follows them, unless passages take the place of both.
   std::optional<AttentionMode> attention;
-  bool shares =
-      false;  // Whether its own contexts use recent pages, as the salt and `store` of `params` allow.
+  // Whether its own contexts use recent pages, as the salt and `store` of `params` allow.
+  bool shares = false;
 
   std::optional<Query> query;
   std::optional<Retrieval> retrieval;  // If set, the query is searched for.
