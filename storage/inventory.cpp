@@ -6,6 +6,7 @@
 
 #include "storage/journal.h"
 #include "storage/key_list.h"
+#include "storage/state_table.h"
 
 namespace longreach::storage {
 namespace {
@@ -58,9 +59,10 @@ Inventory::Inventory(const Folder& store, const Ledger& ledger)
     for (std::int64_t index = 0; index < std::ssize(context.keys); ++index) {
       if (const auto page = pages.find(context.keys[index]); page != pages.end())
         context.record.claim(page->second.place, index);
-      // A state has the key of the page before it.
-      const ImageId state = context.keys[index].low;
-      if (const auto file = rows.lower_bound({state, 0}); file != rows.end() && file->first.image == state)
+      const ImageId state = state_after(context.keys[index]);
+      for (auto file = rows.lower_bound({state, 0}); file != rows.end() && file->first.image == state; ++file)
+        context.states.push_back(file->first);
+      if (!context.states.empty() && context.states.back().image == state)
         context.record.images.push_back(state);
     }
   }

@@ -15,6 +15,7 @@ struct Inventory {
   struct Context {
     ContextRecord record;
     std::vector<Digest> keys;
+    std::vector<RowsId> states;        // The files of those that are stored.
     std::optional<StoredInput> label;  // Of its input, if it has one that can be read.
     bool has_input = false;
     ContextFiles files;

@@ -8,7 +8,7 @@ namespace longreach::storage {
 namespace {
 
 ImageId state_id(const PageTable& table, std::int64_t pages) {
-  return table[(pages - 1) * table.lanes()].key.low;
+  return state_after(table[(pages - 1) * table.lanes()].key);
 }
 
 RowsShape state_shape(ImageId id, const StateLayout::Part& part) {
@@ -17,6 +17,31 @@ RowsShape state_shape(ImageId id, const StateLayout::Part& part) {
 }
 
 }  // namespace
+
+// A file does not say how large its tiles are. But the last one's checksum ends it, before a padding of
+// zeros, and may itself end with some.
+bool is_damaged_state(const Folder& folder, const RowsId& id) try {
+  const std::optional<File> file = File::open_if_present(folder, id.name(), O_RDONLY | O_NOFOLLOW);
+  if (!file) return false;
+  const std::int64_t size = file->size();
+  std::string tail(std::min(size, kSectorBytes + kChecksumBytes), '\0');
+  file->read(std::as_writable_bytes(std::span(tail)), size - std::ssize(tail));
+  const std::size_t last = tail.find_last_not_of('\0');
+  if (last == std::string::npos) return true;
+  const std::int64_t least = size - static_cast<std::int64_t>(tail.size() - last - 1);
+  for (std::int64_t end = least; end < least + kChecksumBytes; ++end) {
+    const std::int64_t tiles = (end - 1) / (kStateTileBytes + kChecksumBytes) + 1;
+    const RowsShape shape{id, tiles, end / tiles - kChecksumBytes};
+    if (end % tiles != 0 || shape.tile_bytes <= 0 || shape.file_bytes() != size) continue;
+    std::vector<std::byte> bytes(shape.tile_bytes);
+    std::int64_t whole = 0;
+    while (whole < tiles && read_tile(folder, shape, whole, bytes)) ++whole;
+    if (whole == tiles) return false;
+  }
+  return true;
+} catch (const DamageError&) {
+  return true;
+}
 
 void StateTable::find(const Folder& folder, const PageTable& table, std::int64_t kept) {
   if (layout_.parts.empty() || table.lanes() == 0) return;

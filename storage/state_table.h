@@ -27,6 +27,12 @@ struct StateLayout {
   std::int64_t interval = 1;  // In pages.
 };
 
+// Of the state after the page with that key.
+inline ImageId state_after(const Digest& key) { return key.low; }
+
+// Whether a state's file is there and has a tile that fails its checksum. It needs no model.
+bool is_damaged_state(const Folder& folder, const RowsId& id);
+
 // The states of one chain, by the number of pages before them. It has no lock of its own.
 class StateTable {
  public:

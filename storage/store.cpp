@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "storage/audit.h"
@@ -14,6 +15,7 @@
 #include "storage/locations.h"
 #include "storage/migration.h"
 #include "storage/reservation.h"
+#include "storage/state_table.h"
 #include "storage/weights_file.h"
 
 namespace longreach::storage {
@@ -62,6 +64,37 @@ void add_journal(const Shelf& shelf, Texts texts, StoredContext& context, const 
   context.readable = false;
   warn(fmt::format("{} cannot be read: {}", (shelf.folder.path() / shelf.file(context.id)).string(),
                    error.cause() ? error.cause().message() : error.what()));
+}
+
+// With their sizes. A context in use may be writing one of its own.
+std::map<RowsId, std::int64_t> idle_states(const Inventory& inventory) {
+  std::map<RowsId, std::int64_t> states;
+  for (const auto& [id, context] : inventory.contexts) {
+    for (const RowsId& state : context.states) states[state] = inventory.rows.at(state);
+  }
+  for (const auto& [id, context] : inventory.contexts) {
+    if (!context.files.in_use) continue;
+    for (const RowsId& state : context.states) states.erase(state);
+  }
+  return states;
+}
+
+// Deletes the suspects that are still damaged, since a command may have written them meanwhile. Returns how
+// many each context had.
+std::map<ContextId, std::int64_t> drop_damaged_states(const Folder& folder, Catalogue& catalogue,
+                                                      std::set<RowsId> suspects) {
+  Ledger ledger(folder, catalogue);
+  const Inventory inventory(folder, ledger);
+  std::erase_if(suspects, [&, idle = idle_states(inventory)](const RowsId& state) {
+    return !idle.contains(state) || !is_damaged_state(folder, state);
+  });
+  std::map<ContextId, std::int64_t> counts;
+  for (const auto& [id, context] : inventory.contexts) {
+    for (const RowsId& state : context.states) counts[id] += suspects.contains(state) ? 1 : 0;
+  }
+  ledger.call_for_audit();
+  for (const RowsId& state : suspects) folder.remove(state.name());
+  return counts;
 }
 
 // An audit needs room, and no older program at work. Housekeeping can do without one.
@@ -186,11 +219,14 @@ std::vector<StoredContext> Store::verify(
     const std::function<void(std::int64_t, std::int64_t)>& progress) const {
   if (!store_exists(folder_)) return describe_all(true);
   std::multimap<Place, Digest> pages;
+  std::map<RowsId, std::int64_t> states;
   transact(folder_, warn_, [&](const Transaction& transaction) {
     for (const auto& [key, page] : transaction.catalogue.pages()) pages.emplace(page.place, key);
+    states = idle_states(Inventory(folder_, Ledger(folder_, transaction.catalogue)));
   });
   std::int64_t total = 0;
   for (const auto& [place, key] : pages) total += place.segment.slot_bytes;
+  for (const auto& [state, bytes] : states) total += bytes;
 
   std::map<Digest, PageRecord> verdicts;
   std::int64_t done = 0;
@@ -200,6 +236,12 @@ std::vector<StoredContext> Store::verify(
     verdicts[key] = {place, !segment || !verify_page(*segment, place, key)};
     done += place.segment.slot_bytes;
   }
+  std::set<RowsId> suspects;
+  for (const auto& [state, bytes] : states) {
+    progress(std::exchange(done, done + bytes), total);
+    if (is_damaged_state(folder_, state)) suspects.insert(state);
+  }
+  std::map<ContextId, std::int64_t> damaged_states;
   transact(folder_, warn_, [&](const Transaction& transaction) {
     for (const auto& [key, named] : transaction.catalogue.pages()) {
       const auto verdict = verdicts.find(key);
@@ -209,8 +251,11 @@ std::vector<StoredContext> Store::verify(
       }
     }
     transaction.catalogue.commit();
+    if (!suspects.empty()) damaged_states = drop_damaged_states(folder_, transaction.catalogue, suspects);
   });
-  return describe_all(true);
+  std::vector<StoredContext> contexts = describe_all(true);
+  for (StoredContext& context : contexts) context.damaged_states = damaged_states[context.id];
+  return contexts;
 }
 
 std::vector<StoredWeights> Store::list_weights() const {

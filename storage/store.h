@@ -26,6 +26,7 @@ struct StoredContext {
   std::chrono::system_clock::time_point last_use;
   std::int64_t lost_records =
       0;  // Of a conversation's text, those known to be damaged. The rest can be read.
+  std::int64_t damaged_states = 0;  // Only verify() finds them. Each rank's part counts as one.
 };
 
 // A model's weights as one rank has converted them, which the store keeps for the next start.
@@ -54,8 +55,9 @@ class Store {
   // Deletes the inputs, and every page and image's rows that no other context has. If one is in use, none is
   // removed.
   void remove(std::span<const std::uint64_t> ids) const;
-  // As list(), after it has read every page and input. Damaged pages are marked, so that their next use
-  // computes them again. `progress` gets the bytes done and in all, and may throw to cancel.
+  // As list(), after it has read every page, state and input. Damaged pages are marked and damaged states
+  // deleted, so that their next use computes them again. The states of a context in use are passed over, as
+  // one may be half written. `progress` gets the bytes done and in all, and may throw to cancel.
   std::vector<StoredContext> verify(const std::function<void(std::int64_t, std::int64_t)>& progress) const;
 
   // As list() and verify(), for weights. remove() takes their ids too, even if they are in use.

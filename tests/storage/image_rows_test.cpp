@@ -2,6 +2,7 @@
 
 #include "storage/codec.h"
 #include "storage/ledger.h"
+#include "storage/state_table.h"
 #include "tests/storage/store_fixture.h"
 
 namespace longreach::test {
@@ -45,6 +46,28 @@ class ImageRows : public SimulatedStore {
 
   std::string name_of(const std::string& image) const { return path / shape_of(image).id.name(); }
 };
+
+TEST_F(ImageRows, OfAStateAreCheckedWithoutTheirShape) {
+  const auto write = [&](const RowsShape& shape, std::int64_t first) {
+    reserve_rows(user.folder, shape);
+    for (std::int64_t tile = first; tile < shape.tiles; ++tile)
+      write_tile(user.folder, shape, tile, std::vector<std::byte>(shape.tile_bytes));
+  };
+  show("first", {"a"});
+  // Some of their checksums end with a zero, and some lie across two sectors.
+  for (std::int64_t bytes = 3500; bytes < 4500; ++bytes) {
+    const RowsShape shape{{static_cast<ImageId>(bytes), 0}, 1, bytes};
+    write(shape, 0);
+    ASSERT_FALSE(is_damaged_state(user.folder, shape.id)) << bytes;
+  }
+  for (const std::int64_t bytes : {kStateTileBytes / 2 + 1, kStateTileBytes}) {
+    const RowsShape shape{{static_cast<ImageId>(bytes), 0}, 2, bytes};
+    for (const std::int64_t first : {2, 1, 0}) {
+      write(shape, first);
+      EXPECT_EQ(is_damaged_state(user.folder, shape.id), first > 0) << bytes;
+    }
+  }
+}
 
 TEST_F(ImageRows, GoWithTheLastContextThatHasTheImage) {
   const ContextId first = show("first", {"a", "b"});

@@ -29,7 +29,8 @@ using AllWeights = std::vector<StoredWeights>;
 constexpr std::size_t kMostNamedFiles = 8;
 
 bool is_damaged(const StoredContext& context) {
-  return !context.readable || context.lost_records > 0 || context.damaged_pages > 0;
+  return !context.readable || context.lost_records > 0 || context.damaged_pages > 0 ||
+         context.damaged_states > 0;
 }
 
 std::string title_of(const StoredContext& context) {
@@ -46,6 +47,7 @@ std::string state_of(const StoredContext& context) {
   if (!context.readable || context.lost_records > 0) return "text damaged";
   if (context.damaged_pages > 0)
     return fmt::format("{} of {} pages damaged", context.damaged_pages, context.pages);
+  if (context.damaged_states > 0) return format_counted(context.damaged_states, "state") + " damaged";
   if (context.stored_pages == context.pages)
     return context.in_use ? "in use" : context.pages == 0 ? "no KV" : "whole";
   return fmt::format("{}%{}", 100 * context.stored_pages / context.pages, context.in_use ? ", in use" : "");
@@ -64,6 +66,7 @@ Json::Members members_of(const StoredContext& context) {
           {"pages", context.pages},
           {"stored_pages", context.stored_pages},
           {"damaged_pages", context.damaged_pages},
+          {"damaged_states", context.damaged_states},
           {"damaged", is_damaged(context)},
           {"in_use", context.in_use}};
 }

@@ -103,6 +103,30 @@ TEST_P(States, DamagedStatesAreComputedAgainAndNotCountedAsCached) {
   EXPECT_THAT(mended.warnings, IsEmpty());
 }
 
+TEST_P(States, VerifyFindsAndDeletesTheDamagedOnes) {
+  const Store store(options.store, {});
+  const auto damaged = [&] { return store.verify([](std::int64_t, std::int64_t) {}).at(0).damaged_states; };
+  const Logits expected = start(tokens).answer();
+  EXPECT_EQ(damaged(), 0);
+  const std::vector<std::filesystem::path> files = state_files();
+  {
+    const Session running = start(tokens);
+    flip_bit(files.front(), 100);
+    EXPECT_EQ(damaged(), 0);
+  }
+  EXPECT_EQ(damaged(), 1);
+  EXPECT_EQ(state_files().size(), files.size() - 1);
+  for (const std::filesystem::path& file : state_files()) resize_file(file, file_size(file) / 2);
+  EXPECT_EQ(damaged(), std::ssize(files) - 1);
+  {
+    const Session session = start(tokens);
+    EXPECT_TRUE(session.answer() == expected);
+    EXPECT_THAT(session.warnings, IsEmpty());
+  }
+  EXPECT_EQ(damaged(), 0);
+  EXPECT_EQ(start(tokens).cached, 7 * kPage);
+}
+
 TEST_P(States, ADamagedPageIsRepairedFromTheStateBeforeIt) {
   tokens.resize(7 * kPage);
   const Logits expected = start(tokens).answer();
