@@ -124,6 +124,34 @@ TEST(Splitter, TypesXmlParametersByTheSchema) {
   }
 }
 
+TEST(Splitter, FindsTheTypesOfParametersWhereverTheyAreDeclared) {
+  for (const char* schema :
+       {R"({"$ref": "#/$defs/A", "$defs": {"A": {"properties": {"zip": {"type": "string"}}}}})",
+        R"({"anyOf": [{"properties": {"a": {}}}, {"allOf": [{"properties": {"zip": {"const": "7"}}}]}]})",
+        R"({"additionalProperties": {"type": "string"}})",
+        R"({"patternProperties": {"^z": {"enum": ["7"]}}})"}) {
+    EXPECT_THAT(parse_calls("<tool_call><function=f><parameter=zip>7</parameter></function>",
+                            {{"f", parameter_types_of(parse_json(schema))}})
+                    .value_or(ParsedCalls())
+                    .calls,
+                testing::ElementsAre(ToolCall{"f", R"({"zip":"7"})"}))
+        << schema;
+  }
+}
+
+TEST(Splitter, KeepsEveryDigitOfAnInteger) {
+  constexpr std::string_view kValue = "[18446744073709551617,{\"b\":-9223372036854775809},0.5]";
+  for (const char* form :
+       {R"(<tool_call>{"name": "add", "arguments": {"odd": %}}</tool_call>)", R"(^add@{"odd": %})",
+        "^call:add{odd:%}$", "^<function=add><parameter=odd>%</parameter></function>$"}) {
+    std::string text = with_call_markers(form);
+    EXPECT_THAT(split(text.replace(text.find('%'), 1, kValue)).calls,
+                testing::ElementsAre(ToolCall{"add", fmt::format(R"({{"odd":{}}})", kValue)}));
+  }
+  EXPECT_THAT(split(R"({"name": "add", "arguments": "{\"a\": 18446744073709551617}"})").calls,
+              testing::ElementsAre(ToolCall{"add", R"({"a":18446744073709551617})"}));
+}
+
 // With a visit for each reference, this takes many minutes.
 TEST(Splitter, VisitsEachSubschemaOnce) {
   JsonValue schema =

@@ -18,16 +18,27 @@ constexpr int kMostValues = 256 << 10;   // But for the ids of a prompt, which t
 // The library's own builder would copy an object's members, and all within them, each time that it grows.
 class Builder final : public nlohmann::json_sax<JsonValue> {
  public:
+  explicit Builder(WideIntegers wide) : wide_(wide) {}
+
   bool null() override { return add(nullptr); }
   bool boolean(bool value) override { return add(value); }
   bool number_integer(number_integer_t value) override { return add(value); }
-  bool number_unsigned(number_unsigned_t value) override { return add(value); }
-  bool number_float(number_float_t value, const string_t& /*text*/) override { return add(value); }
   bool string(string_t& value) override { return add(std::move(value)); }
   bool binary(binary_t& /*value*/) override { return false; }
   bool start_object(std::size_t /*size*/) override { return open(); }
   bool start_array(std::size_t /*size*/) override { return open(); }
   bool end_array() override { return add(close().items); }
+
+  bool number_unsigned(number_unsigned_t value) override {
+    return wide_ == WideIntegers::kQuoted && value > INT64_MAX ? add(std::to_string(value)) : add(value);
+  }
+
+  bool number_float(number_float_t value, const string_t& text) override {
+    if (wide_ == WideIntegers::kRounded || text.find_first_not_of("-0123456789") != std::string::npos)
+      return add(value);
+    if (wide_ == WideIntegers::kQuoted) return add(text);
+    return add(JsonValue::binary(std::vector<std::uint8_t>(text.begin(), text.end())));
+  }
 
   bool end_object() override {
     auto [keys, items] = close();
@@ -85,6 +96,7 @@ class Builder final : public nlohmann::json_sax<JsonValue> {
     return entries;
   }
 
+  WideIntegers wide_;
   std::vector<Entries> open_{1};
   int values_ = 0;
 };
@@ -120,13 +132,25 @@ std::string without_lone_surrogates(std::string_view text) {
 
 }  // namespace
 
-JsonValue parse_json(std::string_view text) {
+JsonValue parse_json(std::string_view text, WideIntegers wide) {
   if (const std::size_t valid = valid_prefix(text); valid < text.size())
     throw std::invalid_argument(fmt::format("it is not UTF-8, at byte {}", valid + 1));
-  Builder builder;
+  Builder builder(wide);
   const std::string mended = without_lone_surrogates(text);
   JsonValue::sax_parse(mended.empty() ? text : std::string_view(mended), &builder);
   return builder.take();
+}
+
+std::string dump_kept(const JsonValue& value) {
+  if (value.is_binary()) return {value.get_binary().begin(), value.get_binary().end()};
+  if (value.is_primitive()) return value.dump();
+  std::string text;
+  for (const auto& [key, item] : value.items()) {
+    if (!text.empty()) text += ',';
+    if (value.is_object()) text += JsonValue(key).dump() + ':';
+    text += dump_kept(item);
+  }
+  return value.is_object() ? '{' + text + '}' : '[' + text + ']';
 }
 
 std::string dump_json(const JsonValue& value) {

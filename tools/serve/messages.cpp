@@ -76,7 +76,8 @@ std::string take_content(JsonValue& content, std::int64_t message, ApiRequest& r
   return text;
 }
 
-// Templates take the arguments as an object, and clients send them as its text.
+// Templates take the arguments as an object, and clients send them as its text. They have no wider integers
+// than those of 64 bits.
 JsonValue take_calls(JsonValue& calls) {
   for (JsonValue& call : as_array(calls)) {
     JsonValue& function = member(call, "function");
@@ -85,7 +86,7 @@ JsonValue take_calls(JsonValue& calls) {
     if (!arguments.is_string()) continue;
     std::string text = take_string(arguments);
     try {
-      arguments = parse_json(text.empty() ? "{}" : text);
+      arguments = parse_json(text.empty() ? "{}" : text, WideIntegers::kQuoted);
     } catch (const std::invalid_argument&) {  // A token limit may have cut the call off.
       arguments = std::move(text);
     }

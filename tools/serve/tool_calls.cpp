@@ -6,6 +6,7 @@
 #include "engine/request.h"
 #include "engine/text.h"
 #include "tools/serve/json_fields.h"
+#include "tools/serve/percent.h"
 
 namespace longreach::tools {
 namespace {
@@ -14,6 +15,8 @@ constexpr std::string_view kCallEndTag = "</tool_call>";
 constexpr std::string_view kJsonTypes[] = {"string", "number", "boolean", "null", "array", "object"};
 constexpr std::uint8_t kStringType = 1;
 constexpr int kDeepestSubschema = 64;
+// In ParameterTypes, for those that are not declared. No name that needs a type can be this.
+constexpr const char* kOtherParameters = ">";
 
 std::uint8_t type_named(std::string_view name) {
   const auto* found = std::ranges::find(kJsonTypes, name == "integer" ? "number" : name);
@@ -23,7 +26,7 @@ std::uint8_t type_named(std::string_view name) {
 // Null, if it points at nothing.
 const JsonValue* referred_to(const JsonValue& reference, const JsonValue& root) try {
   const auto& uri = reference.get_ref<const std::string&>();
-  return uri.starts_with('#') ? &root.at(JsonValue::json_pointer(uri.substr(1))) : nullptr;
+  return uri.starts_with('#') ? &root.at(JsonValue::json_pointer(percent_decode(uri.substr(1)))) : nullptr;
 } catch (const JsonValue::exception&) {
   return nullptr;
 }
@@ -78,6 +81,9 @@ struct CallCursor {
   std::string_view rest;
 };
 
+// A client may read integers of any size, as Python does.
+JsonValue parse_written(std::string_view text) { return parse_json(text, WideIntegers::kKept); }
+
 std::string json_string_of(std::string_view text) {
   return JsonValue(without_markers(text)).dump(-1, ' ', false, JsonValue::error_handler_t::replace);
 }
@@ -95,13 +101,13 @@ const ParameterTypes& tool_named(std::string_view name, const Tools& tools) {
 
 ToolCall checked_call(std::string_view name, JsonValue arguments, const Tools& tools) {
   tool_named(name, tools);
-  if (arguments.is_string()) arguments = parse_json(take_string(arguments));
-  return {std::string(name), as_object(arguments).dump()};
+  if (arguments.is_string()) arguments = parse_written(take_string(arguments));
+  return {std::string(name), dump_kept(as_object(arguments))};
 }
 
 // {"name": "add", "arguments": {"a": 1}}, or an array of such.
 void read_json_calls(std::string_view text, const Tools& tools, std::vector<ToolCall>& calls) {
-  JsonValue list = parse_json(text);
+  JsonValue list = parse_written(text);
   if (!list.is_array()) list = JsonValue::array({std::move(list)});
   for (JsonValue& call : list) {
     const std::string name = take_string(member(call, "name"));
@@ -116,16 +122,16 @@ ToolCall read_named_call(CallCursor& cursor, const Tools& tools) {
   const std::string_view name = trimmed(cursor.until_marker());
   if (cursor.accept(kQuoteMarker)) cursor.until_marker();
   if (!cursor.accept(kArgumentsMarker)) throw std::invalid_argument("a call has no arguments");
-  return checked_call(name, parse_json(cursor.until_marker()), tools);
+  return checked_call(name, parse_written(cursor.until_marker()), tools);
 }
 
 // The JSON for a value that is written without quotes. Only its schema tells the string 7 from the number.
 std::string typed_value(std::string_view text, std::uint8_t types) {
   if (types == kStringType) return json_string_of(text);
   try {
-    const JsonValue value = parse_json(json_literal_of(trimmed(text)));
-    if (!value.is_string() && ((types & kStringType) == 0 || (types & type_named(value.type_name())) != 0))
-      return value.dump();
+    const JsonValue value = parse_written(json_literal_of(trimmed(text)));
+    const std::uint8_t type = type_named(value.is_binary() ? "number" : value.type_name());
+    if (!value.is_string() && ((types & kStringType) == 0 || (types & type) != 0)) return dump_kept(value);
     return json_string_of(text);
   } catch (const std::invalid_argument&) {
     return json_string_of(text);
@@ -142,12 +148,12 @@ ToolCall read_xml_call(CallCursor& cursor, const Tools& tools) {
     std::string_view value = cursor.until("</parameter>");
     if (value.starts_with('\n')) value.remove_prefix(1);
     if (value.ends_with('\n')) value.remove_suffix(1);
-    const auto type = types.find(key);
+    const auto type = types.find(types.contains(key) ? key : kOtherParameters);
     members.append(members.empty() ? "" : ",").append(json_string_of(key)).append(":");
     members += typed_value(value, type != types.end() ? type->second : 0);
   }
   if (!cursor.accept("</function>")) throw std::invalid_argument("a function is not closed");
-  return checked_call(name, parse_json("{" + members + "}"), tools);
+  return checked_call(name, parse_written("{" + members + "}"), tools);
 }
 
 // With its quotes.
@@ -178,7 +184,7 @@ ToolCall read_gemma_call(CallCursor& cursor, const Tools& tools) {
       json += cursor.rest.starts_with(':') ? json_string_of(word) : std::string(json_literal_of(word));
     }
   }
-  return checked_call(name, parse_json(json), tools);
+  return checked_call(name, parse_written(json), tools);
 }
 
 void read_marked_call(CallCursor& cursor, const Tools& tools, ParsedCalls& parsed) {
@@ -212,12 +218,19 @@ void read_tagged_call(CallCursor& cursor, const Tools& tools, ParsedCalls& parse
 }  // namespace
 
 ParameterTypes parameter_types_of(const JsonValue& schema) {
+  AllowedTypes whole{schema};
+  whole.of(schema);
   ParameterTypes types;
-  const auto properties = schema.find("properties");
-  if (properties == schema.end() || !properties->is_object()) return types;
   AllowedTypes allowed{schema};
-  for (const auto& [name, property] : properties->get_ref<const JsonValue::object_t&>())
-    types.emplace(name, allowed.of(property));
+  // Properties may be declared in any subschema of the whole, as in that of a recursive model.
+  for (const auto& entry : whole.known) {
+    for (const auto& [key, value] : entry.first->get_ref<const JsonValue::object_t&>()) {
+      if (key == "additionalProperties") types[kOtherParameters] |= allowed.of(value);
+      if (!value.is_object() || (key != "properties" && key != "patternProperties")) continue;
+      for (const auto& [name, property] : value.get_ref<const JsonValue::object_t&>())
+        types[key == "properties" ? name : kOtherParameters] |= allowed.of(property);
+    }
+  }
   return types;
 }
 

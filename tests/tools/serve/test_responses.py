@@ -121,6 +121,20 @@ def test_calls_and_their_outputs_reach_the_template_as_in_a_chat(server):
     assert [item.type for item in listed] == ["message", "message", "function_call", "function_call_output"]
 
 
+def test_an_earlier_call_reaches_the_template_with_every_digit(server):
+    def tokens(number):
+        call = {
+            "type": "function_call",
+            "call_id": "1",
+            "name": "add",
+            "arguments": json.dumps({"a": number}),
+        }
+        result = {"type": "function_call_output", "call_id": "1", "output": "It is 1"}
+        return respond(server, [*turns("4"), call, result]).usage.input_tokens
+
+    assert tokens(10**60) - tokens(10**19) == 41
+
+
 def test_items_that_share_an_id_are_each_listed_once(server):
     made = respond(server, [item | {"id": "same"} for item in turns("a", "b", "1")])
     listed = itertools.islice(server.client.responses.input_items.list(made.id, order="asc", limit=1), 5)
