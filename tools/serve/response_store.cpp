@@ -75,12 +75,14 @@ void ResponseStore::sweep_if_due(std::int64_t written_bytes) try {
   warn_(error.what());
 }
 
-// A chain reads only the bodies again, so they have only the items.
+// A chain parses only the bodies again, so they have only what it needs.
 void ResponseStore::put(const std::string& id, StoredResponse stored) {
   JsonValue items = JsonValue::array();
   items.push_back(std::move(stored.input));
   items.push_back(std::move(stored.response["output"]));
-  Encoded encoded{id, JsonValue::array({stored.seal, std::move(stored.response)}).dump(), items.dump()};
+  items.push_back(stored.response["previous_response_id"]);
+  items.push_back(std::move(stored.seal));
+  Encoded encoded{id, stored.response.dump(), items.dump()};
   if (encoded.bytes() > limit_ / 2 + kFileOverhead)
     throw StoreError(
         fmt::format("it takes over half of the {} that responses may take", format_size(limit_)));
@@ -118,15 +120,16 @@ std::optional<ResponseStore::Encoded> ResponseStore::load(const std::string& id,
   return encoded;
 }
 
-std::optional<StoredResponse> ResponseStore::get(const std::string& id,
+std::optional<StoredResponse> ResponseStore::get(const std::string& id, Fields fields,
                                                  const std::function<void(std::int64_t)>& on_bytes) try {
   const std::scoped_lock turn(loading_);
   const std::optional<Encoded> encoded = is_response_id(id) ? load(id, on_bytes) : std::nullopt;
   if (!encoded) return std::nullopt;
-  JsonValue label = JsonValue::parse(encoded->label);
+  JsonValue response = fields == Fields::kAll ? JsonValue::parse(encoded->label) : JsonValue::object();
   JsonValue items = JsonValue::parse(encoded->body);
-  label[1]["output"] = std::move(items[1]);
-  return StoredResponse{std::move(label[1]), std::move(items[0]), label[0].get<std::string>()};
+  response["output"] = std::move(items[1]);
+  response["previous_response_id"] = std::move(items[2]);
+  return StoredResponse{std::move(response), std::move(items[0]), items[3].get<std::string>()};
 } catch (const DamageError& error) {
   throw DamageError(fmt::format(
       "{}. Send the whole conversation as input, or go on from an earlier response.", error.what()));

@@ -32,13 +32,18 @@ class ResponseStore {
  public:
   ResponseStore(const ServeCommand& command, const storage::Warn& warn);
 
+  // Of a response. The first is its `output` and its `previous_response_id`, which are all that a chain
+  // needs.
+  enum class Fields : std::uint8_t { kLinks, kAll };
+
   // What it may take.
   static std::int64_t ram_bytes(const ServeCommand& command);
   static std::string make_id();
 
   void put(const std::string& id, StoredResponse stored);
   // These two take any text. `on_bytes` is told the size of the items before they are loaded, and may throw.
-  std::optional<StoredResponse> get(const std::string& id, const std::function<void(std::int64_t)>& on_bytes);
+  std::optional<StoredResponse> get(const std::string& id, Fields fields,
+                                    const std::function<void(std::int64_t)>& on_bytes);
   bool remove(const std::string& id);
 
  private:

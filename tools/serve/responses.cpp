@@ -61,7 +61,8 @@ class History {
  private:
   // Under another salt, its text would be cached where the clients of that one could find it.
   StoredResponse load(const std::string& id, const char* field) {
-    std::optional<StoredResponse> stored = store_.get(id, std::bind_front(&InHand::add_bytes, &in_hand_));
+    std::optional<StoredResponse> stored =
+        store_.get(id, ResponseStore::Fields::kLinks, std::bind_front(&InHand::add_bytes, &in_hand_));
     if (!stored) throw no_response(id, "previous_response_not_found", field);
     if (!stored->seal.empty() && stored->seal != seal_of(id, salt_))
       throw invalid_field("cache_salt", fmt::format("expected the one with which '{}' was made", id));
@@ -110,8 +111,8 @@ JsonValue without_quotes_of_files(JsonValue response) {
 }
 
 StoredResponse require_stored(ResponseStore& store, InHand& in_hand, const std::string& id) {
-  std::optional<StoredResponse> stored =
-      store.get(id, std::bind_front(&MemoryBudget::Lease::add_body, &in_hand.lease));
+  std::optional<StoredResponse> stored = store.get(
+      id, ResponseStore::Fields::kAll, std::bind_front(&MemoryBudget::Lease::add_body, &in_hand.lease));
   if (!stored) throw no_response(id);
   return std::move(*stored);
 }
