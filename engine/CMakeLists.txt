@@ -13,8 +13,8 @@ longreach_library(engine
   prompt/answer_form.cpp prompt/chat_format.cpp prompt/encoders.cpp prompt/intent.cpp prompt/intent_examples.cpp
   prompt/message.cpp prompt/model.cpp prompt/placeholders.cpp prompt/prompt.cpp
   prompt/query.cpp prompt/rendered.cpp prompt/sentences.cpp prompt/steps.cpp prompt/transcript.cpp prompt/words.cpp
-  grammar/ebnf.cpp grammar/formats.cpp grammar/grammar.cpp grammar/instruction.cpp grammar/matcher.cpp
-  grammar/number.cpp grammar/pattern.cpp grammar/schema.cpp grammar/turn.cpp grammar/value.cpp
+  grammar/automaton.cpp grammar/ebnf.cpp grammar/formats.cpp grammar/grammar.cpp grammar/instruction.cpp
+  grammar/matcher.cpp grammar/number.cpp grammar/pattern.cpp grammar/schema.cpp grammar/turn.cpp grammar/value.cpp
   plan/device_choice.cpp plan/device_memory.cpp plan/forecast.cpp plan/plan.cpp
   plan/refusal.cpp
   executor/cluster.cpp executor/context.cpp executor/engine.cpp executor/executor.cpp executor/kept_weights.cpp

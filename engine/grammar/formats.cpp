@@ -49,7 +49,8 @@ std::map<std::string_view, std::string> format_regexes() {
 std::optional<Pattern> pattern_of_format(std::string_view format) {
   static const auto kRegexes = format_regexes();
   const auto found = kRegexes.find(format);
-  return found != kRegexes.end() ? std::optional(parse_pattern(found->second, false)) : std::nullopt;
+  if (found == kRegexes.end()) return std::nullopt;
+  return parse_regex(found->second, Search::kNever).wanted.front();
 }
 
 }  // namespace longreach::grammar

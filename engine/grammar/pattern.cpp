@@ -45,11 +45,6 @@ Characters complement(Characters ranges) {
   return others;
 }
 
-Characters without(const Characters& kept, Characters removed) {
-  std::ranges::copy(complement(kept), std::back_inserter(removed));
-  return complement(std::move(removed));
-}
-
 Characters common(const Characters& some, const Characters& others) {
   return without(some, complement(others));
 }
@@ -66,13 +61,26 @@ Expression class_of(const Characters& ranges) {
 
 class RegexParser {
  public:
-  RegexParser(std::string_view regex, bool searches) : rest_(regex), searches_(searches) {}
+  explicit RegexParser(std::string_view regex) : rest_(regex) {}
 
-  Pattern parse() && {
+  Patterns parse(Search search) && {
     if (rest_.size() > kLongestRegex) fail(fmt::format("over {} bytes", kLongestRegex));
-    Pattern pattern = alternatives(0);
+    const bool starts = rest_.starts_with("^(?=") || rest_.starts_with("^(?!");
+    if (starts) accept("^");
+    Patterns patterns;
+    while (rest_.starts_with("(?=") || rest_.starts_with("(?!")) {
+      negated_ = rest_[2] == '!';
+      rest_.remove_prefix(3);
+      (negated_ ? patterns.unwanted : patterns.wanted).push_back(anchored(Search::kAlways, true));
+      negated_ = false;
+      if (!accept(")")) fail("an unmatched '('");
+    }
+    const bool looks_ahead = !patterns.wanted.empty() || !patterns.unwanted.empty();
+    Pattern pattern = anchored(search, looks_ahead);
     if (!rest_.empty()) fail("an unmatched ')'");
-    return pattern;
+    if (looks_ahead && pattern.parts.size() > 1) fail("a lookahead before just one of its alternatives");
+    patterns.wanted.insert(patterns.wanted.begin(), std::move(pattern));
+    return patterns;
   }
 
  private:
@@ -113,27 +121,35 @@ class RegexParser {
     return pattern;
   }
 
+  // Alternatives that may each have anchors.
+  Pattern anchored(Search search, bool at_start) {
+    Pattern pattern{kAlternatives};
+    do {
+      const bool starts = accept("^") || at_start;
+      std::vector<Pattern>& parts = pattern.parts.emplace_back(sequence(0)).parts;
+      const bool ends = accept("$");
+      if (search == Search::kNever || (search == Search::kBesideAnchor && !starts && !ends)) continue;
+      if (!starts) parts.insert(parts.begin(), any_string());
+      if (!ends) parts.push_back(any_string());
+      if (ends && negated_) parts.push_back({.kind = kCharacter, .characters = only('\n'), .count = {0, 1}});
+    } while (accept("|"));
+    return pattern;
+  }
+
   Pattern sequence(int depth) {
     Pattern pattern{kSequence};
-    const bool starts = depth == 0 && accept("^");
-    bool ends = false;
-    while (!at_end_of_sequence()) {
-      if (depth == 0 && (rest_ == "$" || rest_.starts_with("$|"))) {
-        ends = accept("$");
-      } else {
-        Pattern& part = pattern.parts.emplace_back(atom(depth));
-        part.count = quantifier();
-      }
+    const auto at_anchor = [&] { return rest_ == "$" || rest_.starts_with("$|") || rest_.starts_with("$)"); };
+    while (!at_end_of_sequence() && (depth > 0 || !at_anchor())) {
+      Pattern& part = pattern.parts.emplace_back(atom(depth));
+      part.count = quantifier();
     }
-    if (searches_ && starts != ends)
-      pattern.parts.insert(starts ? pattern.parts.end() : pattern.parts.begin(), any_string());
     return pattern;
   }
 
   Pattern atom(int depth) {
     if (accept("(")) return group(depth + 1);
     if (accept("[")) return {kCharacter, bracket()};
-    if (accept(".")) return {kCharacter, complement(kLineEnds)};
+    if (accept(".")) return {kCharacter, complement(negated_ ? only('\n') : kLineEnds)};
     if (rest_[0] == '^' || rest_[0] == '$') fail("an anchor that is not at its start or its end");
     if (rest_[0] == '*' || rest_[0] == '+' || rest_[0] == '?') fail("a quantifier with nothing to repeat");
     return {kCharacter, character()};
@@ -144,7 +160,7 @@ class RegexParser {
     if (accept("?<") || accept("?P<")) {
       while (!accept(">")) next();
     } else if (!accept("?:") && accept("?")) {
-      fail("a lookahead or a flag");
+      fail("a flag, or a lookahead that is not at its start");
     }
     Pattern pattern = alternatives(depth);
     if (!accept(")")) fail("an unmatched '('");
@@ -200,10 +216,9 @@ class RegexParser {
   }
 
   std::string_view rest_;
-  bool searches_;
+  // Python's '.' and '$' match more than ECMAScript's. What is forbidden is read in its way, to satisfy both.
+  bool negated_ = false;
 };
-
-Count length_of(const Pattern& pattern);
 
 Count length_of_one(const Pattern& pattern) {
   if (pattern.kind == kCharacter) return {1, 1};
@@ -214,37 +229,6 @@ Count length_of_one(const Pattern& pattern) {
                                        : Count{std::min(length.least, least), std::max(length.most, most)};
   }
   return {std::min(length.least, kUnbounded), std::min(length.most, kUnbounded)};
-}
-
-Count length_of(const Pattern& pattern) {
-  const auto [least, most] = length_of_one(pattern);
-  return {std::min(least * pattern.count.least, kUnbounded), std::min(most * pattern.count.most, kUnbounded)};
-}
-
-bool lies_within(Count inner, Count outer) { return outer.holds(inner.least) && outer.holds(inner.most); }
-
-// The ways to write one of them.
-std::vector<Expression> spell_character(Ebnf& ebnf, const Characters& set, Spelling spelling) {
-  Characters plain = common(set, spelling == Spelling::kJson ? kUnescaped : kPrintable);
-  if (spelling == Spelling::kXml && plain != only('<')) plain = without(plain, only('<'));
-  std::vector<Expression> ways;
-  if (!plain.empty()) ways.push_back(class_of(plain));
-  constexpr std::string_view kEscaped = "\"\\\b\f\n\r\t";
-  constexpr std::string_view kEscapes = "\"\\bfnrt";
-  Characters letters;
-  for (std::size_t i = 0; i < kEscaped.size(); ++i) {
-    if (!common(set, only(kEscaped[i])).empty()) letters.emplace_back(kEscapes[i], kEscapes[i]);
-  }
-  if (spelling != Spelling::kJson || letters.empty()) return ways;
-  std::string escape = class_of(letters);
-  // Half a surrogate pair is no character.
-  if (set == kAnyCharacter) {
-    escape += fmt::format(R"( | "/" | "u" ([0-9a-cefA-CEF] {0} | [dD] [0-7] | )"
-                          R"([dD] [89abAB] {0} {0} "\\u" [dD] [c-fC-F]) {0} {0})",
-                          "[0-9a-fA-F]");
-  }
-  ways.push_back(R"("\\" )" + ebnf.rule(escape));
-  return ways;
 }
 
 // XGrammar caches whether a token fits only if it stays within one rule and those that it leads to. Within
@@ -296,7 +280,40 @@ Expression write_rest_of_name(Ebnf& ebnf, std::span<std::string_view> taken, con
 
 }  // namespace
 
-Pattern parse_pattern(std::string_view regex, bool searches) { return RegexParser(regex, searches).parse(); }
+Characters without(const Characters& kept, Characters removed) {
+  std::ranges::copy(complement(kept), std::back_inserter(removed));
+  return complement(std::move(removed));
+}
+
+Patterns parse_regex(std::string_view regex, Search search) { return RegexParser(regex).parse(search); }
+
+Count length_of(const Pattern& pattern) {
+  const auto [least, most] = length_of_one(pattern);
+  return {std::min(least * pattern.count.least, kUnbounded), std::min(most * pattern.count.most, kUnbounded)};
+}
+
+std::vector<Expression> spell_character(Ebnf& ebnf, const Characters& set, Spelling spelling) {
+  Characters plain = common(set, spelling == Spelling::kJson ? kUnescaped : kPrintable);
+  if (spelling == Spelling::kXml && plain != only('<')) plain = without(plain, only('<'));
+  std::vector<Expression> ways;
+  if (!plain.empty()) ways.push_back(class_of(plain));
+  constexpr std::string_view kEscaped = "\"\\\b\f\n\r\t";
+  constexpr std::string_view kEscapes = "\"\\bfnrt";
+  Characters letters;
+  for (std::size_t i = 0; i < kEscaped.size(); ++i) {
+    if (!common(set, only(kEscaped[i])).empty()) letters.emplace_back(kEscapes[i], kEscapes[i]);
+  }
+  if (spelling != Spelling::kJson || letters.empty()) return ways;
+  std::string escape = class_of(letters);
+  // Half a surrogate pair is no character.
+  if (set == kAnyCharacter) {
+    escape += fmt::format(R"( | "/" | "u" ([0-9a-cefA-CEF] {0} | [dD] [0-7] | )"
+                          R"([dD] [89abAB] {0} {0} "\\u" [dD] [c-fC-F]) {0} {0})",
+                          "[0-9a-fA-F]");
+  }
+  ways.push_back(R"("\\" )" + ebnf.rule(escape));
+  return ways;
+}
 
 Pattern any_string() { return {.kind = kCharacter, .characters = kAnyCharacter, .count = {}}; }
 
@@ -314,7 +331,8 @@ bool fit_length(Pattern& pattern, Count length) {
     Count& count = pattern.count;
     count.least = std::max(count.least, (length.least + shortest - 1) / shortest);
     if (length.most < kUnbounded) count.most = std::min(count.most, length.most / longest);
-    return count.least <= count.most;
+    // To drop a part that has no limit of its own may leave just the empty string.
+    return count.least <= count.most && (longest < kUnbounded || length.most == kUnbounded);
   }
   if (pattern.parts.empty()) return false;
   if (pattern.kind == kAlternatives)

@@ -167,6 +167,10 @@ const Json* Subschemas::open_choice() const {
 
 Types Subschemas::declared_types() const {
   Types types = std::ranges::any_of(parts_, &Json::is_boolean) ? 0 : kAnyType;
+  // Zod writes a value that is left out in this way.
+  for (const Json* negated : all("not")) {
+    if (*negated == true || *negated == Json::object()) types = 0;
+  }
   for (const Json* names : all("type", kString | kArray)) {
     Types named = 0;
     for (const Json& name : *names) {  // A string is a list of itself.
@@ -279,6 +283,17 @@ Subschemas Subschemas::item(std::int64_t index) const {
 }
 
 bool Subschemas::excludes(const Subschemas& others, int depth) const {
+  if (excludes_as_a_whole(others, depth)) return true;
+  const Json* own = open_choice();
+  const Json* choice = own != nullptr ? own : others.open_choice();
+  if (choice == nullptr || depth == kDeepestProof) return false;
+  return std::all_of(choice->begin(), choice->end(), [&](const Json& branch) {
+    return own != nullptr ? with_branch(*choice, branch).excludes(others, depth + 1)
+                          : excludes(others.with_branch(*choice, branch), depth + 1);
+  });
+}
+
+bool Subschemas::excludes_as_a_whole(const Subschemas& others, int depth) const {
   budget_->spend(1);
   const bool settled = open_choice() == nullptr;
   const Types admitted = others.declared_types();

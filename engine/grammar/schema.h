@@ -75,6 +75,8 @@ class Subschemas {
  private:
   void add(const Json& schema, int depth);
   const Json& resolve(const Json& reference) const;
+  // Without going into the branches of a choice.
+  bool excludes_as_a_whole(const Subschemas& others, int depth) const;
   bool has_any(std::initializer_list<const char*> keywords) const;
 
   const Json* root_;

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "engine/grammar/pattern.h"
+#include "engine/grammar/automaton.h"
 #include "engine/grammar/value.h"
 #include "models/printable.h"
 
@@ -88,7 +88,8 @@ class TurnWriter {
   }
 
   Expression write(const Regex& regex) try {
-    if (const auto written = write_pattern(ebnf_, parse_pattern(regex.text, false), Spelling::kRaw))
+    if (const auto written =
+            write_matches(ebnf_, parse_regex(regex.text, Search::kNever), {}, Spelling::kRaw))
       return *written;
     throw std::invalid_argument("no printable text matches it");
   } catch (const std::invalid_argument& error) {

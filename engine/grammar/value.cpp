@@ -7,9 +7,10 @@
 #include <cmath>
 #include <map>
 #include <set>
+#include <utility>
 
+#include "engine/grammar/automaton.h"
 #include "engine/grammar/number.h"
-#include "engine/grammar/pattern.h"
 #include "engine/request.h"
 #include "models/utf8.h"
 
@@ -74,19 +75,23 @@ class ValueWriter {
  public:
   explicit ValueWriter(Ebnf& ebnf) : ebnf_(ebnf) {}
 
-  Written value(const Subschemas& schemas, Syntax syntax) {
-    const auto [entry, added] = rules_.try_emplace({schemas, syntax});
+  // It is `forced` if the value around it cannot do without it.
+  Written value(const Subschemas& schemas, Syntax syntax, bool forced = false) {
+    const auto [entry, added] = rules_.try_emplace({schemas, syntax}, Rule{.depth = depth_});
     Rule& rule = entry->second;
     if (!added) {
+      if (!rule.done && forced && rule.depth >= forced_from_) return std::nullopt;  // It could never end.
       if (!rule.done && !rule.name) rule.name = ebnf_.declare();
       return rule.name;
     }
+    const int outer = std::exchange(forced_from_, forced ? forced_from_ : depth_);
     if (++depth_ > kDeepestValue)
       throw std::invalid_argument(fmt::format("its references nest over {} deep", kDeepestValue));
     const Json* choice = schemas.open_choice();
     const Written written =
         choice != nullptr ? branches(schemas, *choice, syntax) : plain_value(schemas, syntax);
     --depth_;
+    forced_from_ = outer;
     rule.done = true;
     if (!rule.name) return rule.name = written;
     if (!written || *written == *rule.name)
@@ -102,11 +107,19 @@ class ValueWriter {
   struct Rule {
     Written name;
     bool done = false;
+    int depth = 0;
   };
 
   struct Member {
     Expression text;
     bool required = false;
+  };
+
+  // A pattern or a format.
+  struct Condition {
+    const Json* keyword;
+    std::string text;
+    bool is_format = false;
   };
 
   void give_up(const Subschemas& schemas, const Json& keyword, std::string_view why = {}) {
@@ -272,55 +285,99 @@ class ValueWriter {
     return write_number(ebnf_, range);
   }
 
-  // The first of its patterns and formats that can be kept to.
-  std::optional<Pattern> pattern_in(const Subschemas& schemas,
-                                    std::span<const std::pair<const Json*, std::string>> regexes) {
-    std::optional<Pattern> found;
-    const auto take = [&](const Json& keyword, std::optional<Pattern> pattern) {
-      if (found || !pattern)
-        return give_up(schemas, keyword, found ? "there is a pattern too" : "it is not a known one");
-      found = std::move(pattern);
-    };
-    for (const auto& [keyword, regex] : regexes) {
-      ebnf_.spend(std::ssize(regex));
+  // Its patterns and then its formats, but for those that cannot be kept to.
+  std::vector<Condition> conditions_in(const Subschemas& schemas, std::vector<Condition> conditions) {
+    for (const Json* regex : schemas.all("pattern", kString))
+      conditions.push_back({regex, regex->get<std::string>()});
+    std::erase_if(conditions, [&](const Condition& regex) {
+      ebnf_.spend(std::ssize(regex.text));
       try {
-        take(*keyword, parse_pattern(regex, true));
+        parse_regex(regex.text, Search::kNever);
+        return false;
       } catch (const std::invalid_argument& error) {
-        give_up(schemas, *keyword, error.what());
+        give_up(schemas, *regex.keyword, error.what());
+        return true;
       }
-    }
+    });
+    // Zod has formats of its own, such as ulid, and spells each out in a pattern.
+    const bool spelled_out = !conditions.empty();
     for (const Json* format : schemas.all("format", kString)) {
       const auto& name = format->get_ref<const std::string&>();
-      if (!kFreeFormats.contains(name)) take(*format, pattern_of_format(name));
+      if (pattern_of_format(name)) {
+        conditions.push_back({format, name, true});
+      } else if (!spelled_out && !kFreeFormats.contains(name)) {
+        give_up(schemas, *format, "it is not a known one");
+      }
     }
-    return found;
+    return conditions;
+  }
+
+  static Patterns patterns_of(std::span<const Condition> conditions, Search search) {
+    Patterns all;
+    for (const Condition& condition : conditions) {
+      Patterns own = condition.is_format ? Patterns{{pattern_of_format(condition.text).value()}}
+                                         : parse_regex(condition.text, search);
+      std::ranges::move(own.wanted, std::back_inserter(all.wanted));
+      std::ranges::move(own.unwanted, std::back_inserter(all.unwanted));
+    }
+    if (conditions.empty()) all.wanted.push_back(any_string());
+    return all;
+  }
+
+  // Nothing, if no string that it can write keeps to them all. Many properties may ask for the same.
+  Written matches(std::span<const Condition> conditions, Count length, Spelling spelling) {
+    Json key = {length.least, length.most, spelling};
+    for (const Condition& condition : conditions) key.push_back({condition.is_format, condition.text});
+    const auto [entry, added] = matches_.try_emplace(key.dump());
+    Written& written = entry->second;
+    if (!added) return written;
+    try {
+      Patterns patterns = patterns_of(conditions, Search::kBesideAnchor);
+      // A format has only its usual spellings anyway, and a URI's length may be in the thousands.
+      if (Pattern first = patterns.wanted.front();
+          conditions.size() == 1 && conditions.front().is_format && fit_length(first, length))
+        return written = write_pattern(ebnf_, first, spelling);
+      written = write_matches(ebnf_, std::move(patterns), length, spelling);
+      if (!written)
+        written = write_matches(ebnf_, patterns_of(conditions, Search::kAlways), length, spelling);
+    } catch (const TooManyStates&) {
+      return std::nullopt;
+    }
+    return written;
   }
 
   // The patterns of patternProperties are no keywords, so they come apart.
-  Written string(const Subschemas& schemas, Syntax syntax,
-                 std::vector<std::pair<const Json*, std::string>> regexes = {}) {
-    const Count length = schemas.count("minLength", "maxLength");
+  Written string(const Subschemas& schemas, Syntax syntax, std::vector<Condition> regexes = {}) {
+    Count length = schemas.count("minLength", "maxLength");
     if (length.least > length.most) return std::nullopt;
-    for (const Json* regex : schemas.all("pattern", kString)) regexes.emplace_back(regex, *regex);
-    const std::optional<Pattern> given = pattern_in(schemas, regexes);
-    if (!given && length == Count() && syntax != Syntax::kJson) {
+    std::vector<Condition> conditions = conditions_in(schemas, std::move(regexes));
+    if (conditions.empty() && length == Count() && syntax != Syntax::kJson) {
       return quoted(ebnf_.text_without(syntax == Syntax::kGemma ? std::vector<std::string>()
                                                                 : std::vector{std::string(kParameterEnd)}),
                     syntax);
     }
-    Pattern pattern = given.value_or(any_string());
-    if (!fit_length(pattern, length)) {
-      pattern = *given;
-      for (const char* keyword : {"minLength", "maxLength"}) {
-        for (const Json* bound : schemas.all(keyword))
-          give_up(schemas, *bound, "a pattern or a format is beside it");
+    const Spelling spelling = syntax == Syntax::kJson    ? Spelling::kJson
+                              : syntax == Syntax::kGemma ? Spelling::kRaw
+                                                         : Spelling::kXml;
+    // What does not go together is given up in turn: the length, or all patterns but the first, and then
+    // that.
+    constexpr std::string_view kBeside = "a pattern or a format is beside it";
+    Written text;
+    while (!(text = matches(conditions, length, spelling))) {
+      if (conditions.size() > 1 && !matches(conditions, {}, spelling)) {
+        for (; conditions.size() > 1; conditions.pop_back())
+          give_up(schemas, *conditions.back().keyword, kBeside);
+      } else if (length != Count()) {
+        length = {};
+        for (const char* keyword : {"minLength", "maxLength"}) {
+          for (const Json* bound : schemas.all(keyword)) give_up(schemas, *bound, kBeside);
+        }
+      } else {
+        give_up(schemas, *conditions.back().keyword, "it is too complex, or no printable text matches it");
+        conditions.pop_back();
       }
     }
-    const Written text = write_pattern(ebnf_, pattern,
-                                       syntax == Syntax::kJson    ? Spelling::kJson
-                                       : syntax == Syntax::kGemma ? Spelling::kRaw
-                                                                  : Spelling::kXml);
-    return text ? Written(ebnf_.rule(quoted(*text, syntax))) : std::nullopt;
+    return ebnf_.rule(quoted(*text, syntax));
   }
 
   Written array(const Subschemas& schemas, Syntax syntax) {
@@ -332,7 +389,8 @@ class ValueWriter {
     std::vector<Expression> items;
     for (const std::int64_t tuple = schemas.tuple_size();
          std::ssize(items) <= tuple && std::ssize(items) < count.most;) {
-      const Written item = value(schemas.item(std::ssize(items)), syntax_within(syntax));
+      const bool forced = std::ssize(items) < count.least && schemas.meant_types() == kArray;
+      const Written item = value(schemas.item(std::ssize(items)), syntax_within(syntax), forced);
       item ? items.push_back(*item) : void(count.most = std::ssize(items));
     }
     if (count.least > count.most) return std::nullopt;
@@ -352,9 +410,9 @@ class ValueWriter {
                        Syntax syntax) {
     Subschemas names = schemas.none();
     for (const Json* schema : schemas.all("propertyNames")) names = names.with(*schema);
-    std::vector<std::pair<const Json*, std::string>> regexes;
+    std::vector<Condition> regexes;
     for (const Json* patterns : schemas.all("patternProperties", kObject)) {
-      if (!patterns->empty()) regexes.emplace_back(patterns, patterns->begin().key());
+      if (!patterns->empty()) regexes.push_back({patterns, patterns->begin().key()});
       if (patterns->size() > 1 ||
           (!patterns->empty() && (!declared.empty() || names.values() || names.open_choice() != nullptr)))
         give_up(schemas, *patterns, "other names or patterns are beside it");
@@ -376,10 +434,11 @@ class ValueWriter {
   Written object(const Subschemas& schemas, Syntax syntax) {
     std::vector<std::string_view> names = schemas.names();
     if (syntax == Syntax::kGemma) std::ranges::sort(names);  // As its template does.
+    const bool is_object = schemas.meant_types() == kObject;
     std::vector<Member> members;
     for (const std::string_view name : names) {
-      const Written written = value(schemas.member(name), syntax_within(syntax));
       const bool required = schemas.is_required(name);
+      const Written written = value(schemas.member(name), syntax_within(syntax), required && is_object);
       if (!written && required) return std::nullopt;
       if (written) members.push_back({member(constant_name(name, syntax), *written, syntax), required});
     }
@@ -429,8 +488,10 @@ class ValueWriter {
 
   Ebnf& ebnf_;
   std::map<std::pair<Subschemas, Syntax>, Rule> rules_;
+  std::map<std::string, Written> matches_;
   std::set<const Json*> given_up_;
   int depth_ = 0;
+  int forced_from_ = 0;  // The depth from which each value has forced the next.
 };
 
 }  // namespace

@@ -89,18 +89,49 @@ TEST(Grammar, AllowsJustTheDaysOfTheCalendar) {
   }
 }
 
-TEST(Grammar, MatchesAsTheStandardLibraryDoes) {
+std::vector<std::string> short_texts() {
   std::vector<std::string> texts{""};
   for (std::size_t i = 0; texts[i].size() < 4; ++i) {
     for (const char next : std::string_view("ab1-")) texts.push_back(texts[i] + next);
   }
-  for (const char* regex :
-       {"a*b+1?", "^(?:a|b1){1,2}$|^-$", R"([^a\d]{2,}|\w\W)", R"([a-b-]\x31.{0}(|a)+?)"}) {
+  return texts;
+}
+
+TEST(Grammar, MatchesAsTheStandardLibraryDoes) {
+  const std::vector<std::string> texts = short_texts();
+  for (const char* regex : {"^(?!-)(?!.*--|1$)(?=.*1)[^b]*", R"((\w+-?)*)", "a*b+1?", "^(?:a|b1){1,2}$|^-$",
+                            R"([^a\d]{2,}|\w\W)", R"([a-b-]\x31.{0}(|a)+?)"}) {
     const Grammar grammar(byte_model(), {Regex{regex}});
     const std::regex oracle(regex);
     for (const std::string& text : texts)
       ASSERT_EQ(accepts(grammar, text), std::regex_match(text, oracle)) << text << regex;
   }
+}
+
+TEST(Grammar, AllowsJustWhatSeveralPatternsAndALengthDo) {
+  struct Case {
+    const char* schema;
+    const char* regex;
+  };
+  const Case cases[] = {
+      {R"({"pattern": "^a+b+$", "maxLength": 3})", "ab|aab|abb"},
+      {R"({"pattern": "^([ab]+-?)*$", "maxLength": 3})", "(?=.{0,3}$)([ab]+-?)*"},
+      {R"({"pattern": "^a(-b+)*$", "maxLength": 9})", "a(-b+)*"},
+      {R"({"allOf": [{"pattern": "a"}, {"pattern": "[0-9]"}], "minLength": 3})", "(?=.*a)(?=.*1).{3,}"},
+      {R"({"format": "hostname", "pattern": "^(?!a).*1$"})", R"((?!a)(?=.*1$)\w+(-\w+)*)"},
+      {R"({"format": "own", "pattern": "^b+$"})", "b+"}};
+  for (const auto& [schema, regex] : cases) {
+    const Grammar grammar = of_schema(fmt::format(R"({{"type": "string", "allOf": [{}]}})", schema));
+    const std::regex oracle(regex);
+    for (const std::string& text : short_texts())
+      ASSERT_EQ(accepts(grammar, '"' + text + '"'), std::regex_match(text, oracle)) << text << schema;
+  }
+}
+
+TEST(Grammar, ForbidsWhatPythonsLookaheadsWould) {
+  const Grammar grammar = of_schema(R"({"type": "string", "pattern": "^(?!.*a$)[^c]*"})");
+  EXPECT_TRUE(accepts(grammar, R"("\rb")"));
+  for (const char* text : {R"("\ra")", R"("a\n")"}) EXPECT_FALSE(accepts(grammar, text)) << text;
 }
 
 TEST(Grammar, CountsLongRepetitions) {

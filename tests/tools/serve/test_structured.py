@@ -91,6 +91,12 @@ TRICKY = [
     {"type": "array", "prefixItems": [{"type": "null"}, False], "items": {"type": "string"}},
     {"type": "object", "patternProperties": {"^x": {"type": "boolean"}}, "additionalProperties": False},
     {"oneOf": [{"required": ["a"], "properties": {"a": True}}, {"required": ["b"], "properties": {"b": {}}}]},
+    {"type": ["object", "null"], "properties": {"a": {"$ref": "#"}}, "required": ["a"]},
+    # Zod's optional item, and its way with formats.
+    {"type": "array", "items": {"anyOf": [{"not": {}}, {"type": "null"}]}, "minItems": 1},
+    {"type": "string", "format": "email", "pattern": r"^(?!\.)(?!.*\.\.)[\w.]+@\w+\.\w+$", "maxLength": 254},
+    {"type": "string", "format": "date", "pattern": r"^20\d\d-\d\d-3\d$"},
+    {"oneOf": [{"oneOf": [{"const": 1}, {"type": "null"}]}, {"anyOf": [{"const": 2}, {"type": "boolean"}]}]},
 ]
 
 
@@ -197,11 +203,11 @@ UNENFORCEABLE = {
     "uniqueItems": {"type": "array", "items": {"type": "null"}, "uniqueItems": True},
     "not": {"type": "boolean", "not": {"const": True}},
     "oneOf": {"oneOf": [{"type": "integer"}, {"type": "number"}]},
-    "pattern": {"type": "string", "pattern": "^(?=a)."},
+    "pattern": {"type": "string", "pattern": "^.(?=a)."},
     "format": {"type": "string", "format": "iban"},
     "multipleOf": {"type": "integer", "multipleOf": 1009},
     "minProperties": {"type": "object", "minProperties": 2},
-    "maxLength": {"type": "string", "pattern": "^a+b+$", "maxLength": 5},
+    "maxLength": {"type": "string", "pattern": "^a+b+$", "maxLength": 5000},
 }
 
 
@@ -226,6 +232,10 @@ def test_bad_schemas_are_named(server):
         "must point into this schema": {"$ref": "other.json"},
         "refers to itself": {"$ref": "#"},
         "no value satisfies it": {"type": "integer", "minimum": 0.2, "maximum": 0.8},
+        "no value satisfies": {
+            "properties": {"a": {"items": {"$ref": "#"}, "minItems": 1}},
+            "required": ["a"],
+        },
         "nest over 256 deep": {"$defs": chain, "$ref": "#/$defs/d0"},
         "too large": {"type": "null", "allOf": choices},
         "over 2048 alternatives": {"enum": list(range(2049))},
