@@ -1,6 +1,7 @@
 """Times whole waits through the command, Python and the server, and through any peers, all in turns.
 
 Run it with a Python that has the package. Each round starts with empty stores, but for converted weights.
+A peer that is named twice, with other options, gets its better time in each row.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import contextlib
 import functools
 import http.client
 import json
+import re
 import statistics
 import subprocess
 import sys
@@ -166,7 +168,7 @@ def main() -> None:
     parser.add_argument("--questions", type=int, default=100)
     parser.add_argument("--clients", type=int, nargs="+", default=[1, 8, 32])
     parser.add_argument("--rounds", type=int, default=1)
-    parser.add_argument("--rows", default="", help="only those whose name has this")
+    parser.add_argument("--rows", default="", help="only those whose name matches this pattern")
     add_peers(parser)
     arguments = parser.parse_args()
     work = Workload(arguments)
@@ -175,33 +177,39 @@ def main() -> None:
         options = ["-m", work.model, "--store", store, "--max-batch-size", str(max(work.clients))]
         return server_waits(work, lambda: serving(work.program, options), True)
 
-    columns: dict[str, Callable[[str], Waits]] = {
-        "Command": functools.partial(command_waits, work),
-        "Python": functools.partial(python_waits, work),
-        "Server": our_server_waits,
-    }
-    for name, command in arguments.peer:
-        start = functools.partial(peer_serving, command)
-        columns[name] = functools.partial(lambda start, _: server_waits(work, start, False), start)
-    seconds: dict[str, dict[str, list[float]]] = collections.defaultdict(
+    def peer_waits(command: str, _store: str) -> Waits:
+        return server_waits(work, lambda: peer_serving(command), False)
+
+    runs: list[tuple[str, Callable[[str], Waits]]] = [
+        ("Command", functools.partial(command_waits, work)),
+        ("Python", functools.partial(python_waits, work)),
+        ("Server", our_server_waits),
+        *((name, functools.partial(peer_waits, command)) for name, command in arguments.peer),
+    ]
+    seconds: dict[str, dict[int, list[float]]] = collections.defaultdict(
         lambda: collections.defaultdict(list)
     )
-    for column, waits in list(columns.items()) * arguments.rounds:
+    for run, (column, waits) in list(enumerate(runs)) * arguments.rounds:
         with tempfile.TemporaryDirectory(dir=".") as store:
             # A first start fills the page cache, and the store with converted weights.
             with contextlib.closing(waits(store)) as first:
                 next(first)[1]()
             for row, wait in waits(store):
-                if arguments.rows not in row and row != "Start to first token":
+                if not re.search(arguments.rows, row) and row != "Start to first token":
                     continue
                 began = time.monotonic()
                 wait()
-                seconds[row][column].append(time.monotonic() - began)
-                print(f"{column}: {row}: {seconds[row][column][-1]:.2f} s", file=sys.stderr, flush=True)
+                seconds[row][run].append(time.monotonic() - began)
+                print(f"{column}: {row}: {seconds[row][run][-1]:.2f} s", file=sys.stderr, flush=True)
+
+    def cell(row: str, column: str) -> str:
+        medians = [statistics.median(times) for run, times in seconds[row].items() if runs[run][0] == column]
+        return f"{min(medians):.2f}" if medians else ""
+
+    columns = dict(runs)
     print(f"| Seconds | {' | '.join(columns)} |\n|---|" + "---:|" * len(columns))
-    for row, times in seconds.items():
-        cells = (f"{statistics.median(times[column]):.2f}" if times[column] else "" for column in columns)
-        print(f"| {row} | {' | '.join(cells)} |")
+    for row in seconds:
+        print(f"| {row} | {' | '.join(cell(row, column) for column in columns)} |")
 
 
 if __name__ == "__main__":
