@@ -16,6 +16,7 @@ const listeners = { choice: [], news: [] };
 let uploads = Promise.resolve(); // They go one at a time.
 let edits = 0; // A list that was asked for before an upload or a deletion is out of date.
 let timer;
+let merged = false; // Until the first list has come, the saved choice is of files that are not here yet.
 
 export const isReady = (file) => file.status === "processed";
 export const chosenFiles = () => [...files].filter((file) => file.chosen && file.status !== "error");
@@ -76,11 +77,12 @@ function merge(listed) {
     else if (known.status === "uploaded") update(known, fields);
   }
   for (const file of unlisted.values()) discard(file);
+  merged = true;
   choiceChanged();
 }
 
 function choiceChanged() {
-  save("chosen", chosenFiles().flatMap((file) => file.id ?? []));
+  if (merged) save("chosen", chosenFiles().flatMap((file) => file.id ?? []));
   tell("choice");
 }
 

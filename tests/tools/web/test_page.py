@@ -189,6 +189,20 @@ def test_files_are_dropped_pasted_refused_chosen_and_deleted(page, server, visit
     expect(visit(server).get_by_label("Ask about dropped.txt")).not_to_be_checked()
 
 
+def test_a_file_added_before_the_list_has_come_keeps_the_choice_of_the_others(page):
+    add(page, text_file("first.txt", filler(0, 3)))
+    expect(page.locator("#files li")).to_contain_text("tokens")
+    page.route(
+        "**/v1/files", lambda route: route.abort() if route.request.method == "GET" else route.fallback()
+    )
+    page.reload()
+    add(page, text_file("second.txt", filler(3, 3)))
+    expect(page.locator("#files li")).to_have_count(1)
+    page.unroute("**/v1/files")
+    expect(page.locator("#files li")).to_have_count(2)
+    expect(page.locator("#files input:checked")).to_have_count(2)
+
+
 def test_a_plain_chat_has_follow_ups_and_outlives_a_reload(page):
     turn = ask(page, "Well~")
     expect(turn.locator(".answer")).to_have_text("Yes.")
