@@ -60,6 +60,12 @@ std::string percent_decoded(std::string_view text) {
   return decoded;
 }
 
+// An integer of over 64 bits has been parsed as a double, and has lost its last digits.
+bool has_rounded_integer(const Json& value) {
+  if (value.is_structured()) return std::any_of(value.begin(), value.end(), has_rounded_integer);
+  return value.is_number_float() && std::abs(value.get<double>()) >= 0x1p63;
+}
+
 }  // namespace
 
 Json parse_schema(std::string_view text) try {
@@ -197,6 +203,9 @@ std::optional<std::vector<const Json*>> Subschemas::values() const {
   std::optional<std::vector<const Json*>> values;
   const auto narrow = [&](std::vector<const Json*> allowed) {
     budget_->spend(std::ssize(allowed) * (values ? 1 + std::ssize(*values) / 16 : 1));
+    for (const Json* value : allowed) {
+      if (has_rounded_integer(*value)) throw fault(*value, "has a number of over 64 bits: make it a string");
+    }
     if (!values) return void(values = std::move(allowed));
     std::erase_if(*values, [&](const Json* value) {
       return std::ranges::none_of(allowed, [&](const Json* other) { return *value == *other; });

@@ -229,6 +229,7 @@ def test_bad_schemas_are_named(server):
         "#/type must be object": {"type": "float"},
         "#/required cannot be this boolean": {"type": "object", "required": True},
         "#/$ref points at nothing": {"$ref": "#/$defs/gone"},
+        "#/enum/1 has a number of over 64 bits": {"enum": [1, {"id": [2**64 + 1]}]},
         "must point into this schema": {"$ref": "other.json"},
         "refers to itself": {"$ref": "#"},
         "no value satisfies it": {"type": "integer", "minimum": 0.2, "maximum": 0.8},
