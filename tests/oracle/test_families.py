@@ -10,6 +10,7 @@ from families import FAMILIES, VOCABULARY, make_network, randomise, settings_of
 from huggingface_hub import hf_hub_download
 from PIL import Image
 from safetensors.torch import load_file, save_file
+from synthetic import write_tokenizer
 from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
 # More than a page and a window, and the last chunk is short enough for the kernels that decode.
@@ -145,3 +146,19 @@ def test_fp8(probe, save, suffix, block, config):
     theirs = logits_of(type(network).from_pretrained(folder))
     rewrite(folder, lambda _: packed, quantization_config=config)
     assert_rows_close(probe.logits(folder, IDS, weights="f32", isa="auto*2"), theirs)
+
+
+def test_verify_finds_a_damaged_state(longreach, save):
+    folder = save(make_network("gemma3"))
+    write_tokenizer(folder)
+    (folder / "chat_template.jinja").write_text(
+        "{% for message in messages %}{{ message.content }}{% endfor %}"
+    )
+    text = "".join(f"On day {day} we walked to the mill.\n" for day in range(20))
+    longreach.run("ask", "-m", folder, "-", "-q", "Why?", "--max-tokens", "1", "--reread", "0", input=text)
+    longreach.run("store", "verify")
+    state = min(longreach.store.rglob("*.rows"))
+    content = bytearray(state.read_bytes())
+    content[100] ^= 1
+    state.write_bytes(content)
+    assert "1 state damaged" in longreach.run("store", "verify", status=1).stdout

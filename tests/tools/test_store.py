@@ -11,7 +11,6 @@ import time
 from pathlib import Path
 
 import pytest
-from synthetic import write_config
 
 SECRET = "The combination is 4-8-15-16."
 
@@ -161,17 +160,6 @@ def test_verify_finds_damage_and_the_next_ask_repairs_it(longreach, ask, diary):
     assert "computed again" in warning
     assert json.loads(result.stdout)["answer"] == first["answer"]
     longreach.run("store", "verify")
-
-
-def test_verify_finds_a_damaged_state(longreach, synthetic_model, diary, tmp_path):
-    folder = shutil.copytree(synthetic_model, tmp_path / "sliding")
-    keys = {"sliding_window": 40, "layer_types": ["sliding_attention", "full_attention"] * 2}
-    write_config(folder, architectures=["MistralForCausalLM"], model_type="mistral", **keys)
-    longreach.run("ask", "-m", folder, diary(60), "-q", "Why?", "--max-tokens", "1", "--reread", "0")
-    longreach.run("store", "verify")
-    flip_bit(min(longreach.store.rglob("*.rows")), 100)
-    result = longreach.run("store", "verify", status=1)
-    assert "1 state damaged" in result.stdout
 
 
 def test_a_ruined_catalogue_loses_nothing(longreach, ask, diary):
