@@ -30,6 +30,7 @@ SUMMARY = 96
 SAMPLING = {"temperature": 0.8, "top_p": 0.9, "top_k": 0, "min_p": 0, "seed": 1}
 TURNS = ["Name three rivers.", "Which is the longest?", "Where does it rise?", "Which cities lie on it?"]
 SHORT = ["A first question on 2K tokens", "A later one"]
+PLAIN = "The same, with no search"  # Which is how the servers answer it.
 LONG = ["A first question on the book, with its indexing", "A later one on the book"]
 
 # It gives each row's name, and the work to time for it.
@@ -64,6 +65,7 @@ def command_waits(work: Workload, store: str) -> Waits:
     yield "Start to first token", ask("-q", "Hello.", tokens=1)
     for row, question in zip(SHORT, work.pair, strict=True):
         yield row, ask("-", "-q", question, text=work.short)
+    yield PLAIN, ask("-", "-q", work.pair[1], "--reread", "0", text=work.short)
     yield work.many, ask("-", *(f"--question={question}" for question in work.questions), text=work.short)
     yield "A summary of 2K tokens", ask("-", "-q", "Summarize it.", text=work.summarized, tokens=SUMMARY)
     yield "Tokenizing the book", run("tokenize", work.book)
@@ -99,6 +101,9 @@ def python_waits(work: Workload, store: str) -> Waits:
         yield LONG[1], lambda: conversation.ask(work.pair[1])
         if image := work.image:
             yield "An image", lambda: afresh(image, "What is this?")
+    with longreach.Conversation(work.model, store=store, max_tokens=ANSWER, reread=0) as conversation:
+        afresh(short, work.pair[0])
+        yield PLAIN, lambda: conversation.ask(work.pair[1])
     yield (
         work.many,
         lambda: longreach.ask_all(work.questions, short, model=work.model, store=store, max_tokens=ANSWER),
